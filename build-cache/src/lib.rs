@@ -1,0 +1,1 @@
+//! Builds artefacts from Debian's packages and caches them by content.

@@ -1,0 +1,44 @@
+//! What the player can do to a machine.
+
+/// Bytes with one tag each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tagged {
+    pub bytes: Vec<u8>,
+    pub tags: Vec<u8>,
+}
+
+/// A stopped machine. No guest time passes during a call to the player.
+pub trait Machine {
+    /// The guest's clock.
+    fn now_ns(&self) -> u64;
+
+    /// Hands the NE2000 a frame. False if its ring is full or it is stopped: try again later.
+    fn receive_frame(&mut self, frame: &Tagged) -> bool;
+
+    /// Hands the serial console a byte. False if its FIFO is full: try again later.
+    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool;
+
+    /// Presses or releases a key, given by its make code in set 1 (`0xe0xx` if extended).
+    fn key(&mut self, scancode: u16, down: bool, tag: u8);
+
+    /// Queues bytes on the control device, and rings the agent's doorbell.
+    fn send_to_agent(&mut self, message: &Tagged);
+
+    /// Writes straight to the root disk, behind the guest's back.
+    fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String>;
+
+    /// The character of each cell in VGA text memory, 80 to a line; 0 for one that has not been
+    /// drawn since `forget_screen`.
+    fn drawn_cells(&self) -> Vec<u8>;
+
+    fn forget_screen(&mut self);
+
+    /// Records all residue now.
+    fn snapshot(&mut self, name: &str);
+
+    /// Records all residue when the kernel's `function` next returns.
+    fn snapshot_on_return(&mut self, name: &str, function: &str) -> Result<(), String>;
+
+    /// Resets the machine and keeps its RAM and disks.
+    fn reset(&mut self);
+}

@@ -1,0 +1,1 @@
+//! Builds QEMU with linger's overlay and hooks.

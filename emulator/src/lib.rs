@@ -1,0 +1,1 @@
+//! Runs a script in QEMU with the taint engine inside.

@@ -1,0 +1,1 @@
+//! Builds and caches kernels and root disks.

@@ -1,0 +1,1 @@
+//! Reads a Linux guest from outside.

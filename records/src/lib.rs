@@ -1,0 +1,149 @@
+//! What a run reports, as plain data.
+//!
+//! The emulator produces these and the store keeps them, so neither needs to know the other.
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that one run found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    pub snapshots: Vec<Snapshot>,
+    pub packets: Vec<Packet>,
+    pub losses: Vec<Loss>,
+}
+
+/// The residue of every secret at one instant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub name: String,
+    pub guest_ns: u64,
+    pub instructions: u64,
+    pub rows: Vec<Row>,
+    pub exposures: Vec<Exposure>,
+}
+
+/// One stretch of bytes with one owner and one form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub secret: String,
+    pub place: Place,
+    /// Physical address, or offset in the device or register.
+    pub address: u64,
+    pub length: u64,
+    /// The first [`Row::CONTENT_LIMIT`] bytes of a row that is not readable; all of one that is.
+    pub content: Vec<u8>,
+    /// The shadow of `content`, byte for byte.
+    pub tags: Vec<u8>,
+    pub form: Form,
+    pub encoding: Option<String>,
+    /// The positions in the secret that the row gives away, ascending.
+    pub positions: Vec<u32>,
+    /// False for a copy that only the search found: a tracking failure.
+    pub tracked: bool,
+    pub holder: Holder,
+}
+
+impl Row {
+    /// A password hash can leave megabytes of noise, which nobody reads.
+    pub const CONTENT_LIMIT: usize = 256;
+}
+
+/// Who holds a row's bytes, as far as that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub owner: Option<Owner>,
+    pub pid: Option<u32>,
+    pub process: Option<String>,
+    pub vaddr: Option<u64>,
+    pub path: Option<String>,
+    pub region: Option<String>,
+    pub state: Option<State>,
+    /// What `region` leaves unsaid, such as a kernel symbol or a slab object and offset.
+    pub detail: Option<String>,
+}
+
+/// Which bytes of one secret can be read anywhere in the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exposure {
+    pub secret: String,
+    /// One flag for each byte of the secret.
+    pub exposed: Vec<bool>,
+}
+
+/// An Ethernet frame that crossed the NE2000.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Packet {
+    pub guest_ns: u64,
+    pub direction: Direction,
+    pub content: Vec<u8>,
+    /// One flag for each byte of `content`.
+    pub tainted: Vec<bool>,
+}
+
+/// Something that the run could not model, check or keep.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub kind: String,
+    pub count: u64,
+}
+
+/// An enum whose values have fixed names in SQL.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($value:ident = $text:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $(#[serde(rename = $text)] $value),*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$value),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$value => $text),*
+                }
+            }
+        }
+    };
+}
+
+named!(
+    /// The part of the machine that holds a row.
+    Place { Ram = "ram", Register = "register", Disk = "disk", Nic = "nic", Vga = "vga" }
+);
+named!(
+    /// How a row's bytes relate to the secret.
+    Form { Plain = "plain", Encoded = "encoded", Transformed = "transformed", Derived = "derived" }
+);
+named!(
+    /// The kind of thing that holds a row.
+    Owner {
+        Process = "process",
+        Kernel = "kernel",
+        File = "file",
+        Free = "free",
+        Device = "device",
+        Unknown = "unknown",
+    }
+);
+named!(
+    /// Whether the holder still uses a row's bytes.
+    State {
+        Live = "live",
+        Freed = "freed",
+        Reused = "reused",
+        DeadStack = "dead-stack",
+        Unknown = "unknown",
+    }
+);
+named!(
+    /// Which way a frame went, seen from the guest.
+    Direction { In = "in", Out = "out" }
+);
+
+impl Form {
+    pub fn is_readable(self) -> bool {
+        matches!(self, Self::Plain | Self::Encoded)
+    }
+}

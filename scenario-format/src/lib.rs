@@ -1,0 +1,3 @@
+//! Reads scenario files and resolves them into scripts.
+
+pub mod script;

@@ -1,0 +1,1 @@
+//! Turns bytes and their tags into rows.
