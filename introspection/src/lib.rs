@@ -1,1 +1,22 @@
 //! Reads a Linux guest from outside.
+
+mod bytes;
+mod kernel;
+mod machine;
+mod symbols;
+
+pub use kernel::{Btf, Field, Kernel};
+pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
+
+/// Why a kernel cannot be read. What a guest does at run time is never an error, only unknown.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("this is not the vmlinux of an x86-64 kernel")]
+    NotAKernel,
+    #[error("the kernel has no usable BTF; build it with CONFIG_DEBUG_INFO_BTF=y")]
+    NoBtf,
+    #[error("the kernel has no symbols for its data; build it with CONFIG_KALLSYMS_ALL=y")]
+    NoSymbols,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

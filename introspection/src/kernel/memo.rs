@@ -1,0 +1,34 @@
+//! Remembers the answers to lookups by a string literal, for a few nanoseconds each.
+
+use std::sync::OnceLock;
+
+/// Several times as many as this crate has literals.
+const SLOTS: usize = 2048;
+
+/// Keyed by the literal's address, so a hit never looks at its text.
+pub(super) struct Memo<T>(Box<[OnceLock<(&'static str, Option<T>)>]>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self((0..SLOTS).map(|_| OnceLock::new()).collect())
+    }
+}
+
+impl<T: Copy> Memo<T> {
+    pub fn get(&self, key: &'static str, look_up: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let first = key.as_ptr().addr();
+        for slot in first..first + SLOTS {
+            let (known, answer) = self.0[slot % SLOTS].get_or_init(|| (key, look_up(key)));
+            if std::ptr::eq(*known, key) {
+                return *answer;
+            }
+        }
+        look_up(key)
+    }
+
+    /// The keys that had no answer.
+    pub fn misses(&self) -> impl Iterator<Item = &'static str> {
+        let known = self.0.iter().filter_map(OnceLock::get);
+        known.filter(|entry| entry.1.is_none()).map(|entry| entry.0)
+    }
+}

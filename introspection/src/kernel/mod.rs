@@ -1,0 +1,139 @@
+//! What a kernel's image says about it: symbols, types and where it is loaded.
+
+mod btf;
+mod kallsyms;
+mod memo;
+
+use std::ops::Range;
+
+use object::elf::PT_LOAD;
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+pub use btf::{Btf, Field};
+use memo::Memo;
+
+use crate::symbols::{Symbols, SymbolsBuilder};
+use crate::{Error, Result, VirtAddr};
+
+/// A kernel image that is booted with `nokaslr`.
+pub struct Kernel {
+    symbols: Symbols,
+    btf: Btf,
+    /// The virtual addresses of the whole image.
+    image: Range<u64>,
+    physical_start: u64,
+    fields: Memo<Field>,
+    sizes: Memo<u64>,
+    constants: Memo<u64>,
+    addresses: Memo<VirtAddr>,
+}
+
+impl Kernel {
+    /// Reads a `vmlinux`, stripped or not.
+    pub fn load(vmlinux: &[u8]) -> Result<Self> {
+        let elf = ElfFile64::<LittleEndian>::parse(vmlinux).map_err(|_| Error::NotAKernel)?;
+        let section = |name| elf.section_by_name(name)?.data().ok();
+        let segments = || {
+            let loaded = elf.elf_program_headers().iter();
+            loaded.filter(|segment| {
+                segment.p_type(LittleEndian) == PT_LOAD
+                    && VirtAddr(segment.p_vaddr(LittleEndian)).is_kernel()
+            })
+        };
+        let first = segments().next().ok_or(Error::NotAKernel)?;
+        let last = segments().next_back().ok_or(Error::NotAKernel)?;
+        let end = (last.p_vaddr(LittleEndian)).saturating_add(last.p_memsz(LittleEndian));
+        let btf = section(".BTF").and_then(Btf::parse).ok_or(Error::NoBtf)?;
+        let symbols = symbol_table(&elf)
+            .or_else(|| kallsyms::parse(section(".rodata")?))
+            .filter(|symbols| symbols.named("init_task").is_some())
+            .ok_or(Error::NoSymbols)?;
+        let image = first.p_vaddr(LittleEndian)..end;
+        Ok(Self::new(symbols, btf, image, first.p_paddr(LittleEndian)))
+    }
+
+    pub(crate) fn new(symbols: Symbols, btf: Btf, image: Range<u64>, physical_start: u64) -> Self {
+        Self {
+            symbols,
+            btf,
+            image,
+            physical_start,
+            fields: Memo::default(),
+            sizes: Memo::default(),
+            constants: Memo::default(),
+            addresses: Memo::default(),
+        }
+    }
+
+    /// The virtual addresses of a function or variable; up to the next symbol if it has no size.
+    pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
+        self.symbols.named(name)
+    }
+
+    /// The physical address of a byte of the kernel's own image.
+    pub fn image_physical(&self, vaddr: u64) -> Option<u64> {
+        let inside = self.image.contains(&vaddr);
+        inside.then(|| self.physical_start.wrapping_add(vaddr - self.image.start))
+    }
+
+    pub fn btf(&self) -> &Btf {
+        &self.btf
+    }
+
+    /// The symbols, types and fields that were asked for so far and that this kernel lacks.
+    ///
+    /// Some always are, as they are alternatives. The rest explain why an owner is unknown.
+    pub fn lacks(&self) -> Vec<&'static str> {
+        let mut names: Vec<_> = (self.fields.misses())
+            .chain(self.sizes.misses())
+            .chain(self.constants.misses())
+            .chain(self.addresses.misses())
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub(crate) fn symbols(&self) -> &Symbols {
+        &self.symbols
+    }
+
+    pub(crate) fn field(&self, path: &'static str) -> Option<Field> {
+        self.fields.get(path, |path| self.btf.field(path))
+    }
+
+    pub(crate) fn offset_of(&self, path: &'static str) -> Option<u64> {
+        Some(self.field(path)?.offset)
+    }
+
+    pub(crate) fn size_of(&self, name: &'static str) -> Option<u64> {
+        let look_up = |name: &str| self.btf.size_of(name).filter(|&size| size > 0);
+        self.sizes.get(name, look_up)
+    }
+
+    pub(crate) fn constant(&self, name: &'static str) -> Option<u64> {
+        self.constants.get(name, |name| self.btf.constant(name))
+    }
+
+    pub(crate) fn address_of(&self, name: &'static str) -> Option<VirtAddr> {
+        let look_up = |name: &str| Some(VirtAddr(self.symbol(name)?.start));
+        self.addresses.get(name, look_up)
+    }
+}
+
+fn symbol_table(elf: &ElfFile64<LittleEndian>) -> Option<Symbols> {
+    elf.symbol_table()?;
+    let mut symbols = SymbolsBuilder::default();
+    // Sized symbols first, so that a linker's marker does not name the function that it sits on.
+    for sized in [true, false] {
+        for symbol in elf.symbols().filter(|s| (s.size() > 0) == sized) {
+            let names_memory = !matches!(symbol.kind(), SymbolKind::File | SymbolKind::Section)
+                && (symbol.section_index().is_some() || VirtAddr(symbol.address()).is_kernel());
+            if let (true, Ok(name)) = (names_memory, symbol.name()) {
+                symbols.add(name, symbol.address(), sized.then(|| symbol.size()));
+            }
+        }
+    }
+    Some(symbols.finish())
+}

@@ -1,0 +1,126 @@
+//! What the caller shows us of the machine: its memory, its disks and its CPU.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+
+pub(crate) const PAGE_SIZE: u64 = 4096;
+
+macro_rules! address {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u64);
+
+        impl $name {
+            /// The start of the 4 KiB page that holds this address.
+            pub fn page(self) -> Self {
+                Self(self.0 & !(PAGE_SIZE - 1))
+            }
+
+            pub fn page_offset(self) -> u64 {
+                self.0 & (PAGE_SIZE - 1)
+            }
+        }
+
+        // Addresses come from the guest, so their arithmetic wraps, as the guest's own does.
+        impl Add<u64> for $name {
+            type Output = Self;
+            fn add(self, bytes: u64) -> Self {
+                Self(self.0.wrapping_add(bytes))
+            }
+        }
+
+        impl Sub<u64> for $name {
+            type Output = Self;
+            fn sub(self, bytes: u64) -> Self {
+                Self(self.0.wrapping_sub(bytes))
+            }
+        }
+
+        impl Sub for $name {
+            type Output = u64;
+            fn sub(self, base: Self) -> u64 {
+                self.0.wrapping_sub(base.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:#x}", self.0)
+            }
+        }
+    };
+}
+
+address!(
+    /// An address on the guest's memory bus. Above the PCI hole this is not an offset in RAM.
+    PhysAddr
+);
+address!(
+    /// An address in the guest's kernel or in one of its processes.
+    VirtAddr
+);
+
+impl VirtAddr {
+    pub fn is_kernel(self) -> bool {
+        self.0 >> 63 == 1
+    }
+}
+
+/// The guest's RAM.
+pub trait PhysicalMemory {
+    /// Fills `buffer`, or returns false if any of it is not RAM. No read crosses a 4 KiB page.
+    fn read(&self, address: PhysAddr, buffer: &mut [u8]) -> bool;
+}
+
+/// One of the guest's disks, with the guest's writes applied.
+pub trait Disk {
+    /// Fills `buffer`, or returns false if any of it is beyond the disk.
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> bool;
+}
+
+fn copy_from(bytes: &[u8], offset: u64, buffer: &mut [u8]) -> bool {
+    let source = usize::try_from(offset)
+        .ok()
+        .and_then(|offset| bytes.get(offset..)?.get(..buffer.len()));
+    source.map(|s| buffer.copy_from_slice(s)).is_some()
+}
+
+impl<T: AsRef<[u8]>> PhysicalMemory for T {
+    fn read(&self, address: PhysAddr, buffer: &mut [u8]) -> bool {
+        copy_from(self.as_ref(), address.0, buffer)
+    }
+}
+
+impl<T: AsRef<[u8]>> Disk for T {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        copy_from(self.as_ref(), offset, buffer)
+    }
+}
+
+/// The state of the guest's one CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cpu {
+    pub cr3: u64,
+    /// The address of the instruction that is being executed.
+    pub rip: u64,
+    /// In the order of their encoding: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15.
+    pub registers: [u64; 16],
+    /// 0 in the kernel, 3 in a process.
+    pub privilege: u8,
+    pub gs_base: u64,
+    pub kernel_gs_base: u64,
+}
+
+impl Cpu {
+    pub const RSP: usize = 4;
+    pub const RBP: usize = 5;
+
+    pub fn in_user_mode(&self) -> bool {
+        self.privilege == 3
+    }
+
+    pub fn stack_pointer(&self) -> VirtAddr {
+        VirtAddr(self.registers[Self::RSP])
+    }
+}
