@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * All that passes between QEMU and Rust. emulator/src/child/abi.rs is its mirror.
+ *
+ * Once the guest runs, every call in either direction is made on the vCPU thread.
+ */
+#ifndef LINGER_ABI_H
+#define LINGER_ABI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LINGER_ABI_VERSION 1
+
+/* Every RAM block lies in one arena, and its shadow lies this far above it. */
+#define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
+
+#define LINGER_MAX_ARGS 12
+
+/* In place of a TCG opcode: call `model` with the op's one constant. */
+#define LINGER_OP_MODEL 0xffff
+
+struct linger_temp {
+    uint8_t kind;       /* TCGTempKind */
+    uint8_t type;       /* TCGType */
+    int64_t value;      /* a constant's value, or a global's offset from env */
+};
+
+struct linger_op {
+    uint16_t opcode;
+    uint8_t type;
+    uint8_t vece;
+    uint8_t outputs;
+    uint8_t inputs;
+    uint8_t constants;
+    uint32_t before;    /* for a new op: the index of the old one that it precedes */
+    /* Temps by index, then constants. A call's one constant points to its helper's name. */
+    uint64_t args[LINGER_MAX_ARGS];
+};
+
+/* A block's temps and ops, or those to add to it. New temps are numbered after the old. */
+struct linger_block {
+    const struct linger_temp *temps;
+    size_t temp_count;
+    const struct linger_op *ops;
+    size_t op_count;
+};
+
+/* Offsets from env. */
+struct linger_layout {
+    uint32_t shadow;
+    uint32_t slots;
+    uint32_t regs;
+    uint32_t hflags;
+    uint32_t cr3;
+    uint32_t gs_base;
+    uint32_t kernel_gs_base;
+    uint32_t xcr0;
+    uint32_t fpstt;
+    uint32_t fpregs;
+    uint32_t ft0;
+    uint32_t xmm_regs;
+    uint32_t xmm_t0;
+    uint32_t mmx_t0;
+};
+
+/* The part of an access that lies in one page. */
+struct linger_piece {
+    uint8_t *host;      /* NULL for a device or for a write to ROM */
+    uint64_t physical;
+    uint32_t size;
+};
+
+struct linger_access {
+    uint64_t vaddr;
+    uintptr_t site;     /* where in generated code it was made; 0 for an interrupt */
+    bool is_store;
+    bool is_inline;     /* made by a tracking block, so its tags are in the slots */
+    struct linger_piece pieces[2];
+};
+
+/* Device memory that port I/O reaches. */
+enum linger_buffer {
+    LINGER_BUFFER_NIC,
+    LINGER_BUFFER_UART,
+    LINGER_BUFFER_IDE,  /* one for each of the four disks, from here */
+};
+
+/* What QEMU calls. */
+struct linger_engine {
+    void (*start)(uint8_t *env, uint8_t *arena, const struct linger_layout *layout);
+    void (*tick)(void);
+    void (*machine_stopped)(void);
+
+    void (*instrument)(const struct linger_block *block, struct linger_block *additions);
+    void (*model)(uint32_t site);
+    void (*instruction_abandoned)(void);
+    void (*access)(const struct linger_access *access);
+    void (*ram_written)(uint8_t *host, size_t size);
+
+    void (*probe)(uint64_t pc, uintptr_t site);
+    bool (*page_is_probed)(uint64_t vaddr);
+
+    /* The port I/O under way moves these bytes of a buffer. */
+    void (*port)(uint32_t buffer, uint32_t offset, uint32_t size);
+    /* `from` is an offset in the frame being received, or -1 for the card's own bytes. */
+    void (*nic_stored)(uint32_t offset, int32_t from, uint32_t size);
+    void (*nic_transmit)(uint32_t offset, uint32_t size);
+    void (*keyboard_port)(uint8_t scancode);
+    void (*serial_sent)(uint8_t byte);
+    uint8_t (*control_read)(void);
+    uint32_t (*control_pending)(void);
+    void (*control_write)(uint8_t byte);
+
+    /* `data` is guest RAM for DMA, and else the drive's own buffer. */
+    bool (*disk_transfer)(uint32_t disk, uint64_t offset, uint8_t *data, size_t size,
+                          bool to_disk, bool dma);
+};
+
+struct linger_position {
+    uint64_t pc;
+    uint64_t instructions;
+    uint64_t ns;
+};
+
+/* What Rust calls. */
+struct linger_qemu {
+    uint32_t version;
+    /* Never returns. */
+    void (*run)(int argc, char **argv, const struct linger_engine *engine);
+
+    /* These return NULL past the last one. */
+    const char *(*opcode_name)(uint32_t opcode);
+    const char *(*helper_name)(uint32_t index);
+
+    /* The instruction under way at `site`, or the next one if that is 0. */
+    void (*position)(uintptr_t site, struct linger_position *position);
+    void (*wake_at)(uint64_t ns);
+    uint8_t *(*ram_block)(const char *name, size_t *size);
+    uint8_t *(*nic_memory)(size_t *size);
+
+    /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
+    void (*probe_instruction)(uint64_t pc);
+    /* Asks `page_is_probed` again for every page. */
+    void (*probed_pages_changed)(void);
+
+    /* These only from `tick`. */
+    void (*start_tracking)(void);
+    bool (*receive_frame)(const uint8_t *frame, size_t size);
+    /* Returns where in the UART's buffer the byte went, or -1 if that is full. */
+    int32_t (*receive_serial)(uint8_t byte);
+    void (*ring_doorbell)(void);
+    void (*key)(uint32_t number, bool down);
+    void (*reset)(void);
+};
+
+extern const struct linger_qemu linger_qemu;
+
+#endif

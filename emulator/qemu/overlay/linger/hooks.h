@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What our patches call from QEMU's own files. */
+#ifndef LINGER_HOOKS_H
+#define LINGER_HOOKS_H
+
+#include "linger/abi.h"
+
+/* A spare MemOp bit: the access tests its shadow inline. */
+#define LINGER_MO_TRACKED (1 << 11)
+
+struct IDEState;
+struct SerialState;
+
+extern const struct linger_engine *linger_engine;
+/* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
+extern bool linger_sees_all_accesses;
+/* The offset from env of the slots that carry tags to and from the engine. */
+extern const intptr_t linger_slots;
+
+void linger_shadow_globals(void);
+void linger_instrument(TCGContext *s, TranslationBlock *tb);
+void linger_instruction_abandoned(void);
+
+void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve);
+void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size);
+
+void linger_gen_probe(uint64_t pc);
+bool linger_page_is_probed(uint64_t vaddr);
+int cpu_unwind_data_from_tb(TranslationBlock *tb, uintptr_t host_pc, uint64_t *data);
+
+void linger_nic_stored(uint32_t offset, const uint8_t *from, uint32_t size);
+void linger_nic_transmit(uint32_t offset, uint32_t size);
+void linger_nic_port(uint32_t offset, uint32_t size);
+void linger_uart_port(struct SerialState *s);
+void linger_keyboard_port(uint8_t scancode);
+
+typedef void LingerDiskDone(void *opaque, int error);
+void linger_ide_pio(struct IDEState *s, int64_t sector, int count, bool to_disk,
+                    LingerDiskDone *done);
+void linger_ide_dma(struct IDEState *s, uint64_t offset, bool to_disk, LingerDiskDone *done);
+void linger_ide_port(struct IDEState *s, const uint8_t *end);
+
+int64_t linger_now_ns(void);
+void linger_skip_idle_time(void);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the overlay's files share. */
+#ifndef LINGER_INTERNAL_H
+#define LINGER_INTERNAL_H
+
+#include "linger/hooks.h"
+
+/* A spare cflags bit: the block tracks taint. */
+#define LINGER_CF_TRACK 0x00080000
+
+#define LINGER_FROM_ENV(field) (offsetof(ArchCPU, field) - offsetof(ArchCPU, env))
+
+extern uint8_t *linger_arena;
+
+const char *linger_opcode_name(uint32_t opcode);
+const char *linger_helper_name(uint32_t index);
+void linger_start_tracking(void);
+
+void linger_address_shadow(void);
+uint8_t *linger_ram_block(const char *name, size_t *size);
+
+void linger_probe_instruction(uint64_t pc);
+void linger_probed_pages_changed(void);
+
+void linger_attach_devices(void);
+uint8_t *linger_nic_memory(size_t *size);
+bool linger_receive_frame(const uint8_t *frame, size_t size);
+int32_t linger_receive_serial(uint8_t byte);
+void linger_ring_doorbell(void);
+void linger_key(uint32_t number, bool down);
+
+#endif

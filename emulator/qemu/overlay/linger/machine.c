@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Starts the machine and keeps its clock.
+ *
+ * QEMU's main loop never runs. Timers, devices and the player all run on the vCPU thread, in an
+ * order that guest time alone decides.
+ */
+
+#include "qemu/osdep.h"
+#include "cpu.h"
+#include "accel/tcg/tcg-accel-ops-icount.h"
+#include "host/cpuinfo.h"
+#include "qemu/error-report.h"
+#include "qemu/main-loop.h"
+#include "qemu/seqlock.h"
+#include "system/cpu-timers.h"
+#include "system/cpu-timers-internal.h"
+#include "system/cpus.h"
+#include "system/replay.h"
+#include "system/runstate.h"
+#include "system/system.h"
+#include "tcg/tcg.h"
+#include "linger/internal.h"
+
+const struct linger_engine *linger_engine;
+
+static QEMUTimer *player_timer;
+
+/* Unlike icount_get_raw(), this may be called inside a block. It counts the whole block. */
+static int64_t instructions_begun(void)
+{
+    const CPUState *cpu = first_cpu;
+    int64_t unaccounted = 0;
+
+    if (cpu) {
+        unaccounted = cpu->icount_budget - cpu->neg.icount_decr.u16.low - cpu->icount_extra;
+    }
+    return timers_state.qemu_icount + unaccounted;
+}
+
+static int64_t ns_at(int64_t instructions)
+{
+    return timers_state.qemu_icount_bias + icount_to_ns(instructions);
+}
+
+int64_t linger_now_ns(void)
+{
+    return ns_at(instructions_begun());
+}
+
+static void position(uintptr_t site, struct linger_position *out)
+{
+    TranslationBlock *tb = site ? tcg_tb_lookup(site) : NULL;
+    uint64_t data[TARGET_INSN_START_WORDS];
+    int not_yet_run = tb ? cpu_unwind_data_from_tb(tb, site, data) : -1;
+
+    out->pc = cpu_env(first_cpu)->eip;
+    out->instructions = instructions_begun();
+    if (not_yet_run >= 0) {
+        out->pc = (out->pc & TARGET_PAGE_MASK) | data[0];
+        out->instructions -= not_yet_run;
+    }
+    out->ns = ns_at(out->instructions);
+}
+
+static void report_if_stopped(void)
+{
+    if (first_cpu->stop || first_cpu->stopped || qemu_shutdown_requested_get() ||
+        qemu_reset_requested_get()) {
+        linger_engine->machine_stopped();
+    }
+}
+
+void linger_skip_idle_time(void)
+{
+    while (all_cpu_threads_idle()) {
+        report_if_stopped();
+        icount_start_warp_timer();
+        icount_handle_deadline();
+    }
+}
+
+static void tick(void *unused)
+{
+    report_if_stopped();
+    linger_engine->tick();
+}
+
+static void wake_at(uint64_t ns)
+{
+    timer_mod_anticipate_ns(player_timer, MIN(ns, INT64_MAX));
+}
+
+static void reset(void)
+{
+    qemu_system_reset(SHUTDOWN_CAUSE_GUEST_RESET);
+}
+
+/* The same guest code then becomes the same vector ops on every host. */
+static void fix_host_features(void)
+{
+    if (!(cpuinfo & CPUINFO_AVX2)) {
+        error_report("linger needs a host CPU with AVX2");
+        exit(1);
+    }
+    cpuinfo &= ~(CPUINFO_AVX512F | CPUINFO_AVX512VL | CPUINFO_AVX512BW | CPUINFO_AVX512DQ |
+                 CPUINFO_AVX512VBMI2);
+    /* With one vCPU no access has to be atomic, and this keeps 128-bit ones inline. */
+    cpuinfo |= CPUINFO_ATOMIC_VMOVDQA;
+}
+
+static void run(int argc, char **argv, const struct linger_engine *engine)
+{
+    static const struct linger_layout layout = {
+        .shadow = LINGER_FROM_ENV(linger_shadow),
+        .slots = LINGER_FROM_ENV(linger_slots),
+        .regs = offsetof(CPUX86State, regs),
+        .hflags = offsetof(CPUX86State, hflags),
+        .cr3 = offsetof(CPUX86State, cr[3]),
+        .gs_base = offsetof(CPUX86State, segs[R_GS].base),
+        .kernel_gs_base = offsetof(CPUX86State, kernelgsbase),
+        .xcr0 = offsetof(CPUX86State, xcr0),
+        .fpstt = offsetof(CPUX86State, fpstt),
+        .fpregs = offsetof(CPUX86State, fpregs),
+        .ft0 = offsetof(CPUX86State, ft0),
+        .xmm_regs = offsetof(CPUX86State, xmm_regs),
+        .xmm_t0 = offsetof(CPUX86State, xmm_t0),
+        .mmx_t0 = offsetof(CPUX86State, mmx_t0),
+    };
+    QEMU_BUILD_BUG_ON(sizeof(ZMMReg) != 64 || sizeof(FPReg) != 16);
+
+    linger_engine = engine;
+    fix_host_features();
+    qemu_init(argc, argv);
+
+    /* QEMU's handlers would only set a flag for the main loop. */
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGHUP, SIG_DFL);
+
+    linger_attach_devices();
+    player_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, tick, NULL);
+    engine->start((uint8_t *)cpu_env(first_cpu), linger_arena, &layout);
+    wake_at(0);
+
+    vm_start();
+    bql_unlock();
+    replay_mutex_unlock();
+    for (;;) {
+        pause();
+    }
+}
+
+const struct linger_qemu linger_qemu = {
+    .version = LINGER_ABI_VERSION,
+    .run = run,
+    .opcode_name = linger_opcode_name,
+    .helper_name = linger_helper_name,
+    .position = position,
+    .wake_at = wake_at,
+    .ram_block = linger_ram_block,
+    .nic_memory = linger_nic_memory,
+    .probe_instruction = linger_probe_instruction,
+    .probed_pages_changed = linger_probed_pages_changed,
+    .start_tracking = linger_start_tracking,
+    .receive_frame = linger_receive_frame,
+    .receive_serial = linger_receive_serial,
+    .ring_doorbell = linger_ring_doorbell,
+    .key = linger_key,
+    .reset = reset,
+};

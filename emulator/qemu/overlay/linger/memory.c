@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Guest RAM, with its shadow at a fixed offset. */
+
+#include "qemu/osdep.h"
+#include <asm/prctl.h>
+#include <sys/syscall.h>
+#include "exec/cpu-common.h"
+#include "exec/memory.h"
+#include "qemu/error-report.h"
+#include "qemu/units.h"
+#include "linger/internal.h"
+
+#define HUGE_PAGE (2 * MiB)
+
+uint8_t *linger_arena;
+bool linger_sees_all_accesses;
+
+void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve)
+{
+    static size_t used;
+    uint8_t *block;
+
+    if (!linger_arena) {
+        void *reserved = mmap(NULL, 2 * LINGER_SHADOW_OFFSET + HUGE_PAGE, PROT_NONE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (reserved == MAP_FAILED) {
+            return NULL;
+        }
+        linger_arena = QEMU_ALIGN_PTR_UP((uint8_t *)reserved, HUGE_PAGE);
+    }
+    if (size > LINGER_SHADOW_OFFSET - HUGE_PAGE - used) {
+        errno = ENOMEM;
+        return NULL;
+    }
+
+    block = linger_arena + used;
+    if (mprotect(block, size, PROT_READ | PROT_WRITE) ||
+        mprotect(block + LINGER_SHADOW_OFFSET, size, PROT_READ | PROT_WRITE)) {
+        return NULL;
+    }
+    /* A clean page of shadow is the host's one zero page, and a tainted one costs 4 KiB. */
+    madvise(block + LINGER_SHADOW_OFFSET, size, MADV_NOHUGEPAGE);
+
+    /* QEMU unmaps a guard page with each block that it frees. */
+    used += ROUND_UP(size + qemu_real_host_page_size(), HUGE_PAGE);
+    *align = HUGE_PAGE;
+    return block;
+}
+
+/* Lets this thread's generated code reach the shadow through %gs. */
+void linger_address_shadow(void)
+{
+    if (syscall(SYS_arch_prctl, ARCH_SET_GS, LINGER_SHADOW_OFFSET)) {
+        error_report("cannot set the host's GS base: %s", strerror(errno));
+        exit(1);
+    }
+}
+
+void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size)
+{
+    if (linger_sees_all_accesses) {
+        linger_engine->ram_written((uint8_t *)memory_region_get_ram_ptr(mr) + offset, size);
+    }
+}
+
+uint8_t *linger_ram_block(const char *name, size_t *size)
+{
+    RAMBlock *block = qemu_ram_block_by_name(name);
+
+    assert(block);
+    *size = qemu_ram_get_used_length(block);
+    return qemu_ram_get_host_addr(block);
+}

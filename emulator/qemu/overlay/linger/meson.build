@@ -1,0 +1,13 @@
+specific_ss.add(files(
+  'devices.c',
+  'disk.c',
+  'machine.c',
+  'memory.c',
+  'pass.c',
+  'probes.c',
+))
+
+linger_link_args = [
+  '-Wl,-Bsymbolic',
+  '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+]
