@@ -1,0 +1,61 @@
+//! What can go wrong in a build.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each message is complete in itself, so no variant has a `source`.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user asked for something that cannot be built.
+    #[error("{0}")]
+    BadInput(String),
+
+    #[error("Debian 13 has no package named `{name}`; look for it with `apt-cache search`")]
+    UnknownPackage { name: String },
+
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+
+    #[error("{stage} failed: {cause}\n{log_tail}\nThe whole log is in {}", log.display())]
+    StageFailed {
+        stage: String,
+        cause: String,
+        log_tail: String,
+        log: PathBuf,
+    },
+
+    #[error("this host lacks packages that linger needs; install them with:\n  {command}")]
+    MissingHostPackages { command: String },
+
+    #[error("{0}")]
+    UnfitHost(String),
+}
+
+impl Error {
+    /// Whether the user's input is at fault, rather than the host or a build.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::BadInput(_) | Self::UnknownPackage { .. })
+    }
+}
+
+/// Says which file an I/O error is about.
+pub trait IoContext<T> {
+    /// `action` completes "cannot … PATH".
+    fn cannot(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
+    fn cannot(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| Error::Io {
+            action,
+            path: path.as_ref().to_owned(),
+            cause: cause.into(),
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! Names for artefacts.
+
+use sha2::{Digest, Sha256};
+
+/// Names an artefact by a hash of everything that it is made from.
+#[derive(Clone)]
+pub struct Key {
+    kind: &'static str,
+    name: String,
+    inputs: Sha256,
+}
+
+impl Key {
+    /// `kind` starts the folder's name. `name` tells people which one of that kind this is.
+    pub fn new(kind: &'static str, name: impl Into<String>) -> Self {
+        let name = name.into();
+        let key = Self {
+            kind,
+            name: name.clone(),
+            inputs: Sha256::new(),
+        };
+        key.input(name)
+    }
+
+    #[must_use]
+    pub fn input(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        let bytes = bytes.as_ref();
+        // The length keeps ("ab", "c") apart from ("a", "bc").
+        self.inputs.update((bytes.len() as u64).to_le_bytes());
+        self.inputs.update(bytes);
+        self
+    }
+
+    #[must_use]
+    pub fn inputs(self, all: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        all.into_iter().fold(self, Self::input)
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn id(&self) -> String {
+        let hash = format!("{:x}", self.inputs.clone().finalize());
+        format!("{}-{}", self.kind, &hash[..20])
+    }
+
+    pub(crate) fn kind_of(id: &str) -> &str {
+        id.rsplit_once('-').map_or(id, |(kind, _hash)| kind)
+    }
+}

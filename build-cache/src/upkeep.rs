@@ -1,0 +1,120 @@
+//! Listing, pruning, and sweeping up after interrupted builds.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use walkdir::WalkDir;
+
+use crate::lock::Lock;
+use crate::{Cache, Key, Result, files};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The name of its folder.
+    pub id: String,
+    /// Such as `root-disk`.
+    pub kind: String,
+    /// Which one of its kind it is, such as a root disk's packages.
+    pub name: String,
+    /// Space on disk; holes do not count.
+    pub bytes: u64,
+    pub last_use: SystemTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prune {
+    All,
+    UnusedFor(Duration),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pruned {
+    pub removed: Vec<Entry>,
+    /// Entries that were due, but that some process is using or building in.
+    pub in_use: Vec<Entry>,
+}
+
+impl Cache {
+    /// Every finished entry, by kind.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let ids = self.ids_in("entries")?;
+        Ok(ids.into_iter().filter_map(|id| self.entry(id)).collect())
+    }
+
+    pub fn prune(&self, which: Prune) -> Result<Pruned> {
+        let mut pruned = Pruned::default();
+        for entry in self.entries()? {
+            if let Prune::UnusedFor(limit) = which
+                && entry.last_use.elapsed().unwrap_or_default() < limit
+            {
+                continue;
+            }
+            if self.remove_unless_used(&entry.id)? {
+                pruned.removed.push(entry);
+            } else {
+                pruned.in_use.push(entry);
+            }
+        }
+        Ok(pruned)
+    }
+
+    /// Removes what interrupted builds left behind.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        for id in self.ids_in("unfinished")? {
+            // Anything that has no lock file is not ours.
+            let lock_path = self.build_lock_path(&id);
+            if lock_path.exists()
+                && let Some(_lock) = Lock::try_exclusive(&lock_path)?
+            {
+                files::remove_folder(&self.unfinished_path(&id))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_unless_used(&self, id: &str) -> Result<bool> {
+        let Some(_no_user) = Lock::try_exclusive(&self.use_lock_path(id))? else {
+            return Ok(false);
+        };
+        let Some(_no_builder) = Lock::try_exclusive(&self.build_lock_path(id))? else {
+            return Ok(false);
+        };
+        // Move it away first, so that an interruption cannot leave half an entry.
+        let doomed = self.unfinished_path(id);
+        files::remove_folder(&doomed)?;
+        if self.entry_path(id).exists() {
+            files::rename(&self.entry_path(id), &doomed)?;
+        }
+        files::remove_folder(&doomed)?;
+        // Work trees have no log.
+        let _ = fs::remove_file(self.log_path(id));
+        Ok(true)
+    }
+
+    /// `None` if another process has just pruned it.
+    fn entry(&self, id: String) -> Option<Entry> {
+        let folder = self.entry_path(&id);
+        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        Some(Entry {
+            kind: Key::kind_of(&id).to_owned(),
+            name: fs::read_to_string(folder.join("name")).ok()?,
+            bytes: bytes_on_disk(&folder),
+            last_use: modified(&self.use_lock_path(&id)).or_else(|| modified(&folder))?,
+            id,
+        })
+    }
+
+    fn ids_in(&self, folder: &str) -> Result<Vec<String>> {
+        let paths = files::list(&self.root().join(folder))?;
+        let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
+        Ok(names.map(str::to_owned).collect())
+    }
+}
+
+fn bytes_on_disk(folder: &Path) -> u64 {
+    let files = WalkDir::new(folder).into_iter().flatten();
+    let blocks = files.filter_map(|file| Some(file.metadata().ok()?.blocks()));
+    blocks.sum::<u64>() * 512
+}
