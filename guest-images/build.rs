@@ -1,0 +1,6 @@
+//! Cargo cannot tell by itself that a file was added to a folder that the crate embeds.
+
+fn main() {
+    println!("cargo::rerun-if-changed=programs");
+    println!("cargo::rerun-if-changed=rootfs");
+}

@@ -1,0 +1,18 @@
+#!/bin/bash
+# Copies an ext4 image, and lays a folder's files over the copy, owned by root.
+# Their folders must exist in the image.
+set -euo pipefail
+base=$1 folder=$2 image=$3
+
+cp --sparse=always "$base" "$image"
+cd "$folder"
+
+# debugfs succeeds whatever happens, so read each file back.
+find . -type f -printf '%P\n' | sort | while read -r path; do
+    debugfs -w -f - "$image" >/dev/null 2>&1 <<END
+rm /$path
+cd /${path%/*}
+write $path ${path##*/}
+END
+    debugfs -R "cat /$path" "$image" 2>/dev/null | cmp - "$path"
+done

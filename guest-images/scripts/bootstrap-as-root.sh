@@ -1,0 +1,27 @@
+#!/bin/bash
+# Installs Debian's essential packages, and those in the arguments, into $IMAGE.
+set -euo pipefail
+
+# mmdebstrap runs an apt of its own, which must reach the mirror as the host's does.
+apt-config --config-file "$PRIVATE_APT_CONFIG" dump Acquire |
+    grep -v -e '^Acquire::IndexTargets' -e ' "";$' >host-options.conf
+{
+    echo 'APT::Sandbox::User "root";'
+    echo 'Dir::Etc::netrc "/etc/apt/auth.conf";'
+    echo 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";'
+} >>host-options.conf
+grep '^deb ' "$PRIVATE_APT_SOURCES" >sources.list
+
+# In a namespace, a killed mmdebstrap leaves no mount of the host's /dev for us to sweep through.
+# Where we cannot make one, it cannot mount either.
+isolate=(unshare --mount)
+"${isolate[@]}" true 2>/dev/null || isolate=()
+
+IFS=,
+"${isolate[@]}" mmdebstrap --verbose --mode=root --variant=essential --architectures=amd64 \
+    --include="$*" --aptopt=host-options.conf --dpkgopt=force-unsafe-io \
+    --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' \
+    "$SUITE" root sources.list
+
+chroot root busybox --list >busybox-commands
+"$PACK" root busybox-commands "$IMAGE"

@@ -1,0 +1,76 @@
+//! Debian 13 with a guest's packages, as an ext4 image that holds nothing of ours.
+//!
+//! It is an artefact of its own so that a change to the agent or a boot script costs seconds.
+
+use std::path::PathBuf;
+
+use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result};
+
+use crate::embedded::Script;
+
+/// Beyond Debian's essential set.
+const ALWAYS_INSTALLED: [&str; 4] = ["busybox", "login", "netbase", "passwd"];
+
+/// What `bootstrap-unprivileged.sh` runs Debian's programs with.
+const FAKE_ROOT_TOOLS: [&str; 3] = ["fakeroot", "libfakechroot", "libfakeroot"];
+
+const AS_ROOT: Script = Script {
+    name: "bootstrap-as-root.sh",
+    text: include_str!("../scripts/bootstrap-as-root.sh"),
+};
+const UNPRIVILEGED: Script = Script {
+    name: "bootstrap-unprivileged.sh",
+    text: include_str!("../scripts/bootstrap-unprivileged.sh"),
+};
+const PACK: Script = Script {
+    name: "pack-root.sh",
+    text: include_str!("../scripts/pack-root.sh"),
+};
+
+pub(crate) struct BaseSystem {
+    /// Sorted, with no repeats.
+    packages: Vec<String>,
+}
+
+impl BaseSystem {
+    pub fn new(packages: &[String]) -> Self {
+        let mut packages = packages.to_vec();
+        packages.sort();
+        packages.dedup();
+        Self { packages }
+    }
+
+    /// A key that changes with this system's inputs.
+    pub fn key(&self, kind: &'static str) -> Key {
+        let name = match self.packages.as_slice() {
+            [] => "no extra packages".to_owned(),
+            packages => packages.join(", "),
+        };
+        Key::new(kind, name)
+            .input(DEBIAN_SUITE)
+            .inputs(ALWAYS_INSTALLED)
+            .inputs(&self.packages)
+            .inputs([AS_ROOT.text, UNPRIVILEGED.text, PACK.text])
+    }
+
+    pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
+        let folder = cache.artefact(&self.key("debian"), "Installing Debian", |stage| {
+            let apt = Apt::new(stage)?;
+            apt.check_names(&self.packages)?;
+            let mut bootstrap = if rustix::process::geteuid().is_root() {
+                AS_ROOT.command(stage)?
+            } else {
+                apt.unpack(&FAKE_ROOT_TOOLS, &stage.scratch().join("tools"))?;
+                UNPRIVILEGED.command(stage)?
+            };
+            bootstrap
+                .env("SUITE", DEBIAN_SUITE)
+                .env("PRIVATE_APT_CONFIG", apt.config())
+                .env("PRIVATE_APT_SOURCES", apt.sources())
+                .env("PACK", PACK.install(stage)?)
+                .env("IMAGE", stage.output().join("root.ext4"));
+            stage.run(bootstrap.args(ALWAYS_INSTALLED).args(&self.packages))
+        })?;
+        Ok(folder.join("root.ext4"))
+    }
+}

@@ -1,0 +1,53 @@
+//! The root disk: the base system, with our programs and boot scripts added.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use linger_build_cache::{Cache, Result, Stage, files};
+
+use crate::base_system::BaseSystem;
+use crate::embedded::{self, PROGRAMS, ROOTFS, Script};
+
+const ADD_FILES: Script = Script {
+    name: "add-files.sh",
+    text: include_str!("../scripts/add-files.sh"),
+};
+
+const C_FLAGS: [&str; 7] = [
+    "-std=gnu11",
+    "-O2",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-static",
+    "-Wl,--build-id",
+];
+
+pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
+    let base = BaseSystem::new(packages);
+    let key = base.key("root-disk").input(ADD_FILES.text).inputs(C_FLAGS);
+    let key = [&ROOTFS, &PROGRAMS]
+        .into_iter()
+        .fold(key, embedded::add_to_key);
+    let folder = cache.artefact(&key, "Building the root disk", |stage| {
+        let base_image = base.build(cache)?;
+        let ours = stage.scratch().join("ours");
+        embedded::extract(&ROOTFS, &ours)?;
+        compile_programs(stage, &ours.join("usr/lib/linger"))?;
+
+        let image = stage.output().join("root.ext4");
+        stage.run(ADD_FILES.command(stage)?.args([&base_image, &ours, &image]))?;
+        files::set_mode(&image, 0o444)
+    })?;
+    Ok(folder.join("root.ext4"))
+}
+
+fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {
+    embedded::extract(&PROGRAMS, stage.scratch())?;
+    for source in PROGRAMS.files().map(|file| file.path()) {
+        let mut gcc = Command::new("gcc");
+        gcc.args(C_FLAGS).arg(source).arg("-o");
+        stage.run(gcc.arg(destination.join(source.with_extension(""))))?;
+    }
+    Ok(())
+}
