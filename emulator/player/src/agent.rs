@@ -1,0 +1,180 @@
+//! The player's side of the agent's protocol (docs/agent-protocol.md).
+
+use crate::output::Output;
+use crate::{Machine, Tagged};
+
+const READY: u32 = 1;
+const RUN: u32 = 2;
+const OUTPUT: u32 = 3;
+const EXIT: u32 = 4;
+const PLACE: u32 = 5;
+const EXTENTS: u32 = 6;
+
+const HEADER_BYTES: usize = 8;
+const EXTENT_BYTES: usize = 16;
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
+const MAX_EXTENTS: usize = 1 << 16;
+
+pub struct Extent {
+    pub offset: u64,
+    pub length: u64,
+}
+
+pub enum Reply {
+    Ready,
+    Exit(i32),
+    Extents(Vec<Extent>),
+}
+
+/// What the agent has yet to answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pending {
+    Nothing,
+    Boot,
+    Run,
+    Place,
+}
+
+pub struct Agent {
+    pending: Pending,
+    /// The message that is arriving.
+    partial: Vec<u8>,
+    reply: Option<Reply>,
+    output: Output,
+    error: Option<String>,
+}
+
+impl Agent {
+    pub fn booting() -> Self {
+        Self {
+            pending: Pending::Boot,
+            partial: Vec::new(),
+            reply: None,
+            output: Output::new(None),
+            error: None,
+        }
+    }
+
+    pub fn run(
+        &mut self,
+        machine: &mut dyn Machine,
+        command: &Tagged,
+        stdin: &Tagged,
+        expect: Option<&[u8]>,
+    ) -> Result<(), String> {
+        let mut payload = Tagged::clean(&length_field(command)?);
+        payload.push(command);
+        payload.push(stdin);
+        self.pending = Pending::Run;
+        self.output = Output::new(expect);
+        send(machine, RUN, &payload)
+    }
+
+    pub fn place(
+        &mut self,
+        machine: &mut dyn Machine,
+        path: &str,
+        size: u64,
+    ) -> Result<(), String> {
+        let mut payload = Tagged::clean(&size.to_le_bytes());
+        payload.push_clean(path.as_bytes());
+        self.pending = Pending::Place;
+        self.output = Output::new(None);
+        send(machine, PLACE, &payload)
+    }
+
+    pub fn take_reply(&mut self) -> Option<Reply> {
+        self.reply.take()
+    }
+
+    /// The output of the last request.
+    pub fn output(&self) -> &Output {
+        &self.output
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if self.error.is_some() {
+                return;
+            }
+            self.partial.push(byte);
+            self.error = self.decode().err();
+        }
+    }
+
+    fn decode(&mut self) -> Result<(), String> {
+        let Some(&header) = self.partial.first_chunk::<HEADER_BYTES>() else {
+            return Ok(());
+        };
+        let header = u64::from_le_bytes(header);
+        let (kind, length) = (header as u32, (header >> 32) as usize);
+        if self.partial.len() == HEADER_BYTES {
+            self.check_header(kind, length)?;
+        }
+        if self.partial.len() == HEADER_BYTES + length {
+            let message = std::mem::take(&mut self.partial);
+            self.accept(kind, &message[HEADER_BYTES..]);
+        }
+        Ok(())
+    }
+
+    fn check_header(&self, kind: u32, length: usize) -> Result<(), String> {
+        let well_formed = match kind {
+            READY => length == 0,
+            OUTPUT => length <= MAX_OUTPUT_BYTES,
+            EXIT => length == size_of::<i32>(),
+            EXTENTS => length.is_multiple_of(EXTENT_BYTES) && length / EXTENT_BYTES <= MAX_EXTENTS,
+            _ => false,
+        };
+        if !well_formed {
+            return Err(format!(
+                "the agent sent a malformed message (kind {kind}, {length} bytes)"
+            ));
+        }
+        match (kind, self.pending) {
+            (READY, Pending::Boot)
+            | (OUTPUT | EXIT, Pending::Run | Pending::Place)
+            | (EXTENTS, Pending::Place) => Ok(()),
+            (READY, _) => Err("the guest restarted unexpectedly".into()),
+            _ => Err(format!(
+                "the agent sent a message that nothing asked for (kind {kind})"
+            )),
+        }
+    }
+
+    fn accept(&mut self, kind: u32, payload: &[u8]) {
+        self.reply = Some(match kind {
+            OUTPUT => return self.output.feed(payload),
+            EXIT => Reply::Exit(i32::from_le_bytes(payload.as_chunks().0[0])),
+            EXTENTS => Reply::Extents(payload.as_chunks().0.iter().map(extent).collect()),
+            _ => Reply::Ready,
+        });
+        self.pending = Pending::Nothing;
+    }
+}
+
+fn extent(bytes: &[u8; EXTENT_BYTES]) -> Extent {
+    let pair = u128::from_le_bytes(*bytes);
+    Extent {
+        offset: pair as u64,
+        length: (pair >> 64) as u64,
+    }
+}
+
+fn length_field(data: &Tagged) -> Result<[u8; 4], String> {
+    u32::try_from(data.bytes.len())
+        .map(u32::to_le_bytes)
+        .map_err(|_| "a message to the agent must be under 4 GiB".into())
+}
+
+fn send(machine: &mut dyn Machine, kind: u32, payload: &Tagged) -> Result<(), String> {
+    let mut message = Tagged::clean(&kind.to_le_bytes());
+    message.push_clean(&length_field(payload)?);
+    message.push(payload);
+    machine.send_to_agent(&message);
+    Ok(())
+}

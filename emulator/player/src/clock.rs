@@ -1,0 +1,9 @@
+//! Guest time, in nanoseconds.
+
+use std::time::Duration;
+
+pub const NEVER: u64 = u64::MAX;
+
+pub fn after(now_ns: u64, delay: Duration) -> u64 {
+    now_ns.saturating_add(u64::try_from(delay.as_nanos()).unwrap_or(NEVER))
+}

@@ -1,0 +1,234 @@
+//! Writes an HTTP/1.1 request, and decodes its response as it arrives.
+
+use httparse::Status;
+
+use crate::Tagged;
+use crate::network::GUEST_ADDRESS;
+use crate::output::Output;
+
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEADERS: usize = 256;
+
+pub fn request(
+    path: &Tagged,
+    headers: &[(&str, Tagged)],
+    body: Option<&Tagged>,
+    port: u16,
+) -> Tagged {
+    let host = match port {
+        80 => GUEST_ADDRESS.to_string(),
+        _ => format!("{GUEST_ADDRESS}:{port}"),
+    };
+    let mut defaults = vec![("Host", host), ("Connection", "close".into())];
+    if let Some(body) = body {
+        defaults.push(("Content-Type", "application/x-www-form-urlencoded".into()));
+        defaults.push(("Content-Length", body.bytes.len().to_string()));
+    }
+    defaults.retain(|(name, _)| {
+        !headers
+            .iter()
+            .any(|(given, _)| given.eq_ignore_ascii_case(name))
+    });
+
+    let mut request = Tagged::clean(if body.is_some() { b"POST " } else { b"GET " });
+    request.push(path);
+    request.push_clean(b" HTTP/1.1\r\n");
+    for (name, value) in defaults {
+        request.push_clean(format!("{name}: {value}\r\n").as_bytes());
+    }
+    for (name, value) in headers {
+        request.push_clean(format!("{name}: ").as_bytes());
+        request.push(value);
+        request.push_clean(b"\r\n");
+    }
+    request.push_clean(b"\r\n");
+    if let Some(body) = body {
+        request.push(body);
+    }
+    request
+}
+
+/// The part of a response that comes next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Part {
+    #[default]
+    Head,
+    BodyUntilClose,
+    Body {
+        left: u64,
+    },
+    ChunkSize,
+    Chunk {
+        left: u64,
+    },
+    ChunkEnd,
+    Trailer,
+    End,
+}
+
+#[derive(Default)]
+pub struct Response {
+    next: Part,
+    /// The head or the framing line that is arriving.
+    held: Vec<u8>,
+    status: u16,
+}
+
+impl Response {
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    pub fn is_complete(&self, closed: bool) -> bool {
+        self.next == Part::End || (closed && self.next == Part::BodyUntilClose)
+    }
+
+    /// Passes the head and the decoded body on to `output`.
+    pub fn feed(&mut self, mut bytes: &[u8], output: &mut Output) -> Result<(), String> {
+        while !bytes.is_empty() {
+            let used = match self.next {
+                Part::End => return Ok(()),
+                Part::BodyUntilClose => {
+                    output.feed(bytes);
+                    bytes.len()
+                }
+                Part::Body { left } | Part::Chunk { left } => {
+                    let used = left.min(bytes.len() as u64);
+                    output.feed(&bytes[..used as usize]);
+                    self.next = match (self.next, left - used) {
+                        (Part::Body { .. }, 0) => Part::End,
+                        (Part::Body { .. }, left) => Part::Body { left },
+                        (_, 0) => Part::ChunkEnd,
+                        (_, left) => Part::Chunk { left },
+                    };
+                    used as usize
+                }
+                _ => self.feed_line(bytes, output)?,
+            };
+            bytes = &bytes[used..];
+        }
+        Ok(())
+    }
+
+    fn feed_line(&mut self, bytes: &[u8], output: &mut Output) -> Result<usize, String> {
+        let used = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
+        if self.next == Part::Head {
+            output.feed(&bytes[..used]);
+        }
+        if self.held.len() + used > MAX_HEAD_BYTES {
+            return Err("the response's head, or a line of its framing, is over 64 KiB".into());
+        }
+        self.held.extend_from_slice(&bytes[..used]);
+        if self.held.ends_with(b"\n")
+            && let Some(next) = self.parse_held()?
+        {
+            self.next = next;
+            self.held.clear();
+        }
+        Ok(used)
+    }
+
+    fn parse_held(&mut self) -> Result<Option<Part>, String> {
+        let blank = self.held.trim_ascii().is_empty();
+        Ok(Some(match self.next {
+            Part::Head => return self.parse_head(),
+            Part::ChunkSize => match httparse::parse_chunk_size(&self.held) {
+                Ok(Status::Complete((_, 0))) => Part::Trailer,
+                Ok(Status::Complete((_, left))) => Part::Chunk { left },
+                _ => return Err("the response has a malformed chunk size".into()),
+            },
+            Part::ChunkEnd if blank => Part::ChunkSize,
+            Part::ChunkEnd => return Err("a chunk of the response is longer than it says".into()),
+            _ if blank => Part::End,
+            _ => Part::Trailer,
+        }))
+    }
+
+    fn parse_head(&mut self) -> Result<Option<Part>, String> {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut head = httparse::Response::new(&mut headers);
+        let parsed = head.parse(&self.held);
+        if parsed
+            .map_err(|error| format!("the response is not HTTP ({error})"))?
+            .is_partial()
+        {
+            return Ok(None);
+        }
+        self.status = head.code.unwrap_or_default();
+        let header = |name: &str| {
+            let found = head
+                .headers
+                .iter()
+                .find(|header| header.name.eq_ignore_ascii_case(name));
+            found.map(|header| String::from_utf8_lossy(header.value).trim().to_lowercase())
+        };
+        let chunked =
+            header("Transfer-Encoding").is_some_and(|codings| codings.ends_with("chunked"));
+        Ok(Some(match (self.status, header("Content-Length")) {
+            (101 | 204 | 304, _) => Part::End,
+            (100..200, _) => Part::Head,
+            _ if chunked => Part::ChunkSize,
+            (_, None) => Part::BodyUntilClose,
+            (_, Some(length)) => match length.parse() {
+                Ok(0) => Part::End,
+                Ok(left) => Part::Body { left },
+                Err(_) => return Err("the response has a malformed Content-Length".into()),
+            },
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_framing_is_decoded_however_it_is_cut() {
+        for wire in [
+            "HTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\nWelcome",
+            "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nWelcome",
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n3;x\r\nWel\r\n4\r\ncome\r\n0\r\nA: b\r\n\r\n",
+        ] {
+            for size in 1..wire.len() {
+                let (mut response, mut output) =
+                    (Response::default(), Output::new(Some(b"\nWelcome")));
+                for chunk in wire.as_bytes().chunks(size) {
+                    assert!(!response.is_complete(true));
+                    response.feed(chunk, &mut output).unwrap();
+                }
+                assert!(response.is_complete(false));
+                assert_eq!((response.status(), output.check()), (200, Ok(())));
+            }
+        }
+    }
+
+    #[test]
+    fn a_bad_response_is_an_error() {
+        for wire in [
+            "SSH-2.0\r\n",
+            "HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n",
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nab\r\n",
+            &"x".repeat(MAX_HEAD_BYTES + 1),
+        ] {
+            let result = Response::default().feed(wire.as_bytes(), &mut Output::new(None));
+            assert!(result.is_err(), "{wire:.60}");
+        }
+    }
+
+    #[test]
+    fn a_given_header_replaces_the_default() {
+        let headers = [("content-type", Tagged::clean(b"text/plain"))];
+        let request = request(
+            &Tagged::clean(b"/"),
+            &headers,
+            Some(&Tagged::clean(b"hi")),
+            81,
+        );
+        assert_eq!(
+            String::from_utf8(request.bytes).unwrap(),
+            "POST / HTTP/1.1\r\nHost: 10.0.2.15:81\r\nConnection: close\r\nContent-Length: 2\r\n\
+             content-type: text/plain\r\n\r\nhi"
+        );
+    }
+}

@@ -1,0 +1,184 @@
+//! The cable between smoltcp and the NE2000, where frames get their tags.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use smoltcp::phy::{self, DeviceCapabilities, Medium};
+use smoltcp::time::Instant;
+use smoltcp::wire::{
+    EthernetFrame, EthernetProtocol, Icmpv4Packet, IpProtocol, Ipv4Packet, TcpPacket, TcpSeqNumber,
+    UDP_HEADER_LEN, UdpPacket,
+};
+
+use crate::clock::NEVER;
+use crate::{Machine, Tagged};
+
+const MIN_FRAME_BYTES: usize = 60;
+const MAX_FRAME_BYTES: usize = 1514;
+/// In each direction. Beyond it frames are lost, as on a real link.
+const MAX_QUEUED_FRAMES: usize = 1024;
+const MIN_RETRY_NS: u64 = 100_000;
+/// The IP and UDP headers of the datagram that an ICMP error quotes.
+const QUOTED_HEADER_BYTES: usize = 28;
+
+/// All that one local port sends.
+struct Stream {
+    tags: Vec<u8>,
+    first_sequence: TcpSeqNumber,
+    /// Whether the NIC has taken a frame of it.
+    delivered: bool,
+}
+
+struct Outgoing {
+    frame: Tagged,
+    port: Option<u16>,
+}
+
+#[derive(Default)]
+pub struct Link {
+    from_guest: VecDeque<Vec<u8>>,
+    to_guest: VecDeque<Outgoing>,
+    streams: BTreeMap<u16, Stream>,
+    refused_since_ns: Option<u64>,
+}
+
+impl Link {
+    pub fn guest_sent(&mut self, frame: &[u8]) {
+        if self.from_guest.len() < MAX_QUEUED_FRAMES {
+            // What lies past the largest frame can only be padding or a checksum.
+            self.from_guest
+                .push_back(frame[..frame.len().min(MAX_FRAME_BYTES)].to_vec());
+        }
+    }
+
+    pub fn open_stream(&mut self, port: u16, tags: Vec<u8>) {
+        let stream = Stream {
+            tags,
+            first_sequence: TcpSeqNumber(0),
+            delivered: false,
+        };
+        self.streams.insert(port, stream);
+    }
+
+    pub fn close_stream(&mut self, port: u16) {
+        self.streams.remove(&port);
+    }
+
+    pub fn has_stream(&self, port: u16) -> bool {
+        self.streams.contains_key(&port)
+    }
+
+    pub fn has_delivered(&self, port: u16) -> bool {
+        self.streams
+            .get(&port)
+            .is_some_and(|stream| stream.delivered)
+    }
+
+    /// Hands the NIC all that it will take, and says when to try the rest.
+    pub fn deliver(&mut self, machine: &mut dyn Machine) -> u64 {
+        let now_ns = machine.now_ns();
+        while let Some(Outgoing { frame, port }) = self.to_guest.front() {
+            if !machine.receive_frame(frame) {
+                // Backing off keeps a long sleep cheap when the guest has stopped its NIC.
+                let refused_for_ns = now_ns - *self.refused_since_ns.get_or_insert(now_ns);
+                return now_ns.saturating_add(MIN_RETRY_NS.max(refused_for_ns / 4));
+            }
+            if let Some(stream) = port.and_then(|port| self.streams.get_mut(&port)) {
+                stream.delivered = true;
+            }
+            self.to_guest.pop_front();
+            self.refused_since_ns = None;
+        }
+        NEVER
+    }
+
+    fn enqueue(&mut self, mut bytes: Vec<u8>) {
+        bytes.resize(bytes.len().max(MIN_FRAME_BYTES), 0);
+        let mut frame = Tagged::clean(&bytes);
+        let port = self.tag_payload(&mut frame);
+        if self.to_guest.len() < MAX_QUEUED_FRAMES {
+            self.to_guest.push_back(Outgoing { frame, port });
+            self.refused_since_ns = None;
+        }
+    }
+
+    /// Returns the port of the stream that the frame belongs to. The frame is smoltcp's, so it is
+    /// well formed.
+    fn tag_payload(&mut self, frame: &mut Tagged) -> Option<u16> {
+        let mut ethernet = EthernetFrame::new_unchecked(&mut frame.bytes[..]);
+        if ethernet.ethertype() != EthernetProtocol::Ipv4 {
+            return None;
+        }
+        let mut ip = Ipv4Packet::new_unchecked(ethernet.payload_mut());
+        let end = EthernetFrame::<&[u8]>::header_len() + usize::from(ip.total_len());
+        let (port, offset, length) = match ip.next_header() {
+            IpProtocol::Tcp => {
+                let tcp = TcpPacket::new_unchecked(&*ip.payload_mut());
+                let stream = self.streams.get_mut(&tcp.src_port())?;
+                if tcp.syn() {
+                    stream.first_sequence = tcp.seq_number() + 1;
+                }
+                let offset = tcp.seq_number().0.wrapping_sub(stream.first_sequence.0) as u32;
+                (tcp.src_port(), offset as usize, tcp.payload().len())
+            }
+            IpProtocol::Udp => {
+                let udp = UdpPacket::new_unchecked(&*ip.payload_mut());
+                (udp.src_port(), 0, usize::from(udp.len()) - UDP_HEADER_LEN)
+            }
+            IpProtocol::Icmp => {
+                blank_quotation(ip.payload_mut());
+                return None;
+            }
+            _ => return None,
+        };
+        let tags = self.streams.get(&port)?.tags.get(offset..offset + length)?;
+        frame.tags[end - length..end].copy_from_slice(tags);
+        Some(port)
+    }
+}
+
+/// An ICMP error quotes the guest's own datagram, which would bring a secret back with no tags.
+fn blank_quotation(icmp: &mut [u8]) {
+    let mut icmp = Icmpv4Packet::new_unchecked(icmp);
+    if let Some(quoted_payload) = icmp.data_mut().get_mut(QUOTED_HEADER_BYTES..) {
+        quoted_payload.fill(0);
+        icmp.fill_checksum();
+    }
+}
+
+pub struct Received(Vec<u8>);
+pub struct Transmitter<'a>(&'a mut Link);
+
+impl phy::RxToken for Received {
+    fn consume<R, F: FnOnce(&[u8]) -> R>(self, read: F) -> R {
+        read(&self.0)
+    }
+}
+
+impl phy::TxToken for Transmitter<'_> {
+    fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, length: usize, write: F) -> R {
+        let mut frame = vec![0; length];
+        let result = write(&mut frame);
+        self.0.enqueue(frame);
+        result
+    }
+}
+
+impl phy::Device for Link {
+    type RxToken<'a> = Received;
+    type TxToken<'a> = Transmitter<'a>;
+
+    fn receive(&mut self, _: Instant) -> Option<(Received, Transmitter<'_>)> {
+        Some((Received(self.from_guest.pop_front()?), Transmitter(self)))
+    }
+
+    fn transmit(&mut self, _: Instant) -> Option<Transmitter<'_>> {
+        Some(Transmitter(self))
+    }
+
+    fn capabilities(&self) -> DeviceCapabilities {
+        let mut capabilities = DeviceCapabilities::default();
+        capabilities.medium = Medium::Ethernet;
+        capabilities.max_transmission_unit = MAX_FRAME_BYTES;
+        capabilities
+    }
+}

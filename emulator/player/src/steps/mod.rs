@@ -1,0 +1,149 @@
+//! Each kind of step, as a small state machine.
+
+mod command;
+mod input;
+mod request;
+mod wait;
+
+use linger_scenario_format::script::{Action, Step};
+
+use crate::agent::Agent;
+use crate::console::Console;
+use crate::network::{Connection, Datagram, Network};
+use crate::output::Output;
+use crate::tagging::Tagger;
+use crate::{Machine, clock, http};
+pub use command::{Boot, Place, Run};
+use input::Input;
+use request::{Http, SendTcp, SendUdp};
+use wait::{Sleep, Wait};
+
+/// The player's ends of its channels to the guest.
+pub struct Channels {
+    pub agent: Agent,
+    pub console: Console,
+    pub network: Network,
+}
+
+pub enum Status {
+    Finished,
+    /// Needs a turn at this time, or when the guest sends something.
+    Until(u64),
+}
+
+/// A step that has begun.
+pub trait Activity: Send {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Status, String>;
+
+    /// Completes "timed out waiting for".
+    fn awaited(&self, channels: &Channels) -> String;
+}
+
+/// Begins a step. There is no activity for one that is over at once.
+pub fn begin(
+    step: &Step,
+    tagger: Tagger,
+    machine: &mut dyn Machine,
+    channels: &mut Channels,
+) -> Result<Option<Box<dyn Activity>>, String> {
+    let expect = step.expect.as_deref();
+    Ok(Some(match &step.action {
+        Action::Run {
+            command,
+            stdin,
+            status,
+        } => {
+            channels
+                .agent
+                .run(machine, &tagger.text(command), &tagger.text(stdin), expect)?;
+            Box::new(Run { status: *status })
+        }
+        Action::Http {
+            path,
+            headers,
+            body,
+            port,
+        } => {
+            let headers: Vec<_> = headers
+                .iter()
+                .map(|(name, value)| (name.as_str(), tagger.text(value)))
+                .collect();
+            let body = body.as_ref().map(|body| tagger.text(body));
+            let request = http::request(&tagger.text(path), &headers, body.as_ref(), *port);
+            Box::new(Http::new(
+                Connection::new(request, *port),
+                Output::new(expect),
+            ))
+        }
+        Action::Send {
+            data,
+            port,
+            udp: false,
+        } => Box::new(SendTcp {
+            connection: Connection::new(tagger.text(data), *port),
+            output: Output::new(expect),
+        }),
+        Action::Send {
+            data,
+            port,
+            udp: true,
+        } => Box::new(SendUdp {
+            datagram: Datagram::send(&mut channels.network, tagger.text(data), *port)?,
+            output: Output::new(expect),
+        }),
+        Action::Serial(text) => Box::new(Input::serial(&tagger.text(text), expect.map(Wait::new))),
+        Action::Type(strokes) => Box::new(Input::keyboard(strokes, tagger, expect.map(Wait::new))),
+        Action::Wait(text) => Box::new(Wait::new(text)),
+        Action::Sleep(duration) => Box::new(Sleep {
+            end_ns: clock::after(machine.now_ns(), *duration),
+        }),
+        Action::Snapshot { name, on_return } => {
+            match on_return {
+                Some(function) => machine.snapshot_on_return(name, function)?,
+                None => machine.snapshot(name),
+            }
+            return Ok(None);
+        }
+        Action::WarmReboot => {
+            machine.reset();
+            channels.agent = Agent::booting();
+            channels.network.drop_connections();
+            Box::new(Boot)
+        }
+    }))
+}
+
+/// Whether later waits ignore what was shown before this step. A `run` does not count, so that a
+/// scenario can set the guest up and then wait for the login prompt that the boot drew.
+pub fn is_input(step: &Step) -> bool {
+    match step.action {
+        Action::Http { .. }
+        | Action::Send { .. }
+        | Action::Serial(_)
+        | Action::Type(_)
+        | Action::WarmReboot => true,
+        Action::Run { .. } | Action::Wait(_) | Action::Sleep(_) | Action::Snapshot { .. } => false,
+    }
+}
+
+/// What the first of `steps`, and those after it up to the next input, wait to see on a console.
+pub fn awaited_texts(steps: &[Step]) -> Vec<&[u8]> {
+    let count = 1 + steps
+        .iter()
+        .skip(1)
+        .take_while(|step| !is_input(step))
+        .count();
+    let texts = steps
+        .iter()
+        .take(count)
+        .filter_map(|step| match &step.action {
+            Action::Wait(text) => Some(text.as_slice()),
+            Action::Serial(_) | Action::Type(_) => step.expect.as_deref(),
+            _ => None,
+        });
+    texts.collect()
+}

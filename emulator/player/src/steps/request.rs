@@ -1,0 +1,154 @@
+//! Steps that go through the network.
+
+use std::time::Duration;
+
+use super::{Activity, Channels, Status};
+use crate::Machine;
+use crate::clock::{NEVER, after};
+use crate::http::Response;
+use crate::network::{Connection, Datagram};
+use crate::output::{Output, quoted};
+
+/// How long a server gets to finish with a request and close, once its response is whole.
+const CLOSE_GRACE: Duration = Duration::from_millis(100);
+
+pub struct Http {
+    connection: Connection,
+    response: Response,
+    output: Output,
+    grace_end_ns: Option<u64>,
+}
+
+impl Http {
+    pub fn new(connection: Connection, output: Output) -> Self {
+        Self {
+            connection,
+            response: Response::default(),
+            output,
+            grace_end_ns: None,
+        }
+    }
+}
+
+impl Activity for Http {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Status, String> {
+        let now_ns = machine.now_ns();
+        let mut received = Vec::new();
+        let wake_ns = self
+            .connection
+            .advance(&mut channels.network, now_ns, &mut |bytes| {
+                received.extend_from_slice(bytes)
+            })?;
+        self.response
+            .feed(&received, &mut self.output)
+            .map_err(|problem| self.output.explain(&problem))?;
+
+        let closed = self.connection.guest_closed();
+        if !self.response.is_complete(closed) {
+            if closed {
+                return Err(self
+                    .output
+                    .explain("the server closed the connection before its response was whole"));
+            }
+            return Ok(Status::Until(wake_ns));
+        }
+        let grace_end_ns = *self.grace_end_ns.get_or_insert(after(now_ns, CLOSE_GRACE));
+        if !closed && now_ns < grace_end_ns {
+            return Ok(Status::Until(grace_end_ns));
+        }
+        self.connection.close(&mut channels.network, now_ns);
+        let status = self.response.status();
+        if status >= 400 && !self.output.has_expectation() {
+            return Err(self
+                .output
+                .explain(&format!("the server answered with status {status}")));
+        }
+        self.output.check().map(|()| Status::Finished)
+    }
+
+    fn awaited(&self, _: &Channels) -> String {
+        self.connection
+            .obstacle()
+            .unwrap_or_else(|| self.output.explain("the end of the response"))
+    }
+}
+
+pub struct SendTcp {
+    pub connection: Connection,
+    pub output: Output,
+}
+
+impl Activity for SendTcp {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Status, String> {
+        let now_ns = machine.now_ns();
+        let wake_ns = self
+            .connection
+            .advance(&mut channels.network, now_ns, &mut |bytes| {
+                self.output.feed(bytes)
+            })?;
+        if self.connection.is_acknowledged() && self.output.missing().is_none() {
+            self.connection.close(&mut channels.network, now_ns);
+            return Ok(Status::Finished);
+        }
+        if self.connection.was_reset() {
+            return Err(self.output.explain("the guest reset the connection"));
+        }
+        if self.connection.guest_closed() {
+            self.output.check()?;
+        }
+        Ok(Status::Until(wake_ns))
+    }
+
+    fn awaited(&self, _: &Channels) -> String {
+        self.connection
+            .obstacle()
+            .unwrap_or_else(|| awaited_answer(&self.output))
+    }
+}
+
+pub struct SendUdp {
+    pub datagram: Datagram,
+    pub output: Output,
+}
+
+impl Activity for SendUdp {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Status, String> {
+        let network = &mut channels.network;
+        // The guest does not announce a delivery, so it must happen before it is looked for.
+        network.poll(machine);
+        self.datagram
+            .receive(network, &mut |bytes| self.output.feed(bytes));
+        if !self.datagram.is_delivered(network) || self.output.missing().is_some() {
+            return Ok(Status::Until(NEVER));
+        }
+        self.datagram.close(network);
+        Ok(Status::Finished)
+    }
+
+    fn awaited(&self, channels: &Channels) -> String {
+        if self.datagram.is_delivered(&channels.network) {
+            awaited_answer(&self.output)
+        } else {
+            "the guest's network card to take the datagram".into()
+        }
+    }
+}
+
+fn awaited_answer(output: &Output) -> String {
+    output.explain(&format!(
+        "an answer with {}",
+        quoted(output.missing().unwrap_or_default())
+    ))
+}

@@ -1,0 +1,58 @@
+//! Builds tagged bytes from a script's texts.
+
+use std::ops::Range;
+
+use linger_scenario_format::script::{Mark, Text};
+use linger_taint_engine::tag;
+
+use crate::Tagged;
+
+/// Gives tags to the one secret that a run tracks, and none to the others.
+#[derive(Clone, Copy)]
+pub struct Tagger {
+    pub tracked: Option<usize>,
+}
+
+impl Tagger {
+    pub fn mark(self, mark: &Mark) -> u8 {
+        if self.tracked == Some(mark.secret) {
+            tag::of_positions(mark.positions.clone())
+        } else {
+            0
+        }
+    }
+
+    pub fn text(self, text: &Text) -> Tagged {
+        let mut tagged = Tagged::clean(&text.bytes);
+        for mark in &text.marks {
+            tagged.tags[mark.at] |= self.mark(mark);
+        }
+        tagged
+    }
+}
+
+impl Tagged {
+    pub(crate) fn clean(bytes: &[u8]) -> Self {
+        Self {
+            bytes: bytes.to_vec(),
+            tags: vec![0; bytes.len()],
+        }
+    }
+
+    pub(crate) fn push_clean(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.tags.resize(self.bytes.len(), 0);
+    }
+
+    pub(crate) fn push(&mut self, other: &Self) {
+        self.bytes.extend_from_slice(&other.bytes);
+        self.tags.extend_from_slice(&other.tags);
+    }
+
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        Self {
+            bytes: self.bytes[range.clone()].to_vec(),
+            tags: self.tags[range].to_vec(),
+        }
+    }
+}
