@@ -1,1 +1,180 @@
-//! Turns bytes and their tags into rows.
+//! Turns bytes and their tags into rows. docs/residue.md gives the rules.
+//!
+//! Tags and content each propose readings (`seeds`), and so does a search that ignores tags
+//! (`search`). Those that chance explains are dropped (`chance`), the best of any that overlap win
+//! (`claims`), and all other taint becomes rows that are not readable (`rows`).
+
+mod area;
+mod chance;
+mod claims;
+mod grams;
+mod keyboard;
+mod layout;
+mod reading;
+mod rows;
+mod search;
+mod seeds;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use linger_records::{Exposure, Row};
+
+pub use area::Area;
+use reading::{Origin, Reading};
+use rows::RowMaker;
+use search::Search;
+use seeds::Seeds;
+use spelling::Spelling;
+
+/// How much of a row on each side of a slice is read again, to find the slice's place in the secret.
+const SLICE_CONTEXT: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Examined {
+    /// Ascending by address, with no overlap.
+    pub rows: Vec<Row>,
+    /// Whole copies that have lost some of their taint, but not all.
+    pub partly_tainted_copies: u64,
+}
+
+/// Finds the residue of one secret.
+pub struct Examiner {
+    name: String,
+    secret_length: usize,
+    spellings: Vec<Spelling>,
+    seeds: Seeds,
+    search: Search,
+}
+
+impl Examiner {
+    pub fn new(name: &str, secret: &[u8]) -> Self {
+        let spellings = spelling::all(secret);
+        Self {
+            name: name.into(),
+            secret_length: secret.len(),
+            seeds: Seeds::new(&spellings, secret.len()),
+            search: Search::new(&spellings, secret),
+            spellings,
+        }
+    }
+
+    /// Takes memory or a disk image from before the secret entered. A spelling that is found there
+    /// is no longer searched for.
+    pub fn note_existing(&mut self, bytes: &[u8]) {
+        self.search.exclude_existing(&self.spellings, bytes);
+    }
+
+    /// The spellings that the search cannot check: those that existed already, or all of them for
+    /// a secret so short that a match may be chance.
+    pub fn uncheckable(&self) -> Vec<String> {
+        self.search.excluded().map(String::from).collect()
+    }
+
+    pub fn examine(&self, area: &Area) -> Examined {
+        assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
+        let stretches = area.tainted_stretches();
+        let mut readings = self.seeds.readings(&self.spellings, area, &stretches);
+        chance::drop_coincidences(&mut readings, area, &stretches, self.secret_length);
+        let readings = self.settle(readings, area);
+        let partly_tainted = readings
+            .iter()
+            .filter(|reading| reading.origin == Origin::PartlyTaintedCopy);
+        Examined {
+            partly_tainted_copies: partly_tainted.count() as u64,
+            rows: self.row_maker(area).cover(&readings, &stretches),
+        }
+    }
+
+    /// Which bytes of the secret these rows make readable, all together.
+    pub fn exposure(&self, rows: &[Row]) -> Exposure {
+        let mut exposed = vec![false; self.secret_length];
+        for row in rows
+            .iter()
+            .filter(|row| row.secret == self.name && row.form.is_readable())
+        {
+            for &position in &row.positions {
+                exposed[position as usize] = true;
+            }
+        }
+        Exposure {
+            secret: self.name.clone(),
+            exposed,
+        }
+    }
+
+    /// The part of `row` at the addresses `range`, with the same form. `area` must hold the row.
+    pub fn slice(&self, row: &Row, range: Range<u64>, area: &Area) -> Row {
+        let offset = |address: u64| {
+            (address.clamp(row.address, row.address + row.length) - area.address) as usize
+        };
+        let span = offset(range.start)..offset(range.end.max(range.start));
+        let whole = offset(0)..offset(u64::MAX);
+        if span == whole {
+            return row.clone();
+        }
+        let mut part = self.row_maker(area).row(span.clone(), row.form);
+        if row.form.is_readable() {
+            part.positions = self.positions_in(row, whole, span, area);
+        }
+        Row {
+            encoding: row.encoding.clone(),
+            tracked: row.tracked,
+            holder: row.holder.clone(),
+            ..part
+        }
+    }
+
+    fn positions_in(
+        &self,
+        row: &Row,
+        whole: Range<usize>,
+        span: Range<usize>,
+        area: &Area,
+    ) -> Vec<u32> {
+        let mut window = span.start.saturating_sub(SLICE_CONTEXT).max(whole.start)
+            ..(span.end + SLICE_CONTEXT).min(whole.end);
+        if row.positions.len() == self.secret_length && area.tags[window.clone()].contains(&0) {
+            // Only the search sees clean bytes, and only in a whole copy.
+            window = whole;
+        }
+        let span = span.start - window.start..span.end - window.start;
+        let area = area.part(window);
+        let readings = self
+            .seeds
+            .readings(&self.spellings, &area, &area.tainted_stretches());
+        let mut positions = Vec::new();
+        for reading in self.settle(readings, &area) {
+            for (bytes, index) in reading.symbols(area.bytes) {
+                if bytes.start.max(span.start) < bytes.end.min(span.end) {
+                    positions.extend(
+                        reading
+                            .spelling
+                            .positions(index)
+                            .map(|position| position as u32),
+                    );
+                }
+            }
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        positions.retain(|position| row.positions.binary_search(position).is_ok());
+        positions
+    }
+
+    /// Adds what the search finds, and resolves overlaps.
+    fn settle<'a>(&'a self, mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<Reading<'a>> {
+        readings.extend(self.search.missed_copies(&self.spellings, area));
+        claims::without_overlap(readings, area)
+    }
+
+    fn row_maker<'a>(&'a self, area: &'a Area) -> RowMaker<'a> {
+        RowMaker {
+            secret: &self.name,
+            secret_length: self.secret_length,
+            area,
+        }
+    }
+}

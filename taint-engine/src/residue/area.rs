@@ -1,0 +1,76 @@
+//! A stretch of the machine, with its shadow.
+
+use std::ops::Range;
+
+use linger_records::Place;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Area<'a> {
+    pub place: Place,
+    /// The address of the first byte.
+    pub address: u64,
+    pub bytes: &'a [u8],
+    /// One for each byte.
+    pub tags: &'a [u8],
+    /// Addresses that are never tainted, where a clean copy is no failure.
+    pub public: &'a [Range<u64>],
+}
+
+impl Area<'_> {
+    pub(super) fn part(&self, span: Range<usize>) -> Self {
+        Self {
+            address: self.address_of(span.start),
+            bytes: &self.bytes[span.clone()],
+            tags: &self.tags[span],
+            ..*self
+        }
+    }
+
+    pub(super) fn address_of(&self, offset: usize) -> u64 {
+        self.address + offset as u64
+    }
+
+    pub(super) fn tag_of(&self, span: Range<usize>) -> u8 {
+        union(&self.tags[span])
+    }
+
+    pub(super) fn touches_public(&self, span: &Range<usize>) -> bool {
+        let (start, end) = (self.address_of(span.start), self.address_of(span.end));
+        self.public
+            .iter()
+            .any(|public| public.start < end && start < public.end)
+    }
+
+    /// Each longest run of tainted bytes, in order.
+    pub(super) fn tainted_stretches(&self) -> Vec<Range<usize>> {
+        let mut stretches = Vec::new();
+        let mut at = 0;
+        while let Some(clean) = first_tainted(&self.tags[at..]) {
+            let start = at + clean;
+            at = start
+                + self.tags[start..]
+                    .iter()
+                    .take_while(|&&tag| tag != 0)
+                    .count();
+            stretches.push(start..at);
+        }
+        stretches
+    }
+}
+
+/// Whether a tag names one position: `tag::meaning` without its search, for megabytes of noise.
+pub fn is_single(tag: u8) -> bool {
+    tag.count_ones() == crate::tag::of_position(0).count_ones()
+}
+
+fn union(tags: &[u8]) -> u8 {
+    tags.iter().fold(0, |all, tag| all | tag)
+}
+
+fn first_tainted(tags: &[u8]) -> Option<usize> {
+    // A whole block's union compiles to a few vector instructions.
+    const BLOCK: usize = 128;
+    let blocks = tags.as_chunks::<BLOCK>().0;
+    let skipped = BLOCK * blocks.iter().take_while(|block| union(*block) == 0).count();
+    Some(skipped + tags[skipped..].iter().position(|&tag| tag != 0)?)
+}

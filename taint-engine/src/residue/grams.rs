@@ -1,0 +1,93 @@
+//! Finds a place in the secret from a few consecutive symbols, whatever their tags.
+
+use super::layout::Layout;
+use super::spelling::Symbols;
+
+/// Beyond this a gram is longer, so that it stays rare in the secret, and the index is sparser.
+const LARGE_SECRET_BYTES: usize = 4096;
+const FILTER_BITS_PER_GRAM: usize = 32;
+
+pub struct Grams {
+    length: usize,
+    /// Hash and symbol index, ascending.
+    entries: Vec<(u32, u32)>,
+    /// One bit for each class of hashes: nearly every look-up ends here.
+    filter: Vec<u64>,
+}
+
+impl Grams {
+    pub fn new(symbols: &Symbols, secret_length: usize) -> Self {
+        let large = secret_length > LARGE_SECRET_BYTES;
+        let bits: usize = if large { 64 } else { 32 };
+        let stride = if large && symbols.size() < 8 { 8 } else { 1 };
+        let count = symbols.count();
+        let inexact_ends = [0, count.saturating_sub(1)]
+            .into_iter()
+            .filter(|&index| index < count && symbols.exact(index).is_none());
+        let length = bits
+            .div_ceil(symbols.size())
+            .min(count.saturating_sub(inexact_ends.count()))
+            .max(1);
+
+        let mut entries: Vec<_> = (0..(count + 1).saturating_sub(length))
+            .step_by(stride)
+            .filter_map(|start| {
+                let hash = (start..start + length)
+                    .try_fold(0, |hash, index| Some(mix(hash, symbols.exact(index)?)))?;
+                Some((finish(hash), start as u32))
+            })
+            .collect();
+        entries.sort_unstable();
+
+        let mut filter = vec![0; (entries.len() * FILTER_BITS_PER_GRAM / 64).next_power_of_two()];
+        for &(hash, _) in &entries {
+            let (word, bit) = filter_slot(&filter, hash);
+            filter[word] |= bit;
+        }
+        Self {
+            length,
+            entries,
+            filter,
+        }
+    }
+
+    /// The indices of the symbols that `bytes` may start at.
+    pub fn candidates(&self, layout: Layout, bytes: &[u8]) -> impl Iterator<Item = usize> + Clone {
+        let entries = self.look_up(layout, bytes).unwrap_or_default();
+        entries.iter().map(|&(_, index)| index as usize)
+    }
+
+    fn look_up(&self, layout: Layout, mut bytes: &[u8]) -> Option<&[(u32, u32)]> {
+        let mut hash = 0;
+        for _ in 0..self.length {
+            let (value, length) = layout.decode(bytes)?;
+            hash = mix(hash, value);
+            bytes = &bytes[length..];
+        }
+        let hash = finish(hash);
+        let (word, bit) = filter_slot(&self.filter, hash);
+        if self.filter[word] & bit == 0 {
+            return None;
+        }
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.0 < hash)..];
+        Some(&rest[..rest.partition_point(|entry| entry.0 == hash)])
+    }
+}
+
+fn mix(hash: u64, value: u32) -> u64 {
+    // In a URL a `+` may be either.
+    let value = if value == b' '.into() {
+        b'+'.into()
+    } else {
+        value
+    };
+    hash.rotate_left(9) ^ u64::from(value)
+}
+
+fn finish(hash: u64) -> u32 {
+    (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+}
+
+fn filter_slot(filter: &[u64], hash: u32) -> (usize, u64) {
+    ((hash as usize / 64) & (filter.len() - 1), 1 << (hash % 64))
+}

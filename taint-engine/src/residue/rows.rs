@@ -1,0 +1,186 @@
+//! Covers every tainted byte with exactly one row.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use linger_records::{Form, Holder, Row};
+
+use super::area::{Area, is_single};
+use super::reading::{Origin, Reading};
+use super::spelling::PLAIN;
+use crate::tag::{self, CODE_COUNT};
+
+/// On each side of a character: the rest of a vector register.
+const MAX_PADDING_BYTES: usize = 31;
+/// The high byte of a character's keysym in Linux's keymap, as stored and with its type extracted.
+const KEYSYM_TYPES: [u8; 3] = [0xf0, 0xfb, 0x0b];
+/// In noise, single and mixed tags alternate without end. Only so many runs of single ones get a
+/// row of their own, and if there are more, only those of some length.
+const MAX_TRANSFORMED_ROWS: usize = 3;
+const MIN_TRANSFORMED_BYTES_IN_NOISE: usize = 8;
+
+pub struct RowMaker<'a> {
+    pub secret: &'a str,
+    pub secret_length: usize,
+    pub area: &'a Area<'a>,
+}
+
+impl RowMaker<'_> {
+    /// Both lists ascend, and neither has overlaps.
+    pub fn cover(&self, readings: &[Reading], stretches: &[Range<usize>]) -> Vec<Row> {
+        let padded = self.padded(readings);
+        let groups = padded.chunk_by(|(left, a), (right, b)| {
+            left.end == right.start
+                && a.spelling.name == b.spelling.name
+                && !a.is_copy()
+                && !b.is_copy()
+        });
+        let mut rows: Vec<Row> = groups.map(|group| self.readable_row(group)).collect();
+
+        let mut read = padded.iter().map(|(span, _)| span).peekable();
+        let mut at = 0;
+        for stretch in stretches {
+            at = at.max(stretch.start);
+            while let Some(span) = read.next_if(|span| span.start < stretch.end) {
+                self.add_unreadable_rows(at..span.start, &mut rows);
+                at = at.max(span.end);
+            }
+            self.add_unreadable_rows(at..stretch.end, &mut rows);
+        }
+        rows.sort_by_key(|row| row.address);
+        rows
+    }
+
+    /// A tracked row with no encoding. Its positions are filled in only if it is not readable.
+    pub fn row(&self, span: Range<usize>, form: Form) -> Row {
+        let limit = if form.is_readable() {
+            span.len()
+        } else {
+            Row::CONTENT_LIMIT
+        };
+        let kept = span.start..span.end.min(span.start + limit);
+        let names_positions = form == Form::Transformed && self.secret_length <= CODE_COUNT;
+        Row {
+            secret: self.secret.into(),
+            place: self.area.place,
+            address: self.area.address_of(span.start),
+            length: span.len() as u64,
+            content: self.area.bytes[kept.clone()].to_vec(),
+            tags: self.area.tags[kept].to_vec(),
+            form,
+            encoding: None,
+            positions: if names_positions {
+                self.tagged_positions(span)
+            } else {
+                Vec::new()
+            },
+            tracked: true,
+            holder: Holder::default(),
+        }
+    }
+
+    fn tagged_positions(&self, span: Range<usize>) -> Vec<u32> {
+        let mut seen = [false; 256];
+        for &tag in &self.area.tags[span] {
+            seen[usize::from(tag)] = true;
+        }
+        let positions = (0..self.secret_length)
+            .filter(|&position| seen[usize::from(tag::of_position(position))]);
+        positions.map(|position| position as u32).collect()
+    }
+
+    fn readable_row(&self, group: &[(Range<usize>, &Reading)]) -> Row {
+        let (first, reading) = &group[0];
+        let span = first.start..group[group.len() - 1].0.end;
+        let encoding = Some(reading.spelling.name).filter(|&name| name != PLAIN);
+        let positions = group.iter().flat_map(|(_, reading)| reading.positions());
+        let mut positions: Vec<u32> = positions.map(|position| position as u32).collect();
+        positions.sort_unstable();
+        positions.dedup();
+        Row {
+            encoding: encoding.map(String::from),
+            positions,
+            tracked: reading.origin != Origin::UntaintedCopy,
+            ..self.row(
+                span,
+                if encoding.is_some() {
+                    Form::Encoded
+                } else {
+                    Form::Plain
+                },
+            )
+        }
+    }
+
+    /// Widens each reading over the tainted bytes beside it that only pad its value.
+    fn padded<'r>(&self, readings: &'r [Reading<'r>]) -> Vec<(Range<usize>, &'r Reading<'r>)> {
+        let Area { bytes, tags, .. } = *self.area;
+        let mut padded = Vec::with_capacity(readings.len());
+        let mut previous_end = 0;
+        for (number, reading) in readings.iter().enumerate() {
+            let Range { mut start, mut end } = reading.span;
+            if !reading.is_copy() {
+                let floor = previous_end.max(start.saturating_sub(MAX_PADDING_BYTES));
+                while start > floor && tags[start - 1] != 0 && bytes[start - 1] == 0 {
+                    start -= 1;
+                }
+                let next_start = readings
+                    .get(number + 1)
+                    .map_or(bytes.len(), |next| next.span.start);
+                let ceiling = next_start.min(end + MAX_PADDING_BYTES);
+                let is_keysym = |at: usize| {
+                    reading.spelling.name == PLAIN
+                        && tags[at] == tags[at - 1]
+                        && KEYSYM_TYPES.contains(&bytes[at])
+                };
+                end += usize::from(end < ceiling && is_keysym(end));
+                let extends =
+                    |at: usize| bytes[at] == 0 || (bytes[at] == 0xff && bytes[at - 1] >= 0x80);
+                while end < ceiling && tags[end] != 0 && extends(end) {
+                    end += 1;
+                }
+            }
+            previous_end = end;
+            padded.push((start..end, reading));
+        }
+        padded
+    }
+
+    fn add_unreadable_rows(&self, span: Range<usize>, rows: &mut Vec<Row>) {
+        if span.is_empty() {
+            return;
+        }
+        let mut at = span.start;
+        for run in self.transformed_runs(span.clone()) {
+            if at < run.start {
+                rows.push(self.row(at..run.start, Form::Derived));
+            }
+            at = run.end;
+            rows.push(self.row(run, Form::Transformed));
+        }
+        if at < span.end {
+            rows.push(self.row(at..span.end, Form::Derived));
+        }
+    }
+
+    /// The runs of single tags that get rows of their own, in order.
+    fn transformed_runs(&self, span: Range<usize>) -> Vec<Range<usize>> {
+        let mut longest: Vec<Range<usize>> = Vec::new();
+        let (mut at, mut run_count) = (span.start, 0);
+        for run in self.area.tags[span].split(|&tag| !is_single(tag)) {
+            run_count += usize::from(!run.is_empty());
+            let to_beat = longest.get(MAX_TRANSFORMED_ROWS - 1).map_or(0, Range::len);
+            if run.len() > to_beat {
+                longest.push(at..at + run.len());
+                longest.sort_by_key(|run| Reverse(run.len()));
+                longest.truncate(MAX_TRANSFORMED_ROWS);
+            }
+            at += run.len() + 1;
+        }
+        if run_count > MAX_TRANSFORMED_ROWS {
+            longest.retain(|run| run.len() >= MIN_TRANSFORMED_BYTES_IN_NOISE);
+        }
+        longest.sort_by_key(|run| run.start);
+        longest
+    }
+}

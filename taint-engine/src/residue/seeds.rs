@@ -1,0 +1,286 @@
+//! Proposes readings of tainted bytes: one where a tag names the symbol that is there, and one
+//! where the content matches a few symbols in a row.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Area;
+use super::grams::Grams;
+use super::layout::Layout;
+use super::reading::{Origin, Reading};
+use super::spelling::Spelling;
+use crate::tag::{self, CODE_COUNT, Meaning};
+
+/// How many bytes decide which spellings are worth a look-up.
+const LOOKAHEAD: usize = 4;
+/// A big-endian symbol may start with this many clean zeros.
+const CLEAN_LEAD: usize = 3;
+/// In a repetitive secret a gram has many places. So many are looked at, and so many grown.
+const CANDIDATES_SEEN: usize = 4096;
+const CANDIDATES_GROWN: usize = 8;
+/// A run of one byte with one tag is read at once from this length on.
+const FILL_BYTES: usize = 64;
+/// The end of such a run is read as usual, as it may begin something else.
+const FILL_MARGIN: usize = 8;
+
+/// A byte at `offset` in symbol `index` of a spelling.
+#[derive(Clone, Copy)]
+struct Part {
+    spelling: usize,
+    index: usize,
+    offset: usize,
+}
+
+pub struct Seeds {
+    /// By tag and byte. Empty when codes rotate, as a tag then names no one symbol.
+    parts: Vec<Vec<Part>>,
+    has_parts: Vec<bool>,
+    /// For each spelling but the keys.
+    grams: Vec<Option<Arc<Grams>>>,
+    /// For each offset and byte, one bit for each spelling whose gram can have that byte there.
+    gram_bytes: Box<[[u32; 256]; LOOKAHEAD]>,
+}
+
+fn slot(tag: u8, byte: u8) -> usize {
+    usize::from(tag) << 8 | usize::from(byte)
+}
+
+impl Seeds {
+    pub fn new(spellings: &[Spelling], secret_length: usize) -> Self {
+        let mut seeds = Self {
+            parts: vec![Vec::new(); 1 << 16],
+            has_parts: vec![false; 1 << 16],
+            grams: Vec::new(),
+            gram_bytes: Box::new([[0; 256]; LOOKAHEAD]),
+        };
+        for (number, spelling) in spellings.iter().enumerate() {
+            if secret_length <= CODE_COUNT {
+                seeds.add_parts(number, spelling);
+            }
+            let grams = (!spelling.layout.is_key()).then(|| {
+                seeds.add_gram_bytes(number, spelling);
+                let same_symbols =
+                    |other: &Spelling| Arc::ptr_eq(&other.symbols, &spelling.symbols);
+                let shared = spellings[..number]
+                    .iter()
+                    .position(same_symbols)
+                    .and_then(|other| seeds.grams[other].clone());
+                shared.unwrap_or_else(|| Arc::new(Grams::new(&spelling.symbols, secret_length)))
+            });
+            seeds.grams.push(grams);
+        }
+        seeds
+    }
+
+    fn add_parts(&mut self, number: usize, spelling: &Spelling) {
+        for index in 0..spelling.symbols.count() {
+            let Some(value) = spelling.symbols.exact(index) else {
+                continue;
+            };
+            let tag = tag::of_positions(spelling.positions(index));
+            for encoding in spelling.layout.encodings(value) {
+                for (offset, &byte) in encoding.iter().enumerate() {
+                    if byte != 0 || encoding.len() == 1 {
+                        self.parts[slot(tag, byte)].push(Part {
+                            spelling: number,
+                            index,
+                            offset,
+                        });
+                        self.has_parts[slot(tag, byte)] = true;
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_gram_bytes(&mut self, number: usize, spelling: &Spelling) {
+        let (layout, symbols) = (spelling.layout, &spelling.symbols);
+        let mut values = BTreeSet::new();
+        values.extend((0..symbols.count()).filter_map(|index| symbols.exact(index)));
+        let encodings: Vec<_> = values
+            .into_iter()
+            .flat_map(|value| layout.encodings(value))
+            .collect();
+        // The gram of a tiny secret may end before the lookahead does.
+        let tiny = symbols.count() < LOOKAHEAD + 2;
+        for (offset, allowed) in self.gram_bytes.iter_mut().enumerate() {
+            let in_symbol = offset % layout.width();
+            let mut allow = |byte: &u8| allowed[usize::from(*byte)] |= 1 << number;
+            if (tiny && offset > 0) || (layout == Layout::Cell && in_symbol == 1) {
+                (0..=u8::MAX).for_each(|byte| allow(&byte));
+            } else if layout == Layout::Url {
+                encodings.iter().flatten().for_each(allow);
+            } else {
+                encodings
+                    .iter()
+                    .map(|encoding| &encoding[in_symbol])
+                    .for_each(allow);
+            }
+        }
+    }
+
+    pub fn readings<'a>(
+        &self,
+        spellings: &'a [Spelling],
+        area: &Area,
+        stretches: &[Range<usize>],
+    ) -> Vec<Reading<'a>> {
+        let mut scan = Scan {
+            seeds: self,
+            spellings,
+            area,
+            readings: Vec::new(),
+            read_by_tag: vec![0; spellings.len()],
+            read_by_gram: vec![0; spellings.len()],
+        };
+        let mut at = 0;
+        for stretch in stretches {
+            at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
+            while at < stretch.end {
+                if self.has_parts[slot(area.tags[at], area.bytes[at])] {
+                    scan.follow_tag(at);
+                }
+                let mut plausible = self.plausible_spellings(&area.bytes[at..]);
+                while plausible != 0 {
+                    scan.follow_gram(at, plausible.trailing_zeros() as usize);
+                    plausible &= plausible - 1;
+                }
+                at += if at.is_multiple_of(FILL_BYTES) {
+                    scan.read_fill(at)
+                } else {
+                    1
+                };
+            }
+        }
+        scan.readings
+    }
+
+    fn plausible_spellings(&self, bytes: &[u8]) -> u32 {
+        let allowed = self.gram_bytes.iter().zip(bytes);
+        allowed.fold(u32::MAX, |all, (allowed, &byte)| {
+            all & allowed[usize::from(byte)]
+        })
+    }
+}
+
+/// One pass over an area.
+struct Scan<'a, 's> {
+    seeds: &'s Seeds,
+    spellings: &'a [Spelling],
+    area: &'s Area<'s>,
+    readings: Vec<Reading<'a>>,
+    /// For each spelling, where its last reading ended: a seed before that finds nothing new.
+    read_by_tag: Vec<usize>,
+    read_by_gram: Vec<usize>,
+}
+
+impl<'a> Scan<'a, '_> {
+    fn follow_tag(&mut self, at: usize) {
+        let area = self.area;
+        for part in &self.seeds.parts[slot(area.tags[at], area.bytes[at])] {
+            let spelling = &self.spellings[part.spelling];
+            if at < self.read_by_tag[part.spelling]
+                || at < part.offset
+                || !spelling.occurs_in(area.place)
+            {
+                continue;
+            }
+            let admits = |span: Range<usize>, index| {
+                // The low byte is also the scancode. A keycode comes whole out of a table.
+                if spelling.layout == Layout::Keycode && area.tags[span.clone()].contains(&0) {
+                    return false;
+                }
+                match tag::meaning(area.tag_of(span)) {
+                    Meaning::Clean => false,
+                    Meaning::Position(position) => spelling.positions(index).contains(&position),
+                    Meaning::Mixed => true,
+                }
+            };
+            if let Some(reading) =
+                Reading::grow(spelling, area.bytes, at - part.offset, part.index, admits)
+                && self.keep(&reading)
+            {
+                self.read_by_tag[part.spelling] = reading.span.end;
+            }
+        }
+    }
+
+    fn follow_gram(&mut self, at: usize, number: usize) {
+        let (area, spelling) = (self.area, &self.spellings[number]);
+        if at < self.read_by_gram[number] || !spelling.occurs_in(area.place) {
+            return;
+        }
+        let Some(grams) = &self.seeds.grams[number] else {
+            return;
+        };
+        let candidates = grams.candidates(spelling.layout, &area.bytes[at..]);
+        if candidates.clone().next().is_none() {
+            return;
+        }
+        let tag = area.tag_of(at..at + spelling.layout.width());
+        let agrees = |&index: &usize| tag::of_positions(spelling.positions(index)) == tag;
+        let agreeing = candidates
+            .clone()
+            .take(CANDIDATES_SEEN)
+            .filter(agrees)
+            .take(CANDIDATES_GROWN);
+        let longest = agreeing
+            .chain(
+                candidates
+                    .take(CANDIDATES_GROWN)
+                    .filter(|index| !agrees(index)),
+            )
+            .filter_map(|index| {
+                Reading::grow(spelling, area.bytes, at, index, |span, _| {
+                    area.tag_of(span) != 0
+                })
+            })
+            .reduce(|best, other| {
+                if other.bits() > best.bits() {
+                    other
+                } else {
+                    best
+                }
+            });
+        if let Some(reading) = longest {
+            self.keep(&reading);
+            self.read_by_gram[number] = reading.span.end;
+        }
+    }
+
+    fn keep(&mut self, reading: &Reading<'a>) -> bool {
+        let telling = reading.is_telling(self.area.bytes);
+        if telling {
+            self.readings.push(reading.clone());
+        }
+        telling
+    }
+
+    /// Reads a `memset` as one reading, not millions. Returns how far to move on.
+    fn read_fill(&mut self, at: usize) -> usize {
+        let (byte, tag) = (self.area.bytes[at], self.area.tags[at]);
+        if tag == 0 || self.read_by_gram.iter().any(|&end| end > at + FILL_BYTES) {
+            return 1;
+        }
+        let rest = self.area.bytes[at..].iter().zip(&self.area.tags[at..]);
+        let run = rest.take_while(|&pair| pair == (&byte, &tag)).count();
+        if run < FILL_BYTES {
+            return 1;
+        }
+        let length = run - FILL_MARGIN;
+        for part in &self.seeds.parts[slot(tag, byte)] {
+            let spelling = &self.spellings[part.spelling];
+            if matches!(spelling.layout, Layout::Byte | Layout::Scancode) {
+                let (span, indices) = (at..at + length, part.index..part.index + 1);
+                self.readings.push(Reading {
+                    spelling,
+                    span,
+                    indices,
+                    origin: Origin::Fill,
+                });
+            }
+        }
+        length
+    }
+}

@@ -1,0 +1,179 @@
+//! The known ways to write a secret: each is a sequence of symbols in a layout.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use linger_records::Place;
+
+use super::layout::Layout;
+
+pub const PLAIN: &str = "plain";
+
+pub struct Spelling {
+    pub name: &'static str,
+    pub layout: Layout,
+    pub symbols: Arc<Symbols>,
+}
+
+/// A secret cut into symbols.
+pub enum Symbols {
+    /// Groups of `size` bits. The first group starts with `lead` bits of some other data.
+    Bits {
+        secret: Arc<[u8]>,
+        size: usize,
+        lead: usize,
+    },
+    /// The code units of text that is not all ASCII, each with its character's place in the UTF-8.
+    Units(Vec<(u32, Range<u32>)>),
+}
+
+/// Of two readings that are equally good, the one whose spelling comes first here wins.
+pub fn all(secret: &[u8]) -> Vec<Spelling> {
+    let shared: Arc<[u8]> = secret.into();
+    let bits = |size, lead| {
+        Arc::new(Symbols::Bits {
+            secret: shared.clone(),
+            size,
+            lead,
+        })
+    };
+    let mut spellings = Vec::new();
+    let mut add = |name, layout, symbols: &Arc<Symbols>| {
+        spellings.push(Spelling {
+            name,
+            layout,
+            symbols: symbols.clone(),
+        });
+    };
+
+    let bytes = bits(8, 0);
+    add(PLAIN, Layout::Byte, &bytes);
+    add("url", Layout::Url, &bytes);
+    add("hex", Layout::HexDigit, &bits(4, 0));
+    for lead in [0, 2, 4] {
+        add("base64", Layout::Base64Digit, &bits(6, lead));
+    }
+    // Bytes are also widened one by one, by programs that take them for Latin-1.
+    let mut widenings = vec![(bytes.clone(), bytes.clone())];
+    if let Ok(text) = str::from_utf8(secret)
+        && !text.is_ascii()
+    {
+        let utf16 = units(text, |character| {
+            character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .map(|&unit| unit.into())
+                .collect()
+        });
+        widenings.push((utf16, units(text, |character| vec![character.into()])));
+    }
+    for (utf16, utf32) in &widenings {
+        add("utf-16", Layout::LittleEndian(2), utf16);
+        add("utf-16", Layout::BigEndian(2), utf16);
+        add("utf-32", Layout::LittleEndian(4), utf32);
+        add("utf-32", Layout::BigEndian(4), utf32);
+        add("fixnum", Layout::Fixnum, utf32);
+    }
+    add("vga", Layout::Cell, &bytes);
+    add("vga", Layout::DefaultCell, &bytes);
+    add("scancode", Layout::Scancode, &bytes);
+    add("keycode", Layout::Keycode, &bytes);
+    spellings
+}
+
+fn units(text: &str, encode: impl Fn(char) -> Vec<u32>) -> Arc<Symbols> {
+    let units = text.char_indices().flat_map(|(at, character)| {
+        let place = at as u32..(at + character.len_utf8()) as u32;
+        encode(character)
+            .into_iter()
+            .map(move |unit| (unit, place.clone()))
+    });
+    Arc::new(Symbols::Units(units.collect()))
+}
+
+impl Symbols {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Bits { secret, .. } if secret.is_empty() => 0,
+            Self::Bits { secret, size, lead } => (lead + 8 * secret.len()).div_ceil(*size),
+            Self::Units(units) => units.len(),
+        }
+    }
+
+    /// A symbol's value, and a mask of the bits in it that the secret decides.
+    #[inline]
+    pub fn get(&self, index: usize) -> (u32, u32) {
+        match self {
+            Self::Bits {
+                secret, size: 8, ..
+            } => (secret[index].into(), u32::MAX),
+            Self::Bits { secret, size, lead } => {
+                let bits = self.bits(index..index + 1);
+                let byte = |at: usize| u32::from(secret.get(at).copied().unwrap_or(0));
+                let pair = byte(bits.start / 8) << 8 | byte(bits.start / 8 + 1);
+                let ones = (1 << bits.len()) - 1;
+                let value = pair >> (16 - bits.start % 8 - bits.len()) & ones;
+                let foreign_tail = (index + 1) * size - lead - bits.end;
+                let mask = if bits.len() == *size {
+                    u32::MAX
+                } else {
+                    ones << foreign_tail
+                };
+                (value << foreign_tail, mask)
+            }
+            Self::Units(units) => (units[index].0, u32::MAX),
+        }
+    }
+
+    /// The value of a symbol that the secret alone decides.
+    pub fn exact(&self, index: usize) -> Option<u32> {
+        let (value, mask) = self.get(index);
+        (mask == u32::MAX).then_some(value)
+    }
+
+    /// The bits of the secret that some symbols spell.
+    pub fn bits(&self, indices: Range<usize>) -> Range<usize> {
+        match self {
+            Self::Bits { secret, size, lead } => {
+                let edge =
+                    |index: usize| (index * size).saturating_sub(*lead).min(8 * secret.len());
+                edge(indices.start)..edge(indices.end)
+            }
+            Self::Units(units) => {
+                8 * units[indices.start].1.start as usize..8 * units[indices.end - 1].1.end as usize
+            }
+        }
+    }
+
+    /// How many bits of the secret a symbol spells, at least.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Bits { size, .. } => *size,
+            Self::Units(_) => 8,
+        }
+    }
+}
+
+impl Spelling {
+    pub fn occurs_in(&self, place: Place) -> bool {
+        self.layout != Layout::Cell || place == Place::Vga
+    }
+
+    /// The bytes of the secret that a symbol depends on.
+    pub fn positions(&self, index: usize) -> Range<usize> {
+        let bits = self.symbols.bits(index..index + 1);
+        bits.start / 8..bits.end.div_ceil(8)
+    }
+
+    /// The length of symbol `index`, if `bytes` start with it.
+    #[inline]
+    pub fn match_start(&self, bytes: &[u8], index: usize) -> Option<usize> {
+        let (value, mask) = self.symbols.get(index);
+        self.layout.match_start(bytes, value, mask)
+    }
+
+    pub fn match_end(&self, bytes: &[u8], index: usize) -> Option<usize> {
+        let (value, mask) = self.symbols.get(index);
+        self.layout.match_end(bytes, value, mask)
+    }
+}
