@@ -1,3 +1,24 @@
 //! Reads scenario files and resolves them into scripts.
 
+mod checks;
+mod error;
+mod fields;
+mod filters;
+mod folder;
+mod guest;
+mod keyboard;
+pub mod limits;
+mod mask;
+mod scenario;
 pub mod script;
+mod secrets;
+mod seeded;
+mod steps;
+mod template;
+
+pub use checks::{Allowance, Check, Condition, Expectation};
+pub use error::Error;
+pub use folder::{GuestFile, built_in_names};
+pub use guest::{Guest, Kernel};
+pub use mask::mask_secrets;
+pub use scenario::{Options, Scenario};

@@ -1,0 +1,150 @@
+//! The `[[checks]]` array.
+
+use std::ops::Range;
+
+use linger_records::Form;
+
+use crate::error::{Parsed, suggest};
+use crate::fields::Field;
+use crate::guest::Kernel;
+use crate::limits;
+use crate::script::{Action, Step};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Check {
+    /// The name of a snapshot.
+    pub at: String,
+    pub expect: Expectation,
+    pub condition: Option<Condition>,
+    /// If set, the check is judged only on this kernel.
+    pub kernel: Option<Kernel>,
+    pub forms: Vec<Form>,
+    pub allowances: Vec<Allowance>,
+    /// Whether there is a verdict even if `condition` matches nothing in the whole run.
+    pub may_be_empty: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expectation {
+    Some,
+    None,
+}
+
+impl Expectation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Some => "some",
+            Self::None => "none",
+        }
+    }
+}
+
+/// Residue that an `expect = "none"` lets by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    pub condition: Condition,
+    pub reason: String,
+    pub max_bytes: Option<u64>,
+}
+
+/// An SQL expression over `residue`. This crate does not compile it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub sql: String,
+    pub(crate) span: Range<usize>,
+}
+
+impl Check {
+    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        let allowed = self.allowances.iter().map(|allowance| &allowance.condition);
+        self.condition.iter().chain(allowed)
+    }
+}
+
+const KEYS: &[&str] = &[
+    "at",
+    "expect",
+    "where",
+    "kernel",
+    "forms",
+    "allow",
+    "may_be_empty",
+];
+
+pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
+    if array.is_table() {
+        return Err(array
+            .bad_key("`checks` is an array of tables")
+            .help("write `[[checks]]`, with two brackets"));
+    }
+    let snapshots: Vec<_> = steps
+        .iter()
+        .filter_map(|step| match &step.action {
+            Action::Snapshot { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
+        .collect();
+    let items = array.items(limits::CHECKS)?;
+    items.map(|item| check(item, &snapshots)).collect()
+}
+
+fn check(item: Field, snapshots: &[&str]) -> Parsed<Check> {
+    let table = item.table()?;
+    table.allow_only(KEYS)?;
+    let at_field = table.required("at", r#"at = "SNAPSHOT""#)?;
+    let at = at_field.string()?;
+    if !snapshots.contains(&at) {
+        return Err(at_field
+            .bad_value(format!("no step takes a snapshot named `{at}`"))
+            .help(suggest(at, snapshots)));
+    }
+    let expect = table
+        .required("expect", r#"expect = "none""#)?
+        .choice(&[Expectation::Some, Expectation::None], Expectation::name)?;
+    if let (Expectation::Some, Some(allow)) = (expect, table.get("allow")) {
+        return Err(allow.bad_key(r#"`allow` belongs to a check with expect = "none""#));
+    }
+    if let (None, Some(flag)) = (table.get("where"), table.get("may_be_empty")) {
+        return Err(flag.bad_key("`may_be_empty` belongs to a check with a `where`"));
+    }
+    let forms = table.optional("forms", forms)?;
+    let allowances = table.optional("allow", |field| field.list(allowance))?;
+    let may_be_empty = table.optional("may_be_empty", Field::boolean)?;
+    Ok(Check {
+        at: at.to_owned(),
+        expect,
+        condition: table.optional("where", condition)?,
+        kernel: table.optional("kernel", Kernel::read)?,
+        forms: forms.unwrap_or_else(|| vec![Form::Plain, Form::Encoded]),
+        allowances: allowances.unwrap_or_default(),
+        may_be_empty: may_be_empty.unwrap_or(false),
+    })
+}
+
+fn forms(field: Field) -> Parsed<Vec<Form>> {
+    let forms = field.list(|item| item.choice(Form::ALL, Form::name))?;
+    if forms.is_empty() {
+        return Err(field
+            .bad_value("`forms` is empty, so the check would look at nothing")
+            .help("leave it out to look at readable forms"));
+    }
+    Ok(forms)
+}
+
+fn condition(field: Field) -> Parsed<Condition> {
+    Ok(Condition {
+        sql: field.nonblank_string()?.to_owned(),
+        span: field.span(),
+    })
+}
+
+fn allowance(item: Field) -> Parsed<Allowance> {
+    let table = item.table()?;
+    table.allow_only(&["where", "reason", "max_bytes"])?;
+    let reason = table.required("reason", r#"reason = "the driver's own ring""#)?;
+    Ok(Allowance {
+        condition: condition(table.required("where", r#"where = "place = 'nic'""#)?)?,
+        reason: reason.nonblank_string()?.to_owned(),
+        max_bytes: table.optional("max_bytes", |field| field.integer(1..=i64::MAX as u64))?,
+    })
+}

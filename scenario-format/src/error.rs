@@ -1,0 +1,88 @@
+//! Mistakes in a scenario, and how they are shown.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+/// Bad input. After its first line the message quotes the scenario, if the mistake is in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl Error {
+    pub(crate) fn unplaced(message: impl fmt::Display) -> Self {
+        Self(message.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A mistake at a range of bytes in the scenario's text.
+#[derive(Debug)]
+pub(crate) struct Mistake {
+    span: Range<usize>,
+    message: String,
+    help: Option<String>,
+}
+
+pub(crate) type Parsed<T> = Result<T, Mistake>;
+
+impl Mistake {
+    pub fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+        Self {
+            span,
+            message: message.into(),
+            help: None,
+        }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    pub path: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn explain(&self, mistake: Mistake) -> Error {
+        let snippet = Snippet::source(&self.text)
+            .path(&self.path)
+            .annotation(AnnotationKind::Primary.span(mistake.span));
+        let report = Level::ERROR
+            .no_name()
+            .primary_title(&mistake.message)
+            .element(snippet)
+            .elements(mistake.help.as_ref().map(|help| Level::HELP.message(help)));
+        Error(Renderer::plain().render(&[report]))
+    }
+}
+
+/// Names the choice that `word` was probably meant to be, or else all of them.
+pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
+    let word = word.to_lowercase();
+    let is_close = |choice: &str| {
+        let near_in_length = word.len().abs_diff(choice.len()) <= 2;
+        let choice = choice.to_lowercase();
+        (word.len() >= 3 && choice.starts_with(&word))
+            || (near_in_length && strsim::osa_distance(&word, &choice) <= choice.len().div_ceil(4))
+    };
+    let closest = choices
+        .iter()
+        .filter(|choice| is_close(choice))
+        .min_by_key(|choice| strsim::osa_distance(&word, choice));
+    match closest {
+        Some(choice) => format!("did you mean `{choice}`?"),
+        None => format!("the choices are `{}`", choices.join("`, `")),
+    }
+}

@@ -1,0 +1,131 @@
+//! Other spellings of a secret, with marks on exactly the bytes that spell it.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_encode_byte;
+use sha_crypt::{PasswordHasher, ShaCrypt};
+use sha2::{Digest, Sha256};
+
+use crate::{limits, seeded};
+
+/// One byte of a spelling.
+#[derive(Clone)]
+pub(crate) struct Spelt {
+    pub byte: u8,
+    /// The positions in the secret that it was made from; `None` if it is clean.
+    pub positions: Option<Range<u32>>,
+}
+
+impl Spelt {
+    pub fn plain(secret: &[u8]) -> Vec<Self> {
+        let spelt = |(position, &byte)| Self {
+            byte,
+            positions: Some(position..position + 1),
+        };
+        (0..).zip(secret).map(spelt).collect()
+    }
+
+    fn clean(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.iter().map(|&byte| Self {
+            byte,
+            positions: None,
+        })
+    }
+
+    fn made_from(byte: u8, sources: &[Self]) -> Self {
+        let positions = sources
+            .iter()
+            .filter_map(|source| source.positions.clone())
+            .reduce(|first, last| first.start..last.end);
+        Self { byte, positions }
+    }
+}
+
+pub(crate) fn bytes_of(spelling: &[Spelt]) -> Vec<u8> {
+    spelling.iter().map(|spelt| spelt.byte).collect()
+}
+
+pub(crate) const NAMES: &[&str] = &["url", "hex", "base64", "sh", "sha256", "crypt"];
+
+/// `None` if there is no such filter.
+pub(crate) fn apply(name: &str, input: &[Spelt], seed: u64) -> Option<Result<Vec<Spelt>, String>> {
+    Some(match name {
+        "url" => Ok(url(input)),
+        "hex" => Ok(hex(input)),
+        "base64" => Ok(base64(input)),
+        "sh" => Ok(sh(input)),
+        "sha256" => Ok(sha256(input)),
+        "crypt" => crypt(input, seed),
+        _ => return None,
+    })
+}
+
+pub(crate) fn url(input: &[Spelt]) -> Vec<Spelt> {
+    let mut output = Vec::new();
+    for source in input.chunks(1) {
+        let byte = source[0].byte;
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            output.extend_from_slice(source);
+        } else {
+            let escape = percent_encode_byte(byte).bytes();
+            output.extend(escape.map(|byte| Spelt::made_from(byte, source)));
+        }
+    }
+    output
+}
+
+pub(crate) fn hex(input: &[Spelt]) -> Vec<Spelt> {
+    let digits = hex::encode(bytes_of(input));
+    let digit = |(index, byte)| Spelt::made_from(byte, &input[index / 2..=index / 2]);
+    digits.bytes().enumerate().map(digit).collect()
+}
+
+pub(crate) fn base64(input: &[Spelt]) -> Vec<Spelt> {
+    let digits = STANDARD.encode(bytes_of(input));
+    let digit = |(index, byte)| {
+        let (first_bit, last_bit) = (index * 6, index * 6 + 5);
+        let sources = match byte {
+            b'=' => &[],
+            _ => &input[first_bit / 8..input.len().min(last_bit / 8 + 1)],
+        };
+        Spelt::made_from(byte, sources)
+    };
+    digits.bytes().enumerate().map(digit).collect()
+}
+
+pub(crate) fn sh(input: &[Spelt]) -> Vec<Spelt> {
+    let mut output: Vec<_> = Spelt::clean(b"'").collect();
+    for spelt in input {
+        if spelt.byte == b'\'' {
+            output.extend(Spelt::clean(b"'\\"));
+            output.push(spelt.clone());
+            output.extend(Spelt::clean(b"'"));
+        } else {
+            output.push(spelt.clone());
+        }
+    }
+    output.extend(Spelt::clean(b"'"));
+    output
+}
+
+fn sha256(input: &[Spelt]) -> Vec<Spelt> {
+    Spelt::clean(hex::encode(Sha256::digest(bytes_of(input))).as_bytes()).collect()
+}
+
+fn crypt(input: &[Spelt], seed: u64) -> Result<Vec<Spelt>, String> {
+    // In base64 these become the sixteen characters that the format allows.
+    const SALT_BYTES: usize = 12;
+    let password = bytes_of(input);
+    if password.len() > limits::CRYPT_BYTES || password.contains(&0) {
+        return Err(format!(
+            "`crypt` takes at most {} bytes, and no NUL",
+            limits::CRYPT_BYTES
+        ));
+    }
+    let hash = ShaCrypt::SHA512
+        .hash_password_with_salt(&password, &seeded::bytes(seed, "salt", SALT_BYTES))
+        .map_err(|cause| format!("`crypt` failed: {cause}"))?;
+    Ok(Spelt::clean(hash.as_str().as_bytes()).collect())
+}

@@ -1,0 +1,153 @@
+//! The `[guest]` table.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::error::Parsed;
+use crate::fields::{Field, Table};
+use crate::folder::{Folder, GuestFile};
+use crate::limits;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Guest {
+    pub packages: Vec<String>,
+    pub files: Vec<GuestFile>,
+    pub memory_mib: u32,
+    /// Zero for none.
+    pub swap_mib: u32,
+    /// Zero for none.
+    pub scratch_disk_mib: u32,
+    pub kernel: Kernel,
+    /// Added to the kernel's command line.
+    pub append: String,
+}
+
+impl Default for Guest {
+    fn default() -> Self {
+        Self {
+            packages: Vec::new(),
+            files: Vec::new(),
+            memory_mib: 256,
+            swap_mib: 0,
+            scratch_disk_mib: 0,
+            kernel: Kernel::Debian,
+            append: String::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Debian,
+}
+
+impl Kernel {
+    pub const ALL: &[Self] = &[Self::Debian];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Debian => "debian",
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Debian => "Debian 13's own kernel",
+        }
+    }
+
+    pub(crate) fn read(field: Field) -> Parsed<Self> {
+        let kernel = field.string()?.parse();
+        kernel.map_err(|message: String| field.bad_value(message))
+    }
+}
+
+impl FromStr for Kernel {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let problem = match name {
+            "debian" => return Ok(Self::Debian),
+            "stock" | "secure" => format!("the kernel `{name}` is not built yet"),
+            _ if name.contains(['/', '.']) => "kernels from a path are not built yet".into(),
+            _ => format!("unknown kernel `{name}`"),
+        };
+        Err(format!("{problem}; use `debian`"))
+    }
+}
+
+const KEYS: &[&str] = &[
+    "packages",
+    "files",
+    "memory_mib",
+    "swap_mib",
+    "scratch_disk_mib",
+    "kernel",
+    "append",
+];
+
+pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
+    table.allow_only(KEYS)?;
+    let mut guest = Guest::default();
+    for field in table.fields() {
+        match field.key {
+            "packages" => guest.packages = field.list(package)?,
+            "files" => guest.files = files(field, folder)?,
+            "memory_mib" => {
+                guest.memory_mib = field.integer(limits::MIN_MEMORY_MIB..=limits::MAX_MEMORY_MIB)?
+            }
+            "swap_mib" => guest.swap_mib = field.integer(0..=limits::DISK_MIB)?,
+            "scratch_disk_mib" => guest.scratch_disk_mib = field.integer(0..=limits::DISK_MIB)?,
+            "kernel" => guest.kernel = Kernel::read(field)?,
+            "append" => {
+                let arguments = field.string()?;
+                guest
+                    .append(arguments)
+                    .map_err(|why| field.bad_value(why))?
+            }
+            key => unreachable!("`{key}` is not among the keys"),
+        }
+    }
+    Ok(guest)
+}
+
+impl Guest {
+    pub(crate) fn append(&mut self, arguments: &str) -> Result<(), String> {
+        // Linux takes 2048 bytes, and the guest's own arguments need some.
+        const LIMIT: usize = 1024;
+        if arguments.contains(char::is_control) {
+            return Err("kernel arguments cannot hold control characters".into());
+        }
+        self.append = format!("{} {arguments}", self.append).trim().to_owned();
+        if self.append.len() > LIMIT {
+            return Err(format!("kernel arguments are limited to {LIMIT} bytes"));
+        }
+        Ok(())
+    }
+}
+
+/// By Debian's policy; it also keeps a name from being taken for one of apt's options.
+fn package(field: Field) -> Parsed<String> {
+    let name = field.string()?;
+    let alphanumeric = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
+    let rest = |letter: char| alphanumeric(letter) || "+-.".contains(letter);
+    if name.len() < 2 || !name.starts_with(alphanumeric) || !name.chars().all(rest) {
+        return Err(field
+            .bad_value(format!("`{name}` is not the name of a Debian package"))
+            .help("give one name an item, of lower-case letters, digits, `+`, `-` and `.`"));
+    }
+    Ok(name.to_owned())
+}
+
+fn files(field: Field, folder: &Folder) -> Parsed<Vec<GuestFile>> {
+    let path = Path::new(field.nonblank_string()?);
+    folder.tree(path).map_err(|cause| {
+        let path = folder.locate(path);
+        field
+            .bad_value(format!(
+                "cannot read the folder {}: {cause}",
+                path.display()
+            ))
+            .help("`files` names a folder, relative to the scenario's file")
+    })
+}

@@ -1,0 +1,192 @@
+//! A whole scenario: finding it, and putting its parts together.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::{Component, Path};
+
+use toml::de::DeTable;
+
+use crate::checks::{self, Check, Condition};
+use crate::error::{Error, Mistake, Parsed, Source, suggest};
+use crate::fields::{Field, Table};
+use crate::folder::{Folder, built_in_names};
+use crate::guest::{self, Guest, Kernel};
+use crate::script::{Script, Secret, Text};
+use crate::template::Expander;
+use crate::{limits, secrets, steps};
+
+/// What the command line adds to a scenario.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub seed: u64,
+    /// Values that replace those in the file.
+    pub secrets: Vec<Secret>,
+    /// Kernel arguments, which follow those in the file.
+    pub append: Vec<String>,
+    pub kernel: Option<Kernel>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// The name of its file, less `.toml`.
+    pub name: String,
+    pub description: String,
+    pub guest: Guest,
+    pub script: Script,
+    pub checks: Vec<Check>,
+    source: Source,
+}
+
+const KEYS: &[&str] = &[
+    "description",
+    "steps",
+    "guest",
+    "secrets",
+    "on_disk",
+    "checks",
+];
+
+impl Scenario {
+    /// Reads a built-in scenario by its name, or any other by its path.
+    pub fn load(name_or_path: &Path, options: &Options) -> Result<Self, Error> {
+        let names = built_in_names();
+        let argument = name_or_path.to_string_lossy();
+        if names.contains(&&*argument) {
+            let file = format!("{argument}.toml");
+            return Self::from_file(&Folder::BuiltIn, file.as_ref(), options);
+        }
+        if !argument.contains(['/', '.']) && !name_or_path.is_file() {
+            return Err(Error::unplaced(format!(
+                "there is no built-in scenario `{argument}`; {} (or give a .toml file)",
+                suggest(&argument, &names)
+            )));
+        }
+        match (name_or_path.parent(), name_or_path.file_name()) {
+            (Some(parent), Some(file)) if !name_or_path.is_dir() => {
+                Self::from_file(&Folder::OnDisk(parent.to_owned()), file, options)
+            }
+            _ => Err(Error::unplaced(format!(
+                "{argument} is a folder; give a scenario's .toml file"
+            ))),
+        }
+    }
+
+    /// An error that points at one of this scenario's conditions.
+    pub fn blame(&self, condition: &Condition, message: &str) -> Error {
+        let mistake = Mistake::new(condition.span.clone(), message);
+        let help =
+            "`where` is an SQL expression over the view `residue`; text goes in 'single quotes'";
+        self.source.explain(mistake.help(help))
+    }
+
+    fn from_file(folder: &Folder, file: &OsStr, options: &Options) -> Result<Self, Error> {
+        let source = read_source(folder, Path::new(file))?;
+        let explain = |mistake| source.explain(mistake);
+        let document = DeTable::parse(&source.text).map_err(|cause| {
+            let message = format!("this is not TOML: {}", cause.message());
+            explain(Mistake::new(cause.span().unwrap_or(0..0), message))
+        })?;
+        let root = Table::root(document.get_ref());
+        let declared = declared_secrets(&root).map_err(explain)?;
+        let secrets = secrets::read(&declared, folder, options).map_err(explain)?;
+        secrets::check_overrides(&declared, &options.secrets)?;
+
+        let name = Path::new(file)
+            .file_stem()
+            .unwrap_or(file)
+            .to_string_lossy();
+        let mut scenario = Self::assemble(&name, &source, &root, folder, secrets, options.seed)
+            .map_err(explain)?;
+        scenario.guest.kernel = options.kernel.unwrap_or(scenario.guest.kernel);
+        for arguments in &options.append {
+            let appended = scenario.guest.append(arguments);
+            appended.map_err(|problem| Error::unplaced(format!("--append: {problem}")))?;
+        }
+        Ok(scenario)
+    }
+
+    fn assemble(
+        name: &str,
+        source: &Source,
+        root: &Table,
+        folder: &Folder,
+        secrets: Vec<Secret>,
+        seed: u64,
+    ) -> Parsed<Self> {
+        let description = root.optional("description", Field::string)?;
+        let mut expander = Expander::new(&source.text, &secrets, seed);
+        let steps = root.required("steps", r#"steps = [{ snapshot = "end" }]"#)?;
+        let steps = steps::read(steps, &mut expander)?;
+        let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
+        let checks = root.optional("checks", |field| checks::read(field, &steps))?;
+        let guest = root.optional("guest", |field| guest::read(&field.table()?, folder))?;
+        Ok(Self {
+            name: name.to_owned(),
+            description: description.unwrap_or_default().to_owned(),
+            guest: guest.unwrap_or_default(),
+            script: Script {
+                on_disk: on_disk.unwrap_or_default(),
+                secrets,
+                steps,
+            },
+            checks: checks.unwrap_or_default(),
+            source: source.clone(),
+        })
+    }
+}
+
+fn read_source(folder: &Folder, file: &Path) -> Result<Source, Error> {
+    let path = folder.locate(file).display().to_string();
+    let bytes = folder
+        .read(file, limits::SCENARIO_FILE_BYTES)
+        .map_err(|cause| Error::unplaced(format!("cannot read {path}: {cause}")))?;
+    let text = str::from_utf8(&bytes).map_err(|cause| {
+        let line = bytes[..cause.valid_up_to()]
+            .split(|&byte| byte == b'\n')
+            .count();
+        Error::unplaced(format!(
+            "{path}:{line}: this is not UTF-8; save the file as UTF-8"
+        ))
+    })?;
+    // TOML leaves line ends inside a multi-line string open, and a shell chokes on a CR.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    Ok(Source { path, text })
+}
+
+/// Checks the file's outline, and finds its `[secrets]`.
+fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Table<'a>> {
+    root.allow_only(KEYS)?;
+    let stray_steps = root
+        .fields()
+        .filter_map(|field| field.table().ok()?.get("steps"))
+        .find(|steps| steps.is_array());
+    if let Some(steps) = stray_steps {
+        return Err(steps
+            .bad_key("TOML takes these `steps` for a key of the table above them")
+            .help("move `steps` before the first [table]"));
+    }
+    let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
+    root.required("secrets", example)?.table()
+}
+
+fn on_disk(table: Field, expander: &mut Expander) -> Parsed<Vec<(String, Text)>> {
+    let mut files = Vec::new();
+    let mut paths = HashSet::new();
+    for field in table.table()?.fields() {
+        let path = Path::new(field.key);
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        if !path.is_absolute() || climbs || field.key.ends_with('/') || field.key.contains('\0') {
+            return Err(field
+                .bad_key(format!(
+                    "`{}` is not the absolute path of a file",
+                    field.key
+                ))
+                .help(r#"write it in quotes, with no `..`, as in: "/root/key" = "{{key}}""#));
+        }
+        if !paths.insert(path) {
+            return Err(field.bad_key("an earlier key names the same file"));
+        }
+        files.push((field.key.to_owned(), expander.text(field)?));
+    }
+    Ok(files)
+}

@@ -1,0 +1,136 @@
+//! The `[secrets]` table.
+
+use std::path::Path;
+
+use crate::error::{Error, Mistake, Parsed, suggest};
+use crate::fields::{Field, Table};
+use crate::folder::Folder;
+use crate::scenario::Options;
+use crate::script::Secret;
+use crate::{limits, seeded};
+
+const SOURCES: &[&str] = &["hex", "file", "random_bytes"];
+
+pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<Vec<Secret>> {
+    let mut secrets = Vec::new();
+    for field in table.fields() {
+        if secrets.len() == limits::SECRETS {
+            let limit = limits::SECRETS;
+            return Err(field.bad_key(format!("a scenario has at most {limit} secrets")));
+        }
+        check_name(field)?;
+        let given = options.secrets.iter().find(|given| given.name == field.key);
+        let value = match given {
+            // What it replaces need not exist: it may be a file that only some hosts have.
+            Some(given) if field.is_table() => source(field).map(|_| given.value.clone())?,
+            Some(given) => field.string().map(|_| given.value.clone())?,
+            None => value(field, folder, options.seed)?,
+        };
+        secrets.push(Secret {
+            name: field.key.to_owned(),
+            value,
+        });
+    }
+    if secrets.is_empty() {
+        return Err(
+            Mistake::new(table.span.clone(), "there is no secret to track")
+                .help(r#"declare one, as in: password = "Zq7vK2xW9pLm4RtY""#),
+        );
+    }
+    Ok(secrets)
+}
+
+/// Checks the values from the command line against the names that `table` declares.
+pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(), Error> {
+    let names: Vec<_> = table.fields().map(|field| field.key).collect();
+    for (index, Secret { name, value }) in overrides.iter().enumerate() {
+        let problem = if !names.contains(&name.as_str()) {
+            format!("the scenario has no such secret; {}", suggest(name, &names))
+        } else if overrides[..index].iter().any(|other| other.name == *name) {
+            "it is given twice".to_owned()
+        } else if let Some(problem) = length_problem(value) {
+            problem
+        } else {
+            continue;
+        };
+        return Err(Error::unplaced(format!("--secret {name}: {problem}")));
+    }
+    Ok(())
+}
+
+fn check_name(field: Field) -> Parsed<()> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    if (1..=limits::NAME_BYTES).contains(&field.key.len()) && field.key.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(field
+        .bad_key(format!("`{}` cannot name a secret", field.key))
+        .help(format!(
+            "use up to {} letters, digits, `_` and `-`",
+            limits::NAME_BYTES
+        )))
+}
+
+fn length_problem(value: &[u8]) -> Option<String> {
+    match value.len() {
+        0 => Some("the secret is empty, so there is nothing to track".into()),
+        1..=limits::SECRET_BYTES => None,
+        length => Some(format!(
+            "the secret has {length} bytes, and the limit is {}",
+            limits::SECRET_BYTES
+        )),
+    }
+}
+
+/// The one key of a secret's table.
+fn source(secret: Field) -> Parsed<Field> {
+    let table = secret.table()?;
+    table.refuse_planned("watch", "only secrets that a step sends can be followed")?;
+    table.allow_only(SOURCES)?;
+    let message = "a secret needs exactly one of `hex`, `file` and `random_bytes`";
+    let mut fields = table.fields();
+    match (fields.next(), fields.next()) {
+        (Some(only), None) => Ok(only),
+        (_, Some(second)) => Err(second.bad_key(message)),
+        (None, None) => Err(secret.bad_value(message)),
+    }
+}
+
+fn value(secret: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
+    let value = if secret.is_table() {
+        let field = source(secret)?;
+        match field.key {
+            "hex" => from_hex(field)?,
+            "file" => from_file(field, folder)?,
+            _ => {
+                let length = field.integer(1..=limits::SECRET_BYTES)?;
+                seeded::bytes(seed, &format!("secret {}", secret.key), length)
+            }
+        }
+    } else {
+        secret.string()?.into()
+    };
+    match length_problem(&value) {
+        Some(problem) => Err(secret.bad_value(problem)),
+        None => Ok(value),
+    }
+}
+
+fn from_hex(field: Field) -> Parsed<Vec<u8>> {
+    let digits: String = field.string()?.split_whitespace().collect();
+    hex::decode(digits).map_err(|cause| {
+        field
+            .bad_value(format!("this is not hex: {cause}"))
+            .help("write two digits for each byte, with no `0x`")
+    })
+}
+
+fn from_file(field: Field, folder: &Folder) -> Parsed<Vec<u8>> {
+    let path = Path::new(field.nonblank_string()?);
+    folder.read(path, limits::SECRET_BYTES).map_err(|cause| {
+        let path = folder.locate(path);
+        field
+            .bad_value(format!("cannot read {}: {cause}", path.display()))
+            .help("a path is relative to the scenario's file")
+    })
+}

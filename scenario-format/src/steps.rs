@@ -1,0 +1,267 @@
+//! The `steps` array.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crate::error::{Mistake, Parsed};
+use crate::fields::{Field, Table};
+use crate::script::{Action, Step, Text};
+use crate::template::Expander;
+use crate::{keyboard, limits};
+
+/// Each action, with the keys that it takes besides `timeout`.
+const ACTIONS: &[(&str, &[&str])] = &[
+    ("run", &["stdin", "status", "expect"]),
+    ("get", &["headers", "port", "expect"]),
+    ("post", &["body", "headers", "port", "expect"]),
+    ("send", &["port", "udp", "expect"]),
+    ("serial", &["expect"]),
+    ("type", &["expect"]),
+    ("wait", &[]),
+    ("sleep", &[]),
+    ("snapshot", &["on_return"]),
+    ("reboot", &[]),
+];
+
+const HTTP_PORT: u16 = 80;
+const LABEL_CHARACTERS: usize = 100;
+
+pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
+    let mut steps = Vec::new();
+    let mut snapshots = HashSet::new();
+    // An armed snapshot, until a step that lets the guest run follows it.
+    let mut never_taken = None;
+    for item in array.items(limits::STEPS)? {
+        let table = item.table()?;
+        let field = action_field(&table)?;
+        let step = step(&table, field, expander)?;
+        if let Action::Snapshot { name, .. } = &step.action {
+            if !snapshots.insert(name.clone()) {
+                return Err(field
+                    .bad_value(format!("an earlier snapshot is also named `{name}`"))
+                    .help("give each snapshot a name of its own"));
+            }
+            never_taken = never_taken.or(table.get("on_return"));
+        } else {
+            never_taken = None;
+        }
+        steps.push(step);
+    }
+    if let Some(field) = never_taken {
+        return Err(field
+            .bad_key("this snapshot is armed, but the guest never runs again")
+            .help("put it before the step that makes the function run"));
+    }
+    if snapshots.is_empty() {
+        return Err(array
+            .bad_key("no step takes a snapshot, so the run would record nothing")
+            .help(r#"add one, as in: { snapshot = "end" }"#));
+    }
+    Ok(steps)
+}
+
+/// Finds the step's one action, and checks that every other key belongs to it.
+fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
+    table.refuse_planned("exec", "start the program with a `run` step")?;
+    table.refuse_planned("process", "`on_return` takes a function of the kernel")?;
+    let names: Vec<_> = ACTIONS.iter().map(|(name, _)| *name).collect();
+    let mut known = names.clone();
+    known.push("timeout");
+    for key in ACTIONS.iter().flat_map(|(_, keys)| *keys) {
+        if !known.contains(key) {
+            known.push(key);
+        }
+    }
+    table.allow_only(&known)?;
+
+    let mut actions = table.fields().filter_map(|field| {
+        let (_, keys) = ACTIONS.iter().find(|(name, _)| *name == field.key)?;
+        Some((field, keys))
+    });
+    let Some((action, keys)) = actions.next() else {
+        return Err(Mistake::new(table.span.clone(), "this step has no action")
+            .help(format!("give it one of `{}`", names.join("`, `"))));
+    };
+    if let Some((second, _)) = actions.next() {
+        let both = format!("`{}` and `{}`", action.key, second.key);
+        return Err(second
+            .bad_key(format!("this step has two actions, {both}"))
+            .help("make them two steps"));
+    }
+    let belonging = [*keys, &["timeout"]].concat();
+    let belongs = |field: &Field| field.key == action.key || belonging.contains(&field.key);
+    if let Some(stray) = table.fields().find(|field| !belongs(field)) {
+        let message = format!("`{}` does not belong to a `{}` step", stray.key, action.key);
+        let help = format!("`{}` takes `{}`", action.key, belonging.join("`, `"));
+        return Err(stray.bad_key(message).help(help));
+    }
+    Ok(action)
+}
+
+fn step(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Step> {
+    let action = match field.key {
+        "run" => run(table, field, expander)?,
+        "get" | "post" => http(table, field, expander)?,
+        "send" => send(table, field, expander)?,
+        "serial" => Action::Serial(nonempty_text(field, expander)?),
+        "type" => {
+            refuse_empty(field)?;
+            Action::Type(keyboard::keystrokes(field, expander)?)
+        }
+        "wait" => Action::Wait(nonempty_text(field, expander)?.bytes),
+        "sleep" => Action::Sleep(field.duration()?),
+        "snapshot" => snapshot(table, field)?,
+        "reboot" => field
+            .choice(&["warm"], |name| name)
+            .map(|_| Action::WarmReboot)?,
+        key => unreachable!("`{key}` is not among the actions"),
+    };
+    let expect = table.optional("expect", |field| nonempty_text(field, expander))?;
+    Ok(Step {
+        expect: expect.map(|text| text.bytes),
+        timeout: timeout(table, &action)?,
+        label: label(field)?,
+        action,
+    })
+}
+
+fn timeout(table: &Table, action: &Action) -> Parsed<Duration> {
+    let minute = Duration::from_secs(60);
+    let Some(field) = table.get("timeout") else {
+        return Ok(match action {
+            Action::Run { .. } | Action::WarmReboot => 2 * minute,
+            Action::Sleep(duration) => minute + *duration,
+            Action::Type(keys) => minute + Duration::from_millis(200) * keys.len() as u32,
+            Action::Serial(text) => minute + Duration::from_millis(2) * text.bytes.len() as u32,
+            _ => minute,
+        });
+    };
+    let timeout = field.duration()?;
+    match action {
+        Action::Sleep(duration) if timeout <= *duration => Err(field
+            .bad_value("this `timeout` ends before the sleep does")
+            .help("a `sleep` needs no `timeout`")),
+        _ => Ok(timeout),
+    }
+}
+
+fn label(field: Field) -> Parsed<String> {
+    let text = field.string()?;
+    let start: String = text.chars().take(LABEL_CHARACTERS).collect();
+    let ellipsis = if start.len() < text.len() { "..." } else { "" };
+    Ok(format!("{} = {start:?}{ellipsis}", field.key))
+}
+
+fn refuse_empty(field: Field) -> Parsed<()> {
+    match field.string()? {
+        "" => Err(field.bad_value(format!("`{}` is empty", field.key))),
+        _ => Ok(()),
+    }
+}
+
+fn nonempty_text(field: Field, expander: &mut Expander) -> Parsed<Text> {
+    refuse_empty(field)?;
+    expander.text(field)
+}
+
+fn run(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> {
+    let command = nonempty_text(field, expander)?;
+    let use_stdin = "pass such data in `stdin`, which takes any bytes";
+    if command.bytes.contains(&0) {
+        return Err(field
+            .bad_value("a command cannot hold a NUL byte")
+            .help(use_stdin));
+    }
+    if command.bytes.len() > limits::COMMAND_BYTES {
+        let (length, limit) = (command.bytes.len(), limits::COMMAND_BYTES);
+        return Err(field
+            .bad_value(format!(
+                "the command has {length} bytes, and the limit is {limit}"
+            ))
+            .help(use_stdin));
+    }
+    let stdin = table.optional("stdin", |field| expander.text(field))?;
+    let status = table.optional("status", |field| field.integer(0..=255))?;
+    Ok(Action::Run {
+        command,
+        stdin: stdin.unwrap_or_default(),
+        status: status.unwrap_or(0),
+    })
+}
+
+fn port(field: Field) -> Parsed<u16> {
+    field.integer(1..=u16::MAX)
+}
+
+fn http(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> {
+    let path = expander.text(field)?;
+    if !path.bytes.starts_with(b"/") {
+        return Err(field
+            .bad_value("an HTTP path starts with `/`")
+            .help("the request always goes to the guest; `port` says where"));
+    }
+    let breaks_request = |byte: &u8| *byte == b' ' || byte.is_ascii_control();
+    if path.bytes.iter().any(breaks_request) {
+        return Err(field
+            .bad_value("an HTTP path cannot hold a space or a control character")
+            .help("write `%20` for a space, and `{{name|url}}` for a secret"));
+    }
+    let headers = table.optional("headers", |headers| {
+        let fields = headers.table()?.fields();
+        fields.map(|field| header(field, expander)).collect()
+    })?;
+    let body = table.optional("body", |field| expander.text(field))?;
+    Ok(Action::Http {
+        path,
+        headers: headers.unwrap_or_default(),
+        body: (field.key == "post").then(|| body.unwrap_or_default()),
+        port: table.optional("port", port)?.unwrap_or(HTTP_PORT),
+    })
+}
+
+fn header(field: Field, expander: &mut Expander) -> Parsed<(String, Text)> {
+    let in_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if field.key.is_empty() || !field.key.bytes().all(in_token) {
+        return Err(field.bad_key(format!("`{}` cannot name an HTTP header", field.key)));
+    }
+    let value = expander.text(field)?;
+    if value.bytes.iter().any(|byte| b"\r\n\0".contains(byte)) {
+        return Err(field
+            .bad_value("an HTTP header cannot hold a line break or a NUL")
+            .help("spell a secret with `|base64`, `|hex` or `|url`"));
+    }
+    Ok((field.key.to_owned(), value))
+}
+
+fn send(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> {
+    let data = expander.text(field)?;
+    let udp = table.optional("udp", Field::boolean)?.unwrap_or(false);
+    if udp && data.bytes.len() > limits::DATAGRAM_BYTES {
+        let (length, limit) = (data.bytes.len(), limits::DATAGRAM_BYTES);
+        return Err(field
+            .bad_value(format!(
+                "the datagram has {length} bytes, and the limit is {limit}"
+            ))
+            .help("send it over TCP"));
+    }
+    Ok(Action::Send {
+        data,
+        port: port(table.required("port", "port = 7")?)?,
+        udp,
+    })
+}
+
+fn snapshot(table: &Table, field: Field) -> Parsed<Action> {
+    let name = field.nonblank_string()?;
+    if name.len() > limits::NAME_BYTES || name.contains(char::is_control) {
+        return Err(field.bad_value(format!(
+            "a snapshot's name has at most {} bytes, and no control character",
+            limits::NAME_BYTES
+        )));
+    }
+    let on_return = table.optional("on_return", Field::nonblank_string)?;
+    Ok(Action::Snapshot {
+        name: name.to_owned(),
+        on_return: on_return.map(str::to_owned),
+    })
+}

@@ -1,0 +1,140 @@
+//! Expands `{{secret|filter}}` in a string.
+
+use std::ops::Range;
+
+use crate::error::{Mistake, Parsed, suggest};
+use crate::fields::Field;
+use crate::filters::{self, Spelt};
+use crate::limits;
+use crate::script::{Mark, Secret, Text};
+
+const LITERAL_BRACES: &str = "for a literal `{{`, write `{{{{`";
+
+/// Expands all texts of one scenario, which share a limit on their size.
+pub(crate) struct Expander<'a> {
+    pub source: &'a str,
+    secrets: &'a [Secret],
+    seed: u64,
+    bytes_left: usize,
+}
+
+pub(crate) enum Piece<'a> {
+    Literal(&'a str),
+    Secret {
+        /// The placeholder, braces included.
+        written: &'a str,
+        index: usize,
+        spelling: Vec<Spelt>,
+    },
+}
+
+impl Spelt {
+    pub fn mark(&self, at: usize, secret: usize) -> Option<Mark> {
+        let positions = self.positions.as_ref()?;
+        Some(Mark {
+            at,
+            secret,
+            positions: positions.start as usize..positions.end as usize,
+        })
+    }
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(source: &'a str, secrets: &'a [Secret], seed: u64) -> Self {
+        Self {
+            source,
+            secrets,
+            seed,
+            bytes_left: limits::EXPANDED_BYTES,
+        }
+    }
+
+    /// A mistake at `part` of a string; at all of it if TOML's escapes spell that part otherwise.
+    pub fn mistake(&self, field: Field, part: &str, message: impl Into<String>) -> Mistake {
+        let Range { start, end } = field.span();
+        match self.source[start..end].find(part) {
+            Some(offset) => Mistake::new(start + offset..start + offset + part.len(), message),
+            None => field.bad_value(message),
+        }
+    }
+
+    pub fn text(&mut self, field: Field) -> Parsed<Text> {
+        let mut text = Text::default();
+        for piece in self.pieces(field)? {
+            match piece {
+                Piece::Literal(literal) => text.bytes.extend(literal.bytes()),
+                Piece::Secret {
+                    index, spelling, ..
+                } => {
+                    for spelt in spelling {
+                        text.marks.extend(spelt.mark(text.bytes.len(), index));
+                        text.bytes.push(spelt.byte);
+                    }
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    pub fn pieces<'f>(&mut self, field: Field<'f>) -> Parsed<Vec<Piece<'f>>> {
+        let mut rest = field.string()?;
+        let mut pieces = Vec::new();
+        while let Some(start) = rest.find("{{") {
+            pieces.push(Piece::Literal(&rest[..start]));
+            rest = &rest[start..];
+            let (piece, length) = if rest.starts_with("{{{{") {
+                (Piece::Literal("{{"), 4)
+            } else if rest.starts_with("{{{") {
+                (Piece::Literal("{"), 1)
+            } else {
+                let end = rest.find("}}").ok_or_else(|| {
+                    self.mistake(field, rest, "this `{{` is never closed")
+                        .help(LITERAL_BRACES)
+                })?;
+                (self.placeholder(field, &rest[..end + 2])?, end + 2)
+            };
+            pieces.push(piece);
+            rest = &rest[length..];
+        }
+        pieces.push(Piece::Literal(rest));
+        Ok(pieces)
+    }
+
+    fn placeholder<'f>(&mut self, field: Field, written: &'f str) -> Parsed<Piece<'f>> {
+        let mut words = written[2..written.len() - 2].split('|').map(str::trim);
+        let name = words.next().unwrap_or_default();
+        let names: Vec<_> = self.secrets.iter().map(|secret| &*secret.name).collect();
+        let index = names
+            .iter()
+            .position(|known| *known == name)
+            .ok_or_else(|| {
+                self.mistake(field, written, format!("unknown secret `{name}`"))
+                    .help(format!("{} ({LITERAL_BRACES})", suggest(name, &names)))
+            })?;
+
+        let mut spelling = Spelt::plain(&self.secrets[index].value);
+        let mut longest = spelling.len();
+        for filter in words {
+            if longest > self.bytes_left {
+                break;
+            }
+            spelling = filters::apply(filter, &spelling, self.seed)
+                .ok_or_else(|| {
+                    self.mistake(field, written, format!("unknown filter `{filter}`"))
+                        .help(suggest(filter, filters::NAMES))
+                })?
+                .map_err(|problem| self.mistake(field, written, problem))?;
+            longest = longest.max(spelling.len());
+        }
+        self.bytes_left = self.bytes_left.checked_sub(longest).ok_or_else(|| {
+            let limit = limits::EXPANDED_BYTES >> 20;
+            let message = format!("the scenario's secrets expand to more than {limit} MiB in all");
+            self.mistake(field, written, message)
+        })?;
+        Ok(Piece::Secret {
+            written,
+            index,
+            spelling,
+        })
+    }
+}
