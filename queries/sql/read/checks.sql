@@ -1,0 +1,1 @@
+SELECT snapshot, expect, condition, verdict, message FROM checks WHERE run = ?1 ORDER BY seq

@@ -1,0 +1,1 @@
+SELECT content FROM residue WHERE id = ?1

@@ -1,0 +1,1 @@
+SELECT kind, count FROM losses WHERE run = ?1 ORDER BY count DESC, kind

@@ -1,0 +1,1 @@
+SELECT guest_ns, content FROM packets WHERE run = ?1 ORDER BY seq

@@ -1,0 +1,6 @@
+-- The run of that name, or the last one for NULL.
+SELECT name, scenario, kernel, failure
+FROM runs
+WHERE ?1 IS NULL OR name = ?1
+ORDER BY seq DESC
+LIMIT 1

@@ -1,0 +1,5 @@
+SELECT s.name, s.length
+FROM _secrets AS s
+JOIN _runs AS r ON r.id = s.run_id
+WHERE r.name = ?1
+ORDER BY s.rowid

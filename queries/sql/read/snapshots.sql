@@ -1,0 +1,1 @@
+SELECT name FROM snapshots WHERE run = ?1 ORDER BY seq

@@ -1,0 +1,101 @@
+-- Private: these may change with the format version. The views are the interface, and say what
+-- each column holds.
+
+CREATE TABLE _runs (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    scenario TEXT NOT NULL,
+    description TEXT NOT NULL,
+    kernel TEXT NOT NULL,
+    kernel_args TEXT NOT NULL,
+    versions TEXT NOT NULL,
+    seed INTEGER NOT NULL,
+    tracking TEXT NOT NULL,
+    failure TEXT,
+    stored_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
+);
+
+CREATE TABLE _snapshots (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    guest_ns INTEGER NOT NULL,
+    instructions INTEGER NOT NULL,
+    UNIQUE (run_id, name)
+);
+CREATE INDEX _snapshots_by_name ON _snapshots (name);
+
+CREATE TABLE _secrets (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    name TEXT NOT NULL,
+    length INTEGER NOT NULL,
+    UNIQUE (run_id, name)
+);
+
+-- The long columns come last, so that reading the others never walks overflow pages.
+CREATE TABLE _residue (
+    id INTEGER PRIMARY KEY,
+    snapshot_id INTEGER NOT NULL REFERENCES _snapshots,
+    secret TEXT NOT NULL,
+    place TEXT NOT NULL,
+    address INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    form TEXT NOT NULL,
+    encoding TEXT,
+    secret_bytes INTEGER NOT NULL,
+    tracked INTEGER NOT NULL,
+    owner TEXT,
+    pid INTEGER,
+    process TEXT,
+    vaddr TEXT,
+    path TEXT,
+    region TEXT,
+    state TEXT,
+    detail TEXT,
+    positions TEXT NOT NULL,
+    content BLOB NOT NULL,
+    tags BLOB NOT NULL
+);
+CREATE INDEX _residue_by_snapshot ON _residue (snapshot_id, tracked);
+
+CREATE TABLE _exposure (
+    snapshot_id INTEGER NOT NULL REFERENCES _snapshots,
+    secret TEXT NOT NULL,
+    secret_bytes INTEGER NOT NULL,
+    total_bytes INTEGER NOT NULL,
+    positions TEXT NOT NULL,
+    UNIQUE (snapshot_id, secret)
+);
+
+CREATE TABLE _packets (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    guest_ns INTEGER NOT NULL,
+    direction TEXT NOT NULL,
+    tainted_bytes INTEGER NOT NULL,
+    content BLOB NOT NULL,
+    tainted BLOB NOT NULL,
+    UNIQUE (run_id, seq)
+);
+
+CREATE TABLE _losses (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    kind TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    UNIQUE (run_id, kind)
+);
+
+CREATE TABLE _checks (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    snapshot TEXT NOT NULL,
+    expect TEXT NOT NULL,
+    condition TEXT,
+    verdict TEXT NOT NULL,
+    found_bytes INTEGER NOT NULL,
+    allowed_bytes INTEGER NOT NULL,
+    other_bytes INTEGER NOT NULL,
+    message TEXT NOT NULL,
+    UNIQUE (run_id, seq)
+);

@@ -1,0 +1,15 @@
+-- One row for each of a run's `[[checks]]`.
+CREATE VIEW checks AS
+SELECT
+    r.name AS run,    -- The run's name.
+    c.seq,            -- The check's place in the scenario, from 1.
+    c.snapshot,       -- Its `at`.
+    c.expect,         -- 'some' or 'none'.
+    c.condition,      -- Its `where`; NULL if it has none.
+    c.verdict,        -- 'pass', 'fail', 'no-verdict', or 'skipped' if it is for another kernel.
+    c.found_bytes,    -- Residue in the check's forms that no allowance excuses.
+    c.allowed_bytes,  -- Residue in the check's forms that an allowance excuses.
+    c.other_bytes,    -- Residue in other forms.
+    c.message         -- The reason for the verdict, and any allowance that is unused or exceeded.
+FROM _checks AS c
+JOIN _runs AS r ON r.id = c.run_id;

@@ -1,0 +1,12 @@
+-- How much of each secret could be pieced together from the whole machine, in each snapshot.
+CREATE VIEW exposure AS
+SELECT
+    r.name AS run,       -- The run's name.
+    s.name AS snapshot,  -- The snapshot's name.
+    e.secret,            -- The secret's name.
+    e.secret_bytes,      -- How many of its bytes are readable anywhere.
+    e.total_bytes,       -- Its length.
+    e.positions          -- A JSON array: the offsets of the readable bytes, from 0.
+FROM _exposure AS e
+JOIN _snapshots AS s ON s.id = e.snapshot_id
+JOIN _runs AS r ON r.id = s.run_id;

@@ -1,0 +1,2 @@
+INSERT INTO _runs (name, scenario, description, kernel, kernel_args, versions, seed, tracking, failure)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)

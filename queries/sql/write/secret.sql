@@ -1,0 +1,1 @@
+INSERT INTO _secrets (run_id, name, length) VALUES (?, ?, ?)

@@ -1,0 +1,1 @@
+INSERT INTO _snapshots (run_id, seq, name, guest_ns, instructions) VALUES (?, ?, ?, ?, ?)

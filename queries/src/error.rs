@@ -1,0 +1,57 @@
+use std::io;
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no store at {0}; make one with `linger run`, or name another with --store")]
+    NoStore(PathBuf),
+    #[error("{0} is not a linger store, and was left as it is; name another file with --store")]
+    NotAStore(PathBuf),
+    #[error(
+        "the store {path} has format {found}, and this linger knows format {known}; \
+         upgrade linger, or name another file with --store"
+    )]
+    OtherFormat {
+        path: PathBuf,
+        found: i32,
+        known: i32,
+    },
+    #[error("cannot use {path} as the store: {cause}; name another file with --store")]
+    Inaccessible { path: PathBuf, cause: io::Error },
+    #[error("the store holds no run; make one with `linger run`")]
+    NoRuns,
+    #[error("the store already has a run named `{0}`; choose another --name")]
+    NameTaken(String),
+    #[error("there is no {kind} `{name}`; {}", list(.choices))]
+    NotFound {
+        kind: &'static str,
+        name: String,
+        choices: Vec<String>,
+    },
+    #[error("cannot run this SQL: {0}")]
+    BadSql(String),
+    #[error(transparent)]
+    BadCheck(linger_scenario_format::Error),
+    #[error("cannot read or write the store: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("the store is damaged: a list of positions is not JSON: {0}")]
+    Positions(#[from] serde_json::Error),
+    #[error("cannot make a pcap file of the run's packets: {0}")]
+    Pcap(String),
+}
+
+impl Error {
+    /// Whether the user asked for something wrong, as opposed to the work failing.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Sqlite(_) | Self::Positions(_) | Self::Pcap(_))
+    }
+}
+
+fn list(choices: &[String]) -> String {
+    match choices {
+        [] => "the run has none".to_owned(),
+        _ => format!("try `{}`", choices.join("`, `")),
+    }
+}

@@ -1,0 +1,202 @@
+//! Judges `[[checks]]`. A check never passes for want of evidence.
+
+use std::collections::HashSet;
+
+use linger_scenario_format::{Check, Condition, Expectation, Kernel, Scenario};
+use rusqlite::Connection;
+
+use crate::bytes::{Extent, distinct_bytes};
+use crate::error::{Error, Result};
+use crate::query::bad_sql;
+use crate::runs::snapshot_names;
+use crate::schema;
+use crate::store::collect;
+
+/// Compiles the SQL of every check, so that a mistake in it is found before the run.
+pub fn compile_checks(scenario: &Scenario) -> Result<()> {
+    let connection = schema::in_memory()?;
+    for condition in scenario.checks.iter().flat_map(Check::conditions) {
+        compile(&connection, condition)
+            .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;
+    }
+    Ok(())
+}
+
+fn compile(connection: &Connection, condition: &Condition) -> Result<()> {
+    // Bare, so that it cannot close the brackets that `matching` puts round it.
+    let bare = format!("SELECT 1 FROM residue WHERE {}", condition.sql);
+    if connection
+        .prepare(&bare)
+        .map_err(bad_sql)?
+        .parameter_count()
+        > 0
+    {
+        return Err(Error::BadSql("a condition takes no parameters".into()));
+    }
+    matching(connection, "", condition).map(drop)
+}
+
+/// The rows of a whole run for which the condition is true, and not merely NULL.
+fn matching(connection: &Connection, run: &str, condition: &Condition) -> Result<HashSet<i64>> {
+    let sql = include_str!("../sql/read/matching.sql").replace("{condition}", &condition.sql);
+    let ids = collect(connection, &sql, [run], |row| row.get(0)).map_err(bad_sql)?;
+    Ok(ids.into_iter().collect())
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    Pass,
+    Fail,
+    Undecided,
+    Skipped,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Undecided => "no-verdict",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub found_bytes: u64,
+    pub allowed_bytes: u64,
+    pub other_bytes: u64,
+    /// The check's `where` matches no row at any snapshot.
+    vacuous: bool,
+    /// On allowances that were not used, or were exceeded.
+    remarks: Vec<String>,
+}
+
+pub(crate) struct Judgement {
+    pub verdict: Verdict,
+    pub tally: Tally,
+    pub message: String,
+}
+
+impl Judgement {
+    fn without_looking(verdict: Verdict, message: String) -> Self {
+        Self {
+            verdict,
+            tally: Tally::default(),
+            message,
+        }
+    }
+}
+
+pub(crate) struct Judge<'a> {
+    pub connection: &'a Connection,
+    pub run: &'a str,
+    pub kernel: Kernel,
+    /// False if the run failed, did not track, or missed a copy: then its rows may be too few.
+    pub run_has_verdict: bool,
+}
+
+struct JudgedRow {
+    id: i64,
+    form: String,
+    extent: Extent,
+}
+
+fn bytes_in(rows: &[JudgedRow]) -> u64 {
+    distinct_bytes(rows.iter().map(|row| &row.extent))
+}
+
+impl Judge<'_> {
+    pub fn judge(&self, check: &Check) -> Result<Judgement> {
+        if let Some(kernel) = check.kernel.filter(|&kernel| kernel != self.kernel) {
+            let message = format!("only for the kernel `{}`", kernel.name());
+            return Ok(Judgement::without_looking(Verdict::Skipped, message));
+        }
+        if !snapshot_names(self.connection, self.run)?.contains(&check.at) {
+            let message = "the snapshot was never taken".to_owned();
+            return Ok(Judgement::without_looking(Verdict::Undecided, message));
+        }
+        let tally = match self.tally(check) {
+            Ok(tally) => tally,
+            // SQL that compiles can still fail on some row, which must not cost the run.
+            Err(error @ Error::BadSql(_)) => {
+                return Ok(Judgement::without_looking(
+                    Verdict::Undecided,
+                    error.to_string(),
+                ));
+            }
+            Err(error) => return Err(error),
+        };
+        let (verdict, reason) = self.decide(check, &tally);
+        let message = [&[reason], &tally.remarks[..]].concat().join("; ");
+        Ok(Judgement {
+            verdict,
+            tally,
+            message,
+        })
+    }
+
+    fn decide(&self, check: &Check, tally: &Tally) -> (Verdict, String) {
+        let found = format!("found {} bytes", tally.found_bytes);
+        match (check.expect, tally.found_bytes > 0) {
+            // What was found is there, whatever else went wrong.
+            (Expectation::None, true) => (Verdict::Fail, found),
+            _ if !self.run_has_verdict => (Verdict::Undecided, "the run has no verdict".into()),
+            _ if tally.vacuous && !check.may_be_empty => (
+                Verdict::Undecided,
+                "its `where` matches nothing in the whole run; if that is right, \
+                 add `may_be_empty = true`"
+                    .into(),
+            ),
+            (Expectation::Some, false) => (Verdict::Fail, found),
+            (Expectation::Some, true) => (Verdict::Pass, found),
+            (Expectation::None, false) => {
+                let mut reason = format!("let by {} bytes of other forms", tally.other_bytes);
+                if tally.allowed_bytes > 0 {
+                    reason += &format!(" and {} allowed bytes", tally.allowed_bytes);
+                }
+                (Verdict::Pass, reason)
+            }
+        }
+    }
+
+    fn tally(&self, check: &Check) -> Result<Tally> {
+        let mut tally = Tally::default();
+        let sql = include_str!("../sql/read/judged_rows.sql");
+        let mut rows = collect(self.connection, sql, [self.run, &check.at], |row| {
+            Ok(JudgedRow {
+                id: row.get("id")?,
+                form: row.get("form")?,
+                extent: Extent::of(row)?,
+            })
+        })?;
+        if let Some(condition) = &check.condition {
+            let ids = matching(self.connection, self.run, condition)?;
+            tally.vacuous = ids.is_empty();
+            rows.retain(|row| ids.contains(&row.id));
+        }
+        let in_forms = |row: &JudgedRow| check.forms.iter().any(|form| form.name() == row.form);
+        let (mut found, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(in_forms);
+
+        let mut allowed = Vec::new();
+        for allowance in &check.allowances {
+            let ids = matching(self.connection, self.run, &allowance.condition)?;
+            let mut excused: Vec<_> = found.extract_if(.., |row| ids.contains(&row.id)).collect();
+            let (bytes, reason) = (bytes_in(&excused), &allowance.reason);
+            match allowance.max_bytes {
+                _ if bytes == 0 => tally.remarks.push(format!("unused allowance: {reason}")),
+                Some(limit) if bytes > limit => {
+                    let remark = format!("allowance exceeded, {bytes} bytes of {limit}: {reason}");
+                    tally.remarks.push(remark);
+                    found.append(&mut excused);
+                }
+                _ => allowed.append(&mut excused),
+            }
+        }
+        tally.found_bytes = bytes_in(&found);
+        tally.allowed_bytes = bytes_in(&allowed);
+        tally.other_bytes = bytes_in(&others);
+        Ok(tally)
+    }
+}

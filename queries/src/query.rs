@@ -1,0 +1,122 @@
+//! The user's own SQL, which may only read.
+
+use rusqlite::ErrorCode;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::types::ValueRef;
+
+pub use rusqlite::types::Value;
+
+use crate::error::{Error, Result};
+use crate::schema::VIEWS;
+use crate::store::Store;
+
+const ONLY_READS: &str = "a query may only read";
+
+/// Whole, so that a slow reader of the output does not hold the store against other runs.
+#[derive(Debug, PartialEq)]
+pub struct ResultSet {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+impl Store {
+    /// Runs one statement. With `only_run`, the views show that run alone. The parameter `:run`
+    /// is its name, or else that of the last run.
+    pub fn query(mut self, sql: &str, only_run: Option<&str>) -> Result<ResultSet> {
+        let run = self.run(only_run)?.name;
+        if only_run.is_some() {
+            self.narrow_views(&run)?;
+        }
+        self.connection.authorizer(Some(authorize))?;
+        let mut statement = self.connection.prepare(sql).map_err(bad_sql)?;
+        if !statement.readonly() || statement.column_count() == 0 {
+            return Err(Error::BadSql(ONLY_READS.into()));
+        }
+        for index in 1..=statement.parameter_count() {
+            if statement.parameter_name(index) != Some(":run") {
+                return Err(Error::BadSql("the only parameter is `:run`".into()));
+            }
+            statement.raw_bind_parameter(index, &run)?;
+        }
+        let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
+        let rows = statement
+            .raw_query()
+            .mapped(|row| {
+                (0..columns.len())
+                    .map(|at| row.get_ref(at).map(owned))
+                    .collect()
+            })
+            .collect::<rusqlite::Result<_>>()
+            .map_err(bad_sql)?;
+        Ok(ResultSet { columns, rows })
+    }
+
+    fn narrow_views(&self, run: &str) -> Result<()> {
+        // A view takes no parameters, so the name goes in as a literal.
+        let literal = format!("'{}'", run.replace('\'', "''"));
+        self.connection.pragma_update(None, "query_only", false)?;
+        for view in VIEWS {
+            let sql = include_str!("../sql/read/narrow.sql")
+                .replace("{view}", view.name)
+                .replace("{column}", view.run_column)
+                .replace("{run}", &literal);
+            self.connection.execute(&sql, [])?;
+        }
+        Ok(self.connection.pragma_update(None, "query_only", true)?)
+    }
+}
+
+fn authorize(context: AuthContext) -> Authorization {
+    const DESCRIBING: &[&str] = &["table_info", "table_xinfo", "table_list"];
+    const READ_WITH_NO_VALUE: &[&str] = &["user_version", "application_id", "integrity_check"];
+    let allowed = match context.action {
+        AuthAction::Select
+        | AuthAction::Read { .. }
+        | AuthAction::Function { .. }
+        | AuthAction::Recursive => true,
+        AuthAction::Pragma {
+            pragma_name,
+            pragma_value,
+        } => {
+            let name = pragma_name.to_ascii_lowercase();
+            DESCRIBING.contains(&&*name)
+                || (pragma_value.is_none() && READ_WITH_NO_VALUE.contains(&&*name))
+        }
+        _ => false,
+    };
+    match allowed {
+        true => Authorization::Allow,
+        false => Authorization::Deny,
+    }
+}
+
+/// `CAST(content AS TEXT)` makes text of any bytes.
+fn owned(value: ValueRef) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into_owned()),
+        ValueRef::Blob(bytes) => Value::Blob(bytes.to_vec()),
+    }
+}
+
+/// Tells a mistake in the user's SQL from trouble with the store.
+pub(crate) fn bad_sql(error: rusqlite::Error) -> Error {
+    use rusqlite::Error as Sqlite;
+    let message = match (&error, error.sqlite_error_code()) {
+        (Sqlite::MultipleStatement, _) => "give one statement at a time".into(),
+        (Sqlite::Empty, _) => "it holds no statement".into(),
+        (_, Some(ErrorCode::AuthorizationForStatementDenied)) => ONLY_READS.into(),
+        (Sqlite::SqlInputError { msg, .. }, _) => msg.clone(),
+        (_, None | Some(ErrorCode::Unknown | ErrorCode::TooBig | ErrorCode::TypeMismatch)) => {
+            error.to_string()
+        }
+        _ => return error.into(),
+    };
+    if message.starts_with("no such table") {
+        let views: Vec<_> = VIEWS.iter().map(|view| view.name).collect();
+        return Error::BadSql(format!("{message}; the views are {}", views.join(", ")));
+    }
+    Error::BadSql(message)
+}

@@ -1,0 +1,232 @@
+//! Adds a run to a store, whole or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::path::{self, Path};
+
+use linger_records::{Findings, Owner, Row, Snapshot, State};
+use linger_scenario_format::Scenario;
+use rusqlite::{Connection, Statement, TransactionBehavior, params};
+
+use crate::error::{Error, Result};
+use crate::judge::Judge;
+use crate::runs::find_run;
+use crate::store::{self, Contents, Store, inaccessible};
+
+pub struct NewRun<'a> {
+    /// `None` for a name made from the scenario's.
+    pub name: Option<&'a str>,
+    pub scenario: &'a Scenario,
+    pub kernel_args: &'a str,
+    pub versions: BTreeMap<&'a str, String>,
+    pub seed: u64,
+    pub tracking: &'a str,
+    pub findings: &'a Findings,
+    /// Why the run has no verdict, with secrets masked. Untracked rows need no mention.
+    pub failure: Option<String>,
+}
+
+/// Finds what would make [`save`] fail, before the run is spent. Creates nothing.
+pub fn check_can_save(path: &Path, name: Option<&str>) -> Result<()> {
+    let contents = store::identify(path)?;
+    if contents != Contents::Missing {
+        let writable = OpenOptions::new().append(true).open(path);
+        writable.map_err(inaccessible(path))?;
+    }
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(Error::NotAStore(path.to_owned()));
+    }
+    // The journal goes beside the store. This probe is a file that never has a name.
+    path::absolute(path)
+        .and_then(|path| tempfile::tempfile_in(path.parent().unwrap_or(&path)))
+        .map_err(|cause| inaccessible(path)(cause.kind().into()))?;
+
+    let (Contents::Store, Some(name)) = (contents, name) else {
+        return Ok(());
+    };
+    match Store::open(path).and_then(|store| find_run(&store.connection, Some(name))) {
+        Ok(Some(_)) => Err(Error::NameTaken(name.to_owned())),
+        Ok(None) | Err(Error::NoRuns) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Stores the run and its checks' verdicts, and returns its name. If another run has taken the
+/// wanted name since [`check_can_save`], a number is added to it.
+pub fn save(path: &Path, run: &NewRun) -> Result<String> {
+    let mut connection = store::open_or_create(path)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let name = free_name(&transaction, run)?;
+    let failure = failure(run);
+    let run_id = insert_run(&transaction, &name, run, failure.as_deref())?;
+    for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
+        insert_snapshot(&transaction, run_id, seq, snapshot)?;
+    }
+    insert_packets(&transaction, run_id, run.findings)?;
+    for loss in &run.findings.losses {
+        let sql = include_str!("../sql/write/loss.sql");
+        transaction.execute(sql, params![run_id, loss.kind, loss.count])?;
+    }
+    let judge = Judge {
+        connection: &transaction,
+        run: &name,
+        kernel: run.scenario.guest.kernel,
+        run_has_verdict: failure.is_none(),
+    };
+    for (seq, check) in (1..).zip(&run.scenario.checks) {
+        let judgement = judge.judge(check)?;
+        transaction.execute(
+            include_str!("../sql/write/check.sql"),
+            params![
+                run_id,
+                seq,
+                check.at,
+                check.expect.name(),
+                check.condition.as_ref().map(|condition| &condition.sql),
+                judgement.verdict.name(),
+                judgement.tally.found_bytes,
+                judgement.tally.allowed_bytes,
+                judgement.tally.other_bytes,
+                judgement.message,
+            ],
+        )?;
+    }
+    transaction.commit()?;
+    Ok(name)
+}
+
+fn free_name(connection: &Connection, run: &NewRun) -> Result<String> {
+    let stem = run.name.unwrap_or(&run.scenario.name);
+    let mut name = run.name.map_or_else(|| format!("{stem}-1"), str::to_owned);
+    let mut number = 1;
+    while find_run(connection, Some(&name))?.is_some() {
+        number += 1;
+        name = format!("{stem}-{number}");
+    }
+    Ok(name)
+}
+
+fn failure(run: &NewRun) -> Option<String> {
+    let snapshots = run.findings.snapshots.iter();
+    let rows = snapshots.flat_map(|snapshot| &snapshot.rows);
+    let missed = match rows.filter(|row| !row.tracked).count() {
+        0 => return run.failure.clone(),
+        1 => "the search found a copy that tracking missed".to_owned(),
+        count => format!("the search found {count} copies that tracking missed"),
+    };
+    Some(match &run.failure {
+        Some(failure) => format!("{failure}; also, {missed}"),
+        None => missed,
+    })
+}
+
+fn insert_run(
+    connection: &Connection,
+    name: &str,
+    run: &NewRun,
+    failure: Option<&str>,
+) -> Result<i64> {
+    let scenario = run.scenario;
+    connection.execute(
+        include_str!("../sql/write/run.sql"),
+        params![
+            name,
+            scenario.name,
+            scenario.description,
+            scenario.guest.kernel.name(),
+            run.kernel_args,
+            serde_json::to_string(&run.versions)?,
+            run.seed,
+            run.tracking,
+            failure,
+        ],
+    )?;
+    let run_id = connection.last_insert_rowid();
+    for secret in &scenario.script.secrets {
+        let sql = include_str!("../sql/write/secret.sql");
+        connection.execute(sql, params![run_id, secret.name, secret.value.len()])?;
+    }
+    Ok(run_id)
+}
+
+fn insert_snapshot(
+    connection: &Connection,
+    run_id: i64,
+    seq: i64,
+    snapshot: &Snapshot,
+) -> Result<()> {
+    connection.execute(
+        include_str!("../sql/write/snapshot.sql"),
+        params![
+            run_id,
+            seq,
+            snapshot.name,
+            snapshot.guest_ns,
+            snapshot.instructions
+        ],
+    )?;
+    let snapshot_id = connection.last_insert_rowid();
+    let mut statement = connection.prepare(include_str!("../sql/write/residue.sql"))?;
+    for row in &snapshot.rows {
+        insert_row(&mut statement, snapshot_id, row)?;
+    }
+    for exposure in &snapshot.exposures {
+        let flags = &exposure.exposed;
+        let positions: Vec<_> = (0..flags.len()).filter(|&at| flags[at]).collect();
+        connection.execute(
+            include_str!("../sql/write/exposure.sql"),
+            params![
+                snapshot_id,
+                exposure.secret,
+                positions.len(),
+                flags.len(),
+                serde_json::to_string(&positions)?,
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+fn insert_row(statement: &mut Statement, snapshot_id: i64, row: &Row) -> Result<()> {
+    let holder = &row.holder;
+    statement.execute(params![
+        snapshot_id,
+        row.secret,
+        row.place.name(),
+        row.address,
+        row.length,
+        row.form.name(),
+        row.encoding,
+        row.positions.len(),
+        row.tracked,
+        holder.owner.map(Owner::name),
+        holder.pid,
+        holder.process,
+        holder.vaddr.map(|vaddr| format!("{vaddr:016x}")),
+        holder.path,
+        holder.region,
+        holder.state.map(State::name),
+        holder.detail,
+        serde_json::to_string(&row.positions)?,
+        row.content,
+        row.tags,
+    ])?;
+    Ok(())
+}
+
+fn insert_packets(connection: &Connection, run_id: i64, findings: &Findings) -> Result<()> {
+    let mut statement = connection.prepare(include_str!("../sql/write/packet.sql"))?;
+    for (seq, packet) in (1..).zip(&findings.packets) {
+        let flags: Vec<u8> = packet.tainted.iter().map(|&flag| flag.into()).collect();
+        statement.execute(params![
+            run_id,
+            seq,
+            packet.guest_ns,
+            packet.direction.name(),
+            packet.tainted.iter().filter(|&&flag| flag).count(),
+            packet.content,
+            flags,
+        ])?;
+    }
+    Ok(())
+}

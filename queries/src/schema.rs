@@ -1,0 +1,63 @@
+//! The store's format. Any change to `sql/tables.sql` or `sql/views/` needs a new version.
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+
+pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
+pub(crate) const FORMAT_VERSION: i32 = 1;
+
+pub(crate) struct View {
+    pub name: &'static str,
+    /// The column that holds the run's name.
+    pub run_column: &'static str,
+    definition: &'static str,
+}
+
+macro_rules! view {
+    ($name:literal, $run_column:literal) => {
+        View {
+            name: $name,
+            run_column: $run_column,
+            definition: include_str!(concat!("../sql/views/", $name, ".sql")),
+        }
+    };
+}
+
+pub(crate) const VIEWS: &[View] = &[
+    view!("runs", "name"),
+    view!("snapshots", "run"),
+    view!("residue", "run"),
+    view!("exposure", "run"),
+    view!("packets", "run"),
+    view!("losses", "run"),
+    view!("checks", "run"),
+];
+
+pub(crate) fn create(connection: &Connection) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    connection.execute_batch(include_str!("../sql/tables.sql"))?;
+    VIEWS
+        .iter()
+        .try_for_each(|view| connection.execute_batch(view.definition))
+}
+
+pub(crate) fn exists(connection: &Connection) -> rusqlite::Result<bool> {
+    let version: i32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    Ok(version != 0)
+}
+
+pub(crate) fn configure(connection: &Connection) -> rusqlite::Result<()> {
+    // Otherwise a misspelt "column" is taken for text, and a check quietly matches nothing.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    // Sorting residue must not spill secrets into a temporary file.
+    connection.pragma_update(None, "temp_store", "memory")
+}
+
+/// An empty store, for compiling SQL where there may be no file yet.
+pub(crate) fn in_memory() -> rusqlite::Result<Connection> {
+    let connection = Connection::open_in_memory()?;
+    configure(&connection)?;
+    create(&connection)?;
+    Ok(connection)
+}
