@@ -16,7 +16,7 @@ find_children() {
 end_descendants() {
     local round=0 signal=TERM
     trap '' TERM
-    while find_children && ((${#children[@]})); do
+    while find_children; ((${#children[@]})); do
         # A second's grace lets compilers remove half-written files.
         ((++round > 50)) && signal=KILL
         kill -s "$signal" "${children[@]}"
@@ -31,6 +31,6 @@ trap 'exit 143' TERM
 {
     read -r
     kill -s TERM $$
-} <&0 &
+} <&0 &>/dev/null &
 "$@" </dev/null &
 wait $!
