@@ -40,6 +40,18 @@ pub fn of_positions(positions: Range<usize>) -> u8 {
     positions.fold(0, |tag, position| tag | of_position(position))
 }
 
+/// The tag of a byte that was made from bytes with these tags.
+pub fn union(tags: &[u8]) -> u8 {
+    tags.iter().fold(0, |all, tag| all | tag)
+}
+
+/// What a load's address adds to each byte of `value`. A table of characters passes its index's
+/// taint on; a table of pointers does not, or all that they point to would follow.
+pub fn through_address(address_tag: u8, value: &[u8]) -> u8 {
+    let is_small = value.iter().skip(4).all(|&byte| byte == 0);
+    if is_small { address_tag } else { 0 }
+}
+
 pub fn meaning(tag: u8) -> Meaning {
     match CODES.binary_search(&tag) {
         Ok(position) => Meaning::Position(position),

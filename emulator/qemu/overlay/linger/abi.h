@@ -20,6 +20,8 @@
 
 /* In place of a TCG opcode: call `model` with the op's one constant. */
 #define LINGER_OP_MODEL 0xffff
+/* In place of a TCG opcode: the old op is an access that must test its shadow. */
+#define LINGER_OP_TRACK 0xfffe
 
 struct linger_temp {
     uint8_t kind;       /* TCGTempKind */
@@ -89,7 +91,7 @@ enum linger_buffer {
 
 /* What QEMU calls. */
 struct linger_engine {
-    void (*start)(uint8_t *env, uint8_t *arena, const struct linger_layout *layout);
+    void (*start)(uint8_t *env, const struct linger_layout *layout);
     void (*tick)(void);
     void (*machine_stopped)(void);
 
@@ -139,6 +141,8 @@ struct linger_qemu {
     void (*wake_at)(uint64_t ns);
     uint8_t *(*ram_block)(const char *name, size_t *size);
     uint8_t *(*nic_memory)(size_t *size);
+    /* Reads through the current page tables, and leaves no trace in them. */
+    bool (*read_virtual)(uint64_t vaddr, uint8_t *bytes, size_t size);
 
     /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
     void (*probe_instruction)(uint64_t pc);

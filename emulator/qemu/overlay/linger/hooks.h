@@ -10,6 +10,7 @@
 
 struct IDEState;
 struct SerialState;
+struct TCGContext;
 
 extern const struct linger_engine *linger_engine;
 /* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
@@ -18,7 +19,7 @@ extern bool linger_sees_all_accesses;
 extern const intptr_t linger_slots;
 
 void linger_shadow_globals(void);
-void linger_instrument(TCGContext *s, TranslationBlock *tb);
+void linger_instrument(struct TCGContext *s, TranslationBlock *tb);
 void linger_instruction_abandoned(void);
 
 void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve);

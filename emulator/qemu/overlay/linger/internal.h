@@ -10,14 +10,13 @@
 
 #define LINGER_FROM_ENV(field) (offsetof(ArchCPU, field) - offsetof(ArchCPU, env))
 
-extern uint8_t *linger_arena;
-
 const char *linger_opcode_name(uint32_t opcode);
 const char *linger_helper_name(uint32_t index);
 void linger_start_tracking(void);
 
 void linger_address_shadow(void);
 uint8_t *linger_ram_block(const char *name, size_t *size);
+bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size);
 
 void linger_probe_instruction(uint64_t pc);
 void linger_probed_pages_changed(void);

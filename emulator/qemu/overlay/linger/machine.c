@@ -19,6 +19,7 @@
 #include "system/replay.h"
 #include "system/runstate.h"
 #include "system/system.h"
+#include "tcg/insn-start-words.h"
 #include "tcg/tcg.h"
 #include "linger/internal.h"
 
@@ -140,7 +141,7 @@ static void run(int argc, char **argv, const struct linger_engine *engine)
 
     linger_attach_devices();
     player_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, tick, NULL);
-    engine->start((uint8_t *)cpu_env(first_cpu), linger_arena, &layout);
+    engine->start((uint8_t *)cpu_env(first_cpu), &layout);
     wake_at(0);
 
     vm_start();
@@ -160,6 +161,7 @@ const struct linger_qemu linger_qemu = {
     .wake_at = wake_at,
     .ram_block = linger_ram_block,
     .nic_memory = linger_nic_memory,
+    .read_virtual = linger_read_virtual,
     .probe_instruction = linger_probe_instruction,
     .probed_pages_changed = linger_probed_pages_changed,
     .start_tracking = linger_start_tracking,

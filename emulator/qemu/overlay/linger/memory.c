@@ -6,34 +6,35 @@
 #include <sys/syscall.h>
 #include "exec/cpu-common.h"
 #include "exec/memory.h"
+#include "hw/core/cpu.h"
 #include "qemu/error-report.h"
 #include "qemu/units.h"
 #include "linger/internal.h"
 
 #define HUGE_PAGE (2 * MiB)
 
-uint8_t *linger_arena;
 bool linger_sees_all_accesses;
 
 void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve)
 {
+    static uint8_t *arena;
     static size_t used;
     uint8_t *block;
 
-    if (!linger_arena) {
+    if (!arena) {
         void *reserved = mmap(NULL, 2 * LINGER_SHADOW_OFFSET + HUGE_PAGE, PROT_NONE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (reserved == MAP_FAILED) {
             return NULL;
         }
-        linger_arena = QEMU_ALIGN_PTR_UP((uint8_t *)reserved, HUGE_PAGE);
+        arena = QEMU_ALIGN_PTR_UP((uint8_t *)reserved, HUGE_PAGE);
     }
     if (size > LINGER_SHADOW_OFFSET - HUGE_PAGE - used) {
         errno = ENOMEM;
         return NULL;
     }
 
-    block = linger_arena + used;
+    block = arena + used;
     if (mprotect(block, size, PROT_READ | PROT_WRITE) ||
         mprotect(block + LINGER_SHADOW_OFFSET, size, PROT_READ | PROT_WRITE)) {
         return NULL;
@@ -70,4 +71,9 @@ uint8_t *linger_ram_block(const char *name, size_t *size)
     assert(block);
     *size = qemu_ram_get_used_length(block);
     return qemu_ram_get_host_addr(block);
+}
+
+bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size)
+{
+    return cpu_memory_rw_debug(first_cpu, vaddr, bytes, size, false) == 0;
 }

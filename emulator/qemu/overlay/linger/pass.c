@@ -114,22 +114,11 @@ static void import_op(const struct linger_op *in, TCGTemp *const *temps)
     }
 }
 
-static void mark_if_access(TCGOp *op)
+static void track_access(TCGOp *op)
 {
-    switch (op->opc) {
-    case INDEX_op_qemu_ld_i32:
-    case INDEX_op_qemu_ld_i64:
-    case INDEX_op_qemu_ld_i128:
-    case INDEX_op_qemu_st_i32:
-    case INDEX_op_qemu_st8_i32:
-    case INDEX_op_qemu_st_i64:
-    case INDEX_op_qemu_st_i128:
-        op->args[op->opc == INDEX_op_qemu_ld_i128 || op->opc == INDEX_op_qemu_st_i128 ? 3 : 2] |=
-            make_memop_idx(LINGER_MO_TRACKED, 0);
-        break;
-    default:
-        break;
-    }
+    const TCGOpDef *def = &tcg_op_defs[op->opc];
+
+    op->args[def->nb_oargs + def->nb_iargs] |= make_memop_idx(LINGER_MO_TRACKED, 0);
 }
 
 void linger_instrument(TCGContext *s, TranslationBlock *tb)
@@ -160,7 +149,6 @@ void linger_instrument(TCGContext *s, TranslationBlock *tb)
     QTAILQ_FOREACH(op, &s->ops, link) {
         ops[block.op_count] = op;
         export_op(op, &exported_ops[block.op_count++]);
-        mark_if_access(op);
     }
 
     linger_engine->instrument(&block, &additions);
@@ -182,7 +170,11 @@ void linger_instrument(TCGContext *s, TranslationBlock *tb)
         uint32_t before = additions.ops[i].before;
 
         s->emit_before_op = before < block.op_count ? ops[before] : NULL;
-        import_op(&additions.ops[i], temps);
+        if (additions.ops[i].opcode == LINGER_OP_TRACK) {
+            track_access(ops[before]);
+        } else {
+            import_op(&additions.ops[i], temps);
+        }
     }
     s->emit_before_op = NULL;
 }

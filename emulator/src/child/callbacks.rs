@@ -1,0 +1,235 @@
+//! Where QEMU calls in.
+#![allow(unsafe_code, reason = "this is the C boundary")]
+
+use std::slice;
+use std::sync::{Mutex, OnceLock};
+
+use linger_records::Direction;
+use linger_taint_engine::cpu::{Layout, RSP};
+
+use super::Preparation;
+use super::abi::{self, Engine};
+use super::memory::{Access, Piece};
+use super::qemu::{Board, Span};
+use super::session::Session;
+
+struct VcpuOnly(Session);
+// SAFETY: the main thread makes the session before the guest runs, and then sleeps for ever.
+// From there on only the vCPU thread touches it.
+unsafe impl Sync for VcpuOnly {}
+// SAFETY: as above.
+unsafe impl Send for VcpuOnly {}
+
+static PREPARATION: Mutex<Option<Preparation>> = Mutex::new(None);
+static SESSION: OnceLock<VcpuOnly> = OnceLock::new();
+
+/// The callbacks, which start a session from `preparation` once QEMU has built the machine.
+pub fn engine(preparation: Preparation) -> &'static Engine {
+    *PREPARATION.lock().expect("no other thread has run") = Some(preparation);
+    &Engine {
+        start,
+        tick,
+        machine_stopped,
+        instrument,
+        model,
+        instruction_abandoned,
+        access,
+        ram_written,
+        probe,
+        page_is_probed,
+        port,
+        nic_stored,
+        nic_transmit,
+        keyboard_port,
+        serial_sent,
+        control_read,
+        control_pending,
+        control_write,
+        disk_transfer,
+    }
+}
+
+fn session() -> &'static Session {
+    &SESSION.get().expect("QEMU calls `start` first").0
+}
+
+extern "C" fn start(env: *mut u8, layout: &Layout) {
+    let preparation = PREPARATION
+        .lock()
+        .ok()
+        .and_then(|mut waiting| waiting.take());
+    let preparation = preparation.expect("QEMU starts once");
+    // SAFETY: QEMU has just described `env`.
+    let board = unsafe { Board::new(preparation.qemu, env, *layout) };
+    SESSION.get_or_init(|| VcpuOnly(Session::new(preparation, board)));
+}
+
+extern "C" fn tick() {
+    session().tick();
+}
+
+extern "C" fn machine_stopped() {
+    session().end(Some(
+        "the guest powered off, reset itself or crashed".to_owned(),
+    ));
+}
+
+extern "C" fn instrument(block: &abi::Block, additions: *mut abi::Block) {
+    let session = session();
+    let mut translator = session.translator.borrow_mut();
+    // SAFETY: QEMU gives two arrays with their lengths, and room for the answer. It reads ours
+    // before it translates another block.
+    unsafe {
+        let temps = slice::from_raw_parts(block.temps, block.temp_count);
+        let ops = slice::from_raw_parts(block.ops, block.op_count);
+        if let Err(problem) = translator.instrument(temps, ops, &mut session.sites.borrow_mut()) {
+            session.end(Some(format!("taint cannot be followed, as {problem}")));
+        }
+        additions.write(abi::Block {
+            temps: translator.temps.as_ptr(),
+            temp_count: translator.temps.len(),
+            ops: translator.ops.as_ptr(),
+            op_count: translator.ops.len(),
+        });
+    }
+}
+
+extern "C" fn model(site: u32) {
+    session().run_model(site);
+}
+
+extern "C" fn instruction_abandoned() {
+    session().transfers.borrow_mut().abandon();
+}
+
+extern "C" fn access(raw: &abi::Access) {
+    let session = session();
+    let pieces = raw.pieces.each_ref().map(|piece| Piece {
+        // SAFETY: QEMU gives a host address only for RAM, and a piece stays within a page.
+        ram: (!piece.host.is_null()).then(|| unsafe { Span::new(piece.host, piece.size as usize) }),
+        physical: piece.physical,
+        size: piece.size as usize,
+    });
+    let pieces = &pieces[..if pieces[1].size == 0 { 1 } else { 2 }];
+    let access = Access {
+        vaddr: raw.vaddr,
+        is_inline: raw.is_inline,
+        pieces,
+    };
+
+    let fired = session
+        .probes
+        .borrow_mut()
+        .on_access(raw.vaddr, access.size());
+    fired
+        .iter()
+        .for_each(|name| session.take_snapshot(name, raw.site));
+    if raw.is_store {
+        session.store(&access);
+    } else {
+        session.load(&access);
+    }
+}
+
+extern "C" fn ram_written(host: *mut u8, size: usize) {
+    // SAFETY: QEMU reports a write to one RAM block.
+    session().clear(unsafe { Span::new(host, size) });
+}
+
+extern "C" fn probe(pc: u64, site: usize) {
+    let session = session();
+    let stack_pointer = session.board.cpu().word(session.board.layout.general(RSP));
+    let fired = session
+        .probes
+        .borrow_mut()
+        .on_instruction(session.qemu, pc, stack_pointer);
+    fired
+        .iter()
+        .for_each(|name| session.take_snapshot(name, site));
+}
+
+extern "C" fn page_is_probed(vaddr: u64) -> bool {
+    session().probes.borrow().watches_page(vaddr)
+}
+
+extern "C" fn port(buffer: u32, offset: u32, size: u32) {
+    let (mut devices, mut cpu) = (session().devices.borrow_mut(), session().board.cpu());
+    if session().is_tracking.get() {
+        devices.port(&mut cpu, buffer, offset as usize, size as usize);
+    }
+}
+
+extern "C" fn nic_stored(offset: u32, from: i32, size: u32) {
+    let from = usize::try_from(from).ok();
+    session()
+        .devices
+        .borrow_mut()
+        .nic_stored(offset as usize, from, size as usize);
+}
+
+extern "C" fn nic_transmit(offset: u32, size: u32) {
+    let session = session();
+    let span = offset as usize..(offset + size) as usize;
+    let frame = &session.qemu.nic()[span.clone()];
+    session.record_packet(Direction::Out, frame, &session.devices.borrow().nic[span]);
+    session.tell_player(|player| player.frame_sent(frame));
+}
+
+/// The tag of the byte that the running `in` reads or `out` writes.
+fn set_port_tag(tag: u8) {
+    session().board.cpu().slot_tags(1)[0] = tag;
+}
+
+extern "C" fn keyboard_port(scancode: u8) {
+    set_port_tag(session().devices.borrow_mut().key_tag(scancode));
+}
+
+extern "C" fn serial_sent(byte: u8) {
+    // The byte has left the machine.
+    set_port_tag(0);
+    session().tell_player(|player| player.serial_sent(byte));
+}
+
+extern "C" fn control_read() -> u8 {
+    let (byte, tag) = session()
+        .devices
+        .borrow_mut()
+        .control
+        .pop_front()
+        .unwrap_or_default();
+    set_port_tag(tag);
+    byte
+}
+
+extern "C" fn control_pending() -> u32 {
+    session().devices.borrow().control.len() as u32
+}
+
+extern "C" fn control_write(byte: u8) {
+    set_port_tag(0);
+    session().tell_player(|player| player.agent_sent(&[byte]));
+}
+
+extern "C" fn disk_transfer(
+    disk: u32,
+    offset: u64,
+    data: *mut u8,
+    size: usize,
+    to_disk: bool,
+    dma: bool,
+) -> bool {
+    // SAFETY: `data` holds `size` bytes, which for DMA lie in one RAM block.
+    let moved = unsafe {
+        if dma {
+            session().dma(disk as usize, offset, Span::new(data, size), to_disk)
+        } else {
+            session().pio(
+                disk as usize,
+                offset,
+                slice::from_raw_parts_mut(data, size),
+                to_disk,
+            )
+        }
+    };
+    moved.is_some()
+}

@@ -1,0 +1,103 @@
+//! The machine as the player sees it.
+
+use linger_player::{Machine, Tagged};
+use linger_records::Direction;
+
+use super::devices::ROOT_DISK;
+use super::probes::Trigger;
+use super::session::Session;
+
+const EXTENDED_PREFIX: u8 = 0xe0;
+/// In a scancode this bit means "released", and in QEMU's key numbers "extended".
+const HIGH_BIT: u8 = 0x80;
+
+pub struct Controls<'a>(pub &'a Session);
+
+impl Machine for Controls<'_> {
+    fn now_ns(&self) -> u64 {
+        self.0.qemu.now_ns()
+    }
+
+    fn receive_frame(&mut self, frame: &Tagged) -> bool {
+        self.0.admit(&frame.tags);
+        self.0.devices.borrow_mut().incoming.clone_from(&frame.tags);
+        let received = self.0.qemu.receive(&frame.bytes);
+        if received {
+            self.0
+                .record_packet(Direction::In, &frame.bytes, &frame.tags);
+        }
+        received
+    }
+
+    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool {
+        self.0.admit(&[tag]);
+        let position = usize::try_from((self.0.qemu.receive_serial)(byte));
+        position
+            .map(|position| self.0.devices.borrow_mut().uart[position] = tag)
+            .is_ok()
+    }
+
+    fn key(&mut self, scancode: u16, down: bool, tag: u8) {
+        self.0.admit(&[tag]);
+        let [prefix, code] = scancode.to_be_bytes();
+        let seen = if down { code } else { code | HIGH_BIT };
+        self.0.devices.borrow_mut().keys.push_back((seen, tag));
+        let number = if prefix == EXTENDED_PREFIX {
+            code | HIGH_BIT
+        } else {
+            code
+        };
+        (self.0.qemu.key)(number.into(), down);
+    }
+
+    fn send_to_agent(&mut self, message: &Tagged) {
+        self.0.admit(&message.tags);
+        let tagged = message
+            .bytes
+            .iter()
+            .copied()
+            .zip(message.tags.iter().copied());
+        self.0.devices.borrow_mut().control.extend(tagged);
+        (self.0.qemu.ring_doorbell)();
+    }
+
+    fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String> {
+        self.0.admit(&data.tags);
+        let disk = &mut self.0.devices.borrow_mut().disks[ROOT_DISK];
+        disk.write(offset, &data.bytes, &data.tags)
+            .ok_or_else(|| "the guest placed a file beyond the end of its disk".to_owned())
+    }
+
+    fn drawn_cells(&self) -> Vec<u8> {
+        self.0
+            .devices
+            .borrow()
+            .screen
+            .drawn_cells(self.0.board.video.bytes())
+    }
+
+    fn forget_screen(&mut self) {
+        self.0.devices.borrow_mut().screen.forget_drawing();
+    }
+
+    fn snapshot(&mut self, name: &str) {
+        self.0.take_snapshot(name, 0);
+    }
+
+    fn snapshot_on_return(&mut self, name: &str, function: &str) -> Result<(), String> {
+        let symbol = self.0.kernel.symbol(function);
+        let symbol = symbol.ok_or_else(|| format!("the kernel has no symbol {function}"))?;
+        let trigger = Trigger::Return(symbol.start);
+        self.0
+            .probes
+            .borrow_mut()
+            .arm(self.0.qemu, trigger, name.to_owned());
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        (self.0.qemu.reset)();
+        self.0.board.cpu().clear_tags();
+        self.0.devices.borrow_mut().reset();
+    }
+}

@@ -1,0 +1,107 @@
+//! Probes: notice when the guest reaches an address, returns from a function or touches a range.
+
+use std::ops::Range;
+
+use super::abi::Qemu;
+
+const PAGE_MASK: u64 = !0xfff;
+/// A function that never returns, or a guest that fakes calls, must not fill our memory.
+const MAX_OPEN_CALLS: usize = 4096;
+
+/// Addresses are virtual.
+#[derive(Clone, Debug)]
+pub enum Trigger {
+    /// Before the instruction at this address.
+    Reach(u64),
+    /// After a call to the function at this address, entered from now on, has returned.
+    Return(u64),
+    /// Before any of these bytes is read or written.
+    Access(Range<u64>),
+}
+
+/// A call that has not returned yet.
+struct OpenCall {
+    function: u64,
+    return_address: u64,
+    /// As it will be after the return.
+    stack_pointer: u64,
+}
+
+/// Each probe fires once, and gives back its `T`.
+pub struct Probes<T> {
+    armed: Vec<(Trigger, T)>,
+    open_calls: Vec<OpenCall>,
+}
+
+impl<T> Probes<T> {
+    pub fn new() -> Self {
+        Self {
+            armed: Vec::new(),
+            open_calls: Vec::new(),
+        }
+    }
+
+    pub fn arm(&mut self, qemu: &Qemu, trigger: Trigger, purpose: T) {
+        match trigger {
+            Trigger::Reach(pc) | Trigger::Return(pc) => (qemu.probe_instruction)(pc),
+            Trigger::Access(_) => (qemu.probed_pages_changed)(),
+        }
+        self.armed.push((trigger, purpose));
+    }
+
+    pub fn unfired(&self) -> impl Iterator<Item = &T> {
+        self.armed.iter().map(|(_, purpose)| purpose)
+    }
+
+    pub fn watches_page(&self, vaddr: u64) -> bool {
+        self.armed.iter().any(|(trigger, _)| {
+            matches!(trigger, Trigger::Access(range)
+                if (range.start & PAGE_MASK..range.end).contains(&vaddr))
+        })
+    }
+
+    pub fn on_access(&mut self, vaddr: u64, size: usize) -> Vec<T> {
+        self.fire(|trigger| {
+            matches!(trigger, Trigger::Access(range)
+                if vaddr < range.end && range.start < vaddr.saturating_add(size as u64))
+        })
+    }
+
+    pub fn on_instruction(&mut self, qemu: &Qemu, pc: u64, stack_pointer: u64) -> Vec<T> {
+        let returns =
+            |call: &mut OpenCall| call.return_address == pc && call.stack_pointer == stack_pointer;
+        let returned: Vec<u64> = self
+            .open_calls
+            .extract_if(.., returns)
+            .map(|call| call.function)
+            .collect();
+
+        let awaited =
+            |(trigger, _): &(Trigger, T)| matches!(trigger, Trigger::Return(f) if *f == pc);
+        if self.armed.iter().any(awaited)
+            && let Some(return_address) = qemu.read_word(stack_pointer)
+        {
+            (qemu.probe_instruction)(return_address);
+            if self.open_calls.len() == MAX_OPEN_CALLS {
+                self.open_calls.remove(0);
+            }
+            let stack_pointer = stack_pointer.wrapping_add(8);
+            self.open_calls.push(OpenCall {
+                function: pc,
+                return_address,
+                stack_pointer,
+            });
+        }
+
+        self.fire(|trigger| match trigger {
+            Trigger::Reach(address) => *address == pc,
+            Trigger::Return(function) => returned.contains(function),
+            Trigger::Access(_) => false,
+        })
+    }
+
+    fn fire(&mut self, fires: impl Fn(&Trigger) -> bool) -> Vec<T> {
+        let fired = self.armed.extract_if(.., |(trigger, _)| fires(trigger));
+        fired.map(|(_, purpose)| purpose).collect()
+    }
+}

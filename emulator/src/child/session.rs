@@ -1,0 +1,207 @@
+//! The state of one play of a script.
+//!
+//! A call into QEMU can call back, so each part has a cell of its own, and no borrow but the
+//! player's is held across such a call.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+
+use linger_introspection::Kernel;
+use linger_player::{Player, Progress};
+use linger_records::{Direction, Loss, Packet};
+use linger_taint_engine::helpers::{Sites, Transfers, Unmodelled};
+use linger_taint_engine::residue::Examiner;
+use linger_taint_engine::tag;
+
+use super::Preparation;
+use super::abi::Qemu;
+use super::controls::Controls;
+use super::devices::Devices;
+use super::probes::Probes;
+use super::qemu::Board;
+use super::translator::Translator;
+use crate::job::{Event, Failure, Hardware};
+use crate::protocol::{self, Report};
+
+/// The key of the kernel's random generator. Keystrokes feed it, and through address
+/// randomisation it would taint every later pointer.
+const PUBLIC_SYMBOLS: [&str; 1] = ["base_crng"];
+/// How long the player takes to react to the guest.
+const REACTION_NS: u64 = 50_000;
+const MAX_PACKET_BYTES: usize = 256 << 20;
+/// Names a TCG op whose rule is to lose all taint, to test that the search notices.
+const BREAK_RULE_VARIABLE: &str = "LINGER_BREAK_RULE";
+
+pub struct Session {
+    pub qemu: &'static Qemu,
+    pub board: Board,
+    pub hardware: Hardware,
+    pub kernel: Kernel,
+    /// Physical addresses that are never tainted.
+    pub public: Vec<Range<u64>>,
+    pub translator: RefCell<Translator>,
+    pub sites: RefCell<Sites>,
+    pub transfers: RefCell<Transfers>,
+    pub devices: RefCell<Devices>,
+    /// Each names the snapshot that it takes.
+    pub probes: RefCell<Probes<String>>,
+    pub examiner: RefCell<Option<Examiner>>,
+    pub is_tracking: Cell<bool>,
+    pub has_searched_image: Cell<bool>,
+    secret_name: Option<String>,
+    player: RefCell<Player>,
+    losses: RefCell<BTreeMap<String, u64>>,
+    packet_bytes: Cell<usize>,
+    reports: File,
+}
+
+impl Session {
+    pub fn new(preparation: Preparation, board: Board) -> Self {
+        let Preparation {
+            qemu,
+            request,
+            kernel,
+            devices,
+            reports,
+        } = preparation;
+        let (job, tracked) = (request.job, request.tracked);
+        let secret = tracked.map(|index| &job.script.secrets[index]);
+        let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
+            let symbol = kernel.symbol(name)?;
+            let start = kernel.image_physical(symbol.start)?;
+            Some(start..start + (symbol.end - symbol.start))
+        });
+        let broken = std::env::var(BREAK_RULE_VARIABLE).ok();
+        let translator =
+            Translator::new(board.layout, qemu.vocabulary().opcodes, broken.as_deref());
+        let losses = broken
+            .iter()
+            .map(|name| (format!("rule broken on purpose: {name}"), 1));
+        Self {
+            qemu,
+            board,
+            public: public.collect(),
+            kernel,
+            translator: translator.into(),
+            sites: RefCell::default(),
+            transfers: RefCell::default(),
+            devices: devices.into(),
+            probes: Probes::new().into(),
+            examiner: secret
+                .map(|secret| Examiner::new(&secret.name, &secret.value))
+                .into(),
+            is_tracking: false.into(),
+            has_searched_image: false.into(),
+            secret_name: secret.map(|secret| secret.name.clone()),
+            player: Player::new(job.script, tracked, job.seed).into(),
+            hardware: job.hardware,
+            losses: RefCell::new(losses.collect()),
+            packet_bytes: 0.into(),
+            reports,
+        }
+    }
+
+    pub fn tick(&self) {
+        let progress = self.player.borrow_mut().tick(&mut Controls(self));
+        for event in self.player.borrow_mut().take_events() {
+            self.report(&Report::Event(match event {
+                linger_player::Event::Booted => Event::Booted,
+                linger_player::Event::StepStarted { index } => Event::StepStarted { index },
+            }));
+        }
+        match progress {
+            Progress::WakeAt(ns) => (self.qemu.wake_at)(ns),
+            Progress::Failed(message) => self.end(Some(message)),
+            Progress::Done => self.end(self.what_never_happened()),
+        }
+    }
+
+    fn what_never_happened(&self) -> Option<String> {
+        if let Some(name) = self.probes.borrow().unfired().next() {
+            return Some(format!(
+                "the snapshot {name} was armed, but its moment never came"
+            ));
+        }
+        let name = self
+            .secret_name
+            .as_ref()
+            .filter(|_| !self.is_tracking.get())?;
+        Some(format!(
+            "the secret {name} never entered the guest: no step sent {{{{{name}}}}}"
+        ))
+    }
+
+    /// Gives the player something that the guest has sent.
+    pub fn tell_player(&self, tell: impl FnOnce(&mut Player)) {
+        tell(&mut self.player.borrow_mut());
+        (self.qemu.wake_at)(self.qemu.now_ns() + REACTION_NS);
+    }
+
+    /// Starts tracking if these are the first tags to enter the machine.
+    pub fn admit(&self, tags: &[u8]) {
+        if self.is_tracking.get() || tag::union(tags) == 0 {
+            return;
+        }
+        if let Some(examiner) = &mut *self.examiner.borrow_mut() {
+            self.note_what_exists(examiner);
+        }
+        self.is_tracking.set(true);
+        (self.qemu.start_tracking)();
+    }
+
+    pub fn run_model(&self, site: u32) {
+        let (sites, mut transfers) = (self.sites.borrow(), self.transfers.borrow_mut());
+        match sites.get(site).run(&mut self.board.cpu(), &mut transfers) {
+            Ok(()) => {}
+            Err(Unmodelled::Helper) => self.lose("call to a helper with no exact model"),
+            Err(Unmodelled::Port(port)) => self.lose(&format!("taint written to port {port:#x}")),
+        }
+    }
+
+    pub fn record_packet(&self, direction: Direction, content: &[u8], tags: &[u8]) {
+        if self.packet_bytes.get() > MAX_PACKET_BYTES {
+            return self.lose("packet past the limit of the record");
+        }
+        self.packet_bytes.update(|bytes| bytes + content.len());
+        self.report(&Report::Packet(Packet {
+            guest_ns: self.qemu.now_ns(),
+            direction,
+            content: content.to_vec(),
+            tainted: tags.iter().map(|&tag| tag != 0).collect(),
+        }));
+    }
+
+    pub fn lose(&self, kind: &str) {
+        *self.losses.borrow_mut().entry(kind.to_owned()).or_default() += 1;
+    }
+
+    pub fn report(&self, report: &Report) {
+        if protocol::send(&mut &self.reports, report).is_err() {
+            // Nobody is listening any more.
+            super::exit(1);
+        }
+    }
+
+    pub fn end(&self, failure: Option<String>) -> ! {
+        if let (Some(name), Ok(examiner)) = (&self.secret_name, self.examiner.try_borrow()) {
+            for spelling in examiner.iter().flat_map(Examiner::uncheckable) {
+                self.lose(&format!("{name} cannot be checked by search as {spelling}"));
+            }
+        }
+        let losses = self
+            .losses
+            .take()
+            .into_iter()
+            .map(|(kind, count)| Loss { kind, count });
+        let console = self.player.try_borrow().map(|player| player.console_tail());
+        let console = console.unwrap_or_default();
+        let failure = failure.map(|message| Failure { message, console });
+        self.report(&Report::End {
+            losses: losses.collect(),
+            failure,
+        });
+        super::exit(0)
+    }
+}

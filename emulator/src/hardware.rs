@@ -1,0 +1,63 @@
+//! QEMU's command line.
+
+use std::ffi::OsString;
+
+use crate::job::Hardware;
+
+pub(crate) const MIB: u64 = 1 << 20;
+pub(crate) const RUN_DISK_BYTES: u64 = 4096 * MIB;
+
+/// Fixed, as `-cpu max` changes with QEMU and turns on five-level paging. It lacks ERMS and FSRM,
+/// because QEMU counts each byte of a `rep movsb` as a block of its own.
+const CPU: &str = "qemu64,vendor=GenuineIntel,family=6,model=60,stepping=1,model-id=linger,\
+    svm=off,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt,+abm,+movbe,+bmi1,+bmi2,+adx,+xsave,+xsaveopt,\
+    +avx,+avx2,+f16c,+fma,+aes,+pclmulqdq,+sha-ni,+rdrand,+rdseed,+rdtscp,+fsgsbase,+clflushopt,\
+    +smep,+smap,+pku";
+
+fn words(line: &str) -> impl Iterator<Item = OsString> {
+    line.split(' ').map(OsString::from)
+}
+
+impl Hardware {
+    /// The machine without its disks, serial ports and clock. An unpatched QEMU takes these too.
+    pub fn qemu_arguments(&self) -> Vec<OsString> {
+        let mut arguments: Vec<OsString> = words(&format!(
+            "-nodefaults -no-user-config -no-reboot -display none -accel tcg \
+             -machine pc,smm=off,hpet=off,max-ram-below-4g=3G -cpu {CPU} -m {} \
+             -device VGA,vgamem_mb=1 -device ne2k_pci,mac=52:54:00:12:34:56,romfile=",
+            self.memory_mib
+        ))
+        .collect();
+        for (option, value) in [
+            ("-L", self.firmware.as_os_str()),
+            ("-kernel", self.kernel.as_os_str()),
+            ("-initrd", self.initramfs.as_os_str()),
+            ("-append", self.kernel_args.as_ref()),
+        ] {
+            arguments.extend([option.into(), value.into()]);
+        }
+        arguments
+    }
+
+    /// The rest, for linger's QEMU: a clock that only the guest moves, and drives with no data.
+    pub(crate) fn replay_arguments(seed: u64, disk_sizes: [u64; 4]) -> Vec<OsString> {
+        let mut line = format!(
+            "-S -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \
+             -chardev linger,id=console -serial chardev:console \
+             -chardev null,id=doorbell -serial chardev:doorbell"
+        );
+        for (disk, size) in disk_sizes
+            .into_iter()
+            .enumerate()
+            .filter(|(_, size)| *size > 0)
+        {
+            line += &format!(
+                " -blockdev null-co,node-name=disk{disk},size={size} \
+                 -device ide-hd,drive=disk{disk},bus=ide.{},unit={},discard_granularity=0",
+                disk / 2,
+                disk % 2
+            );
+        }
+        words(&line).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! What the emulator is asked to do, and what it answers.
+
+use std::path::PathBuf;
+
+use linger_records::Findings;
+use linger_scenario_format::script::Script;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// QEMU with linger's hooks, as a shared library.
+    pub library: PathBuf,
+    pub hardware: Hardware,
+    pub script: Script,
+    pub seed: u64,
+    pub tracking: Tracking,
+}
+
+/// The machine and what it boots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hardware {
+    /// The folder that holds the BIOS and option ROMs.
+    pub firmware: PathBuf,
+    pub kernel: PathBuf,
+    /// The ELF file inside `kernel`.
+    pub vmlinux: PathBuf,
+    pub initramfs: PathBuf,
+    pub kernel_args: String,
+    /// Never written to.
+    pub root_disk: PathBuf,
+    /// A tar archive to lay over the root.
+    pub run_disk: Vec<u8>,
+    pub memory_mib: u32,
+    /// Zero for none.
+    pub swap_mib: u32,
+    /// Zero for none.
+    pub scratch_disk_mib: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tracking {
+    /// Every block tracks, from the moment that the secret enters.
+    Always,
+    /// For timing: snapshots have no rows.
+    Off,
+}
+
+/// How far a run has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// The script is played once for each secret, as tags tell apart the bytes of one.
+    Booting {
+        secret: Option<String>,
+    },
+    Booted,
+    StepStarted {
+        index: usize,
+    },
+    SnapshotTaken {
+        name: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// After a failure, what was found up to then.
+    pub findings: Findings,
+    pub failure: Option<Failure>,
+}
+
+/// Why a run has no verdict.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    /// The end of the serial console, or of QEMU's log if that crashed.
+    pub console: Vec<u8>,
+}

@@ -1,0 +1,45 @@
+//! What passes between `linger` and the child that holds QEMU.
+
+use std::io::{self, Read, Write};
+
+use linger_records::{Loss, Packet, Snapshot};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Event, Failure, Job};
+
+/// The one argument that makes the program a child.
+pub const CHILD_ARGUMENT: &str = "--emulator-child";
+
+/// Comes on standard input, so that no secret shows in the host's process list.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub job: Job,
+    /// The index of the secret to follow.
+    pub tracked: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Event(Event),
+    Snapshot(Snapshot),
+    Packet(Packet),
+    End {
+        losses: Vec<Loss>,
+        failure: Option<Failure>,
+    },
+}
+
+pub fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    to.write_all(&[&(bytes.len() as u64).to_le_bytes()[..], &bytes].concat())
+}
+
+pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 8];
+    from.read_exact(&mut length)?;
+    let mut bytes = Vec::new();
+    from.take(u64::from_le_bytes(length))
+        .read_to_end(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}

@@ -1,0 +1,127 @@
+//! Plays a job once for each secret, each time in a child, and joins what they find.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::process::{Command, Stdio};
+
+use linger_records::Findings;
+
+use crate::Error;
+use crate::job::{Event, Failure, Job, Outcome, Tracking};
+use crate::protocol::{self, CHILD_ARGUMENT, Report, Request};
+
+const LOG_TAIL_BYTES: u64 = 4096;
+
+pub fn run(job: &Job, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
+    let secrets = match job.tracking {
+        Tracking::Off => 0,
+        Tracking::Always => job.script.secrets.len(),
+    };
+    let mut all = play(job, (secrets > 0).then_some(0), on_event)?;
+    for secret in 1..secrets {
+        if all.failure.is_some() {
+            break;
+        }
+        let next = play(job, Some(secret), on_event)?;
+        all.failure = next.failure.or_else(|| {
+            let message = "the guest ran differently when it was replayed for the next secret";
+            (!same_execution(&all.findings, &next.findings)).then(|| Failure {
+                message: message.to_owned(),
+                console: Vec::new(),
+            })
+        });
+        join(&mut all.findings, next.findings);
+    }
+    Ok(all)
+}
+
+fn play(
+    job: &Job,
+    tracked: Option<usize>,
+    on_event: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
+    let secret = tracked.map(|index| job.script.secrets[index].name.clone());
+    on_event(Event::Booting { secret });
+
+    let mut log = tempfile::tempfile()?;
+    let mut child = Command::new("/proc/self/exe")
+        .arg(CHILD_ARGUMENT)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log.try_clone()?)
+        .spawn()?;
+    let request = Request {
+        job: job.clone(),
+        tracked,
+    };
+    // If this fails the child is dead, and its log says why.
+    let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
+
+    let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
+    let mut findings = Findings::default();
+    while let Ok(report) = protocol::receive(&mut reports) {
+        match report {
+            Report::Event(event) => on_event(event),
+            Report::Packet(packet) => findings.packets.push(packet),
+            Report::Snapshot(snapshot) => {
+                on_event(Event::SnapshotTaken {
+                    name: snapshot.name.clone(),
+                });
+                findings.snapshots.push(snapshot);
+            }
+            Report::End { losses, failure } => {
+                child.wait()?;
+                findings.losses = losses;
+                return Ok(Outcome { findings, failure });
+            }
+        }
+    }
+
+    drop(reports);
+    let message = format!("the emulator crashed ({})", child.wait()?);
+    let failure = Some(Failure {
+        message,
+        console: tail(&mut log)?,
+    });
+    Ok(Outcome { findings, failure })
+}
+
+fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
+    log.seek(SeekFrom::Start(
+        log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES),
+    ))?;
+    let mut text = Vec::new();
+    log.read_to_end(&mut text)?;
+    Ok(text)
+}
+
+fn same_execution(a: &Findings, b: &Findings) -> bool {
+    let moments = |findings: &Findings| -> Vec<u64> {
+        let snapshots = findings
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.instructions);
+        snapshots
+            .chain(findings.packets.iter().map(|packet| packet.guest_ns))
+            .collect()
+    };
+    moments(a) == moments(b)
+}
+
+fn join(all: &mut Findings, next: Findings) {
+    for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
+        snapshot.rows.extend(more.rows);
+        snapshot.exposures.extend(more.exposures);
+    }
+    for (packet, more) in all.packets.iter_mut().zip(next.packets) {
+        for (tainted, also) in packet.tainted.iter_mut().zip(more.tainted) {
+            *tainted |= also;
+        }
+    }
+    for loss in next.losses {
+        match all.losses.iter_mut().find(|known| known.kind == loss.kind) {
+            Some(known) => known.count += loss.count,
+            None => all.losses.push(loss),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The CPU's state and its shadow, as bytes at offsets from `env`.
+
+use std::ops::Range;
+
+pub const RAX: u32 = 0;
+pub const RCX: u32 = 1;
+pub const RDX: u32 = 2;
+pub const RBX: u32 = 3;
+pub const RSP: u32 = 4;
+pub const R11: u32 = 11;
+
+pub const X87_BYTES: usize = 10;
+const X87_STRIDE: u32 = 16;
+const VECTOR_STRIDE: u32 = 64;
+
+/// Slots are eight words through which generated code and the engine pass values and tags.
+pub mod slot {
+    /// Tags of an access, of port I/O or of a model's result; 16 bytes wide.
+    pub const TAGS: u32 = 0;
+    /// During port I/O: 1 for `out`, 0 for `in`.
+    pub const PORT_IS_OUT: u32 = 1;
+    /// From here, a value and its tags for each of a model's scalar arguments.
+    pub const ARGUMENTS: u32 = 2;
+    pub const COUNT: u32 = 8;
+}
+
+/// Offsets from `env`. The shadow of any of them lies `shadow` further on.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Layout {
+    pub shadow: u32,
+    pub slots: u32,
+    pub regs: u32,
+    pub hflags: u32,
+    pub cr3: u32,
+    pub gs_base: u32,
+    pub kernel_gs_base: u32,
+    pub xcr0: u32,
+    pub fpstt: u32,
+    pub fpregs: u32,
+    pub ft0: u32,
+    pub xmm_regs: u32,
+    pub xmm_t0: u32,
+    pub mmx_t0: u32,
+}
+
+impl Layout {
+    /// How many bytes from `env` on hold the state, its shadow and the slots.
+    pub fn size(&self) -> usize {
+        self.slot(slot::COUNT) as usize
+    }
+
+    pub fn slot(&self, index: u32) -> u32 {
+        self.slots + 8 * index
+    }
+
+    pub fn general(&self, number: u32) -> u32 {
+        self.regs + 8 * number
+    }
+
+    pub fn vector(&self, number: u32) -> u32 {
+        self.xmm_regs + VECTOR_STRIDE * number
+    }
+
+    /// By its physical number, which is also its MMX name.
+    pub fn x87(&self, number: u32) -> u32 {
+        self.fpregs + X87_STRIDE * (number & 7)
+    }
+
+    pub fn is_general(&self, offset: u32) -> bool {
+        (self.general(0)..self.general(16)).contains(&offset)
+    }
+
+    /// Whether the state at `offset` can be tainted. Flags, the stack pointer, the program
+    /// counter and system registers cannot.
+    pub fn holds_data(&self, offset: u32) -> bool {
+        let within = |start: u32, size: u32| (start..start + size).contains(&offset);
+        self.is_general(offset) && !within(self.general(RSP), 8)
+            || within(self.xmm_regs, 16 * VECTOR_STRIDE)
+            || within(self.fpregs, 8 * X87_STRIDE)
+            || within(self.xmm_t0, VECTOR_STRIDE)
+            || within(self.mmx_t0, 8)
+    }
+
+    /// The name and bytes of each register that a guest can read taint from.
+    pub fn registers(&self) -> impl Iterator<Item = (String, Range<u32>)> {
+        const GENERAL: [&str; 8] = ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"];
+        let general = (0..16).map(|number| {
+            let name = GENERAL.get(number as usize);
+            let name = name.map_or_else(|| format!("r{number}"), |name| (*name).to_owned());
+            (name, self.general(number), 8)
+        });
+        let x87 = (0..8).map(|number| (format!("mm{number}"), self.x87(number), X87_BYTES as u32));
+        let vector = (0..16).map(|number| (format!("ymm{number}"), self.vector(number), 32));
+        let all = general.chain(x87).chain(vector);
+        all.map(|(name, start, size)| (name, start..start + size))
+    }
+}
+
+pub struct Cpu<'a> {
+    pub layout: &'a Layout,
+    /// [`Layout::size`] bytes from `env` on.
+    pub state: &'a mut [u8],
+}
+
+impl Cpu<'_> {
+    pub fn bytes(&self, offset: u32, size: usize) -> &[u8] {
+        &self.state[offset as usize..][..size]
+    }
+
+    pub fn bytes_mut(&mut self, offset: u32, size: usize) -> &mut [u8] {
+        &mut self.state[offset as usize..][..size]
+    }
+
+    pub fn word(&self, offset: u32) -> u64 {
+        little_endian(self.bytes(offset, 8))
+    }
+
+    pub fn tags(&self, offset: u32, size: usize) -> &[u8] {
+        self.bytes(self.layout.shadow + offset, size)
+    }
+
+    pub fn tags_mut(&mut self, offset: u32, size: usize) -> &mut [u8] {
+        self.bytes_mut(self.layout.shadow + offset, size)
+    }
+
+    pub fn slot(&self, index: u32) -> u64 {
+        self.word(self.layout.slot(index))
+    }
+
+    /// The first `size` bytes of [`slot::TAGS`].
+    pub fn slot_tags(&mut self, size: usize) -> &mut [u8] {
+        self.bytes_mut(self.layout.slot(slot::TAGS), size)
+    }
+
+    /// The offset of `st(depth)`.
+    pub fn x87_stack(&self, depth: u32) -> u32 {
+        self.layout.x87(self.x87_top() + depth)
+    }
+
+    pub fn x87_top(&self) -> u32 {
+        self.word(self.layout.fpstt) as u32 & 7
+    }
+
+    pub fn privilege_level(&self) -> u8 {
+        self.word(self.layout.hflags) as u8 & 3
+    }
+
+    pub fn runs_64_bit_code(&self) -> bool {
+        const HF_CS64: u64 = 1 << 15;
+        self.word(self.layout.hflags) & HF_CS64 != 0
+    }
+
+    /// For a reset, which zeroes every register.
+    pub fn clear_tags(&mut self) {
+        self.state[self.layout.shadow as usize..].fill(0);
+    }
+}
+
+/// The value of up to eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
+}

@@ -1,0 +1,75 @@
+//! Helpers that take or give a general register's value.
+
+use super::Call;
+use crate::tag;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Crc32,
+    /// `aam` and `aad`.
+    MixesAx,
+    DepositBits,
+    ExtractBits,
+    /// From a float of `from` bytes to an integer of `to`.
+    FloatToInteger {
+        from: u8,
+        to: u8,
+    },
+    IntegerToFloat {
+        to: u8,
+    },
+    /// `movmskps` and `movmskpd`, of a register of `size` bytes.
+    Signs {
+        lane: u8,
+        size: u8,
+    },
+    /// `vzeroall`.
+    Memset,
+}
+
+impl Scalar {
+    pub(super) fn run(self, call: &mut Call) {
+        match self {
+            Self::Crc32 => {
+                let message = &call.tags(1)[..call.value(2) as usize / 8];
+                call.set_result(&[tag::union(&call.tags(0)) | tag::union(message); 4]);
+            }
+            Self::MixesAx => call.set_result(&[tag::union(&call.tags(0)[..2]); 2]),
+            Self::DepositBits | Self::ExtractBits => self.move_bits(call),
+            Self::FloatToInteger { from, to } => {
+                call.set_result(&[call.union_from(0, from.into()); 8][..to.into()]);
+            }
+            Self::IntegerToFloat { to } => {
+                let all = tag::union(&call.tags(1));
+                call.cpu.tags_mut(call.register(0), to.into()).fill(all);
+            }
+            Self::Signs { lane, size } => {
+                let lanes = call
+                    .cpu
+                    .tags(call.register(0), size.into())
+                    .chunks(lane.into());
+                call.set_result(&[lanes.fold(0, |all, lane| all | lane[lane.len() - 1])]);
+            }
+            Self::Memset => {
+                call.cpu
+                    .tags_mut(call.register(0), call.value(2) as usize)
+                    .fill(0);
+                call.set_result(&[]);
+            }
+        }
+    }
+
+    /// A tainted mask decides where every bit goes, so it taints them all.
+    fn move_bits(self, call: &mut Call) {
+        let (source, mask) = (call.tags(0), call.value(1));
+        let mut result = [tag::union(&call.tags(1)); 8];
+        for (packed, spread) in (0..64).filter(|bit| mask >> bit & 1 != 0).enumerate() {
+            let (to, from) = match self {
+                Self::DepositBits => (spread, packed),
+                _ => (packed, spread),
+            };
+            result[to / 8] |= source[from / 8];
+        }
+        call.set_result(&result);
+    }
+}

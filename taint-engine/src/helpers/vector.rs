@@ -1,0 +1,326 @@
+//! MMX, SSE and AVX helpers. The first argument is the output; `a` and `b` are the inputs.
+
+use super::{Argument, Call};
+use crate::cpu::little_endian;
+use crate::ir::Shift;
+use crate::tag::union;
+
+const WIDEST: usize = 32;
+type Bytes = [u8; WIDEST];
+
+/// Numbers are sizes in bytes. Most instructions work within blocks of 16.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Vector {
+    /// Each lane of the output depends on that lane of all inputs.
+    Lanes(u8),
+    /// Only the low `to` bytes of each output lane depend on anything: on the low `from` of `a`
+    /// and `b`.
+    PartOfLanes {
+        lane: u8,
+        from: u8,
+        to: u8,
+    },
+    /// The low `to` bytes depend on the low `from` of `b`, and of `a` if `both`. The rest is `a`.
+    LowLane {
+        from: u8,
+        to: u8,
+        both: bool,
+    },
+    /// A comparison. Its low `size` bytes are clean, and the rest is `a`.
+    Compare {
+        size: u8,
+    },
+    /// `pcmpistrm`, which writes a comparison to `xmm0`.
+    CompareIntoXmm0,
+    /// Each lane of `from` bytes becomes one of `to`.
+    Convert {
+        from: u8,
+        to: u8,
+    },
+    Extend {
+        from: u8,
+        to: u8,
+        signed: bool,
+    },
+    /// Narrows lanes of this size, first of `a` and then of `b`.
+    Pack(u8),
+    /// Joins pairs of lanes, first of `a` and then of `b`.
+    Horizontal(u8),
+    Unpack {
+        lane: u8,
+        high: bool,
+    },
+    /// By the one count in `b`, or by a count for each lane.
+    ShiftLanes {
+        lane: u8,
+        shift: Shift,
+        each: bool,
+    },
+    ShiftBytes(Shift),
+    AlignRight,
+    Shuffle(Shuffle),
+    /// Picks lanes of `a` or `b` by an immediate.
+    Blend(u8),
+    /// Picks them by the signs of a third input, which is a condition, and so adds no taint.
+    BlendBySign(u8),
+    /// Keeps the lanes of `b` whose sign in `a` is set.
+    MaskBySign(u8),
+    /// A round of AES on `a`, then XOR with the key in `b`.
+    AesRound,
+    CarrylessMultiply,
+}
+
+/// Moves of whole lanes. An index that comes from a register is an address: it taints its lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shuffle {
+    /// Four lanes of this size, from `first` on in each block, by an immediate.
+    Four {
+        lane: u8,
+        first: u8,
+    },
+    /// `shufps`; and `shufpd`, or `vpermilpd` by an immediate, which has one input.
+    Singles,
+    Doubles,
+    /// Repeats the odd or the even lanes.
+    Duplicate {
+        lane: u8,
+        odd: bool,
+    },
+    /// `pshufb`, `vpermilps` and `vpermilpd`.
+    ByIndex(u8),
+    /// `vpermd`, whose indices come first.
+    AcrossBlocks,
+    /// `vperm2i128`.
+    Halves,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Input {
+    value: Bytes,
+    tags: Bytes,
+}
+
+struct Inputs {
+    a: Input,
+    b: Input,
+    c: Input,
+    /// The tags of all scalar arguments.
+    scalars: u8,
+    immediate: usize,
+    size: usize,
+    block: usize,
+}
+
+impl Input {
+    fn mixed(&self, start: usize, size: usize) -> u8 {
+        union(&self.tags[start..start + size])
+    }
+
+    fn is_negative(&self, byte: usize, lane: u8) -> bool {
+        self.value[byte | (usize::from(lane) - 1)] >= 0x80
+    }
+}
+
+impl Vector {
+    pub(super) fn run(self, call: &mut Call, size: usize) {
+        if self == Self::CompareIntoXmm0 {
+            return call.cpu.tags_mut(call.cpu.layout.vector(0), 16).fill(0);
+        }
+        let output = call.register(0);
+        // An MMX conversion reads more than it writes.
+        let read = match self {
+            Self::Convert { from: 8, .. } => size.max(16),
+            _ => size,
+        };
+        if call.union_from(1, read) == 0 {
+            return call.cpu.tags_mut(output, size).fill(0);
+        }
+
+        let inputs = Inputs::read(call, size, read);
+        for (byte, tag) in call.cpu.tags_mut(output, size).iter_mut().enumerate() {
+            *tag = self.tag_of(byte, &inputs);
+        }
+    }
+
+    /// The tag of the output's byte `i`.
+    fn tag_of(self, i: usize, inputs: &Inputs) -> u8 {
+        let &Inputs {
+            ref a,
+            ref b,
+            ref c,
+            immediate,
+            size,
+            block,
+            ..
+        } = inputs;
+        let start_of = |lane: u8| i - i % usize::from(lane);
+        let (base, within) = (i - i % block, i % block);
+        let half = if within < block / 2 { a } else { b };
+        match self {
+            Self::Lanes(lane) => [a, b, c].iter().fold(inputs.scalars, |all, input| {
+                all | input.mixed(start_of(lane), lane.into())
+            }),
+            Self::PartOfLanes { lane, to, .. } if i - start_of(lane) >= to.into() => 0,
+            Self::PartOfLanes { lane, from, .. } => {
+                a.mixed(start_of(lane), from.into()) | b.mixed(start_of(lane), from.into())
+            }
+            Self::LowLane { to, .. } | Self::Compare { size: to } if i >= to.into() => a.tags[i],
+            Self::LowLane { from, both, .. } => {
+                b.mixed(0, from.into()) | if both { a.mixed(0, from.into()) } else { 0 }
+            }
+            Self::Compare { .. } | Self::CompareIntoXmm0 => 0,
+            Self::Convert { from, to } => {
+                let (from, start) = (usize::from(from), i / usize::from(to) * usize::from(from));
+                if start < size.max(16) {
+                    a.mixed(start, from)
+                } else {
+                    0
+                }
+            }
+            Self::Extend { from, to, signed } => {
+                let (from, byte) = (usize::from(from), i % usize::from(to));
+                let start = i / usize::from(to) * from;
+                if byte < from || signed {
+                    a.tags[start + byte.min(from - 1)]
+                } else {
+                    0
+                }
+            }
+            Self::Pack(from) => {
+                let narrow = usize::from(from) / 2;
+                half.mixed(
+                    base + within % (block / 2) / narrow * 2 * narrow,
+                    from.into(),
+                )
+            }
+            Self::Horizontal(lane) => {
+                let lane = usize::from(lane);
+                half.mixed(base + within % (block / 2) / lane * 2 * lane, 2 * lane)
+            }
+            Self::Unpack { lane, high } => {
+                let lane = usize::from(lane);
+                let input = if within / lane % 2 == 0 { a } else { b };
+                let first = base + if high { block / 2 } else { 0 };
+                input.tags[first + within / (2 * lane) * lane + i % lane]
+            }
+            Self::ShiftLanes { lane, shift, each } => {
+                let (start, lane) = (start_of(lane), usize::from(lane));
+                let count = if each { start..start + lane } else { 0..8 };
+                let bits = little_endian(&b.value[count.clone()]).min(8 * lane as u64) as usize;
+                let moved = |bytes| shifted(&a.tags[start..start + lane], i - start, shift, bytes);
+                moved(bits / 8) | moved(bits.div_ceil(8)) | union(&b.tags[count])
+            }
+            Self::ShiftBytes(shift) => shifted(
+                &a.tags[base..base + block],
+                within,
+                shift,
+                b.value[0].into(),
+            ),
+            Self::AlignRight => match within + immediate {
+                at if at < block => b.tags[base + at],
+                at if at < 2 * block => a.tags[base + at - block],
+                _ => 0,
+            },
+            Self::Shuffle(shuffle) => shuffle.tag_of(i, inputs),
+            Self::Blend(lane) if immediate >> (i / usize::from(lane) % 8) & 1 != 0 => b.tags[i],
+            Self::BlendBySign(lane) if c.is_negative(i, lane) => b.tags[i],
+            Self::Blend(_) | Self::BlendBySign(_) => a.tags[i],
+            Self::MaskBySign(lane) if a.is_negative(i, lane) => b.tags[i],
+            Self::MaskBySign(_) => 0,
+            Self::AesRound => a.mixed(base, 16) | b.tags[i],
+            Self::CarrylessMultiply => {
+                a.mixed(base + 8 * (immediate & 1), 8) | b.mixed(base + 8 * (immediate >> 4 & 1), 8)
+            }
+        }
+    }
+}
+
+/// The tag that a shift by whole `bytes` brings to byte `i` of a lane.
+fn shifted(lane: &[u8], i: usize, shift: Shift, bytes: usize) -> u8 {
+    match shift {
+        Shift::Left => i.checked_sub(bytes).map_or(0, |from| lane[from]),
+        Shift::Arithmetic => lane[(i + bytes).min(lane.len() - 1)],
+        _ => lane.get(i + bytes).copied().unwrap_or(0),
+    }
+}
+
+impl Shuffle {
+    fn tag_of(self, i: usize, inputs: &Inputs) -> u8 {
+        let &Inputs {
+            ref a,
+            ref b,
+            immediate,
+            block,
+            ..
+        } = inputs;
+        let base = i - i % block;
+        let two_bits = |field: usize| immediate >> (2 * field) & 3;
+        match self {
+            Self::Four { lane, first } => {
+                let lane = usize::from(lane);
+                let start = i - i % block.max(4 * lane) + usize::from(first);
+                match i.checked_sub(start).map(|offset| offset / lane) {
+                    Some(field @ 0..4) => a.tags[start + two_bits(field) * lane + i % lane],
+                    _ => a.tags[i],
+                }
+            }
+            Self::Singles => {
+                let input = if i % 16 < 8 { a } else { b };
+                input.tags[base + two_bits(i % 16 / 4) * 4 + i % 4]
+            }
+            Self::Doubles => {
+                let input = if i % 16 < 8 { a } else { b };
+                input.tags[base + (immediate >> (i / 8) & 1) * 8 + i % 8]
+            }
+            Self::Duplicate { lane, odd: true } => a.tags[i | usize::from(lane)],
+            Self::Duplicate { lane, odd: false } => a.tags[i & !usize::from(lane)],
+            Self::ByIndex(lane) => {
+                let lane = usize::from(lane);
+                let (index, by_index) = (usize::from(b.value[i - i % lane]), b.tags[i - i % lane]);
+                by_index
+                    | match lane {
+                        1 if index >= 0x80 => 0,
+                        8 => a.tags[base + (index >> 1 & 1) * 8 + i % 8],
+                        _ => a.tags[base + index * lane % block + i % lane],
+                    }
+            }
+            Self::AcrossBlocks => {
+                a.tags[i - i % 4] | b.tags[usize::from(a.value[i - i % 4] & 7) * 4 + i % 4]
+            }
+            Self::Halves => match immediate >> (i / 16 * 4) {
+                choice if choice & 8 != 0 => 0,
+                choice => [a, b][choice >> 1 & 1].tags[(choice & 1) * 16 + i % 16],
+            },
+        }
+    }
+}
+
+impl Inputs {
+    /// With one input register, `b` is `a` again.
+    fn read(call: &Call, size: usize, read: usize) -> Self {
+        let mut registers = [Input::default(); 3];
+        let (mut count, mut scalars, mut immediate) = (0, 0, 0);
+        for (index, argument) in call.arguments.iter().enumerate().skip(1) {
+            match *argument {
+                Argument::Register(offset) => {
+                    registers[count].value[..read].copy_from_slice(call.cpu.bytes(offset, read));
+                    registers[count].tags[..read].copy_from_slice(call.cpu.tags(offset, read));
+                    count += 1;
+                }
+                Argument::Constant(value) => immediate = value as usize & 0xff,
+                Argument::Slot(_) => scalars |= union(&call.tags(index)),
+            }
+        }
+        let [a, b, c] = registers;
+        let b = if count == 1 { a } else { b };
+        Self {
+            a,
+            b,
+            c,
+            scalars,
+            immediate,
+            size,
+            block: size.min(16),
+        }
+    }
+}

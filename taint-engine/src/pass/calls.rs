@@ -1,0 +1,132 @@
+//! The shadow of a call to one of QEMU's helpers.
+
+use super::emit::{Shape, Tags};
+use super::facts::Value;
+use super::{Error, Rewrite};
+use crate::cpu::{RAX, RDX, slot};
+use crate::helpers::{Argument, Helper, Model, Site};
+use crate::ir::{Op, Opcode, Type, low_bytes};
+
+impl Rewrite<'_> {
+    /// Registers change after the call, which may fault instead.
+    pub(super) fn call(&mut self, op: &Op) -> Result<(), Error> {
+        let mut result = None;
+        match self.block.helpers[op.constant(0) as usize] {
+            Helper::MovesNoData => self.emit.before += 1,
+            Helper::Clears(registers) => {
+                self.emit.before += 1;
+                for &register in registers {
+                    self.set_register(register, None, 8);
+                }
+            }
+            Helper::Divides(size) => self.divide(op, size.into()),
+            Helper::AdjustsAx => {
+                self.emit.before += 1;
+                let ax = self.register(RAX, 2);
+                let mixed = self.emit.smear(Shape::I64, ax);
+                self.set_register(RAX, mixed, 2);
+            }
+            Helper::PortIn => {
+                self.start_port_io(None, false);
+                self.emit.before += 1;
+                result = self.read_slot(slot::TAGS, Type::I64);
+            }
+            Helper::PortOut(size) => {
+                let tags = self.tags(op.input(2));
+                let tags = self
+                    .emit
+                    .keep(Shape::scalar(Type::I32), tags, low_bytes(size.into()));
+                self.start_port_io(tags, true);
+                self.emit.before += 1;
+                self.run_model(op, Model::PortWritten)?;
+            }
+            Helper::Modelled(model) => {
+                self.run_model(op, model)?;
+                self.emit.before += 1;
+                if model.has_sequel() {
+                    self.call_site(Model::Sequel, Vec::new());
+                }
+                if op.outputs > 0 {
+                    let ty = self.block.temps[op.output(0).index()].ty;
+                    result = self.read_slot(slot::TAGS, ty);
+                }
+            }
+        }
+        for output in op.all_outputs() {
+            self.set_tags(output, result);
+            result = self.tags(output);
+        }
+        Ok(())
+    }
+
+    fn divide(&mut self, op: &Op, size: u32) {
+        let shape = Shape::I64;
+        let divisor = self.tags(op.input(1));
+        self.emit.before += 1;
+        let divisor = self.emit.keep(shape, divisor, low_bytes(size));
+        let dividend = if size == 1 {
+            self.register(RAX, 2)
+        } else {
+            let (low, high) = (self.register(RAX, size), self.register(RDX, size));
+            self.emit.union(shape, low, high)
+        };
+        let all = self.emit.union(shape, dividend, divisor);
+        let all = self.emit.smear(shape, all);
+        if size == 1 {
+            self.set_register(RAX, all, 2);
+        } else {
+            self.set_register(RAX, all, size);
+            let quotient = self.register(RAX, size);
+            self.set_register(RDX, quotient, size);
+        }
+    }
+
+    fn register(&mut self, number: u32, size: u32) -> Tags {
+        let tags = self.tags(self.general(number));
+        self.emit.keep(Shape::I64, tags, low_bytes(size))
+    }
+
+    /// As in the CPU, a write of four bytes clears the rest, and a smaller one keeps it.
+    fn set_register(&mut self, number: u32, tags: Tags, size: u32) {
+        let register = self.general(number);
+        let rest = self.tags(register).filter(|_| size < 4);
+        let tags = self.emit.deposit(Shape::I64, rest, tags, (0, 8 * size));
+        self.set_tags(register, tags);
+    }
+
+    fn start_port_io(&mut self, tags: Tags, is_out: bool) {
+        self.write_slot(slot::TAGS, Type::I32, tags);
+        let direction = self.emit.constant(Type::I64, is_out.into());
+        self.write_slot(slot::PORT_IS_OUT, Type::I64, Some(direction));
+    }
+
+    fn run_model(&mut self, op: &Op, model: Model) -> Result<(), Error> {
+        let mut arguments = Vec::new();
+        let mut next_slot = slot::ARGUMENTS;
+        for input in op.all_inputs() {
+            match self.facts.value(input) {
+                Value::Env(0) => {}
+                Value::Env(offset) => arguments.push(Argument::Register(offset)),
+                Value::Constant(value) => arguments.push(Argument::Constant(value)),
+                Value::Symbol(_) if next_slot == slot::COUNT => {
+                    return Err(Error::TooManyArguments);
+                }
+                Value::Symbol(_) => {
+                    let (ty, tags) = (self.block.temps[input.index()].ty, self.tags(input));
+                    self.write_slot(next_slot, ty, Some(input));
+                    self.write_slot(next_slot + 1, ty, tags);
+                    arguments.push(Argument::Slot(next_slot));
+                    next_slot += 2;
+                }
+            }
+        }
+        self.call_site(model, arguments);
+        Ok(())
+    }
+
+    fn call_site(&mut self, model: Model, arguments: Vec<Argument>) {
+        let site = self.sites.intern(Site { model, arguments });
+        self.emit
+            .push(Op::new(Opcode::Model, Type::I32, &[], &[], &[site.into()]));
+    }
+}

@@ -1,0 +1,123 @@
+//! Works out, backwards, how much of each result's shadow anything will read.
+//!
+//! It changes no tag that reaches a register or memory. It spares the shadow of flags, and the
+//! carries of address arithmetic, which together are most of a block.
+
+use crate::cpu::Layout;
+use crate::ir::{Block, Kind, Op, Opcode, Shift};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    /// The tags of this many low bytes of each lane.
+    Low(u32),
+    /// Only the union of all tags, as for a load's address.
+    Union,
+}
+
+impl Demand {
+    pub const NONE: Self = Self::Low(0);
+    pub const ALL: Self = Self::Low(8);
+
+    fn join(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Low(a), Self::Low(b)) => Self::Low(a.max(b)),
+            (Self::Union, Self::Union | Self::NONE) | (Self::NONE, Self::Union) => Self::Union,
+            _ => Self::ALL,
+        }
+    }
+
+    /// How many low bytes must be right, for an op that does not keep the union.
+    pub fn bytes(self) -> u32 {
+        match self {
+            Self::Low(count) => count,
+            Self::Union => 8,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Demands {
+    /// For each op, of its outputs.
+    pub of_op: Vec<Demand>,
+    /// For each temp: its shadow must always be whole, as it outlives straight-line code.
+    pub pinned: Vec<bool>,
+    of_temp: Vec<Demand>,
+}
+
+impl Demands {
+    pub fn analyse(&mut self, block: &Block, layout: &Layout) {
+        self.pin(block, layout);
+        self.of_temp.clear();
+        self.of_temp.resize(block.temps.len(), Demand::NONE);
+        self.of_op.clear();
+        self.of_op.resize(block.ops.len(), Demand::NONE);
+
+        for (index, op) in block.ops.iter().enumerate().rev() {
+            let mut demand = Demand::NONE;
+            for output in op.all_outputs() {
+                let wanted = std::mem::replace(&mut self.of_temp[output.index()], Demand::NONE);
+                let pinned = self.pinned[output.index()];
+                demand = demand.join(if pinned { Demand::ALL } else { wanted });
+            }
+            self.of_op[index] = demand;
+            for (position, input) in op.all_inputs().enumerate() {
+                // A global that holds no data reads as clean, whatever was written to it.
+                if !matches!(block.temps[input.index()].kind, Kind::Global(_)) {
+                    let wanted = &mut self.of_temp[input.index()];
+                    *wanted = wanted.join(of_input(op, position, demand, block));
+                }
+            }
+        }
+    }
+
+    fn pin(&mut self, block: &Block, layout: &Layout) {
+        self.pinned.clear();
+        self.pinned.extend(
+            block
+                .temps
+                .iter()
+                .map(|temp| matches!(temp.kind, Kind::Global(offset) if layout.holds_data(offset))),
+        );
+        let mut written_in = vec![usize::MAX; block.temps.len()];
+        let mut stretch = 0;
+        for op in &block.ops {
+            stretch += usize::from(op.opcode == Opcode::Label);
+            for input in op.all_inputs() {
+                let is_local = block.temps[input.index()].kind == Kind::Local;
+                self.pinned[input.index()] |= is_local && written_in[input.index()] != stretch;
+            }
+            for output in op.all_outputs() {
+                written_in[output.index()] = stretch;
+            }
+        }
+    }
+}
+
+fn of_input(op: &Op, position: usize, demand: Demand, block: &Block) -> Demand {
+    use Opcode::*;
+    let at_most = |bytes: u32| Demand::Low(demand.bytes().min(bytes));
+    match op.opcode {
+        Store if position + 1 == op.inputs.into() => Demand::NONE,
+        Store => Demand::Low(op.access().size.min(8)),
+        StoreEnv { size } => Demand::Low(size.map_or(8, u32::from)),
+        Call if block.helpers[op.constant(0) as usize].reads_arguments() => Demand::ALL,
+        _ if demand == Demand::NONE => Demand::NONE,
+
+        Call | Control | SetCond | NegSetCond | CompareLanes => Demand::NONE,
+        MovCond if position < 2 => Demand::NONE,
+        LeadingZeros | TrailingZeros if position == 0 => Demand::NONE,
+        Load => Demand::Union,
+        _ if op.ty.is_vector() => Demand::ALL,
+        Mov | Add | Sub => demand,
+        Shift(self::Shift::Left) if position == 0 && scales_an_index(op, block) => demand,
+        Not | And | AndNot | Or | OrNot | Xor | Neg | Mul | MovCond => at_most(8),
+        Extend { from, .. } => at_most(from.into()),
+        LowHalf => at_most(4),
+        _ => Demand::ALL,
+    }
+}
+
+/// A shift left by less than a byte loses no tag.
+pub fn scales_an_index(op: &Op, block: &Block) -> bool {
+    matches!(block.temps[op.input(1).index()].kind, Kind::Constant(0..8))
+}

@@ -1,0 +1,189 @@
+//! Adds shadow ops to a block. [`rules`] states the policy.
+
+mod calls;
+mod demand;
+mod emit;
+mod facts;
+mod rules;
+mod shifts;
+
+use demand::Demands;
+use emit::{Emitter, Shape, Tags};
+use facts::{Facts, Value};
+
+use crate::cpu::Layout;
+use crate::helpers::Sites;
+use crate::ir::{Additions, Block, Kind, Op, Opcode, Temp, Type};
+
+/// A block that QEMU's x86 front end was thought never to make.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("a block reaches host memory through an unknown pointer")]
+    UnknownPointer,
+    #[error("a block reaches a general register other than through its global")]
+    RegisterInMemory,
+    #[error("a helper has more scalar arguments than there are slots")]
+    TooManyArguments,
+}
+
+/// Keeps its buffers from block to block.
+pub struct Pass {
+    layout: Layout,
+    demands: Demands,
+    facts: Facts,
+    emit: Emitter,
+}
+
+impl Pass {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            demands: Demands::default(),
+            facts: Facts::default(),
+            emit: Emitter::default(),
+        }
+    }
+
+    /// The block must have `env`, and a global for each general register and for its shadow.
+    pub fn instrument(&mut self, block: &Block, sites: &mut Sites) -> Result<&Additions, Error> {
+        self.demands.analyse(block, &self.layout);
+        self.facts.start(block);
+        self.emit.start(block.temps.len());
+
+        let mut rewrite = Rewrite {
+            block,
+            layout: &self.layout,
+            pinned: &self.demands.pinned,
+            facts: &mut self.facts,
+            emit: &mut self.emit,
+            sites,
+            env: find(block, Kind::Env),
+            shadows: vec![None; block.temps.len()],
+            is_clean: vec![false; block.temps.len()],
+        };
+        for (index, op) in block.ops.iter().enumerate() {
+            rewrite.emit.next_op(index);
+            rewrite.apply_rule(op, self.demands.of_op[index])?;
+            rewrite.facts.learn(op, block);
+        }
+        Ok(&self.emit.additions)
+    }
+}
+
+fn find(block: &Block, kind: Kind) -> Temp {
+    let index = block.temps.iter().position(|temp| temp.kind == kind);
+    Temp(index.unwrap_or_else(|| panic!("the block has no {kind:?}")) as u32)
+}
+
+/// The pass at work on one block.
+struct Rewrite<'a> {
+    block: &'a Block,
+    layout: &'a Layout,
+    pinned: &'a [bool],
+    facts: &'a mut Facts,
+    emit: &'a mut Emitter,
+    sites: &'a mut Sites,
+    env: Temp,
+    shadows: Vec<Option<Temp>>,
+    is_clean: Vec<bool>,
+}
+
+impl Rewrite<'_> {
+    fn general(&self, number: u32) -> Temp {
+        find(self.block, Kind::Global(self.layout.general(number)))
+    }
+
+    /// `None` for a temp that is never tainted.
+    fn shadow(&mut self, temp: Temp) -> Option<Temp> {
+        if self.shadows[temp.index()].is_none() {
+            let info = self.block.temps[temp.index()];
+            self.shadows[temp.index()] = match info.kind {
+                Kind::Scratch | Kind::Local => Some(self.emit.new_temp(info.kind, info.ty)),
+                Kind::Global(offset) if self.layout.holds_data(offset) => {
+                    Some(find(self.block, Kind::Global(self.layout.shadow + offset)))
+                }
+                Kind::Global(_) | Kind::Env | Kind::Constant(_) => None,
+            };
+        }
+        self.shadows[temp.index()]
+    }
+
+    fn tags(&mut self, temp: Temp) -> Tags {
+        if self.is_clean[temp.index()] {
+            None
+        } else if self.pinned[temp.index()] {
+            self.shadow(temp)
+        } else {
+            // Without a shadow so far, nothing that matters has been written to it.
+            self.shadows[temp.index()]
+        }
+    }
+
+    fn set_tags(&mut self, temp: Temp, tags: Tags) {
+        self.is_clean[temp.index()] = tags.is_none();
+        if tags.is_none() && !self.pinned[temp.index()] {
+            return;
+        }
+        if let Some(shadow) = self.shadow(temp) {
+            self.emit
+                .assign(shadow, self.block.temps[temp.index()].ty, tags);
+        }
+    }
+
+    /// For a result whose tags nothing reads.
+    fn ignore(&mut self, op: &Op) {
+        op.all_outputs()
+            .for_each(|output| self.set_tags(output, None));
+    }
+
+    fn forget_what_is_clean(&mut self) {
+        for (is_clean, pinned) in self.is_clean.iter_mut().zip(self.pinned) {
+            *is_clean = !pinned;
+        }
+    }
+
+    /// Where the shadow lies of the state that `op` reaches through `base`, if it has one.
+    fn shadow_offset(&mut self, op: &Op, base: Temp) -> Result<Option<u64>, Error> {
+        let Value::Env(base) = self.facts.value(base) else {
+            return Err(Error::UnknownPointer);
+        };
+        let offset = base.wrapping_add(op.constant(0) as u32);
+        if self.layout.is_general(offset) {
+            return Err(Error::RegisterInMemory);
+        }
+        Ok(self
+            .layout
+            .holds_data(offset)
+            .then(|| (self.layout.shadow + offset).into()))
+    }
+
+    fn write_slot(&mut self, index: u32, ty: Type, value: Option<Temp>) {
+        let value = match value {
+            Some(narrow) if ty == Type::I32 => {
+                self.emit
+                    .op(Opcode::Widen { signed: false }, Shape::I64, &[narrow], &[])
+            }
+            _ => self.emit.or_zero(Type::I64, value),
+        };
+        let (store, offset) = (Opcode::StoreEnv { size: None }, self.layout.slot(index));
+        self.emit.push(Op::new(
+            store,
+            Type::I64,
+            &[],
+            &[value, self.env],
+            &[offset.into()],
+        ));
+    }
+
+    fn read_slot(&mut self, index: u32, ty: Type) -> Tags {
+        let load = Opcode::LoadEnv {
+            size: None,
+            signed: false,
+        };
+        let offset = self.layout.slot(index).into();
+        Some(
+            self.emit
+                .op(load, Shape::scalar(ty), &[self.env], &[offset]),
+        )
+    }
+}
