@@ -15,7 +15,7 @@ pub fn without_overlap<'a>(mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<R
             .address_of(reading.span.start)
             .is_multiple_of(reading.spelling.layout.width() as u64);
         let merit = (
-            reading.is_copy(),
+            reading.lacks_taint(),
             reading.bits(),
             reading.span.len(),
             aligned,
@@ -26,7 +26,7 @@ pub fn without_overlap<'a>(mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<R
     for reading in readings {
         if claims.is_free(&reading.span) {
             claims.0.insert(reading.span.start, reading);
-        } else if !reading.is_copy() {
+        } else if !reading.lacks_taint() {
             for piece in claims.free_pieces(&reading, area) {
                 claims.0.insert(piece.span.start, piece);
             }

@@ -21,12 +21,9 @@ impl Grams {
         let bits: usize = if large { 64 } else { 32 };
         let stride = if large && symbols.size() < 8 { 8 } else { 1 };
         let count = symbols.count();
-        let inexact_ends = [0, count.saturating_sub(1)]
-            .into_iter()
-            .filter(|&index| index < count && symbols.exact(index).is_none());
         let length = bits
             .div_ceil(symbols.size())
-            .min(count.saturating_sub(inexact_ends.count()))
+            .min(symbols.exact_indices().len())
             .max(1);
 
         let mut entries: Vec<_> = (0..(count + 1).saturating_sub(length))
@@ -57,20 +54,28 @@ impl Grams {
         entries.iter().map(|&(_, index)| index as usize)
     }
 
-    fn look_up(&self, layout: Layout, mut bytes: &[u8]) -> Option<&[(u32, u32)]> {
-        let mut hash = 0;
-        for _ in 0..self.length {
-            let (value, length) = layout.decode(bytes)?;
-            hash = mix(hash, value);
-            bytes = &bytes[length..];
-        }
-        let hash = finish(hash);
+    fn look_up(&self, layout: Layout, bytes: &[u8]) -> Option<&[(u32, u32)]> {
+        let hash = finish(self.hash(layout, bytes)?);
         let (word, bit) = filter_slot(&self.filter, hash);
         if self.filter[word] & bit == 0 {
             return None;
         }
         let rest = &self.entries[self.entries.partition_point(|entry| entry.0 < hash)..];
         Some(&rest[..rest.partition_point(|entry| entry.0 == hash)])
+    }
+
+    fn hash(&self, layout: Layout, mut bytes: &[u8]) -> Option<u64> {
+        let head = bytes.get(..self.length)?.iter();
+        match layout {
+            Layout::Byte => Some(head.fold(0, |hash, &byte| mix(hash, byte.into()))),
+            // With no escape it is plain. A piece that has one has a gram with one.
+            Layout::Url if !head.clone().any(|&byte| byte == b'%' || byte == b'+') => None,
+            _ => (0..self.length).try_fold(0, |hash, _| {
+                let (value, length) = layout.decode(bytes)?;
+                bytes = &bytes[length..];
+                Some(mix(hash, value))
+            }),
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! (`search`). Those that chance explains are dropped (`chance`), the best of any that overlap win
 //! (`claims`), and all other taint becomes rows that are not readable (`rows`).
 
+mod anchors;
 mod area;
 mod chance;
 mod claims;
@@ -14,6 +15,7 @@ mod reading;
 mod rows;
 mod search;
 mod seeds;
+mod slicing;
 mod spelling;
 #[cfg(test)]
 mod tests;
@@ -23,14 +25,11 @@ use std::ops::Range;
 use linger_records::{Exposure, Row};
 
 pub use area::Area;
-use reading::{Origin, Reading};
+use reading::Origin;
 use rows::RowMaker;
 use search::Search;
 use seeds::Seeds;
 use spelling::Spelling;
-
-/// How much of a row on each side of a slice is read again, to find the slice's place in the secret.
-const SLICE_CONTEXT: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Examined {
@@ -78,7 +77,8 @@ impl Examiner {
         let stretches = area.tainted_stretches();
         let mut readings = self.seeds.readings(&self.spellings, area, &stretches);
         chance::drop_coincidences(&mut readings, area, &stretches, self.secret_length);
-        let readings = self.settle(readings, area);
+        readings.extend(self.search.copies(&self.spellings, area));
+        let readings = claims::without_overlap(readings, area);
         let partly_tainted = readings
             .iter()
             .filter(|reading| reading.origin == Origin::PartlyTaintedCopy);
@@ -117,7 +117,9 @@ impl Examiner {
         }
         let mut part = self.row_maker(area).row(span.clone(), row.form);
         if row.form.is_readable() {
-            part.positions = self.positions_in(row, whole, span, area);
+            let within = span.start - whole.start..span.end - whole.start;
+            part.positions =
+                slicing::positions(row, &area.part(whole), within, &self.spellings, &self.seeds);
         }
         Row {
             encoding: row.encoding.clone(),
@@ -125,49 +127,6 @@ impl Examiner {
             holder: row.holder.clone(),
             ..part
         }
-    }
-
-    fn positions_in(
-        &self,
-        row: &Row,
-        whole: Range<usize>,
-        span: Range<usize>,
-        area: &Area,
-    ) -> Vec<u32> {
-        let mut window = span.start.saturating_sub(SLICE_CONTEXT).max(whole.start)
-            ..(span.end + SLICE_CONTEXT).min(whole.end);
-        if row.positions.len() == self.secret_length && area.tags[window.clone()].contains(&0) {
-            // Only the search sees clean bytes, and only in a whole copy.
-            window = whole;
-        }
-        let span = span.start - window.start..span.end - window.start;
-        let area = area.part(window);
-        let readings = self
-            .seeds
-            .readings(&self.spellings, &area, &area.tainted_stretches());
-        let mut positions = Vec::new();
-        for reading in self.settle(readings, &area) {
-            for (bytes, index) in reading.symbols(area.bytes) {
-                if bytes.start.max(span.start) < bytes.end.min(span.end) {
-                    positions.extend(
-                        reading
-                            .spelling
-                            .positions(index)
-                            .map(|position| position as u32),
-                    );
-                }
-            }
-        }
-        positions.sort_unstable();
-        positions.dedup();
-        positions.retain(|position| row.positions.binary_search(position).is_ok());
-        positions
-    }
-
-    /// Adds what the search finds, and resolves overlaps.
-    fn settle<'a>(&'a self, mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<Reading<'a>> {
-        readings.extend(self.search.missed_copies(&self.spellings, area));
-        claims::without_overlap(readings, area)
     }
 
     fn row_maker<'a>(&'a self, area: &'a Area) -> RowMaker<'a> {

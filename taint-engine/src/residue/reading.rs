@@ -112,7 +112,7 @@ impl<'a> Reading<'a> {
         self.indices.len() == self.spelling.symbols.count()
     }
 
-    pub fn is_copy(&self) -> bool {
+    pub fn lacks_taint(&self) -> bool {
         matches!(
             self.origin,
             Origin::PartlyTaintedCopy | Origin::UntaintedCopy

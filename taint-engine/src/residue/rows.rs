@@ -32,8 +32,8 @@ impl RowMaker<'_> {
         let groups = padded.chunk_by(|(left, a), (right, b)| {
             left.end == right.start
                 && a.spelling.name == b.spelling.name
-                && !a.is_copy()
-                && !b.is_copy()
+                && !a.lacks_taint()
+                && !b.lacks_taint()
         });
         let mut rows: Vec<Row> = groups.map(|group| self.readable_row(group)).collect();
 
@@ -119,7 +119,7 @@ impl RowMaker<'_> {
         let mut previous_end = 0;
         for (number, reading) in readings.iter().enumerate() {
             let Range { mut start, mut end } = reading.span;
-            if !reading.is_copy() {
+            if !reading.lacks_taint() {
                 let floor = previous_end.max(start.saturating_sub(MAX_PADDING_BYTES));
                 while start > floor && tags[start - 1] != 0 && bytes[start - 1] == 0 {
                     start -= 1;

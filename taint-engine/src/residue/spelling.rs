@@ -131,6 +131,13 @@ impl Symbols {
         (mask == u32::MAX).then_some(value)
     }
 
+    /// All but a first or last base64 digit that other data shares.
+    pub fn exact_indices(&self) -> Range<usize> {
+        let count = self.count();
+        let shared = |index| usize::from(count > 0 && self.exact(index).is_none());
+        shared(0)..count - shared(count.saturating_sub(1))
+    }
+
     /// The bits of the secret that some symbols spell.
     pub fn bits(&self, indices: Range<usize>) -> Range<usize> {
         match self {
@@ -157,6 +164,11 @@ impl Symbols {
 impl Spelling {
     pub fn occurs_in(&self, place: Place) -> bool {
         self.layout != Layout::Cell || place == Place::Vga
+    }
+
+    /// The least number of bytes in a copy that the secret alone decides.
+    pub fn exact_bytes(&self) -> usize {
+        self.symbols.exact_indices().len() * self.layout.width()
     }
 
     /// The bytes of the secret that a symbol depends on.

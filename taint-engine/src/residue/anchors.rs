@@ -1,0 +1,145 @@
+//! Finds, in one quick pass, where a whole copy in any spelling may lie.
+//!
+//! The pass looks at one word every few bytes. Wherever a copy starts, one of those words falls on
+//! one of a few known places in it: its anchors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::layout::Layout;
+use super::spelling::Spelling;
+
+const WORD_BYTES: usize = size_of::<u32>();
+const FILTER_BITS: u32 = 15;
+
+/// A word that starts `offset` bytes into symbol `index` of a spelling.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Anchor {
+    pub spelling: usize,
+    pub index: usize,
+    pub offset: usize,
+}
+
+pub struct Anchors {
+    stride: usize,
+    by_word: BTreeMap<u32, BTreeSet<Anchor>>,
+    filter: Box<[bool; 1 << FILTER_BITS]>,
+}
+
+impl Anchors {
+    /// For the spellings with these numbers, each of which must be longer than a word.
+    pub fn new(spellings: &[Spelling], numbers: &[usize]) -> Self {
+        let room = numbers
+            .iter()
+            .map(|&number| spellings[number].exact_bytes() + 1 - WORD_BYTES);
+        let stride = room.fold(WORD_BYTES, usize::min);
+        let mut anchors = Self {
+            stride,
+            by_word: BTreeMap::new(),
+            filter: Box::new([false; _]),
+        };
+        for &number in numbers {
+            anchors.add(number, &spellings[number]);
+        }
+        anchors
+    }
+
+    fn add(&mut self, number: usize, spelling: &Spelling) {
+        let width = spelling.layout.width();
+        let indices = most_varied(
+            spelling,
+            (self.stride + WORD_BYTES - 1).div_ceil(width).max(2),
+        );
+        for index in indices.clone().take(self.stride.div_ceil(width)) {
+            for encoding in encodings(spelling, index) {
+                for offset in 0..encoding.len() {
+                    // The middle of a fixnum is only zeros, and any four neighbouring words will do.
+                    if spelling.layout == Layout::Fixnum && (1..=WORD_BYTES).contains(&offset) {
+                        continue;
+                    }
+                    for word in words(spelling, &encoding[offset..], index + 1..indices.end) {
+                        self.filter[filter_slot(word)] = true;
+                        self.by_word.entry(word).or_default().insert(Anchor {
+                            spelling: number,
+                            index,
+                            offset,
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    /// Calls `visit` with each anchor that is found, and the offset of its symbol.
+    pub fn scan(&self, bytes: &[u8], mut visit: impl FnMut(Anchor, usize)) {
+        if self.by_word.is_empty() {
+            return;
+        }
+        let mut from = 0;
+        while let Some((at, word)) = self.next_plausible(bytes, from) {
+            for &anchor in self.by_word.get(&word).into_iter().flatten() {
+                if let Some(start) = at.checked_sub(anchor.offset) {
+                    visit(anchor, start);
+                }
+            }
+            from = at + self.stride;
+        }
+    }
+
+    fn next_plausible(&self, bytes: &[u8], mut at: usize) -> Option<(usize, u32)> {
+        // Much of RAM is zeros, so they must not pass the filter by mere collision.
+        let seeks_zero = self
+            .by_word
+            .first_key_value()
+            .is_some_and(|(&word, _)| word == 0);
+        loop {
+            let word = u32::from_le_bytes(*bytes.get(at..at + WORD_BYTES)?.first_chunk()?);
+            if self.filter[filter_slot(word)] && (word != 0 || seeks_zero) {
+                return Some((at, word));
+            }
+            at += self.stride;
+        }
+    }
+}
+
+fn filter_slot(word: u32) -> usize {
+    (word.wrapping_mul(0x9e37_79b1) >> (u32::BITS - FILTER_BITS)) as usize
+}
+
+fn encodings(spelling: &Spelling, index: usize) -> Vec<Vec<u8>> {
+    spelling.layout.encodings(spelling.symbols.get(index).0)
+}
+
+/// Each word that starts with `prefix` and goes on with the symbols `rest`.
+fn words(spelling: &Spelling, prefix: &[u8], mut rest: Range<usize>) -> Vec<u32> {
+    if let Some(&word) = prefix.first_chunk() {
+        return vec![u32::from_le_bytes(word)];
+    }
+    let next = rest
+        .next()
+        .map(|index| encodings(spelling, index))
+        .unwrap_or_default();
+    next.iter()
+        .flat_map(|next| words(spelling, &[prefix, next].concat(), rest.clone()))
+        .collect()
+}
+
+/// The `count` symbols in a row that differ most, so that their words are not mere padding.
+fn most_varied(spelling: &Spelling, count: usize) -> Range<usize> {
+    let exact = spelling.symbols.exact_indices();
+    let value = |index| spelling.symbols.get(index).0;
+    let (mut best, mut best_variety) = (exact.start, 0);
+    for start in exact.start..=exact.end - count {
+        let is_new = |&index: &usize| {
+            value(index) != 0 && (start..index).all(|earlier| value(earlier) != value(index))
+        };
+        let variety = (start..start + count).filter(is_new).count();
+        if variety > best_variety {
+            (best, best_variety) = (start, variety);
+        }
+        if variety == count {
+            break;
+        }
+    }
+    best..best + count
+}

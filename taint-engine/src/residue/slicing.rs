@@ -1,0 +1,108 @@
+//! Finds which bytes of the secret lie in one part of a readable row.
+
+use std::ops::Range;
+
+use linger_records::Row;
+
+use super::reading::Reading;
+use super::seeds::Seeds;
+use super::spelling::{PLAIN, Spelling};
+use super::{Area, claims};
+
+/// How much on each side of the part is read again. It exceeds any padding.
+const CONTEXT_BYTES: usize = 256;
+
+/// `area` is just the row, and `part` holds offsets in it.
+pub fn positions(
+    row: &Row,
+    area: &Area,
+    part: Range<usize>,
+    spellings: &[Spelling],
+    seeds: &Seeds,
+) -> Vec<u32> {
+    let mut positions = match as_one_piece(row, area.bytes, spellings) {
+        Some(reading) => positions_in(&[reading], area, &part),
+        None => read_again(row, area, part, spellings, seeds),
+    };
+    positions.sort_unstable();
+    positions.dedup();
+    positions.retain(|position| row.positions.binary_search(position).is_ok());
+    positions
+}
+
+/// Most rows are one piece of the secret between zeros. That needs no tags, which a copy may lack.
+fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Option<Reading<'a>> {
+    let positions = *row.positions.first()? as usize..*row.positions.last()? as usize + 1;
+    let is_padding = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+    let zeros = bytes
+        .iter()
+        .take(CONTEXT_BYTES)
+        .take_while(|&&byte| byte == 0)
+        .count();
+    let name = row.encoding.as_deref().unwrap_or(PLAIN);
+    spellings
+        .iter()
+        .filter(|spelling| spelling.name == name)
+        .find_map(|spelling| {
+            let index = (0..spelling.symbols.count())
+                .find(|&index| spelling.positions(index).end > positions.start)?;
+            // One more, for a base64 digit that ends the byte before.
+            let starts = 0..bytes.len().min(zeros + 2);
+            starts
+                .filter_map(|at| Reading::grow(spelling, bytes, at, index, |_, _| true))
+                .find(|reading| {
+                    reading.positions() == positions
+                        && is_padding(&bytes[..reading.span.start])
+                        && is_padding(&bytes[reading.span.end..])
+                })
+        })
+}
+
+fn read_again(
+    row: &Row,
+    area: &Area,
+    part: Range<usize>,
+    spellings: &[Spelling],
+    seeds: &Seeds,
+) -> Vec<u32> {
+    let window =
+        part.start.saturating_sub(CONTEXT_BYTES)..area.bytes.len().min(part.end + CONTEXT_BYTES);
+    let sees_whole_row = window.len() == area.bytes.len();
+    let area = area.part(window.clone());
+    let readings = claims::without_overlap(
+        seeds.readings(spellings, &area, &area.tainted_stretches()),
+        &area,
+    );
+    let mut positions = positions_in(
+        &readings,
+        &area,
+        &(part.start - window.start..part.end - window.start),
+    );
+    if sees_whole_row {
+        // A scrap that only its neighbours identified could lie in any part.
+        let placed = positions_in(&readings, &area, &(0..window.len()));
+        positions.extend(
+            row.positions
+                .iter()
+                .filter(|position| !placed.contains(position)),
+        );
+    }
+    positions
+}
+
+fn positions_in(readings: &[Reading], area: &Area, part: &Range<usize>) -> Vec<u32> {
+    let mut positions = Vec::new();
+    for reading in readings {
+        for (span, index) in reading.symbols(area.bytes) {
+            if span.start.max(part.start) < span.end.min(part.end) {
+                positions.extend(
+                    reading
+                        .spelling
+                        .positions(index)
+                        .map(|position| position as u32),
+                );
+            }
+        }
+    }
+    positions
+}
