@@ -19,6 +19,13 @@ pub struct ResultSet {
     pub rows: Vec<Vec<Value>>,
 }
 
+impl ResultSet {
+    pub fn new(columns: &[&str], rows: Vec<Vec<Value>>) -> Self {
+        let columns = columns.iter().map(|&name| name.to_owned()).collect();
+        Self { columns, rows }
+    }
+}
+
 impl Store {
     /// Runs one statement. With `only_run`, the views show that run alone. The parameter `:run`
     /// is its name, or else that of the last run.

@@ -269,3 +269,11 @@ fn masking_covers_spellings_and_pieces() {
         assert_eq!(mask_secrets(text, &secrets), masked);
     }
 }
+
+#[test]
+fn the_documented_example_loads() {
+    let documentation = include_str!("../../docs/scenarios.md");
+    let example = documentation.split("```toml").nth(1).unwrap();
+    let scenario = load(example.split("```").next().unwrap(), &Options::default());
+    assert_eq!(scenario.unwrap().checks.len(), 1);
+}

@@ -7,7 +7,7 @@ SELECT
     description,    -- The scenario's own description.
     kernel,         -- The kernel's name, as `--kernel` takes it.
     kernel_args,    -- The kernel's command line.
-    versions,       -- A JSON object: linger's version, and the cached builds that the run used.
+    versions,       -- A JSON object: the versions of linger, QEMU and the kernel.
     seed,           -- What `--seed` was.
     tracking,       -- What `--tracking` was.
     CASE WHEN failure IS NULL THEN 0 ELSE 3 END AS status,  -- The exit status; 3 is no verdict.

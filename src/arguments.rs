@@ -1,0 +1,149 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use linger_emulator::Tracking;
+use linger_scenario_format::{Kernel, limits};
+
+use crate::output::Format;
+
+const AFTER_HELP: &str = "\
+Start with `linger run apache-login`.
+
+Exit status: 0 done; 2 bad usage or input, and nothing was run; 3 no verdict.";
+
+#[derive(Parser)]
+#[command(version, about, after_help = AFTER_HELP)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Shared options")]
+pub struct Shared {
+    /// The SQLite file that holds runs
+    #[arg(long, global = true, value_name = "FILE", default_value = "linger.db")]
+    pub store: PathBuf,
+    /// The stored run to read [default: the last; for `query`, all]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub run: Option<String>,
+    /// How to print the answer
+    #[arg(long, global = true, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Play a scenario in a guest, store its snapshots, and show where each secret still lives
+    Run(Run),
+    /// Show where each secret still lives in a stored run
+    Where(Where),
+    /// Run one read-only SQL statement over the store
+    Query {
+        /// Over the views runs, snapshots, residue, exposure, packets, losses and checks
+        /// [default: standard input]
+        sql: Option<String>,
+    },
+    /// Write a stored run's Ethernet frames as a pcap file
+    Pcap {
+        /// The file to write, or - for standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// List the built-in scenarios and kernels
+    List,
+    /// List or prune what has been built
+    Cache {
+        #[command(subcommand)]
+        action: Option<CacheAction>,
+    },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The name of a built-in scenario, or the path of a .toml file
+    pub scenario: PathBuf,
+    /// What to call the run [default: the scenario's name and a number]
+    #[arg(long, value_name = "RUN", value_parser = run_name)]
+    pub name: Option<String>,
+    /// Fixes all that is random, in the guest and in the scenario
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(value_parser = value_parser!(u64).range(..=i64::MAX as u64))]
+    pub seed: u64,
+    /// Replace the value of a secret (may repeat)
+    #[arg(long = "secret", value_name = "NAME=VALUE")]
+    pub secrets: Vec<OsString>,
+    /// Add to the kernel's command line (may repeat)
+    #[arg(long, value_name = "KERNEL_ARGS")]
+    pub append: Vec<String>,
+    /// `off` is for timing, and gives no verdict
+    #[arg(long, value_name = "always|off", default_value = "always", value_parser = tracking)]
+    pub tracking: Tracking,
+    /// The guest's kernel; `linger list` names them [default: the scenario's]
+    #[arg(long)]
+    pub kernel: Option<Kernel>,
+    /// Show the bytes that were found
+    #[arg(long)]
+    pub reveal: bool,
+}
+
+#[derive(Args)]
+pub struct Where {
+    /// The name of one secret [default: all]
+    pub secret: Option<String>,
+    /// The snapshot to show [default: the last]
+    #[arg(long, value_name = "SNAPSHOT")]
+    pub at: Option<String>,
+    /// Show the bytes that were found
+    #[arg(long)]
+    pub reveal: bool,
+}
+
+#[derive(Subcommand)]
+pub enum CacheAction {
+    /// List what is cached (the default)
+    List,
+    /// Remove what has not been used lately
+    Prune {
+        /// Remove what has not been used for this long
+        #[arg(long, value_name = "TIME", default_value = "30d")]
+        #[arg(value_parser = humantime::parse_duration)]
+        unused_for: Duration,
+        /// Remove all that no running linger uses
+        #[arg(long, conflicts_with = "unused_for")]
+        all: bool,
+    },
+}
+
+fn run_name(name: &str) -> Result<String, String> {
+    let limit = limits::NAME_BYTES;
+    if name.trim().is_empty() || name.len() > limit || name.contains(char::is_control) {
+        return Err(format!(
+            "a name has 1 to {limit} bytes, and no control character"
+        ));
+    }
+    Ok(name.to_owned())
+}
+
+pub fn tracking_name(tracking: Tracking) -> &'static str {
+    match tracking {
+        Tracking::Always => "always",
+        Tracking::Off => "off",
+    }
+}
+
+fn tracking(name: &str) -> Result<Tracking, &'static str> {
+    if name == "elastic" {
+        return Err("`elastic` is not built yet; `always` gives the same rows");
+    }
+    [Tracking::Always, Tracking::Off]
+        .into_iter()
+        .find(|&tracking| tracking_name(tracking) == name)
+        .ok_or("use `always` or `off`")
+}

@@ -1,0 +1,23 @@
+//! `linger list`.
+
+use linger_queries::ResultSet;
+use linger_scenario_format::{Kernel, Options, Scenario, built_in_names};
+
+use crate::failure::Result;
+use crate::output::{Format, print_rows};
+
+pub fn execute(format: Format) -> Result {
+    let row = |texts: [&str; 3]| texts.map(|text| text.to_owned().into()).to_vec();
+    let mut rows = Vec::new();
+    for name in built_in_names() {
+        let scenario = Scenario::load(name.as_ref(), &Options::default())?;
+        rows.push(row(["scenario", name, &scenario.description]));
+    }
+    for kernel in Kernel::ALL {
+        rows.push(row(["kernel", kernel.name(), kernel.description()]));
+    }
+    print_rows(
+        &ResultSet::new(&["kind", "name", "description"], rows),
+        format,
+    )
+}

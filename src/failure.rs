@@ -1,0 +1,56 @@
+//! Why a command did not succeed, and the exit status that says so.
+
+use std::fmt::Display;
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Status {
+    /// Nothing was run or changed.
+    BadInput = 2,
+    NoVerdict = 3,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub status: Status,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn bad_input(message: impl Display) -> Self {
+        Self::of(true, message)
+    }
+
+    pub fn no_verdict(message: impl Display) -> Self {
+        Self::of(false, message)
+    }
+
+    fn of(is_bad_input: bool, message: impl Display) -> Self {
+        Self {
+            status: match is_bad_input {
+                true => Status::BadInput,
+                false => Status::NoVerdict,
+            },
+            message: message.to_string(),
+        }
+    }
+}
+
+impl From<linger_scenario_format::Error> for Failure {
+    fn from(error: linger_scenario_format::Error) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+impl From<linger_queries::Error> for Failure {
+    fn from(error: linger_queries::Error) -> Self {
+        Self::of(error.is_bad_input(), error)
+    }
+}
+
+impl From<linger_build_cache::Error> for Failure {
+    fn from(error: linger_build_cache::Error) -> Self {
+        Self::of(error.is_bad_input(), error)
+    }
+}

@@ -1,0 +1,120 @@
+//! Draws the stages of a run on standard error: spinners on a terminal, plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use linger_build_cache::Progress;
+use linger_emulator::Event;
+use linger_scenario_format::script::Script;
+
+use crate::output::{escape_controls, note};
+
+const BOOTING: &str = "Booting the guest";
+const PLAYING: &str = "Playing the scenario";
+
+#[derive(Default)]
+pub struct Stages {
+    screen: MultiProgress,
+    running: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl Stages {
+    pub fn show_build(&self, event: Progress) {
+        match event {
+            Progress::Waiting { stage } => {
+                self.start(&stage);
+                self.milestone(&stage, "waiting for another linger that is doing the same");
+            }
+            Progress::Started { stage } => self.start(&stage),
+            Progress::Detail { stage, line } => self.detail(&stage, &line),
+            Progress::Finished { stage, succeeded } => self.finish(&stage, succeeded),
+        }
+    }
+
+    pub fn show_emulator(&self, event: Event, script: &Script) {
+        match event {
+            Event::Booting { secret } => {
+                self.finish(PLAYING, true);
+                self.start(BOOTING);
+                if let Some(secret) = secret.filter(|_| script.secrets.len() > 1) {
+                    self.milestone(BOOTING, &format!("to follow `{secret}`"));
+                }
+            }
+            Event::Booted => {
+                self.finish(BOOTING, true);
+                self.start(PLAYING);
+            }
+            Event::StepStarted { index } => {
+                let (label, total) = (&script.steps[index].label, script.steps.len());
+                self.milestone(PLAYING, &format!("step {}/{total}: {label}", index + 1));
+            }
+            Event::SnapshotTaken { name } => {
+                self.milestone(PLAYING, &format!("took the snapshot `{name}`"));
+            }
+        }
+    }
+
+    pub fn finish_emulator(&self, succeeded: bool) {
+        self.finish(BOOTING, succeeded);
+        self.finish(PLAYING, succeeded);
+    }
+
+    /// Takes the spinners off the screen for good, so that none draws over an error.
+    pub fn close(&self) {
+        let _ = self.screen.clear();
+        self.screen
+            .set_draw_target(indicatif::ProgressDrawTarget::hidden());
+    }
+
+    fn running(&self) -> MutexGuard<'_, HashMap<String, ProgressBar>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_plain(&self) -> bool {
+        !io::stderr().is_terminal() || self.screen.is_hidden()
+    }
+
+    fn start(&self, stage: &str) {
+        self.running().entry(stage.to_owned()).or_insert_with(|| {
+            let style =
+                ProgressStyle::with_template("{spinner} {prefix} ({elapsed}) {wide_msg:.dim}")
+                    .expect("the template is well formed");
+            let spinner = ProgressBar::new_spinner().with_style(style);
+            let spinner = self.screen.add(spinner.with_prefix(escape_controls(stage)));
+            match self.is_plain() {
+                true => note(&format!("{stage}...")),
+                false => spinner.enable_steady_tick(Duration::from_millis(200)),
+            }
+            spinner
+        });
+    }
+
+    /// Too frequent for a log.
+    fn detail(&self, stage: &str, line: &str) {
+        if let Some(spinner) = self.running().get(stage) {
+            spinner.set_message(escape_controls(line));
+        }
+    }
+
+    fn milestone(&self, stage: &str, line: &str) {
+        match self.is_plain() {
+            true => note(&format!("  {line}")),
+            false => self.detail(stage, line),
+        }
+    }
+
+    fn finish(&self, stage: &str, succeeded: bool) {
+        let Some(spinner) = self.running().remove(stage) else {
+            return;
+        };
+        let result = if succeeded { "done" } else { "failed" };
+        let seconds = spinner.elapsed().as_secs_f32();
+        spinner.finish_and_clear();
+        self.screen.remove(&spinner);
+        self.screen
+            .suspend(|| note(&format!("{stage}: {result} ({seconds:.1} s)")));
+    }
+}

@@ -1,0 +1,71 @@
+//! The report for programs: one record for each group, with none left out.
+
+use linger_queries::{Group, ResultSet, Summary, Value};
+
+use super::{Report, number, ranges};
+use crate::failure::Result;
+
+const COLUMNS: &[&str] = &[
+    "run",
+    "snapshot",
+    "secret",
+    "place",
+    "owner",
+    "process",
+    "pid",
+    "path",
+    "region",
+    "state",
+    "form",
+    "encoding",
+    "readable",
+    "tracked",
+    "rows",
+    "whole_copies",
+    "bytes",
+    "secret_bytes",
+    "total_bytes",
+    "positions",
+    "id",
+    "content",
+];
+
+impl Report<'_> {
+    pub(super) fn records(&self) -> Result<ResultSet> {
+        let mut rows = Vec::new();
+        for summary in &self.summaries {
+            for group in &summary.groups {
+                rows.push(self.record(summary, group)?);
+            }
+        }
+        Ok(ResultSet::new(COLUMNS, rows))
+    }
+
+    fn record(&self, summary: &Summary, group: &Group) -> Result<Vec<Value>> {
+        let key = group.key.clone();
+        Ok(vec![
+            self.run.name.clone().into(),
+            self.snapshot.clone().into(),
+            summary.secret.clone().into(),
+            key.place.into(),
+            key.owner.into(),
+            key.process.into(),
+            key.pid.into(),
+            key.path.into(),
+            key.region.into(),
+            key.state.into(),
+            key.form.into(),
+            key.encoding.into(),
+            key.readable.into(),
+            key.tracked.into(),
+            number(group.rows),
+            number(group.whole_copies),
+            number(group.bytes),
+            number(group.positions.len() as u64),
+            number(summary.total_bytes as u64),
+            ranges(&group.positions).into(),
+            group.example_id.into(),
+            self.content(group)?.into(),
+        ])
+    }
+}
