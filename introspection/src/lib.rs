@@ -1,12 +1,21 @@
 //! Reads a Linux guest from outside.
 
 mod bytes;
+mod ext4;
+mod glibc;
 mod kernel;
+mod linux;
 mod machine;
+mod owners;
+mod paging;
 mod symbols;
+mod writers;
 
 pub use kernel::{Btf, Field, Kernel};
+pub use linux::sched::{Task, TaskName, current_task};
 pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
+pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
+pub use writers::{CodeAddress, CodeObjects, Frame, Namer, Unwinder, disassemble};
 
 /// Why a kernel cannot be read. What a guest does at run time is never an error, only unknown.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -174,20 +174,6 @@ impl Btf {
         })
     }
 
-    /// The name and extent of the member of struct `name` that holds byte `offset`.
-    pub fn member_at(&self, name: &str, offset: u64) -> Option<(&str, Range<u64>)> {
-        let record = self.get(self.structs_named(name).next()?)?;
-        record.members().filter(|m| m.name != 0).find_map(|member| {
-            let start = member.bit_offset / 8;
-            let extent = start..start.checked_add(self.size(member.type_id, MAX_DEPTH)?)?;
-            let name = self.strings.get(member.name as usize..)?;
-            if !extent.contains(&offset) {
-                return None;
-            }
-            Some((str::from_utf8(name.until_nul()).ok()?, extent))
-        })
-    }
-
     fn get(&self, id: u32) -> Option<Type<'_>> {
         Type::parse(self.types.get(*self.starts.get(id as usize)? as usize..)?)
     }

@@ -14,7 +14,7 @@ pub use btf::{Btf, Field};
 use memo::Memo;
 
 use crate::symbols::{Symbols, SymbolsBuilder};
-use crate::{Error, Result, VirtAddr};
+use crate::{Error, PhysAddr, Result, VirtAddr};
 
 /// A kernel image that is booted with `nokaslr`.
 pub struct Kernel {
@@ -75,6 +75,11 @@ impl Kernel {
     pub fn image_physical(&self, vaddr: u64) -> Option<u64> {
         let inside = self.image.contains(&vaddr);
         inside.then(|| self.physical_start.wrapping_add(vaddr - self.image.start))
+    }
+
+    pub(crate) fn image_virtual(&self, address: PhysAddr) -> Option<VirtAddr> {
+        let vaddr = VirtAddr(self.image.start) + (address - PhysAddr(self.physical_start));
+        self.image.contains(&vaddr.0).then_some(vaddr)
     }
 
     pub fn btf(&self) -> &Btf {

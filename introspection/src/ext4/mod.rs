@@ -1,0 +1,250 @@
+//! Enough of ext4's disk format to read a file and to say whose a block is.
+//!
+//! The offsets here are the format's (Documentation/filesystems/ext4), which no kernel changes. The ext4
+//! crates do not show where a file's blocks lie, which is most of what we need.
+
+mod block_map;
+#[cfg(test)]
+mod tests;
+
+pub use block_map::{BlockMap, BlockUse};
+
+use crate::Disk;
+use crate::bytes::Bytes;
+
+const ROOT_INODE: u32 = 2;
+const MAX_EXTENT_NODES: usize = 1 << 12;
+const MAX_DIRECTORY_BLOCKS: usize = 1 << 14;
+
+mod superblock {
+    pub const START: u64 = 1024;
+    pub const SIZE: usize = 1024;
+    pub const MAGIC_VALUE: u16 = 0xef53;
+    pub const IS_64_BIT: u32 = 0x80;
+
+    pub const BLOCK_COUNT: usize = 0x04;
+    pub const FIRST_DATA_BLOCK: usize = 0x14;
+    pub const LOG_BLOCK_SIZE: usize = 0x18;
+    pub const BLOCKS_PER_GROUP: usize = 0x20;
+    pub const INODES_PER_GROUP: usize = 0x28;
+    pub const MAGIC: usize = 0x38;
+    pub const FIRST_INODE: usize = 0x54;
+    pub const INODE_SIZE: usize = 0x58;
+    pub const INCOMPATIBLE_FEATURES: usize = 0x60;
+    pub const JOURNAL_INODE: usize = 0xe0;
+    pub const DESCRIPTOR_SIZE: usize = 0xfe;
+}
+
+mod descriptor {
+    pub const SMALL_SIZE: usize = 32;
+    pub const INODES_UNUSED: u16 = 1;
+    pub const BLOCKS_UNUSED: u16 = 2;
+
+    pub const BLOCK_BITMAP: usize = 0x00;
+    pub const INODE_BITMAP: usize = 0x04;
+    pub const INODE_TABLE: usize = 0x08;
+    pub const FLAGS: usize = 0x12;
+}
+
+mod inode {
+    pub const SMALL_SIZE: usize = 128;
+    pub const USES_EXTENTS: u32 = 0x80000;
+    pub const TYPE_MASK: u16 = 0o170000;
+    pub const DIRECTORY: u16 = 0o040000;
+    pub const REGULAR: u16 = 0o100000;
+
+    pub const MODE: usize = 0x00;
+    pub const SIZE_LOW: usize = 0x04;
+    pub const FLAGS: usize = 0x20;
+    pub const EXTENT_ROOT: std::ops::Range<usize> = 0x28..0x64;
+    pub const SIZE_HIGH: usize = 0x6c;
+}
+
+mod extent {
+    pub const MAGIC_VALUE: u16 = 0xf30a;
+    /// Of a node's header, and of each entry behind it.
+    pub const SIZE: usize = 12;
+    /// Added to the length of an extent that is allocated but not yet written.
+    pub const UNWRITTEN: u16 = 32768;
+
+    pub const ENTRY_COUNT: usize = 2;
+    pub const DEPTH: usize = 6;
+    pub const CHILD: usize = 4;
+    pub const LENGTH: usize = 4;
+    pub const START: usize = 8;
+}
+
+mod entry {
+    pub const RECORD_LENGTH: usize = 4;
+    pub const NAME_LENGTH: usize = 6;
+    pub const NAME: usize = 8;
+}
+
+/// A filesystem of fewer than 2^32 blocks, of which only the metadata is read from `metadata`.
+pub struct Ext4<D> {
+    metadata: D,
+    pub block_size: u64,
+    block_count: u64,
+    first_data_block: u64,
+    blocks_per_group: u64,
+    inodes_per_group: u32,
+    inode_size: u64,
+    descriptor_size: u64,
+    first_inode: u32,
+    journal_inode: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Extent {
+    /// The first block, counted in the file.
+    logical: u64,
+    start: u64,
+    length: u64,
+    is_written: bool,
+}
+
+pub struct Inode {
+    pub size: u64,
+    file_type: u16,
+    /// In the file's order. None if they cannot be read, or are in the older, indirect form.
+    extents: Option<Vec<Extent>>,
+}
+
+impl<D: Disk> Ext4<D> {
+    pub fn open(metadata: D) -> Option<Self> {
+        let mut bytes = [0; superblock::SIZE];
+        metadata.read(superblock::START, &mut bytes).then_some(())?;
+        let log_block_size = bytes.u32_at(superblock::LOG_BLOCK_SIZE)?;
+        if bytes.u16_at(superblock::MAGIC)? != superblock::MAGIC_VALUE || log_block_size > 2 {
+            return None;
+        }
+        let features = bytes.u32_at(superblock::INCOMPATIBLE_FEATURES)?;
+        let filesystem = Self {
+            metadata,
+            block_size: 1024 << log_block_size,
+            block_count: bytes.u32_at(superblock::BLOCK_COUNT)?.into(),
+            first_data_block: bytes.u32_at(superblock::FIRST_DATA_BLOCK)?.into(),
+            blocks_per_group: bytes.u32_at(superblock::BLOCKS_PER_GROUP)?.into(),
+            inodes_per_group: bytes.u32_at(superblock::INODES_PER_GROUP)?,
+            inode_size: bytes.u16_at(superblock::INODE_SIZE)?.into(),
+            descriptor_size: match features & superblock::IS_64_BIT {
+                0 => descriptor::SMALL_SIZE as u64,
+                _ => bytes.u16_at(superblock::DESCRIPTOR_SIZE)?.into(),
+            },
+            first_inode: bytes.u32_at(superblock::FIRST_INODE)?,
+            journal_inode: bytes.u32_at(superblock::JOURNAL_INODE)?,
+        };
+        let per_bitmap = 8..=8 * filesystem.block_size;
+        let is_sane = per_bitmap.contains(&filesystem.blocks_per_group)
+            && per_bitmap.contains(&filesystem.inodes_per_group.into());
+        is_sane.then_some(filesystem)
+    }
+
+    fn array<const N: usize>(&self, offset: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.metadata.read(offset, &mut bytes).then_some(bytes)
+    }
+
+    fn block(&self, number: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; self.block_size as usize];
+        self.metadata
+            .read(number * self.block_size, &mut bytes)
+            .then_some(bytes)
+    }
+
+    fn descriptor(&self, group: u64) -> Option<[u8; descriptor::SMALL_SIZE]> {
+        self.array((self.first_data_block + 1) * self.block_size + group * self.descriptor_size)
+    }
+
+    pub fn inode(&self, number: u32) -> Option<Inode> {
+        let index = number.checked_sub(1)?;
+        let group = self.descriptor((index / self.inodes_per_group).into())?;
+        let table = u64::from(group.u32_at(descriptor::INODE_TABLE)?) * self.block_size;
+        let offset = u64::from(index % self.inodes_per_group) * self.inode_size;
+        let bytes: [u8; inode::SMALL_SIZE] = self.array(table + offset)?;
+        let uses_extents = bytes.u32_at(inode::FLAGS)? & inode::USES_EXTENTS != 0;
+        Some(Inode {
+            size: u64::from(bytes.u32_at(inode::SIZE_HIGH)?) << 32
+                | u64::from(bytes.u32_at(inode::SIZE_LOW)?),
+            file_type: bytes.u16_at(inode::MODE)? & inode::TYPE_MASK,
+            extents: uses_extents
+                .then(|| self.extents(&bytes[inode::EXTENT_ROOT]))
+                .flatten(),
+        })
+    }
+
+    fn extents(&self, root: &[u8]) -> Option<Vec<Extent>> {
+        let mut extents = Vec::new();
+        let mut nodes = vec![root.to_vec()];
+        let mut budget = MAX_EXTENT_NODES;
+        while let Some(node) = nodes.pop() {
+            (node.u16_at(0)? == extent::MAGIC_VALUE).then_some(())?;
+            let count = node.u16_at(extent::ENTRY_COUNT)?.into();
+            for entry in node.chunks_exact(extent::SIZE).skip(1).take(count) {
+                if node.u16_at(extent::DEPTH)? > 0 {
+                    budget = budget.checked_sub(1)?;
+                    nodes.push(self.block(entry.u32_at(extent::CHILD)?.into())?);
+                    continue;
+                }
+                let length = entry.u16_at(extent::LENGTH)?;
+                let is_written = length <= extent::UNWRITTEN;
+                extents.push(Extent {
+                    logical: entry.u32_at(0)?.into(),
+                    start: entry.u32_at(extent::START)?.into(),
+                    length: (length - if is_written { 0 } else { extent::UNWRITTEN }).into(),
+                    is_written,
+                });
+            }
+        }
+        extents.sort_unstable_by_key(|extent| extent.logical);
+        Some(extents)
+    }
+
+    /// Where byte `offset` of a file is on the disk; none in a hole.
+    pub fn locate(&self, inode: &Inode, offset: u64) -> Option<u64> {
+        let (block, extents) = (offset / self.block_size, inode.extents.as_ref()?);
+        let extent = extents[..extents.partition_point(|e| e.logical <= block)].last()?;
+        let is_there = extent.is_written && block - extent.logical < extent.length;
+        is_there.then(|| {
+            (extent.start + block - extent.logical) * self.block_size + offset % self.block_size
+        })
+    }
+
+    /// Visits a directory's names. A hashed directory's index looks like unused entries.
+    fn visit_entries(&self, directory: &Inode, mut visit: impl FnMut(&[u8], u32)) {
+        let extents = directory.extents.iter().flatten();
+        let blocks = extents.flat_map(|extent| extent.start..extent.start + extent.length);
+        for block in blocks
+            .take(MAX_DIRECTORY_BLOCKS)
+            .map_while(|b| self.block(b))
+        {
+            let mut rest = &block[..];
+            while let Some(length) = rest.u16_at(entry::RECORD_LENGTH)
+                && let Some(record) = rest.split_off(..usize::from(length))
+                && let Some(names) = record.get(entry::NAME..)
+                && let Some(name) = names.get(..record[entry::NAME_LENGTH].into())
+            {
+                match record.u32_at(0) {
+                    Some(number @ 1..) if name != b"." && name != b".." => visit(name, number),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// The inode number of the regular file at a path that has no symbolic link in it.
+    pub fn find(&self, path: &str) -> Option<u32> {
+        let mut number = ROOT_INODE;
+        for wanted in path.split('/').filter(|name| !name.is_empty()) {
+            let directory = self
+                .inode(number)
+                .filter(|i| i.file_type == inode::DIRECTORY)?;
+            let mut found = None;
+            self.visit_entries(&directory, |name, child| {
+                found = found.or((name == wanted.as_bytes()).then_some(child));
+            });
+            number = found?;
+        }
+        (self.inode(number)?.file_type == inode::REGULAR).then_some(number)
+    }
+}

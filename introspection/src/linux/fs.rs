@@ -1,0 +1,204 @@
+//! Paths, open files and the page cache.
+
+use super::{Guest, kernel_pointer};
+use crate::machine::PAGE_SIZE;
+use crate::{Disk, PhysAddr, VirtAddr};
+
+const MAX_PATH_DEPTH: usize = 256;
+const MAX_DESCRIPTORS: u64 = 1 << 16;
+const TMPFS_MAGIC: u64 = 0x0102_1994;
+const BLOCK_DEVICE_MAGIC: u64 = 0x6264_6576;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filesystem {
+    Root,
+    Tmpfs,
+    BlockDevice,
+    Other,
+}
+
+impl Guest<'_> {
+    pub fn file_inode(&self, file: VirtAddr) -> Option<VirtAddr> {
+        self.pointer(file, "file.f_inode")
+    }
+
+    pub fn inode_number(&self, inode: VirtAddr) -> Option<u64> {
+        self.get(inode, "inode.i_ino")
+    }
+
+    /// The inode that a page cache belongs to, if it agrees.
+    pub fn mapping_inode(&self, mapping: VirtAddr) -> Option<VirtAddr> {
+        let inode = self.pointer(mapping, "address_space.host")?;
+        (self.pointer(inode, "inode.i_mapping")? == mapping).then_some(inode)
+    }
+
+    pub fn is_deleted(&self, inode: VirtAddr) -> bool {
+        self.get(inode, "inode.i_nlink") == Some(0)
+    }
+
+    fn root_dentry(&self) -> Option<VirtAddr> {
+        let fs = self.pointer(self.init_process()?, "task_struct.fs")?;
+        self.pointer(fs, "fs_struct.root.dentry")
+    }
+
+    fn root_superblock(&self) -> Option<VirtAddr> {
+        self.pointer(self.root_dentry()?, "dentry.d_sb")
+    }
+
+    /// The page cache of the root disk itself, which holds its metadata and its journal.
+    pub fn root_device_mapping(&self) -> Option<VirtAddr> {
+        let device = self.pointer(self.root_superblock()?, "super_block.s_bdev")?;
+        let inode = self.container(device, "bdev_inode.bdev")?;
+        self.pointer(inode, "bdev_inode.vfs_inode.i_mapping")
+    }
+
+    pub fn filesystem(&self, inode: VirtAddr) -> Option<Filesystem> {
+        let superblock = self.pointer(inode, "inode.i_sb")?;
+        Some(match self.get(superblock, "super_block.s_magic")? {
+            TMPFS_MAGIC => Filesystem::Tmpfs,
+            BLOCK_DEVICE_MAGIC => Filesystem::BlockDevice,
+            _ if Some(superblock) == self.root_superblock() => Filesystem::Root,
+            _ => Filesystem::Other,
+        })
+    }
+
+    pub fn file_path(&self, file: VirtAddr) -> Option<String> {
+        let mount = self.container(self.pointer(file, "file.f_path.mnt")?, "mount.mnt")?;
+        self.path(mount, self.pointer(file, "file.f_path.dentry")?)
+    }
+
+    /// One of an inode's paths, if the kernel remembers any.
+    pub fn inode_path(&self, inode: VirtAddr) -> Option<String> {
+        if self.filesystem(inode)? == Filesystem::BlockDevice {
+            let device = self.container(inode, "bdev_inode.vfs_inode")?;
+            let disk = self.pointer(device, "bdev_inode.bdev.bd_disk")?;
+            let name = self.string(self.member(disk, "gendisk.disk_name")?)?;
+            return Some(format!("/dev/{name}"));
+        }
+        let alias = self.pointer(inode, "inode.i_dentry.first")?;
+        let dentry = (self.container(alias, "dentry.d_u.d_alias"))
+            .or_else(|| self.container(alias, "dentry.d_alias"))?;
+        (self.pointer(dentry, "dentry.d_inode")? == inode).then_some(())?;
+        let mounts = self.member(self.pointer(inode, "inode.i_sb")?, "super_block.s_mounts")?;
+        let mounts = self.list(mounts, "mount.mnt_instance")?;
+        mounts
+            .into_iter()
+            .find_map(|mount| self.path(mount, dentry))
+    }
+
+    /// The path as process 1 would spell it.
+    fn path(&self, mut mount: VirtAddr, mut dentry: VirtAddr) -> Option<String> {
+        let root = self.root_dentry();
+        let name = |dentry| self.string(self.pointer(dentry, "dentry.d_name.name")?);
+        let mut path = String::new();
+        for _ in 0..MAX_PATH_DEPTH {
+            let parent = self.pointer(dentry, "dentry.d_parent")?;
+            let at_mount_root = dentry == self.pointer(mount, "mount.mnt.mnt_root")?;
+            let parent_mount = self.pointer(mount, "mount.mnt_parent")?;
+            if Some(dentry) == root || (at_mount_root && parent_mount == mount) {
+                return Some(if path.is_empty() { "/".into() } else { path });
+            } else if at_mount_root {
+                dentry = self.pointer(mount, "mount.mnt_mountpoint")?;
+                mount = parent_mount;
+            } else if parent == dentry {
+                // A file in no folder, such as a memfd; or else one that this mount does not show.
+                return path.is_empty().then_some(format!("/{}", name(dentry)?));
+            } else {
+                path = format!("/{}{path}", name(dentry)?);
+                dentry = parent;
+            }
+        }
+        None
+    }
+
+    fn descriptor_table(&self, task: VirtAddr) -> Option<(VirtAddr, u64)> {
+        let table = self.pointer(self.pointer(task, "task_struct.files")?, "files_struct.fdt")?;
+        let count = self.get(table, "fdtable.max_fds")?.min(MAX_DESCRIPTORS);
+        Some((self.pointer(table, "fdtable.fd")?, count))
+    }
+
+    pub fn open_file(&self, task: VirtAddr, descriptor: u64) -> Option<VirtAddr> {
+        let (files, count) = self.descriptor_table(task)?;
+        (descriptor < count).then(|| self.follow(files + 8 * descriptor))?
+    }
+
+    pub fn open_files(&self, task: VirtAddr) -> impl Iterator<Item = VirtAddr> {
+        let (files, count) = self.descriptor_table(task).unwrap_or_default();
+        (0..count).filter_map(move |descriptor| self.follow(files + 8 * descriptor))
+    }
+
+    /// The private data of a file whose operations are the kernel's `operations`.
+    pub fn file_data(&self, file: VirtAddr, operations: &'static str) -> Option<VirtAddr> {
+        self.points_at(file, "file.f_op", operations)
+            .then(|| self.pointer(file, "file.private_data"))?
+    }
+
+    /// The root filesystem's inode of this number, if it is in memory.
+    pub fn root_inode(&self, number: u64) -> Option<VirtAddr> {
+        let head = self.member(self.root_superblock()?, "super_block.s_inodes")?;
+        let mut inodes = self.list(head, "inode.i_sb_list")?.into_iter();
+        inodes.find(|&inode| self.inode_number(inode) == Some(number))
+    }
+
+    /// The folio that caches byte `offset`, and that byte's address.
+    fn cached(&self, mapping: VirtAddr, offset: u64) -> Option<(VirtAddr, PhysAddr)> {
+        let pages = self.member(mapping, "address_space.i_pages")?;
+        let entry = self.xarray_load(pages, offset / PAGE_SIZE)?;
+        let head = kernel_pointer(entry).filter(|_| entry & 3 == 0)?;
+        let folio = self.folio(self.page_start(head)?)?;
+        let within = offset.checked_sub(self.offset_in_mapping(folio, folio.start)?)?;
+        let agrees = within < folio.size && self.pointer(head, "folio.mapping")? == mapping;
+        agrees.then_some((head, folio.start + within))
+    }
+
+    /// Reads from one page of a file, if the page cache has it.
+    pub fn read_cached(&self, inode: VirtAddr, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        let (folio, address) = self.cached(self.pointer(inode, "inode.i_mapping")?, offset)?;
+        (self.page_flag(folio, "PG_uptodate")? && self.memory.read(address, buffer)).then_some(())
+    }
+
+    /// Whether the buffer head for the byte at `address` says that its block has been read.
+    fn block_is_valid(&self, folio: VirtAddr, address: PhysAddr) -> Option<bool> {
+        let valid = self.kernel.constant("BH_Uptodate")? as u32;
+        let mut head = self.pointer(folio, "folio.private")?;
+        for _ in 0..PAGE_SIZE / 512 {
+            let offset = self.direct_address(address) - self.pointer(head, "buffer_head.b_data")?;
+            if offset < self.get(head, "buffer_head.b_size")? {
+                return Some(self.get(head, "buffer_head.b_state")?.checked_shr(valid)? & 1 == 1);
+            }
+            head = self.pointer(head, "buffer_head.b_this_page")?;
+        }
+        None
+    }
+}
+
+/// The root disk's metadata as the kernel sees it: with the changes that it has not yet written.
+pub struct CachedDisk<'a> {
+    guest: Guest<'a>,
+    disk: &'a dyn Disk,
+    mapping: Option<VirtAddr>,
+}
+
+impl<'a> CachedDisk<'a> {
+    pub fn new(guest: Guest<'a>, disk: &'a dyn Disk) -> Self {
+        Self {
+            guest,
+            disk,
+            mapping: guest.root_device_mapping(),
+        }
+    }
+
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        let (folio, address) = self.guest.cached(self.mapping?, offset)?;
+        let valid = (self.guest.block_is_valid(folio, address))
+            .or_else(|| self.guest.page_flag(folio, "PG_uptodate"))?;
+        valid.then(|| self.guest.read(self.guest.direct_address(address), buffer))?
+    }
+}
+
+impl Disk for CachedDisk<'_> {
+    /// No read may cross a block of the filesystem.
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.read_cached(offset, buffer).is_some() || self.disk.read(offset, buffer)
+    }
+}

@@ -1,0 +1,199 @@
+//! The kernel's data structures, one module for each subsystem.
+//!
+//! Every read returns `None` where memory is missing, a type lacks a field, or a value makes no sense.
+
+pub mod collections;
+pub mod fs;
+pub mod module;
+pub mod net;
+pub mod page;
+pub mod pipe;
+pub mod sched;
+pub mod slab;
+pub mod swap;
+pub mod tty;
+pub mod vma;
+pub mod vmalloc;
+
+use std::ops::Range;
+
+use linger_records::State;
+
+use crate::bytes::Bytes;
+use crate::machine::PAGE_SIZE;
+use crate::paging::{AddressSpace, read_pages};
+use crate::{Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
+
+/// Where a kernel that cannot move them has RAM and its `struct page`s (Documentation/arch/x86/x86_64/mm.rst).
+const FIXED_DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
+const FIXED_VMEMMAP: u64 = 0xffff_ea00_0000_0000;
+const MAX_RAM: u64 = 1 << 40;
+
+/// A stretch of kernel memory that a subsystem knows the purpose of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    pub extent: Range<VirtAddr>,
+    pub state: State,
+    pub purpose: &'static str,
+}
+
+impl Buffer {
+    pub fn new(start: VirtAddr, size: u64, state: State, purpose: &'static str) -> Self {
+        let extent = start..start + size;
+        Self {
+            extent,
+            state,
+            purpose,
+        }
+    }
+}
+
+/// A running kernel. Making one costs a few reads.
+#[derive(Clone, Copy)]
+pub struct Guest<'a> {
+    pub kernel: &'a Kernel,
+    pub memory: &'a dyn PhysicalMemory,
+    /// The end of the highest page of RAM.
+    pub ram_end: PhysAddr,
+    direct_map: VirtAddr,
+    vmemmap: Option<VirtAddr>,
+    per_cpu_offset: u64,
+    levels: u32,
+}
+
+impl<'a> Guest<'a> {
+    pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory) -> Self {
+        let variable = |name| {
+            let mut bytes = [0; 8];
+            let address = kernel.image_physical(kernel.address_of(name)?.0)?;
+            let found = memory.read(PhysAddr(address), &mut bytes);
+            found.then(|| u64::from_le_bytes(bytes))
+        };
+        let has_vmemmap = kernel.address_of("vmemmap_populate").is_some();
+        let five_levels = variable("__pgtable_l5_enabled").is_some_and(|on| on as u32 != 0);
+        let ram_size = variable("max_pfn").unwrap_or(0).saturating_mul(PAGE_SIZE);
+        Self {
+            kernel,
+            memory,
+            ram_end: PhysAddr(ram_size.min(MAX_RAM)),
+            direct_map: VirtAddr(variable("page_offset_base").unwrap_or(FIXED_DIRECT_MAP)),
+            vmemmap: has_vmemmap
+                .then(|| VirtAddr(variable("vmemmap_base").unwrap_or(FIXED_VMEMMAP))),
+            // Without SMP, per-CPU variables are ordinary ones.
+            per_cpu_offset: variable("__per_cpu_offset").unwrap_or(0),
+            levels: if five_levels { 5 } else { 4 },
+        }
+    }
+
+    pub fn address_space(&self, root: PhysAddr) -> AddressSpace<'a> {
+        AddressSpace {
+            memory: self.memory,
+            root,
+            levels: self.levels,
+        }
+    }
+
+    pub fn direct_address(&self, address: PhysAddr) -> VirtAddr {
+        self.direct_map + address.0
+    }
+
+    pub fn is_direct(&self, address: VirtAddr) -> bool {
+        address - self.direct_map < self.ram_end.0
+    }
+
+    /// Translates a kernel address.
+    pub fn physical(&self, address: VirtAddr) -> Option<PhysAddr> {
+        if self.is_direct(address) {
+            return Some(PhysAddr(address - self.direct_map));
+        }
+        let in_image = |address: VirtAddr| self.kernel.image_physical(address.0).map(PhysAddr);
+        in_image(address).or_else(|| {
+            let root = in_image(self.kernel.address_of("init_top_pgt")?)?;
+            self.address_space(root)
+                .translate(kernel_pointer(address.0)?)
+        })
+    }
+
+    pub fn read(&self, address: VirtAddr, buffer: &mut [u8]) -> Option<()> {
+        read_pages(self.memory, |page| self.physical(page), address, buffer)
+    }
+
+    pub fn array<const N: usize>(&self, address: VirtAddr) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read(address, &mut bytes)?;
+        Some(bytes)
+    }
+
+    pub fn word(&self, address: VirtAddr) -> Option<u64> {
+        self.array(address).map(u64::from_le_bytes)
+    }
+
+    /// The kernel pointer at `address`, unless it is null.
+    pub fn follow(&self, address: VirtAddr) -> Option<VirtAddr> {
+        kernel_pointer(self.word(address)?)
+    }
+
+    /// The integer member `path` of the struct at `base`.
+    pub fn get(&self, base: VirtAddr, path: &'static str) -> Option<u64> {
+        let Field { offset, size, bits } = self.kernel.field(path)?;
+        let mut bytes = [0; 8];
+        self.read(base + offset, bytes.get_mut(..size as usize)?)?;
+        let value = u64::from_le_bytes(bytes);
+        Some(match bits {
+            Some((shift, width)) => value >> shift & u64::MAX >> 64u8.checked_sub(width)?,
+            None => value,
+        })
+    }
+
+    /// The member `path`, which points into the kernel, unless it is null.
+    pub fn pointer(&self, base: VirtAddr, path: &'static str) -> Option<VirtAddr> {
+        kernel_pointer(self.get(base, path)?)
+    }
+
+    /// Whether the member `path` points at the kernel's `symbol`.
+    pub fn points_at(&self, base: VirtAddr, path: &'static str, symbol: &'static str) -> bool {
+        let target = self.pointer(base, path);
+        target.is_some() && target == self.kernel.address_of(symbol)
+    }
+
+    pub fn member(&self, base: VirtAddr, path: &'static str) -> Option<VirtAddr> {
+        Some(base + self.kernel.offset_of(path)?)
+    }
+
+    /// C's `container_of`.
+    pub fn container(&self, member: VirtAddr, path: &'static str) -> Option<VirtAddr> {
+        Some(member - self.kernel.offset_of(path)?)
+    }
+
+    /// Element `index` of an array of struct `name`.
+    pub fn element(&self, array: VirtAddr, name: &'static str, index: u64) -> Option<VirtAddr> {
+        Some(array + index.wrapping_mul(self.kernel.size_of(name)?))
+    }
+
+    /// The one CPU's instance of a per-CPU pointer.
+    pub fn this_cpu(&self, pointer: VirtAddr) -> VirtAddr {
+        pointer + self.per_cpu_offset
+    }
+
+    pub fn per_cpu(&self, symbol: &'static str) -> Option<VirtAddr> {
+        Some(self.this_cpu(self.kernel.address_of(symbol)?))
+    }
+
+    /// A C string of fewer than 256 bytes.
+    pub fn string(&self, address: VirtAddr) -> Option<String> {
+        let mut bytes = [0; 256];
+        let on_first_page = bytes
+            .len()
+            .min((PAGE_SIZE - address.page_offset()) as usize);
+        self.read(address, &mut bytes[..on_first_page])?;
+        if !bytes[..on_first_page].contains(&0) {
+            self.read(address, &mut bytes)?;
+        }
+        let text = bytes.until_nul();
+        (text.len() < bytes.len()).then(|| String::from_utf8_lossy(text).into_owned())
+    }
+}
+
+pub fn kernel_pointer(value: u64) -> Option<VirtAddr> {
+    Some(VirtAddr(value)).filter(|address| address.is_kernel())
+}

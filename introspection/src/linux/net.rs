@@ -1,0 +1,121 @@
+//! Sockets, their queued packets, and the pages that packets are carved from.
+
+use linger_records::State;
+
+use super::collections::chain;
+use super::{Buffer, Guest};
+use crate::VirtAddr;
+
+const SOCK_STREAM: u64 = 1;
+const IPPROTO_TCP: u64 = 6;
+const IPPROTO_UDP: u64 = 17;
+const AF_INET: u64 = 2;
+const AF_INET6: u64 = 10;
+const MAX_PACKET: u64 = 1 << 22;
+
+impl Guest<'_> {
+    /// The `struct sock` behind a file.
+    pub fn socket_of(&self, file: VirtAddr) -> Option<VirtAddr> {
+        self.pointer(self.file_data(file, "socket_file_ops")?, "socket.sk")
+    }
+
+    /// Such as `TCP` or `UNIX-STREAM`.
+    pub fn socket_protocol(&self, socket: VirtAddr) -> Option<String> {
+        let protocol = self.pointer(socket, "sock.__sk_common.skc_prot")?;
+        self.string(self.member(protocol, "proto.name")?)
+    }
+
+    pub fn socket_buffers(&self, socket: VirtAddr) -> Vec<Buffer> {
+        let queue = |path| {
+            let head = self.member(socket, path)?;
+            let next = |packet| self.get(VirtAddr(packet), "sk_buff.next");
+            let packets = chain(next(head.0)?, head.0, next)?;
+            Some(packets.into_iter().map(VirtAddr).collect())
+        };
+        let tree = |path| self.tree(self.member(socket, path)?, "sk_buff.rbnode");
+        let mut queues = vec![
+            ("receive queue", queue("sock.sk_receive_queue")),
+            ("send queue", queue("sock.sk_write_queue")),
+            ("error queue", queue("sock.sk_error_queue")),
+        ];
+        let get = |path| self.get(socket, path).unwrap_or(0);
+        if [AF_INET, AF_INET6].contains(&get("sock.__sk_common.skc_family")) {
+            match (get("sock.sk_protocol"), get("sock.sk_type") == SOCK_STREAM) {
+                (IPPROTO_TCP, true) => queues.extend([
+                    ("retransmit queue", tree("sock.tcp_rtx_queue")),
+                    ("out-of-order queue", tree("tcp_sock.out_of_order_queue")),
+                ]),
+                (IPPROTO_UDP, false) => {
+                    queues.push(("receive queue", queue("udp_sock.reader_queue")));
+                }
+                _ => {}
+            }
+        }
+        let mut buffers = Vec::new();
+        for (purpose, packets) in queues {
+            for packet in packets.unwrap_or_default() {
+                buffers.extend(self.packet_buffers(packet, purpose).unwrap_or_default());
+            }
+        }
+        buffers
+    }
+
+    fn packet_buffers(&self, packet: VirtAddr, purpose: &'static str) -> Option<Vec<Buffer>> {
+        let head = self.pointer(packet, "sk_buff.head")?;
+        let tail = self.get(packet, "sk_buff.tail")?;
+        let end = self.get(packet, "sk_buff.end")?;
+        (tail <= end && end <= MAX_PACKET).then_some(())?;
+        let mut buffers = vec![
+            Buffer::new(head, tail, State::Live, purpose),
+            Buffer::new(
+                head + tail,
+                end - tail,
+                State::Reused,
+                "past a packet's end",
+            ),
+        ];
+        let shared = head + end;
+        let fragments = self.member(shared, "skb_shared_info.frags")?;
+        for index in 0..self.get(shared, "skb_shared_info.nr_frags")?.min(256) {
+            let fragment = self.element(fragments, "skb_frag", index)?;
+            let page = self.page_start(self.pointer(fragment, "skb_frag.netmem")?)?;
+            let start = self.direct_address(page) + self.get(fragment, "skb_frag.offset")?;
+            let length = self.get(fragment, "skb_frag.len")?.min(MAX_PACKET);
+            buffers.push(Buffer::new(start, length, State::Live, purpose));
+        }
+        Some(buffers)
+    }
+
+    /// The page that the member `path` of a task or socket carves outgoing data from.
+    pub fn send_fragments(&self, holder: VirtAddr, path: &'static str) -> Option<Buffer> {
+        let page = self.pointer(self.member(holder, path)?, "page_frag.page")?;
+        let start = self.direct_address(self.page_start(page)?);
+        self.fragment_page(start, 1, "page fragments for sending")
+    }
+
+    /// The pages that drivers carve received packets from.
+    pub fn receive_fragments(&self) -> impl Iterator<Item = Buffer> {
+        let napi = self.per_cpu("napi_alloc_cache");
+        let caches = [
+            self.per_cpu("netdev_alloc_cache"),
+            napi.and_then(|napi| self.member(napi, "napi_alloc_cache.page")),
+        ];
+        caches.into_iter().flatten().filter_map(|cache| {
+            let start = self.pointer(cache, "page_frag_cache.va")?;
+            let own_references = self.get(cache, "page_frag_cache.pagecnt_bias")?;
+            self.fragment_page(start, own_references, "page fragments for receiving")
+        })
+    }
+
+    fn fragment_page(&self, start: VirtAddr, own: u64, purpose: &'static str) -> Option<Buffer> {
+        let folio = self.folio(self.physical(start)?)?;
+        // Any further reference is a packet's, and may be to any part of the page.
+        let is_idle = self.references(folio.head)? == own;
+        let state = if is_idle {
+            State::Freed
+        } else {
+            State::Unknown
+        };
+        Some(Buffer::new(start, folio.size, state, purpose))
+    }
+}

@@ -1,0 +1,168 @@
+//! `struct page`: what the page allocator's customers say that a page is for.
+
+use super::{Guest, kernel_pointer};
+use crate::machine::PAGE_SIZE;
+use crate::{PhysAddr, VirtAddr};
+
+const MAX_FOLIO_ORDER: u64 = 18;
+const MAX_BUDDY_ORDER: u32 = 10;
+/// Without a vmemmap, each 128 MiB of RAM has an array of pages of its own.
+const SECTION_SIZE: u64 = 1 << 27;
+/// The low bits of `folio.mapping`.
+const MAPPING_ANONYMOUS: u64 = 1;
+const MAPPING_FLAGS: u64 = 3;
+
+/// One page, or several that were allocated as a compound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Folio {
+    /// The first `struct page`.
+    pub head: VirtAddr,
+    pub start: PhysAddr,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageUse {
+    Slab,
+    Anonymous,
+    SwapCache,
+    /// In the page cache, under this `struct address_space`.
+    Cache(VirtAddr),
+    PageTable,
+    /// Never given to the page allocator: the kernel's image, early allocations, firmware.
+    Reserved,
+    /// Free, or a later page of a block that is not a compound.
+    Unreferenced,
+    /// Allocated by some part of the kernel that leaves no mark.
+    Unmarked,
+}
+
+impl Guest<'_> {
+    /// What `struct page` pointers count from, in the section that holds `address`.
+    fn page_array(&self, address: PhysAddr) -> Option<VirtAddr> {
+        self.vmemmap.or_else(|| {
+            let section = address.0 / SECTION_SIZE;
+            let per_root = (PAGE_SIZE / self.kernel.size_of("mem_section")?).max(1);
+            let roots = self.follow(self.kernel.address_of("mem_section")?)?;
+            let root = self.follow(roots + 8 * (section / per_root))?;
+            let section = self.element(root, "mem_section", section % per_root)?;
+            let flag_count = self.kernel.constant("SECTION_MAP_LAST_BIT")? as u32;
+            let tagged = self.get(section, "mem_section.section_mem_map")?;
+            kernel_pointer(tagged & u64::MAX.checked_shl(flag_count)?)
+        })
+    }
+
+    pub fn page_struct(&self, address: PhysAddr) -> Option<VirtAddr> {
+        (address < self.ram_end).then_some(())?;
+        self.element(self.page_array(address)?, "page", address.0 / PAGE_SIZE)
+    }
+
+    /// The memory that a `struct page` describes.
+    pub fn page_start(&self, page: VirtAddr) -> Option<PhysAddr> {
+        let size = self.kernel.size_of("page")?;
+        let section_count = self
+            .vmemmap
+            .map_or(self.ram_end.0.div_ceil(SECTION_SIZE), |_| 1);
+        (0..section_count).find_map(|section| {
+            let array = self.page_array(PhysAddr(section * SECTION_SIZE))?;
+            let start = PhysAddr(((page - array) / size).checked_mul(PAGE_SIZE)?);
+            (self.page_struct(start)? == page).then_some(start)
+        })
+    }
+
+    pub fn folio(&self, address: PhysAddr) -> Option<Folio> {
+        let page = self.page_struct(address)?;
+        let (head, start) = match self.get(page, "page.compound_head")? {
+            link if link & 1 == 1 => (VirtAddr(link - 1), self.page_start(VirtAddr(link - 1))?),
+            _ => (page, address.page()),
+        };
+        let order = match self.page_flag(head, "PG_head")? {
+            true => self.get(head, "folio._flags_1")? & 0xff,
+            false => 0,
+        };
+        let size = PAGE_SIZE << (order <= MAX_FOLIO_ORDER).then_some(order)?;
+        (address - start < size).then_some(Folio { head, start, size })
+    }
+
+    pub fn page_flag(&self, page: VirtAddr, flag: &'static str) -> Option<bool> {
+        let bit = self.kernel.constant(flag)? as u32;
+        Some(self.get(page, "page.flags")?.checked_shr(bit)? & 1 == 1)
+    }
+
+    pub fn references(&self, page: VirtAddr) -> Option<u64> {
+        self.get(page, "page._refcount")
+    }
+
+    /// Whether any page table points at the folio.
+    pub fn is_mapped(&self, folio: Folio) -> Option<bool> {
+        let count = match folio.size {
+            PAGE_SIZE => self.get(folio.head, "folio._mapcount")?,
+            _ => self.get(folio.head, "folio._large_mapcount")?,
+        };
+        Some(count as i32 >= 0)
+    }
+
+    /// The offset of `address` in its file, or in its anonymous mapping's page numbering.
+    pub fn offset_in_mapping(&self, folio: Folio, address: PhysAddr) -> Option<u64> {
+        let start = self
+            .get(folio.head, "folio.index")?
+            .checked_mul(PAGE_SIZE)?;
+        start.checked_add(address - folio.start)
+    }
+
+    fn page_type(&self, page: VirtAddr) -> Option<u64> {
+        Some(self.get(page, "page.page_type")? >> 24)
+    }
+
+    pub fn page_use(&self, folio: Folio) -> Option<PageUse> {
+        let flag = |name| self.page_flag(folio.head, name);
+        let page_type = self.page_type(folio.head)?;
+        let is_slab = match self.kernel.constant("PGTY_slab") {
+            Some(slab) => page_type == slab,
+            None => flag("PG_slab")?,
+        };
+        let mapping = self.get(folio.head, "folio.mapping")?;
+        Some(if is_slab {
+            PageUse::Slab
+        } else if flag("PG_reserved")? {
+            PageUse::Reserved
+        } else if self.references(folio.head)? == 0 {
+            PageUse::Unreferenced
+        } else if Some(page_type) == self.kernel.constant("PGTY_table") {
+            PageUse::PageTable
+        } else if flag("PG_swapbacked")? && flag("PG_swapcache")? {
+            PageUse::SwapCache
+        } else if VirtAddr(mapping).is_kernel() && mapping & MAPPING_ANONYMOUS != 0 {
+            PageUse::Anonymous
+        } else if VirtAddr(mapping).is_kernel() && mapping & MAPPING_FLAGS == 0 {
+            PageUse::Cache(VirtAddr(mapping))
+        } else {
+            PageUse::Unmarked
+        })
+    }
+
+    /// The kind of free list that holds an unreferenced page, if one does.
+    ///
+    /// A free block is aligned to its size, has no references, and has its first page on a list. Asking
+    /// that of the page, instead of walking every list, also covers the lists that a patch adds.
+    pub fn free_list(&self, address: PhysAddr) -> Option<&'static str> {
+        for order in 0..=MAX_BUDDY_ORDER {
+            let page = self.page_struct(PhysAddr(address.0 & !((PAGE_SIZE << order) - 1)))?;
+            if self.references(page)? != 0 {
+                return None;
+            }
+            if self.page_type(page) == self.kernel.constant("PGTY_buddy") {
+                let covers = self.get(page, "page.private")? >= order.into();
+                return covers.then_some("buddy allocator");
+            }
+            let link = self.member(page, "page.lru")?;
+            let next = self
+                .pointer(link, "list_head.next")
+                .filter(|&next| next != link);
+            if next.and_then(|next| self.pointer(next, "list_head.prev")) == Some(link) {
+                return Some("per-CPU list");
+            }
+        }
+        None
+    }
+}

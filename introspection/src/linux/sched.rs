@@ -1,0 +1,173 @@
+//! Tasks: who runs now, who exists, and where their kernel stacks and saved registers are.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use super::Guest;
+use crate::bytes::Bytes;
+use crate::{Cpu, Kernel, PhysicalMemory, VirtAddr};
+
+/// The bits of the preemption count that are set in a softirq, a hard interrupt or an NMI.
+const IN_INTERRUPT: u64 = 0x00ff_0100;
+
+/// What `ps` shows as a process's command.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct TaskName([u8; 16]);
+
+impl TaskName {
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.0.until_nul())
+    }
+}
+
+impl fmt::Display for TaskName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
+    }
+}
+
+impl fmt::Debug for TaskName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
+    }
+}
+
+/// A thread, at one instant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    /// The process's name, whatever the thread calls itself.
+    pub name: TaskName,
+    /// The CPU is serving an interrupt, which has nothing to do with this task.
+    pub in_interrupt: bool,
+}
+
+/// The task that the CPU runs; none early in the boot.
+pub fn current_task(kernel: &Kernel, memory: &dyn PhysicalMemory, cpu: &Cpu) -> Option<Task> {
+    let guest = Guest::new(kernel, memory);
+    Some(Task {
+        in_interrupt: !cpu.in_user_mode() && guest.in_interrupt(),
+        ..guest.task(guest.current()?)?
+    })
+}
+
+impl Guest<'_> {
+    /// Found through the kernel's own record of the per-CPU area, which `swapgs` cannot confuse.
+    pub fn current(&self) -> Option<VirtAddr> {
+        match self.per_cpu("pcpu_hot") {
+            Some(hot) => self.pointer(hot, "pcpu_hot.current_task"),
+            None => self.follow(self.per_cpu("current_task")?),
+        }
+    }
+
+    pub fn in_interrupt(&self) -> bool {
+        let count = match self.per_cpu("pcpu_hot") {
+            Some(hot) => self.get(hot, "pcpu_hot.preempt_count"),
+            None => self.per_cpu("__preempt_count").and_then(|at| self.word(at)),
+        };
+        count.is_some_and(|count| count & IN_INTERRUPT != 0)
+    }
+
+    pub fn task(&self, task: VirtAddr) -> Option<Task> {
+        let leader = self.pointer(task, "task_struct.group_leader")?;
+        let pid = self.get(task, "task_struct.tgid")?;
+        (self.get(leader, "task_struct.tgid")? == pid).then_some(())?;
+        Some(Task {
+            pid: pid as u32,
+            tid: self.get(task, "task_struct.pid")? as u32,
+            name: TaskName(self.array(self.member(leader, "task_struct.comm")?)?),
+            in_interrupt: false,
+        })
+    }
+
+    /// Each process's first thread, oldest first, starting with the idle task.
+    pub fn leaders(&self) -> Option<Vec<VirtAddr>> {
+        let idle = self.kernel.address_of("init_task")?;
+        let mut leaders =
+            self.list(self.member(idle, "task_struct.tasks")?, "task_struct.tasks")?;
+        leaders.insert(0, idle);
+        Some(leaders)
+    }
+
+    /// Process 1, which is the first that the idle task made.
+    pub fn init_process(&self) -> Option<VirtAddr> {
+        let first = self.pointer(
+            self.kernel.address_of("init_task")?,
+            "task_struct.tasks.next",
+        )?;
+        self.container(first, "task_struct.tasks")
+    }
+
+    pub fn threads(&self, leader: VirtAddr) -> Option<Vec<VirtAddr>> {
+        let signal = self.pointer(leader, "task_struct.signal")?;
+        let head = self.member(signal, "signal_struct.thread_head")?;
+        self.list(head, "task_struct.thread_node")
+    }
+
+    pub fn kernel_stack(&self, task: VirtAddr) -> Option<Range<VirtAddr>> {
+        let start = self.pointer(task, "task_struct.stack")?;
+        let first_end = (self.kernel.address_of("__end_init_stack"))
+            .or_else(|| self.kernel.address_of("__end_init_task"))?;
+        Some(start..start + (first_end - self.kernel.address_of("init_stack")?))
+    }
+
+    /// The `pt_regs` in which a task's user registers lie while it is in the kernel.
+    pub fn user_registers(&self, task: VirtAddr) -> Option<VirtAddr> {
+        // FRED's larger frame is provided for whether or not the CPU has it.
+        let padding = self
+            .kernel
+            .address_of("asm_fred_entrypoint_user")
+            .map_or(0, |_| 16);
+        Some(self.kernel_stack(task)?.end - padding - self.kernel.size_of("pt_regs")?)
+    }
+
+    pub fn user_stack_pointer(&self, task: VirtAddr, cpu: &Cpu) -> Option<VirtAddr> {
+        if cpu.in_user_mode() && self.current() == Some(task) {
+            return Some(cpu.stack_pointer());
+        }
+        self.get(self.user_registers(task)?, "pt_regs.sp")
+            .map(VirtAddr)
+    }
+
+    fn fpu(&self, task: VirtAddr) -> Option<VirtAddr> {
+        self.member(task, "task_struct.thread.fpu")
+            .or_else(|| Some(task + self.kernel.size_of("task_struct")?))
+    }
+
+    /// Where a task's x87 and vector registers are kept while another task has the CPU's.
+    pub fn saved_fpu_state(&self, task: VirtAddr) -> Option<Range<VirtAddr>> {
+        let state = self.pointer(self.fpu(task)?, "fpu.fpstate")?;
+        let start = self.member(state, "fpstate.regs")?;
+        Some(start..start + self.get(state, "fpstate.size")?)
+    }
+
+    /// Whether the CPU's vector registers are this task's. They stay so while kernel threads run.
+    pub fn owns_fpu(&self, task: VirtAddr) -> bool {
+        let owner = self
+            .per_cpu("fpu_fpregs_owner_ctx")
+            .and_then(|at| self.follow(at));
+        owner.is_some() && owner == self.fpu(task)
+    }
+
+    /// The stacks of dead tasks that are kept for the next ones.
+    pub fn cached_stacks(&self) -> Option<Vec<Range<VirtAddr>>> {
+        let slots = self.kernel.symbol("cached_stacks")?;
+        let areas = slots.step_by(8).take(2).filter_map(|slot| {
+            let area = self.vmalloc_area(self.follow(self.this_cpu(VirtAddr(slot)))?)?;
+            Some(area.extent)
+        });
+        Some(areas.collect())
+    }
+
+    /// The interrupt stack, at the address by which the CPU uses it.
+    pub fn interrupt_stack(&self) -> Option<Range<VirtAddr>> {
+        let top = match self.per_cpu("pcpu_hot") {
+            Some(hot) => self.pointer(hot, "pcpu_hot.hardirq_stack_ptr"),
+            None => self.follow(self.per_cpu("hardirq_stack_ptr")?),
+        };
+        let end = top? + 8;
+        Some(end - self.kernel.size_of("irq_stack")?..end)
+    }
+}

@@ -1,0 +1,93 @@
+//! Swap slots.
+
+use super::page::Folio;
+use super::{Guest, kernel_pointer};
+use crate::machine::PAGE_SIZE;
+use crate::{PhysAddr, VirtAddr};
+
+/// A `swp_entry_t` has its device above this many bits of slot.
+const SLOT_BITS: u32 = 58;
+const SLOTS_PER_SPACE: u64 = 1 << 14;
+const MAX_DEVICES: u8 = 32;
+/// In `swap_map`: the swap cache has the slot. The other bits count its users.
+const HAS_CACHE: u8 = 0x40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SwapSlot {
+    pub device: u8,
+    pub slot: u64,
+}
+
+impl SwapSlot {
+    fn from_entry(entry: u64) -> Self {
+        Self {
+            device: (entry >> SLOT_BITS) as u8,
+            slot: entry & ((1 << SLOT_BITS) - 1),
+        }
+    }
+}
+
+impl Guest<'_> {
+    fn swap_device(&self, device: u8) -> Option<VirtAddr> {
+        self.follow(self.kernel.address_of("swap_info")? + 8 * u64::from(device))
+    }
+
+    /// The first swap area that is a whole block device, whose slots are therefore its pages.
+    pub fn swap_disk(&self) -> Option<u8> {
+        let is_block_device = |device| {
+            let file = self.pointer(self.swap_device(device)?, "swap_info_struct.swap_file")?;
+            Some(self.get(self.file_inode(file)?, "inode.i_mode")? & 0o170000 == 0o060000)
+        };
+        (0..MAX_DEVICES)
+            .take_while(|&device| self.swap_device(device).is_some())
+            .find(|&device| is_block_device(device) == Some(true))
+    }
+
+    /// Whether a page table or a tmpfs file refers to the slot, and whether the swap cache does.
+    pub fn swap_slot_users(&self, slot: SwapSlot) -> Option<(bool, bool)> {
+        let device = self.swap_device(slot.device)?;
+        (slot.slot < self.get(device, "swap_info_struct.max")?).then_some(())?;
+        let [count] = self.array(self.pointer(device, "swap_info_struct.swap_map")? + slot.slot)?;
+        Some((count & !HAS_CACHE != 0, count & HAS_CACHE != 0))
+    }
+
+    /// The slot that backs a page of the swap cache.
+    pub fn swap_slot_of(&self, folio: Folio, address: PhysAddr) -> Option<SwapSlot> {
+        let first = self.get(folio.head, "folio.swap")?;
+        let entry = first.checked_add((address - folio.start) / PAGE_SIZE)?;
+        Some(SwapSlot::from_entry(entry))
+    }
+
+    /// The page of the swap cache that has a slot's contents.
+    pub fn swap_cache_page(&self, slot: SwapSlot) -> Option<PhysAddr> {
+        let spaces = self.kernel.address_of("swapper_spaces")? + 8 * u64::from(slot.device);
+        let space = self.element(
+            self.follow(spaces)?,
+            "address_space",
+            slot.slot / SLOTS_PER_SPACE,
+        )?;
+        let pages = self.member(space, "address_space.i_pages")?;
+        let head = kernel_pointer(self.xarray_load(pages, slot.slot % SLOTS_PER_SPACE)?)?;
+        let folio = self.folio(self.page_start(head)?)?;
+        let index = slot
+            .slot
+            .checked_sub(self.swap_slot_of(folio, folio.start)?.slot)?;
+        (index < folio.size / PAGE_SIZE).then(|| folio.start + index * PAGE_SIZE)
+    }
+
+    /// The swapped-out pages of tmpfs files, each with its inode and its offset in the file.
+    pub fn swapped_tmpfs_pages(&self) -> Option<Vec<(SwapSlot, (VirtAddr, u64))>> {
+        let head = self.kernel.address_of("shmem_swaplist")?;
+        let mut pages = Vec::new();
+        for file in self.list(head, "shmem_inode_info.swaplist")? {
+            let inode = self.member(file, "shmem_inode_info.vfs_inode")?;
+            for (index, entry) in self.xarray_values(self.member(inode, "inode.i_data.i_pages")?)? {
+                pages.push((
+                    SwapSlot::from_entry(entry),
+                    (inode, index.checked_mul(PAGE_SIZE)?),
+                ));
+            }
+        }
+        Some(pages)
+    }
+}

@@ -1,0 +1,140 @@
+//! A process's mappings.
+
+use std::ops::Range;
+
+use super::{Guest, kernel_pointer};
+use crate::VirtAddr;
+use crate::machine::PAGE_SIZE;
+use crate::paging::AddressSpace;
+
+const VM_WRITE: u64 = 2;
+const VM_EXEC: u64 = 4;
+/// A mapping and a gap for each of the default `vm.max_map_count`.
+const MAX_SLOTS: usize = 2 * 65530;
+/// A thread's control block takes less than this, at the top of the stack that libc made for it.
+const CONTROL_BLOCK_ROOM: u64 = PAGE_SIZE;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vma {
+    pub extent: Range<VirtAddr>,
+    pub file: Option<VirtAddr>,
+    /// Where `extent.start` lies in the file.
+    pub offset: u64,
+    flags: u64,
+}
+
+impl Vma {
+    pub fn is_writable(&self) -> bool {
+        self.flags & VM_WRITE != 0
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.flags & VM_EXEC != 0
+    }
+
+    pub fn offset_of(&self, address: VirtAddr) -> u64 {
+        self.offset.wrapping_add(address - self.extent.start)
+    }
+
+    /// Where a thread's control block would be, if this were its stack.
+    pub fn control_block_room(&self) -> Range<VirtAddr> {
+        self.extent.end - CONTROL_BLOCK_ROOM..self.extent.end
+    }
+}
+
+/// What the kernel knows a mapping to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VmaKind {
+    File,
+    /// The program's zero-filled data, past the end of its file.
+    Bss,
+    Break,
+    MainStack,
+    Anonymous,
+}
+
+/// A `struct mm_struct`.
+#[derive(Clone, Copy)]
+pub struct Mm<'a> {
+    guest: Guest<'a>,
+    address: VirtAddr,
+    pub space: AddressSpace<'a>,
+}
+
+impl<'a> Guest<'a> {
+    /// None for a kernel thread, and for a task that has exited.
+    pub fn mm(&self, task: VirtAddr) -> Option<Mm<'a>> {
+        let address = self.pointer(task, "task_struct.mm")?;
+        let root = self.physical(self.pointer(address, "mm_struct.pgd")?)?;
+        Some(Mm {
+            guest: *self,
+            address,
+            space: self.address_space(root.page()),
+        })
+    }
+}
+
+impl Mm<'_> {
+    /// A member that holds a user address, such as `mm_struct.brk`.
+    pub fn landmark(&self, path: &'static str) -> Option<VirtAddr> {
+        self.guest.get(self.address, path).map(VirtAddr)
+    }
+
+    pub fn executable(&self) -> Option<VirtAddr> {
+        self.guest.pointer(self.address, "mm_struct.exe_file")
+    }
+
+    fn slot(&self, address: VirtAddr) -> Option<(Option<Vma>, u64)> {
+        let tree = self.guest.member(self.address, "mm_struct.mm_mt")?;
+        let (entry, last) = self.guest.maple_load(tree, address.0)?;
+        let vma = kernel_pointer(entry).and_then(|vma| self.read_vma(vma));
+        Some((vma.filter(|vma| vma.extent.contains(&address)), last))
+    }
+
+    fn read_vma(&self, vma: VirtAddr) -> Option<Vma> {
+        let get = |path| self.guest.get(vma, path);
+        (get("vm_area_struct.vm_mm")? == self.address.0).then_some(())?;
+        Some(Vma {
+            extent: VirtAddr(get("vm_area_struct.vm_start")?)
+                ..VirtAddr(get("vm_area_struct.vm_end")?),
+            file: kernel_pointer(get("vm_area_struct.vm_file")?),
+            offset: get("vm_area_struct.vm_pgoff")?.wrapping_mul(PAGE_SIZE),
+            flags: get("vm_area_struct.vm_flags")?,
+        })
+    }
+
+    pub fn vma_at(&self, address: VirtAddr) -> Option<Vma> {
+        self.slot(address)?.0
+    }
+
+    /// In order of address, as far as they can be read.
+    pub fn vmas(&self) -> impl Iterator<Item = Vma> {
+        let mut next = Some(0);
+        let slots = std::iter::from_fn(move || {
+            let (vma, last) = self.slot(VirtAddr(next?))?;
+            next = last.checked_add(1);
+            Some(vma)
+        });
+        slots.take(MAX_SLOTS).flatten()
+    }
+
+    /// The kind of the page at `address`; the kernel may have merged the bss and the break.
+    pub fn kind(&self, vma: &Vma, address: VirtAddr) -> Option<VmaKind> {
+        if vma.file.is_some() {
+            return Some(VmaKind::File);
+        }
+        let start_brk = self.landmark("mm_struct.start_brk")?;
+        let last_of_data = self.landmark("mm_struct.end_data")? - 1;
+        let stack = self.landmark("mm_struct.start_stack")?;
+        let brk = start_brk.page()..self.landmark("mm_struct.brk")?;
+        Some(if brk.contains(&address.page()) {
+            VmaKind::Break
+        } else if vma.extent.contains(&stack) {
+            VmaKind::MainStack
+        } else if vma.extent.start == last_of_data.page() + PAGE_SIZE {
+            VmaKind::Bss
+        } else {
+            VmaKind::Anonymous
+        })
+    }
+}

@@ -1,0 +1,258 @@
+//! Kernel memory that only its user can identify: stacks, and the buffers of pipes, sockets and terminals.
+
+use std::ops::Range;
+
+use linger_records::{Owner, State};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Finding, Survey, region, rest_of_page};
+use crate::linux::{Buffer, Guest};
+use crate::{PhysAddr, Task, VirtAddr};
+
+const MAX_PARTS: usize = 1 << 21;
+const MAX_BUFFER: u64 = 1 << 22;
+
+/// The part of a buffer that lies in one page.
+struct Part {
+    physical: Range<PhysAddr>,
+    address: VirtAddr,
+    /// An index in `Claims::findings`.
+    finding: usize,
+}
+
+/// Where two claims overlap, the earlier one holds.
+#[derive(Default)]
+pub(super) struct Claims {
+    findings: Vec<Finding>,
+    pages: FxHashMap<PhysAddr, Vec<Part>>,
+    part_count: usize,
+}
+
+/// Who a buffer belongs to.
+#[derive(Clone, Copy)]
+struct Claimant<'a> {
+    region: &'static str,
+    task: Option<Task>,
+    /// Such as `tty1`; may be empty.
+    name: &'a str,
+}
+
+impl<'a> Claimant<'a> {
+    fn new(region: &'static str, task: Option<Task>, name: &'a str) -> Self {
+        Self { region, task, name }
+    }
+}
+
+impl Claims {
+    fn add(&mut self, guest: &Guest, by: Claimant, buffers: impl IntoIterator<Item = Buffer>) {
+        for buffer in buffers {
+            let Range { mut start, end } = buffer.extent;
+            if start >= end || end - start > MAX_BUFFER || self.part_count >= MAX_PARTS {
+                continue;
+            }
+            while start < end {
+                let length = rest_of_page(start.0).min(end - start);
+                if let Some(physical) = guest.physical(start) {
+                    self.pages.entry(physical.page()).or_default().push(Part {
+                        physical: physical..physical + length,
+                        address: start,
+                        finding: self.findings.len(),
+                    });
+                }
+                self.part_count += 1;
+                start = start + length;
+            }
+            let mut finding = Finding::new(Owner::Kernel, by.region, buffer.state, u64::MAX);
+            if let Some(task) = by.task {
+                finding = finding.task(task);
+            }
+            self.findings.push(match (by.name, buffer.purpose) {
+                ("", "") => finding,
+                (text, "") | ("", text) => finding.note(text),
+                (name, purpose) => finding.note(format!("{name}: {purpose}")),
+            });
+        }
+    }
+
+    /// The claim on `address`, or else the distance to the next one in its page.
+    pub fn at(&self, address: PhysAddr) -> Result<Finding, u64> {
+        let mut distance = rest_of_page(address.0);
+        for part in self.pages.get(&address.page()).into_iter().flatten() {
+            if part.physical.contains(&address) {
+                let finding = self.findings[part.finding].clone();
+                let finding = finding.at(part.address + (address - part.physical.start));
+                return Ok(finding.at_most(distance.min(part.physical.end - address)));
+            } else if part.physical.start > address {
+                distance = distance.min(part.physical.start - address);
+            }
+        }
+        Err(distance)
+    }
+}
+
+fn whole(extent: Range<VirtAddr>, state: State, purpose: &'static str) -> Buffer {
+    Buffer::new(extent.start, extent.end - extent.start, state, purpose)
+}
+
+/// A stack is dead below `pointer`.
+fn stack(extent: Range<VirtAddr>, pointer: Option<VirtAddr>, purpose: &'static str) -> Vec<Buffer> {
+    match pointer.filter(|pointer| (extent.start..=extent.end).contains(pointer)) {
+        Some(pointer) => vec![
+            whole(extent.start..pointer, State::DeadStack, purpose),
+            whole(pointer..extent.end, State::Live, purpose),
+        ],
+        None => vec![whole(extent, State::Unknown, purpose)],
+    }
+}
+
+impl Survey<'_> {
+    pub(super) fn claims(&self) -> &Claims {
+        self.claims.get_or_init(|| {
+            let mut claims = Claims::default();
+            self.claim_stacks(&mut claims);
+            self.claim_open_files(&mut claims);
+            self.claim_devices(&mut claims);
+            claims
+        })
+    }
+
+    fn claim_stacks(&self, claims: &mut Claims) {
+        let guest = &self.guest;
+        self.processes()
+            .tasks()
+            .for_each(|task| _ = self.claim_task(claims, task));
+        let nobody = Claimant::new(region::KERNEL_STACK, None, "");
+        let cached = guest.cached_stacks().into_iter().flatten();
+        claims.add(
+            guest,
+            nobody,
+            cached.map(|s| whole(s, State::Freed, "cached for the next task")),
+        );
+        if let Some(extent) = guest.interrupt_stack() {
+            let pointer = Some(self.cpu.stack_pointer()).filter(|pointer| extent.contains(pointer));
+            let pointer = pointer.or(Some(extent.end));
+            claims.add(guest, nobody, stack(extent, pointer, "for interrupts"));
+        }
+    }
+
+    fn claim_task(&self, claims: &mut Claims, address: VirtAddr) -> Option<()> {
+        let guest = &self.guest;
+        let task = guest.task(address)?;
+        let name = match task.tid == task.pid {
+            true => String::new(),
+            false => format!("thread {}", task.tid),
+        };
+        let saved = Claimant::new(region::SAVED_REGISTERS, Some(task), &name);
+        let fpu = guest.saved_fpu_state(address);
+        claims.add(
+            guest,
+            saved,
+            fpu.map(|fpu| whole(fpu, State::Live, "x87 and vector registers")),
+        );
+
+        let extent = guest.kernel_stack(address)?;
+        let is_current = guest.current() == Some(address);
+        let in_user_mode = is_current && self.cpu.in_user_mode();
+        if guest.mm(address).is_some() {
+            let state = if in_user_mode {
+                State::DeadStack
+            } else {
+                State::Live
+            };
+            let registers = guest.user_registers(address)?..extent.end;
+            claims.add(guest, saved, [whole(registers, state, "pt_regs")]);
+        }
+        let pointer = match is_current {
+            true if in_user_mode => Some(extent.end),
+            true => self.own_stack_pointer(),
+            false => guest.pointer(address, "task_struct.thread.sp"),
+        };
+        let owner = Claimant::new(region::KERNEL_STACK, Some(task), &name);
+        claims.add(guest, owner, stack(extent, pointer, ""));
+        Some(())
+    }
+
+    /// The current task's kernel stack pointer, which an interrupt keeps at the top of its own stack.
+    fn own_stack_pointer(&self) -> Option<VirtAddr> {
+        let pointer = self.cpu.stack_pointer();
+        match self.guest.interrupt_stack() {
+            Some(stack) if stack.contains(&pointer) => self.guest.follow(stack.end - 8),
+            _ => Some(pointer),
+        }
+    }
+
+    /// What several processes have open goes to the newest, which the others usually made it for.
+    fn claim_open_files(&self, claims: &mut Claims) {
+        let guest = &self.guest;
+        let mut seen = FxHashSet::default();
+        let mut fragments = Vec::new();
+        for process in self.processes().all.iter().rev() {
+            let by = |region, name: &str, buffers: Vec<Buffer>, claims: &mut Claims| {
+                claims.add(
+                    guest,
+                    Claimant::new(region, Some(process.task), name),
+                    buffers,
+                );
+            };
+            let has_files = |&&task: &&VirtAddr| guest.pointer(task, "task_struct.files").is_some();
+            let thread = process.threads.iter().find(has_files);
+            for file in thread.into_iter().flat_map(|&task| guest.open_files(task)) {
+                if let Some(pipe) = guest.pipe_of(file).filter(|&pipe| seen.insert(pipe)) {
+                    let number = guest.file_inode(file).and_then(|i| guest.inode_number(i));
+                    let name = number.map(pipe_name).unwrap_or_default();
+                    by(
+                        region::PIPE,
+                        &name,
+                        guest.pipe_buffers(pipe).unwrap_or_default(),
+                        claims,
+                    );
+                }
+                if let Some(socket) = guest.socket_of(file).filter(|&socket| seen.insert(socket)) {
+                    let name = guest.socket_protocol(socket).unwrap_or_default();
+                    by(region::SOCKET, &name, guest.socket_buffers(socket), claims);
+                    fragments.push((process.task, guest.send_fragments(socket, "sock.sk_frag")));
+                }
+                for terminal in guest.terminals_of(file).filter(|&tty| seen.insert(tty)) {
+                    let name = guest.terminal_name(terminal).unwrap_or_default();
+                    by(region::TTY, &name, guest.terminal_buffers(terminal), claims);
+                }
+            }
+            let of_thread = |&task| {
+                (
+                    process.task,
+                    guest.send_fragments(task, "task_struct.task_frag"),
+                )
+            };
+            fragments.extend(process.threads.iter().map(of_thread));
+        }
+        // Last, as any socket's packets may lie inside them.
+        for (task, page) in fragments {
+            claims.add(guest, Claimant::new(region::SOCKET, Some(task), ""), page);
+        }
+    }
+
+    fn claim_devices(&self, claims: &mut Claims) {
+        let guest = &self.guest;
+        claims.add(
+            guest,
+            Claimant::new(region::SOCKET, None, ""),
+            guest.receive_fragments(),
+        );
+        for (name, port) in guest.terminal_ports().unwrap_or_default() {
+            claims.add(
+                guest,
+                Claimant::new(region::TTY, None, &name),
+                guest.port_buffers(port),
+            );
+        }
+        for (number, screen) in guest.screens().unwrap_or_default() {
+            let name = format!("tty{number}");
+            claims.add(guest, Claimant::new(region::SCREEN, None, &name), [screen]);
+        }
+    }
+}
+
+/// As `/proc/PID/fd` shows it.
+pub(super) fn pipe_name(inode: u64) -> String {
+    format!("pipe:[{inode}]")
+}

@@ -1,0 +1,202 @@
+//! Sets who holds a byte now beside who held it when it was written.
+
+use std::ops::Range;
+
+use linger_records::{Holder, Owner, State};
+
+use super::claims::pipe_name;
+use super::tenancy::Tenant;
+use super::{Finding, Pieces, Survey, Tenancies, Tenancy, cut, region, rest_of_page};
+use crate::linux::page::PageUse;
+use crate::{PhysAddr, Task};
+
+/// The regions of plain kernel pages whose purpose is known.
+const PURPOSES: [&str; 7] = [
+    region::KERNEL_STACK,
+    region::PIPE,
+    region::SAVED_REGISTERS,
+    region::SCREEN,
+    region::SOCKET,
+    region::TTY,
+    region::VMALLOC,
+];
+
+/// The copy that last wrote some bytes, within one page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastWrite {
+    pub tenancy: Tenancy,
+    pub task: Option<Task>,
+    /// Where the copy began, though its first bytes may be gone. If that is before the heap chunk
+    /// that holds the rest now, the chunk is a later one.
+    pub start: PhysAddr,
+}
+
+impl Survey<'_> {
+    /// Like [`Survey::holders`], but a free page has its last owner, and memory that has changed hands
+    /// since `write` is `reused`.
+    pub fn holders_since(
+        &self,
+        physical: Range<u64>,
+        write: &LastWrite,
+        tenancies: &Tenancies,
+    ) -> Pieces {
+        cut(physical, |address| {
+            let address = PhysAddr(address);
+            let mut findings = self.find(address);
+            if findings.is_empty() {
+                findings.push(Finding::unknown(rest_of_page(address.0)));
+            }
+            let settle = |now| self.settle(now, address, write, tenancies);
+            findings.into_iter().map(settle).collect()
+        })
+    }
+
+    fn settle(
+        &self,
+        mut now: Finding,
+        address: PhysAddr,
+        write: &LastWrite,
+        tenancies: &Tenancies,
+    ) -> Finding {
+        let Some(then) = self.last_owner(address, write, tenancies) else {
+            return now;
+        };
+        if now.holder.owner == Some(Owner::Free) {
+            return then.at_most(now.length);
+        }
+        let began_before_chunk = now.chunk_offset.is_some_and(|offset| {
+            write.start.page() == address.page() && write.start + offset < address
+        });
+        if began_before_chunk && now.holder.state == Some(State::Live) {
+            now.holder.state = Some(State::Reused);
+            now.note("left in an earlier chunk")
+        } else if self.changed_hands(&now.holder, &then.holder, address, write) == Some(true) {
+            now.holder.state = Some(State::Reused);
+            now.note(format!("left by {}", describe(&then.holder)))
+        } else {
+            now
+        }
+    }
+
+    /// The holder that `address` would have if its page were free.
+    fn last_owner(
+        &self,
+        address: PhysAddr,
+        write: &LastWrite,
+        tenancies: &Tenancies,
+    ) -> Option<Finding> {
+        let offset = address.page_offset();
+        let freed =
+            |region: &str| Finding::new(Owner::Free, region, State::Freed, rest_of_page(address.0));
+        let of_writer = |finding: Finding| match write.task {
+            Some(task) => finding.task(task),
+            None => finding,
+        };
+        // A kernel buffer is not the memory of the process that happened to fill it.
+        let filled = |finding: Finding| match write.task.filter(|task| !task.in_interrupt) {
+            Some(task) => finding.note(format!("written by {} ({})", task.name, task.pid)),
+            None => finding,
+        };
+        Some(match write.tenancy.0 {
+            Tenant::Unknown => return None,
+            Tenant::Process {
+                page, region, path, ..
+            } => {
+                let mut finding = of_writer(freed(region.name()));
+                finding.holder.vaddr = page.map(|page| (page + offset).0);
+                finding.path(path.and_then(|path| tenancies.name(path)))
+            }
+            Tenant::Anonymous => freed(region::ANON),
+            Tenant::File {
+                path, page_offset, ..
+            } => freed(region::PAGE_CACHE)
+                .path(path.and_then(|path| tenancies.name(path)))
+                .note(format!("offset {}", page_offset + offset)),
+            Tenant::Slab(cache) => filled(freed(&format!("slab:{}", tenancies.name(cache)?))),
+            Tenant::KernelStack(page) => of_writer(freed(region::KERNEL_STACK)).at(page + offset),
+            Tenant::Pipe { inode } => filled(freed(region::PIPE).note(pipe_name(inode))),
+            Tenant::Socket => filled(freed(region::SOCKET)),
+            Tenant::Vmalloc { page, caller } => {
+                let function = self
+                    .guest
+                    .kernel
+                    .symbols()
+                    .at(caller.0)
+                    .map(|symbol| symbol.name);
+                let region = match function {
+                    Some("n_tty_open") => region::TTY,
+                    Some("vc_uniscr_alloc") => region::SCREEN,
+                    _ => region::VMALLOC,
+                };
+                self.allocated_by(freed(region).at(page + offset), caller)
+            }
+            Tenant::Kernel => filled(freed(region::PAGES)),
+        })
+    }
+
+    fn changed_hands(
+        &self,
+        now: &Holder,
+        then: &Holder,
+        address: PhysAddr,
+        write: &LastWrite,
+    ) -> Option<bool> {
+        let (folio, usage) = self.page(address)?;
+        let has_purpose = now
+            .region
+            .as_deref()
+            .is_some_and(|region| PURPOSES.contains(&region));
+        let is_now = |region| now.region.as_deref() == Some(region);
+        Some(match (write.tenancy.0, usage) {
+            // A process is only ever given pages that are zeroed or wholly overwritten.
+            (_, PageUse::Anonymous | PageUse::SwapCache | PageUse::Reserved) => false,
+            (Tenant::Slab(_), PageUse::Slab) => {
+                let cache = self.guest.cache_name(self.guest.slab_cache(folio)?)?;
+                then.region.as_deref()?.strip_prefix("slab:")? != cache
+            }
+            // Without vmalloc, a stack is whatever the page allocator gives.
+            (Tenant::KernelStack(_), _)
+                if is_now(region::KERNEL_STACK) || is_now(region::SAVED_REGISTERS) =>
+            {
+                now.pid.zip(then.pid).is_some_and(|(now, then)| now != then)
+            }
+            (Tenant::Slab(_), _) | (_, PageUse::Slab) => true,
+            (
+                Tenant::File {
+                    mapping,
+                    page_offset,
+                    ..
+                },
+                PageUse::Cache(present),
+            ) => {
+                let offset = self.guest.offset_in_mapping(folio, address.page())?;
+                (mapping, page_offset) != (present, offset)
+            }
+            (Tenant::Process { is_shared, .. }, PageUse::Cache(_)) => !is_shared,
+            // A page is filled first and put in the cache afterwards when it migrates or leaves swap.
+            (Tenant::Kernel | Tenant::Anonymous, PageUse::Cache(_)) => false,
+            (_, PageUse::Cache(_)) => true,
+            (Tenant::Process { .. } | Tenant::Anonymous | Tenant::File { .. }, _) => {
+                now.owner == Some(Owner::Kernel)
+            }
+            (Tenant::Pipe { inode }, _) => {
+                has_purpose && !now.detail.as_deref()?.starts_with(&pipe_name(inode))
+            }
+            (Tenant::Socket, _) => has_purpose && !is_now(region::SOCKET),
+            (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
+                self.guest.physical(page) != Some(address.page())
+            }
+            (Tenant::Kernel | Tenant::Unknown, _) => false,
+        })
+    }
+}
+
+/// Such as "the heap of perl (213)".
+fn describe(holder: &Holder) -> String {
+    let region = holder.region.as_deref().unwrap_or_default();
+    match (&holder.process, holder.pid, &holder.path) {
+        (Some(process), Some(pid), _) => format!("the {region} of {process} ({pid})"),
+        (_, _, Some(path)) => format!("the {region} of {path}"),
+        _ => region.into(),
+    }
+}

@@ -1,0 +1,319 @@
+//! Who holds each byte of a stopped machine.
+
+mod claims;
+mod disk;
+mod history;
+mod kernel;
+mod process;
+mod tenancy;
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+
+use linger_records::{Holder, Owner, State};
+use rustc_hash::FxHashMap;
+
+pub use history::LastWrite;
+pub use tenancy::{Tenancies, Tenancy};
+
+use crate::ext4::BlockMap;
+use crate::linux::Guest;
+use crate::linux::fs::{CachedDisk, Filesystem};
+use crate::linux::page::{Folio, PageUse};
+use crate::linux::slab::Slab;
+use crate::linux::swap::SwapSlot;
+use crate::machine::PAGE_SIZE;
+use crate::symbols::Symbols;
+use crate::{Cpu, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
+
+/// The values of [`Holder::region`], besides `slab:NAME`.
+mod region {
+    pub const ANON: &str = "anon";
+    pub const DATA: &str = "data";
+    pub const FREE: &str = "free";
+    pub const HEAP: &str = "heap";
+    pub const JOURNAL: &str = "journal";
+    pub const KERNEL_STACK: &str = "kernel-stack";
+    pub const METADATA: &str = "metadata";
+    pub const PAGES: &str = "pages";
+    pub const PAGE_CACHE: &str = "page-cache";
+    pub const PAGE_TABLE: &str = "page-table";
+    pub const PER_CPU: &str = "per-cpu";
+    pub const PIPE: &str = "pipe";
+    pub const FILE: &str = "file";
+    pub const RESERVED: &str = "reserved";
+    pub const SAVED_REGISTERS: &str = "saved-registers";
+    pub const SCREEN: &str = "screen";
+    pub const SOCKET: &str = "socket";
+    pub const STACK: &str = "stack";
+    pub const SWAP: &str = "swap";
+    pub const SWAP_CACHE: &str = "swap-cache";
+    pub const TTY: &str = "tty";
+    pub const VMALLOC: &str = "vmalloc";
+}
+
+/// A range in pieces, in order and with no gap. Each has one holder, or one for each process that
+/// shares it. A holder's `vaddr`, and any offset in its `detail`, are those of the piece's first byte.
+pub type Pieces = Vec<(Range<u64>, Vec<Holder>)>;
+
+/// The two sets of registers, which need not belong to the same task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegisterBank {
+    General,
+    /// The x87, SSE and AVX registers.
+    Vector,
+}
+
+/// One holder of some byte, and of the bytes that follow it.
+#[derive(Clone)]
+struct Finding {
+    holder: Holder,
+    /// For how many bytes the same is true.
+    length: u64,
+    /// In a heap chunk: how far the byte is from the chunk's start.
+    chunk_offset: Option<u64>,
+}
+
+impl Finding {
+    fn new(owner: Owner, region: &str, state: State, length: u64) -> Self {
+        let holder = Holder {
+            owner: Some(owner),
+            region: Some(region.into()),
+            state: Some(state),
+            ..Holder::default()
+        };
+        Self {
+            holder,
+            length,
+            chunk_offset: None,
+        }
+    }
+
+    fn unknown(length: u64) -> Self {
+        let mut finding = Self::new(Owner::Unknown, "", State::Unknown, length);
+        finding.holder.region = None;
+        finding
+    }
+
+    fn at(mut self, address: VirtAddr) -> Self {
+        self.holder.vaddr = Some(address.0);
+        self
+    }
+
+    fn task(mut self, task: Task) -> Self {
+        self.holder.pid = Some(task.pid);
+        self.holder.process = Some(task.name.to_string());
+        self
+    }
+
+    fn path(mut self, path: Option<String>) -> Self {
+        self.holder.path = path;
+        self
+    }
+
+    /// Adds a remark to the holder's `detail`.
+    fn note(mut self, remark: impl Into<String>) -> Self {
+        self.holder.detail = Some(match self.holder.detail.take() {
+            Some(detail) => format!("{detail}; {}", remark.into()),
+            None => remark.into(),
+        });
+        self
+    }
+
+    fn note_if(self, condition: bool, remark: &str) -> Self {
+        if condition { self.note(remark) } else { self }
+    }
+
+    fn at_most(mut self, length: u64) -> Self {
+        self.length = self.length.min(length);
+        self
+    }
+}
+
+fn rest_of_page(address: u64) -> u64 {
+    PAGE_SIZE - address % PAGE_SIZE
+}
+
+/// Asks `find` at the start of each piece, and joins the pieces that only a page boundary parts.
+fn cut(range: Range<u64>, mut find: impl FnMut(u64) -> Vec<Finding>) -> Pieces {
+    let mut pieces = Pieces::new();
+    let mut start = range.start;
+    while start < range.end {
+        let mut findings = find(start);
+        if findings.is_empty() {
+            findings.push(Finding::unknown(rest_of_page(start)));
+        }
+        let lengths = findings.iter().map(|finding| finding.length.max(1));
+        let end = start + lengths.fold(range.end - start, u64::min);
+        let holders: Vec<_> = findings.into_iter().map(|finding| finding.holder).collect();
+        match pieces.last_mut() {
+            Some((last, before)) if continues(before, start - last.start, &holders) => {
+                last.end = end;
+            }
+            _ => pieces.push((start..end, holders)),
+        }
+        start = end;
+    }
+    pieces
+}
+
+fn continues(before: &[Holder], distance: u64, after: &[Holder]) -> bool {
+    let moved = |holder: &Holder| Holder {
+        vaddr: holder.vaddr.map(|vaddr| vaddr.wrapping_add(distance)),
+        ..holder.clone()
+    };
+    before.len() == after.len() && before.iter().zip(after).all(|(b, a)| moved(b) == *a)
+}
+
+/// A look at a machine that stays stopped while this lives. It reads only what its answers need.
+pub struct Survey<'a> {
+    guest: Guest<'a>,
+    cpu: Cpu,
+    root_disk: Option<&'a dyn Disk>,
+    processes: OnceCell<process::Processes<'a>>,
+    claims: OnceCell<claims::Claims>,
+    vmalloc_pages: OnceCell<kernel::VmallocPages>,
+    slabs: RefCell<FxHashMap<VirtAddr, Option<Slab>>>,
+    module_symbols: RefCell<FxHashMap<VirtAddr, Symbols>>,
+    /// By `struct file` or by inode.
+    paths: RefCell<FxHashMap<VirtAddr, Option<String>>>,
+    blocks: OnceCell<Option<BlockMap<CachedDisk<'a>>>>,
+    swapped_tmpfs: OnceCell<FxHashMap<SwapSlot, (VirtAddr, u64)>>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        memory: &'a dyn PhysicalMemory,
+        cpu: &Cpu,
+        root_disk: Option<&'a dyn Disk>,
+    ) -> Self {
+        Self {
+            guest: Guest::new(kernel, memory),
+            cpu: *cpu,
+            root_disk,
+            processes: OnceCell::new(),
+            claims: OnceCell::new(),
+            vmalloc_pages: OnceCell::new(),
+            slabs: RefCell::default(),
+            module_symbols: RefCell::default(),
+            paths: RefCell::default(),
+            blocks: OnceCell::new(),
+            swapped_tmpfs: OnceCell::new(),
+        }
+    }
+
+    /// Who holds a range of physical memory now.
+    pub fn holders(&self, physical: Range<u64>) -> Pieces {
+        cut(physical, |address| self.find(PhysAddr(address)))
+    }
+
+    /// Whose values are in the CPU's registers. The caller names the register in `region`.
+    pub fn register_holder(&self, bank: RegisterBank) -> Holder {
+        let guest = &self.guest;
+        let (owner, task) = match bank {
+            _ if self.cpu.in_user_mode() => (Owner::Process, guest.current()),
+            RegisterBank::General => (Owner::Kernel, guest.current()),
+            RegisterBank::Vector => match self.processes().tasks().find(|&t| guest.owns_fpu(t)) {
+                Some(task) => (Owner::Process, Some(task)),
+                None => (Owner::Kernel, None),
+            },
+        };
+        let task = task.and_then(|task| guest.task(task));
+        Holder {
+            owner: Some(owner),
+            pid: task.map(|task| task.pid),
+            process: task.map(|task| task.name.to_string()),
+            state: Some(task.map_or(State::Unknown, |_| State::Live)),
+            ..Holder::default()
+        }
+    }
+
+    fn page(&self, address: PhysAddr) -> Option<(Folio, PageUse)> {
+        let folio = self.guest.folio(address)?;
+        Some((folio, self.guest.page_use(folio)?))
+    }
+
+    fn find(&self, address: PhysAddr) -> Vec<Finding> {
+        let Some((folio, usage)) = self.page(address) else {
+            return Vec::new();
+        };
+        let is_for_users = matches!(
+            usage,
+            PageUse::Anonymous | PageUse::SwapCache | PageUse::Cache(_)
+        );
+        if is_for_users && self.guest.is_mapped(folio) != Some(false) {
+            let sharers = self.sharers(address);
+            if !sharers.is_empty() {
+                return sharers;
+            }
+        }
+        Vec::from_iter(match usage {
+            PageUse::SwapCache => return self.in_swap_cache(folio, address),
+            PageUse::Anonymous => self.in_orphaned_page(folio, address),
+            PageUse::Cache(mapping) => self.in_page_cache(folio, mapping, address),
+            PageUse::Slab => self.in_slab(folio, address),
+            PageUse::Reserved => Some(self.in_reserved_page(address)),
+            PageUse::Unmarked => Some(self.in_unmarked_page(folio, address)),
+            PageUse::Unreferenced => self.in_unreferenced_page(address),
+            PageUse::PageTable => {
+                let length = rest_of_page(address.0);
+                Some(Finding::new(
+                    Owner::Kernel,
+                    region::PAGE_TABLE,
+                    State::Live,
+                    length,
+                ))
+            }
+        })
+    }
+
+    /// An anonymous page that no process that we know of maps.
+    fn in_orphaned_page(&self, folio: Folio, address: PhysAddr) -> Option<Finding> {
+        let length = rest_of_page(address.0);
+        Some(if self.guest.is_mapped(folio)? {
+            // Its address space is being built by `execve` or torn down by `exit`, or is damaged.
+            Finding::new(Owner::Process, region::ANON, State::Unknown, length)
+        } else {
+            Finding::new(Owner::Free, region::ANON, State::Freed, length)
+                .note("unmapped, and waiting to be freed")
+        })
+    }
+
+    fn in_page_cache(&self, folio: Folio, mapping: VirtAddr, address: PhysAddr) -> Option<Finding> {
+        let inode = self.guest.mapping_inode(mapping)?;
+        let offset = self.guest.offset_in_mapping(folio, address)?;
+        let filesystem = self.guest.filesystem(inode)?;
+        let in_file = self
+            .guest
+            .get(inode, "inode.i_size")?
+            .saturating_sub(offset);
+        let (state, length) = match in_file {
+            0 => (State::Freed, u64::MAX),
+            _ => (State::Live, in_file),
+        };
+        let finding = Finding::new(Owner::File, region::PAGE_CACHE, state, length)
+            .at_most(folio.start + folio.size - address)
+            .path(self.inode_path(inode))
+            .note(format!("offset {offset}"))
+            .note_if(in_file == 0, "past the end of the file")
+            .note_if(filesystem == Filesystem::Tmpfs, "tmpfs")
+            .note_if(self.guest.is_deleted(inode), "deleted");
+        Some(match filesystem {
+            Filesystem::BlockDevice => self.with_block_use(finding, mapping, offset),
+            _ => finding,
+        })
+    }
+
+    fn inode_path(&self, inode: VirtAddr) -> Option<String> {
+        // The kernel may have dropped the name while it keeps the data.
+        let on_disk = || {
+            (self.guest.filesystem(inode)? == Filesystem::Root).then_some(())?;
+            self.blocks()?
+                .path(self.guest.inode_number(inode)?.try_into().ok()?)
+        };
+        let mut paths = self.paths.borrow_mut();
+        let look_up = || self.guest.inode_path(inode).or_else(on_disk);
+        paths.entry(inode).or_insert_with(look_up).clone()
+    }
+}

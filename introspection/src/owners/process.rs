@@ -1,0 +1,338 @@
+//! Which processes map a page, and what it is to each of them.
+
+use std::cell::{OnceCell, RefCell};
+
+use linger_records::{Owner, State};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Finding, Survey, region, rest_of_page};
+use crate::glibc::{self, Chunk, ChunkUse};
+use crate::linux::Guest;
+use crate::linux::swap::SwapSlot;
+use crate::linux::vma::{Mm, Vma, VmaKind};
+use crate::paging::{Entry, PAGE_SIZES};
+use crate::{Cpu, PhysAddr, Task, VirtAddr};
+
+/// Sixteen mappings of every page of an 8 GiB guest.
+const MAX_MAPPINGS: usize = 1 << 25;
+const MAX_TASKS: usize = 1 << 16;
+const CONTROL_BLOCK_ALIGNMENT: usize = 64;
+
+pub(super) struct Process<'a> {
+    pub task: Task,
+    /// Each `task_struct`.
+    pub threads: Vec<VirtAddr>,
+    mm: Option<Mm<'a>>,
+    /// None without glibc.
+    chunks: OnceCell<Option<Vec<Chunk>>>,
+    /// By the start of their mapping.
+    mmapped_chunks: RefCell<FxHashMap<VirtAddr, Vec<Chunk>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Mapping<Target> {
+    target: Target,
+    process: u32,
+    address: VirtAddr,
+}
+
+/// Every page table, turned around. Each list is sorted.
+#[derive(Default)]
+struct ReverseMap {
+    /// One list for each of `PAGE_SIZES`.
+    resident: [Vec<Mapping<PhysAddr>>; PAGE_SIZES.len()],
+    swapped: Vec<Mapping<(u8, u64)>>,
+}
+
+fn mappings_of<T: Ord>(list: &[Mapping<T>], target: T) -> impl Iterator<Item = &Mapping<T>> {
+    let from = &list[list.partition_point(|mapping| mapping.target < target)..];
+    from.iter()
+        .take_while(move |mapping| mapping.target == target)
+}
+
+pub(super) struct Processes<'a> {
+    /// Oldest first; kernel threads too.
+    pub all: Vec<Process<'a>>,
+    reverse_map: OnceCell<ReverseMap>,
+}
+
+impl<'a> Processes<'a> {
+    fn new(guest: &Guest<'a>) -> Self {
+        let mut seen = FxHashSet::default();
+        let mut all = Vec::new();
+        for leader in guest.leaders().unwrap_or_default() {
+            let mut threads = guest.threads(leader).unwrap_or_else(|| vec![leader]);
+            threads.retain(|&thread| seen.insert(thread));
+            if seen.len() > MAX_TASKS {
+                break;
+            }
+            all.extend(guest.task(leader).map(|task| Process {
+                task,
+                // The leader may have exited before the others.
+                mm: threads.iter().find_map(|&thread| guest.mm(thread)),
+                threads,
+                chunks: OnceCell::new(),
+                mmapped_chunks: RefCell::default(),
+            }));
+        }
+        let reverse_map = OnceCell::new();
+        Self { all, reverse_map }
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = VirtAddr> {
+        self.all
+            .iter()
+            .flat_map(|process| process.threads.iter().copied())
+    }
+
+    fn reverse_map(&self) -> &ReverseMap {
+        self.reverse_map.get_or_init(|| {
+            let mut map = ReverseMap::default();
+            let mut budget = MAX_MAPPINGS;
+            for (process, mm) in (0..).zip(&self.all).filter_map(|(i, p)| Some((i, p.mm?))) {
+                mm.space.visit_user_pages(|address, entry| {
+                    budget = budget.checked_sub(1)?;
+                    map.add(process, address, entry)
+                });
+            }
+            map.resident
+                .iter_mut()
+                .for_each(|list| list.sort_unstable());
+            map.swapped.sort_unstable();
+            map
+        })
+    }
+}
+
+impl ReverseMap {
+    fn add(&mut self, process: u32, address: VirtAddr, entry: Entry) -> Option<()> {
+        match entry {
+            Entry::Page { start, size } => {
+                self.resident[PAGE_SIZES.iter().position(|&s| s == size)?].push(Mapping {
+                    target: start,
+                    process,
+                    address,
+                });
+            }
+            Entry::Swapped { device, slot } => self.swapped.push(Mapping {
+                target: (device, slot),
+                process,
+                address,
+            }),
+            Entry::Table(_) => {}
+        }
+        Some(())
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn processes(&self) -> &Processes<'a> {
+        self.processes.get_or_init(|| Processes::new(&self.guest))
+    }
+
+    pub(super) fn sharers(&self, address: PhysAddr) -> Vec<Finding> {
+        let lists = self
+            .processes()
+            .reverse_map()
+            .resident
+            .iter()
+            .zip(PAGE_SIZES);
+        let sharers = lists.flat_map(|(list, size)| {
+            mappings_of(list, PhysAddr(address.0 & !(size - 1))).map(|mapping| {
+                self.in_process(
+                    mapping.process,
+                    mapping.address + (address - mapping.target),
+                )
+            })
+        });
+        sharers.collect()
+    }
+
+    /// The processes whose page is in `slot`, at `offset` in that page.
+    pub(super) fn swapped_sharers(&self, slot: SwapSlot, offset: u64) -> Vec<Finding> {
+        mappings_of(
+            &self.processes().reverse_map().swapped,
+            (slot.device, slot.slot),
+        )
+        .map(|mapping| self.in_process(mapping.process, mapping.address + offset))
+        .collect()
+    }
+
+    fn in_process(&self, process: u32, address: VirtAddr) -> Finding {
+        let process = &self.processes().all[process as usize];
+        let finding = self.in_mapping(process, address).unwrap_or_else(|| {
+            let mut finding = Finding::unknown(u64::MAX);
+            finding.holder.owner = Some(Owner::Process);
+            finding
+        });
+        finding
+            .at_most(rest_of_page(address.0))
+            .task(process.task)
+            .at(address)
+    }
+
+    fn in_mapping(&self, process: &Process, address: VirtAddr) -> Option<Finding> {
+        let guest = &self.guest;
+        let mm = process.mm?;
+        let vma = mm.vma_at(address)?;
+        let whole = |region, state| Finding::new(Owner::Process, region, state, u64::MAX);
+        let stack = Stack {
+            guest,
+            cpu: &self.cpu,
+            process,
+            mm,
+            vma: &vma,
+        };
+        Some(match mm.kind(&vma, address)? {
+            VmaKind::File => whole(region::DATA, State::Live).path(self.file_path(vma.file?)),
+            VmaKind::Bss => whole(region::DATA, State::Live)
+                .path(mm.executable().and_then(|file| self.file_path(file))),
+            VmaKind::MainStack => stack.in_main(address)?,
+            VmaKind::Break => {
+                let chunks = self.chunks(process, mm).unwrap_or_default();
+                in_chunks(chunks, address, whole(region::HEAP, State::Unknown))
+            }
+            VmaKind::Anonymous => match self.chunks(process, mm) {
+                Some(chunks) if glibc::is_in_thread_heap(&mm.space, address) => {
+                    in_chunks(chunks, address, whole(region::HEAP, State::Unknown))
+                }
+                Some(_) if let Some(finding) = stack.in_thread(address) => finding,
+                Some(_) => {
+                    let mut known = process.mmapped_chunks.borrow_mut();
+                    let chunks = (known.entry(vma.extent.start))
+                        .or_insert_with(|| glibc::mmapped_chunks(&mm.space, &vma.extent));
+                    in_chunks(chunks, address, whole(region::ANON, State::Live))
+                }
+                None => (stack.in_thread(address)).unwrap_or(whole(region::ANON, State::Live)),
+            },
+        })
+    }
+
+    fn file_path(&self, file: VirtAddr) -> Option<String> {
+        let mut paths = self.paths.borrow_mut();
+        paths
+            .entry(file)
+            .or_insert_with(|| self.guest.file_path(file))
+            .clone()
+    }
+
+    fn chunks<'p>(&self, process: &'p Process, mm: Mm) -> Option<&'p [Chunk]> {
+        let census = || {
+            let is_libc = |file| {
+                self.file_path(file)
+                    .is_some_and(|path| path.contains("/libc.so"))
+            };
+            let data = || mm.vmas().filter(Vma::is_writable);
+            let libc = data().filter(|vma| vma.file.is_some_and(is_libc));
+            let program = data().filter(|vma| vma.file.is_some() && vma.file == mm.executable());
+            let arena = (libc.chain(program))
+                .find_map(|vma| glibc::find_main_arena(&mm.space, &vma.extent))?;
+            Some(glibc::chunks(&mm.space, arena))
+        };
+        process.chunks.get_or_init(census).as_deref()
+    }
+}
+
+fn in_chunks(chunks: &[Chunk], address: VirtAddr, otherwise: Finding) -> Finding {
+    let chunk = match glibc::chunk_at(chunks, address) {
+        Ok(chunk) => chunk,
+        Err(next) => return otherwise.at_most(next.map_or(u64::MAX, |next| next - address)),
+    };
+    let (state, kind) = match chunk.usage {
+        ChunkUse::Allocated => (State::Live, "chunk"),
+        ChunkUse::Mmapped => (State::Live, "mmapped chunk"),
+        ChunkUse::Tcache => (State::Freed, "tcache chunk"),
+        ChunkUse::FastBin => (State::Freed, "fast-bin chunk"),
+        ChunkUse::Bin => (State::Freed, "binned chunk"),
+        ChunkUse::Top => (State::Freed, "top chunk"),
+        ChunkUse::Doubtful => (State::Unknown, "chunk"),
+    };
+    let (pointer, extent) = (chunk.pointer(), chunk.extent());
+    let mut finding = Finding::new(Owner::Process, region::HEAP, state, extent.end - address).note(
+        format!("{kind} of {} bytes at {pointer:?}", extent.end - pointer),
+    );
+    finding.chunk_offset = Some(address - extent.start);
+    finding
+}
+
+/// A mapping that may be a stack.
+struct Stack<'a> {
+    guest: &'a Guest<'a>,
+    cpu: &'a Cpu,
+    process: &'a Process<'a>,
+    mm: Mm<'a>,
+    vma: &'a Vma,
+}
+
+impl Stack<'_> {
+    fn in_main(&self, address: VirtAddr) -> Option<Finding> {
+        let arguments = self.mm.landmark("mm_struct.arg_start")?;
+        let environment = self.mm.landmark("mm_struct.env_start")?;
+        let end = self.mm.landmark("mm_struct.env_end")?;
+        let strings =
+            |end: VirtAddr| Finding::new(Owner::Process, region::STACK, State::Live, end - address);
+        Some(if address < arguments {
+            self.by_stack_pointer(address).at_most(arguments - address)
+        } else if address < environment {
+            strings(environment).note("arguments")
+        } else if address < end {
+            strings(end).note("environment")
+        } else {
+            strings(self.vma.extent.end)
+        })
+    }
+
+    /// Only on a stack that libc made. A runtime that carves stacks from its heap has live data below them.
+    fn in_thread(&self, address: VirtAddr) -> Option<Finding> {
+        let room = self.vma.control_block_room();
+        let points_at_itself = |&block: &u64| {
+            let word = |offset| self.mm.space.word(VirtAddr(block) + offset);
+            word(0) == Some(block) && word(16) == Some(block)
+        };
+        let block = (room.start.0..room.end.0)
+            .step_by(CONTROL_BLOCK_ALIGNMENT)
+            .find(points_at_itself)?;
+        let is_its_thread =
+            |&&task: &&VirtAddr| self.guest.get(task, "task_struct.thread.fsbase") == Some(block);
+        match self.process.threads.iter().find(is_its_thread) {
+            Some(&task) if self.stack_pointer(task).is_some() => {
+                Some(self.by_stack_pointer(address))
+            }
+            // The main thread has a control block too, with no stack below it.
+            Some(_) => None,
+            None => self.has_guard().then(|| {
+                Finding::new(Owner::Process, region::STACK, State::DeadStack, u64::MAX)
+                    .note("of a thread that has ended")
+            }),
+        }
+    }
+
+    fn has_guard(&self) -> bool {
+        let below = self.mm.vma_at(self.vma.extent.start - 1);
+        below.is_some_and(|below| below.file.is_none() && !below.is_writable())
+    }
+
+    fn stack_pointer(&self, task: VirtAddr) -> Option<VirtAddr> {
+        let pointer = self.guest.user_stack_pointer(task, self.cpu)?;
+        self.vma.extent.contains(&pointer).then_some(pointer)
+    }
+
+    fn by_stack_pointer(&self, address: VirtAddr) -> Finding {
+        let finding = |state, length| Finding::new(Owner::Process, region::STACK, state, length);
+        let users = self.process.threads.iter();
+        let lowest = users
+            .filter_map(|&task| Some((self.stack_pointer(task)?, task)))
+            .min();
+        let Some((pointer, task)) = lowest else {
+            return finding(State::Unknown, u64::MAX);
+        };
+        let finding = match address < pointer {
+            true => finding(State::DeadStack, pointer - address),
+            false => finding(State::Live, u64::MAX),
+        };
+        match self.guest.task(task) {
+            Some(task) if task.tid != task.pid => finding.note(format!("thread {}", task.tid)),
+            _ => finding,
+        }
+    }
+}

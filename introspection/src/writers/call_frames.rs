@@ -1,0 +1,172 @@
+//! Unwinds a program by its `.eh_frame`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, EndianSlice, EvaluationResult,
+    Expression, LittleEndian, Location, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, Value,
+};
+use object::{Object, ObjectSection};
+
+use super::objects::Elf;
+use super::registers::{self, CALLEE_SAVED, RIP, RSP, Registers};
+use crate::VirtAddr;
+
+const MAX_EXPRESSION_STEPS: u32 = 256;
+const ENCODING: gimli::Encoding = gimli::Encoding {
+    address_size: 8,
+    format: gimli::Format::Dwarf32,
+    version: 4,
+};
+
+type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
+
+pub struct CallFrames {
+    section: Arc<[u8]>,
+    bases: BaseAddresses,
+    /// Each function's addresses, in order. A static program has no `.eh_frame_hdr` to search instead.
+    functions: Vec<(Range<u64>, EhFrameOffset)>,
+}
+
+/// How to get from one instruction's frame to its caller's.
+pub struct Rule {
+    section: Arc<[u8]>,
+    frame_address: CfaRule<usize>,
+    registers: Vec<(usize, RegisterRule<usize>)>,
+    is_signal_frame: bool,
+}
+
+impl CallFrames {
+    pub fn new(elf: &Elf) -> Option<Self> {
+        let header = elf.section_by_name(".eh_frame")?;
+        let bases = BaseAddresses::default().set_eh_frame(header.address());
+        let bytes = header.data().ok()?;
+        let section = Section::new(bytes, LittleEndian);
+        let mut entries = section.entries(&bases);
+        let mut functions = Vec::new();
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(function) = partial.parse(Section::cie_from_offset)
+            {
+                let extent = function.initial_address()..function.end_address();
+                functions.push((extent, EhFrameOffset(function.offset())));
+            }
+        }
+        functions.sort_unstable_by_key(|function| function.0.start);
+        Some(Self {
+            section: bytes.into(),
+            bases,
+            functions,
+        })
+    }
+
+    fn entry(&self, address: u64) -> Option<&(Range<u64>, EhFrameOffset)> {
+        let before = &self.functions[..self.functions.partition_point(|f| f.0.start <= address)];
+        before
+            .last()
+            .filter(|function| function.0.contains(&address))
+    }
+
+    /// The extent of the function that holds `address`.
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+        Some(self.entry(address)?.0.clone())
+    }
+
+    pub fn rule(&self, address: u64) -> Option<Rule> {
+        let section = Section::new(&self.section, LittleEndian);
+        let offset = self.entry(address)?.1;
+        let function = section
+            .fde_from_offset(&self.bases, offset, Section::cie_from_offset)
+            .ok()?;
+        let mut context = UnwindContext::new();
+        let row = function
+            .unwind_info_for_address(&section, &self.bases, &mut context, address)
+            .ok()?;
+        let rules = row
+            .registers()
+            .map(|(register, rule)| (register.0.into(), rule.clone()));
+        Some(Rule {
+            section: Arc::clone(&self.section),
+            frame_address: row.cfa().clone(),
+            registers: rules.filter(|rule| rule.0 < registers::COUNT).collect(),
+            is_signal_frame: function.is_signal_trampoline(),
+        })
+    }
+}
+
+impl Rule {
+    pub fn caller(
+        &self,
+        frame: &Registers,
+        word: &mut impl FnMut(VirtAddr) -> Option<u64>,
+    ) -> Option<Registers> {
+        let base = match self.frame_address {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                frame.address(register.0.into())? + offset.cast_unsigned()
+            }
+            CfaRule::Expression(code) => self.evaluate(code, None, frame, word)?,
+        };
+        let mut caller = Registers {
+            after_call: !self.is_signal_frame,
+            ..Registers::default()
+        };
+        CALLEE_SAVED
+            .iter()
+            .for_each(|&number| caller.values[number] = frame.values[number]);
+        caller.values[RSP] = Some(base.0);
+        for (number, rule) in &self.registers {
+            caller.values[*number] = match *rule {
+                RegisterRule::SameValue => frame.values[*number],
+                RegisterRule::Offset(offset) => word(base + offset.cast_unsigned()),
+                RegisterRule::ValOffset(offset) => Some((base + offset.cast_unsigned()).0),
+                RegisterRule::Register(other) => frame.address(other.0.into()).map(|a| a.0),
+                RegisterRule::Expression(code) => self
+                    .evaluate(code, Some(base), frame, word)
+                    .and_then(&mut *word),
+                RegisterRule::ValExpression(code) => {
+                    self.evaluate(code, Some(base), frame, word).map(|a| a.0)
+                }
+                _ => None,
+            };
+        }
+        let is_stuck = [RIP, RSP]
+            .iter()
+            .all(|&n| caller.values[n] == frame.values[n]);
+        (!is_stuck).then_some(caller)
+    }
+
+    fn evaluate(
+        &self,
+        code: UnwindExpression<usize>,
+        initial: Option<VirtAddr>,
+        frame: &Registers,
+        word: &mut impl FnMut(VirtAddr) -> Option<u64>,
+    ) -> Option<VirtAddr> {
+        let code: Expression<_> = code.get(&Section::new(&self.section, LittleEndian)).ok()?;
+        let mut evaluation = code.evaluation(ENCODING);
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        if let Some(initial) = initial {
+            evaluation.set_initial_value(initial.0);
+        }
+        let mut step = evaluation.evaluate();
+        loop {
+            step = match step.ok()? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresMemory {
+                    address, size: 8, ..
+                } => evaluation.resume_with_memory(Value::Generic(word(VirtAddr(address))?)),
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    let value = frame.address(register.0.into())?;
+                    evaluation.resume_with_register(Value::Generic(value.0))
+                }
+                _ => return None,
+            };
+        }
+        match evaluation.as_result().first()?.location {
+            Location::Address { address } => Some(VirtAddr(address)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads a guest's file as its kernel would: from the page cache, or else from the root disk.
+
+use crate::ext4::Ext4;
+use crate::linux::Guest;
+use crate::linux::fs::{CachedDisk, Filesystem};
+use crate::machine::PAGE_SIZE;
+use crate::{Disk, VirtAddr};
+
+/// The smallest block of a filesystem.
+const STEP: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    pub guest: Guest<'a>,
+    pub root_disk: &'a dyn Disk,
+    pub max_size: u64,
+}
+
+impl Files<'_> {
+    fn filesystem(&self) -> Option<Ext4<CachedDisk<'_>>> {
+        Ext4::open(CachedDisk::new(self.guest, self.root_disk))
+    }
+
+    pub fn read_inode(&self, inode: VirtAddr) -> Option<Vec<u8>> {
+        let number = match self.guest.filesystem(inode)? {
+            Filesystem::Root => self.guest.inode_number(inode)?.try_into().ok(),
+            _ => None,
+        };
+        self.read(Some(inode), number)
+    }
+
+    /// Only on the root filesystem.
+    pub fn read_path(&self, path: &str) -> Option<Vec<u8>> {
+        let number = self.filesystem()?.find(path)?;
+        self.read(self.guest.root_inode(number.into()), Some(number))
+    }
+
+    /// What is in neither place reads as zeros, like a hole.
+    fn read(&self, in_memory: Option<VirtAddr>, number: Option<u32>) -> Option<Vec<u8>> {
+        let filesystem = self.filesystem();
+        let on_disk = filesystem
+            .as_ref()
+            .and_then(|fs| Some((fs, fs.inode(number?)?)));
+        let size = match in_memory {
+            Some(inode) => self.guest.get(inode, "inode.i_size")?,
+            None => on_disk.as_ref()?.1.size,
+        };
+        let mut bytes = vec![0; (size <= self.max_size).then_some(size as usize)?];
+        for (start, page) in (0..)
+            .step_by(PAGE_SIZE as usize)
+            .zip(bytes.chunks_mut(PAGE_SIZE as usize))
+        {
+            let cached = in_memory.and_then(|inode| self.guest.read_cached(inode, start, page));
+            let (None, Some((filesystem, inode))) = (cached, &on_disk) else {
+                continue;
+            };
+            for (offset, part) in (start..).step_by(STEP).zip(page.chunks_mut(STEP)) {
+                if let Some(position) = filesystem.locate(inode, offset) {
+                    self.root_disk.read(position, part).then_some(())?;
+                }
+            }
+        }
+        Some(bytes)
+    }
+}

@@ -1,0 +1,16 @@
+//! Who wrote a byte: call stacks, taken during the store, and their names, found later.
+
+mod call_frames;
+mod disassemble;
+mod elf_symbols;
+mod files;
+mod namer;
+mod objects;
+mod orc;
+mod registers;
+mod unwinder;
+
+pub use disassemble::disassemble;
+pub use namer::{Frame, Namer};
+pub use objects::{CodeAddress, CodeObjects};
+pub use unwinder::Unwinder;

@@ -1,0 +1,212 @@
+//! Turns code addresses into functions and source lines.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gimli::{Dwarf, EndianArcSlice, LittleEndian, SectionId};
+use object::{CompressionFormat, Object, ObjectSection};
+use rustc_hash::FxHashMap;
+
+use super::elf_symbols;
+use super::objects::{Code, CodeAddress, CodeObjects, Elf, ObjectId, Program, debug_path};
+use crate::Kernel;
+use crate::symbols::Symbols;
+
+const MAX_SECTION_SIZE: u64 = 1 << 30;
+
+type Lines = addr2line::Context<EndianArcSlice<LittleEndian>>;
+
+/// One function on a call stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Demangled. Where no symbol covers the address, `FILE+0xOFFSET`.
+    pub function: String,
+    /// As [`CodeObjects::name`] gives it.
+    pub object: String,
+    /// The source file and line.
+    pub source: Option<(String, u32)>,
+    /// Whether the compiler put this function's code into the next frame's.
+    pub is_inlined: bool,
+}
+
+#[derive(Default)]
+struct Tables {
+    functions: Symbols,
+    lines: Option<Lines>,
+}
+
+/// Names the addresses of one unwinder. It reads a file's tables when it first needs them.
+pub struct Namer {
+    kernel: Arc<Kernel>,
+    debug_folders: Vec<PathBuf>,
+    tables: FxHashMap<ObjectId, Tables>,
+}
+
+impl Namer {
+    pub fn new(kernel: Arc<Kernel>) -> Self {
+        Self {
+            kernel,
+            debug_folders: Vec::new(),
+            tables: FxHashMap::default(),
+        }
+    }
+
+    /// Also looks for debug files in a folder of the host that has a `.build-id` in it.
+    pub fn with_debug_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.debug_folders.push(folder.into());
+        self
+    }
+
+    /// Takes the kernel's source lines from `vmlinux`, if it has DWARF.
+    pub fn with_kernel_dwarf(mut self, vmlinux: &[u8]) -> Self {
+        let lines = Elf::parse(vmlinux).ok().as_ref().and_then(lines);
+        self.tables.entry(ObjectId::KERNEL).or_default().lines = lines;
+        self
+    }
+
+    /// The function at `address`, last, after any that are inlined into it there.
+    pub fn frames(&mut self, objects: &CodeObjects, address: CodeAddress) -> Vec<Frame> {
+        let object = objects.get(address.object);
+        let tables = self
+            .tables
+            .entry(address.object)
+            .or_insert_with(|| match &object.code {
+                Code::Program(program) => program_tables(program, &self.debug_folders),
+                _ => Tables::default(),
+            });
+        let (symbols, base) = match &object.code {
+            Code::Kernel => (self.kernel.symbols(), 0),
+            Code::Module { base, symbols } => (symbols, *base),
+            Code::Program(_) | Code::Opaque => (&tables.functions, 0),
+        };
+        let mut places = tables
+            .lines
+            .iter()
+            .flat_map(|l| places(l, address.offset))
+            .collect::<Vec<_>>();
+        let outermost = places.pop().unwrap_or_default();
+        let symbol = symbols
+            .at(address.offset)
+            .map(|symbol| demangle(symbol.name));
+        let frame = |function: Option<String>, source, is_inlined| Frame {
+            function: function.unwrap_or_else(|| {
+                let file = object.name.rsplit('/').next().unwrap_or_default();
+                format!("{file}+{:#x}", address.offset.wrapping_sub(base))
+            }),
+            object: object.name.clone(),
+            source,
+            is_inlined,
+        };
+        let inlined = places
+            .into_iter()
+            .map(|place| frame(place.function, place.source, true));
+        let function = symbol.or(outermost.function);
+        inlined
+            .chain([frame(function, outermost.source, false)])
+            .collect()
+    }
+}
+
+fn program_tables(program: &Program, debug_folders: &[PathBuf]) -> Tables {
+    let elf = Elf::parse(&program.bytes[..]).ok();
+    let from_host = || {
+        let path = debug_path(elf.as_ref()?)?;
+        let found = debug_folders
+            .iter()
+            .find_map(|folder| std::fs::read(folder.join(&path)).ok());
+        found.map(Cow::Owned)
+    };
+    let debug_bytes = program
+        .debug_bytes
+        .as_deref()
+        .map(Cow::Borrowed)
+        .or_else(from_host);
+    let debug_file = debug_bytes
+        .as_deref()
+        .and_then(|bytes| Elf::parse(bytes).ok());
+    Tables {
+        functions: elf_symbols::functions(program, debug_file.as_ref()),
+        lines: elf.iter().chain(&debug_file).find_map(lines),
+    }
+}
+
+fn lines(elf: &Elf) -> Option<Lines> {
+    elf.section_by_name(".debug_info")?;
+    let load = |id: SectionId| {
+        // Locations and macros are large, and say nothing of lines.
+        let is_needed = !matches!(
+            id,
+            SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro
+        );
+        let bytes = is_needed.then(|| section(elf, id.name())).flatten();
+        Ok::<_, ()>(EndianArcSlice::new(bytes.unwrap_or_default(), LittleEndian))
+    };
+    Lines::from_dwarf(Dwarf::load(load).ok()?).ok()
+}
+
+fn section(elf: &Elf, name: &str) -> Option<Arc<[u8]>> {
+    let section = elf.section_by_name(name)?.compressed_data().ok()?;
+    match section.format {
+        CompressionFormat::None => Some(section.data.into()),
+        CompressionFormat::Zlib => {
+            let limit = section.uncompressed_size.min(MAX_SECTION_SIZE) as usize;
+            let bytes =
+                miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(section.data, limit);
+            bytes.ok().map(Arc::from)
+        }
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+struct Place {
+    function: Option<String>,
+    source: Option<(String, u32)>,
+}
+
+/// Innermost first.
+fn places(lines: &Lines, address: u64) -> Vec<Place> {
+    let Ok(mut frames) = lines.find_frames(address).skip_all_loads() else {
+        return Vec::new();
+    };
+    let mut places = Vec::new();
+    while let Ok(Some(frame)) = frames.next() {
+        places.push(Place {
+            function: frame
+                .function
+                .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
+            source: frame
+                .location
+                .and_then(|at| Some((at.file?.into(), at.line?))),
+        });
+    }
+    places
+}
+
+fn demangle(name: &str) -> String {
+    // A short C name can be a valid C++ type: `f` is `float`.
+    match name.starts_with("_Z") || name.starts_with("_R") {
+        true => addr2line::demangle_auto(name.into(), None).into_owned(),
+        false => name.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rust_and_cpp_are_demangled_and_c_is_not() {
+        assert_eq!(
+            demangle("_ZN4core3ptr5write17h0123456789abcdefE"),
+            "core::ptr::write"
+        );
+        assert_eq!(demangle("_RNvCs1234_5vault6unlock"), "vault::unlock");
+        assert_eq!(
+            demangle("_ZN5Vault6unlockEPKc"),
+            "Vault::unlock(char const*)"
+        );
+        assert_eq!(demangle("f"), "f");
+    }
+}

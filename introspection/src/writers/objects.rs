@@ -1,0 +1,117 @@
+//! The code that stacks run through, kept so that it can be named after it is gone from the guest.
+
+use std::ops::Range;
+
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSegment};
+
+use super::call_frames::CallFrames;
+use crate::symbols::Symbols;
+
+pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// An index in [`CodeObjects`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct ObjectId(pub u32);
+
+impl ObjectId {
+    pub const KERNEL: Self = Self(0);
+    pub const ANONYMOUS: Self = Self(1);
+}
+
+/// An instruction, wherever its file was loaded. It has meaning beside its unwinder's [`CodeObjects`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CodeAddress {
+    pub(super) object: ObjectId,
+    /// The address by which the object's own symbols go. For a caller, the last byte of its call.
+    pub(super) offset: u64,
+}
+
+impl CodeAddress {
+    pub fn offset(self) -> u64 {
+        self.offset
+    }
+}
+
+pub(super) enum Code {
+    Kernel,
+    Module {
+        base: u64,
+        symbols: Symbols,
+    },
+    Program(Box<Program>),
+    /// Generated code, or a file that cannot be read.
+    Opaque,
+}
+
+/// An executable, a shared library or the vDSO.
+pub(super) struct Program {
+    pub bytes: Vec<u8>,
+    /// The guest's separate debug file.
+    pub debug_bytes: Option<Vec<u8>>,
+    pub call_frames: Option<CallFrames>,
+    /// Each segment's place in the file, and its address.
+    segments: Vec<(Range<u64>, u64)>,
+}
+
+impl Program {
+    /// `read_file` is asked for the debug file's path in the guest.
+    pub fn new(bytes: Vec<u8>, read_file: impl FnOnce(&str) -> Option<Vec<u8>>) -> Option<Self> {
+        let elf = Elf::parse(&bytes[..]).ok()?;
+        let segments = elf.segments().map(|segment| {
+            let (start, size) = segment.file_range();
+            (start..start.saturating_add(size), segment.address())
+        });
+        Some(Self {
+            debug_bytes: debug_path(&elf).and_then(|p| read_file(&format!("/usr/lib/debug/{p}"))),
+            call_frames: CallFrames::new(&elf),
+            segments: segments.collect(),
+            bytes,
+        })
+    }
+
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        let (place, address) = self.segments.iter().find(|s| s.0.contains(&file_offset))?;
+        Some(address.wrapping_add(file_offset - place.start))
+    }
+}
+
+/// Where a file's debug file lies under a folder of them.
+pub(super) fn debug_path(elf: &Elf) -> Option<String> {
+    let (first, rest) = elf.build_id().ok()??.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!(".build-id/{first:02x}/{rest}.debug"))
+}
+
+pub(super) struct CodeObject {
+    pub name: String,
+    pub code: Code,
+}
+
+/// The kernel, modules and files that an unwinder has met.
+pub struct CodeObjects(Vec<CodeObject>);
+
+impl CodeObjects {
+    pub(super) fn new() -> Self {
+        let mut objects = Self(Vec::new());
+        objects.add("vmlinux".into(), Code::Kernel);
+        objects.add("[anon]".into(), Code::Opaque);
+        objects
+    }
+
+    pub(super) fn add(&mut self, name: String, code: Code) -> ObjectId {
+        self.0.push(CodeObject { name, code });
+        ObjectId(self.0.len() as u32 - 1)
+    }
+
+    pub(super) fn get(&self, id: ObjectId) -> &CodeObject {
+        self.0
+            .get(id.0 as usize)
+            .unwrap_or(&self.0[ObjectId::ANONYMOUS.0 as usize])
+    }
+
+    /// `vmlinux`, a module's name, a path in the guest, `[vdso]` or `[anon]`.
+    pub fn name(&self, address: CodeAddress) -> &str {
+        &self.get(address.object).name
+    }
+}

@@ -1,0 +1,96 @@
+//! The registers of one frame, as far as they are known.
+
+use crate::linux::Guest;
+use crate::{Cpu, VirtAddr};
+
+// DWARF's numbers.
+pub const RDX: usize = 1;
+pub const RDI: usize = 5;
+pub const RBP: usize = 6;
+pub const RSP: usize = 7;
+pub const R10: usize = 10;
+pub const R13: usize = 13;
+pub const RIP: usize = 16;
+pub const COUNT: usize = 17;
+pub const CALLEE_SAVED: [usize; 6] = [3, RBP, 12, R13, 14, 15];
+
+/// For each of DWARF's numbers, the index in `Cpu::registers`.
+const ENCODINGS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
+const SAVED_AS: [&str; COUNT] = [
+    "pt_regs.ax",
+    "pt_regs.dx",
+    "pt_regs.cx",
+    "pt_regs.bx",
+    "pt_regs.si",
+    "pt_regs.di",
+    "pt_regs.bp",
+    "pt_regs.sp",
+    "pt_regs.r8",
+    "pt_regs.r9",
+    "pt_regs.r10",
+    "pt_regs.r11",
+    "pt_regs.r12",
+    "pt_regs.r13",
+    "pt_regs.r14",
+    "pt_regs.r15",
+    "pt_regs.ip",
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    pub values: [Option<u64>; COUNT],
+    /// Whether rip is just past a call, instead of at the instruction that ran or was interrupted.
+    pub after_call: bool,
+}
+
+impl Registers {
+    pub fn of(cpu: &Cpu) -> Self {
+        let value = |number| ENCODINGS.get(number).map_or(cpu.rip, |&i| cpu.registers[i]);
+        Self {
+            values: std::array::from_fn(|number| Some(value(number))),
+            after_call: false,
+        }
+    }
+
+    pub fn saved_in(guest: &Guest, pt_regs: VirtAddr) -> Self {
+        Self {
+            values: SAVED_AS.map(|path| guest.get(pt_regs, path)),
+            after_call: false,
+        }
+    }
+
+    /// These registers, at the place that a `pt_regs` of which only the end is filled returns to.
+    pub fn returning_by(mut self, guest: &Guest, pt_regs: VirtAddr) -> Self {
+        for number in [RIP, RSP] {
+            self.values[number] = guest.get(pt_regs, SAVED_AS[number]);
+        }
+        self.after_call = false;
+        self
+    }
+
+    pub fn address(&self, number: usize) -> Option<VirtAddr> {
+        Some(VirtAddr((*self.values.get(number)?)?))
+    }
+
+    /// An address inside the instruction that this frame is at. A call may be a function's last.
+    pub fn instruction(&self) -> Option<VirtAddr> {
+        Some(self.address(RIP)? - u64::from(self.after_call))
+    }
+
+    /// A caller of which only the stack is known.
+    pub fn caller(rip: u64, rsp: VirtAddr, rbp: Option<u64>) -> Self {
+        let mut values = [None; COUNT];
+        (values[RIP], values[RSP], values[RBP]) = (Some(rip), Some(rsp.0), rbp);
+        Self {
+            values,
+            after_call: true,
+        }
+    }
+
+    /// The caller, if this frame keeps a frame pointer.
+    pub fn by_frame_pointer(&self, mut word: impl FnMut(VirtAddr) -> Option<u64>) -> Option<Self> {
+        let frame = self.address(RBP)?;
+        let is_plausible = frame.0.is_multiple_of(8) && frame >= self.address(RSP)?;
+        is_plausible.then(|| Some(Self::caller(word(frame + 8)?, frame + 16, word(frame))))?
+    }
+}

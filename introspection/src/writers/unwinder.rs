@@ -1,0 +1,304 @@
+//! Takes the call stack of a running guest.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::call_frames::Rule;
+use super::files::Files;
+use super::objects::{Code, CodeAddress, CodeObjects, ObjectId, Program};
+use super::orc::Orc;
+use super::registers::{RIP, RSP, Registers};
+use crate::linux::Guest;
+use crate::linux::vma::{Mm, Vma};
+use crate::paging::read_pages;
+use crate::{Cpu, Disk, Kernel, PhysicalMemory, VirtAddr};
+
+const MAX_FRAMES: usize = 64;
+/// How much of the guest's files the host keeps, in all.
+const FILE_BUDGET: u64 = 1 << 30;
+const MAX_VDSO_SIZE: u64 = 1 << 16;
+const MODULE_NAME_SIZE: usize = 56;
+
+/// Tells a file from any other that has had its inode, and from its own earlier contents.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct FileVersion([u64; 5]);
+
+impl FileVersion {
+    fn of(guest: &Guest, inode: VirtAddr) -> Option<Self> {
+        let get = |path| guest.get(inode, path);
+        let modified = match get("inode.i_mtime_sec") {
+            Some(seconds) => seconds << 32 | get("inode.i_mtime_nsec")?,
+            None => 0,
+        };
+        Some(Self([
+            get("inode.i_sb")?,
+            get("inode.i_ino")?,
+            get("inode.i_generation")?,
+            get("inode.i_size")?,
+            modified,
+        ]))
+    }
+}
+
+/// A stretch of a module's memory, as it was when it was first met.
+struct ModulePart {
+    module: VirtAddr,
+    name: [u8; MODULE_NAME_SIZE],
+    extent: Range<VirtAddr>,
+    object: ObjectId,
+}
+
+/// Keeps each file that a stack runs through, and each instruction's unwinding rule.
+pub struct Unwinder {
+    kernel: Arc<Kernel>,
+    objects: CodeObjects,
+    files: FxHashMap<FileVersion, ObjectId>,
+    file_budget: u64,
+    vdso: Option<ObjectId>,
+    module_parts: Vec<ModulePart>,
+    kernel_rules: FxHashMap<CodeAddress, Option<Orc>>,
+    user_rules: FxHashMap<CodeAddress, Option<Rule>>,
+}
+
+impl Unwinder {
+    pub fn new(kernel: Arc<Kernel>) -> Self {
+        Self {
+            kernel,
+            objects: CodeObjects::new(),
+            files: FxHashMap::default(),
+            file_budget: FILE_BUDGET,
+            vdso: None,
+            module_parts: Vec::new(),
+            kernel_rules: FxHashMap::default(),
+            user_rules: FxHashMap::default(),
+        }
+    }
+
+    pub fn objects(&self) -> &CodeObjects {
+        &self.objects
+    }
+
+    /// At most 64 frames, innermost first. A system call or a fault goes on into its process; an
+    /// interrupt does not.
+    pub fn stack(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        cpu: &Cpu,
+    ) -> Vec<CodeAddress> {
+        let kernel = Arc::clone(&self.kernel);
+        let guest = Guest::new(&kernel, memory);
+        let mut stack = Vec::with_capacity(MAX_FRAMES / 2);
+        let user_frame = if cpu.in_user_mode() {
+            Some(Registers::of(cpu))
+        } else {
+            let reached = self.unwind_kernel(&guest, Registers::of(cpu), &mut stack);
+            reached
+                .or_else(|| entry_frame(&guest, cpu))
+                .filter(|_| !guest.in_interrupt())
+        };
+        if let Some((frame, mm)) = user_frame.zip(guest.current().and_then(|task| guest.mm(task))) {
+            let files = Files {
+                guest,
+                root_disk,
+                max_size: self.file_budget,
+            };
+            self.unwind_user(files, mm, frame, &mut stack);
+        }
+        if stack.is_empty() {
+            let (object, offset) = (ObjectId::ANONYMOUS, cpu.rip);
+            stack.push(CodeAddress { object, offset });
+        }
+        stack
+    }
+
+    /// Returns the process's registers, if the stack leads to them.
+    fn unwind_kernel(
+        &mut self,
+        guest: &Guest,
+        mut frame: Registers,
+        stack: &mut Vec<CodeAddress>,
+    ) -> Option<Registers> {
+        while stack.len() < MAX_FRAMES {
+            let instruction = frame.instruction()?;
+            if !instruction.is_kernel() {
+                return (!frame.after_call).then_some(frame);
+            }
+            let (object, module) = match guest.kernel.image_physical(instruction.0) {
+                Some(_) => (ObjectId::KERNEL, None),
+                None => self
+                    .module_part(guest, instruction)
+                    .map(|p| (p.object, Some(p.module)))?,
+            };
+            let offset = instruction.0;
+            let address = CodeAddress { object, offset };
+            stack.push(address);
+            let rule = self.kernel_rules.entry(address);
+            frame = match rule.or_insert_with(|| Orc::find(guest, module, instruction)) {
+                Some(orc) => orc.caller(guest, &frame)?,
+                None => by_kernel_frame_pointer(guest, &frame)?,
+            };
+        }
+        None
+    }
+
+    fn module_part(&mut self, guest: &Guest, address: VirtAddr) -> Option<&ModulePart> {
+        let name_of = |module| guest.array(guest.member(module, "module.name")?);
+        let extent_in = |module| guest.module_extents(module).find(|e| e.contains(&address));
+        let known = self.module_parts.iter().position(|part| {
+            part.extent.contains(&address)
+                && name_of(part.module) == Some(part.name)
+                && extent_in(part.module).as_ref() == Some(&part.extent)
+        });
+        if let Some(index) = known {
+            return self.module_parts.get(index);
+        }
+        let module = guest.module_at(address)?;
+        let code = Code::Module {
+            base: guest.module_extents(module).next()?.start.0,
+            symbols: guest.module_symbols(module).unwrap_or_default(),
+        };
+        self.module_parts.push(ModulePart {
+            module,
+            name: name_of(module)?,
+            extent: extent_in(module)?,
+            object: self.objects.add(guest.module_name(module)?, code),
+        });
+        self.module_parts.last()
+    }
+
+    fn unwind_user(
+        &mut self,
+        files: Files,
+        mm: Mm,
+        mut frame: Registers,
+        stack: &mut Vec<CodeAddress>,
+    ) -> Option<()> {
+        let mut mappings: Vec<(Vma, ObjectId)> = Vec::new();
+        let mut word = stack_reader(mm);
+        while stack.len() < MAX_FRAMES {
+            let instruction = frame.instruction()?;
+            let known = mappings
+                .iter()
+                .position(|m| m.0.extent.contains(&instruction));
+            if known.is_none() {
+                let vma = mm.vma_at(instruction).filter(Vma::is_executable)?;
+                let object = self
+                    .object_of(files, mm, &vma)
+                    .unwrap_or(ObjectId::ANONYMOUS);
+                mappings.push((vma, object));
+            }
+            let (vma, object) = &mappings[known.unwrap_or(mappings.len() - 1)];
+            let (offset, call_frames) = match &self.objects.get(*object).code {
+                Code::Program(program) => (
+                    program.address_of(vma.offset_of(instruction))?,
+                    program.call_frames.as_ref(),
+                ),
+                _ if vma.file.is_some() => (vma.offset_of(instruction), None),
+                _ => (instruction.0, None),
+            };
+            let object = *object;
+            let address = CodeAddress { object, offset };
+            stack.push(address);
+            frame = match self
+                .user_rules
+                .entry(address)
+                .or_insert_with(|| call_frames?.rule(offset))
+            {
+                Some(rule) => rule.caller(&frame, &mut word)?,
+                None => frame.by_frame_pointer(&mut word)?,
+            };
+        }
+        Some(())
+    }
+
+    fn object_of(&mut self, files: Files, mm: Mm, vma: &Vma) -> Option<ObjectId> {
+        let guest = &files.guest;
+        let Some(file) = vma.file else {
+            (vma.extent.start == mm.landmark("mm_struct.context.vdso")?).then_some(())?;
+            self.vdso = self.vdso.or_else(|| self.add_vdso(guest));
+            return self.vdso;
+        };
+        let inode = guest.file_inode(file)?;
+        let version = FileVersion::of(guest, inode)?;
+        if let Some(&object) = self.files.get(&version) {
+            return Some(object);
+        }
+        let path = guest.file_path(file)?;
+        let bytes = files.read_inode(inode);
+        let program = bytes.and_then(|bytes| Program::new(bytes, |path| files.read_path(path)));
+        let code = program.map_or(Code::Opaque, |program| {
+            let size = program.bytes.len() + program.debug_bytes.as_ref().map_or(0, Vec::len);
+            self.file_budget = self.file_budget.saturating_sub(size as u64);
+            Code::Program(Box::new(program))
+        });
+        let object = self.objects.add(path, code);
+        self.files.insert(version, object);
+        Some(object)
+    }
+
+    /// From the kernel's copy, as a process has only the pages of it that it has touched.
+    fn add_vdso(&mut self, guest: &Guest) -> Option<ObjectId> {
+        let image = (guest.kernel.address_of("vdso_image_64"))
+            .or_else(|| guest.kernel.address_of("vdso64_image"))?;
+        let mut bytes = vec![0; guest.get(image, "vdso_image.size")?.min(MAX_VDSO_SIZE) as usize];
+        guest.read(guest.pointer(image, "vdso_image.data")?, &mut bytes)?;
+        let program = Program::new(bytes, |_| None)?;
+        Some(
+            self.objects
+                .add("[vdso]".into(), Code::Program(Box::new(program))),
+        )
+    }
+}
+
+/// Reads words of a stack, with one page walk for each page.
+fn stack_reader(mm: Mm<'_>) -> impl FnMut(VirtAddr) -> Option<u64> {
+    let mut last = None;
+    move |address| {
+        let translate = |address: VirtAddr| {
+            if last.is_none_or(|(page, _)| page != address.page()) {
+                last = Some((address.page(), mm.space.translate(address.page())?));
+            }
+            Some(last?.1 + address.page_offset())
+        };
+        let mut bytes = [0; 8];
+        read_pages(mm.space.memory, translate, address, &mut bytes)?;
+        Some(u64::from_le_bytes(bytes))
+    }
+}
+
+/// A kernel with frame pointers marks an interrupt's `pt_regs` by an odd one.
+fn by_kernel_frame_pointer(guest: &Guest, frame: &Registers) -> Option<Registers> {
+    match frame.address(super::registers::RBP)? {
+        pointer if pointer.0 & 1 == 1 && pointer.is_kernel() && frame.after_call => {
+            Some(Registers::saved_in(guest, pointer - 1))
+        }
+        _ => {
+            // An interrupt's stack may lie above or below the task's.
+            let mut frame = *frame;
+            frame.values[RSP] = Some(1 << 63);
+            frame.by_frame_pointer(|address| guest.word(address))
+        }
+    }
+}
+
+/// The registers with which the current task entered the kernel, for a stack that stops short of them.
+fn entry_frame(guest: &Guest, cpu: &Cpu) -> Option<Registers> {
+    let task = guest.current()?;
+    let saved = guest.user_registers(task)?;
+    let pointer = cpu.stack_pointer();
+    let frame = if (guest.kernel_stack(task)?.start..saved).contains(&pointer) {
+        Registers::saved_in(guest, saved)
+    } else if (saved..=guest.member(saved, "pt_regs.ip")?).contains(&pointer) {
+        // The entry code is still pushing them.
+        Registers::of(cpu).returning_by(guest, saved)
+    } else {
+        return None;
+    };
+    frame
+        .address(RIP)
+        .is_some_and(|rip| !rip.is_kernel())
+        .then_some(frame)
+}
