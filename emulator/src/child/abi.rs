@@ -54,6 +54,7 @@ pub struct Access {
     pub site: usize,
     pub is_store: bool,
     pub is_inline: bool,
+    pub route: u16,
     pub pieces: [Piece; 2],
 }
 

@@ -20,7 +20,8 @@
 
 /* In place of a TCG opcode: call `model` with the op's one constant. */
 #define LINGER_OP_MODEL 0xffff
-/* In place of a TCG opcode: the old op is an access that must test its shadow. */
+/* In place of a TCG opcode: the old op is an access that must test its shadow. The
+ * constant, its route, comes back with each access. */
 #define LINGER_OP_TRACK 0xfffe
 
 struct linger_temp {
@@ -79,6 +80,7 @@ struct linger_access {
     uintptr_t site;     /* where in generated code it was made; 0 for an interrupt */
     bool is_store;
     bool is_inline;     /* made by a tracking block, so its tags are in the slots */
+    uint16_t route;
     struct linger_piece pieces[2];
 };
 

@@ -16,6 +16,7 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
         .site = ra,
         .is_store = type == MMU_DATA_STORE,
         .is_inline = l->memop & LINGER_MO_TRACKED,
+        .route = l->memop >> LINGER_MO_ROUTE_SHIFT,
     };
     for (int i = 0; i < 2 && l->page[i].size; i++) {
         const MMULookupPageData *page = &l->page[i];

@@ -7,6 +7,8 @@
 
 /* A spare MemOp bit: the access tests its shadow inline. */
 #define LINGER_MO_TRACKED (1 << 11)
+/* The 16 spare bits above it hold the access's route. */
+#define LINGER_MO_ROUTE_SHIFT 12
 
 struct IDEState;
 struct SerialState;
@@ -15,8 +17,8 @@ struct TCGContext;
 extern const struct linger_engine *linger_engine;
 /* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
 extern bool linger_sees_all_accesses;
-/* The offset from env of the slots that carry tags to and from the engine. */
-extern const intptr_t linger_slots;
+/* The offsets from env of the slots, which carry tags and origins to and from the engine. */
+extern const intptr_t linger_slots, linger_slots_end;
 
 void linger_shadow_globals(void);
 void linger_instrument(struct TCGContext *s, TranslationBlock *tb);

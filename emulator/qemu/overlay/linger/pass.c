@@ -11,6 +11,8 @@
 #include "linger/internal.h"
 
 const intptr_t linger_slots = LINGER_FROM_ENV(linger_slots);
+const intptr_t linger_slots_end =
+    LINGER_FROM_ENV(linger_slots) + sizeof_field(ArchCPU, linger_slots);
 
 static TCGHelperInfo model_info = {
     .name = "linger_model",
@@ -114,11 +116,12 @@ static void import_op(const struct linger_op *in, TCGTemp *const *temps)
     }
 }
 
-static void track_access(TCGOp *op)
+static void track_access(TCGOp *op, uint16_t route)
 {
     const TCGOpDef *def = &tcg_op_defs[op->opc];
 
-    op->args[def->nb_oargs + def->nb_iargs] |= make_memop_idx(LINGER_MO_TRACKED, 0);
+    op->args[def->nb_oargs + def->nb_iargs] |=
+        make_memop_idx(LINGER_MO_TRACKED | route << LINGER_MO_ROUTE_SHIFT, 0);
 }
 
 void linger_instrument(TCGContext *s, TranslationBlock *tb)
@@ -171,7 +174,7 @@ void linger_instrument(TCGContext *s, TranslationBlock *tb)
 
         s->emit_before_op = before < block.op_count ? ops[before] : NULL;
         if (additions.ops[i].opcode == LINGER_OP_TRACK) {
-            track_access(ops[before]);
+            track_access(ops[before], additions.ops[i].args[0]);
         } else {
             import_op(&additions.ops[i], temps);
         }
