@@ -2,7 +2,11 @@
 //!
 //! The emulator produces these and the store keeps them, so neither needs to know the other.
 
+mod flow;
+
 use serde::{Deserialize, Serialize};
+
+pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,6 +14,9 @@ pub struct Findings {
     pub snapshots: Vec<Snapshot>,
     pub packets: Vec<Packet>,
     pub losses: Vec<Loss>,
+    pub flows: Vec<Flow>,
+    /// Each has at least one frame, and its innermost first.
+    pub stacks: Vec<Vec<Frame>>,
 }
 
 /// The residue of every secret at one instant.
@@ -41,6 +48,9 @@ pub struct Row {
     /// False for a copy that only the search found: a tracking failure.
     pub tracked: bool,
     pub holder: Holder,
+    /// The copies that wrote its bytes, the latest first. That one is the row's writer, and the
+    /// row is overwritten when all of them are. Empty for a copy that tracking missed.
+    pub flows: Vec<FlowId>,
 }
 
 impl Row {
@@ -111,6 +121,19 @@ macro_rules! named {
 named!(
     /// The part of the machine that holds a row.
     Place { Ram = "ram", Register = "register", Disk = "disk", Nic = "nic", Vga = "vga" }
+);
+named!(
+    /// What a copy was written to: a [`Place`], or a device that only passes bytes on.
+    Medium {
+        Ram = "ram",
+        Register = "register",
+        Disk = "disk",
+        Nic = "nic",
+        Vga = "vga",
+        Keyboard = "keyboard",
+        Serial = "serial",
+        Agent = "agent",
+    }
 );
 named!(
     /// How a row's bytes relate to the secret.

@@ -11,6 +11,6 @@ mod registers;
 mod unwinder;
 
 pub use disassemble::disassemble;
-pub use namer::{Frame, Namer};
+pub use namer::Namer;
 pub use objects::{CodeAddress, CodeObjects};
 pub use unwinder::Unwinder;

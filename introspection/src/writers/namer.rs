@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{Dwarf, EndianArcSlice, LittleEndian, SectionId};
+use linger_records::Frame;
 use object::{CompressionFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
@@ -16,19 +17,6 @@ use crate::symbols::Symbols;
 const MAX_SECTION_SIZE: u64 = 1 << 30;
 
 type Lines = addr2line::Context<EndianArcSlice<LittleEndian>>;
-
-/// One function on a call stack.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Frame {
-    /// Demangled. Where no symbol covers the address, `FILE+0xOFFSET`.
-    pub function: String,
-    /// As [`CodeObjects::name`] gives it.
-    pub object: String,
-    /// The source file and line.
-    pub source: Option<(String, u32)>,
-    /// Whether the compiler put this function's code into the next frame's.
-    pub is_inlined: bool,
-}
 
 #[derive(Default)]
 struct Tables {

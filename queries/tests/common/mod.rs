@@ -37,6 +37,7 @@ pub fn copy(address: u64, process: Option<&str>) -> Row {
         encoding: None,
         positions: (0..8).collect(),
         tracked: true,
+        flows: Vec::new(),
         holder: Holder {
             process: process.map(str::to_owned),
             ..Holder::default()

@@ -125,6 +125,7 @@ impl Examiner {
             encoding: row.encoding.clone(),
             tracked: row.tracked,
             holder: row.holder.clone(),
+            flows: row.flows.clone(),
             ..part
         }
     }

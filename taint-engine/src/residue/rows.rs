@@ -76,6 +76,7 @@ impl RowMaker<'_> {
             },
             tracked: true,
             holder: Holder::default(),
+            flows: Vec::new(),
         }
     }
 
