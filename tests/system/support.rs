@@ -1,0 +1,131 @@
+//! Runs the `linger` command on real guests, and reads what it stored.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OpenFlags};
+use tempfile::TempDir;
+
+pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
+
+/// A folder with a store in it. A test that fails keeps its folder.
+pub struct Site(TempDir);
+
+pub struct Answer {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        Self(TempDir::with_prefix_in("system-", env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    /// Plays a scenario, which must end with status 0.
+    #[track_caller]
+    pub fn played(scenario: &str) -> Self {
+        let site = Self::new();
+        site.play(scenario, &[]).expect(0);
+        site
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The file is executable, so that it can be a guest's program.
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_linger"));
+        command.args(arguments).current_dir(&self.0);
+        command.stdin(Stdio::null());
+        // Shown if the test fails, to replay it.
+        println!("{command:?}");
+        command
+    }
+
+    pub fn linger(&self, arguments: &[&str]) -> Answer {
+        Answer::of(&mut self.command(arguments))
+    }
+
+    pub fn play(&self, scenario: &str, options: &[&str]) -> Answer {
+        self.write("scenario.toml", scenario);
+        self.linger(&[&["run", "scenario.toml"], options].concat())
+    }
+
+    pub fn store(&self) -> Connection {
+        Connection::open_with_flags(self.path("linger.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .unwrap()
+    }
+
+    /// The first column of every row.
+    #[track_caller]
+    pub fn column<T: FromSql>(&self, sql: &str) -> Vec<T> {
+        let store = self.store();
+        let mut statement = store.prepare(sql).unwrap();
+        let rows = statement.query_map([], |row| row.get(0)).unwrap();
+        rows.map(Result::unwrap).collect()
+    }
+
+    #[track_caller]
+    pub fn value<T: FromSql>(&self, sql: &str) -> T {
+        let mut values = self.column(sql);
+        assert_eq!(values.len(), 1, "{sql}");
+        values.remove(0)
+    }
+
+    /// The total length of the rows of `residue` that `condition` picks.
+    #[track_caller]
+    pub fn bytes(&self, condition: &str) -> i64 {
+        self.value(&format!(
+            "SELECT coalesce(sum(length), 0) FROM residue WHERE {condition}"
+        ))
+    }
+
+    /// How many of those rows hold all of `secret`, as it is and with its tags in order.
+    #[track_caller]
+    pub fn whole_copies(&self, secret: &[u8], condition: &str) -> i64 {
+        let tags: Vec<u8> = (0..secret.len())
+            .map(linger_taint_engine::tag::of_position)
+            .collect();
+        let (secret, tags) = (hex::encode(secret), hex::encode(tags));
+        self.value(&format!(
+            "SELECT count(*) FROM residue WHERE form = 'plain' AND instr(content, x'{secret}') > 0
+             AND instr(content, x'{secret}') = instr(tags, x'{tags}') AND ({condition})"
+        ))
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.0.disable_cleanup(std::thread::panicking());
+    }
+}
+
+impl Answer {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            status: output.status.code().expect("linger was killed"),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    #[track_caller]
+    pub fn expect(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+}
