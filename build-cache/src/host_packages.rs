@@ -1,10 +1,14 @@
 //! The packages that builds need on the host. Installing them is all that takes root.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
 
 use crate::supervisor::SYSTEM_PATH;
-use crate::{Error, Result};
+use crate::{Error, IoContext, Result};
+
+/// Locked while we install. It is the same for every user and cache, and apt does not lock it.
+const DPKG_FOLDER: &str = "/var/lib/dpkg";
 
 const REQUIRED: [&str; 19] = [
     "bzip2",
@@ -29,6 +33,30 @@ const REQUIRED: [&str; 19] = [
 ];
 
 pub fn missing_host_packages() -> Result<Vec<&'static str>> {
+    missing_among(&REQUIRED)
+}
+
+/// Installs what is missing: at once as root, and otherwise through `sudo`, if there is a terminal
+/// and `ask` agrees to the command line that it is given.
+pub fn ensure_host_packages(ask: impl FnOnce(&str) -> bool) -> Result<()> {
+    ensure_host_packages_and(&[], ask)
+}
+
+/// Like [`ensure_host_packages`], with `extra` ones. Threads and processes take turns.
+pub fn ensure_host_packages_and(extra: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
+    let wanted = [&REQUIRED, extra].concat();
+    if missing_among(&wanted)?.is_empty() {
+        return Ok(());
+    }
+    let turn = File::open(DPKG_FOLDER).cannot("open", DPKG_FOLDER)?;
+    turn.lock().cannot("lock", DPKG_FOLDER)?;
+    match missing_among(&wanted)?.as_slice() {
+        [] => Ok(()),
+        missing => install(missing, ask),
+    }
+}
+
+fn missing_among<'a>(wanted: &[&'a str]) -> Result<Vec<&'a str>> {
     let unfit = |cause: String| {
         Error::UnfitHost(format!(
             "linger builds its emulator and guests on x86-64 Debian or Ubuntu, but {cause}; \
@@ -43,16 +71,11 @@ pub fn missing_host_packages() -> Result<Vec<&'static str>> {
         .args(["--show", format])
         .output()
         .map_err(|error| unfit(format!("`dpkg-query` does not run here ({error})")))?;
-    Ok(missing_from(&String::from_utf8_lossy(&listing.stdout)))
+    let listing = String::from_utf8_lossy(&listing.stdout);
+    Ok(missing_from(&listing, wanted))
 }
 
-/// Installs what is missing: at once as root, and otherwise through `sudo`, if there is a terminal
-/// and `ask` agrees to the command line that it is given.
-pub fn ensure_host_packages(ask: impl FnOnce(&str) -> bool) -> Result<()> {
-    let missing = missing_host_packages()?;
-    if missing.is_empty() {
-        return Ok(());
-    }
+fn install(missing: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
     let is_root = rustix::process::geteuid().is_root();
     let sudo = if is_root { "" } else { "sudo " };
     let command = format!(
@@ -69,7 +92,7 @@ pub fn ensure_host_packages(ask: impl FnOnce(&str) -> bool) -> Result<()> {
     let installation = apt_get(is_root)
         .args(["install", "-y", "--no-install-recommends"])
         .args(["-o", "DPkg::Lock::Timeout=600"])
-        .args(&missing)
+        .args(missing)
         .output();
     let cause = match installation {
         Ok(output) if output.status.success() => return Ok(()),
@@ -92,15 +115,15 @@ fn apt_get(is_root: bool) -> Command {
 }
 
 /// Each line of `listing` is a status, then a package's name and those that it provides.
-fn missing_from(listing: &str) -> Vec<&'static str> {
+fn missing_from<'a>(listing: &str, wanted: &[&'a str]) -> Vec<&'a str> {
     let present: Vec<&str> = listing
         .lines()
         .filter_map(|line| line.strip_prefix("installed,"))
         .flat_map(|names| names.split(','))
         .filter_map(|name| name.split_whitespace().next())
         .collect();
-    let required = REQUIRED.into_iter();
-    required.filter(|name| !present.contains(name)).collect()
+    let wanted = wanted.iter().copied();
+    wanted.filter(|name| !present.contains(name)).collect()
 }
 
 #[cfg(test)]
@@ -112,6 +135,7 @@ mod tests {
         let missing = missing_from(
             "installed,gcc,c-compiler\ninstalled,pkgconf,other, pkg-config (= 1.8)\n\
              config-files,rsync,\n",
+            &REQUIRED,
         );
         assert!(!missing.contains(&"gcc") && !missing.contains(&"pkg-config"));
         assert!(missing.contains(&"rsync") && missing.contains(&"make"));

@@ -18,7 +18,7 @@ mod upkeep;
 pub use apt::{Apt, DEBIAN_SUITE};
 pub use cache::Cache;
 pub use error::{Error, IoContext, Result};
-pub use host_packages::{ensure_host_packages, missing_host_packages};
+pub use host_packages::{ensure_host_packages, ensure_host_packages_and, missing_host_packages};
 pub use key::Key;
 pub use progress::Progress;
 pub use stage::Stage;

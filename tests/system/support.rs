@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,6 +12,20 @@ use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
 pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
+
+/// Installs linger's own host packages and `extra`, as linger would, or fails the test.
+#[track_caller]
+pub fn need_host_packages(extra: &[&str]) {
+    let ask = |command: &str| {
+        // Not `eprintln`, whose output the test harness holds back.
+        writeln!(io::stderr(), "Run this now? [y/N]\n  {command}").unwrap();
+        let answer = io::stdin().lines().next();
+        matches!(answer, Some(Ok(line)) if line.trim().eq_ignore_ascii_case("y"))
+    };
+    if let Err(error) = linger_build_cache::ensure_host_packages_and(extra, ask) {
+        panic!("{error}");
+    }
+}
 
 /// A folder with a store in it. A test that fails keeps its folder.
 pub struct Site(TempDir);
