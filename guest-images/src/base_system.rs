@@ -11,9 +11,6 @@ use crate::embedded::Script;
 /// Beyond Debian's essential set.
 const ALWAYS_INSTALLED: [&str; 4] = ["busybox", "login", "netbase", "passwd"];
 
-/// What `bootstrap-unprivileged.sh` runs Debian's programs with.
-const FAKE_ROOT_TOOLS: [&str; 3] = ["fakeroot", "libfakechroot", "libfakeroot"];
-
 const AS_ROOT: Script = Script {
     name: "bootstrap-as-root.sh",
     text: include_str!("../scripts/bootstrap-as-root.sh"),
@@ -50,19 +47,14 @@ impl BaseSystem {
             .input(DEBIAN_SUITE)
             .inputs(ALWAYS_INSTALLED)
             .inputs(&self.packages)
-            .inputs([AS_ROOT.text, UNPRIVILEGED.text, PACK.text])
+            .inputs([bootstrap().text, PACK.text])
     }
 
     pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
         let folder = cache.artefact(&self.key("debian"), "Installing Debian", |stage| {
             let apt = Apt::new(stage)?;
             apt.check_names(&self.packages)?;
-            let mut bootstrap = if rustix::process::geteuid().is_root() {
-                AS_ROOT.command(stage)?
-            } else {
-                apt.unpack(&FAKE_ROOT_TOOLS, &stage.scratch().join("tools"))?;
-                UNPRIVILEGED.command(stage)?
-            };
+            let mut bootstrap = bootstrap().command(stage)?;
             bootstrap
                 .env("SUITE", DEBIAN_SUITE)
                 .env("PRIVATE_APT_CONFIG", apt.config())
@@ -72,5 +64,12 @@ impl BaseSystem {
             stage.run(bootstrap.args(ALWAYS_INSTALLED).args(&self.packages))
         })?;
         Ok(folder.join("root.ext4"))
+    }
+}
+
+fn bootstrap() -> Script {
+    match rustix::process::geteuid().is_root() {
+        true => AS_ROOT,
+        false => UNPRIVILEGED,
     }
 }
