@@ -12,6 +12,7 @@ CREATE TABLE _runs (
     seed INTEGER NOT NULL,
     tracking TEXT NOT NULL,
     failure TEXT,
+    ended_ns INTEGER NOT NULL,
     stored_at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
 );
 
@@ -33,6 +34,71 @@ CREATE TABLE _secrets (
     UNIQUE (run_id, name)
 );
 
+-- Names that spell part of a secret, and what answers show in their place.
+CREATE TABLE _masks (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    text TEXT NOT NULL,
+    masked TEXT NOT NULL
+);
+
+CREATE TABLE _stacks (
+    id INTEGER PRIMARY KEY,
+    writer TEXT,
+    caller TEXT,
+    source_line TEXT,
+    text TEXT NOT NULL
+);
+
+CREATE TABLE _frames (
+    stack_id INTEGER NOT NULL REFERENCES _stacks,
+    depth INTEGER NOT NULL,
+    function TEXT NOT NULL,
+    object TEXT NOT NULL,
+    file TEXT,
+    line INTEGER,
+    inlined INTEGER NOT NULL,
+    PRIMARY KEY (stack_id, depth)
+) WITHOUT ROWID;
+
+CREATE TABLE _writers (
+    id INTEGER PRIMARY KEY,
+    device TEXT,
+    pc TEXT,
+    instruction TEXT,
+    task_pid INTEGER,
+    task TEXT,
+    in_interrupt INTEGER,
+    stack_id INTEGER REFERENCES _stacks
+);
+CREATE INDEX _writers_by_stack ON _writers (stack_id);
+
+CREATE TABLE _flows (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    secret TEXT NOT NULL,
+    -- So that every walk up a chain ends.
+    parent INTEGER CHECK (parent < id),
+    medium TEXT NOT NULL,
+    address INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    positions TEXT NOT NULL,
+    mixed INTEGER NOT NULL,
+    folded INTEGER NOT NULL,
+    written_ns INTEGER NOT NULL,
+    overwritten_ns INTEGER,
+    writer_id INTEGER NOT NULL REFERENCES _writers,
+    owner TEXT,
+    pid INTEGER,
+    process TEXT,
+    vaddr TEXT,
+    path TEXT,
+    region TEXT,
+    detail TEXT
+);
+CREATE INDEX _flows_by_run ON _flows (run_id);
+CREATE INDEX _flows_by_parent ON _flows (parent);
+CREATE INDEX _flows_by_writer ON _flows (writer_id);
+
 -- The long columns come last, so that reading the others never walks overflow pages.
 CREATE TABLE _residue (
     id INTEGER PRIMARY KEY,
@@ -53,11 +119,20 @@ CREATE TABLE _residue (
     region TEXT,
     state TEXT,
     detail TEXT,
+    flow_id INTEGER REFERENCES _flows,
+    overwritten_ns INTEGER,
     positions TEXT NOT NULL,
     content BLOB NOT NULL,
     tags BLOB NOT NULL
 );
 CREATE INDEX _residue_by_snapshot ON _residue (snapshot_id, tracked);
+
+CREATE TABLE _residue_flows (
+    residue_id INTEGER NOT NULL REFERENCES _residue,
+    flow_id INTEGER NOT NULL REFERENCES _flows,
+    PRIMARY KEY (residue_id, flow_id)
+) WITHOUT ROWID;
+CREATE INDEX _residue_flows_by_flow ON _residue_flows (flow_id);
 
 CREATE TABLE _exposure (
     snapshot_id INTEGER NOT NULL REFERENCES _snapshots,

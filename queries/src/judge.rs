@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use linger_scenario_format::{Check, Condition, Expectation, Kernel, Scenario};
-use rusqlite::Connection;
+use linger_scenario_format::{Check, Condition, Expectation, Scenario};
+use rusqlite::{Connection, ErrorCode};
 
 use crate::bytes::{Extent, distinct_bytes};
 use crate::error::{Error, Result};
@@ -12,9 +12,19 @@ use crate::runs::snapshot_names;
 use crate::schema;
 use crate::store::collect;
 
+/// How many instructions of SQLite's virtual machine one condition may take: some seconds' worth.
+/// A count, unlike a time, gives the same verdict on every host.
+const STEP_LIMIT: i32 = 200_000_000;
+
+/// SQLite counts the steps of each statement apart.
+pub(crate) fn limit_steps(connection: &mut Connection) -> Result<()> {
+    Ok(connection.progress_handler(STEP_LIMIT, Some(|| true))?)
+}
+
 /// Compiles the SQL of every check, so that a mistake in it is found before the run.
 pub fn compile_checks(scenario: &Scenario) -> Result<()> {
-    let connection = schema::in_memory()?;
+    let mut connection = schema::in_memory()?;
+    limit_steps(&mut connection)?;
     for condition in scenario.checks.iter().flat_map(Check::conditions) {
         compile(&connection, condition)
             .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;
@@ -39,8 +49,14 @@ fn compile(connection: &Connection, condition: &Condition) -> Result<()> {
 /// The rows of a whole run for which the condition is true, and not merely NULL.
 fn matching(connection: &Connection, run: &str, condition: &Condition) -> Result<HashSet<i64>> {
     let sql = include_str!("../sql/read/matching.sql").replace("{condition}", &condition.sql);
-    let ids = collect(connection, &sql, [run], |row| row.get(0)).map_err(bad_sql)?;
-    Ok(ids.into_iter().collect())
+    let ids = collect(connection, &sql, [run], |row| row.get(0));
+    match ids {
+        Ok(ids) => Ok(ids.into_iter().collect()),
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => Err(
+            Error::BadSql(format!("it was stopped after {STEP_LIMIT} steps")),
+        ),
+        Err(error) => Err(bad_sql(error)),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -92,7 +108,7 @@ impl Judgement {
 pub(crate) struct Judge<'a> {
     pub connection: &'a Connection,
     pub run: &'a str,
-    pub kernel: Kernel,
+    pub kernel: &'a str,
     /// False if the run failed, did not track, or missed a copy: then its rows may be too few.
     pub run_has_verdict: bool,
 }
@@ -109,7 +125,7 @@ fn bytes_in(rows: &[JudgedRow]) -> u64 {
 
 impl Judge<'_> {
     pub fn judge(&self, check: &Check) -> Result<Judgement> {
-        if let Some(kernel) = check.kernel.filter(|&kernel| kernel != self.kernel) {
+        if let Some(kernel) = check.kernel.filter(|kernel| kernel.name() != self.kernel) {
             let message = format!("only for the kernel `{}`", kernel.name());
             return Ok(Judgement::without_looking(Verdict::Skipped, message));
         }

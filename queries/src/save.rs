@@ -9,14 +9,19 @@ use linger_scenario_format::Scenario;
 use rusqlite::{Connection, Statement, TransactionBehavior, params};
 
 use crate::error::{Error, Result};
-use crate::judge::Judge;
+use crate::judge::{Judge, Judgement, limit_steps};
+use crate::masks::insert_masks;
 use crate::runs::find_run;
+use crate::save_flows::{SavedFlows, hex_address};
+use crate::schema;
 use crate::store::{self, Contents, Store, inaccessible};
 
 pub struct NewRun<'a> {
     /// `None` for a name made from the scenario's.
     pub name: Option<&'a str>,
     pub scenario: &'a Scenario,
+    /// The name of the kernel that was booted.
+    pub kernel: &'a str,
     pub kernel_args: &'a str,
     pub versions: BTreeMap<&'a str, String>,
     pub seed: u64,
@@ -54,27 +59,12 @@ pub fn check_can_save(path: &Path, name: Option<&str>) -> Result<()> {
 /// Stores the run and its checks' verdicts, and returns its name. If another run has taken the
 /// wanted name since [`check_can_save`], a number is added to it.
 pub fn save(path: &Path, run: &NewRun) -> Result<String> {
+    let judgements = judge_apart(run)?;
     let mut connection = store::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let name = free_name(&transaction, run)?;
-    let failure = failure(run);
-    let run_id = insert_run(&transaction, &name, run, failure.as_deref())?;
-    for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
-        insert_snapshot(&transaction, run_id, seq, snapshot)?;
-    }
-    insert_packets(&transaction, run_id, run.findings)?;
-    for loss in &run.findings.losses {
-        let sql = include_str!("../sql/write/loss.sql");
-        transaction.execute(sql, params![run_id, loss.kind, loss.count])?;
-    }
-    let judge = Judge {
-        connection: &transaction,
-        run: &name,
-        kernel: run.scenario.guest.kernel,
-        run_has_verdict: failure.is_none(),
-    };
-    for (seq, check) in (1..).zip(&run.scenario.checks) {
-        let judgement = judge.judge(check)?;
+    let (name, run_id) = insert_findings(&transaction, run)?;
+    insert_masks(&transaction, run_id, run)?;
+    for (seq, (check, judgement)) in (1..).zip(run.scenario.checks.iter().zip(judgements)) {
         transaction.execute(
             include_str!("../sql/write/check.sql"),
             params![
@@ -93,6 +83,43 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
     }
     transaction.commit()?;
     Ok(name)
+}
+
+/// Checks are the user's SQL, so they are judged on a copy of the run in memory. There they see no
+/// other run, and cannot keep one out of the store.
+fn judge_apart(run: &NewRun) -> Result<Vec<Judgement>> {
+    let checks = &run.scenario.checks;
+    if checks.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut connection = schema::in_memory()?;
+    let transaction = connection.transaction()?;
+    let (name, _) = insert_findings(&transaction, run)?;
+    transaction.commit()?;
+    limit_steps(&mut connection)?;
+    let judge = Judge {
+        connection: &connection,
+        run: &name,
+        kernel: run.kernel,
+        run_has_verdict: failure(run).is_none(),
+    };
+    checks.iter().map(|check| judge.judge(check)).collect()
+}
+
+/// Returns the run's name and `id`.
+fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64)> {
+    let name = free_name(connection, run)?;
+    let run_id = insert_run(connection, &name, run)?;
+    let flows = SavedFlows::insert(connection, run_id, run.findings)?;
+    for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
+        insert_snapshot(connection, run_id, seq, snapshot, &flows)?;
+    }
+    insert_packets(connection, run_id, run.findings)?;
+    for loss in &run.findings.losses {
+        let sql = include_str!("../sql/write/loss.sql");
+        connection.execute(sql, params![run_id, loss.kind, loss.count])?;
+    }
+    Ok((name, run_id))
 }
 
 fn free_name(connection: &Connection, run: &NewRun) -> Result<String> {
@@ -120,12 +147,15 @@ fn failure(run: &NewRun) -> Option<String> {
     })
 }
 
-fn insert_run(
-    connection: &Connection,
-    name: &str,
-    run: &NewRun,
-    failure: Option<&str>,
-) -> Result<i64> {
+fn ended_ns(findings: &Findings) -> u64 {
+    let snapshots = findings.snapshots.iter().map(|at| at.guest_ns);
+    let packets = findings.packets.iter().map(|packet| packet.guest_ns);
+    let flows = findings.flows.iter();
+    let flows = flows.map(|flow| flow.overwritten_ns.unwrap_or(flow.written_ns));
+    snapshots.chain(packets).chain(flows).max().unwrap_or(0)
+}
+
+fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> {
     let scenario = run.scenario;
     connection.execute(
         include_str!("../sql/write/run.sql"),
@@ -133,12 +163,13 @@ fn insert_run(
             name,
             scenario.name,
             scenario.description,
-            scenario.guest.kernel.name(),
+            run.kernel,
             run.kernel_args,
             serde_json::to_string(&run.versions)?,
             run.seed,
             run.tracking,
-            failure,
+            failure(run),
+            ended_ns(run.findings),
         ],
     )?;
     let run_id = connection.last_insert_rowid();
@@ -154,6 +185,7 @@ fn insert_snapshot(
     run_id: i64,
     seq: i64,
     snapshot: &Snapshot,
+    flows: &SavedFlows,
 ) -> Result<()> {
     connection.execute(
         include_str!("../sql/write/snapshot.sql"),
@@ -167,8 +199,12 @@ fn insert_snapshot(
     )?;
     let snapshot_id = connection.last_insert_rowid();
     let mut statement = connection.prepare(include_str!("../sql/write/residue.sql"))?;
+    let mut link = connection.prepare(include_str!("../sql/write/residue_flow.sql"))?;
     for row in &snapshot.rows {
-        insert_row(&mut statement, snapshot_id, row)?;
+        let row_id = insert_row(&mut statement, snapshot_id, row, flows)?;
+        for &flow in &row.flows {
+            link.execute([row_id, flows.id(flow)])?;
+        }
     }
     for exposure in &snapshot.exposures {
         let flags = &exposure.exposed;
@@ -187,9 +223,14 @@ fn insert_snapshot(
     Ok(())
 }
 
-fn insert_row(statement: &mut Statement, snapshot_id: i64, row: &Row) -> Result<()> {
+fn insert_row(
+    statement: &mut Statement,
+    snapshot_id: i64,
+    row: &Row,
+    flows: &SavedFlows,
+) -> Result<i64> {
     let holder = &row.holder;
-    statement.execute(params![
+    Ok(statement.insert(params![
         snapshot_id,
         row.secret,
         row.place.name(),
@@ -202,16 +243,17 @@ fn insert_row(statement: &mut Statement, snapshot_id: i64, row: &Row) -> Result<
         holder.owner.map(Owner::name),
         holder.pid,
         holder.process,
-        holder.vaddr.map(|vaddr| format!("{vaddr:016x}")),
+        holder.vaddr.map(hex_address),
         holder.path,
         holder.region,
         holder.state.map(State::name),
         holder.detail,
+        row.flows.first().map(|&flow| flows.id(flow)),
+        flows.overwritten_ns(&row.flows),
         serde_json::to_string(&row.positions)?,
         row.content,
         row.tags,
-    ])?;
-    Ok(())
+    ])?)
 }
 
 fn insert_packets(connection: &Connection, run_id: i64, findings: &Findings) -> Result<()> {

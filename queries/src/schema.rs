@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
-pub(crate) const FORMAT_VERSION: i32 = 1;
+pub(crate) const FORMAT_VERSION: i32 = 2;
 
 pub(crate) struct View {
     pub name: &'static str,
@@ -27,6 +27,10 @@ pub(crate) const VIEWS: &[View] = &[
     view!("runs", "name"),
     view!("snapshots", "run"),
     view!("residue", "run"),
+    view!("flows", "run"),
+    view!("frames", "run"),
+    view!("residue_flows", "run"),
+    view!("lifetimes", "run"),
     view!("exposure", "run"),
     view!("packets", "run"),
     view!("losses", "run"),

@@ -116,6 +116,43 @@ fn sql_that_fails_on_a_row_does_not_cost_the_run() {
 }
 
 #[test]
+fn sql_that_never_ends_is_stopped_and_does_not_cost_the_run() {
+    let endless =
+        "WITH RECURSIVE n(i) AS (SELECT id UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
+    let check = format!("{NONE}\nwhere = '({endless})'");
+    let verdict = judge(&check, vec![], vec![copy(0, None)]);
+    assert!(
+        verdict.starts_with("no-verdict|") && verdict.contains("was stopped"),
+        "{verdict}"
+    );
+}
+
+#[test]
+fn a_check_for_one_kernel_is_skipped_on_another() {
+    let scenario = scenario(&format!(
+        "[[checks]]\nat = 'after'\n{NONE}\nkernel = 'debian'"
+    ));
+    let (site, findings) = (Site::empty(), findings(vec![], vec![copy(0, None)]));
+    for kernel in ["debian", "other"] {
+        site.save(&NewRun {
+            kernel,
+            ..new_run(&scenario, &findings)
+        });
+    }
+    assert_eq!(
+        site.select("SELECT verdict, message FROM checks ORDER BY run"),
+        ["fail|found 8 bytes", "skipped|only for the kernel `debian`"]
+    );
+}
+
+#[test]
+fn a_check_can_name_the_writer() {
+    let check = |caller| format!("{NONE}\nwhere = \"caller = '{caller}'\"");
+    assert!(judge_run(&check("parse"), &traced("sh"), None).starts_with("fail|"));
+    assert!(judge_run(&check("receive"), &traced("sh"), None).starts_with("pass|"));
+}
+
+#[test]
 fn bad_sql_is_found_before_the_run_at_its_line() {
     for sql in [
         "proces = 1",

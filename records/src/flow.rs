@@ -35,14 +35,14 @@ pub struct Flow {
     pub writer: Writer,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Writer {
     /// By name: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`, `ide-pio` or `on_disk`.
     Device(String),
     Code(Code),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Code {
     /// The instruction's virtual address.
     pub pc: u64,

@@ -20,5 +20,5 @@ pub use checks::{Allowance, Check, Condition, Expectation};
 pub use error::Error;
 pub use folder::{GuestFile, built_in_names};
 pub use guest::{Guest, Kernel};
-pub use mask::mask_secrets;
+pub use mask::{mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};

@@ -10,11 +10,16 @@ const FRAGMENT_BYTES: usize = 6;
 
 /// Replaces each byte that spells a secret, in any common spelling, with `*`.
 pub fn mask_secrets(text: &str, secrets: &[Secret]) -> String {
-    let mut masked = text.as_bytes().to_vec();
+    String::from_utf8_lossy(&mask_bytes(text.as_bytes(), secrets)).into_owned()
+}
+
+/// Like [`mask_secrets`], and every byte keeps its offset.
+pub fn mask_bytes(text: &[u8], secrets: &[Secret]) -> Vec<u8> {
+    let mut masked = text.to_vec();
     for spelling in secrets.iter().flat_map(|secret| spellings(&secret.value)) {
         let width = spelling.len().clamp(1, FRAGMENT_BYTES);
         let mut starts: HashMap<&[u8], Vec<usize>> = HashMap::new();
-        for (start, window) in text.as_bytes().windows(width).enumerate() {
+        for (start, window) in text.windows(width).enumerate() {
             starts.entry(window).or_default().push(start);
         }
         for fragment in spelling.windows(width) {
@@ -23,7 +28,7 @@ pub fn mask_secrets(text: &str, secrets: &[Secret]) -> String {
             }
         }
     }
-    String::from_utf8_lossy(&masked).into_owned()
+    masked
 }
 
 fn spellings(value: &[u8]) -> Vec<Vec<u8>> {

@@ -112,6 +112,7 @@ fn play_and_save(
     let run = NewRun {
         name: arguments.name.as_deref(),
         scenario,
+        kernel: scenario.guest.kernel.name(),
         kernel_args: &job.hardware.kernel_args,
         versions: built.versions,
         seed: job.seed,

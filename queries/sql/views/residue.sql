@@ -20,16 +20,21 @@ SELECT
     x.path,                  -- The file that the bytes belong to.
     x.region,                -- 'heap', 'stack', 'slab:NAME', 'page-cache', a register's name...
     x.state,                 -- 'live', 'freed', 'reused', 'dead-stack' or 'unknown'.
-    NULL AS writer,          -- The function that last wrote the bytes. Not recorded.
-    NULL AS source_line,     -- Its line. Not recorded.
-    NULL AS stack,           -- Its call stack, as text. Not recorded.
-    NULL AS flow_id,         -- The copy's identity across snapshots. Not recorded.
-    NULL AS written_ns,      -- When the copy was made, in guest time. Not recorded.
-    NULL AS overwritten_ns,  -- When it was overwritten. Not recorded.
+    coalesce(k.writer, w.device) AS writer,  -- The function or device that last wrote the bytes.
+    k.source_line,           -- The writer's 'FILE:LINE', where there is DWARF.
+    k.text AS stack,         -- Its call stack, innermost first, with ' < ' between functions.
+    x.flow_id,               -- That last write in `flows`: the copy's identity across snapshots.
+    f.written_ns,            -- When it happened, in guest time.
+    x.overwritten_ns,        -- When the last of the row's flows went; NULL if one outlasted the run.
+    coalesce(k.caller, w.device) AS caller,  -- The first function that is not a copy routine.
+    w.instruction,           -- The instruction that wrote, disassembled.
     x.tracked,               -- 0 for a copy that only the search found: a tracking failure.
     x.tags,                  -- The shadow of `content`, byte for byte.
     x.detail,                -- What `region` leaves unsaid, such as a kernel symbol.
     x.positions              -- A JSON array: the offsets in the secret that the row gives away.
 FROM _residue AS x
 JOIN _snapshots AS s ON s.id = x.snapshot_id
-JOIN _runs AS r ON r.id = s.run_id;
+JOIN _runs AS r ON r.id = s.run_id
+LEFT JOIN _flows AS f ON f.id = x.flow_id
+LEFT JOIN _writers AS w ON w.id = f.writer_id
+LEFT JOIN _stacks AS k ON k.id = w.stack_id;

@@ -12,5 +12,6 @@ SELECT
     tracking,       -- What `--tracking` was.
     CASE WHEN failure IS NULL THEN 0 ELSE 3 END AS status,  -- The exit status; 3 is no verdict.
     failure,        -- Why there is no verdict; NULL if there is one.
+    ended_ns,       -- The guest time of the last thing that the run recorded.
     stored_at       -- The host's time, in UTC.
 FROM _runs;

@@ -5,7 +5,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use linger_queries::{NewRun, Store, Value};
-use linger_records::{Exposure, Findings, Form, Holder, Place, Row, Snapshot};
+use linger_records::{
+    Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Row, Snapshot,
+    Writer,
+};
 use linger_scenario_format::{Options, Scenario};
 use tempfile::TempDir;
 
@@ -81,10 +84,89 @@ pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
     }
 }
 
+/// Functions, innermost first, with spaces between them.
+pub fn stack(functions: &str) -> Vec<Frame> {
+    let frame = |(line, function): (u32, &str)| Frame {
+        function: function.into(),
+        object: "/bin/server".into(),
+        source: Some(("server.c".into(), line)),
+        is_inlined: false,
+    };
+    (10..).zip(functions.split(' ')).map(frame).collect()
+}
+
+/// The whole secret, as the NE2000 receives it at 1 ms.
+pub fn arrival() -> Flow {
+    Flow {
+        secret: "pw".into(),
+        parent: None,
+        medium: Medium::Nic,
+        address: 0x4c00,
+        length: 8,
+        positions: (0..8).collect(),
+        is_mixed: false,
+        written_ns: 1_000_000,
+        overwritten_ns: None,
+        is_folded: false,
+        holder: Holder::default(),
+        writer: Writer::Device("ne2000".into()),
+    }
+}
+
+/// The whole secret, as `process` writes it to its heap at 2 ms.
+pub fn store_by(process: &str, stack: u32, parent: u32, address: u64) -> Flow {
+    Flow {
+        parent: Some(parent),
+        medium: Medium::Ram,
+        address,
+        written_ns: 2_000_000,
+        holder: Holder {
+            owner: Some(Owner::Process),
+            pid: Some(7),
+            process: Some(process.into()),
+            region: Some("heap".into()),
+            ..Holder::default()
+        },
+        writer: Writer::Code(Code {
+            pc: 0x40_1000,
+            instruction: "mov qword ptr [rdi], rax".into(),
+            pid: Some(7),
+            process: Some(process.into()),
+            in_interrupt: false,
+            stack,
+        }),
+        ..arrival()
+    }
+}
+
+/// The secret arrives, `process` reads it into a buffer that it wipes, and copies that to one that
+/// it keeps. Each snapshot has one row.
+pub fn traced(process: &str) -> Findings {
+    let row = |address, flow| Row {
+        flows: vec![flow],
+        ..copy(address, Some(process))
+    };
+    let mut findings = findings(vec![row(0x1000, 1)], vec![row(0x2000, 2)]);
+    findings.snapshots[0].guest_ns = 2_500_000;
+    findings.snapshots[1].guest_ns = 9_000_000;
+    findings.stacks = vec![stack("receive main"), stack("memcpy strdup parse main")];
+    let wiped = Flow {
+        overwritten_ns: Some(4_000_000),
+        ..store_by(process, 0, 0, 0x1000)
+    };
+    let kept = Flow {
+        written_ns: 3_000_000,
+        ..store_by(process, 1, 1, 0x2000)
+    };
+    findings.flows = vec![arrival(), wiped, kept];
+    findings
+}
+
 pub fn new_run<'a>(scenario: &'a Scenario, findings: &'a Findings) -> NewRun<'a> {
     NewRun {
         name: None,
         scenario,
+        kernel: "debian",
         kernel_args: "quiet",
         versions: Default::default(),
         seed: 0,

@@ -1,0 +1,1 @@
+INSERT INTO _masks (run_id, text, masked) VALUES (?, ?, ?)

@@ -1,0 +1,1 @@
+INSERT INTO _stacks (id, writer, caller, source_line, text) VALUES (?, ?, ?, ?, ?)
