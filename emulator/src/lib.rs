@@ -4,6 +4,7 @@
 //! that uses [`run`] must call [`serve_if_child`] first thing in `main`.
 
 mod child;
+mod findings;
 mod hardware;
 mod job;
 mod protocol;

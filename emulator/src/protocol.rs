@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use linger_records::{Loss, Packet, Snapshot};
+use linger_records::{Flow, FlowId, Frame, Loss, Packet, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,10 +24,19 @@ pub enum Report {
     Event(Event),
     Snapshot(Snapshot),
     Packet(Packet),
+    /// Comes just before the end.
+    History(History),
     End {
         losses: Vec<Loss>,
         failure: Option<Failure>,
     },
+}
+
+/// The flows that are worth keeping, by the numbers that parents and rows know them by.
+#[derive(Default, Serialize, Deserialize)]
+pub struct History {
+    pub flows: Vec<(FlowId, Flow)>,
+    pub stacks: Vec<Vec<Frame>>,
 }
 
 pub fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

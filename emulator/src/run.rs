@@ -7,8 +7,9 @@ use std::process::{Command, Stdio};
 use linger_records::Findings;
 
 use crate::Error;
+use crate::findings::{add_history, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
-use crate::protocol::{self, CHILD_ARGUMENT, Report, Request};
+use crate::protocol::{self, CHILD_ARGUMENT, History, Report, Request};
 
 const LOG_TAIL_BYTES: u64 = 4096;
 
@@ -58,11 +59,12 @@ fn play(
     let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
 
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
-    let mut findings = Findings::default();
+    let (mut findings, mut history) = (Findings::default(), History::default());
     while let Ok(report) = protocol::receive(&mut reports) {
         match report {
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
+            Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 on_event(Event::SnapshotTaken {
                     name: snapshot.name.clone(),
@@ -72,12 +74,14 @@ fn play(
             Report::End { losses, failure } => {
                 child.wait()?;
                 findings.losses = losses;
+                add_history(&mut findings, history);
                 return Ok(Outcome { findings, failure });
             }
         }
     }
 
     drop(reports);
+    add_history(&mut findings, history);
     let message = format!("the emulator crashed ({})", child.wait()?);
     let failure = Some(Failure {
         message,
@@ -93,35 +97,4 @@ fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
     let mut text = Vec::new();
     log.read_to_end(&mut text)?;
     Ok(text)
-}
-
-fn same_execution(a: &Findings, b: &Findings) -> bool {
-    let moments = |findings: &Findings| -> Vec<u64> {
-        let snapshots = findings
-            .snapshots
-            .iter()
-            .map(|snapshot| snapshot.instructions);
-        snapshots
-            .chain(findings.packets.iter().map(|packet| packet.guest_ns))
-            .collect()
-    };
-    moments(a) == moments(b)
-}
-
-fn join(all: &mut Findings, next: Findings) {
-    for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
-        snapshot.rows.extend(more.rows);
-        snapshot.exposures.extend(more.exposures);
-    }
-    for (packet, more) in all.packets.iter_mut().zip(next.packets) {
-        for (tainted, also) in packet.tainted.iter_mut().zip(more.tainted) {
-            *tainted |= also;
-        }
-    }
-    for loss in next.losses {
-        match all.losses.iter_mut().find(|known| known.kind == loss.kind) {
-            Some(known) => known.count += loss.count,
-            None => all.losses.push(loss),
-        }
-    }
 }

@@ -12,10 +12,10 @@ mod symbols;
 mod writers;
 
 pub use kernel::{Btf, Field, Kernel};
-pub use linux::sched::{Task, TaskName, current_task};
+pub use linux::sched::{Task, TaskName};
 pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
 pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
-pub use writers::{CodeAddress, CodeObjects, Namer, Unwinder, disassemble};
+pub use writers::{CodeAddress, CodeObjects, Context, ContextId, Contexts, Namer};
 
 /// Why a kernel cannot be read. What a guest does at run time is never an error, only unknown.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -120,6 +120,11 @@ impl Cpu {
         self.privilege == 3
     }
 
+    /// The low bits of cr3 are flags, or the address space's number.
+    pub(crate) fn page_tables(&self) -> PhysAddr {
+        PhysAddr(self.cr3).page()
+    }
+
     pub fn stack_pointer(&self) -> VirtAddr {
         VirtAddr(self.registers[Self::RSP])
     }

@@ -13,7 +13,7 @@ pub const X87_BYTES: usize = 10;
 const X87_STRIDE: u32 = 16;
 const VECTOR_STRIDE: u32 = 64;
 
-/// Slots are eight words through which generated code and the engine pass values and tags.
+/// Slots are words through which generated code and the engine pass values and tags.
 pub mod slot {
     /// Tags of an access, of port I/O or of a model's result; 16 bytes wide.
     pub const TAGS: u32 = 0;
@@ -21,7 +21,12 @@ pub mod slot {
     pub const PORT_IS_OUT: u32 = 1;
     /// From here, a value and its tags for each of a model's scalar arguments.
     pub const ARGUMENTS: u32 = 2;
-    pub const COUNT: u32 = 8;
+    /// During port I/O: its route, and its instruction's address as TCG has it.
+    pub const PORT_ROUTE: u32 = 8;
+    pub const PORT_PC: u32 = 9;
+    /// From here, the origin of each of [`crate::flows::Cells`].
+    pub const ORIGINS: u32 = 10;
+    pub const COUNT: u32 = ORIGINS + crate::flows::Cells::COUNT;
 }
 
 /// Offsets from `env`. The shadow of any of them lies `shadow` further on.
@@ -71,13 +76,21 @@ impl Layout {
         (self.general(0)..self.general(16)).contains(&offset)
     }
 
+    pub fn vector_at(&self, offset: u32) -> Option<u32> {
+        Some(offset.checked_sub(self.xmm_regs)? / VECTOR_STRIDE).filter(|&number| number < 16)
+    }
+
+    pub fn is_x87(&self, offset: u32) -> bool {
+        (self.fpregs..self.fpregs + 8 * X87_STRIDE).contains(&offset)
+    }
+
     /// Whether the state at `offset` can be tainted. Flags, the stack pointer, the program
     /// counter and system registers cannot.
     pub fn holds_data(&self, offset: u32) -> bool {
         let within = |start: u32, size: u32| (start..start + size).contains(&offset);
         self.is_general(offset) && !within(self.general(RSP), 8)
-            || within(self.xmm_regs, 16 * VECTOR_STRIDE)
-            || within(self.fpregs, 8 * X87_STRIDE)
+            || self.vector_at(offset).is_some()
+            || self.is_x87(offset)
             || within(self.xmm_t0, VECTOR_STRIDE)
             || within(self.mmx_t0, 8)
     }
@@ -126,6 +139,11 @@ impl Cpu<'_> {
 
     pub fn slot(&self, index: u32) -> u64 {
         self.word(self.layout.slot(index))
+    }
+
+    pub fn set_slot(&mut self, index: u32, value: u64) {
+        self.bytes_mut(self.layout.slot(index), 8)
+            .copy_from_slice(&value.to_le_bytes());
     }
 
     /// The first `size` bytes of [`slot::TAGS`].

@@ -123,6 +123,7 @@ pub enum Opcode {
     /// A branch, exit, barrier or discard: it yields no value.
     Control,
     /// Only among additions: the access that follows tests its shadow, and uses the slots.
+    /// Its first argument names its route.
     Track,
     /// Only among additions: runs the model of the site that its constant names.
     Model,
@@ -224,8 +225,9 @@ pub struct Access {
     pub swapped: bool,
 }
 
-/// TCG's code for the condition "equal".
+/// TCG's codes for the conditions "equal" and "less, unsigned".
 pub const EQUAL: u64 = 8;
+pub const BELOW: u64 = 10;
 /// Flags of `Bswap`: what fills the bytes above the swapped ones.
 pub const BSWAP_ZERO_EXTEND: u64 = 2;
 pub const BSWAP_SIGN_EXTEND: u64 = 4;

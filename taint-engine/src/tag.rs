@@ -52,6 +52,11 @@ pub fn through_address(address_tag: u8, value: &[u8]) -> u8 {
     if is_small { address_tag } else { 0 }
 }
 
+/// Whether a tag names one position: [`meaning`] without its search, for megabytes of noise.
+pub fn is_single(tag: u8) -> bool {
+    tag.count_ones() == of_position(0).count_ones()
+}
+
 pub fn meaning(tag: u8) -> Meaning {
     match CODES.binary_search(&tag) {
         Ok(position) => Meaning::Position(position),

@@ -113,7 +113,8 @@ extern "C" fn access(raw: &abi::Access) {
     let pieces = &pieces[..if pieces[1].size == 0 { 1 } else { 2 }];
     let access = Access {
         vaddr: raw.vaddr,
-        is_inline: raw.is_inline,
+        site: raw.site,
+        route: raw.is_inline.then_some(raw.route),
         pieces,
     };
 
@@ -153,18 +154,11 @@ extern "C" fn page_is_probed(vaddr: u64) -> bool {
 }
 
 extern "C" fn port(buffer: u32, offset: u32, size: u32) {
-    let (mut devices, mut cpu) = (session().devices.borrow_mut(), session().board.cpu());
-    if session().is_tracking.get() {
-        devices.port(&mut cpu, buffer, offset as usize, size as usize);
-    }
+    session().port(buffer, offset as usize, size as usize);
 }
 
 extern "C" fn nic_stored(offset: u32, from: i32, size: u32) {
-    let from = usize::try_from(from).ok();
-    session()
-        .devices
-        .borrow_mut()
-        .nic_stored(offset as usize, from, size as usize);
+    session().nic_stored(offset as usize, usize::try_from(from).ok(), size as usize);
 }
 
 extern "C" fn nic_transmit(offset: u32, size: u32) {
@@ -175,38 +169,25 @@ extern "C" fn nic_transmit(offset: u32, size: u32) {
     session.tell_player(|player| player.frame_sent(frame));
 }
 
-/// The tag of the byte that the running `in` reads or `out` writes.
-fn set_port_tag(tag: u8) {
-    session().board.cpu().slot_tags(1)[0] = tag;
-}
-
 extern "C" fn keyboard_port(scancode: u8) {
-    set_port_tag(session().devices.borrow_mut().key_tag(scancode));
+    session().keyboard_port(scancode);
 }
 
 extern "C" fn serial_sent(byte: u8) {
-    // The byte has left the machine.
-    set_port_tag(0);
+    session().let_byte_out();
     session().tell_player(|player| player.serial_sent(byte));
 }
 
 extern "C" fn control_read() -> u8 {
-    let (byte, tag) = session()
-        .devices
-        .borrow_mut()
-        .control
-        .pop_front()
-        .unwrap_or_default();
-    set_port_tag(tag);
-    byte
+    session().control_read()
 }
 
 extern "C" fn control_pending() -> u32 {
-    session().devices.borrow().control.len() as u32
+    session().devices.borrow().control.waiting.len() as u32
 }
 
 extern "C" fn control_write(byte: u8) {
-    set_port_tag(0);
+    session().let_byte_out();
     session().tell_player(|player| player.agent_sent(&[byte]));
 }
 

@@ -4,6 +4,7 @@ use linger_player::{Machine, Tagged};
 use linger_records::Direction;
 
 use super::devices::ROOT_DISK;
+use super::journal::{Device, Space};
 use super::probes::Trigger;
 use super::session::Session;
 
@@ -32,16 +33,26 @@ impl Machine for Controls<'_> {
     fn receive_serial(&mut self, byte: u8, tag: u8) -> bool {
         self.0.admit(&[tag]);
         let position = usize::try_from((self.0.qemu.receive_serial)(byte));
-        position
-            .map(|position| self.0.devices.borrow_mut().uart[position] = tag)
-            .is_ok()
+        if let Ok(position) = position {
+            self.0.devices.borrow_mut().uart[position] = tag;
+            (self.0).enter(Device::Uart, Space::Uart.at(position as u64), &[tag]);
+        }
+        position.is_ok()
     }
 
     fn key(&mut self, scancode: u16, down: bool, tag: u8) {
         self.0.admit(&[tag]);
         let [prefix, code] = scancode.to_be_bytes();
         let seen = if down { code } else { code | HIGH_BIT };
-        self.0.devices.borrow_mut().keys.push_back((seen, tag));
+        let end = self.0.devices.borrow().keys.end();
+        self.0
+            .enter(Device::Keyboard, Space::Keyboard.at(end), &[tag]);
+        self.0
+            .devices
+            .borrow_mut()
+            .keys
+            .waiting
+            .push_back((seen, tag));
         let number = if prefix == EXTENDED_PREFIX {
             code | HIGH_BIT
         } else {
@@ -57,7 +68,9 @@ impl Machine for Controls<'_> {
             .iter()
             .copied()
             .zip(message.tags.iter().copied());
-        self.0.devices.borrow_mut().control.extend(tagged);
+        let end = self.0.devices.borrow().control.end();
+        (self.0).enter(Device::Agent, Space::Agent.at(end), &message.tags);
+        self.0.devices.borrow_mut().control.waiting.extend(tagged);
         (self.0.qemu.ring_doorbell)();
     }
 
@@ -65,7 +78,13 @@ impl Machine for Controls<'_> {
         self.0.admit(&data.tags);
         let disk = &mut self.0.devices.borrow_mut().disks[ROOT_DISK];
         disk.write(offset, &data.bytes, &data.tags)
-            .ok_or_else(|| "the guest placed a file beyond the end of its disk".to_owned())
+            .ok_or_else(|| "the guest placed a file beyond the end of its disk".to_owned())?;
+        (self.0).enter(
+            Device::OnDisk,
+            Space::Disk(ROOT_DISK).at(offset),
+            &data.tags,
+        );
+        Ok(())
     }
 
     fn drawn_cells(&self) -> Vec<u8> {

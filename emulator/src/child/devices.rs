@@ -1,11 +1,8 @@
-//! The shadows of devices' own memory, and the tags that cross their ports.
+//! The shadows of devices' own memory.
 
 use std::collections::VecDeque;
 use std::io;
 
-use linger_taint_engine::cpu::{Cpu, slot};
-
-use super::abi::{BUFFER_IDE, BUFFER_NIC, BUFFER_UART};
 use super::disk::Disk;
 use super::screen::Screen;
 use crate::hardware::{MIB, RUN_DISK_BYTES};
@@ -20,16 +17,43 @@ const IDE_BYTES: usize = 256 * 512 + 4;
 const RUN_ARCHIVE_OFFSET: u64 = MIB;
 
 pub const ROOT_DISK: usize = 0;
+pub const SWAP_DISK: usize = 2;
+
+/// Bytes that wait for the guest to read them, with their tags.
+#[derive(Default)]
+pub struct Queue {
+    pub waiting: VecDeque<(u8, u8)>,
+    /// How many have left.
+    pub start: u64,
+}
+
+impl Queue {
+    pub fn end(&self) -> u64 {
+        self.start + self.waiting.len() as u64
+    }
+
+    /// With its number.
+    pub fn pop(&mut self) -> Option<(u8, u8, u64)> {
+        let (byte, tag) = self.waiting.pop_front()?;
+        self.start += 1;
+        Some((byte, tag, self.start - 1))
+    }
+
+    fn clear(&mut self) {
+        self.start = self.end();
+        self.waiting.clear();
+    }
+}
 
 pub struct Devices {
     pub nic: Vec<u8>,
     /// The tags of the frame that the card is receiving.
     pub incoming: Vec<u8>,
     pub uart: [u8; UART_BYTES],
-    /// Scancodes on their way through the keyboard controller, with their tags.
-    pub keys: VecDeque<(u8, u8)>,
-    /// Bytes for the agent, with their tags.
-    pub control: VecDeque<(u8, u8)>,
+    /// Scancodes on their way through the keyboard controller.
+    pub keys: Queue,
+    /// Bytes for the agent.
+    pub control: Queue,
     pub screen: Screen,
     pub disks: [Disk; 4],
     pub drive_buffers: [Vec<u8>; 4],
@@ -47,8 +71,8 @@ impl Devices {
             nic: vec![0; NIC_BYTES],
             incoming: Vec::new(),
             uart: [0; UART_BYTES],
-            keys: VecDeque::new(),
-            control: VecDeque::new(),
+            keys: Queue::default(),
+            control: Queue::default(),
             screen: Screen::new(),
             disks: [
                 Disk::from_image(&hardware.root_disk)?,
@@ -58,41 +82,6 @@ impl Devices {
             ],
             drive_buffers: std::array::from_fn(|_| vec![0; IDE_BYTES]),
         })
-    }
-
-    /// The running `in` or `out` moves `size` bytes of a buffer.
-    pub fn port(&mut self, cpu: &mut Cpu, buffer: u32, offset: usize, size: usize) {
-        let tags = match buffer {
-            BUFFER_NIC => &mut self.nic[..],
-            BUFFER_UART => &mut self.uart[..],
-            drive => &mut self.drive_buffers[(drive - BUFFER_IDE) as usize][..],
-        };
-        let tags = &mut tags[offset..offset + size];
-        if cpu.slot(slot::PORT_IS_OUT) != 0 {
-            tags.copy_from_slice(cpu.slot_tags(size));
-            cpu.slot_tags(8).fill(0);
-        } else {
-            cpu.slot_tags(size).copy_from_slice(tags);
-            // The others are queues, which the device refills without telling us.
-            if buffer != BUFFER_NIC {
-                tags.fill(0);
-            }
-        }
-    }
-
-    /// `from` is an offset in the incoming frame, or `None` for the card's own bytes.
-    pub fn nic_stored(&mut self, offset: usize, from: Option<usize>, size: usize) {
-        let tags = &mut self.nic[offset..offset + size];
-        match from {
-            Some(from) => tags.copy_from_slice(&self.incoming[from..from + size]),
-            None => tags.fill(0),
-        }
-    }
-
-    /// The keyboard's answers to commands overtake keys, but never look like one.
-    pub fn key_tag(&mut self, scancode: u8) -> u8 {
-        let key = self.keys.pop_front_if(|(next, _)| *next == scancode);
-        key.map_or(0, |(_, tag)| tag)
     }
 
     /// What a reset drops. Memory, the card's and the screen's too, stays as it is.

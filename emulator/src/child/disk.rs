@@ -22,6 +22,15 @@ pub struct Disk {
     written: BTreeSet<usize>,
 }
 
+impl linger_introspection::Disk for Disk {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        let found = self.read(offset, buffer.len());
+        found
+            .map(|(bytes, _)| buffer.copy_from_slice(bytes))
+            .is_some()
+    }
+}
+
 fn zeros(size: usize) -> io::Result<MmapMut> {
     MmapOptions::new().len(size).no_reserve_swap().map_anon()
 }

@@ -1,13 +1,14 @@
 //! Moves tags for the accesses that leave the fast path, and for DMA.
 
 use linger_taint_engine::cpu::slot;
+use linger_taint_engine::flows::{Cells, Location, Route, WIDEST};
 use linger_taint_engine::tag;
 
+use super::journal::{Device, Moment, Part, Space};
 use super::qemu::Span;
 use super::screen::Screen;
 use super::session::Session;
 
-const WIDEST: usize = 16;
 const PAGE: usize = 4096;
 static CLEAN: [u8; PAGE] = [0; PAGE];
 
@@ -22,8 +23,10 @@ pub struct Piece {
 
 pub struct Access<'a> {
     pub vaddr: u64,
-    /// Made by generated code, whose tags are in the slots, and not by a helper.
-    pub is_inline: bool,
+    /// Where in generated code it was made, or 0 for an interrupt.
+    pub site: usize,
+    /// For an access by generated code, whose tags are in the slots. `None` for a helper's.
+    pub route: Option<u16>,
     pub pieces: &'a [Piece],
 }
 
@@ -43,7 +46,7 @@ impl Access<'_> {
 
 impl Session {
     pub fn load(&self, access: &Access) {
-        if !access.is_inline && self.transfers.borrow().is_empty() {
+        if access.route.is_none() && self.transfers.borrow().is_empty() {
             return;
         }
         let (mut value, mut tags) = ([0; WIDEST], [0; WIDEST]);
@@ -57,28 +60,42 @@ impl Session {
         }
 
         let (size, mut cpu) = (access.size(), self.board.cpu());
-        if access.is_inline {
+        let route = if let Some(route) = access.route {
             let address = tag::union(&cpu.slot(slot::TAGS).to_le_bytes());
             let by_address = tag::through_address(address, &value);
             tags[..size].iter_mut().for_each(|tag| *tag |= by_address);
             cpu.slot_tags(WIDEST).copy_from_slice(&tags);
+            self.sites.borrow().routes.get(route)
         } else {
             let mut transfers = self.transfers.borrow_mut();
-            transfers.load(&mut cpu, access.vaddr, &value[..size], &tags[..size]);
+            let loaded = transfers.load(&mut cpu, access.vaddr, &value[..size], &tags[..size]);
+            let Some(register) = loaded else { return };
+            tags[..size].copy_from_slice(cpu.tags(register, size));
+            let (from, to) = (Cells::NONE, Cells::at(cpu.layout, register));
+            Route { from, to }
+        };
+
+        if tags != [0; WIDEST] {
+            self.log(access, |moment, parts| {
+                (self.journal.borrow_mut()).load(moment, route, parts, &tags[..size]);
+            });
         }
     }
 
     pub fn store(&self, access: &Access) {
-        let mut tags = [0; WIDEST];
+        let (mut tags, mut cpu) = ([0; WIDEST], self.board.cpu());
         let tags = &mut tags[..access.size()];
-        if access.is_inline {
-            tags.copy_from_slice(self.board.cpu().slot_tags(access.size()));
+        let route = if let Some(route) = access.route {
+            tags.copy_from_slice(cpu.slot_tags(access.size()));
+            self.sites.borrow().routes.get(route)
         } else {
-            self.transfers
-                .borrow()
-                .store(&self.board.cpu(), access.vaddr, tags);
-        }
+            let stored = self.transfers.borrow().store(&cpu, access.vaddr, tags);
+            let from = stored.map_or(Cells::NONE, |register| Cells::at(cpu.layout, register));
+            let to = Cells::NONE;
+            Route { from, to }
+        };
 
+        let mut met = 0;
         for (piece, part) in access.parts() {
             let tags = &mut tags[part];
             if let Some(mut ram) = piece.ram {
@@ -87,33 +104,73 @@ impl Session {
                         *tag = 0;
                     }
                 }
+                met |= tag::union(ram.tags());
                 ram.set_tags(tags);
             } else if let Some(span) = Screen::span(piece.physical, piece.size) {
-                self.devices.borrow_mut().screen.write(span, tags);
+                let screen = &mut self.devices.borrow_mut().screen;
+                met |= tag::union(&screen.tags[span.clone()]);
+                screen.write(span, tags);
             } else if tag::union(tags) != 0 {
                 self.lose("taint stored to a device that keeps no tags");
             }
         }
+
+        if met | tag::union(tags) != 0 {
+            self.log(access, |moment, parts| {
+                self.journal.borrow_mut().store(moment, route, parts, tags);
+            });
+        }
+    }
+
+    fn log(&self, access: &Access, write: impl FnOnce(Moment, &[Part])) {
+        let mut parts = [(None, 0, 0); 2];
+        for (part, (piece, within)) in parts.iter_mut().zip(access.parts()) {
+            let location = match &piece.ram {
+                Some(ram) => self.board.locate(ram),
+                None => Screen::span(piece.physical, piece.size)
+                    .map(|_| Space::ScreenText.at(piece.physical)),
+            };
+            *part = (
+                location,
+                access.vaddr.wrapping_add(within.start as u64),
+                piece.size,
+            );
+        }
+        let position = self.qemu.position_at(access.site);
+        self.at(position, |moment| {
+            write(moment, &parts[..access.pieces.len()])
+        });
     }
 
     /// Something other than the CPU has written to RAM.
     pub fn clear(&self, ram: Span) {
         for offset in (0..ram.len()).step_by(PAGE) {
-            let size = PAGE.min(ram.len() - offset);
-            ram.part(offset, size).set_tags(&CLEAN[..size]);
+            let mut part = ram.part(offset, PAGE.min(ram.len() - offset));
+            if tag::union(part.tags()) == 0 {
+                continue;
+            }
+            part.set_tags(&CLEAN[..part.len()]);
+            if let Some(start) = self.board.locate(&part) {
+                (self.journal.borrow_mut()).erase(start, part.len(), self.qemu.now_ns());
+            }
         }
     }
 
     /// `None` past the disk's end.
-    pub fn dma(&self, disk: usize, offset: u64, mut ram: Span, to_disk: bool) -> Option<()> {
-        let disk = &mut self.devices.borrow_mut().disks[disk];
+    pub fn dma(&self, number: usize, offset: u64, mut ram: Span, to_disk: bool) -> Option<()> {
+        let disk = &mut self.devices.borrow_mut().disks[number];
         if to_disk {
-            return disk.write(offset, ram.bytes(), ram.tags());
+            disk.write(offset, ram.bytes(), ram.tags())?;
+        } else {
+            let (bytes, tags) = disk.read(offset, ram.len())?;
+            ram.bytes_mut().copy_from_slice(bytes);
+            for (at, tags) in (0..).step_by(PAGE).zip(tags.chunks(PAGE)) {
+                ram.part(at, tags.len()).set_tags(tags);
+            }
         }
-        let (bytes, tags) = disk.read(offset, ram.len())?;
-        ram.bytes_mut().copy_from_slice(bytes);
-        for (at, tags) in (0..).step_by(PAGE).zip(tags.chunks(PAGE)) {
-            ram.part(at, tags.len()).set_tags(tags);
+        if let Some(other) = self.board.locate(&ram) {
+            let on_disk = Space::Disk(number).at(offset);
+            self.log_transfer(Device::IdeDma, (other, on_disk), to_disk, ram.tags());
         }
         Some(())
     }
@@ -122,14 +179,37 @@ impl Session {
     pub fn pio(&self, disk: usize, offset: u64, buffer: &mut [u8], to_disk: bool) -> Option<()> {
         let devices = &mut *self.devices.borrow_mut();
         let buffer_tags = &mut devices.drive_buffers[disk][..buffer.len()];
+        let ends = (Space::DriveBuffer(disk).at(0), Space::Disk(disk).at(offset));
         if to_disk {
             devices.disks[disk].write(offset, buffer, buffer_tags)?;
-            buffer_tags.fill(0);
         } else {
             let (bytes, tags) = devices.disks[disk].read(offset, buffer.len())?;
             buffer.copy_from_slice(bytes);
             buffer_tags.copy_from_slice(tags);
         }
+        self.log_transfer(Device::IdePio, ends, to_disk, buffer_tags);
+        if to_disk {
+            buffer_tags.fill(0);
+            self.enter(Device::IdePio, ends.0, buffer_tags);
+        }
         Some(())
+    }
+
+    fn log_transfer(
+        &self,
+        device: Device,
+        (other, on_disk): (Location, Location),
+        to_disk: bool,
+        tags: &[u8],
+    ) {
+        if self.is_tracking.get() {
+            let ends = if to_disk {
+                (other, on_disk)
+            } else {
+                (on_disk, other)
+            };
+            let now = (&self.board, self.qemu.now_ns());
+            self.journal.borrow_mut().transfer(device, now, ends, tags);
+        }
     }
 }

@@ -11,8 +11,10 @@ use std::slice;
 
 use linger_introspection::{PhysAddr, PhysicalMemory};
 use linger_taint_engine::cpu::{Cpu, Layout};
+use linger_taint_engine::flows::Location;
 
 use super::abi::{self, Position, SHADOW_OFFSET};
+use super::journal::Space;
 use crate::Error;
 
 /// The names of all that QEMU can put in a block.
@@ -214,15 +216,30 @@ impl Board {
         })
     }
 
-    /// `None` for the other blocks, such as video memory and ROMs.
-    pub fn address_of(&self, span: &Span) -> Option<u64> {
-        let offset = (span.start as usize).checked_sub(self.ram.start as usize)? as u64;
-        let hole = if offset < HOLE_START {
-            0
-        } else {
-            HOLE_END - HOLE_START
+    /// `None` for a ROM.
+    pub fn locate(&self, span: &Span) -> Option<Location> {
+        let offset_in = |block: &Span| {
+            let offset = (span.start as usize).wrapping_sub(block.start as usize);
+            (offset < block.size).then_some(offset as u64)
         };
-        (offset < self.ram.size as u64).then_some(offset + hole)
+        match offset_in(&self.ram) {
+            Some(low @ ..HOLE_START) => Some(Space::Ram.at(low)),
+            Some(high) => Some(Space::Ram.at(high - HOLE_START + HOLE_END)),
+            None => Some(Space::Framebuffer.at(offset_in(&self.video)?)),
+        }
+    }
+
+    /// The CPU as introspection needs it, at the instruction at `pc`.
+    pub fn state(&self, pc: u64) -> linger_introspection::Cpu {
+        let (cpu, layout) = (self.cpu(), &self.layout);
+        linger_introspection::Cpu {
+            cr3: cpu.word(layout.cr3),
+            rip: pc,
+            registers: std::array::from_fn(|number| cpu.word(layout.general(number as u32))),
+            privilege: cpu.privilege_level(),
+            gs_base: cpu.word(layout.gs_base),
+            kernel_gs_base: cpu.word(layout.kernel_gs_base),
+        }
     }
 }
 

@@ -7,18 +7,21 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
+use std::sync::Arc;
 
-use linger_introspection::Kernel;
+use linger_introspection::{Kernel, Namer, Survey};
 use linger_player::{Player, Progress};
 use linger_records::{Direction, Loss, Packet};
+use linger_taint_engine::flows::Location;
 use linger_taint_engine::helpers::{Sites, Transfers, Unmodelled};
 use linger_taint_engine::residue::Examiner;
 use linger_taint_engine::tag;
 
 use super::Preparation;
-use super::abi::Qemu;
+use super::abi::{Position, Qemu};
 use super::controls::Controls;
-use super::devices::Devices;
+use super::devices::{Devices, ROOT_DISK};
+use super::journal::{Device, Journal, Moment};
 use super::probes::Probes;
 use super::qemu::Board;
 use super::translator::Translator;
@@ -38,13 +41,14 @@ pub struct Session {
     pub qemu: &'static Qemu,
     pub board: Board,
     pub hardware: Hardware,
-    pub kernel: Kernel,
+    pub kernel: Arc<Kernel>,
     /// Physical addresses that are never tainted.
     pub public: Vec<Range<u64>>,
     pub translator: RefCell<Translator>,
     pub sites: RefCell<Sites>,
     pub transfers: RefCell<Transfers>,
     pub devices: RefCell<Devices>,
+    pub journal: RefCell<Journal>,
     /// Each names the snapshot that it takes.
     pub probes: RefCell<Probes<String>>,
     pub examiner: RefCell<Option<Examiner>>,
@@ -66,6 +70,7 @@ impl Session {
             devices,
             reports,
         } = preparation;
+        let kernel = Arc::new(kernel);
         let (job, tracked) = (request.job, request.tracked);
         let secret = tracked.map(|index| &job.script.secrets[index]);
         let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
@@ -83,6 +88,7 @@ impl Session {
             qemu,
             board,
             public: public.collect(),
+            journal: Journal::new(&kernel).into(),
             kernel,
             translator: translator.into(),
             sites: RefCell::default(),
@@ -104,6 +110,7 @@ impl Session {
     }
 
     pub fn tick(&self) {
+        (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), self.qemu.now_ns());
         let progress = self.player.borrow_mut().tick(&mut Controls(self));
         for event in self.player.borrow_mut().take_events() {
             self.report(&Report::Event(match event {
@@ -151,6 +158,23 @@ impl Session {
         (self.qemu.start_tracking)();
     }
 
+    /// Logs that `device` has put bytes with these tags at `to`, from outside the machine.
+    pub fn enter(&self, device: Device, to: Location, tags: &[u8]) {
+        if self.is_tracking.get() {
+            (self.journal.borrow_mut()).enter(device, self.qemu.now_ns(), to, tags);
+        }
+    }
+
+    /// Lets `log` record what the instruction at `position` does.
+    pub fn at(&self, position: Position, log: impl FnOnce(Moment)) {
+        (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), position.ns);
+        log(Moment {
+            board: &self.board,
+            root_disk: &self.devices.borrow().disks[ROOT_DISK],
+            position,
+        });
+    }
+
     pub fn run_model(&self, site: u32) {
         let (sites, mut transfers) = (self.sites.borrow(), self.transfers.borrow_mut());
         match sites.get(site).run(&mut self.board.cpu(), &mut transfers) {
@@ -184,7 +208,25 @@ impl Session {
         }
     }
 
+    fn report_history(&self) {
+        let (Some(secret), Ok(journal)) = (&self.secret_name, self.journal.try_borrow()) else {
+            return;
+        };
+        let survey = Survey::new(&self.kernel, &self.board, &self.board.state(0), None);
+        let mut namer = Namer::new(Arc::clone(&self.kernel));
+        if let Ok(vmlinux) = std::fs::read(&self.hardware.vmlinux) {
+            namer = namer.with_kernel_dwarf(&vmlinux);
+        }
+        let history = journal.history(secret, &self.board.layout, &survey, namer);
+        self.report(&Report::History(history));
+        if let count @ 1.. = journal.writes_past_budget() {
+            let kind = "write past the budget of the flow log".to_owned();
+            self.losses.borrow_mut().insert(kind, count);
+        }
+    }
+
     pub fn end(&self, failure: Option<String>) -> ! {
+        self.report_history();
         if let (Some(name), Ok(examiner)) = (&self.secret_name, self.examiner.try_borrow()) {
             for spelling in examiner.iter().flat_map(Examiner::uncheckable) {
                 self.lose(&format!("{name} cannot be checked by search as {spelling}"));

@@ -1,16 +1,17 @@
 //! Examines every place in the machine.
 
-use linger_records::{Owner, Place, Row, Snapshot};
+use linger_introspection::Survey;
+use linger_records::{Place, Row, Snapshot};
 use linger_taint_engine::residue::{Area, Examiner};
 
+use super::abi::Position;
+use super::devices::ROOT_DISK;
 use super::disk::Disk;
+use super::holders::{Holders, Whole};
+use super::journal::Space;
 use super::screen::Screen;
 use super::session::Session;
 use crate::protocol::Report;
-
-const DISK_NAMES: [&str; 4] = ["root", "run", "swap", "scratch"];
-/// Linux's driver keeps two frames to send at the start of the card's memory, and the ring after.
-const NIC_RING_START: u64 = 0x4000 + 12 * 256;
 
 impl Session {
     /// `site` is where in generated code the guest stands, or 0 between blocks.
@@ -25,7 +26,9 @@ impl Session {
         };
         if let Some(examiner) = &mut *self.examiner.borrow_mut() {
             if self.is_tracking.get() {
-                snapshot.rows = self.checked_rows(examiner);
+                (self.journal.borrow_mut()).enter_registers(&self.board.cpu(), position.ns);
+                snapshot.rows = self.checked_rows(examiner, position);
+                self.journal.borrow_mut().cite(&snapshot.rows);
             }
             snapshot.exposures.push(examiner.exposure(&snapshot.rows));
         }
@@ -37,8 +40,8 @@ impl Session {
         self.for_each_area(|area, _| examiner.note_existing(area.bytes));
     }
 
-    fn checked_rows(&self, examiner: &mut Examiner) -> Vec<Row> {
-        let (mut rows, mut partly_tainted) = self.rows(examiner);
+    fn checked_rows(&self, examiner: &mut Examiner, position: Position) -> Vec<Row> {
+        let (mut rows, mut partly_tainted) = self.rows(examiner, position);
         // The root image is large, so it is searched only once there is a copy to explain.
         let suspicious = partly_tainted > 0 || rows.iter().any(|row| !row.tracked);
         if suspicious && !self.has_searched_image.replace(true) {
@@ -46,7 +49,7 @@ impl Session {
             if let Err(error) = Disk::scan_image(image, |bytes| examiner.note_existing(bytes)) {
                 self.end(Some(format!("cannot read {}: {error}", image.display())));
             }
-            (rows, partly_tainted) = self.rows(examiner);
+            (rows, partly_tainted) = self.rows(examiner, position);
         }
         for _ in 0..partly_tainted {
             self.lose("copy that lost part of its taint");
@@ -54,86 +57,79 @@ impl Session {
         rows
     }
 
-    fn rows(&self, examiner: &Examiner) -> (Vec<Row>, u64) {
+    fn rows(&self, examiner: &Examiner, position: Position) -> (Vec<Row>, u64) {
+        let (devices, cpu) = (self.devices.borrow(), self.board.state(position.pc));
+        let root_disk = &devices.disks[ROOT_DISK];
+        let holders = Holders {
+            survey: Survey::new(&self.kernel, &self.board, &cpu, Some(root_disk)),
+            journal: &self.journal.borrow(),
+            layout: &self.board.layout,
+            examiner,
+        };
         let (mut rows, mut partly_tainted) = (Vec::new(), 0);
-        self.for_each_area(|area, region| {
+        self.for_each_area(|area, whole| {
             let examined = examiner.examine(area);
             partly_tainted += examined.partly_tainted_copies;
-            rows.extend(examined.rows.into_iter().map(|mut row| {
-                row.holder.region = match area.place {
-                    Place::Nic if row.address < NIC_RING_START => Some("tx-buffer".to_owned()),
-                    _ => region.map(str::to_owned),
-                };
-                if matches!(area.place, Place::Nic | Place::Vga) {
-                    row.holder.owner = Some(Owner::Device);
-                }
-                row
-            }));
+            rows.extend((examined.rows.iter()).flat_map(|row| holders.rows(row, area, whole)));
         });
         (rows, partly_tainted)
     }
 
-    /// Visits each with the name of its region, if that is plain from the hardware.
-    fn for_each_area(&self, mut visit: impl FnMut(&Area, Option<&str>)) {
-        let mut area = |place, address, bytes: &[u8], tags: &[u8], region: Option<&str>| {
+    fn for_each_area(&self, mut visit: impl FnMut(&Area, Whole)) {
+        let mut area = |place, address, bytes: &[u8], tags: &[u8], whole: Whole| {
             let public = if place == Place::Ram {
                 &self.public[..]
             } else {
                 &[]
             };
-            visit(
-                &Area {
-                    place,
-                    address,
-                    bytes,
-                    tags,
-                    public,
-                },
-                region,
-            );
+            let area = Area {
+                place,
+                address,
+                bytes,
+                tags,
+                public,
+            };
+            visit(&area, whole);
         };
+        let of = Whole::Space;
         for (address, bank) in self.board.banks() {
-            area(Place::Ram, address, bank.bytes(), bank.tags(), None);
+            area(
+                Place::Ram,
+                address,
+                bank.bytes(),
+                bank.tags(),
+                of(Space::Ram),
+            );
         }
 
         let cpu = self.board.cpu();
         for (name, range) in cpu.layout.registers() {
             let (start, size) = (range.start, range.len());
+            let (bytes, tags) = (cpu.bytes(start, size), cpu.tags(start, size));
             area(
                 Place::Register,
                 0,
-                cpu.bytes(start, size),
-                cpu.tags(start, size),
-                Some(&name),
+                bytes,
+                tags,
+                Whole::Register(&name, start),
             );
         }
 
         let (devices, video) = (self.devices.borrow(), &self.board.video);
-        area(
-            Place::Nic,
-            0,
-            self.qemu.nic(),
-            &devices.nic,
-            Some("rx-ring"),
-        );
-        let text = Screen::text(video.bytes());
+        area(Place::Nic, 0, self.qemu.nic(), &devices.nic, of(Space::Nic));
+        let (text, tags) = (Screen::text(video.bytes()), &devices.screen.tags);
         area(
             Place::Vga,
             Screen::ADDRESS,
             &text,
-            &devices.screen.tags,
-            Some("text"),
+            tags,
+            of(Space::ScreenText),
         );
-        area(
-            Place::Vga,
-            0,
-            video.bytes(),
-            video.tags(),
-            Some("framebuffer"),
-        );
-        for (disk, name) in devices.disks.iter().zip(DISK_NAMES) {
+        let (bytes, tags) = (video.bytes(), video.tags());
+        area(Place::Vga, 0, bytes, tags, of(Space::Framebuffer));
+        for (number, disk) in devices.disks.iter().enumerate() {
             for (offset, bytes, tags) in disk.written() {
-                area(Place::Disk, offset, bytes, tags, Some(name));
+                area(Place::Disk, offset, bytes, tags, of(Space::Disk(number)));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::Guest;
 use crate::bytes::Bytes;
-use crate::{Cpu, Kernel, PhysicalMemory, VirtAddr};
+use crate::{Cpu, VirtAddr};
 
 /// The bits of the preemption count that are set in a softirq, a hard interrupt or an NMI.
 const IN_INTERRUPT: u64 = 0x00ff_0100;
@@ -44,16 +44,15 @@ pub struct Task {
     pub in_interrupt: bool,
 }
 
-/// The task that the CPU runs; none early in the boot.
-pub fn current_task(kernel: &Kernel, memory: &dyn PhysicalMemory, cpu: &Cpu) -> Option<Task> {
-    let guest = Guest::new(kernel, memory);
-    Some(Task {
-        in_interrupt: !cpu.in_user_mode() && guest.in_interrupt(),
-        ..guest.task(guest.current()?)?
-    })
-}
-
 impl Guest<'_> {
+    /// The task that the CPU runs; none early in the boot.
+    pub fn running_task(&self, cpu: &Cpu) -> Option<Task> {
+        Some(Task {
+            in_interrupt: !cpu.in_user_mode() && self.in_interrupt(),
+            ..self.task(self.current()?)?
+        })
+    }
+
     /// Found through the kernel's own record of the per-CPU area, which `swapgs` cannot confuse.
     pub fn current(&self) -> Option<VirtAddr> {
         match self.per_cpu("pcpu_hot") {

@@ -27,8 +27,8 @@ pub struct LastWrite {
     pub tenancy: Tenancy,
     pub task: Option<Task>,
     /// Where the copy began, though its first bytes may be gone. If that is before the heap chunk
-    /// that holds the rest now, the chunk is a later one.
-    pub start: PhysAddr,
+    /// that holds the rest now, the chunk is a later one. `None` for scattered writes.
+    pub start: Option<PhysAddr>,
 }
 
 impl Survey<'_> {
@@ -51,6 +51,28 @@ impl Survey<'_> {
         })
     }
 
+    /// Who held a byte when it was written.
+    pub fn holder_then(
+        &self,
+        address: PhysAddr,
+        write: &LastWrite,
+        tenancies: &Tenancies,
+    ) -> Holder {
+        let Some(Finding { holder, .. }) = self.last_owner(address, write, tenancies) else {
+            return Holder::default();
+        };
+        let owner = match write.tenancy.0 {
+            Tenant::Process { .. } | Tenant::Anonymous => Owner::Process,
+            Tenant::File { .. } => Owner::File,
+            _ => Owner::Kernel,
+        };
+        Holder {
+            owner: Some(owner),
+            state: None,
+            ..holder
+        }
+    }
+
     fn settle(
         &self,
         mut now: Finding,
@@ -64,9 +86,12 @@ impl Survey<'_> {
         if now.holder.owner == Some(Owner::Free) {
             return then.at_most(now.length);
         }
-        let began_before_chunk = now.chunk_offset.is_some_and(|offset| {
-            write.start.page() == address.page() && write.start + offset < address
-        });
+        let began_before_chunk =
+            now.chunk_offset
+                .zip(write.start)
+                .is_some_and(|(offset, start)| {
+                    start.page() == address.page() && start + offset < address
+                });
         if began_before_chunk && now.holder.state == Some(State::Live) {
             now.holder.state = Some(State::Reused);
             now.note("left in an earlier chunk")

@@ -92,7 +92,8 @@ pub struct Tenancies {
 /// A store, and what is known of it already.
 struct Store<'a> {
     guest: Guest<'a>,
-    cpu: &'a Cpu,
+    /// `None` for a device's write.
+    cpu: Option<&'a Cpu>,
     task: VirtAddr,
     folio: Folio,
     physical: PhysAddr,
@@ -117,8 +118,24 @@ impl Tenancies {
         physical: PhysAddr,
         address: VirtAddr,
     ) -> Tenancy {
+        self.find(memory, Some((cpu, address)), physical)
+    }
+
+    /// To be called while a device writes to `physical`.
+    pub fn take_for_device(&mut self, memory: &dyn PhysicalMemory, physical: PhysAddr) -> Tenancy {
+        self.find(memory, None, physical)
+    }
+
+    fn find(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        by_cpu: Option<(&Cpu, VirtAddr)>,
+        physical: PhysAddr,
+    ) -> Tenancy {
         let kernel = Arc::clone(&self.kernel);
         let guest = Guest::new(&kernel, memory);
+        let (cpu, address) = by_cpu.unzip();
+        let address = address.unwrap_or(guest.direct_address(physical));
         let store = guest
             .current()
             .zip(guest.folio(physical))
@@ -243,7 +260,7 @@ impl Tenancies {
 
     /// A page's copy is mapped only after it is filled, but the original still shows where it will be.
     fn copy_on_write(&mut self, store: &Store) -> Option<Tenant> {
-        let Store { guest, cpu, .. } = store;
+        let (guest, cpu) = (&store.guest, store.cpu?);
         // Every copy routine keeps its pointers in rsi and rdi, within a few words of each other.
         let distance = cpu.registers[RSI].wrapping_sub(cpu.registers[RDI]);
         let source = (store.address.page() + distance + PAGE_SIZE / 2).page();
@@ -277,7 +294,9 @@ impl Store<'_> {
 
     fn is_in(&self, calls: &[u64]) -> bool {
         let call = self.call_register("pt_regs.orig_ax");
-        call.is_some_and(|call| calls.contains(&call)) && !self.guest.in_interrupt()
+        call.is_some_and(|call| calls.contains(&call))
+            && self.cpu.is_some()
+            && !self.guest.in_interrupt()
     }
 
     /// Pages have no way back to their pipe or socket, but the system call names it.

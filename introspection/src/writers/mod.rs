@@ -1,6 +1,7 @@
 //! Who wrote a byte: call stacks, taken during the store, and their names, found later.
 
 mod call_frames;
+mod contexts;
 mod disassemble;
 mod elf_symbols;
 mod files;
@@ -10,7 +11,6 @@ mod orc;
 mod registers;
 mod unwinder;
 
-pub use disassemble::disassemble;
+pub use contexts::{Context, ContextId, Contexts};
 pub use namer::Namer;
 pub use objects::{CodeAddress, CodeObjects};
-pub use unwinder::Unwinder;

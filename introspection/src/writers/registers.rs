@@ -41,6 +41,8 @@ pub struct Registers {
     pub values: [Option<u64>; COUNT],
     /// Whether rip is just past a call, instead of at the instruction that ran or was interrupted.
     pub after_call: bool,
+    /// The `pt_regs` that rip and rsp were read from.
+    pub saved_in: Option<VirtAddr>,
 }
 
 impl Registers {
@@ -48,7 +50,7 @@ impl Registers {
         let value = |number| ENCODINGS.get(number).map_or(cpu.rip, |&i| cpu.registers[i]);
         Self {
             values: std::array::from_fn(|number| Some(value(number))),
-            after_call: false,
+            ..Self::default()
         }
     }
 
@@ -56,6 +58,7 @@ impl Registers {
         Self {
             values: SAVED_AS.map(|path| guest.get(pt_regs, path)),
             after_call: false,
+            saved_in: Some(pt_regs),
         }
     }
 
@@ -64,7 +67,7 @@ impl Registers {
         for number in [RIP, RSP] {
             self.values[number] = guest.get(pt_regs, SAVED_AS[number]);
         }
-        self.after_call = false;
+        (self.after_call, self.saved_in) = (false, Some(pt_regs));
         self
     }
 
@@ -84,6 +87,7 @@ impl Registers {
         Self {
             values,
             after_call: true,
+            saved_in: None,
         }
     }
 

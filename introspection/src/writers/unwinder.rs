@@ -12,7 +12,7 @@ use super::orc::Orc;
 use super::registers::{RIP, RSP, Registers};
 use crate::linux::Guest;
 use crate::linux::vma::{Mm, Vma};
-use crate::paging::read_pages;
+use crate::paging::{AddressSpace, read_pages};
 use crate::{Cpu, Disk, Kernel, PhysicalMemory, VirtAddr};
 
 const MAX_FRAMES: usize = 64;
@@ -50,6 +50,37 @@ struct ModulePart {
     object: ObjectId,
 }
 
+/// A call stack.
+pub struct Stack {
+    /// At most 64, innermost first.
+    pub frames: Vec<CodeAddress>,
+    /// Words on the guest's stacks. While they, rip and rsp are the same, so is the call stack.
+    /// `None` if there are no such words.
+    pub(super) witnesses: Option<Vec<(VirtAddr, u64)>>,
+}
+
+impl Stack {
+    fn push(&mut self, guest: &Guest, address: CodeAddress, frame: &Registers) {
+        let is_innermost = self.frames.is_empty();
+        self.frames.push(address);
+        let witness = |words: &mut Vec<_>| {
+            let (rip, rsp) = (frame.address(RIP)?, frame.address(RSP)?);
+            match frame.saved_in {
+                Some(saved) => words.extend([
+                    (guest.member(saved, "pt_regs.ip")?, rip.0),
+                    (guest.member(saved, "pt_regs.sp")?, rsp.0),
+                ]),
+                None if frame.after_call => words.push((rsp - 8, rip.0)),
+                None => is_innermost.then_some(())?,
+            }
+            Some(())
+        };
+        if self.witnesses.as_mut().and_then(witness).is_none() {
+            self.witnesses = None;
+        }
+    }
+}
+
 /// Keeps each file that a stack runs through, and each instruction's unwinding rule.
 pub struct Unwinder {
     kernel: Arc<Kernel>,
@@ -80,17 +111,14 @@ impl Unwinder {
         &self.objects
     }
 
-    /// At most 64 frames, innermost first. A system call or a fault goes on into its process; an
-    /// interrupt does not.
-    pub fn stack(
-        &mut self,
-        memory: &dyn PhysicalMemory,
-        root_disk: &dyn Disk,
-        cpu: &Cpu,
-    ) -> Vec<CodeAddress> {
+    /// A system call or a fault goes on into its process; an interrupt does not.
+    pub fn stack(&mut self, memory: &dyn PhysicalMemory, root_disk: &dyn Disk, cpu: &Cpu) -> Stack {
         let kernel = Arc::clone(&self.kernel);
         let guest = Guest::new(&kernel, memory);
-        let mut stack = Vec::with_capacity(MAX_FRAMES / 2);
+        let mut stack = Stack {
+            frames: Vec::new(),
+            witnesses: Some(Vec::new()),
+        };
         let user_frame = if cpu.in_user_mode() {
             Some(Registers::of(cpu))
         } else {
@@ -107,9 +135,9 @@ impl Unwinder {
             };
             self.unwind_user(files, mm, frame, &mut stack);
         }
-        if stack.is_empty() {
+        if stack.frames.is_empty() {
             let (object, offset) = (ObjectId::ANONYMOUS, cpu.rip);
-            stack.push(CodeAddress { object, offset });
+            stack.frames.push(CodeAddress { object, offset });
         }
         stack
     }
@@ -119,9 +147,9 @@ impl Unwinder {
         &mut self,
         guest: &Guest,
         mut frame: Registers,
-        stack: &mut Vec<CodeAddress>,
+        stack: &mut Stack,
     ) -> Option<Registers> {
-        while stack.len() < MAX_FRAMES {
+        while stack.frames.len() < MAX_FRAMES {
             let instruction = frame.instruction()?;
             if !instruction.is_kernel() {
                 return (!frame.after_call).then_some(frame);
@@ -134,7 +162,7 @@ impl Unwinder {
             };
             let offset = instruction.0;
             let address = CodeAddress { object, offset };
-            stack.push(address);
+            stack.push(guest, address, &frame);
             let rule = self.kernel_rules.entry(address);
             frame = match rule.or_insert_with(|| Orc::find(guest, module, instruction)) {
                 Some(orc) => orc.caller(guest, &frame)?,
@@ -174,11 +202,11 @@ impl Unwinder {
         files: Files,
         mm: Mm,
         mut frame: Registers,
-        stack: &mut Vec<CodeAddress>,
+        stack: &mut Stack,
     ) -> Option<()> {
         let mut mappings: Vec<(Vma, ObjectId)> = Vec::new();
-        let mut word = stack_reader(mm);
-        while stack.len() < MAX_FRAMES {
+        let mut word = stack_reader(mm.space);
+        while stack.frames.len() < MAX_FRAMES {
             let instruction = frame.instruction()?;
             let known = mappings
                 .iter()
@@ -201,7 +229,7 @@ impl Unwinder {
             };
             let object = *object;
             let address = CodeAddress { object, offset };
-            stack.push(address);
+            stack.push(&files.guest, address, &frame);
             frame = match self
                 .user_rules
                 .entry(address)
@@ -254,17 +282,17 @@ impl Unwinder {
 }
 
 /// Reads words of a stack, with one page walk for each page.
-fn stack_reader(mm: Mm<'_>) -> impl FnMut(VirtAddr) -> Option<u64> {
+pub(super) fn stack_reader(space: AddressSpace<'_>) -> impl FnMut(VirtAddr) -> Option<u64> {
     let mut last = None;
     move |address| {
         let translate = |address: VirtAddr| {
             if last.is_none_or(|(page, _)| page != address.page()) {
-                last = Some((address.page(), mm.space.translate(address.page())?));
+                last = Some((address.page(), space.translate(address.page())?));
             }
             Some(last?.1 + address.page_offset())
         };
         let mut bytes = [0; 8];
-        read_pages(mm.space.memory, translate, address, &mut bytes)?;
+        read_pages(space.memory, translate, address, &mut bytes)?;
         Some(u64::from_le_bytes(bytes))
     }
 }

@@ -19,6 +19,7 @@ pub use vector::Vector;
 pub use x87::X87;
 
 use crate::cpu::{Cpu, little_endian, slot};
+use crate::flows::Routes;
 use crate::tag;
 
 /// What a helper does to data.
@@ -89,6 +90,7 @@ pub struct Site {
 pub struct Sites {
     all: Vec<Site>,
     numbers: HashMap<Site, u32>,
+    pub routes: Routes,
 }
 
 impl Sites {

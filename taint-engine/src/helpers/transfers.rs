@@ -89,14 +89,18 @@ impl Transfers {
         self.sequels.clear();
     }
 
-    /// Fills in the tags of a helper's store to `vaddr`. They start clean.
-    pub fn store(&self, cpu: &Cpu, vaddr: u64, tags: &mut [u8]) {
+    /// Fills in the tags of a helper's store to `vaddr`. They start clean. Returns the register
+    /// that they came from, if any.
+    pub fn store(&self, cpu: &Cpu, vaddr: u64, tags: &mut [u8]) -> Option<u32> {
+        let mut stored = None;
         for transfer in self.planned.iter().filter(|transfer| transfer.is_store) {
             if let Some(register) = transfer.covers(vaddr, tags.len()) {
                 tags.copy_from_slice(cpu.tags(register, tags.len()));
                 tags.iter_mut().for_each(|tag| *tag |= transfer.extra);
+                stored = Some(register);
             }
         }
+        stored
     }
 
     /// Takes the tags of a helper's load. Returns the register that they went to, if any.

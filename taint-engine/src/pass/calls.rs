@@ -108,7 +108,7 @@ impl Rewrite<'_> {
                 Value::Env(0) => {}
                 Value::Env(offset) => arguments.push(Argument::Register(offset)),
                 Value::Constant(value) => arguments.push(Argument::Constant(value)),
-                Value::Symbol(_) if next_slot == slot::COUNT => {
+                Value::Symbol(_) if next_slot == slot::PORT_ROUTE => {
                     return Err(Error::TooManyArguments);
                 }
                 Value::Symbol(_) => {

@@ -4,12 +4,14 @@ mod calls;
 mod demand;
 mod emit;
 mod facts;
+mod origins;
 mod rules;
 mod shifts;
 
 use demand::Demands;
 use emit::{Emitter, Shape, Tags};
 use facts::{Facts, Value};
+use origins::Origins;
 
 use crate::cpu::Layout;
 use crate::helpers::Sites;
@@ -31,6 +33,7 @@ pub struct Pass {
     layout: Layout,
     demands: Demands,
     facts: Facts,
+    origins: Origins,
     emit: Emitter,
 }
 
@@ -40,6 +43,7 @@ impl Pass {
             layout,
             demands: Demands::default(),
             facts: Facts::default(),
+            origins: Origins::default(),
             emit: Emitter::default(),
         }
     }
@@ -48,6 +52,7 @@ impl Pass {
     pub fn instrument(&mut self, block: &Block, sites: &mut Sites) -> Result<&Additions, Error> {
         self.demands.analyse(block, &self.layout);
         self.facts.start(block);
+        self.origins.start(block.temps.len());
         self.emit.start(block.temps.len());
 
         let mut rewrite = Rewrite {
@@ -55,6 +60,7 @@ impl Pass {
             layout: &self.layout,
             pinned: &self.demands.pinned,
             facts: &mut self.facts,
+            origins: &mut self.origins,
             emit: &mut self.emit,
             sites,
             env: find(block, Kind::Env),
@@ -63,9 +69,12 @@ impl Pass {
         };
         for (index, op) in block.ops.iter().enumerate() {
             rewrite.emit.next_op(index);
+            let first_addition = rewrite.emit.additions.ops.len();
             rewrite.apply_rule(op, self.demands.of_op[index])?;
+            rewrite.follow_origins(index, op, first_addition);
             rewrite.facts.learn(op, block);
         }
+        rewrite.end_instruction();
         Ok(&self.emit.additions)
     }
 }
@@ -81,6 +90,7 @@ struct Rewrite<'a> {
     layout: &'a Layout,
     pinned: &'a [bool],
     facts: &'a mut Facts,
+    origins: &'a mut Origins,
     emit: &'a mut Emitter,
     sites: &'a mut Sites,
     env: Temp,

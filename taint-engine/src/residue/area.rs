@@ -58,11 +58,6 @@ impl Area<'_> {
     }
 }
 
-/// Whether a tag names one position: `tag::meaning` without its search, for megabytes of noise.
-pub fn is_single(tag: u8) -> bool {
-    tag.count_ones() == crate::tag::of_position(0).count_ones()
-}
-
 fn union(tags: &[u8]) -> u8 {
     tags.iter().fold(0, |all, tag| all | tag)
 }

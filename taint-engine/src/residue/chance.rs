@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
-use super::area::{Area, is_single};
+use super::area::Area;
 use super::layout::Layout;
 use super::reading::{Reading, Support};
 use crate::tag::CODE_COUNT;
+use crate::tag::is_single;
 
 /// A piece must be this much less likely than the number of places where it could have occurred.
 const MARGIN_BITS: usize = 12;

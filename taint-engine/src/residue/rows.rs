@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use linger_records::{Form, Holder, Row};
 
-use super::area::{Area, is_single};
+use super::area::Area;
 use super::reading::{Origin, Reading};
 use super::spelling::PLAIN;
+use crate::tag::is_single;
 use crate::tag::{self, CODE_COUNT};
 
 /// On each side of a character: the rest of a vector register.

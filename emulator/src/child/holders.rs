@@ -1,0 +1,140 @@
+//! Cuts rows where their holder changes, and gives each its holder and its flows.
+
+use std::ops::Range;
+
+use linger_introspection::{Pieces, RegisterBank, Survey};
+use linger_records::{FlowId, Holder, Owner, Row};
+use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::residue::{Area, Examiner};
+
+use super::devices::{ROOT_DISK, SWAP_DISK};
+use super::journal::{Journal, Space};
+
+const PAGE: u64 = 4096;
+
+/// What an area is a part of.
+#[derive(Clone, Copy)]
+pub enum Whole<'a> {
+    Space(Space),
+    /// Its name and its offset from `env`.
+    Register(&'a str, u32),
+}
+
+pub struct Holders<'a> {
+    pub survey: Survey<'a>,
+    pub journal: &'a Journal,
+    pub layout: &'a Layout,
+    pub examiner: &'a Examiner,
+}
+
+impl Holders<'_> {
+    /// Bytes that processes share get a row for each of them.
+    pub fn rows(&self, row: &Row, area: &Area, whole: Whole) -> Vec<Row> {
+        let range = row.address..row.address + row.length;
+        let start = match whole {
+            Whole::Space(space) => space.at(row.address),
+            Whole::Register(_, offset) => Space::Registers.at(u64::from(offset) + row.address),
+        };
+        let writers = self.journal.last_writers(start, row.length as usize);
+        let mut pieces = match whole {
+            Whole::Register(name, offset) => vec![(range, vec![self.of_register(name, offset)])],
+            Whole::Space(Space::Ram) => self.in_ram(row, &writers),
+            Whole::Space(Space::Disk(ROOT_DISK)) => self.survey.root_disk_holders(range),
+            Whole::Space(Space::Disk(SWAP_DISK)) => self.survey.swap_holders(range),
+            Whole::Space(space) => {
+                let holder = Holder {
+                    owner: Some(Owner::Device),
+                    region: space.region(row.address).map(str::to_owned),
+                    ..Holder::default()
+                };
+                vec![(range, vec![holder])]
+            }
+        };
+        if !row.form.is_readable() {
+            // Megabytes of noise lie in scattered pages, each of which would be a row.
+            pieces.dedup_by(|next, last| next.0.start % PAGE == 0 && join(last, next, |_, _| true));
+        }
+
+        let mut rows = Vec::new();
+        for (range, holders) in pieces {
+            let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
+            let mut part = self.examiner.slice(row, range, area);
+            part.flows = self.journal.latest_first(&writers[within]);
+            rows.extend(holders.into_iter().map(|holder| Row {
+                holder,
+                ..part.clone()
+            }));
+        }
+        rows
+    }
+
+    fn of_register(&self, name: &str, offset: u32) -> Holder {
+        let bank = match self.layout.is_general(offset) {
+            true => RegisterBank::General,
+            false => RegisterBank::Vector,
+        };
+        Holder {
+            region: Some(name.to_owned()),
+            ..self.survey.register_holder(bank)
+        }
+    }
+
+    fn in_ram(&self, row: &Row, writers: &[Option<FlowId>]) -> Pieces {
+        let mut pieces = Pieces::new();
+        for (range, writer) in stretches(row, writers) {
+            let mut more = match writer.and_then(|id| self.journal.last_write(id)) {
+                Some(write) => (self.survey).holders_since(range, &write, &self.journal.tenancies),
+                None => self.survey.holders(range),
+            };
+            // Only the change of writer has parted these two.
+            if let Some((last, next)) = pieces.last_mut().zip(more.first()) {
+                let distance = next.0.start - last.0.start;
+                let continues = |a: &Holder, b: &Holder| {
+                    a.vaddr.map(|vaddr| vaddr.wrapping_add(distance)) == b.vaddr
+                };
+                if join(last, next, continues) {
+                    more.remove(0);
+                }
+            }
+            pieces.extend(more);
+        }
+        pieces
+    }
+}
+
+/// The stretches of a row that have one writer. Padding has none, and joins its neighbour.
+fn stretches(row: &Row, writers: &[Option<FlowId>]) -> Vec<(Range<u64>, Option<FlowId>)> {
+    let mut stretches: Vec<(Range<u64>, Option<FlowId>)> = Vec::new();
+    for (address, &writer) in (row.address..).zip(writers) {
+        // In a page of noise the writers alternate every few bytes, and all serve one holder.
+        let is_bulk = !row.form.is_readable() && row.length >= PAGE;
+        match stretches.last_mut() {
+            Some((range, last))
+                if address % PAGE != 0
+                    && (is_bulk
+                        || writer.is_none()
+                        || last.is_none_or(|id| Some(id) == writer)) =>
+            {
+                (range.end, *last) = (address + 1, last.or(writer));
+            }
+            _ => stretches.push((address..address + 1, writer)),
+        }
+    }
+    stretches
+}
+
+type Piece = (Range<u64>, Vec<Holder>);
+
+/// Extends `last` over `next` if their holders differ only in address and detail, and `also` holds.
+fn join(last: &mut Piece, next: &Piece, also: impl Fn(&Holder, &Holder) -> bool) -> bool {
+    let alike = |(a, b): (&Holder, &Holder)| {
+        (a.owner, a.pid, &a.region, a.state, &a.path)
+            == (b.owner, b.pid, &b.region, b.state, &b.path)
+            && also(a, b)
+    };
+    let joins = last.1.len() == next.1.len() && last.1.iter().zip(&next.1).all(alike);
+    if joins {
+        last.0.end = next.0.end;
+    }
+    joins
+}

@@ -1,0 +1,161 @@
+//! Turns the log into records, at the end of a play.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use linger_introspection::{CodeAddress, ContextId, Namer, Survey};
+use linger_records::{Code, Flow, FlowId, Frame, Holder, Owner, Row, StackId, Writer};
+use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::tag::CODE_COUNT;
+
+use super::spaces::Actor;
+use super::{Journal, Space};
+use crate::protocol::History;
+
+impl Journal {
+    /// These rows have been reported, so their flows must be too.
+    pub fn cite(&mut self, rows: &[Row]) {
+        let citations = rows
+            .iter()
+            .map(|row| (row.flows.clone(), row.form.is_readable()));
+        self.cited.extend(citations);
+    }
+
+    pub fn writes_past_budget(&self) -> u64 {
+        self.log.writes_past_budget()
+    }
+
+    pub fn history(&self, secret: &str, layout: &Layout, survey: &Survey, namer: Namer) -> History {
+        let mut names = Names {
+            journal: self,
+            namer,
+            frames: HashMap::new(),
+            stack_ids: HashMap::new(),
+            stacks: Vec::new(),
+            code: HashMap::new(),
+        };
+        let wanted = (0..).zip(self.wanted()).filter(|(_, is_wanted)| *is_wanted);
+        let flows = wanted.map(|(id, _)| {
+            let entry = self.entry(id);
+            let (address, holder) = self.place(id, layout, survey);
+            let positions = (0..CODE_COUNT as u32).filter(|at| entry.positions >> at & 1 == 1);
+            let flow = Flow {
+                secret: secret.to_owned(),
+                parent: entry.parent,
+                medium: Space::of(entry.start).medium(),
+                address,
+                length: entry.length,
+                positions: positions.collect(),
+                is_mixed: entry.is_mixed,
+                written_ns: entry.written_ns,
+                overwritten_ns: entry.overwritten_ns,
+                is_folded: entry.is_folded,
+                holder,
+                writer: match Actor::of(entry.author) {
+                    Actor::Device(name) => Writer::Device(name.to_owned()),
+                    Actor::Code(context) => Writer::Code(names.code(context)),
+                },
+            };
+            (id, flow)
+        });
+        History {
+            flows: flows.collect(),
+            stacks: names.stacks,
+        }
+    }
+
+    /// Every unmixed copy. A hash makes a great many mixed ones, so of those only what explains a
+    /// row or an unmixed copy; and of a row of noise only its writer and the flow that lasts longest.
+    fn wanted(&self) -> Vec<bool> {
+        let entries = self.log.entries();
+        let mut wanted: Vec<bool> = entries.iter().map(|entry| !entry.is_mixed).collect();
+        for (flows, is_readable) in &self.cited {
+            let end = |id: &&FlowId| self.entry(**id).overwritten_ns.unwrap_or(u64::MAX);
+            let needed = &flows[..if *is_readable {
+                flows.len()
+            } else {
+                flows.len().min(1)
+            }];
+            for &id in needed.iter().chain(flows.iter().max_by_key(end)) {
+                wanted[id as usize] = true;
+            }
+        }
+        for (id, entry) in entries.iter().enumerate().rev() {
+            if let Some(parent) = entry.parent.filter(|_| wanted[id]) {
+                wanted[parent as usize] = true;
+            }
+        }
+        wanted
+    }
+
+    fn place(&self, id: FlowId, layout: &Layout, survey: &Survey) -> (u64, Holder) {
+        let entry = self.entry(id);
+        let (space, address) = (Space::of(entry.start), entry.start.address);
+        let mut holder = Holder::default();
+        match space {
+            Space::Ram => {
+                if let Some(write) = self.last_write(id) {
+                    let address = linger_introspection::PhysAddr(address);
+                    holder = survey.holder_then(address, &write, &self.tenancies);
+                }
+            }
+            Space::Registers => {
+                let mut registers = layout.registers();
+                let found = registers.find(|(_, range)| range.contains(&(address as u32)));
+                if let Some((name, range)) = found {
+                    holder.region = Some(name);
+                    return (address - u64::from(range.start), holder);
+                }
+            }
+            _ => {
+                holder.owner = Some(Owner::Device);
+                holder.region = space.region(address).map(str::to_owned);
+            }
+        }
+        (address, holder)
+    }
+}
+
+/// Names each address, stack and instruction once.
+struct Names<'a> {
+    journal: &'a Journal,
+    namer: Namer,
+    frames: HashMap<CodeAddress, Vec<Frame>>,
+    stack_ids: HashMap<Arc<[CodeAddress]>, StackId>,
+    stacks: Vec<Vec<Frame>>,
+    code: HashMap<ContextId, Code>,
+}
+
+impl Names<'_> {
+    fn code(&mut self, id: ContextId) -> Code {
+        if let Some(code) = self.code.get(&id) {
+            return code.clone();
+        }
+        let context = self.journal.contexts.get(id);
+        let code = Code {
+            pc: context.pc,
+            instruction: context.instruction(),
+            pid: context.task.map(|task| task.pid),
+            process: context.task.map(|task| task.name.to_string()),
+            in_interrupt: context.task.is_some_and(|task| task.in_interrupt),
+            stack: self.stack(&context.stack),
+        };
+        self.code.insert(id, code.clone());
+        code
+    }
+
+    fn stack(&mut self, addresses: &Arc<[CodeAddress]>) -> StackId {
+        *self
+            .stack_ids
+            .entry(Arc::clone(addresses))
+            .or_insert_with(|| {
+                let objects = self.journal.contexts.objects();
+                let frames = addresses.iter().flat_map(|&address| {
+                    let known = self.frames.entry(address);
+                    (known.or_insert_with(|| self.namer.frames(objects, address))).clone()
+                });
+                self.stacks.push(frames.collect());
+                self.stacks.len() as StackId - 1
+            })
+    }
+}

@@ -1,0 +1,194 @@
+//! Keeps the flow log as the guest runs, with Linux's names for writers and holders.
+
+mod export;
+mod registers;
+mod spaces;
+
+use std::sync::Arc;
+
+use linger_introspection::{
+    Contexts, Kernel, LastWrite, PhysAddr, Task, Tenancies, Tenancy, VirtAddr,
+};
+use linger_records::FlowId;
+use linger_taint_engine::flows::{Act, Author, Entry, Loads, Location, Log, Route, WIDEST};
+use linger_taint_engine::tag;
+
+use super::abi::Position;
+use super::disk::Disk;
+use super::qemu::Board;
+use registers::Watched;
+use spaces::{Actor, code_author};
+pub use spaces::{Device, Space};
+
+/// An instruction under way.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub board: &'a Board,
+    pub root_disk: &'a Disk,
+    pub position: Position,
+}
+
+/// Part of an access: where it lies, if that keeps tags, and its virtual address and size.
+pub type Part = (Option<Location>, u64, usize);
+
+pub struct Journal {
+    log: Log<Tenancy>,
+    loads: Loads,
+    contexts: Contexts,
+    pub tenancies: Tenancies,
+    watched: Vec<Watched>,
+    /// The flows of each row of the snapshots so far, and whether it is readable.
+    cited: Vec<(Vec<FlowId>, bool)>,
+}
+
+impl Journal {
+    pub fn new(kernel: &Arc<Kernel>) -> Self {
+        Self {
+            log: Log::default(),
+            loads: Loads::default(),
+            contexts: Contexts::new(Arc::clone(kernel)),
+            tenancies: Tenancies::new(Arc::clone(kernel)),
+            watched: Vec::new(),
+            cited: Vec::new(),
+        }
+    }
+
+    /// The CPU reads a value with these `tags`, not all clean.
+    pub fn load(&mut self, moment: Moment, route: Route, parts: &[Part], tags: &[u8]) {
+        let (mut flows, mut at) = ([None; WIDEST], 0);
+        for &(location, _, size) in parts {
+            if let Some(location) = location {
+                self.log.last_writers(location, &mut flows[at..at + size]);
+            }
+            at += size;
+        }
+        let act = self.act(moment);
+        self.loads
+            .record(&mut moment.board.cpu(), route, act, tags, &flows);
+    }
+
+    /// The CPU writes a value with these `tags`.
+    pub fn store(&mut self, moment: Moment, route: Route, parts: &[Part], tags: &[u8]) {
+        let mut parents = [None; WIDEST];
+        let mut act = Act {
+            ns: moment.position.ns,
+            ..Act::default()
+        };
+        if tag::union(tags) != 0 {
+            act = self.act(moment);
+            let cpu = moment.board.cpu();
+            for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
+                // One parent is enough for a word of noise.
+                let is_mixed = |tag: u8| tag != 0 && !tag::is_single(tag);
+                parents[at] = match at > 0 && is_mixed(tag) && is_mixed(tags[at - 1]) {
+                    true => parents[at - 1],
+                    false => self.loads.parent(&cpu, route.from, tag, at),
+                };
+            }
+        }
+
+        let mut at = 0;
+        for &(location, vaddr, size) in parts {
+            if let Some(location) = location {
+                let tenancy = || match Space::of(location) {
+                    Space::Ram => {
+                        let cpu = moment.board.state(moment.position.pc);
+                        let physical = PhysAddr(location.address);
+                        (self.tenancies).take(moment.board, &cpu, physical, VirtAddr(vaddr))
+                    }
+                    _ => Tenancy::default(),
+                };
+                let (place, part) = ((location, VirtAddr(vaddr).page().0), at..at + size);
+                (self.log).write(act, place, &tags[part.clone()], &parents[part], tenancy);
+            }
+            at += size;
+        }
+    }
+
+    /// The secret enters the machine at `to`, or a device writes clean bytes there.
+    pub fn enter(&mut self, device: Device, ns: u64, to: Location, tags: &[u8]) {
+        let (author, parents) = (device as Author, vec![None; tags.len()]);
+        (self.log).write(
+            Act { author, ns },
+            (to, 0),
+            tags,
+            &parents,
+            Tenancy::default,
+        );
+    }
+
+    /// A disk's controller copies bytes with these `tags`.
+    pub fn transfer(
+        &mut self,
+        device: Device,
+        (board, ns): (&Board, u64),
+        (from, to): (Location, Location),
+        tags: &[u8],
+    ) {
+        const PAGE: usize = 4096;
+        let author = device as Author;
+        let mut parents = [None; PAGE];
+        for part in to.by_page(tags.len()) {
+            let (from, to, tags) = (from.plus(part.start), to.plus(part.start), &tags[part]);
+            if tag::union(tags) == 0 {
+                self.log.erase(to, tags.len(), ns);
+                continue;
+            }
+            let parents = &mut parents[..tags.len()];
+            self.log.last_writers(from, parents);
+            let tenancy = || match Space::of(to) {
+                Space::Ram => (self.tenancies).take_for_device(board, PhysAddr(to.address)),
+                _ => Tenancy::default(),
+            };
+            (self.log).write(Act { author, ns }, (to, 0), tags, parents, tenancy);
+        }
+    }
+
+    pub fn erase(&mut self, start: Location, size: usize, ns: u64) {
+        self.log.erase(start, size, ns);
+    }
+
+    pub fn last_writers(&self, start: Location, size: usize) -> Vec<Option<FlowId>> {
+        let mut flows = vec![None; size];
+        self.log.last_writers(start, &mut flows);
+        flows
+    }
+
+    /// The different flows among `writers`, the latest first.
+    pub fn latest_first(&self, writers: &[Option<FlowId>]) -> Vec<FlowId> {
+        let runs = writers.chunk_by(|a, b| a == b);
+        let mut flows: Vec<FlowId> = runs.filter_map(|run| run[0]).collect();
+        flows.sort_unstable_by_key(|&id| std::cmp::Reverse((self.entry(id).last_written_ns, id)));
+        flows.dedup();
+        flows
+    }
+
+    /// `None` for a copy past the log's budget.
+    pub fn last_write(&self, id: FlowId) -> Option<LastWrite> {
+        let entry = self.entry(id);
+        Some(LastWrite {
+            tenancy: entry.note?,
+            task: self.task(entry.author),
+            start: (!entry.is_folded).then_some(PhysAddr(entry.start.address)),
+        })
+    }
+
+    fn entry(&self, id: FlowId) -> &Entry<Tenancy> {
+        &self.log.entries()[id as usize]
+    }
+
+    fn task(&self, author: Author) -> Option<Task> {
+        match Actor::of(author) {
+            Actor::Code(context) => self.contexts.get(context).task,
+            Actor::Device(_) => None,
+        }
+    }
+
+    fn act(&mut self, moment: Moment) -> Act {
+        let Position { pc, ns, .. } = moment.position;
+        let cpu = moment.board.state(pc);
+        let context = self.contexts.take(moment.board, moment.root_disk, &cpu);
+        let author = code_author(context);
+        Act { author, ns }
+    }
+}

@@ -1,0 +1,66 @@
+//! Puts together what the children report.
+
+use linger_records::{Findings, FlowId, StackId, Writer};
+
+use crate::protocol::History;
+
+/// Rows forget the flows that `history` leaves out, and the rest are numbered without gaps.
+pub fn add_history(findings: &mut Findings, history: History) {
+    let old_ids: Vec<FlowId>;
+    (old_ids, findings.flows) = history.flows.into_iter().unzip();
+    findings.stacks = history.stacks;
+    renumber(findings, |id| {
+        Some(old_ids.binary_search(&id).ok()? as FlowId)
+    });
+}
+
+fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) {
+    for flow in &mut findings.flows {
+        flow.parent = flow.parent.and_then(&new_id);
+    }
+    for row in (findings.snapshots.iter_mut()).flat_map(|snapshot| &mut snapshot.rows) {
+        row.flows = row.flows.iter().filter_map(|&id| new_id(id)).collect();
+    }
+}
+
+pub fn same_execution(a: &Findings, b: &Findings) -> bool {
+    let moments = |findings: &Findings| -> Vec<u64> {
+        let snapshots = findings
+            .snapshots
+            .iter()
+            .map(|snapshot| snapshot.instructions);
+        snapshots
+            .chain(findings.packets.iter().map(|packet| packet.guest_ns))
+            .collect()
+    };
+    moments(a) == moments(b)
+}
+
+/// Adds what the play for another secret found.
+pub fn join(all: &mut Findings, mut next: Findings) {
+    let (first_flow, first_stack) = (all.flows.len() as FlowId, all.stacks.len() as StackId);
+    renumber(&mut next, |id| Some(first_flow + id));
+    for flow in &mut next.flows {
+        if let Writer::Code(code) = &mut flow.writer {
+            code.stack += first_stack;
+        }
+    }
+    all.flows.extend(next.flows);
+    all.stacks.extend(next.stacks);
+
+    for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
+        snapshot.rows.extend(more.rows);
+        snapshot.exposures.extend(more.exposures);
+    }
+    for (packet, more) in all.packets.iter_mut().zip(next.packets) {
+        for (tainted, also) in packet.tainted.iter_mut().zip(more.tainted) {
+            *tainted |= also;
+        }
+    }
+    for loss in next.losses {
+        match all.losses.iter_mut().find(|known| known.kind == loss.kind) {
+            Some(known) => known.count += loss.count,
+            None => all.losses.push(loss),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Numbers the contexts in which code runs: an instruction, its task and its call stack.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::disassemble::disassemble;
+use super::objects::{CodeAddress, CodeObjects};
+use super::unwinder::{Unwinder, stack_reader};
+use crate::linux::Guest;
+use crate::paging::AddressSpace;
+use crate::{Cpu, Disk, Kernel, PhysicalMemory, Task, VirtAddr};
+
+const LONGEST_INSTRUCTION: usize = 15;
+/// How many places, and how many callers at each, are remembered to spare an unwinding.
+const MAX_PLACES: usize = 1 << 18;
+const MAX_CALLERS: usize = 16;
+
+/// Counts from 0.
+pub type ContextId = u32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub pc: u64,
+    pub task: Option<Task>,
+    /// Innermost first.
+    pub stack: Arc<[CodeAddress]>,
+    code: [u8; LONGEST_INSTRUCTION],
+}
+
+impl Context {
+    pub fn instruction(&self) -> String {
+        disassemble(&self.code, self.pc)
+    }
+}
+
+/// An instruction, a stack pointer and a task.
+type Place = (u64, VirtAddr, Option<Task>);
+type Witnesses = Vec<(VirtAddr, u64)>;
+
+pub struct Contexts {
+    kernel: Arc<Kernel>,
+    unwinder: Unwinder,
+    all: Vec<Context>,
+    numbers: FxHashMap<Context, ContextId>,
+    /// The latest first.
+    recent: FxHashMap<Place, Vec<(Witnesses, ContextId)>>,
+}
+
+impl Contexts {
+    pub fn new(kernel: Arc<Kernel>) -> Self {
+        Self {
+            unwinder: Unwinder::new(Arc::clone(&kernel)),
+            kernel,
+            all: Vec::new(),
+            numbers: FxHashMap::default(),
+            recent: FxHashMap::default(),
+        }
+    }
+
+    pub fn get(&self, id: ContextId) -> &Context {
+        &self.all[id as usize]
+    }
+
+    pub fn objects(&self) -> &CodeObjects {
+        self.unwinder.objects()
+    }
+
+    /// To be called while `cpu` executes the instruction.
+    pub fn take(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        cpu: &Cpu,
+    ) -> ContextId {
+        let guest = Guest::new(&self.kernel, memory);
+        let (task, space) = (
+            guest.running_task(cpu),
+            guest.address_space(cpu.page_tables()),
+        );
+        if self.recent.len() == MAX_PLACES {
+            self.recent.clear();
+        }
+        let place = (cpu.rip, cpu.stack_pointer(), task);
+        let callers = self.recent.entry(place).or_default();
+        let mut word = stack_reader(space);
+        let mut stands = |words: &Witnesses| words.iter().all(|&(at, was)| word(at) == Some(was));
+        if let Some(index) = callers.iter().position(|(words, _)| stands(words)) {
+            callers[..=index].rotate_right(1);
+            return callers[0].1;
+        }
+
+        let stack = self.unwinder.stack(memory, root_disk, cpu);
+        let context = Context {
+            pc: cpu.rip,
+            task,
+            stack: stack.frames.into(),
+            code: code_at(space, VirtAddr(cpu.rip)),
+        };
+        let id = *self.numbers.entry(context).or_insert_with_key(|context| {
+            self.all.push(context.clone());
+            self.all.len() as ContextId - 1
+        });
+        if let Some(witnesses) = stack.witnesses {
+            callers.truncate(MAX_CALLERS - 1);
+            callers.insert(0, (witnesses, id));
+        }
+        id
+    }
+}
+
+fn code_at(space: AddressSpace, pc: VirtAddr) -> [u8; LONGEST_INSTRUCTION] {
+    let mut code = [0; LONGEST_INSTRUCTION];
+    // This fills what it can, and the next page is mapped if the instruction reaches it.
+    let _ = space.read(pc, &mut code);
+    code
+}
