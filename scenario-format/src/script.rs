@@ -71,10 +71,27 @@ pub enum Action {
     Sleep(Duration),
     Snapshot {
         name: String,
-        /// A kernel function: the snapshot is armed now, and taken when that next returns.
-        on_return: Option<String>,
+        /// If set, the snapshot is armed now, and taken in a later step.
+        when: Option<Moment>,
     },
     WarmReboot,
+}
+
+/// The next time that something happens to one of the kernel's symbols.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moment {
+    pub occasion: Occasion,
+    pub symbol: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Occasion {
+    /// Before the function's first instruction.
+    Call,
+    /// Once a call of the function has returned.
+    Return,
+    /// Before any byte of the variable is read or written.
+    Access,
 }
 
 /// One key of a US keyboard, pressed and released.

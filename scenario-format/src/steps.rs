@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Mistake, Parsed};
 use crate::fields::{Field, Table};
-use crate::script::{Action, Step, Text};
+use crate::script::{Action, Moment, Occasion, Step, Text};
 use crate::template::Expander;
 use crate::{keyboard, limits};
 
@@ -19,8 +19,14 @@ const ACTIONS: &[(&str, &[&str])] = &[
     ("type", &["expect"]),
     ("wait", &[]),
     ("sleep", &[]),
-    ("snapshot", &["on_return"]),
+    ("snapshot", &["on_call", "on_return", "on_access"]),
     ("reboot", &[]),
+];
+
+const OCCASIONS: [(&str, Occasion); 3] = [
+    ("on_call", Occasion::Call),
+    ("on_return", Occasion::Return),
+    ("on_access", Occasion::Access),
 ];
 
 const HTTP_PORT: u16 = 80;
@@ -41,7 +47,7 @@ pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
                     .bad_value(format!("an earlier snapshot is also named `{name}`"))
                     .help("give each snapshot a name of its own"));
             }
-            never_taken = never_taken.or(table.get("on_return"));
+            never_taken = never_taken.or(occasions(&table).next().map(|(field, _)| field));
         } else {
             never_taken = None;
         }
@@ -50,7 +56,7 @@ pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
     if let Some(field) = never_taken {
         return Err(field
             .bad_key("this snapshot is armed, but the guest never runs again")
-            .help("put it before the step that makes the function run"));
+            .help("put it before the step that brings its moment about"));
     }
     if snapshots.is_empty() {
         return Err(array
@@ -63,7 +69,7 @@ pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
 /// Finds the step's one action, and checks that every other key belongs to it.
 fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
     table.refuse_planned("exec", "start the program with a `run` step")?;
-    table.refuse_planned("process", "`on_return` takes a function of the kernel")?;
+    table.refuse_planned("process", "a snapshot waits for a symbol of the kernel")?;
     let names: Vec<_> = ACTIONS.iter().map(|(name, _)| *name).collect();
     let mut known = names.clone();
     known.push("timeout");
@@ -259,9 +265,32 @@ fn snapshot(table: &Table, field: Field) -> Parsed<Action> {
             limits::NAME_BYTES
         )));
     }
-    let on_return = table.optional("on_return", Field::nonblank_string)?;
     Ok(Action::Snapshot {
         name: name.to_owned(),
-        on_return: on_return.map(str::to_owned),
+        when: moment(table)?,
     })
+}
+
+fn occasions<'a>(table: &Table<'a>) -> impl Iterator<Item = (Field<'a>, Occasion)> {
+    table.fields().filter_map(|field| {
+        let (_, occasion) = OCCASIONS.iter().find(|(key, _)| *key == field.key)?;
+        Some((field, *occasion))
+    })
+}
+
+fn moment(table: &Table) -> Parsed<Option<Moment>> {
+    let mut occasions = occasions(table);
+    let Some((field, occasion)) = occasions.next() else {
+        return Ok(None);
+    };
+    if let Some((second, _)) = occasions.next() {
+        let both = format!("`{}` and `{}`", field.key, second.key);
+        return Err(second
+            .bad_key(format!("this snapshot has two moments, {both}"))
+            .help("make them two snapshots"));
+    }
+    Ok(Some(Moment {
+        occasion,
+        symbol: field.nonblank_string()?.to_owned(),
+    }))
 }

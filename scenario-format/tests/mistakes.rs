@@ -63,6 +63,11 @@ fn in_a_step() {
             "not built yet",
         ),
         ("{ snapshot = 'a', §on_return = 'f' }", "never runs again"),
+        ("{ snapshot = 'a', §on_access = 'v' }", "never runs again"),
+        (
+            "{ snapshot = 'a', on_call = 'f', §on_return = 'f' }",
+            "two moments",
+        ),
         ("{ snapshot = 'a' }, { snapshot = §'a' }", "also named `a`"),
         ("{ run = §ls }", "not TOML"),
     ] {

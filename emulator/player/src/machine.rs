@@ -1,5 +1,7 @@
 //! What the player can do to a machine.
 
+use linger_scenario_format::script::Moment;
+
 /// Bytes with one tag each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tagged {
@@ -36,8 +38,8 @@ pub trait Machine {
     /// Records all residue now.
     fn snapshot(&mut self, name: &str);
 
-    /// Records all residue when the kernel's `function` next returns.
-    fn snapshot_on_return(&mut self, name: &str, function: &str) -> Result<(), String>;
+    /// Records all residue when `moment` comes.
+    fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String>;
 
     /// Resets the machine and keeps its RAM and disks.
     fn reset(&mut self);

@@ -2,6 +2,7 @@
 
 use linger_player::{Machine, Tagged};
 use linger_records::Direction;
+use linger_scenario_format::script::Moment;
 
 use super::devices::ROOT_DISK;
 use super::journal::{Device, Space};
@@ -103,10 +104,8 @@ impl Machine for Controls<'_> {
         self.0.take_snapshot(name, 0);
     }
 
-    fn snapshot_on_return(&mut self, name: &str, function: &str) -> Result<(), String> {
-        let symbol = self.0.kernel.symbol(function);
-        let symbol = symbol.ok_or_else(|| format!("the kernel has no symbol {function}"))?;
-        let trigger = Trigger::Return(symbol.start);
+    fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String> {
+        let trigger = Trigger::of(moment, &self.0.kernel)?;
         self.0
             .probes
             .borrow_mut()

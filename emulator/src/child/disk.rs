@@ -116,3 +116,24 @@ impl Disk {
         (end <= self.bytes.len()).then_some(offset as usize..end)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writes_never_reach_the_image() {
+        let image = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&image, [7; 3 * BLOCK]).unwrap();
+        let mut disk = Disk::from_image(image.path()).unwrap();
+        disk.write(BLOCK as u64 - 1, &[1, 2], &[0, 15]).unwrap();
+        assert_eq!(disk.read(BLOCK as u64 - 2, 4), Some((&[7, 1, 2, 7][..], &[0, 0, 15, 0][..])));
+        let stretches: Vec<_> = disk.written().map(|(at, bytes, _)| (at, bytes.len())).collect();
+        assert_eq!(stretches, [(0, 2 * BLOCK)]);
+        assert_eq!(disk.write(disk.size() - 1, &[1, 2], &[0, 0]), None);
+
+        disk.bytes.flush().unwrap();
+        drop(disk);
+        assert_eq!(std::fs::read(&image).unwrap(), [7; 3 * BLOCK]);
+    }
+}

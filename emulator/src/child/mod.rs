@@ -77,6 +77,7 @@ fn serve(reports: &File) -> Result<Infallible, Box<dyn std::error::Error>> {
     let job = &request.job;
     let qemu = abi::Qemu::load(&job.library)?;
     let kernel = Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?;
+    probes::check_moments(&job.script, &kernel)?;
     let devices = Devices::new(&job.hardware)?;
 
     let mut arguments = job.hardware.qemu_arguments();

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use linger_introspection::Kernel;
+use linger_scenario_format::script::{Action, Moment, Occasion, Script};
+
 use super::abi::Qemu;
 
 const PAGE_MASK: u64 = !0xfff;
@@ -17,6 +20,34 @@ pub enum Trigger {
     Return(u64),
     /// Before any of these bytes is read or written.
     Access(Range<u64>),
+}
+
+impl Trigger {
+    pub fn of(moment: &Moment, kernel: &Kernel) -> Result<Self, String> {
+        let name = &moment.symbol;
+        let extent = kernel.symbol(name).ok_or_else(|| {
+            format!("the kernel has no symbol {name}; it may be inlined, or in a module")
+        })?;
+        Ok(match moment.occasion {
+            Occasion::Call => Self::Reach(extent.start),
+            Occasion::Return => Self::Return(extent.start),
+            // Its symbol is an offset, and not an address.
+            Occasion::Access if kernel.image_physical(extent.start).is_none() => {
+                return Err(format!("{name} is a per-CPU variable, which cannot be watched"));
+            }
+            Occasion::Access => Self::Access(extent),
+        })
+    }
+}
+
+/// Finds a misspelt symbol before the boot.
+pub fn check_moments(script: &Script, kernel: &Kernel) -> Result<(), String> {
+    for step in &script.steps {
+        if let Action::Snapshot { when: Some(moment), .. } = &step.action {
+            Trigger::of(moment, kernel)?;
+        }
+    }
+    Ok(())
 }
 
 /// A call that has not returned yet.

@@ -101,9 +101,9 @@ pub fn begin(
         Action::Sleep(duration) => Box::new(Sleep {
             end_ns: clock::after(machine.now_ns(), *duration),
         }),
-        Action::Snapshot { name, on_return } => {
-            match on_return {
-                Some(function) => machine.snapshot_on_return(name, function)?,
+        Action::Snapshot { name, when } => {
+            match when {
+                Some(moment) => machine.arm_snapshot(name, moment)?,
                 None => machine.snapshot(name),
             }
             return Ok(None);

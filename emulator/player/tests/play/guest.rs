@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use linger_scenario_format::script::Moment;
 use linger_player::{Event, Machine, Player, Progress, Tagged};
 use linger_scenario_format::script::Script;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
@@ -293,8 +294,8 @@ impl Machine for Guest {
             .push((name.into(), self.record.now_ns));
     }
 
-    fn snapshot_on_return(&mut self, _: &str, function: &str) -> Result<(), String> {
-        Err(format!("the kernel has no function {function}"))
+    fn arm_snapshot(&mut self, _: &str, moment: &Moment) -> Result<(), String> {
+        Err(format!("the kernel has no function {}", moment.symbol))
     }
 
     fn reset(&mut self) {

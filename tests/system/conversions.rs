@@ -1,0 +1,68 @@
+//! Common tools keep the taint of what they convert.
+
+use crate::guest::{Bench, clean, own, whole};
+
+const UNESCAPE: &str = "perl -pe 's/%(..)/chr hex $1/ge'";
+const ESCAPE: &str = "perl -pe 's/(.)/sprintf q(%%%02X), ord $1/ge'";
+const AES: &str = "openssl enc -aes-128-ctr -iv 00000000000000000000000000000001";
+const KEY: &str = "-K 000102030405060708090a0b0c0d0e0f";
+
+#[test]
+fn conversions_keep_the_taint() {
+    let mut bench = Bench::new(&[]);
+    for (name, command) in [
+        ("base64", "base64"),
+        ("base64 and back", "base64 | base64 -d"),
+        ("od", "od -An -tx1"),
+        ("tr", "tr a-zA-Z0-9 b-zA-Z0-9a"),
+        ("iconv", "iconv -f utf-8 -t utf-16le"),
+        ("gzip", "gzip"),
+        ("gzip and back", "gzip | gunzip"),
+        ("uc", "perl -pe '$_ = uc'"),
+        ("unpack", "perl -ne 'print unpack q(H*)'"),
+        ("escape", ESCAPE),
+        ("unescape", &format!("{ESCAPE} | {UNESCAPE}")),
+        ("sha256sum", "sha256sum"),
+        ("counter mode", &format!("{AES} {KEY}")),
+        ("block mode", &format!("openssl enc -aes-128-ecb -nopad {KEY}")),
+        ("as a key", &format!("key=$(od -An -tx1 | tr -d ' '); echo 0123456789abcde | {AES} -K $key")),
+        ("nothing", "wc -c"),
+    ] {
+        bench.filter(name, command);
+    }
+    bench.snapshot("end");
+    bench.play("packages = ['openssl']");
+
+    for (name, spelling) in [
+        ("base64", "base64"),
+        ("base64 and back", "plain"),
+        ("iconv", "utf-16"),
+        ("gzip and back", "plain"),
+        ("unpack", "hex"),
+        ("escape", "url"),
+        ("unescape", "plain"),
+    ] {
+        let sql = format!(
+            "SELECT coalesce(encoding, form) FROM residue WHERE {} AND secret_bytes = 16",
+            bench.on_shelf(name)
+        );
+        assert_eq!(bench.site.column::<String>(&sql), [spelling], "{name}");
+    }
+
+    for name in ["tr", "uc", "unescape", "counter mode"] {
+        assert_eq!(bench.kept(name), whole(), "{name}");
+    }
+    let spaced_digits = (0..16).flat_map(|position| [clean(1), own([position; 2])].concat());
+    assert_eq!(bench.kept("od"), spaced_digits.collect::<Vec<_>>());
+    assert_eq!(bench.kept("nothing"), []);
+
+    let bytes = |name, forms| bench.site.bytes(&format!("{} AND form IN ({forms})", bench.on_shelf(name)));
+    assert_eq!(bytes("counter mode", "'transformed'"), 16);
+    assert_eq!(bytes("block mode", "'derived'"), 16);
+    assert_eq!(bytes("as a key", "'derived'"), 16);
+    assert_eq!(bytes("sha256sum", "'derived'"), 64);
+    assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
+
+    // This also says that no copy on a shelf lost a part of its taint.
+    assert_eq!(bench.site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+}
