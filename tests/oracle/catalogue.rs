@@ -78,7 +78,9 @@ fn expand(line: &str, lists: &HashMap<&str, &str>) -> Vec<String> {
         match letter {
             '{' => depth += 1,
             '}' if depth == 0 => {
-                let lines = choices.iter().map(|it| format!("{head}{it}{}", &rest[from..]));
+                let lines = choices
+                    .iter()
+                    .map(|it| format!("{head}{it}{}", &rest[from..]));
                 return lines.flat_map(|line| expand(&line, lists)).collect();
             }
             '}' => depth -= 1,

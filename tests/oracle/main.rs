@@ -39,7 +39,10 @@ fn every_flow_that_bochs_sees_is_tainted_and_moves_add_no_taint() {
         verdict.forms, verdict.moves, verdict.cases, verdict.trials, verdict.flows
     );
     for (exception, count) in exceptions.iter().zip(&verdict.excused) {
-        println!("{count:>8} excused by {}: {}", exception.rule, exception.what);
+        println!(
+            "{count:>8} excused by {}: {}",
+            exception.rule, exception.what
+        );
     }
     assert!(verdict.faults.is_empty(), "{}", verdict.describe_faults());
     let is_needless = only.is_none() && verdict.excused.contains(&0);
@@ -53,7 +56,9 @@ fn a_broken_rule_and_a_false_move_are_caught() {
     let verdict = verdict::judge(&answered, &exceptions::all(), Some("bswap64_i64"));
 
     let found = verdict.faults.iter().map(|(form, faults)| {
-        let missed = faults.iter().filter(|it| matches!(it, Fault::Missed { .. }));
+        let missed = faults
+            .iter()
+            .filter(|it| matches!(it, Fault::Missed { .. }));
         let extra = faults.iter().filter(|it| matches!(it, Fault::Extra { .. }));
         (form.as_str(), missed.count(), extra.count())
     });

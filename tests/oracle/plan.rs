@@ -42,7 +42,10 @@ pub fn assemble(forms: &[Form]) -> Vec<Code> {
         writeln!(source, "# 1 \"{}\"", form.text).unwrap();
         let text = &form.text;
         match form.is("32-bit") {
-            true => writeln!(source, "begin {slot}; enter_32_bit; {text}; leave_32_bit; end"),
+            true => writeln!(
+                source,
+                "begin {slot}; enter_32_bit; {text}; leave_32_bit; end"
+            ),
             false => writeln!(source, "begin {slot}; {text}; end"),
         }
         .unwrap();

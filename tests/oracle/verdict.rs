@@ -10,9 +10,14 @@ use crate::state;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    Missed { input: u16, flow: Flow },
+    Missed {
+        input: u16,
+        flow: Flow,
+    },
     /// From one input of a move, or else from the bytes that it leaves alone.
-    Extra { input: Option<u16> },
+    Extra {
+        input: Option<u16>,
+    },
     TaintFromNowhere,
     /// Where Bochs did otherwise.
     Trap(Option<Trap>),

@@ -12,7 +12,9 @@ fn typed_tags_reach_a_program_and_the_screen() {
     bench.snapshot("echoed");
     // This reads the screen's memory back.
     bench.run("grep -ao 'Zq7.\\{13\\}' /dev/vcs1 >/run/screen");
-    bench.step("type = 'tr -c x x <lt>/dev/zero | head -c 32768; echo $((6*7))y<enter>', expect = '42y'");
+    bench.step(
+        "type = 'tr -c x x <lt>/dev/zero | head -c 32768; echo $((6*7))y<enter>', expect = '42y'",
+    );
     bench.snapshot("overwritten");
 
     bench.step("serial = \"root\\n\", expect = '~#'");

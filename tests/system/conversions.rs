@@ -24,8 +24,14 @@ fn conversions_keep_the_taint() {
         ("unescape", &format!("{ESCAPE} | {UNESCAPE}")),
         ("sha256sum", "sha256sum"),
         ("counter mode", &format!("{AES} {KEY}")),
-        ("block mode", &format!("openssl enc -aes-128-ecb -nopad {KEY}")),
-        ("as a key", &format!("key=$(od -An -tx1 | tr -d ' '); echo 0123456789abcde | {AES} -K $key")),
+        (
+            "block mode",
+            &format!("openssl enc -aes-128-ecb -nopad {KEY}"),
+        ),
+        (
+            "as a key",
+            &format!("key=$(od -An -tx1 | tr -d ' '); echo 0123456789abcde | {AES} -K $key"),
+        ),
         ("nothing", "wc -c"),
     ] {
         bench.filter(name, command);
@@ -56,7 +62,11 @@ fn conversions_keep_the_taint() {
     assert_eq!(bench.kept("od"), spaced_digits.collect::<Vec<_>>());
     assert_eq!(bench.kept("nothing"), []);
 
-    let bytes = |name, forms| bench.site.bytes(&format!("{} AND form IN ({forms})", bench.on_shelf(name)));
+    let bytes = |name, forms| {
+        bench
+            .site
+            .bytes(&format!("{} AND form IN ({forms})", bench.on_shelf(name)))
+    };
     assert_eq!(bytes("counter mode", "'transformed'"), 16);
     assert_eq!(bytes("block mode", "'derived'"), 16);
     assert_eq!(bytes("as a key", "'derived'"), 16);
@@ -64,5 +74,8 @@ fn conversions_keep_the_taint() {
     assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
 
     // This also says that no copy on a shelf lost a part of its taint.
-    assert_eq!(bench.site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(
+        bench.site.column::<String>("SELECT kind FROM losses"),
+        [""; 0]
+    );
 }

@@ -8,12 +8,25 @@ const INVERT_TWICE: &str = "perl -pe '$_ = pack q(Q*), map ~$_, map ~$_, unpack 
 #[track_caller]
 fn assert_shows_missed_copy(bench: &Bench, answer: Answer, shelf: &str) {
     let answer = answer.expect(3);
-    assert!(answer.stderr.contains("that tracking missed"), "{}", answer.stderr);
-    let missed = format!("FROM residue WHERE {} AND NOT tracked", bench.on_shelf(shelf));
+    assert!(
+        answer.stderr.contains("that tracking missed"),
+        "{}",
+        answer.stderr
+    );
+    let missed = format!(
+        "FROM residue WHERE {} AND NOT tracked",
+        bench.on_shelf(shelf)
+    );
     let content: Vec<u8> = bench.site.value(&format!("SELECT content {missed}"));
     assert_eq!(content, PASSWORD.as_bytes());
-    let first: i64 = bench.site.value("SELECT address FROM residue WHERE NOT tracked ORDER BY id LIMIT 1");
-    assert!(answer.stdout.contains(&format!("{first:#x}")), "{}", answer.stdout);
+    let first: i64 = bench
+        .site
+        .value("SELECT address FROM residue WHERE NOT tracked ORDER BY id LIMIT 1");
+    assert!(
+        answer.stdout.contains(&format!("{first:#x}")),
+        "{}",
+        answer.stdout
+    );
     assert!(!answer.stdout.contains("clean"), "{}", answer.stdout);
 }
 

@@ -42,7 +42,11 @@ impl Bench {
         for name in programs {
             compile(name, &site.path("files/usr/bin").join(name));
         }
-        Self { site, steps: Vec::new(), shelves: Vec::new() }
+        Self {
+            site,
+            steps: Vec::new(),
+            shelves: Vec::new(),
+        }
     }
 
     /// `keys` are the inside of a step's table.
@@ -60,7 +64,10 @@ impl Bench {
 
     /// Runs `command` with the password as its input, and puts its output on the shelf `name`.
     pub fn filter(&mut self, name: &str, command: &str) {
-        let command = format!("({command}) >/run/output && {} </run/output", self.new_shelf(name));
+        let command = format!(
+            "({command}) >/run/output && {} </run/output",
+            self.new_shelf(name)
+        );
         self.step(&format!("run = {command:?}, stdin = '{{{{password}}}}'"));
     }
 
@@ -111,7 +118,9 @@ impl Bench {
 /// The tags of the rows that `condition` picks, from the address `start` to the last tainted byte.
 pub fn tags(site: &Site, condition: &str, start: u64) -> Tags {
     let store = site.store();
-    let sql = format!("SELECT address, length, tags FROM residue WHERE {condition} AND address >= {start}");
+    let sql = format!(
+        "SELECT address, length, tags FROM residue WHERE {condition} AND address >= {start}"
+    );
     let mut statement = store.prepare(&sql).unwrap();
     let mut all = Tags::new();
     for row in statement.query_map([], |row| row.try_into()).unwrap() {
@@ -126,16 +135,30 @@ pub fn tags(site: &Site, condition: &str, start: u64) -> Tags {
 
 /// Without the clean bytes at the end.
 pub fn trimmed(mut tags: Tags) -> Tags {
-    tags.truncate(tags.iter().rposition(|&tag| tag != 0).map_or(0, |last| last + 1));
+    tags.truncate(
+        tags.iter()
+            .rposition(|&tag| tag != 0)
+            .map_or(0, |last| last + 1),
+    );
     tags
 }
 
 fn compile(name: &str, program: &Path) {
     let mut gcc = Command::new("gcc");
-    gcc.args(["-O1", "-Wall", "-Werror", "-static", "-s", "-o"]).arg(program);
+    gcc.args(["-O1", "-Wall", "-Werror", "-static", "-s", "-o"])
+        .arg(program);
     if name.ends_with("32_bit") {
-        gcc.args(["-m32", "-nostdlib", "-ffreestanding", "-fno-pie", "-fno-stack-protector"]);
+        gcc.args([
+            "-m32",
+            "-nostdlib",
+            "-ffreestanding",
+            "-fno-pie",
+            "-fno-stack-protector",
+        ]);
     }
-    gcc.arg(format!("{}/tests/guest/{name}.c", env!("CARGO_MANIFEST_DIR")));
+    gcc.arg(format!(
+        "{}/tests/guest/{name}.c",
+        env!("CARGO_MANIFEST_DIR")
+    ));
     assert!(gcc.status().unwrap().success(), "{gcc:?}");
 }

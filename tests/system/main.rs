@@ -1,4 +1,14 @@
 //! Tests that boot the real emulator and real guests. Each builds what the cache lacks.
 
 mod apache;
+mod consoles;
+mod conversions;
+mod cross_check;
+mod disks;
+mod guest;
+mod memory;
+mod moments;
+mod network;
+mod programs;
+mod replay;
 mod support;

@@ -7,7 +7,10 @@ use crate::support::PASSWORD;
 fn a_warm_reboot_keeps_ram_and_its_tags() {
     let mut bench = Bench::new(&[]);
     // Each page of 32 MiB starts with a copy. The next boot needs only some of them.
-    bench.filter("nothing", r#"perl -ne 'print pack("a4096", $_) x 8192' >/dev/shm/copies"#);
+    bench.filter(
+        "nothing",
+        r#"perl -ne 'print pack("a4096", $_) x 8192' >/dev/shm/copies"#,
+    );
     bench.step("run = 'cat >/root/kept && sync', stdin = '{{password}}'");
     bench.snapshot("before");
     bench.step("reboot = 'warm'");
@@ -19,19 +22,36 @@ fn a_warm_reboot_keeps_ram_and_its_tags() {
     bench.play("");
 
     let site = &bench.site;
-    let copies = |name| site.whole_copies(PASSWORD.as_bytes(), &format!("snapshot = '{name}' AND place = 'ram'"));
+    let copies = |name| {
+        site.whole_copies(
+            PASSWORD.as_bytes(),
+            &format!("snapshot = '{name}' AND place = 'ram'"),
+        )
+    };
     assert!(copies("before") >= 8192);
     assert!((1..copies("before")).contains(&copies("after")));
     // What the firmware or the kernel overwrote has lost its tags, and nothing else has gained any.
-    let whole_rows = |name| format!(
-        "SELECT address, content, tags FROM residue WHERE snapshot = '{name}' AND secret_bytes = 16"
+    let whole_rows = |name| {
+        format!(
+            "SELECT address, content, tags FROM residue WHERE snapshot = '{name}' AND secret_bytes = 16"
+        )
+    };
+    let changed = format!(
+        "SELECT count(*) FROM ({} EXCEPT {})",
+        whole_rows("after"),
+        whole_rows("before")
     );
-    let changed = format!("SELECT count(*) FROM ({} EXCEPT {})", whole_rows("after"), whole_rows("before"));
     assert_eq!(site.value::<i64>(&changed), 0);
-    assert!(site.bytes("snapshot = 'after' AND NOT readable") <= site.bytes("snapshot = 'before' AND NOT readable"));
+    assert!(
+        site.bytes("snapshot = 'after' AND NOT readable")
+            <= site.bytes("snapshot = 'before' AND NOT readable")
+    );
 
     assert_eq!(bench.kept("from the disk"), whole());
-    assert_eq!(site.bytes("snapshot = 'end' AND place = 'vga' AND readable"), 32);
+    assert_eq!(
+        site.bytes("snapshot = 'end' AND place = 'vga' AND readable"),
+        32
+    );
     assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
 }
 
@@ -45,7 +65,12 @@ fn taint_lives_above_4_gib() {
     bench.play("memory_mib = 8192");
 
     assert_eq!(bench.kept("read back"), [clean(1), whole()].concat());
-    let copies = |range| bench.site.whole_copies(PASSWORD.as_bytes(), &format!("place = 'ram' AND address {range}"));
+    let copies = |range| {
+        bench.site.whole_copies(
+            PASSWORD.as_bytes(),
+            &format!("place = 'ram' AND address {range}"),
+        )
+    };
     assert!(copies(">= 1 << 32") > 0);
     assert!(copies("< 3 << 30") > 0);
     assert_eq!(copies("BETWEEN 3 << 30 AND (1 << 32) - 1"), 0);

@@ -16,9 +16,15 @@ fn snapshots_are_taken_at_their_instruction() {
     bench.play("");
 
     let site = &bench.site;
-    let order: Vec<String> = site.column("SELECT min(name) FROM snapshots GROUP BY instructions ORDER BY instructions");
+    let order: Vec<String> =
+        site.column("SELECT min(name) FROM snapshots GROUP BY instructions ORDER BY instructions");
     assert_eq!(order, ["call", "access", "return", "trap"]);
-    let copies = |name| site.whole_copies(PASSWORD.as_bytes(), &format!("snapshot = '{name}' AND place = 'ram'"));
+    let copies = |name| {
+        site.whole_copies(
+            PASSWORD.as_bytes(),
+            &format!("snapshot = '{name}' AND place = 'ram'"),
+        )
+    };
     assert!(0 < copies("call") && copies("call") < copies("access"));
 
     for (register, expected) in [
@@ -31,7 +37,11 @@ fn snapshots_are_taken_at_their_instruction() {
         ("ymm6", clean(0)),
     ] {
         let rows = format!("snapshot = 'trap' AND place = 'register' AND region = '{register}'");
-        assert_eq!(tags(site, &format!("{rows} AND form = 'plain'"), 0), expected, "{register}");
+        assert_eq!(
+            tags(site, &format!("{rows} AND form = 'plain'"), 0),
+            expected,
+            "{register}"
+        );
     }
 }
 
@@ -41,7 +51,9 @@ fn a_symbol_that_cannot_be_awaited_is_named() {
         ("on_call = 'no_such_function'", "no symbol no_such_function"),
         ("on_access = 'runqueues'", "runqueues is a per-CPU variable"),
     ] {
-        let scenario = format!("steps = [{{ snapshot = 'a', {key} }}, {{ sleep = '1s' }}]\nsecrets.s = '{PASSWORD}'");
+        let scenario = format!(
+            "steps = [{{ snapshot = 'a', {key} }}, {{ sleep = '1s' }}]\nsecrets.s = '{PASSWORD}'"
+        );
         let answer = Site::new().play(&scenario, &[]).expect(3);
         assert!(answer.stderr.contains(complaint), "{}", answer.stderr);
     }

@@ -43,7 +43,9 @@ fn a_secret_stays_whole_across_segments_and_the_rings_end() {
     for direction in ["in", "out"] {
         assert_stream_is_tainted(site, direction);
     }
-    assert!(site.bytes("snapshot = 'end' AND place = 'nic' AND region = 'tx-buffer' AND readable") > 0);
+    assert!(
+        site.bytes("snapshot = 'end' AND place = 'nic' AND region = 'tx-buffer' AND readable") > 0
+    );
     assert_pcap_holds_the_frames(site);
     assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
 }
@@ -69,7 +71,10 @@ fn assert_stream_is_tainted(site: &Site, direction: &str) {
         tainted_bytes += mask.iter().filter(|&&tainted| tainted == 1).count();
         cut_secrets += usize::from(is_secret(start) && frame[start] != PASSWORD.as_bytes()[0]);
     }
-    assert!(tainted_bytes >= COPIES_IN_STREAM * PASSWORD.len() && cut_secrets > 0, "{direction}");
+    assert!(
+        tainted_bytes >= COPIES_IN_STREAM * PASSWORD.len() && cut_secrets > 0,
+        "{direction}"
+    );
 }
 
 fn assert_pcap_holds_the_frames(site: &Site) {
@@ -80,7 +85,10 @@ fn assert_pcap_holds_the_frames(site: &Site) {
     let mut reader = pcap_file::pcap::PcapReader::new(&file[..]).unwrap();
     for (frame, ns) in frames.iter().zip(times) {
         let packet = reader.next_packet().unwrap().unwrap();
-        assert_eq!((&packet.data[..], packet.timestamp.as_nanos()), (&frame[..], ns.into()));
+        assert_eq!(
+            (&packet.data[..], packet.timestamp.as_nanos()),
+            (&frame[..], ns.into())
+        );
     }
     assert!(reader.next_packet().is_none());
 }

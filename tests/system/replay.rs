@@ -17,7 +17,8 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
     bench.step("type = '{{token}}', expect = '{{token}}'");
     bench.run("cp -r /usr/share/common-licenses /root && sync");
     bench.snapshot("end");
-    let scenario = format!("secrets.token = '{TOKEN}'\n") + &bench.scenario("memory_mib = 128\nswap_mib = 256");
+    let scenario = format!("secrets.token = '{TOKEN}'\n")
+        + &bench.scenario("memory_mib = 128\nswap_mib = 256");
 
     let site = &bench.site;
     site.play(&scenario, &["--name", "calm"]).expect(0);
@@ -25,13 +26,20 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
 
     for (view, columns) in [
         ("snapshots", "name, guest_ns, instructions"),
-        ("residue", "snapshot, secret, place, address, length, content, tags, form, encoding, owner, pid, region, state"),
+        (
+            "residue",
+            "snapshot, secret, place, address, length, content, tags, form, encoding, owner, pid, region, state",
+        ),
     ] {
         let of = |run| format!("SELECT {columns} FROM {view} WHERE run = '{run}'");
         let count = |sql: String| site.value::<i64>(&format!("SELECT count(*) FROM ({sql})"));
         assert!(count(of("calm")) > 0);
         assert_eq!(count(of("calm")), count(of("busy")), "{view}");
-        assert_eq!(count(format!("{} EXCEPT {}", of("calm"), of("busy"))), 0, "{view}");
+        assert_eq!(
+            count(format!("{} EXCEPT {}", of("calm"), of("busy"))),
+            0,
+            "{view}"
+        );
     }
 
     let in_swap = "run = 'calm' AND snapshot = 'swapped' AND place = 'disk' AND region = 'swap'";
@@ -39,12 +47,23 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
     assert_eq!(bench.kept("from swap"), whole());
 
     // Each secret has its own rows.
-    let exposed = |secret| site.column::<i64>(&format!(
+    let exposed = |secret| {
+        site.column::<i64>(&format!(
         "SELECT secret_bytes FROM exposure WHERE run = 'calm' AND secret = '{secret}' ORDER BY snapshot = 'end'"
-    ));
-    assert_eq!((exposed("password"), exposed("token")), (vec![16, 16], vec![0, 16]));
-    assert_eq!(site.column::<String>("SELECT DISTINCT secret FROM residue WHERE place = 'vga'"), ["token"]);
-    assert_eq!(site.bytes("secret = 'token' AND place = 'disk' AND readable"), 0);
+    ))
+    };
+    assert_eq!(
+        (exposed("password"), exposed("token")),
+        (vec![16, 16], vec![0, 16])
+    );
+    assert_eq!(
+        site.column::<String>("SELECT DISTINCT secret FROM residue WHERE place = 'vga'"),
+        ["token"]
+    );
+    assert_eq!(
+        site.bytes("secret = 'token' AND place = 'disk' AND readable"),
+        0
+    );
     assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
 }
 
@@ -55,7 +74,9 @@ fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         for _ in 0..thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while !is_done.load(Ordering::Relaxed) {
-                    (0..5_000_000).for_each(|step| { std::hint::black_box(step); });
+                    (0..5_000_000).for_each(|step| {
+                        std::hint::black_box(step);
+                    });
                     thread::sleep(std::time::Duration::from_millis(5));
                 }
             });

@@ -127,8 +127,14 @@ mod tests {
         std::fs::write(&image, [7; 3 * BLOCK]).unwrap();
         let mut disk = Disk::from_image(image.path()).unwrap();
         disk.write(BLOCK as u64 - 1, &[1, 2], &[0, 15]).unwrap();
-        assert_eq!(disk.read(BLOCK as u64 - 2, 4), Some((&[7, 1, 2, 7][..], &[0, 0, 15, 0][..])));
-        let stretches: Vec<_> = disk.written().map(|(at, bytes, _)| (at, bytes.len())).collect();
+        assert_eq!(
+            disk.read(BLOCK as u64 - 2, 4),
+            Some((&[7, 1, 2, 7][..], &[0, 0, 15, 0][..]))
+        );
+        let stretches: Vec<_> = disk
+            .written()
+            .map(|(at, bytes, _)| (at, bytes.len()))
+            .collect();
         assert_eq!(stretches, [(0, 2 * BLOCK)]);
         assert_eq!(disk.write(disk.size() - 1, &[1, 2], &[0, 0]), None);
 

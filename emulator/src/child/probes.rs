@@ -33,7 +33,9 @@ impl Trigger {
             Occasion::Return => Self::Return(extent.start),
             // Its symbol is an offset, and not an address.
             Occasion::Access if kernel.image_physical(extent.start).is_none() => {
-                return Err(format!("{name} is a per-CPU variable, which cannot be watched"));
+                return Err(format!(
+                    "{name} is a per-CPU variable, which cannot be watched"
+                ));
             }
             Occasion::Access => Self::Access(extent),
         })
@@ -43,7 +45,10 @@ impl Trigger {
 /// Finds a misspelt symbol before the boot.
 pub fn check_moments(script: &Script, kernel: &Kernel) -> Result<(), String> {
     for step in &script.steps {
-        if let Action::Snapshot { when: Some(moment), .. } = &step.action {
+        if let Action::Snapshot {
+            when: Some(moment), ..
+        } = &step.action
+        {
             Trigger::of(moment, kernel)?;
         }
     }

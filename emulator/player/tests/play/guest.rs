@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use linger_scenario_format::script::Moment;
 use linger_player::{Event, Machine, Player, Progress, Tagged};
+use linger_scenario_format::script::Moment;
 use linger_scenario_format::script::Script;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use guest::{Behaviour, MS, message, play};
 use linger_player::{Event, Tagged};
-use linger_scenario_format::script::{Moment, Occasion, Action, Keystroke, Mark, Script, Step, Text};
+use linger_scenario_format::script::{
+    Action, Keystroke, Mark, Moment, Occasion, Script, Step, Text,
+};
 use linger_taint_engine::tag;
 
 /// `Z` stands for a byte of the tracked secret, at the position of its offset, and `Y` for a byte
@@ -66,7 +68,10 @@ fn snapshot(on_return: Option<&str>) -> Step {
     step(
         Action::Snapshot {
             name: "now".into(),
-            when: on_return.map(|symbol| Moment { occasion: Occasion::Return, symbol: symbol.into() }),
+            when: on_return.map(|symbol| Moment {
+                occasion: Occasion::Return,
+                symbol: symbol.into(),
+            }),
         },
         None,
     )
