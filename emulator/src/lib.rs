@@ -23,4 +23,9 @@ pub enum Error {
     Load(#[from] libloading::Error),
     #[error("this QEMU was built for another version of linger; build it again")]
     Version,
+    #[error("cannot read the kernel: {0}")]
+    Kernel(#[from] linger_introspection::Error),
+    /// The one kind that is the user's mistake.
+    #[error("{0}")]
+    Symbol(String),
 }

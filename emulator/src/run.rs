@@ -14,6 +14,7 @@ use crate::protocol::{self, CHILD_ARGUMENT, History, Report, Request};
 const LOG_TAIL_BYTES: u64 = 4096;
 
 pub fn run(job: &Job, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
+    crate::child::check_moments(job)?;
     let secrets = match job.tracking {
         Tracking::Off => 0,
         Tracking::Always => job.script.secrets.len(),

@@ -101,8 +101,10 @@ fn play_and_save(
     let secrets = &job.script.secrets;
     let outcome = linger_emulator::run(&job, &mut |event| stages.show_emulator(event, &job.script));
     stages.finish_emulator(matches!(&outcome, Ok(outcome) if outcome.failure.is_none()));
-    let outcome =
-        outcome.map_err(|error| Failure::no_verdict(mask_secrets(&error.to_string(), secrets)))?;
+    let outcome = outcome.map_err(|error| match error {
+        linger_emulator::Error::Symbol(message) => Failure::bad_input(message),
+        _ => Failure::no_verdict(mask_secrets(&error.to_string(), secrets)),
+    })?;
 
     let failure = match (&outcome.failure, job.tracking) {
         (Some(failure), _) => Some(mask_secrets(&failure.message, secrets)),

@@ -1,5 +1,9 @@
 //! The built-in scenario `apache-login`.
 
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
 use crate::support::{PASSWORD, Site};
 
 #[test]
@@ -12,4 +16,80 @@ fn the_whole_password_lies_in_the_ring_and_in_ram() {
     }
     assert_eq!(site.bytes("NOT tracked"), 0);
     assert!(site.bytes("snapshot = 'served'") < 16 * 1024);
+    assert_eq!(site.losses(), [""; 0]);
+    for process in ["apache2", "login.pl"] {
+        let condition = format!("snapshot = 'handling' AND process = '{process}'");
+        assert!(site.whole_copies(PASSWORD.as_bytes(), &condition) > 0);
+    }
+    let store = fs::metadata(site.path("linger.db")).unwrap();
+    assert_eq!(store.permissions().mode() & 0o777, 0o600);
+}
+
+/// The built-in scenario with other steps after its first, as a file of the site.
+fn variant(site: &Site, steps: &str) -> String {
+    let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
+    symlink(built_in.join("apache-login"), site.path("apache-login")).unwrap();
+    let text = fs::read_to_string(built_in.join("apache-login.toml")).unwrap();
+    let first_step = text.lines().find(|line| line.contains("apachectl start"));
+    let tables = &text[text.find("[guest]").unwrap()..text.find("[[checks]]").unwrap()];
+    format!("steps = [\n{}\n{steps}\n]\n{tables}", first_step.unwrap())
+}
+
+fn login(password: &str, answer: &str) -> String {
+    format!(
+        "{{ post = '/cgi-bin/login.pl', body = 'user=demo&password={password}', expect = '{answer}' }},\n"
+    )
+}
+
+#[test]
+fn further_requests_spread_no_taint() {
+    let site = Site::new();
+    let ten = "{ get = '/', expect = '<form' },\n".repeat(9) + &login("wrong", "Denied");
+    let steps = format!(
+        "{} {{ snapshot = 'served' }}, {} {{ snapshot = 'later' }}",
+        login("{{password|url}}", "Welcome"),
+        ten.repeat(20)
+    );
+    site.play(&variant(&site, &steps), &[]).expect(0);
+    let served = site.bytes("snapshot = 'served'");
+    assert!((1..16 * 1024).contains(&served));
+    assert!(site.bytes("snapshot = 'later'") <= served);
+}
+
+#[test]
+fn any_password_works() {
+    let site = Site::new();
+    let password = "p&ss=w%rd +\u{e9}'\"$x/";
+    let secret = format!("password={password}");
+    site.linger(&["run", "apache-login", "--secret", &secret])
+        .expect(0);
+    let whole = format!("secret_bytes = {} AND encoding = 'url'", password.len());
+    assert!(
+        site.bytes(&format!(
+            "snapshot = 'served' AND place = 'nic' AND {whole}"
+        )) > 0
+    );
+    let unescaped = "snapshot = 'handling' AND process = 'login.pl'";
+    assert!(site.whole_copies(password.as_bytes(), unescaped) > 0);
+    assert_eq!(site.losses(), [""; 0]);
+}
+
+#[test]
+fn the_image_does_not_hold_the_password() {
+    let site = Site::new();
+    // The pattern has the password cut in two, and its twin is the script's own text.
+    let (head, tail) = PASSWORD.split_at(8);
+    let search = |pattern: &str, status| {
+        format!(
+            "{{ run = 'grep -rqs \"{pattern}\" /etc /var /usr/lib/cgi-bin /usr/lib/linger', status = {status} }},\n"
+        )
+    };
+    let steps =
+        search(&format!("{head}\"\"{tail}"), 1) + &search("Denied", 0) + "{ snapshot = 'a' }";
+    let answer = site.play(&variant(&site, &steps), &[]).expect(3);
+    assert!(
+        answer.stderr.contains("password never entered"),
+        "{}",
+        answer.stderr
+    );
 }

@@ -37,5 +37,5 @@ fn typed_tags_reach_a_program_and_the_screen() {
     );
     assert!(cells.into_iter().step_by(2).eq(PASSWORD.bytes()));
     assert_eq!(site.bytes("snapshot = 'overwritten' AND place = 'vga'"), 0);
-    assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
 }

@@ -74,8 +74,5 @@ fn conversions_keep_the_taint() {
     assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
 
     // This also says that no copy on a shelf lost a part of its taint.
-    assert_eq!(
-        bench.site.column::<String>("SELECT kind FROM losses"),
-        [""; 0]
-    );
+    assert_eq!(bench.site.losses(), [""; 0]);
 }

@@ -62,7 +62,7 @@ fn tags_cross_the_disk(append: &str, mode: &str) {
         bench.kept("half wiped"),
         [clean(4096), whole()[6..].to_vec()].concat()
     );
-    assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
 }
 
 #[test]

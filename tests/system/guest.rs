@@ -77,6 +77,23 @@ impl Bench {
         self.run(&command);
     }
 
+    /// Brings what `command` prints out of the guest, for [`Self::fetched`].
+    pub fn fetch(&mut self, command: &str) {
+        self.run(&format!(
+            "({command}; echo THE END) >/run/fetched; nc -l -p 9 -e cat /run/fetched >/dev/null 2>&1 & sleep 1"
+        ));
+        self.step("send = '', port = 9, expect = 'THE END'");
+    }
+
+    pub fn fetched(&self) -> String {
+        let frames: Vec<Vec<u8>> = self.site.column(
+            "SELECT content FROM packets WHERE direction = 'out'
+             AND substr(content, 35, 2) = x'0009' ORDER BY seq",
+        );
+        let payloads = frames.iter().map(|frame| &frame[tcp_payload(frame)]);
+        String::from_utf8(payloads.collect::<Vec<_>>().concat()).unwrap()
+    }
+
     /// The command that fills it.
     fn new_shelf(&mut self, name: &str) -> String {
         self.shelves.push(name.to_owned());
@@ -133,6 +150,11 @@ pub fn tags(site: &Site, condition: &str, start: u64) -> Tags {
     trimmed(all)
 }
 
+pub fn tcp_payload(frame: &[u8]) -> Range<usize> {
+    let end = 14 + usize::from(u16::from_be_bytes([frame[16], frame[17]]));
+    34 + 4 * usize::from(frame[46] >> 4)..end
+}
+
 /// Without the clean bytes at the end.
 pub fn trimmed(mut tags: Tags) -> Tags {
     tags.truncate(
@@ -145,11 +167,11 @@ pub fn trimmed(mut tags: Tags) -> Tags {
 
 fn compile(name: &str, program: &Path) {
     let mut gcc = Command::new("gcc");
-    gcc.args(["-O1", "-Wall", "-Werror", "-static", "-s", "-o"])
-        .arg(program);
+    gcc.args(["-O1", "-Wall", "-Werror", "-o"]).arg(program);
     if name.ends_with("32_bit") {
         gcc.args([
             "-m32",
+            "-static",
             "-nostdlib",
             "-ffreestanding",
             "-fno-pie",

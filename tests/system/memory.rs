@@ -52,7 +52,7 @@ fn a_warm_reboot_keeps_ram_and_its_tags() {
         site.bytes("snapshot = 'end' AND place = 'vga' AND readable"),
         32
     );
-    assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn a_symbol_that_cannot_be_awaited_is_named() {
         let scenario = format!(
             "steps = [{{ snapshot = 'a', {key} }}, {{ sleep = '1s' }}]\nsecrets.s = '{PASSWORD}'"
         );
-        let answer = Site::new().play(&scenario, &[]).expect(3);
+        let answer = Site::new().play(&scenario, &[]).expect(2);
         assert!(answer.stderr.contains(complaint), "{}", answer.stderr);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::guest::{Bench, clean, own, tags, trimmed, whole};
+use crate::guest::{Bench, clean, own, tags, tcp_payload, trimmed, whole};
 use crate::support::{PASSWORD, Site};
 
 /// Where Linux's driver has the card keep the frames that it receives.
@@ -47,7 +47,7 @@ fn a_secret_stays_whole_across_segments_and_the_rings_end() {
         site.bytes("snapshot = 'end' AND place = 'nic' AND region = 'tx-buffer' AND readable") > 0
     );
     assert_pcap_holds_the_frames(site);
-    assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
 }
 
 /// The secret's bytes are, and of the rest at most a checksum that the guest made from them.
@@ -60,8 +60,7 @@ fn assert_stream_is_tainted(site: &Site, direction: &str) {
     let masks: Vec<Vec<u8>> = site.column(&format!("SELECT tainted {tcp}"));
     let (mut tainted_bytes, mut cut_secrets) = (0, 0);
     for (frame, mut mask) in frames.iter().zip(masks) {
-        let end = 14 + usize::from(u16::from_be_bytes([frame[16], frame[17]]));
-        let start = 34 + 4 * usize::from(frame[46] >> 4);
+        let std::ops::Range { start, end } = tcp_payload(frame);
         let is_secret = |at| (start..end).contains(&at) && PASSWORD.as_bytes().contains(&frame[at]);
         if direction == "out" {
             mask[TCP_CHECKSUM].fill(0);
@@ -86,7 +85,7 @@ fn assert_pcap_holds_the_frames(site: &Site) {
     for (frame, ns) in frames.iter().zip(times) {
         let packet = reader.next_packet().unwrap().unwrap();
         assert_eq!(
-            (&packet.data[..], packet.timestamp.as_nanos()),
+            (packet.data(), packet.timestamp().as_nanos()),
             (&frame[..], ns.into())
         );
     }

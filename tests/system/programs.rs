@@ -124,8 +124,5 @@ fn each_program_leaves_exactly_the_right_tags() {
         }
     }
     assert!(mistakes.is_empty(), "{mistakes}");
-    assert_eq!(
-        bench.site.column::<String>("SELECT kind FROM losses"),
-        [""; 0]
-    );
+    assert_eq!(bench.site.losses(), [""; 0]);
 }

@@ -64,7 +64,7 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
         site.bytes("secret = 'token' AND place = 'disk' AND readable"),
         0
     );
-    assert_eq!(site.column::<String>("SELECT kind FROM losses"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
 }
 
 /// Keeps every core busy, in fits.

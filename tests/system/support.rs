@@ -100,6 +100,10 @@ impl Site {
         values.remove(0)
     }
 
+    pub fn losses(&self) -> Vec<String> {
+        self.column("SELECT kind FROM losses")
+    }
+
     /// The total length of the rows of `residue` that `condition` picks.
     #[track_caller]
     pub fn bytes(&self, condition: &str) -> i64 {

@@ -27,6 +27,7 @@ use rustix::process::Signal;
 use crate::job::{Failure, Hardware};
 use crate::protocol::{self, CHILD_ARGUMENT, Report, Request};
 use devices::Devices;
+pub use probes::check_moments;
 pub use qemu::Vocabulary;
 
 /// All that a session needs and that exists before the machine does.
@@ -77,7 +78,6 @@ fn serve(reports: &File) -> Result<Infallible, Box<dyn std::error::Error>> {
     let job = &request.job;
     let qemu = abi::Qemu::load(&job.library)?;
     let kernel = Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?;
-    probes::check_moments(&job.script, &kernel)?;
     let devices = Devices::new(&job.hardware)?;
 
     let mut arguments = job.hardware.qemu_arguments();

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use linger_introspection::Kernel;
-use linger_scenario_format::script::{Action, Moment, Occasion, Script};
+use linger_scenario_format::script::{Action, Moment, Occasion};
 
 use super::abi::Qemu;
+use crate::{Error, Job};
 
 const PAGE_MASK: u64 = !0xfff;
 /// A function that never returns, or a guest that fakes calls, must not fill our memory.
@@ -43,13 +44,19 @@ impl Trigger {
 }
 
 /// Finds a misspelt symbol before the boot.
-pub fn check_moments(script: &Script, kernel: &Kernel) -> Result<(), String> {
-    for step in &script.steps {
+pub fn check_moments(job: &Job) -> Result<(), Error> {
+    let mut kernel = None;
+    for step in &job.script.steps {
         if let Action::Snapshot {
             when: Some(moment), ..
         } = &step.action
         {
-            Trigger::of(moment, kernel)?;
+            let kernel = match &kernel {
+                Some(kernel) => kernel,
+                None => kernel.insert(Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?),
+            };
+            let blame = |problem| Error::Symbol(format!("{}: {problem}", step.label));
+            Trigger::of(moment, kernel).map_err(blame)?;
         }
     }
     Ok(())
