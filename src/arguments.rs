@@ -44,11 +44,16 @@ pub enum Command {
     Run(Run),
     /// Show where each secret still lives in a stored run
     Where(Where),
-    /// Run one read-only SQL statement over the store
+    /// Show how one row of residue got there, copy by copy
+    Why(Why),
+    /// Run read-only SQL over the store
     Query {
-        /// Over the views runs, snapshots, residue, exposure, packets, losses and checks
-        /// [default: standard input]
+        /// One statement over the views residue, flows, frames, lifetimes, exposure, packets...
+        /// [default: a shell on a terminal, or else standard input]
         sql: Option<String>,
+        /// Run a query that `linger list` names
+        #[arg(long, value_name = "NAME", conflicts_with = "sql")]
+        named: Option<String>,
     },
     /// Write a stored run's Ethernet frames as a pcap file
     Pcap {
@@ -56,7 +61,7 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
-    /// List the built-in scenarios and kernels
+    /// List the built-in scenarios, kernels and named queries
     List,
     /// List or prune what has been built
     Cache {
@@ -101,6 +106,21 @@ pub struct Where {
     #[arg(long, value_name = "SNAPSHOT")]
     pub at: Option<String>,
     /// Show the bytes that were found
+    #[arg(long)]
+    pub reveal: bool,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// The row's id, as `linger where` and the view `residue` give it
+    pub id: i64,
+    /// The id is a flow's, so that a copy that no snapshot saw can be traced too
+    #[arg(long)]
+    pub flow: bool,
+    /// Show every hop of the chain in full, with its whole call stack
+    #[arg(long)]
+    pub all: bool,
+    /// Show the row's bytes, and names that spell a secret
     #[arg(long)]
     pub reveal: bool,
 }

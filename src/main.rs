@@ -1,12 +1,13 @@
 //! The `linger` command: arguments, progress and output.
 
+mod answers;
 mod arguments;
 mod commands;
 mod failure;
 mod hardware;
 mod output;
 mod progress;
-mod report;
+mod shell;
 
 use std::process::ExitCode;
 

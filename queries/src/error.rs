@@ -30,6 +30,10 @@ pub enum Error {
         name: String,
         choices: Vec<String>,
     },
+    #[error("the store has no row {0} of residue; `linger where` shows ids")]
+    NoRow(i64),
+    #[error("the store has no flow {0}; the view `flows` has their ids")]
+    NoFlow(i64),
     #[error("cannot run this SQL: {0}")]
     BadSql(String),
     #[error(transparent)]

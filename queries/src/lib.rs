@@ -5,8 +5,10 @@
 mod bytes;
 mod caller;
 mod error;
+mod holder;
 mod judge;
 mod masks;
+mod named;
 mod pcap;
 mod query;
 mod runs;
@@ -15,12 +17,17 @@ mod save_flows;
 mod schema;
 mod store;
 mod summary;
+mod trace;
 
 pub use error::{Error, Result};
+pub use holder::Holder;
 pub use judge::compile_checks;
 pub use masks::Masks;
+pub use named::NamedQuery;
 pub use query::{ResultSet, Value};
 pub use runs::{CheckResult, Run, UntrackedCopy};
 pub use save::{NewRun, check_can_save, save};
+pub use schema::view_definition;
 pub use store::Store;
 pub use summary::{Group, GroupKey, Summary};
+pub use trace::{Site, StoredFlow, StoredFrame, StoredRow, Subject, Trace};

@@ -9,6 +9,7 @@ use linger_scenario_format::mask_bytes;
 use rusqlite::{Connection, params};
 
 use crate::error::Result;
+use crate::judge::Judgement;
 use crate::runs::Run;
 use crate::save::NewRun;
 use crate::store::{Store, collect};
@@ -44,8 +45,11 @@ impl Store {
     }
 }
 
-pub(crate) fn insert_masks(connection: &Connection, run_id: i64, run: &NewRun) -> Result<()> {
-    let texts = Vec::from_iter(texts(run));
+pub(crate) fn insert_masks(connection: &Connection, run_id: i64, run: &NewRun, judgements: &[Judgement]) -> Result<()> {
+    let mut texts = texts(run);
+    // They quote the allowances.
+    texts.extend(judgements.iter().map(|judgement| &*judgement.message));
+    let texts = Vec::from_iter(texts);
     // All at once, since spelling a long secret is what takes time.
     let masked = mask_bytes(texts.join("\0").as_bytes(), &run.scenario.script.secrets);
     let mut statement = connection.prepare(include_str!("../sql/write/mask.sql"))?;
@@ -62,8 +66,9 @@ pub(crate) fn insert_masks(connection: &Connection, run_id: i64, run: &NewRun) -
 
 /// All that the guest or the scenario chose, and that an answer may show.
 fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
-    let names =
-        |holder: &'a Holder| [&holder.process, &holder.path, &holder.detail].map(Option::as_deref);
+    let names = |holder: &'a Holder| {
+        [&holder.process, &holder.path, &holder.region, &holder.detail].map(Option::as_deref)
+    };
     let (findings, mut texts) = (run.findings, BTreeSet::new());
     for row in findings.snapshots.iter().flat_map(|at| &at.rows) {
         texts.extend(names(&row.holder).into_iter().flatten());

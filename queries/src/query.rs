@@ -8,7 +8,7 @@ pub use rusqlite::types::Value;
 
 use crate::error::{Error, Result};
 use crate::schema::VIEWS;
-use crate::store::Store;
+use crate::store::{Store, collect};
 
 const ONLY_READS: &str = "a query may only read";
 
@@ -56,6 +56,13 @@ impl Store {
             .collect::<rusqlite::Result<_>>()
             .map_err(bad_sql)?;
         Ok(ResultSet { columns, rows })
+    }
+
+    /// The name of each view, and those of its columns.
+    pub fn views(&self) -> Result<Vec<(&'static str, Vec<String>)>> {
+        let sql = include_str!("../sql/read/columns.sql");
+        let columns = |name| collect(&self.connection, sql, [name], |row| row.get(0));
+        VIEWS.iter().map(|view| Ok((view.name, columns(view.name)?))).collect()
     }
 
     fn narrow_views(&self, run: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use linger_records::Loss;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::error::{Error, Result};
+use crate::masks::Masks;
 use crate::store::{Store, collect};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,15 +91,15 @@ impl Store {
         }
     }
 
-    pub fn checks(&self, run: &Run) -> Result<Vec<CheckResult>> {
+    pub fn checks(&self, run: &Run, masks: &Masks) -> Result<Vec<CheckResult>> {
         let sql = include_str!("../sql/read/checks.sql");
         Ok(collect(&self.connection, sql, [&run.name], |row| {
             Ok(CheckResult {
                 snapshot: row.get("snapshot")?,
                 expect: row.get("expect")?,
-                condition: row.get("condition")?,
+                condition: masks.get(row, "condition")?,
                 verdict: row.get("verdict")?,
-                message: row.get("message")?,
+                message: masks.apply(row.get("message")?),
             })
         })?)
     }

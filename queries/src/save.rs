@@ -63,7 +63,7 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
     let mut connection = store::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let (name, run_id) = insert_findings(&transaction, run)?;
-    insert_masks(&transaction, run_id, run)?;
+    insert_masks(&transaction, run_id, run, &judgements)?;
     for (seq, (check, judgement)) in (1..).zip(run.scenario.checks.iter().zip(judgements)) {
         transaction.execute(
             include_str!("../sql/write/check.sql"),

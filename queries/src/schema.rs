@@ -37,6 +37,16 @@ pub(crate) const VIEWS: &[View] = &[
     view!("checks", "run"),
 ];
 
+/// A view's SQL, whose comments say what each column holds.
+pub fn view_definition(name: &str) -> crate::Result<&'static str> {
+    let view = VIEWS.iter().find(|view| view.name == name);
+    view.map(|view| view.definition).ok_or_else(|| crate::Error::NotFound {
+        kind: "view",
+        name: name.to_owned(),
+        choices: VIEWS.iter().map(|view| view.name.to_owned()).collect(),
+    })
+}
+
 pub(crate) fn create(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     connection.pragma_update(None, "user_version", FORMAT_VERSION)?;

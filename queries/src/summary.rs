@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use linger_taint_engine::tag::{self, Meaning};
 use rusqlite::{OptionalExtension, Row};
 
 use crate::bytes::{Extent, distinct_bytes};
 use crate::error::{Error, Result};
+use crate::holder::Holder;
+use crate::masks::Masks;
 use crate::runs::Run;
 use crate::store::{Store, collect};
 
@@ -28,15 +31,11 @@ pub struct Summary {
 pub struct GroupKey {
     pub tracked: bool,
     pub readable: bool,
-    pub place: String,
-    pub owner: Option<String>,
-    pub process: Option<String>,
-    pub pid: Option<u32>,
-    pub path: Option<String>,
-    pub region: Option<String>,
+    pub holder: Holder,
     pub state: Option<String>,
     pub form: String,
     pub encoding: Option<String>,
+    pub caller: Option<String>,
 }
 
 #[derive(Debug)]
@@ -50,6 +49,8 @@ pub struct Group {
     pub positions: BTreeSet<u32>,
     /// The `id` of the row that gives most away.
     pub example_id: i64,
+    /// That row's `writer`.
+    pub writer: Option<String>,
     example_secret_bytes: usize,
 }
 
@@ -60,6 +61,7 @@ impl Store {
         run: &Run,
         snapshot: Option<&str>,
         secret: Option<&str>,
+        masks: &Masks,
     ) -> Result<Vec<Summary>> {
         let sql = include_str!("../sql/read/secrets.sql");
         let secrets: Vec<(String, usize)> =
@@ -78,7 +80,7 @@ impl Store {
         secrets
             .iter()
             .filter(|(name, _)| wanted(name))
-            .map(|(name, length)| self.summary([&run.name, snapshot, name], *length))
+            .map(|(name, length)| self.summary([&run.name, snapshot, name], *length, masks))
             .collect()
     }
 
@@ -88,7 +90,28 @@ impl Store {
         Ok(self.connection.query_one(sql, [id], |row| row.get(0))?)
     }
 
-    fn summary(&self, names @ [_, _, secret]: [&str; 3], total_bytes: usize) -> Result<Summary> {
+    /// The secret's bytes by position, as far as plain rows spell them under their own tags.
+    pub fn characters(&self, run: &Run, snapshot: &str, secret: &str) -> Result<BTreeMap<usize, u8>> {
+        let sql = include_str!("../sql/read/plain_rows.sql");
+        let rows: Vec<(Vec<u8>, Vec<u8>)> =
+            collect(&self.connection, sql, [&run.name, snapshot, secret], |row| row.try_into())?;
+        let mut votes = BTreeMap::<_, u64>::new();
+        for (&byte, &tag) in rows.iter().flat_map(|(content, tags)| content.iter().zip(tags)) {
+            // The padding of a wide character has its tag too.
+            if let (Meaning::Position(position), b' '..=b'~') = (tag::meaning(tag), byte) {
+                *votes.entry((position, byte)).or_default() += 1;
+            }
+        }
+        let mut votes = Vec::from_iter(votes);
+        votes.sort_by_key(|&(_, count)| count);
+        let mut characters = BTreeMap::new();
+        for ((position, byte), _) in votes {
+            characters.insert(position, byte);
+        }
+        Ok(characters)
+    }
+
+    fn summary(&self, names @ [_, _, secret]: [&str; 3], total_bytes: usize, masks: &Masks) -> Result<Summary> {
         let mut groups = BTreeMap::new();
         let (mut readable, mut others) = (Vec::new(), Vec::new());
         let mut statement = self
@@ -96,7 +119,7 @@ impl Store {
             .prepare(include_str!("../sql/read/rows.sql"))?;
         let mut rows = statement.query(names)?;
         while let Some(row) = rows.next()? {
-            let key = GroupKey::of(row)?;
+            let key = GroupKey::of(row, masks)?;
             let extents = if key.readable {
                 &mut readable
             } else {
@@ -104,7 +127,7 @@ impl Store {
             };
             extents.push(Extent::of(row)?);
             let group = groups.entry(key).or_insert_with_key(Group::new);
-            group.add(row, total_bytes)?;
+            group.add(row, total_bytes, masks)?;
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| {
@@ -128,19 +151,15 @@ impl Store {
 }
 
 impl GroupKey {
-    fn of(row: &Row) -> rusqlite::Result<Self> {
+    fn of(row: &Row, masks: &Masks) -> rusqlite::Result<Self> {
         Ok(Self {
             tracked: row.get("tracked")?,
             readable: row.get("readable")?,
-            place: row.get("place")?,
-            owner: row.get("owner")?,
-            process: row.get("process")?,
-            pid: row.get("pid")?,
-            path: row.get("path")?,
-            region: row.get("region")?,
+            holder: Holder::of(row, "place", masks)?,
             state: row.get("state")?,
             form: row.get("form")?,
             encoding: row.get("encoding")?,
+            caller: masks.get(row, "caller")?,
         })
     }
 }
@@ -154,14 +173,16 @@ impl Group {
             bytes: 0,
             positions: BTreeSet::new(),
             example_id: 0,
+            writer: None,
             example_secret_bytes: 0,
         }
     }
 
-    fn add(&mut self, row: &Row, total_bytes: usize) -> Result<()> {
+    fn add(&mut self, row: &Row, total_bytes: usize, masks: &Masks) -> Result<()> {
         let positions: Vec<u32> = serde_json::from_str(&row.get::<_, String>("positions")?)?;
         if self.rows == 0 || positions.len() > self.example_secret_bytes {
             self.example_id = row.get("id")?;
+            self.writer = masks.get(row, "writer")?;
             self.example_secret_bytes = positions.len();
         }
         self.rows += 1;

@@ -1,6 +1,6 @@
 //! `linger list`.
 
-use linger_queries::ResultSet;
+use linger_queries::{NamedQuery, ResultSet};
 use linger_scenario_format::{Kernel, Options, Scenario, built_in_names};
 
 use crate::failure::Result;
@@ -15,6 +15,9 @@ pub fn execute(format: Format) -> Result {
     }
     for kernel in Kernel::ALL {
         rows.push(row(["kernel", kernel.name(), kernel.description()]));
+    }
+    for query in NamedQuery::ALL {
+        rows.push(row(["query", query.name, query.description()]));
     }
     print_rows(
         &ResultSet::new(&["kind", "name", "description"], rows),

@@ -4,19 +4,20 @@ mod pcap;
 mod query;
 mod run;
 
-use linger_queries::Store;
+use linger_queries::{Store, Subject};
 
-use crate::arguments::{Arguments, CacheAction, Command, Shared, Where};
+use crate::answers::{self, Explanation, Whereabouts};
+use crate::arguments::{Arguments, CacheAction, Command, Shared, Where, Why};
 use crate::failure::{Failure, Result};
-use crate::report::{self, Report};
 
 pub fn execute(Arguments { command, shared }: Arguments) -> Result {
     match command {
         Command::Where(arguments) => show_where(&arguments, &shared),
-        Command::Query { sql } => query::execute(sql, &shared),
+        Command::Why(arguments) => show_why(&arguments, &shared),
+        Command::Query { sql, named } => query::execute(sql, named, &shared),
         Command::Pcap { output } => pcap::execute(&output, &shared),
         _ if shared.run.is_some() => Err(Failure::bad_input(
-            "--run picks a stored run for `where`, `query` and `pcap`; --name names a new one",
+            "--run picks a stored run for a command that reads one; --name names a new one",
         )),
         Command::Run(arguments) => run::execute(&arguments, &shared),
         Command::List => list::execute(shared.format),
@@ -30,6 +31,23 @@ fn show_where(arguments: &Where, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let run = store.run(shared.run.as_deref())?;
     let (snapshot, secret) = (arguments.at.as_deref(), arguments.secret.as_deref());
-    Report::new(&store, &run, snapshot, secret, arguments.reveal)?.print(shared.format)?;
-    report::verdict(&run)
+    Whereabouts::new(&store, &run, snapshot, secret, arguments.reveal)?.print(shared.format)?;
+    answers::verdict(&run)
+}
+
+fn show_why(arguments: &Why, shared: &Shared) -> Result {
+    let store = Store::open(&shared.store)?;
+    let subject = match arguments.flow {
+        true => Subject::Flow(arguments.id),
+        false => Subject::Row(arguments.id),
+    };
+    let run = store.run_of(subject)?;
+    if let Some(wanted) = shared.run.as_ref().filter(|&wanted| *wanted != run.name) {
+        return Err(Failure::bad_input(format!(
+            "the id {} belongs to the run `{}`, not to `{wanted}`",
+            arguments.id, run.name
+        )));
+    }
+    Explanation::new(&store, &run, subject, arguments)?.print(shared.format)?;
+    answers::verdict(&run)
 }

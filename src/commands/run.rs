@@ -11,12 +11,12 @@ use linger_queries::{NewRun, Store};
 use linger_scenario_format::script::Secret;
 use linger_scenario_format::{Options, Scenario, mask_secrets};
 
+use crate::answers::{self, Whereabouts};
 use crate::arguments::{Run, Shared, tracking_name};
 use crate::failure::{Failure, Result};
 use crate::hardware;
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
-use crate::report::{self, Report};
 
 const CONSOLE_LINES: usize = 30;
 
@@ -51,7 +51,7 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let run = store.run(Some(&name))?;
     show(&store, &run, arguments.reveal, shared.format)?;
-    report::verdict(&run).map_err(|mut failure| {
+    answers::verdict(&run).map_err(|mut failure| {
         if !console.is_empty() {
             failure.message += &format!("\nThe console ends with:\n{console}");
         }
@@ -145,10 +145,10 @@ fn console_end(console: &[u8], secrets: &[Secret]) -> String {
 fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) -> Result {
     // Zeros from a run with no verdict would read as a clean machine.
     if format == Format::Table && run.failure.is_none() {
-        print(report::timeline(store, run)? + "\n")?;
+        print(answers::timeline(store, run)? + "\n")?;
     }
-    Report::new(store, run, None, None, reveal)?.print(format)?;
-    match (report::checks(store, run)?, format) {
+    Whereabouts::new(store, run, None, None, reveal)?.print(format)?;
+    match (answers::checks(store, run, reveal)?, format) {
         (checks, _) if checks.is_empty() => {}
         (checks, Format::Table) => print(format!("\nChecks:\n{checks}"))?,
         (checks, _) => note(&format!("Checks:\n{checks}")),

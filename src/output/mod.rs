@@ -1,12 +1,16 @@
 //! All that reaches standard output, and messages on standard error.
 
 mod escape;
+mod file;
 mod formats;
+mod layout;
 
 use std::io::{self, Write};
 
 pub use escape::escape_controls;
+pub use file::write_private;
 pub use formats::{Format, print_rows, table};
+pub use layout::{fitted_table, line, screen_width, shorten, wrap};
 
 use crate::failure::{Failure, Result};
 

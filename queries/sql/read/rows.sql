@@ -1,7 +1,7 @@
 -- What `where` groups: one secret's rows in one snapshot.
 SELECT
     id, tracked, readable, place, owner, process, pid, path, region, state, form, encoding,
-    address, length, positions
+    address, length, positions, writer, caller
 FROM residue
 WHERE run = ?1 AND snapshot = ?2 AND secret = ?3
 ORDER BY id

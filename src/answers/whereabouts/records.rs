@@ -1,8 +1,9 @@
-//! The report for programs: one record for each group, with none left out.
+//! The answer for programs: one record for each group, with none left out.
 
 use linger_queries::{Group, ResultSet, Summary, Value};
 
-use super::{Report, number, ranges};
+use super::Whereabouts;
+use crate::answers::words::{number, ranges};
 use crate::failure::Result;
 
 const COLUMNS: &[&str] = &[
@@ -20,6 +21,7 @@ const COLUMNS: &[&str] = &[
     "encoding",
     "readable",
     "tracked",
+    "caller",
     "rows",
     "whole_copies",
     "bytes",
@@ -27,10 +29,11 @@ const COLUMNS: &[&str] = &[
     "total_bytes",
     "positions",
     "id",
+    "writer",
     "content",
 ];
 
-impl Report<'_> {
+impl Whereabouts<'_> {
     pub(super) fn records(&self) -> Result<ResultSet> {
         let mut rows = Vec::new();
         for summary in &self.summaries {
@@ -47,17 +50,18 @@ impl Report<'_> {
             self.run.name.clone().into(),
             self.snapshot.clone().into(),
             summary.secret.clone().into(),
-            key.place.into(),
-            key.owner.into(),
-            key.process.into(),
-            key.pid.into(),
-            key.path.into(),
-            key.region.into(),
+            key.holder.place.into(),
+            key.holder.owner.into(),
+            key.holder.process.into(),
+            key.holder.pid.into(),
+            key.holder.path.into(),
+            key.holder.region.into(),
             key.state.into(),
             key.form.into(),
             key.encoding.into(),
             key.readable.into(),
             key.tracked.into(),
+ key.caller.into(),
             number(group.rows),
             number(group.whole_copies),
             number(group.bytes),
@@ -65,6 +69,7 @@ impl Report<'_> {
             number(summary.total_bytes as u64),
             ranges(&group.positions).into(),
             group.example_id.into(),
+ group.writer.clone().into(),
             self.content(group)?.into(),
         ])
     }

@@ -1,0 +1,12 @@
+-- Readable bytes at each snapshot, by the function that had them copied
+SELECT
+    x.snapshot, x.secret, x.caller,
+    count(*) AS rows,
+    sum(x.length) AS bytes,
+    max(x.secret_bytes) AS secret_bytes,
+    x.id  -- The row that gives most away.
+FROM residue AS x
+JOIN snapshots AS s ON s.run = x.run AND s.name = x.snapshot
+WHERE x.run = :run AND x.readable
+GROUP BY s.seq, x.secret, x.caller
+ORDER BY s.seq, x.secret, bytes DESC, x.caller

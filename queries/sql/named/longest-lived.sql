@@ -1,0 +1,12 @@
+-- The 20 readable copies that lasted longest, from write to overwrite or the run's end
+SELECT
+    max(x.id) AS id,  -- The copy at the last snapshot that saw it; the other columns follow it.
+    x.secret, x.place, x.process, x.region, x.secret_bytes, x.caller,
+    round((coalesce(x.overwritten_ns, r.ended_ns) - x.written_ns) / 1e9, 6) AS seconds,
+    x.overwritten_ns IS NULL AS outlasted_run
+FROM residue AS x
+JOIN runs AS r ON r.name = x.run
+WHERE x.run = :run AND x.readable AND x.flow_id IS NOT NULL
+GROUP BY x.flow_id
+ORDER BY seconds DESC, id
+LIMIT 20

@@ -1,0 +1,1 @@
+SELECT * FROM residue WHERE id = ?1

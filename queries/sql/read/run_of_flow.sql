@@ -1,0 +1,1 @@
+SELECT run FROM flows WHERE id = ?1

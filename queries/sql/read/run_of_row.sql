@@ -1,0 +1,1 @@
+SELECT run FROM residue WHERE id = ?1

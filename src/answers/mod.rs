@@ -1,0 +1,22 @@
+//! What `run`, `where` and `why` print.
+
+mod overview;
+mod whereabouts;
+mod why;
+mod words;
+
+use linger_queries::Run;
+
+pub use overview::{checks, timeline};
+pub use whereabouts::Whereabouts;
+pub use why::Explanation;
+
+use crate::failure::{Failure, Result};
+
+/// Fails if the run has no verdict.
+pub fn verdict(run: &Run) -> Result {
+    match &run.failure {
+        None => Ok(()),
+        Some(reason) => Err(Failure::no_verdict(format!("no verdict: {reason}"))),
+    }
+}

@@ -1,0 +1,51 @@
+//! What `run` says of a run as a whole.
+
+use linger_queries::{Masks, ResultSet, Run, Store};
+
+use super::words::number;
+use crate::failure::Result;
+use crate::output::{line, shorten, table};
+
+/// One line for each snapshot and secret.
+pub fn timeline(store: &Store, run: &Run) -> Result<String> {
+    let mut rows = Vec::new();
+    for snapshot in store.snapshot_names(run)? {
+        for summary in store.summaries(run, Some(&snapshot), None, &Masks::default())? {
+            let exposed = format!("{} of {}", summary.exposed.len(), summary.total_bytes);
+            rows.push(vec![
+                snapshot.clone().into(),
+                summary.secret.into(),
+                exposed.into(),
+                number(summary.readable_bytes),
+                number(summary.other_bytes),
+            ]);
+        }
+    }
+    let columns = [
+        "snapshot",
+        "secret",
+        "exposed",
+        "readable bytes",
+        "other taint",
+    ];
+    Ok(table(&ResultSet::new(&columns, rows)))
+}
+
+/// One line for each check.
+pub fn checks(store: &Store, run: &Run, reveal: bool) -> Result<String> {
+    let masks = store.masks(run, reveal)?;
+    let lines = store.checks(run, &masks)?.into_iter().map(|check| {
+        let condition = check
+            .condition
+            .map(|sql| format!(" where {}", shorten(&sql, 60)));
+        line(format!(
+            "{}: expect {} at {}{}: {}",
+            check.verdict,
+            check.expect,
+            check.snapshot,
+            condition.unwrap_or_default(),
+            check.message
+        ))
+    });
+    Ok(lines.collect())
+}

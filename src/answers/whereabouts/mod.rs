@@ -1,0 +1,51 @@
+//! The answer of `where` and `run`: where each secret still lives.
+
+mod records;
+mod screen;
+
+use linger_queries::{Group, Run, Store, Summary};
+
+use crate::failure::Result;
+use crate::output::{Format, print, print_rows};
+
+pub struct Whereabouts<'a> {
+    store: &'a Store,
+    run: &'a Run,
+    /// `None` if the run failed before its first.
+    snapshot: Option<String>,
+    summaries: Vec<Summary>,
+    reveal: bool,
+}
+
+impl<'a> Whereabouts<'a> {
+    pub fn new(
+        store: &'a Store,
+        run: &'a Run,
+        snapshot: Option<&str>,
+        secret: Option<&str>,
+        reveal: bool,
+    ) -> Result<Self> {
+        let snapshot = store.snapshot(run, snapshot)?;
+        let masks = store.masks(run, reveal)?;
+        let summaries = store.summaries(run, snapshot.as_deref(), secret, &masks)?;
+        Ok(Self {
+            store,
+            run,
+            snapshot,
+            summaries,
+            reveal,
+        })
+    }
+
+    pub fn print(&self, format: Format) -> Result {
+        match format {
+            Format::Table => print(self.screen()?),
+            _ => print_rows(&self.records()?, format),
+        }
+    }
+
+    fn content(&self, group: &Group) -> Result<Option<Vec<u8>>> {
+        let content = self.reveal.then(|| self.store.content(group.example_id));
+        Ok(content.transpose()?)
+    }
+}

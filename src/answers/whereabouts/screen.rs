@@ -1,0 +1,230 @@
+//! The answer for people, which fits a screen.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use linger_queries::{Group, GroupKey, ResultSet, Run, Summary};
+
+use super::Whereabouts;
+use crate::answers::words::{author, number, ranges};
+use crate::failure::Result;
+use crate::output::{count, fitted_table, line, screen_width, shorten, table, wrap};
+
+const GROUPS_SHOWN: usize = 14;
+const MISSED_COPIES_SHOWN: usize = 5;
+const LOSSES_SHOWN: usize = 5;
+/// The longest secret that is drawn byte by byte.
+const DRAWN_BYTES: usize = 64;
+const CONTENT_BYTES: usize = 48;
+/// So that the function that wanted the copy is not crowded out by the one that made it.
+const AUTHOR_WIDTH: usize = 40;
+
+impl Whereabouts<'_> {
+    pub(super) fn screen(&self) -> Result<String> {
+        let Run {
+            name,
+            scenario,
+            kernel,
+            ..
+        } = self.run;
+        let at = match &self.snapshot {
+            Some(snapshot) => format!("at snapshot {snapshot}"),
+            None => "took no snapshot".to_owned(),
+        };
+        let doubt = match self.run.failure {
+            Some(_) => ": NO VERDICT",
+            None => "",
+        };
+        let mut paragraphs = vec![line(format!(
+            "Run {name} ({scenario}, kernel {kernel}) {at}{doubt}"
+        ))];
+        for summary in &self.summaries {
+            paragraphs
+                .push(self.exposure(summary) + &self.characters(summary)? + &self.readable(summary)? + &other_taint(summary));
+        }
+        paragraphs.extend([self.missed_copies()?, self.losses()? + &self.next_step()]);
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        Ok(paragraphs.join("\n"))
+    }
+
+    fn exposure(&self, summary: &Summary) -> String {
+        let (exposed, total) = (summary.exposed.len(), summary.total_bytes);
+        let finding = if exposed > 0 || summary.readable_bytes > 0 {
+            let drawing: String = match total {
+                ..=DRAWN_BYTES => (0..total as u32)
+                    .map(|at| {
+                        if summary.exposed.contains(&at) {
+                            '#'
+                        } else {
+                            '.'
+                        }
+                    })
+                    .collect(),
+                _ => shorten(&ranges(&summary.exposed), DRAWN_BYTES),
+            };
+            format!("{exposed} of {total} bytes are exposed [{drawing}]")
+        } else if self.run.failure.is_some() {
+            "unknown; nothing readable was recorded, but the run has no verdict".to_owned()
+        } else if summary.other_bytes > 0 {
+            "no readable byte".to_owned()
+        } else {
+            "clean".to_owned()
+        };
+        line(format!("{}: {finding}", summary.secret))
+    }
+
+    /// Under the drawing, with `?` for a character that no plain row spells.
+    fn characters(&self, summary: &Summary) -> Result<String> {
+        let (exposed, total) = (&summary.exposed, summary.total_bytes);
+        let is_shown = self.reveal && total <= DRAWN_BYTES && !exposed.is_empty();
+        let Some(snapshot) = self.snapshot.as_ref().filter(|_| is_shown) else {
+            return Ok(String::new());
+        };
+        let known = self.store.characters(self.run, snapshot, &summary.secret)?;
+        let character = |at: usize| match exposed.contains(&(at as u32)) {
+            true => known.get(&at).map_or('?', |&byte| byte.into()),
+            false => ' ',
+        };
+        let text = format!("they read [{}]", String::from_iter((0..total).map(character)));
+        let width = self.exposure(summary).trim_end().chars().count();
+        Ok(line(format!("{text:>width$}")))
+    }
+
+    fn readable(&self, summary: &Summary) -> Result<String> {
+        let (shown, hidden) = choose_groups(summary);
+        if shown.is_empty() {
+            return Ok(String::new());
+        }
+        let mut rows = Vec::new();
+        for owned in shown.chunk_by(|a, b| a.key.holder.who() == b.key.holder.who()) {
+            for (index, group) in owned.iter().enumerate() {
+                rows.push(self.row(group, index == 0, summary.total_bytes)?);
+            }
+        }
+        let header = [
+            "holder", "region", "state", "form", "rows", "exposes", "written by", "id", "content",
+        ];
+        let mut text = fitted_table(header, &rows, screen_width());
+        if !hidden.is_empty() {
+            let bytes = hidden.iter().map(|group| group.bytes).sum();
+            text += &line(format!(
+                "... and {} in {}; --format csv lists them all",
+                count(bytes, "readable byte"),
+                count(hidden.len() as u64, "more group"),
+            ));
+        }
+        Ok(text)
+    }
+
+    fn row(&self, group: &Group, names_holder: bool, total_bytes: usize) -> Result<[String; 9]> {
+        let key = &group.key;
+        let spelling = key.encoding.as_ref().unwrap_or(&key.form);
+        let content = self.content(group)?.unwrap_or_default();
+        let content = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
+        let mut author = author(group.writer.as_deref(), key.caller.as_deref());
+        if author.len() > AUTHOR_WIDTH {
+            author = key.caller.clone().unwrap_or(author);
+        }
+        Ok([
+            if names_holder { key.holder.who() } else { String::new() },
+            key.holder.what(),
+            key.state.clone().unwrap_or_default(),
+            spelling.clone(),
+            group.rows.to_string(),
+            match (group.whole_copies, group.positions.len() == total_bytes) {
+                (1.., _) => "whole".to_owned(),
+                (0, true) => "pieces".to_owned(),
+                (0, false) => shorten(&ranges(&group.positions), 12),
+            },
+            if key.tracked { author } else { "UNTRACKED".to_owned() },
+            group.example_id.to_string(),
+            content.to_string(),
+        ])
+    }
+
+    fn next_step(&self) -> String {
+        let mut groups = self.summaries.iter().flat_map(|summary| &summary.groups);
+        match groups.find(|group| group.key.readable && group.key.tracked) {
+            Some(group) => format!("`linger why {}` shows how that row got there.\n", group.example_id),
+            None => String::new(),
+        }
+    }
+
+    /// At any snapshot, as each of them casts doubt on the one that is shown.
+    fn missed_copies(&self) -> Result<String> {
+        let copies = self.store.untracked_copies(self.run)?;
+        if copies.is_empty() {
+            return Ok(String::new());
+        }
+        let rows = copies.iter().take(MISSED_COPIES_SHOWN).map(|copy| {
+            vec![
+                copy.id.into(),
+                copy.snapshot.clone().into(),
+                copy.secret.clone().into(),
+                copy.place.clone().into(),
+                format!("{:#x}", copy.address).into(),
+                number(copy.length),
+            ]
+        });
+        let columns = ["id", "snapshot", "secret", "place", "address", "length"];
+        let heading = format!(
+            "Tracking missed {} that the search found (in SQL: residue WHERE NOT tracked):",
+            count(copies.len() as u64, "row")
+        );
+        Ok(line(heading) + &table(&ResultSet::new(&columns, rows.collect())))
+    }
+
+    fn losses(&self) -> Result<String> {
+        let losses = self.store.losses(self.run)?;
+        if losses.is_empty() {
+            return Ok(String::new());
+        }
+        let shown = losses.iter().take(LOSSES_SHOWN);
+        let mut parts: Vec<_> = shown
+            .map(|loss| format!("{} ({})", loss.kind, loss.count))
+            .collect();
+        if losses.len() > LOSSES_SHOWN {
+            parts.push(format!(
+                "and {} more in the view `losses`",
+                losses.len() - LOSSES_SHOWN
+            ));
+        }
+        Ok(wrap("Losses: ", &parts.join(", "), screen_width()))
+    }
+}
+
+/// The readable groups that are shown, with each holder's together, and those that are not. Every
+/// holder's worst group gets a line before any holder gets a second.
+fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
+    let groups = summary.groups.iter().filter(|group| group.key.readable);
+    let (mut holders, mut regions) = (HashMap::new(), HashSet::new());
+    let mut ranked = Vec::new();
+    for (rank, group) in groups.enumerate() {
+        let holder_rank = *holders.entry(group.key.holder.who()).or_insert(rank);
+        let is_new_region = regions.insert(&group.key.holder);
+        let urgency = (group.key.tracked, holder_rank != rank, !is_new_region, rank);
+        ranked.push((urgency, (holder_rank, rank), group));
+    }
+    ranked.sort_by_key(|&(urgency, ..)| urgency);
+    let hidden = ranked.split_off(ranked.len().min(GROUPS_SHOWN));
+    ranked.sort_by_key(|&(_, order, _)| order);
+    let [shown, hidden] = [ranked, hidden].map(|ranked| ranked.iter().map(|entry| entry.2).collect());
+    (shown, hidden)
+}
+
+fn other_taint(summary: &Summary) -> String {
+    let groups = || summary.groups.iter().filter(|group| !group.key.readable);
+    let distinct = |field: fn(&GroupKey) -> &str| {
+        let names: BTreeSet<_> = groups().map(|group| field(&group.key)).collect();
+        Vec::from_iter(names).join(", ")
+    };
+    match groups().map(|group| group.rows).sum() {
+        0 => String::new(),
+        rows => line(format!(
+            "Other taint: {} in {} ({}; in {})",
+            count(summary.other_bytes, "byte"),
+            count(rows, "row"),
+            distinct(|key| &key.form),
+            distinct(|key| &key.holder.place),
+        )),
+    }
+}

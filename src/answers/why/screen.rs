@@ -1,0 +1,269 @@
+//! The answer for people: one chain, a hop to a paragraph, and the others in brief.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
+
+use linger_queries::{Site, StoredFlow, StoredFrame, StoredRow};
+
+use super::Explanation;
+use super::outline::{Part, outline};
+use crate::answers::words::{author, duration, instant, ranges};
+use crate::failure::Result;
+use crate::output::{count, line, screen_width, shorten, wrap};
+
+const FRAMES_SHOWN: usize = 8;
+const HOLDERS_SHOWN: usize = 16;
+const OTHER_SITES_SHOWN: usize = 6;
+const CONTENT_BYTES: usize = 256;
+
+type Sites<'a> = HashMap<Site<'a>, Vec<&'a StoredFlow>>;
+
+impl Explanation<'_> {
+    pub(super) fn screen(&self) -> Result<String> {
+        let chain = self.trace.main_chain();
+        let mut sites = Sites::new();
+        for flow in self.trace.flows.values() {
+            sites.entry(flow.site()).or_default().push(flow);
+        }
+        let mut paragraphs = vec![self.heading(&chain)?];
+        for part in outline(&chain, self.options.all) {
+            let between = |hops: Range<usize>, what: &str| {
+                let text = format!("{} {what}", count(hops.len() as u64, "hop"));
+                let holders = route(&chain[hops.clone()], true);
+                let lead = format!("{:>3}-{}. ", hops.start + 1, hops.end);
+                wrap(&lead, &format!("{text}: {holders}"), screen_width())
+            };
+            paragraphs.push(match part {
+                Part::Paragraph(hop) => self.paragraph(hop, chain[hop], &sites)?,
+                Part::Line(hop) => numbered(hop, &brief(chain[hop])),
+                Part::Repeats(hops) => between(hops, "like earlier ones"),
+                Part::Scratch(hops) => between(hops, "in passing"),
+                Part::LeftOut(hops) => between(hops, "that --all shows"),
+            });
+        }
+        paragraphs.push(self.other_chains(&chain, sites));
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        Ok(paragraphs.join("\n"))
+    }
+
+    fn heading(&self, chain: &[&StoredFlow]) -> Result<String> {
+        let mut text = match &self.trace.row {
+            Some(row) => self.row_heading(row)?,
+            None => line(format!("Flow {} of run {}", self.options.id, self.run.name)),
+        };
+        let (Some(source), Some(end)) = (chain.first(), chain.last()) else {
+            return Ok(text + &field("route", "unknown: no write of these bytes was recorded"));
+        };
+        let start = match source.device {
+            Some(_) => "",
+            None => "(source not recorded) > ",
+        };
+        text += &field("route", &format!("{start}{}", route(chain, false)));
+        if self.trace.ends.len() > 1 {
+            let (copies, carried) = (self.trace.ends.len(), carried([*end]));
+            let remark = format!("{copies} copies wrote the row; this chain is that of {carried}");
+            text += &field("parts", &remark);
+        }
+        Ok(text)
+    }
+
+    fn row_heading(&self, row: &StoredRow) -> Result<String> {
+        let mut text = line(format!(
+            "Row {} of run {}, at snapshot {}",
+            row.id, self.run.name, row.snapshot
+        ));
+        let form = row.encoding.as_ref().unwrap_or(&row.form);
+        let holds = match row.positions.is_empty() {
+            true => format!("{}, {form}", row.secret),
+            false => format!("{} of {}, {form}", spell_positions(&row.positions), row.secret),
+        };
+        text += &field("holds", &holds);
+        let state = row.state.as_ref().map(|state| format!(" ({state})"));
+        let holder = row.holder.label() + &state.unwrap_or_default();
+        let extent = extent(row.length, row.address, row.vaddr.as_deref());
+        text += &field("in", &format!("{holder}, {extent}"));
+        text += &field("detail", row.detail.as_deref().unwrap_or_default());
+        if self.options.reveal {
+            let content = self.store.content(row.id)?;
+            let shown = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
+            text += &line(format!("     content {shown}"));
+        }
+        Ok(text)
+    }
+
+    fn paragraph(&self, hop: usize, flow: &StoredFlow, sites: &Sites) -> Result<String> {
+        let extent = match flow.is_kept() {
+            true => extent(flow.length, flow.address, flow.vaddr.as_deref()),
+            false => count(flow.length, "byte"),
+        };
+        let heading = format!("{}, {extent}: {}", flow.holder.label(), carried([flow]));
+        let mut text = numbered(hop, &heading);
+        text += &field("detail", flow.detail.as_deref().unwrap_or_default());
+
+        let frames = self.store.frames(flow.id, &self.masks)?;
+        text += &field("by", &writer(flow, &frames));
+        if let (Some(instruction), Some(pc), Some(frame)) = (&flow.instruction, &flow.pc, frames.first()) {
+            let source = frame.source_line.as_ref().map(|line| format!(", {line}"));
+            let (pc, source) = (address(pc), source.unwrap_or_default());
+            text += &field("code", &format!("{instruction}  at {pc} in {}{source}", frame.object));
+        }
+        text += &self.stack(&frames);
+        text += &field("time", &life(flow));
+
+        if flow.folded {
+            text += &field("note", "this stands for all that a busy loop wrote to the page; the hop before it led to the first write");
+        }
+        if let like @ [first, .., last] = &sites[&flow.site()][..] {
+            let span = duration(last.written_ns.abs_diff(first.written_ns));
+            let carried = carried(like.iter().copied());
+            text += &field("alike", &format!("{} such copies within {span}: {carried}", like.len()));
+        }
+        Ok(text)
+    }
+
+    fn stack(&self, frames: &[StoredFrame]) -> String {
+        if self.options.all {
+            let line = |(depth, frame): (usize, &StoredFrame)| {
+                let source = frame.source_line.as_ref().unwrap_or(&frame.object);
+                let inlined = if frame.inlined { ", inlined" } else { "" };
+                let name = if depth == 0 { "stack" } else { "" };
+                field(name, &format!("{} ({source}{inlined})", frame.function))
+            };
+            return frames.iter().enumerate().map(line).collect();
+        }
+        let functions = frames.iter().map(|frame| frame.function.clone());
+        let mut functions = Vec::from_iter(functions.take(FRAMES_SHOWN));
+        if frames.len() > FRAMES_SHOWN {
+            functions.push(format!("{} more", frames.len() - FRAMES_SHOWN));
+        }
+        field("stack", &functions.join(" < "))
+    }
+
+    /// What the row's other parts went through that the chain did not.
+    fn other_chains(&self, chain: &[&StoredFlow], mut sites: Sites) -> String {
+        for flow in chain {
+            sites.remove(&flow.site());
+        }
+        let mut others = Vec::from_iter(sites.into_values());
+        let is_end = |flows: &[&StoredFlow]| flows.iter().any(|flow| self.trace.ends.contains(&flow.id));
+        others.sort_by_cached_key(|flows| {
+            let first = flows[0];
+            (!is_end(flows), first.holder.is_scratch(), Reverse(flows.len()), first.id)
+        });
+        let mut text = String::new();
+        let shown = if self.options.all { others.len() } else { OTHER_SITES_SHOWN };
+        for flows in others.iter().take(shown) {
+            let last = flows[flows.len() - 1];
+            let carried = carried(flows.iter().copied());
+            text += &wrap("   - ", &format!("{}: {carried} (--flow {})", brief(last), last.id), screen_width());
+        }
+        if others.len() > shown {
+            text += &format!("   - and {} more, which --all shows\n", others.len() - shown);
+        }
+        if !text.is_empty() {
+            text.insert_str(0, "Other parts of the row passed through:\n");
+        }
+        let sources = self.trace.sources();
+        let ends = self.trace.ends.iter();
+        let broken = ends.filter(|id| sources[id].device.is_none()).count();
+        if broken > 0 && self.trace.ends.len() > 1 {
+            let ends = self.trace.ends.len();
+            text += &format!("The source of {broken} of the row's {ends} parts was not recorded.\n");
+        }
+        text
+    }
+}
+
+fn numbered(hop: usize, text: &str) -> String {
+    wrap(&format!("{:>3}. ", hop + 1), text, screen_width())
+}
+
+fn field(name: &str, text: &str) -> String {
+    match text.is_empty() {
+        true => String::new(),
+        false => wrap(&format!("     {name:<8}"), text, screen_width()),
+    }
+}
+
+/// Each holder once, in the order in which the bytes first came to it, but the last one last.
+fn route(chain: &[&StoredFlow], with_scratch: bool) -> String {
+    let is_named = |flow: &&&StoredFlow| with_scratch || !flow.holder.is_scratch();
+    let named = chain.iter().filter(is_named).chain(chain.last());
+    let mut labels = Vec::from_iter(named.map(|flow| flow.holder.label()));
+    labels.dedup();
+    if labels.len() > HOLDERS_SHOWN || with_scratch {
+        let (last, mut seen) = (labels.pop(), HashSet::new());
+        labels.retain(|label| seen.insert(label.clone()));
+        labels.extend(last);
+        labels.dedup();
+    }
+    if labels.len() > HOLDERS_SHOWN {
+        let middle = HOLDERS_SHOWN / 2..labels.len() - HOLDERS_SHOWN / 2;
+        labels.splice(middle, ["…".to_owned()]);
+    }
+    labels.join(" > ")
+}
+
+fn brief(flow: &StoredFlow) -> String {
+    let author = author(flow.writer.as_deref(), flow.caller.as_deref());
+    format!("{}, by {author}", flow.holder.label())
+}
+
+fn writer(flow: &StoredFlow, frames: &[StoredFrame]) -> String {
+    if let Some(device) = &flow.device {
+        let entry = if flow.parent.is_none() { ", where the secret entered" } else { "" };
+        return format!("the device {device}{entry}");
+    }
+    let mut text = author(flow.writer.as_deref(), flow.caller.as_deref());
+    let mut callers = frames.iter().filter(|frame| Some(&frame.function) == flow.caller.as_ref());
+    if let Some(source) = callers.next().and_then(|frame| frame.source_line.as_ref()) {
+        text += &format!(" ({source})");
+    }
+    match (flow.task_name(), flow.in_interrupt) {
+        (Some(task), true) => text + &format!(", in an interrupt of {task}"),
+        (None, true) => text + ", in an interrupt",
+        (Some(task), false) => text + &format!(", in {task}"),
+        (None, false) => text,
+    }
+}
+
+fn life(flow: &StoredFlow) -> String {
+    let written = instant(flow.written_ns);
+    match flow.overwritten_ns {
+        _ if !flow.is_kept() => written,
+        Some(ns) => format!("{written}; overwritten {} later", duration(ns.saturating_sub(flow.written_ns))),
+        None => format!("{written}; outlasted the run"),
+    }
+}
+
+/// Which bytes of the secret these flows carry.
+fn carried<'a>(flows: impl IntoIterator<Item = &'a StoredFlow>) -> String {
+    let (mut positions, mut is_mixed) = (BTreeSet::new(), false);
+    for flow in flows {
+        positions.extend(&flow.positions);
+        is_mixed |= flow.mixed;
+    }
+    match (positions.is_empty(), is_mixed) {
+        (true, _) => "mixed bytes".to_owned(),
+        (false, true) => format!("{} and mixed ones", spell_positions(&positions)),
+        (false, false) => spell_positions(&positions),
+    }
+}
+
+fn spell_positions(positions: &BTreeSet<u32>) -> String {
+    let plural = if positions.len() == 1 { "" } else { "s" };
+    format!("byte{plural} {}", shorten(&ranges(positions), 40))
+}
+
+fn extent(length: u64, physical: u64, vaddr: Option<&str>) -> String {
+    let length = count(length, "byte");
+    match vaddr {
+        Some(vaddr) => format!("{length} at {} (physical {physical:#x})", address(vaddr)),
+        None => format!("{length} at {physical:#x}"),
+    }
+}
+
+fn address(digits: &str) -> String {
+    format!("0x{:0>1}", digits.trim_start_matches('0'))
+}
