@@ -45,7 +45,12 @@ impl Store {
     }
 }
 
-pub(crate) fn insert_masks(connection: &Connection, run_id: i64, run: &NewRun, judgements: &[Judgement]) -> Result<()> {
+pub(crate) fn insert_masks(
+    connection: &Connection,
+    run_id: i64,
+    run: &NewRun,
+    judgements: &[Judgement],
+) -> Result<()> {
     let mut texts = texts(run);
     // They quote the allowances.
     texts.extend(judgements.iter().map(|judgement| &*judgement.message));
@@ -67,7 +72,13 @@ pub(crate) fn insert_masks(connection: &Connection, run_id: i64, run: &NewRun, j
 /// All that the guest or the scenario chose, and that an answer may show.
 fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     let names = |holder: &'a Holder| {
-        [&holder.process, &holder.path, &holder.region, &holder.detail].map(Option::as_deref)
+        [
+            &holder.process,
+            &holder.path,
+            &holder.region,
+            &holder.detail,
+        ]
+        .map(Option::as_deref)
     };
     let (findings, mut texts) = (run.findings, BTreeSet::new());
     for row in findings.snapshots.iter().flat_map(|at| &at.rows) {

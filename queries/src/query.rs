@@ -62,7 +62,10 @@ impl Store {
     pub fn views(&self) -> Result<Vec<(&'static str, Vec<String>)>> {
         let sql = include_str!("../sql/read/columns.sql");
         let columns = |name| collect(&self.connection, sql, [name], |row| row.get(0));
-        VIEWS.iter().map(|view| Ok((view.name, columns(view.name)?))).collect()
+        VIEWS
+            .iter()
+            .map(|view| Ok((view.name, columns(view.name)?)))
+            .collect()
     }
 
     fn narrow_views(&self, run: &str) -> Result<()> {

@@ -40,11 +40,12 @@ pub(crate) const VIEWS: &[View] = &[
 /// A view's SQL, whose comments say what each column holds.
 pub fn view_definition(name: &str) -> crate::Result<&'static str> {
     let view = VIEWS.iter().find(|view| view.name == name);
-    view.map(|view| view.definition).ok_or_else(|| crate::Error::NotFound {
-        kind: "view",
-        name: name.to_owned(),
-        choices: VIEWS.iter().map(|view| view.name.to_owned()).collect(),
-    })
+    view.map(|view| view.definition)
+        .ok_or_else(|| crate::Error::NotFound {
+            kind: "view",
+            name: name.to_owned(),
+            choices: VIEWS.iter().map(|view| view.name.to_owned()).collect(),
+        })
 }
 
 pub(crate) fn create(connection: &Connection) -> rusqlite::Result<()> {

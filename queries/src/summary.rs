@@ -91,12 +91,24 @@ impl Store {
     }
 
     /// The secret's bytes by position, as far as plain rows spell them under their own tags.
-    pub fn characters(&self, run: &Run, snapshot: &str, secret: &str) -> Result<BTreeMap<usize, u8>> {
+    pub fn characters(
+        &self,
+        run: &Run,
+        snapshot: &str,
+        secret: &str,
+    ) -> Result<BTreeMap<usize, u8>> {
         let sql = include_str!("../sql/read/plain_rows.sql");
-        let rows: Vec<(Vec<u8>, Vec<u8>)> =
-            collect(&self.connection, sql, [&run.name, snapshot, secret], |row| row.try_into())?;
+        let rows: Vec<(Vec<u8>, Vec<u8>)> = collect(
+            &self.connection,
+            sql,
+            [&run.name, snapshot, secret],
+            |row| row.try_into(),
+        )?;
         let mut votes = BTreeMap::<_, u64>::new();
-        for (&byte, &tag) in rows.iter().flat_map(|(content, tags)| content.iter().zip(tags)) {
+        for (&byte, &tag) in rows
+            .iter()
+            .flat_map(|(content, tags)| content.iter().zip(tags))
+        {
             // The padding of a wide character has its tag too.
             if let (Meaning::Position(position), b' '..=b'~') = (tag::meaning(tag), byte) {
                 *votes.entry((position, byte)).or_default() += 1;
@@ -111,7 +123,12 @@ impl Store {
         Ok(characters)
     }
 
-    fn summary(&self, names @ [_, _, secret]: [&str; 3], total_bytes: usize, masks: &Masks) -> Result<Summary> {
+    fn summary(
+        &self,
+        names @ [_, _, secret]: [&str; 3],
+        total_bytes: usize,
+        masks: &Masks,
+    ) -> Result<Summary> {
         let mut groups = BTreeMap::new();
         let (mut readable, mut others) = (Vec::new(), Vec::new());
         let mut statement = self

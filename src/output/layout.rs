@@ -24,7 +24,10 @@ pub fn shorten(text: &str, width: usize) -> String {
         return text.to_owned();
     }
     let kept = width.saturating_sub(1);
-    let (start, end) = (&characters[..kept.div_ceil(2)], &characters[characters.len() - kept / 2..]);
+    let (start, end) = (
+        &characters[..kept.div_ceil(2)],
+        &characters[characters.len() - kept / 2..],
+    );
     start.iter().chain(&['…']).chain(end).collect()
 }
 
@@ -46,16 +49,23 @@ pub fn wrap(lead: &str, text: &str, width: usize) -> String {
 }
 
 /// One line for each row: the widest columns are cut until it fits, and empty ones are dropped.
-pub fn fitted_table<const N: usize>(header: [&str; N], rows: &[[String; N]], width: usize) -> String {
+pub fn fitted_table<const N: usize>(
+    header: [&str; N],
+    rows: &[[String; N]],
+    width: usize,
+) -> String {
     let used = Vec::from_iter((0..N).filter(|&at| rows.iter().any(|row| !row[at].is_empty())));
     let header = header.map(str::to_owned);
-    let cells = |row: &[String; N]| Vec::from_iter(used.iter().map(|&at| escape_controls(&row[at])));
+    let cells =
+        |row: &[String; N]| Vec::from_iter(used.iter().map(|&at| escape_controls(&row[at])));
     let rows = Vec::from_iter([&header].into_iter().chain(rows).map(cells));
 
     let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max();
     let mut widths = Vec::from_iter((0..used.len()).filter_map(widest));
     let room = width - GAP.len() * used.len().saturating_sub(1);
-    widths.iter_mut().for_each(|width| *width = room.min(*width));
+    widths
+        .iter_mut()
+        .for_each(|width| *width = room.min(*width));
     for _ in room..widths.iter().sum() {
         if let Some(widest) = widths.iter_mut().max() {
             *widest -= 1;

@@ -29,9 +29,14 @@ impl Editing {
                 // The columns of the views that the statement names, or else of all.
                 let is_named = |view: &str| line.split(|c| !is_in_word(c)).any(|word| word == view);
                 let names_none = !view_names.clone().any(is_named);
-                let views = self.views.iter().filter(|(name, _)| names_none || is_named(name));
+                let views = self
+                    .views
+                    .iter()
+                    .filter(|(name, _)| names_none || is_named(name));
                 let columns = views.flat_map(|(_, columns)| columns).map(String::as_str);
-                columns.chain(include_str!("keywords.txt").split_whitespace()).collect()
+                columns
+                    .chain(include_str!("keywords.txt").split_whitespace())
+                    .collect()
             }
         }
     }
@@ -44,13 +49,24 @@ fn is_in_word(character: char) -> bool {
 impl Completer for Editing {
     type Candidate = String;
 
-    fn complete(&self, line: &str, at: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        at: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let is_command = line.trim_start().starts_with('.');
         let before = line[..at].trim_end_matches(|c| is_in_word(c) || (is_command && c == '-'));
         let typed = &line[before.len()..at];
         // A keyword takes the case in which it was begun.
         let is_lower = typed.starts_with(|c: char| c.is_ascii_lowercase());
-        let in_case = |word: &str| if is_lower { word.to_ascii_lowercase() } else { word.to_owned() };
+        let in_case = |word: &str| {
+            if is_lower {
+                word.to_ascii_lowercase()
+            } else {
+                word.to_owned()
+            }
+        };
         let words = self.vocabulary(before, line).into_iter().map(in_case);
         let words: BTreeSet<_> = words.filter(|word| word.starts_with(typed)).collect();
         Ok((before.len(), words.into_iter().collect()))
@@ -60,7 +76,10 @@ impl Completer for Editing {
 impl Validator for Editing {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let (input, text) = (context.input(), context.input().trim());
-        let has_ended = text.is_empty() || text.starts_with('.') || text.ends_with(';') || input.ends_with('\n');
+        let has_ended = text.is_empty()
+            || text.starts_with('.')
+            || text.ends_with(';')
+            || input.ends_with('\n');
         Ok(match has_ended {
             true => ValidationResult::Valid(None),
             false => ValidationResult::Incomplete,

@@ -31,7 +31,8 @@ pub fn interact(mut session: Session) -> Result {
         .map_err(broken)?
         .history_ignore_space(true)
         .completion_type(CompletionType::List);
-    let mut editor: Editor<Editing, FileHistory> = Editor::with_config(config.build()).map_err(broken)?;
+    let mut editor: Editor<Editing, FileHistory> =
+        Editor::with_config(config.build()).map_err(broken)?;
     let views = session.store()?.views()?;
     editor.set_helper(Some(Editing { views }));
 
@@ -64,11 +65,20 @@ fn history_file() -> io::Result<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from);
     let state = state.filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-    let folder = state.ok_or_else(|| io::Error::other("there is no home folder"))?.join("linger");
+    let folder = state
+        .ok_or_else(|| io::Error::other("there is no home folder"))?
+        .join("linger");
     let path = folder.join("query-history");
     let create = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let file = OpenOptions::new().append(true).create(true).mode(HISTORY_MODE).open(&path)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
+        let file = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(HISTORY_MODE)
+            .open(&path)?;
         file.set_permissions(Permissions::from_mode(HISTORY_MODE))
     };
     match create() {

@@ -49,14 +49,20 @@ impl<'a> Session<'a> {
             [".help"] => print(include_str!("help.txt"))?,
             [".views"] => {
                 for (view, columns) in self.store()?.views()? {
-                    print(wrap(&format!("{view:<15}"), &columns.join(" "), screen_width()))?;
+                    print(wrap(
+                        &format!("{view:<15}"),
+                        &columns.join(" "),
+                        screen_width(),
+                    ))?;
                 }
             }
             [".schema", view] => print(view_definition(view)?)?,
             [".named", name] => self.named(name)?,
             [".named"] => {
                 let row = |query: &NamedQuery| {
-                    [query.name, query.description()].map(|text| text.to_owned().into()).to_vec()
+                    [query.name, query.description()]
+                        .map(|text| text.to_owned().into())
+                        .to_vec()
                 };
                 let rows = NamedQuery::ALL.iter().map(row).collect();
                 print_rows(&ResultSet::new(&["name", "description"], rows), self.format)?;

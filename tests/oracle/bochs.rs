@@ -6,9 +6,10 @@ use linger_build_cache::{Cache, Key, Result, Stage, files};
 
 use crate::catalogue::{Form, Group};
 use crate::plan::{self, Code, Plan};
+use crate::support::need_host_packages;
 
 /// `script`, from bsdutils, lends Bochs's display a terminal.
-const PACKAGES: [&str; 4] = ["binutils", "bochs", "bochs-term", "bsdutils"];
+const PACKAGES: [&str; 3] = ["bochs", "bochs-term", "bsdutils"];
 /// A fault in the program would leave Bochs running for ever.
 const TIMEOUT: &str = "20m";
 
@@ -43,7 +44,7 @@ pub struct Answered<'a> {
 
 /// Cases that fault by chance, like a division that overflows, are left out.
 pub fn ask<'a>(cache: &Cache, group: &'a Group) -> Vec<Answered<'a>> {
-    linger_build_cache::ensure_host_packages_and(&PACKAGES, |_| true).unwrap();
+    need_host_packages(&PACKAGES);
     let codes = plan::assemble(&group.forms);
     let states: Vec<_> = group.forms.iter().map(Form::states).collect();
     let mut plan = Plan::default();

@@ -1,29 +1,12 @@
 //! Reads `exceptions.toml`.
 
 use regex_lite::Regex;
-use serde::Deserialize;
+use toml::de::DeTable;
 
 use crate::state::name_of;
 use crate::verdict::Fault;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Entry {
-    rule: String,
-    what: String,
-    forms: String,
-    from: Option<String>,
-    to: Option<String>,
-    #[serde(default)]
-    copies: bool,
-    #[serde(default)]
-    extra: bool,
-}
-
-#[derive(Deserialize)]
-struct File {
-    exception: Vec<Entry>,
-}
+const KEYS: [&str; 7] = ["rule", "what", "forms", "from", "to", "copies", "extra"];
 
 pub struct Exception {
     pub rule: String,
@@ -37,21 +20,31 @@ pub struct Exception {
 }
 
 pub fn all() -> Vec<Exception> {
-    let file: File = toml::from_str(include_str!("exceptions.toml")).unwrap();
-    let exceptions = file.exception.into_iter().map(|entry| Exception {
-        rule: entry.rule,
-        what: entry.what,
-        forms: Regex::new(&format!("^(?:{})", entry.forms)).unwrap(),
-        from: bytes_called(entry.from),
-        to: bytes_called(entry.to),
-        copies: entry.copies,
-        extra: entry.extra,
-    });
-    exceptions.collect()
+    let file = DeTable::parse(include_str!("exceptions.toml")).unwrap();
+    let entries = file.get_ref()["exception"].get_ref().as_array().unwrap();
+    let entries = entries.iter().map(|it| it.get_ref().as_table().unwrap());
+    entries.map(read).collect()
 }
 
-fn bytes_called(pattern: Option<String>) -> Vec<bool> {
-    let pattern = Regex::new(&format!(r"^(?:{})\b", pattern.as_deref().unwrap_or(""))).unwrap();
+fn read(entry: &DeTable) -> Exception {
+    for key in entry.keys() {
+        assert!(KEYS.contains(&key.get_ref().as_ref()), "what is {key}?");
+    }
+    let text = |key: &str| Some(entry.get(key)?.get_ref().as_str().unwrap());
+    let switch = |key: &str| (entry.get(key)).is_some_and(|it| it.get_ref().as_bool().unwrap());
+    Exception {
+        rule: text("rule").unwrap().to_owned(),
+        what: text("what").unwrap().to_owned(),
+        forms: Regex::new(&format!("^(?:{})", text("forms").unwrap())).unwrap(),
+        from: bytes_called(text("from")),
+        to: bytes_called(text("to")),
+        copies: switch("copies"),
+        extra: switch("extra"),
+    }
+}
+
+fn bytes_called(pattern: Option<&str>) -> Vec<bool> {
+    let pattern = Regex::new(&format!(r"^(?:{})\b", pattern.unwrap_or(""))).unwrap();
     let mut matches = vec![false; crate::state::LARGEST];
     for byte in crate::state::places(matches.len()).flat_map(|(_, range)| range) {
         matches[byte] = pattern.is_match(&name_of(byte));

@@ -67,6 +67,23 @@ pub fn assemble(forms: &[Form]) -> Vec<Code> {
     fs::read(path).unwrap().as_chunks().0.to_vec()
 }
 
+/// `jmp [FINISH_POINTER]`, as `case.s` ends a form.
+fn last_jump() -> Vec<u8> {
+    [&[0xff, 0x24, 0x25], &FINISH_POINTER.to_le_bytes()[..4]].concat()
+}
+
+pub fn frame(instruction: &[u8]) -> Code {
+    let mut code = [instruction, &last_jump()].concat();
+    code.resize(CODE_SIZE, 0);
+    code.try_into().unwrap()
+}
+
+/// A form's own instructions.
+pub fn unframe(code: &Code) -> &[u8] {
+    let jump = last_jump();
+    &code[..code.windows(jump.len()).rposition(|it| it == jump).unwrap()]
+}
+
 #[derive(Default)]
 pub struct Plan(Vec<u8>);
 

@@ -61,7 +61,7 @@ impl Whereabouts<'_> {
             key.encoding.into(),
             key.readable.into(),
             key.tracked.into(),
- key.caller.into(),
+            key.caller.into(),
             number(group.rows),
             number(group.whole_copies),
             number(group.bytes),
@@ -69,7 +69,7 @@ impl Whereabouts<'_> {
             number(summary.total_bytes as u64),
             ranges(&group.positions).into(),
             group.example_id.into(),
- group.writer.clone().into(),
+            group.writer.clone().into(),
             self.content(group)?.into(),
         ])
     }

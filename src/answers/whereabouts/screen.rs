@@ -38,8 +38,12 @@ impl Whereabouts<'_> {
             "Run {name} ({scenario}, kernel {kernel}) {at}{doubt}"
         ))];
         for summary in &self.summaries {
-            paragraphs
-                .push(self.exposure(summary) + &self.characters(summary)? + &self.readable(summary)? + &other_taint(summary));
+            paragraphs.push(
+                self.exposure(summary)
+                    + &self.characters(summary)?
+                    + &self.readable(summary)?
+                    + &other_taint(summary),
+            );
         }
         paragraphs.extend([self.missed_copies()?, self.losses()? + &self.next_step()]);
         paragraphs.retain(|paragraph| !paragraph.is_empty());
@@ -84,7 +88,10 @@ impl Whereabouts<'_> {
             true => known.get(&at).map_or('?', |&byte| byte.into()),
             false => ' ',
         };
-        let text = format!("they read [{}]", String::from_iter((0..total).map(character)));
+        let text = format!(
+            "they read [{}]",
+            String::from_iter((0..total).map(character))
+        );
         let width = self.exposure(summary).trim_end().chars().count();
         Ok(line(format!("{text:>width$}")))
     }
@@ -101,7 +108,15 @@ impl Whereabouts<'_> {
             }
         }
         let header = [
-            "holder", "region", "state", "form", "rows", "exposes", "written by", "id", "content",
+            "holder",
+            "region",
+            "state",
+            "form",
+            "rows",
+            "exposes",
+            "written by",
+            "id",
+            "content",
         ];
         let mut text = fitted_table(header, &rows, screen_width());
         if !hidden.is_empty() {
@@ -125,7 +140,11 @@ impl Whereabouts<'_> {
             author = key.caller.clone().unwrap_or(author);
         }
         Ok([
-            if names_holder { key.holder.who() } else { String::new() },
+            if names_holder {
+                key.holder.who()
+            } else {
+                String::new()
+            },
             key.holder.what(),
             key.state.clone().unwrap_or_default(),
             spelling.clone(),
@@ -135,7 +154,11 @@ impl Whereabouts<'_> {
                 (0, true) => "pieces".to_owned(),
                 (0, false) => shorten(&ranges(&group.positions), 12),
             },
-            if key.tracked { author } else { "UNTRACKED".to_owned() },
+            if key.tracked {
+                author
+            } else {
+                "UNTRACKED".to_owned()
+            },
             group.example_id.to_string(),
             content.to_string(),
         ])
@@ -144,7 +167,10 @@ impl Whereabouts<'_> {
     fn next_step(&self) -> String {
         let mut groups = self.summaries.iter().flat_map(|summary| &summary.groups);
         match groups.find(|group| group.key.readable && group.key.tracked) {
-            Some(group) => format!("`linger why {}` shows how that row got there.\n", group.example_id),
+            Some(group) => format!(
+                "`linger why {}` shows how that row got there.\n",
+                group.example_id
+            ),
             None => String::new(),
         }
     }
@@ -207,7 +233,8 @@ fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
     ranked.sort_by_key(|&(urgency, ..)| urgency);
     let hidden = ranked.split_off(ranked.len().min(GROUPS_SHOWN));
     ranked.sort_by_key(|&(_, order, _)| order);
-    let [shown, hidden] = [ranked, hidden].map(|ranked| ranked.iter().map(|entry| entry.2).collect());
+    let [shown, hidden] =
+        [ranked, hidden].map(|ranked| ranked.iter().map(|entry| entry.2).collect());
     (shown, hidden)
 }
 

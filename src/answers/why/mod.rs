@@ -22,7 +22,13 @@ impl<'a> Explanation<'a> {
     pub fn new(store: &'a Store, run: &'a Run, subject: Subject, options: &'a Why) -> Result<Self> {
         let masks = store.masks(run, options.reveal)?;
         let trace = store.trace(subject, &masks)?;
-        Ok(Self { store, run, options, masks, trace })
+        Ok(Self {
+            store,
+            run,
+            options,
+            masks,
+            trace,
+        })
     }
 
     pub fn print(&self, format: Format) -> Result {

@@ -52,7 +52,9 @@ pub fn outline(chain: &[&StoredFlow], in_full: bool) -> Vec<Part> {
         }
     });
     let (mut parts, mut start) = (Vec::new(), 0);
-    for stretch in Vec::from_iter(kinds).chunk_by(|a, b| (*a == Kind::Notable) == (*b == Kind::Notable)) {
+    for stretch in
+        Vec::from_iter(kinds).chunk_by(|a, b| (*a == Kind::Notable) == (*b == Kind::Notable))
+    {
         let hops = start..start + stretch.len();
         start = hops.end;
         match stretch {

@@ -9,10 +9,36 @@ use crate::answers::words::{number, ranges};
 use crate::failure::Result;
 
 const COLUMNS: &[&str] = &[
-    "hop", "id", "parent", "is_end", "secret", "medium", "address", "length", "positions", "mixed",
-    "folded", "written_ns", "overwritten_ns", "owner", "pid", "process", "vaddr", "path", "region",
-    "detail", "device", "writer", "caller", "source_line", "stack", "pc", "instruction",
-    "task_pid", "task", "in_interrupt",
+    "hop",
+    "id",
+    "parent",
+    "is_end",
+    "secret",
+    "medium",
+    "address",
+    "length",
+    "positions",
+    "mixed",
+    "folded",
+    "written_ns",
+    "overwritten_ns",
+    "owner",
+    "pid",
+    "process",
+    "vaddr",
+    "path",
+    "region",
+    "detail",
+    "device",
+    "writer",
+    "caller",
+    "source_line",
+    "stack",
+    "pc",
+    "instruction",
+    "task_pid",
+    "task",
+    "in_interrupt",
 ];
 
 impl Explanation<'_> {
@@ -55,7 +81,10 @@ impl Explanation<'_> {
             flow.device.clone().into(),
             flow.writer.clone().into(),
             flow.caller.clone().into(),
-            frames.first().and_then(|frame| frame.source_line.clone()).into(),
+            frames
+                .first()
+                .and_then(|frame| frame.source_line.clone())
+                .into(),
             (!frames.is_empty()).then(|| functions.join(" < ")).into(),
             flow.pc.clone().into(),
             flow.instruction.clone().into(),

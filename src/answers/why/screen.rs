@@ -76,7 +76,11 @@ impl Explanation<'_> {
         let form = row.encoding.as_ref().unwrap_or(&row.form);
         let holds = match row.positions.is_empty() {
             true => format!("{}, {form}", row.secret),
-            false => format!("{} of {}, {form}", spell_positions(&row.positions), row.secret),
+            false => format!(
+                "{} of {}, {form}",
+                spell_positions(&row.positions),
+                row.secret
+            ),
         };
         text += &field("holds", &holds);
         let state = row.state.as_ref().map(|state| format!(" ({state})"));
@@ -103,21 +107,32 @@ impl Explanation<'_> {
 
         let frames = self.store.frames(flow.id, &self.masks)?;
         text += &field("by", &writer(flow, &frames));
-        if let (Some(instruction), Some(pc), Some(frame)) = (&flow.instruction, &flow.pc, frames.first()) {
+        if let (Some(instruction), Some(pc), Some(frame)) =
+            (&flow.instruction, &flow.pc, frames.first())
+        {
             let source = frame.source_line.as_ref().map(|line| format!(", {line}"));
             let (pc, source) = (address(pc), source.unwrap_or_default());
-            text += &field("code", &format!("{instruction}  at {pc} in {}{source}", frame.object));
+            text += &field(
+                "code",
+                &format!("{instruction}  at {pc} in {}{source}", frame.object),
+            );
         }
         text += &self.stack(&frames);
         text += &field("time", &life(flow));
 
         if flow.folded {
-            text += &field("note", "this stands for all that a busy loop wrote to the page; the hop before it led to the first write");
+            text += &field(
+                "note",
+                "this stands for all that a busy loop wrote to the page; the hop before it led to the first write",
+            );
         }
         if let like @ [first, .., last] = &sites[&flow.site()][..] {
             let span = duration(last.written_ns.abs_diff(first.written_ns));
             let carried = carried(like.iter().copied());
-            text += &field("alike", &format!("{} such copies within {span}: {carried}", like.len()));
+            text += &field(
+                "alike",
+                &format!("{} such copies within {span}: {carried}", like.len()),
+            );
         }
         Ok(text)
     }
@@ -146,20 +161,37 @@ impl Explanation<'_> {
             sites.remove(&flow.site());
         }
         let mut others = Vec::from_iter(sites.into_values());
-        let is_end = |flows: &[&StoredFlow]| flows.iter().any(|flow| self.trace.ends.contains(&flow.id));
+        let is_end =
+            |flows: &[&StoredFlow]| flows.iter().any(|flow| self.trace.ends.contains(&flow.id));
         others.sort_by_cached_key(|flows| {
             let first = flows[0];
-            (!is_end(flows), first.holder.is_scratch(), Reverse(flows.len()), first.id)
+            (
+                !is_end(flows),
+                first.holder.is_scratch(),
+                Reverse(flows.len()),
+                first.id,
+            )
         });
         let mut text = String::new();
-        let shown = if self.options.all { others.len() } else { OTHER_SITES_SHOWN };
+        let shown = if self.options.all {
+            others.len()
+        } else {
+            OTHER_SITES_SHOWN
+        };
         for flows in others.iter().take(shown) {
             let last = flows[flows.len() - 1];
             let carried = carried(flows.iter().copied());
-            text += &wrap("   - ", &format!("{}: {carried} (--flow {})", brief(last), last.id), screen_width());
+            text += &wrap(
+                "   - ",
+                &format!("{}: {carried} (--flow {})", brief(last), last.id),
+                screen_width(),
+            );
         }
         if others.len() > shown {
-            text += &format!("   - and {} more, which --all shows\n", others.len() - shown);
+            text += &format!(
+                "   - and {} more, which --all shows\n",
+                others.len() - shown
+            );
         }
         if !text.is_empty() {
             text.insert_str(0, "Other parts of the row passed through:\n");
@@ -169,7 +201,8 @@ impl Explanation<'_> {
         let broken = ends.filter(|id| sources[id].device.is_none()).count();
         if broken > 0 && self.trace.ends.len() > 1 {
             let ends = self.trace.ends.len();
-            text += &format!("The source of {broken} of the row's {ends} parts was not recorded.\n");
+            text +=
+                &format!("The source of {broken} of the row's {ends} parts was not recorded.\n");
         }
         text
     }
@@ -212,11 +245,17 @@ fn brief(flow: &StoredFlow) -> String {
 
 fn writer(flow: &StoredFlow, frames: &[StoredFrame]) -> String {
     if let Some(device) = &flow.device {
-        let entry = if flow.parent.is_none() { ", where the secret entered" } else { "" };
+        let entry = if flow.parent.is_none() {
+            ", where the secret entered"
+        } else {
+            ""
+        };
         return format!("the device {device}{entry}");
     }
     let mut text = author(flow.writer.as_deref(), flow.caller.as_deref());
-    let mut callers = frames.iter().filter(|frame| Some(&frame.function) == flow.caller.as_ref());
+    let mut callers = frames
+        .iter()
+        .filter(|frame| Some(&frame.function) == flow.caller.as_ref());
     if let Some(source) = callers.next().and_then(|frame| frame.source_line.as_ref()) {
         text += &format!(" ({source})");
     }
@@ -232,7 +271,10 @@ fn life(flow: &StoredFlow) -> String {
     let written = instant(flow.written_ns);
     match flow.overwritten_ns {
         _ if !flow.is_kept() => written,
-        Some(ns) => format!("{written}; overwritten {} later", duration(ns.saturating_sub(flow.written_ns))),
+        Some(ns) => format!(
+            "{written}; overwritten {} later",
+            duration(ns.saturating_sub(flow.written_ns))
+        ),
         None => format!("{written}; outlasted the run"),
     }
 }
