@@ -41,14 +41,6 @@ impl Site {
         Self(TempDir::with_prefix_in("system-", env!("CARGO_TARGET_TMPDIR")).unwrap())
     }
 
-    /// Plays a scenario, which must end with status 0.
-    #[track_caller]
-    pub fn played(scenario: &str) -> Self {
-        let site = Self::new();
-        site.play(scenario, &[]).expect(0);
-        site
-    }
-
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

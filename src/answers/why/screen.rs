@@ -156,7 +156,7 @@ impl Explanation<'_> {
     }
 
     /// What the row's other parts went through that the chain did not.
-    fn other_chains(&self, chain: &[&StoredFlow], mut sites: Sites) -> String {
+    fn other_chains<'a>(&self, chain: &[&'a StoredFlow], mut sites: Sites<'a>) -> String {
         for flow in chain {
             sites.remove(&flow.site());
         }
