@@ -55,6 +55,15 @@ pub enum Command {
         #[arg(long, value_name = "NAME", conflicts_with = "sql")]
         named: Option<String>,
     },
+    /// Write a stored run as one HTML page that needs no network
+    Report {
+        /// The file to write, or - for standard output
+        #[arg(short, long, value_name = "FILE.html")]
+        output: PathBuf,
+        /// Put the bytes that were found in the page
+        #[arg(long)]
+        reveal: bool,
+    },
     /// Write a stored run's Ethernet frames as a pcap file
     Pcap {
         /// The file to write, or - for standard output

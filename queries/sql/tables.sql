@@ -8,6 +8,7 @@ CREATE TABLE _runs (
     description TEXT NOT NULL,
     kernel TEXT NOT NULL,
     kernel_args TEXT NOT NULL,
+    memory_mib INTEGER NOT NULL,
     versions TEXT NOT NULL,
     seed INTEGER NOT NULL,
     tracking TEXT NOT NULL,

@@ -44,12 +44,17 @@ pub enum Error {
     Positions(#[from] serde_json::Error),
     #[error("cannot make a pcap file of the run's packets: {0}")]
     Pcap(String),
+    #[error("cannot draw the report: {0}")]
+    Report(#[from] askama::Error),
 }
 
 impl Error {
     /// Whether the user asked for something wrong, as opposed to the work failing.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Sqlite(_) | Self::Positions(_) | Self::Pcap(_))
+        !matches!(
+            self,
+            Self::Sqlite(_) | Self::Positions(_) | Self::Pcap(_) | Self::Report(_)
+        )
     }
 }
 

@@ -1,12 +1,11 @@
 //! Who holds a copy, in the words that every answer uses.
 
 use rusqlite::Row;
-use serde::Serialize;
 
 use crate::masks::Masks;
 
 /// The columns of these names in `residue` and `flows`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Holder {
     /// A row's `place`, or a flow's `medium`.
     pub place: String,

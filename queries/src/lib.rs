@@ -11,6 +11,7 @@ mod masks;
 mod named;
 mod pcap;
 mod query;
+mod report;
 mod runs;
 mod save;
 mod save_flows;
@@ -18,6 +19,7 @@ mod schema;
 mod store;
 mod summary;
 mod trace;
+pub mod words;
 
 pub use error::{Error, Result};
 pub use holder::Holder;

@@ -11,7 +11,10 @@ use crate::store::{Store, collect};
 pub struct Run {
     pub name: String,
     pub scenario: String,
+    pub description: String,
     pub kernel: String,
+    pub memory_mib: u64,
+    pub ended_ns: u64,
     /// Why it has no verdict.
     pub failure: Option<String>,
 }
@@ -42,7 +45,10 @@ pub(crate) fn find_run(connection: &Connection, name: Option<&str>) -> Result<Op
         Ok(Run {
             name: row.get("name")?,
             scenario: row.get("scenario")?,
+            description: row.get("description")?,
             kernel: row.get("kernel")?,
+            memory_mib: row.get("memory_mib")?,
+            ended_ns: row.get("ended_ns")?,
             failure: row.get("failure")?,
         })
     });

@@ -165,6 +165,7 @@ fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> 
             scenario.description,
             run.kernel,
             run.kernel_args,
+            run.scenario.guest.memory_mib,
             serde_json::to_string(&run.versions)?,
             run.seed,
             run.tracking,

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::types::Type;
 use rusqlite::{OptionalExtension, Row};
-use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::holder::{Holder, task_name};
@@ -20,7 +19,7 @@ pub enum Subject {
 }
 
 /// A row of `residue`, without its bytes.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct StoredRow {
     pub id: i64,
     pub snapshot: String,
@@ -38,10 +37,11 @@ pub struct StoredRow {
     pub positions: BTreeSet<u32>,
     pub writer: Option<String>,
     pub caller: Option<String>,
+    pub flow_id: Option<i64>,
 }
 
 /// A row of `flows`.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct StoredFlow {
     pub id: i64,
     pub parent: Option<i64>,
@@ -65,12 +65,11 @@ pub struct StoredFlow {
     pub task_pid: Option<u32>,
     pub in_interrupt: bool,
     /// Its `stack`, which is not masked, and so is only compared.
-    #[serde(skip)]
     stack: Option<String>,
 }
 
 /// A row of `frames`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StoredFrame {
     pub function: String,
     pub object: String,
@@ -111,12 +110,20 @@ impl Store {
             Subject::Row(id) => (Some(self.row(id, masks)?), self.flows_of_row(id)?),
             Subject::Flow(id) => (None, vec![id]),
         };
+        let flows = self.with_ancestors(&ends, masks)?;
+        Ok(Trace { row, ends, flows })
+    }
+
+    pub(crate) fn with_ancestors(
+        &self,
+        ids: &[i64],
+        masks: &Masks,
+    ) -> Result<BTreeMap<i64, StoredFlow>> {
         let sql = include_str!("../sql/read/ancestors.sql");
-        let ids = [serde_json::to_string(&ends)?];
+        let ids = [serde_json::to_string(ids)?];
         let ids = collect(&self.connection, sql, ids, |row| row.get(0))?;
         let flows = self.flows(&ids, masks)?.into_iter();
-        let flows = flows.map(|flow| (flow.id, flow)).collect();
-        Ok(Trace { row, ends, flows })
+        Ok(flows.map(|flow| (flow.id, flow)).collect())
     }
 
     /// Innermost first; none for a flow that a device wrote.
@@ -163,10 +170,7 @@ impl Trace {
             let is_whole = sources[&flow.id].device.is_some();
             (is_whole, flow.positions.len(), flow.id)
         });
-        let parent = |flow: &&StoredFlow| flow.parent.map(|id| &self.flows[&id]);
-        let mut chain: Vec<_> = std::iter::successors(end, parent).collect();
-        chain.reverse();
-        chain
+        chain(&self.flows, end)
     }
 
     /// The first flow of each flow's chain.
@@ -178,6 +182,17 @@ impl Trace {
         }
         sources
     }
+}
+
+/// From the source to `end`.
+pub(crate) fn chain<'a>(
+    flows: &'a BTreeMap<i64, StoredFlow>,
+    end: Option<&'a StoredFlow>,
+) -> Vec<&'a StoredFlow> {
+    let parent = |flow: &&StoredFlow| flow.parent.map(|id| &flows[&id]);
+    let mut chain: Vec<_> = std::iter::successors(end, parent).collect();
+    chain.reverse();
+    chain
 }
 
 impl StoredRow {
@@ -199,6 +214,7 @@ impl StoredRow {
             positions: positions(row)?,
             writer: masks.get(row, "writer")?,
             caller: masks.get(row, "caller")?,
+            flow_id: row.get("flow_id")?,
         })
     }
 }

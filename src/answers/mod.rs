@@ -3,7 +3,6 @@
 mod overview;
 mod whereabouts;
 mod why;
-mod words;
 
 use linger_queries::Run;
 

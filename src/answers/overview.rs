@@ -2,9 +2,9 @@
 
 use linger_queries::{Masks, ResultSet, Run, Store};
 
-use super::words::number;
 use crate::failure::Result;
 use crate::output::{line, shorten, table};
+use linger_queries::words::number;
 
 /// One line for each snapshot and secret.
 pub fn timeline(store: &Store, run: &Run) -> Result<String> {

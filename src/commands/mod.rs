@@ -2,6 +2,7 @@ mod cache;
 mod list;
 mod pcap;
 mod query;
+mod report;
 mod run;
 
 use linger_queries::{Store, Subject};
@@ -15,6 +16,7 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Where(arguments) => show_where(&arguments, &shared),
         Command::Why(arguments) => show_why(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
+        Command::Report { output, reveal } => report::execute(&output, reveal, &shared),
         Command::Pcap { output } => pcap::execute(&output, &shared),
         _ if shared.run.is_some() => Err(Failure::bad_input(
             "--run picks a stored run for a command that reads one; --name names a new one",

@@ -1,5 +1,5 @@
 -- The run of that name, or the last one for NULL.
-SELECT name, scenario, kernel, failure
+SELECT name, scenario, description, kernel, memory_mib, failure, ended_ns
 FROM runs
 WHERE ?1 IS NULL OR name = ?1
 ORDER BY seq DESC

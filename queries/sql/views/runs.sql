@@ -7,6 +7,7 @@ SELECT
     description,    -- The scenario's own description.
     kernel,         -- The kernel's name, as `--kernel` takes it.
     kernel_args,    -- The kernel's command line.
+    memory_mib,     -- The guest's RAM.
     versions,       -- A JSON object: the versions of linger, QEMU and the kernel.
     seed,           -- What `--seed` was.
     tracking,       -- What `--tracking` was.

@@ -1,4 +1,5 @@
 INSERT INTO _runs (
-    name, scenario, description, kernel, kernel_args, versions, seed, tracking, failure, ended_ns
+    name, scenario, description, kernel, kernel_args, memory_mib, versions, seed, tracking, failure,
+    ended_ns
 )
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)

@@ -3,8 +3,8 @@
 use linger_queries::{Group, ResultSet, Summary, Value};
 
 use super::Whereabouts;
-use crate::answers::words::{number, ranges};
 use crate::failure::Result;
+use linger_queries::words::{number, ranges};
 
 const COLUMNS: &[&str] = &[
     "run",

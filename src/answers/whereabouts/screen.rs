@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use linger_queries::{Group, GroupKey, ResultSet, Run, Summary};
 
 use super::Whereabouts;
-use crate::answers::words::{author, number, ranges};
 use crate::failure::Result;
 use crate::output::{count, fitted_table, line, screen_width, shorten, table, wrap};
+use linger_queries::words::{author, number, ranges};
 
 const GROUPS_SHOWN: usize = 14;
 const MISSED_COPIES_SHOWN: usize = 5;

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use linger_queries::{ResultSet, StoredFlow, Value};
 
 use super::Explanation;
-use crate::answers::words::{number, ranges};
 use crate::failure::Result;
+use linger_queries::words::{number, ranges};
 
 const COLUMNS: &[&str] = &[
     "hop",

@@ -1,19 +1,18 @@
 //! The answer for people: one chain, a hop to a paragraph, and the others in brief.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use linger_queries::{Site, StoredFlow, StoredFrame, StoredRow};
 
 use super::Explanation;
 use super::outline::{Part, outline};
-use crate::answers::words::{author, duration, instant, ranges};
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, shorten, wrap};
+use linger_queries::words::{author, duration, instant, ranges, route};
 
 const FRAMES_SHOWN: usize = 8;
-const HOLDERS_SHOWN: usize = 16;
 const OTHER_SITES_SHOWN: usize = 6;
 const CONTENT_BYTES: usize = 256;
 
@@ -217,25 +216,6 @@ fn field(name: &str, text: &str) -> String {
         true => String::new(),
         false => wrap(&format!("     {name:<8}"), text, screen_width()),
     }
-}
-
-/// Each holder once, in the order in which the bytes first came to it, but the last one last.
-fn route(chain: &[&StoredFlow], with_scratch: bool) -> String {
-    let is_named = |flow: &&&StoredFlow| with_scratch || !flow.holder.is_scratch();
-    let named = chain.iter().filter(is_named).chain(chain.last());
-    let mut labels = Vec::from_iter(named.map(|flow| flow.holder.label()));
-    labels.dedup();
-    if labels.len() > HOLDERS_SHOWN || with_scratch {
-        let (last, mut seen) = (labels.pop(), HashSet::new());
-        labels.retain(|label| seen.insert(label.clone()));
-        labels.extend(last);
-        labels.dedup();
-    }
-    if labels.len() > HOLDERS_SHOWN {
-        let middle = HOLDERS_SHOWN / 2..labels.len() - HOLDERS_SHOWN / 2;
-        labels.splice(middle, ["…".to_owned()]);
-    }
-    labels.join(" > ")
 }
 
 fn brief(flow: &StoredFlow) -> String {

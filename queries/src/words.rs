@@ -1,8 +1,10 @@
-//! How the answers spell numbers, times and writers.
+//! How the answers spell numbers, times, writers and routes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use linger_queries::Value;
+use crate::{StoredFlow, Value};
+
+const HOLDERS_SHOWN: usize = 16;
 
 /// As in `0-3 7 9-15`.
 pub fn ranges(positions: &BTreeSet<u32>) -> String {
@@ -37,4 +39,23 @@ pub fn author(writer: Option<&str>, caller: Option<&str>) -> String {
         (Some(writer), Some(caller)) if writer != caller => format!("{writer} under {caller}"),
         _ => writer.unwrap_or_default().to_owned(),
     }
+}
+
+/// Each holder once, in the order in which the bytes first came to it, but the last one last.
+pub fn route(chain: &[&StoredFlow], with_scratch: bool) -> String {
+    let is_named = |flow: &&&StoredFlow| with_scratch || !flow.holder.is_scratch();
+    let named = chain.iter().filter(is_named).chain(chain.last());
+    let mut labels = Vec::from_iter(named.map(|flow| flow.holder.label()));
+    labels.dedup();
+    if labels.len() > HOLDERS_SHOWN || with_scratch {
+        let (last, mut seen) = (labels.pop(), HashSet::new());
+        labels.retain(|label| seen.insert(label.clone()));
+        labels.extend(last);
+        labels.dedup();
+    }
+    if labels.len() > HOLDERS_SHOWN {
+        let middle = HOLDERS_SHOWN / 2..labels.len() - HOLDERS_SHOWN / 2;
+        labels.splice(middle, ["…".to_owned()]);
+    }
+    labels.join(" > ")
 }

@@ -1,0 +1,4 @@
+SELECT id, address, length, readable, coalesce(owner, 'unknown')
+FROM residue
+WHERE run = ?1 AND snapshot = ?2 AND place = 'ram'
+ORDER BY secret_bytes, id

@@ -1,0 +1,89 @@
+//! One run as a page that needs no network. The markup is in `templates/`, which escapes all text.
+
+mod graph;
+mod memory_map;
+mod table;
+mod timeline;
+
+use askama::Template;
+use linger_records::Loss;
+
+use crate::error::Result;
+use crate::holder::Holder;
+use crate::runs::{CheckResult, Run};
+use crate::store::{Store, collect};
+use crate::summary::Summary;
+use graph::Graph;
+use memory_map::MemoryMap;
+use table::Table;
+use timeline::Timeline;
+
+/// The longest secret that is drawn byte by byte.
+const DRAWN_BYTES: usize = 64;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    run: &'a Run,
+    description: String,
+    reveal: bool,
+    exposures: Vec<(&'a str, Summary)>,
+    checks: Vec<CheckResult>,
+    losses: Vec<Loss>,
+    timeline: Timeline,
+    graph: Graph,
+    map: MemoryMap,
+    table: Table,
+    snapshots: &'a [(String, u64)],
+}
+
+impl Store {
+    /// With no byte of a secret in it, unless `reveal` is set.
+    pub fn report(&self, run: &Run, reveal: bool) -> Result<String> {
+        let masks = self.masks(run, reveal)?;
+        let sql = include_str!("../../sql/read/snapshot_times.sql");
+        let snapshots: Vec<(String, u64)> =
+            collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        let mut exposures = Vec::new();
+        for (name, _) in &snapshots {
+            let summaries = self.summaries(run, Some(name), None, &masks)?;
+            exposures.extend(summaries.into_iter().map(|summary| (&**name, summary)));
+        }
+        let table = Table::read(self, run, &masks, reveal)?;
+        let last = snapshots.last().map_or("", |(name, _)| name);
+        let page = Page {
+            run,
+            description: masks.apply(run.description.clone()),
+            reveal,
+            exposures,
+            checks: self.checks(run, &masks)?,
+            losses: self.losses(run)?,
+            timeline: Timeline::read(self, run, &snapshots, &masks)?,
+            graph: Graph::new(&table, last),
+            map: MemoryMap::read(self, run, &snapshots)?,
+            table,
+            snapshots: &snapshots,
+        };
+        Ok(page.render()?)
+    }
+}
+
+/// For each byte of the secret, whether it is exposed.
+fn drawing(summary: &Summary) -> Vec<bool> {
+    let drawn = (0..summary.total_bytes as u32).filter(|_| summary.total_bytes <= DRAWN_BYTES);
+    drawn.map(|at| summary.exposed.contains(&at)).collect()
+}
+
+/// The class that gives a holder its colour.
+fn kind(holder: &Holder) -> &'static str {
+    match &*holder.place {
+        "ram" => kind_of_owner(holder.owner.as_deref().unwrap_or_default()),
+        "disk" => "file",
+        _ => "device",
+    }
+}
+
+fn kind_of_owner(owner: &str) -> &'static str {
+    let mut kinds = linger_records::Owner::ALL.iter().map(|owner| owner.name());
+    kinds.find(|&kind| kind == owner).unwrap_or("unknown")
+}

@@ -1,0 +1,116 @@
+//! A bar for each copy, from its write to its overwrite. Like copies share a lane.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+
+use super::kind;
+use crate::error::Result;
+use crate::masks::Masks;
+use crate::runs::Run;
+use crate::store::{Store, collect};
+use crate::trace::StoredFlow;
+use crate::words::{duration, instant, ranges};
+
+const BARS_SHOWN: u32 = 5000;
+const LANES_SHOWN: usize = 40;
+
+pub struct Timeline {
+    pub lanes: Vec<Lane>,
+    /// Each snapshot, at a percentage of the width.
+    pub marks: Vec<(String, f64)>,
+    pub start: String,
+    pub end: String,
+    pub left_out: usize,
+}
+
+pub struct Lane {
+    pub holder: String,
+    pub caller: String,
+    pub kind: &'static str,
+    pub longest: String,
+    pub bars: Vec<Bar>,
+}
+
+pub struct Bar {
+    pub left_percent: f64,
+    pub width_percent: f64,
+    pub title: String,
+}
+
+impl Timeline {
+    pub fn read(
+        store: &Store,
+        run: &Run,
+        snapshots: &[(String, u64)],
+        masks: &Masks,
+    ) -> Result<Self> {
+        let (sql, mut all_flows) = (include_str!("../../sql/read/report_flows.sql"), 0);
+        let ids = collect(
+            &store.connection,
+            sql,
+            params![run.name, BARS_SHOWN],
+            |row| {
+                all_flows = row.get(1)?;
+                row.get(0)
+            },
+        )?;
+        let flows = store.flows(&ids, masks)?;
+
+        let times = flows.iter().map(|flow| flow.written_ns);
+        let start = times.chain(snapshots.iter().map(|&(_, ns)| ns)).min();
+        let start = start.unwrap_or_default();
+        let percent =
+            |ns: u64| 100.0 * ns as f64 / run.ended_ns.saturating_sub(start).max(1) as f64;
+        let life = |flow: &StoredFlow| {
+            (flow.overwritten_ns.unwrap_or(run.ended_ns)).saturating_sub(flow.written_ns)
+        };
+        let spell_life = |flow: &StoredFlow| match flow.overwritten_ns {
+            Some(_) => duration(life(flow)),
+            None => "never overwritten".to_owned(),
+        };
+
+        let mut lanes = BTreeMap::<_, Vec<_>>::new();
+        for flow in &flows {
+            lanes
+                .entry((&flow.holder, &flow.caller))
+                .or_default()
+                .push(flow);
+        }
+        let mut lanes = Vec::from_iter(lanes.into_values());
+        for lane in &mut lanes {
+            lane.sort_by_key(|flow| std::cmp::Reverse((flow.overwritten_ns.is_none(), life(flow))));
+        }
+        lanes.sort_by_key(|lane| std::cmp::Reverse(life(lane[0])));
+        lanes.truncate(LANES_SHOWN);
+        lanes.sort_by_cached_key(|lane| lane.iter().map(|flow| flow.id).min());
+
+        let bar = |flow: &&StoredFlow| Bar {
+            left_percent: percent(flow.written_ns - start),
+            width_percent: percent(life(flow)),
+            title: format!(
+                "Flow {}: bytes {} of {}, written at {}; {}",
+                flow.id,
+                ranges(&flow.positions),
+                flow.secret,
+                instant(flow.written_ns),
+                spell_life(flow)
+            ),
+        };
+        let lane = |flows: &Vec<&StoredFlow>| Lane {
+            holder: flows[0].holder.label(),
+            caller: flows[0].caller.clone().unwrap_or_default(),
+            kind: kind(&flows[0].holder),
+            longest: spell_life(flows[0]),
+            bars: flows.iter().map(bar).collect(),
+        };
+        let mark = |(name, ns): &(String, u64)| (name.clone(), percent(ns - start));
+        Ok(Self {
+            lanes: lanes.iter().map(lane).collect(),
+            marks: snapshots.iter().map(mark).collect(),
+            start: instant(start),
+            end: instant(run.ended_ns),
+            left_out: all_flows - lanes.iter().map(Vec::len).sum::<usize>(),
+        })
+    }
+}
