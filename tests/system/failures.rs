@@ -88,7 +88,15 @@ fn processes_of(path: &Path) -> Vec<String> {
 /// Sends Ctrl-C's signal to the command's process group once it has printed `cue`, and `victim` runs.
 fn interrupt(site: &Site, command: &mut Command, cue: &str, victim: &str) {
     let mark = site.path("mark");
+    // A shell starts its background jobs with that signal ignored, and their children inherit this.
+    let (inner, mut command) = (command, Command::new("env"));
     command
+        .arg("--default-signal=INT")
+        .arg(inner.get_program())
+        .args(inner.get_args())
+        .envs(inner.get_envs().map(|(name, it)| (name, it.unwrap())))
+        .current_dir(site.path(""))
+        .stdin(Stdio::null())
         .env("MARK", &mark)
         .process_group(0)
         .stderr(Stdio::piped());
