@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use crate::cookbook;
 use crate::support::{PASSWORD, Site};
 
 #[test]
@@ -23,6 +24,34 @@ fn the_whole_password_lies_in_the_ring_and_in_ram() {
     }
     let store = fs::metadata(site.path("linger.db")).unwrap();
     assert_eq!(store.permissions().mode() & 0o777, 0o600);
+
+    site.assert_readable_bytes_are_accounted_for();
+    assert_perls_copy_is_traced_to_the_card(&site);
+    cookbook::assert_every_query_finds_rows(&site);
+}
+
+fn assert_perls_copy_is_traced_to_the_card(site: &Site) {
+    let in_perl = "snapshot = 'handling' AND process = 'login.pl' AND region = 'heap' AND readable";
+    let hops = [
+        "nic rx-ring by ne2000",
+        "by ne2k_pci_block_input",
+        "apache2 anon by tcp_recvmsg",
+        "pipe by pipe_write",
+        "login.pl heap by pipe_read",
+        "login.pl heap by Perl",
+    ];
+    site.assert_chain(in_perl, &hops);
+
+    let id: i64 = site.value(&format!("SELECT min(id) FROM residue WHERE {in_perl}"));
+    let why = site.linger(&["why", &id.to_string()]).expect(0).stdout;
+    for words in ["the device ne2000", "rep insd", "kernel pipe", "perl_run"] {
+        assert!(why.contains(words), "no {words:?} in {why}");
+    }
+    assert!(!why.contains(PASSWORD));
+
+    // Perl has exited, and its stacks keep their names.
+    let left = "snapshot = 'exited' AND owner = 'free' AND process = 'login.pl'";
+    assert!(site.bytes(&format!("{left} AND stack LIKE '%< perl_run < main <%'")) >= 16);
 }
 
 /// The built-in scenario with other steps after its first, as a file of the site.

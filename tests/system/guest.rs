@@ -167,7 +167,8 @@ pub fn trimmed(mut tags: Tags) -> Tags {
 
 fn compile(name: &str, program: &Path) {
     let mut gcc = Command::new("gcc");
-    gcc.args(["-O1", "-Wall", "-Werror", "-o"]).arg(program);
+    gcc.args(["-O1", "-g", "-Wall", "-Werror", "-o"])
+        .arg(program);
     if name.ends_with("32_bit") {
         gcc.args([
             "-m32",

@@ -118,6 +118,36 @@ impl Site {
     }
 }
 
+/// What a run says of where its copies came from.
+impl Site {
+    /// Each flow from the source to the last row that `condition` picks, as "HOLDER by CALLER".
+    #[track_caller]
+    pub fn chain(&self, condition: &str) -> Vec<String> {
+        self.column(&format!(
+            "WITH RECURSIVE chain AS (
+                 SELECT * FROM flows WHERE id = (SELECT max(flow_id) FROM residue WHERE {condition})
+                 UNION ALL SELECT flows.* FROM flows JOIN chain ON flows.id = chain.parent
+             )
+             SELECT concat_ws(' ', medium, process, region, 'by', caller) FROM chain ORDER BY id"
+        ))
+    }
+
+    /// The chain starts at the first of `hops`, and passes the rest in order.
+    #[track_caller]
+    pub fn assert_chain(&self, condition: &str, hops: &[&str]) {
+        let chain = self.chain(condition);
+        let mut rest = chain.iter();
+        let passes = hops.iter().all(|hop| rest.any(|flow| flow.contains(hop)));
+        assert!(passes && chain[0].contains(hops[0]), "{chain:#?}");
+    }
+
+    #[track_caller]
+    pub fn assert_readable_bytes_are_accounted_for(&self) {
+        let known = self.bytes("readable AND owner != 'unknown' AND writer IS NOT NULL");
+        assert!(known > 0 && 100 * known >= 99 * self.bytes("readable"));
+    }
+}
+
 impl Drop for Site {
     fn drop(&mut self) {
         self.0.disable_cleanup(std::thread::panicking());

@@ -34,6 +34,13 @@ impl Guest<'_> {
         near.into_iter().chain(far)
     }
 
+    /// Whether it is the task's controlling terminal, or else nobody's, as a pty's master is.
+    pub fn may_control(&self, task: VirtAddr, terminal: VirtAddr) -> bool {
+        let signal = self.pointer(task, "task_struct.signal");
+        signal.and_then(|signal| self.pointer(signal, "signal_struct.tty")) == Some(terminal)
+            || self.pointer(terminal, "tty_struct.ctrl.session").is_none()
+    }
+
     pub fn terminal_name(&self, terminal: VirtAddr) -> Option<String> {
         self.string(self.member(terminal, "tty_struct.name")?)
     }

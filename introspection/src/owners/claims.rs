@@ -185,7 +185,7 @@ impl Survey<'_> {
     fn claim_open_files(&self, claims: &mut Claims) {
         let guest = &self.guest;
         let mut seen = FxHashSet::default();
-        let mut fragments = Vec::new();
+        let (mut fragments, mut terminals) = (Vec::new(), Vec::new());
         for process in self.processes().all.iter().rev() {
             let by = |region, name: &str, buffers: Vec<Buffer>, claims: &mut Claims| {
                 claims.add(
@@ -212,9 +212,9 @@ impl Survey<'_> {
                     by(region::SOCKET, &name, guest.socket_buffers(socket), claims);
                     fragments.push((process.task, guest.send_fragments(socket, "sock.sk_frag")));
                 }
-                for terminal in guest.terminals_of(file).filter(|&tty| seen.insert(tty)) {
-                    let name = guest.terminal_name(terminal).unwrap_or_default();
-                    by(region::TTY, &name, guest.terminal_buffers(terminal), claims);
+                for (end, terminal) in guest.terminals_of(file).enumerate() {
+                    let is_own = thread.is_some_and(|&task| guest.may_control(task, terminal));
+                    terminals.push(((end, !is_own), process.task, terminal));
                 }
             }
             let of_thread = |&task| {
@@ -224,6 +224,15 @@ impl Survey<'_> {
                 )
             };
             fragments.extend(process.threads.iter().map(of_thread));
+        }
+        // A descriptor that was only inherited, or is for a pty's other end, is the weaker claim.
+        terminals.sort_by_key(|&(weakness, ..)| weakness);
+        for (_, task, terminal) in terminals {
+            if seen.insert(terminal) {
+                let name = guest.terminal_name(terminal).unwrap_or_default();
+                let by = Claimant::new(region::TTY, Some(task), &name);
+                claims.add(guest, by, guest.terminal_buffers(terminal));
+            }
         }
         // Last, as any socket's packets may lie inside them.
         for (task, page) in fragments {

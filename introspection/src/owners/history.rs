@@ -139,6 +139,9 @@ impl Survey<'_> {
                 .note(format!("offset {}", page_offset + offset)),
             Tenant::Slab(cache) => filled(freed(&format!("slab:{}", tenancies.name(cache)?))),
             Tenant::KernelStack(page) => of_writer(freed(region::KERNEL_STACK)).at(page + offset),
+            Tenant::InterruptStack(page) => freed(region::KERNEL_STACK)
+                .at(page + offset)
+                .note("for interrupts"),
             Tenant::Pipe { inode } => filled(freed(region::PIPE).note(pipe_name(inode))),
             Tenant::Socket => filled(freed(region::SOCKET)),
             Tenant::Vmalloc { page, caller } => {
@@ -211,7 +214,7 @@ impl Survey<'_> {
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
                 self.guest.physical(page) != Some(address.page())
             }
-            (Tenant::Kernel | Tenant::Unknown, _) => false,
+            (Tenant::InterruptStack(_) | Tenant::Kernel | Tenant::Unknown, _) => false,
         })
     }
 }

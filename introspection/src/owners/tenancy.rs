@@ -63,6 +63,7 @@ pub(super) enum Tenant {
     Slab(Name),
     /// The writer's.
     KernelStack(VirtAddr),
+    InterruptStack(VirtAddr),
     Pipe {
         inode: u64,
     },
@@ -192,6 +193,8 @@ impl Tenancies {
             .is_some_and(|s| s.contains(&store.address))
         {
             return Some(Tenant::KernelStack(store.address.page()));
+        } else if (guest.interrupt_stack()).is_some_and(|s| s.contains(&store.address)) {
+            return Some(Tenant::InterruptStack(store.address.page()));
         }
         Some(match usage {
             PageUse::Slab => {
