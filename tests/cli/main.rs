@@ -1,0 +1,145 @@
+//! The `linger` command, as far as it needs no guest.
+
+#[path = "../../queries/tests/common/mod.rs"]
+mod common;
+mod query;
+mod report;
+mod shell;
+mod support;
+#[allow(dead_code)]
+#[path = "../system/support.rs"]
+mod system;
+mod whereabouts;
+mod why;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use linger_build_cache::{Cache, Key};
+use linger_records::{Direction, Packet};
+use support::*;
+
+#[test]
+fn bad_input_to_run_exits_2_and_creates_nothing() {
+    let site = Site::empty();
+    let write = |name, text| fs::write(site.folder.path().join(name), text).unwrap();
+    write("good.toml", scenario_text(""));
+    write("key.toml", scenario_text("guest.pakages = []"));
+    write(
+        "sql.toml",
+        scenario_text("checks = [{ at = 'after', expect = 'none', where = 'pdi' }]"),
+    );
+    for (arguments, words) in [
+        ("key.toml", "key.toml:3:7"),
+        ("sql.toml", "no such column: pdi"),
+        ("absent.toml", "cannot read absent.toml"),
+        ("apache", "did you mean `apache-login`?"),
+        ("good.toml --secret pv=x", "did you mean `pw`?"),
+        ("good.toml --secret pw", "NAME=VALUE"),
+        ("good.toml --tracking elastic", "`elastic` is not built yet"),
+        ("good.toml --kernel secure", "`secure` is not built yet"),
+        ("good.toml --seed 9223372036854775808", "--seed"),
+        ("good.toml --name=", "--name"),
+        ("good.toml --run a", "--name"),
+        ("good.toml --store good.toml", "not a linger store"),
+        ("good.toml --store no/such.db", "no/such.db"),
+    ] {
+        assert_bad_input(
+            answer(command(&site, &["run"]).args(arguments.split(' '))),
+            words,
+        );
+    }
+    let mut own_qemu = command(&site, &["run", "good.toml"]);
+    assert_bad_input(
+        answer(own_qemu.env("LINGER_QEMU", "absent.so")),
+        "LINGER_QEMU",
+    );
+    assert_eq!(site.file_count(), 3);
+}
+
+#[test]
+fn a_taken_name_is_refused_before_anything_is_built() {
+    let site = Site::with_run(&findings(vec![], vec![]));
+    fs::write(site.folder.path().join("s.toml"), scenario_text("")).unwrap();
+    assert_bad_input(
+        linger(&site, &["run", "s.toml", "--name", "demo-1"]),
+        "already has",
+    );
+}
+
+#[test]
+fn reading_commands_create_no_store() {
+    let site = Site::empty();
+    for arguments in [
+        &["where"][..],
+        &["query", "SELECT 1"],
+        &["pcap", "-o", "a.pcap"],
+    ] {
+        assert_bad_input(linger(&site, arguments), "no store at linger.db");
+    }
+    assert_eq!(site.file_count(), 0);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let site = Site::with_run(&findings(vec![], vec![copy(0, None)]));
+    let closed = || std::io::pipe().unwrap().1;
+    for (arguments, status) in [
+        (&["where"][..], 0),
+        (&["pcap", "-o", "-"], 0),
+        (&["where", "x"], 2),
+    ] {
+        let answer = answer(command(&site, arguments).stdout(closed()).stderr(closed()));
+        assert_eq!(answer.status, status);
+    }
+}
+
+#[test]
+fn pcap_writes_a_private_file_and_spares_the_store() {
+    let mut findings = findings(vec![], vec![]);
+    findings.packets = vec![Packet {
+        guest_ns: 1,
+        direction: Direction::In,
+        content: SECRET.into(),
+        tainted: vec![true; 8],
+    }];
+    let site = Site::with_run(&findings);
+    printed(&site, &["pcap", "-o", "a.pcap"]);
+    let path = site.folder.path().join("a.pcap");
+    assert!(fs::read(&path).unwrap().ends_with(SECRET.as_bytes()));
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    assert_bad_input(
+        linger(&site, &["pcap", "-o", "./linger.db"]),
+        "is the store",
+    );
+    assert_eq!(site.select("SELECT count(*) FROM packets"), ["1"]);
+}
+
+#[test]
+fn list_names_scenarios_and_kernels() {
+    let list = printed(&Site::empty(), &["list", "--format", "csv"]);
+    assert!(
+        list.contains("\nscenario,apache-login,A password") && list.contains("\nkernel,debian,")
+    );
+}
+
+#[test]
+fn cache_lists_and_prunes() {
+    let site = Site::empty();
+    let root = site.folder.path().join("cache");
+    let cache = Cache::open_at(&root, Arc::new(|_| {})).unwrap();
+    cache
+        .artefact(&Key::new("thing", "one"), "Making it", |_| Ok(()))
+        .unwrap();
+    let entries = |arguments: &[&str]| {
+        let mut command = command(&site, &["--format", "json", "cache"]);
+        let answer = answer(command.args(arguments).env("LINGER_CACHE", &root));
+        parse(&answer.stdout).as_array().unwrap().len()
+    };
+    assert_eq!(entries(&["prune", "--all"]), 0, "it is in use");
+    drop(cache);
+    assert_eq!((entries(&["prune"]), entries(&[])), (0, 1));
+    assert_eq!((entries(&["prune", "--all"]), entries(&["list"])), (1, 0));
+}

@@ -1,0 +1,35 @@
+// Uses the report as a reader would, and leaves what it saw at the page's end, as JSON.
+"use strict";
+{
+  const all = (selector) => Array.from(document.querySelectorAll(selector));
+  const shown = (selector) => all(selector).filter((it) => it.getBoundingClientRect().width > 0);
+  const rowsWith = (id, value) => {
+    const control = document.getElementById(id);
+    const set = (value) => {
+      control.value = value;
+      control.dispatchEvent(new Event("input", { bubbles: true }));
+    };
+    set(value);
+    const ids = shown("details").map((row) => row.id);
+    set("");
+    return ids.sort();
+  };
+  const inHex = (text) => Array.from(text, (it) => it.charCodeAt(0).toString(16)).join("");
+
+  document.querySelector("#row-2 summary").click();
+  const seen = {
+    title: document.title,
+    scripts: document.scripts.length,
+    loaded: all("[src], link, [href]:not([href^='#'])").length,
+    holder: inHex(document.querySelector("#row-2 .holder").textContent),
+    bars: shown("#timeline .bar").length,
+    nodes: shown("#graph .node").length,
+    edges: all("#graph path").length,
+    cells: shown("#memory .cell").length,
+    rows: rowsWith("words", ""),
+    byFunction: rowsWith("words", "STRDUP main"),
+    bySnapshot: rowsWith("snapshot", "before"),
+    stack: all("details[open] li code").map((it) => it.textContent),
+  };
+  document.body.appendChild(document.createElement("xmp")).textContent = JSON.stringify(seen);
+}
