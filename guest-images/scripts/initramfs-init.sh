@@ -5,9 +5,30 @@ set -e
 /bin/busybox mount -t devtmpfs -o mode=755 devtmpfs /dev
 /bin/busybox mount -t sysfs -o nosuid,nodev,noexec sysfs /sys
 
+/bin/busybox mount -t proc proc /root
+read -r arguments </root/cmdline
+/bin/busybox umount /root
+
+# Like modprobe, gives a module the kernel's arguments that start with its name.
+load() (
+    set -f
+    file=$1 name=${1#*-}
+    set --
+    for argument in $arguments; do
+        owner=${argument%%.*}
+        while [ "$owner" != "${owner#*-}" ]; do
+            owner=${owner%%-*}_${owner#*-}
+        done
+        if [ "$owner.ko" = "$name" ] && [ "$argument" != "${argument#*.}" ]; then
+            set -- "$@" "${argument#*.}"
+        fi
+    done
+    /bin/busybox insmod "$file" "$@"
+)
+
 # insmod returns once the driver has found its devices.
 for module in /modules/*.ko; do
-    /bin/busybox insmod "$module"
+    load "$module"
 done
 
 # Which disk is sda depends on which are present, so name each by its place on the IDE bus.

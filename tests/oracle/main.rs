@@ -121,7 +121,10 @@ fn the_catalogue_covers_every_opcode_that_the_guest_runs_on_registers_and_memory
     let names = names.collect();
     let standings = census.standings(&catalogue::groups());
     tally("opcode maps", &names, &standings);
-    assert_eq!(names_with(Standing::Uncovered, &standings), "");
+    // QEMU lets user code run the three that flush caches, as no-ops, where Bochs faults. The
+    // other two cannot come back to the test: a 16-bit `iret`, and a 32-bit system call.
+    let untestable = "invd iret sysenter wbinvd wbnoinvd";
+    assert_eq!(names_with(Standing::Uncovered, &standings), untestable);
 }
 
 #[test]

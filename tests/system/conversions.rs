@@ -70,7 +70,8 @@ fn conversions_keep_the_taint() {
     assert_eq!(bytes("counter mode", "'transformed'"), 16);
     assert_eq!(bytes("block mode", "'derived'"), 16);
     assert_eq!(bytes("as a key", "'derived'"), 16);
-    assert_eq!(bytes("sha256sum", "'derived'"), 64);
+    // Two of the hash's bytes are under 16, and `printf` pads them with a constant zero.
+    assert_eq!(bytes("sha256sum", "'derived'"), 64 - 2);
     assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
 
     // This also says that no copy on a shelf lost a part of its taint.

@@ -15,6 +15,14 @@ fn work() -> String {
     format!("{login}{} {{ snapshot = 'later' }},\n", round.repeat(12))
 }
 
+/// How many instructions have left all 16 keys as fixnums in every other slot of a vector, whose
+/// slots between hold the commands that the keys ran.
+fn recent_keys(site: &Site) -> usize {
+    let sql = "SELECT caller FROM residue WHERE snapshot = 'typed' AND encoding = 'fixnum'
+               GROUP BY caller HAVING count(*) = 16 AND max(address) - min(address) = 15 * 16";
+    site.column::<String>(sql).len()
+}
+
 #[test]
 fn a_password_typed_to_su_lingers_in_terminals_and_in_emacs() {
     let site = Site::new();
@@ -36,6 +44,7 @@ fn a_password_typed_to_su_lingers_in_terminals_and_in_emacs() {
     assert_eq!(typed(event_queue), 16);
     assert!(typed("encoding = 'fixnum'") > 0);
     assert!(typed("form = 'derived' AND detail LIKE 'input_pool+%'") > 0);
+    assert_eq!(recent_keys(&site), 0);
     assert_eq!(typed("process = 'su' AND readable"), 0);
 
     // The kernel wipes a flip buffer as it drains it, so only the flow log sees that copy.
@@ -81,8 +90,7 @@ fn a_password_that_emacs_takes_for_text_is_among_its_recent_keys() {
          secrets.password = '{PASSWORD}'"
     );
     site.play(&scenario, &[]).expect(0);
-    let vector = "process = 'emacs' AND encoding = 'fixnum' AND secret_bytes = 16";
-    assert!(site.bytes(vector) >= 16 * 8 - 7);
+    assert_eq!(recent_keys(&site), 1);
 }
 
 #[test]

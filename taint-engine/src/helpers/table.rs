@@ -22,7 +22,9 @@ pub fn entry(name: &str) -> Option<Helper> {
             .or_else(|| vector(stem, size).map(|rule| Model::Vector(rule, size)))
             .or_else(|| is_out_of_reach(stem).then_some(Model::Conservative))
     };
-    inline(stem).or_else(|| model().map(Helper::Modelled))
+    inline(name)
+        .or_else(|| inline(stem))
+        .or_else(|| model().map(Helper::Modelled))
 }
 
 /// Whether `word` is one of those in `list`.
