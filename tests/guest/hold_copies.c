@@ -92,13 +92,13 @@ static void fill_heap(void)
     }
     last = place("top", malloc(50000));
     place("fast-bin", small[7]);
-    /* The first seven fill the thread's cache. */
-    for (int i = 0; i < 8; i++) {
-        free(small[i]);
-    }
     free(place("tcache", cached));
     free(place("binned", binned));
     free(last);
+    /* The first seven fill the thread's cache. Freeing a large chunk later would empty the fast bins. */
+    for (int i = 0; i < 8; i++) {
+        free(small[i]);
+    }
     if (getenv("CORRUPT")) {
         uintptr_t address = (uintptr_t)place("looped", looped);
 

@@ -1,9 +1,9 @@
 //! Reads the instructions under test. `instructions/operands.txt` explains the notation.
 
 use std::collections::HashMap;
-use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::{fmt, fs};
 
 use fastrand::Rng;
 
@@ -88,6 +88,12 @@ fn expand(line: &str, lists: &HashMap<&str, &str>) -> Vec<String> {
         }
     }
     panic!("a brace is not closed in: {line}")
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} @ {}", self.text, self.attributes.join(" "))
+    }
 }
 
 impl Form {

@@ -6,7 +6,9 @@ use toml::de::DeTable;
 use crate::state::name_of;
 use crate::verdict::Fault;
 
-const KEYS: [&str; 7] = ["rule", "what", "forms", "from", "to", "copies", "extra"];
+const KEYS: [&str; 8] = [
+    "rule", "what", "forms", "from", "to", "copies", "in_place", "extra",
+];
 
 pub struct Exception {
     pub rule: String,
@@ -16,6 +18,7 @@ pub struct Exception {
     from: Vec<bool>,
     to: Vec<bool>,
     copies: bool,
+    in_place: bool,
     extra: bool,
 }
 
@@ -39,6 +42,7 @@ fn read(entry: &DeTable) -> Exception {
         from: bytes_called(text("from")),
         to: bytes_called(text("to")),
         copies: switch("copies"),
+        in_place: switch("in_place"),
         extra: switch("extra"),
     }
 }
@@ -60,8 +64,10 @@ impl Exception {
     pub fn excuses(&self, fault: &Fault) -> bool {
         match *fault {
             Fault::Missed { input, flow } => {
-                // Nothing excuses a byte that loses its taint by staying where it is.
-                let allows_copy = self.copies && input != flow.output;
+                let allows_copy = match input == flow.output {
+                    true => self.in_place,
+                    false => self.copies,
+                };
                 !self.extra
                     && (allows_copy || !flow.is_copy)
                     && self.from[usize::from(input)]

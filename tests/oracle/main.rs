@@ -67,7 +67,11 @@ fn a_broken_rule_and_a_false_move_are_caught() {
             .iter()
             .filter(|it| matches!(it, Fault::Missed { .. }));
         let extra = faults.iter().filter(|it| matches!(it, Fault::Extra { .. }));
-        (form.as_str(), missed.count(), extra.count())
+        (
+            form.split(" @").next().unwrap(),
+            missed.count(),
+            extra.count(),
+        )
     });
     // Carries could leave the low three bytes of each operand, and with zeros none does.
     let expected = [("bswap rax", 8, 0), ("lea eax, [rbx + rcx]", 0, 6)];

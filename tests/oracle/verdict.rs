@@ -62,7 +62,7 @@ pub fn judge(all: &[Answered], exceptions: &[Exception], broken_rule: Option<&st
             }
         }
         if !faults.is_empty() {
-            verdict.faults.push((text.clone(), faults));
+            verdict.faults.push((answered.form.to_string(), faults));
         }
     }
     verdict

@@ -37,7 +37,7 @@ fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
         ),
         (
             "{ run = 'echo c >/proc/sysrq-trigger', timeout = '5s' }",
-            "timed out",
+            "kernel panicked",
             "Kernel panic",
         ),
         (

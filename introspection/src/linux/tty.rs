@@ -27,8 +27,9 @@ fn ring(start: VirtAddr, size: u64, tail: u64, head: u64, purpose: &'static str)
 impl Guest<'_> {
     /// The terminal behind a file, and the other end if it is a pty.
     pub fn terminals_of(&self, file: VirtAddr) -> impl Iterator<Item = VirtAddr> {
-        let private =
-            (self.file_data(file, "tty_fops")).or_else(|| self.file_data(file, "console_fops"));
+        let private = ["tty_fops", "console_fops", "ptmx_fops"]
+            .into_iter()
+            .find_map(|operations| self.file_data(file, operations));
         let near = private.and_then(|private| self.pointer(private, "tty_file_private.tty"));
         let far = near.and_then(|near| self.pointer(near, "tty_struct.link"));
         near.into_iter().chain(far)

@@ -19,7 +19,7 @@
 /* All bits, for moves; the lowest, for carries; a whole byte of shift; and the sign. */
 static const uint8_t CHANGES[] = {0xff, 0x01, 0x08, 0x80};
 
-/* Most of these are bystanders to any one instruction, and a single run shows it. */
+/* Most of these are bystanders to any one instruction, and two runs show it. */
 static const struct {
     unsigned start, end;
 } REGIONS[] = {
@@ -33,10 +33,10 @@ static state usual, differences;
 static uint16_t usual_trap;
 static uint16_t *answer;
 
-static void invert(state *changed, unsigned start, unsigned end)
+static void invert(state *changed, unsigned start, unsigned end, uint64_t bits)
 {
     for (unsigned word = start / 8; word < end / 8; word++)
-        changed->words[word] = ~changed->words[word];
+        changed->words[word] ^= bits;
 }
 
 static bool is_zero(chunk value)
@@ -44,19 +44,25 @@ static bool is_zero(chunk value)
     return (value[0] | value[1] | value[2] | value[3]) == 0;
 }
 
+static bool passes_through(unsigned start, unsigned end, uint64_t bits)
+{
+    invert(&before, start, end, bits);
+    run(test);
+    invert(&before, start, end, bits);
+    invert(&after, start, end, bits);
+    chunk any = {0};
+    for (unsigned index = 0; index < test->state_size / 32; index++)
+        any |= after.chunks[index] ^ usual.chunks[index];
+    return trap == usual_trap && is_zero(any);
+}
+
+/* With one pattern alone, a result that goes from all ones to zero would look like an inverted input. */
 static bool is_bystander(unsigned start, unsigned end)
 {
     for (unsigned word = start / 8; word < end / 8; word++)
         if (usual.words[word] != before.words[word])
             return false;
-    invert(&before, start, end);
-    run(test);
-    invert(&before, start, end);
-    invert(&after, start, end);
-    chunk any = {0};
-    for (unsigned index = 0; index < test->state_size / 32; index++)
-        any |= after.chunks[index] ^ usual.chunks[index];
-    return trap == usual_trap && is_zero(any);
+    return passes_through(start, end, ~0ull) && passes_through(start, end, 0x6b2d1e47935ac3b1);
 }
 
 static void answer_byte(unsigned input)

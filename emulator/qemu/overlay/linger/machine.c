@@ -9,6 +9,7 @@
 #include "qemu/osdep.h"
 #include "cpu.h"
 #include "accel/tcg/tcg-accel-ops-icount.h"
+#include "exec/ioport.h"
 #include "host/cpuinfo.h"
 #include "qemu/error-report.h"
 #include "qemu/main-loop.h"
@@ -22,6 +23,11 @@
 #include "tcg/insn-start-words.h"
 #include "tcg/tcg.h"
 #include "linger/internal.h"
+
+#define PCI_ADDRESS_PORT 0xcf8
+#define PCI_DATA_PORT 0xcfc
+#define PCI_ADDRESS_ENABLE 0x80000000
+#define I440FX_PAM_WORDS 0x58
 
 const struct linger_engine *linger_engine;
 
@@ -92,8 +98,21 @@ static void wake_at(uint64_t ns)
     timer_mod_anticipate_ns(player_timer, MIN(ns, INT64_MAX));
 }
 
+/*
+ * A chipset's reset maps the BIOS's ROM back in. QEMU's does not, so SeaBIOS would find that it has
+ * run before, and ask for a second reset.
+ */
+static void unshadow_bios(void)
+{
+    for (uint32_t pam = I440FX_PAM_WORDS; pam < I440FX_PAM_WORDS + 8; pam += 4) {
+        cpu_outl(PCI_ADDRESS_PORT, PCI_ADDRESS_ENABLE | pam);
+        cpu_outl(PCI_DATA_PORT, 0);
+    }
+}
+
 static void reset(void)
 {
+    unshadow_bios();
     qemu_system_reset(SHUTDOWN_CAUSE_GUEST_RESET);
 }
 
