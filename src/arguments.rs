@@ -13,7 +13,7 @@ use crate::output::Format;
 const AFTER_HELP: &str = "\
 Start with `linger run apache-login`.
 
-Exit status: 0 done; 2 bad usage or input, and nothing was run; 3 no verdict.";
+Exit status: 0 done; 1 a check failed; 2 bad usage or input, and nothing was run; 3 no verdict.";
 
 #[derive(Parser)]
 #[command(version, about, after_help = AFTER_HELP)]
@@ -42,6 +42,21 @@ pub struct Shared {
 pub enum Command {
     /// Play a scenario in a guest, store its snapshots, and show where each secret still lives
     Run(Run),
+    /// Play scenarios, and judge their checks
+    Check(Check),
+    /// Show the residue that is gone, new and unchanged from one stored run to another
+    Diff {
+        run_a: String,
+        run_b: String,
+        /// Show names that spell a secret
+        #[arg(long)]
+        reveal: bool,
+    },
+    /// Copy other stores' runs into this one
+    Merge {
+        #[arg(required = true, value_name = "STORE")]
+        stores: Vec<PathBuf>,
+    },
     /// Show where each secret still lives in a stored run
     Where(Where),
     /// Show how one row of residue got there, copy by copy
@@ -55,8 +70,11 @@ pub enum Command {
         #[arg(long, value_name = "NAME", conflicts_with = "sql")]
         named: Option<String>,
     },
-    /// Write a stored run as one HTML page that needs no network
+    /// Write a stored run, or two side by side, as one HTML page that needs no network
     Report {
+        /// [default: that of --run, or the last]
+        #[arg(value_name = "RUN", num_args = 0..=2, conflicts_with = "run")]
+        runs: Vec<String>,
         /// The file to write, or - for standard output
         #[arg(short, long, value_name = "FILE.html")]
         output: PathBuf,
@@ -83,6 +101,40 @@ pub enum Command {
 pub struct Run {
     /// The name of a built-in scenario, or the path of a .toml file
     pub scenario: PathBuf,
+    /// debian, stock, secure, or the path of a source tree, .deb or bzImage [default: the scenario's]
+    #[arg(long)]
+    pub kernel: Option<Kernel>,
+    #[command(flatten)]
+    pub play: Play,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Built-in names, .toml files, or folders of them
+    #[arg(required = true, value_name = "SCENARIO_OR_FOLDER")]
+    pub scenarios: Vec<PathBuf>,
+    /// As for `run`; may repeat, to play each scenario on each
+    #[arg(long = "kernel", value_name = "KERNEL")]
+    pub kernels: Vec<Kernel>,
+    /// Also write the verdicts as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// How many guests run at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
+    pub jobs: u16,
+    /// Play only the Kth of every N runs, counted from 1
+    #[arg(long, value_name = "K/N", default_value = "1/1", value_parser = shard)]
+    pub shard: (usize, usize),
+    /// Exit as `git bisect run` expects: 125 for no verdict, 128 for bad input
+    #[arg(long)]
+    pub bisect: bool,
+    #[command(flatten)]
+    pub play: Play,
+}
+
+/// What `run` and `check` share.
+#[derive(Args)]
+pub struct Play {
     /// What to call the run [default: the scenario's name and a number]
     #[arg(long, value_name = "RUN", value_parser = run_name)]
     pub name: Option<String>,
@@ -99,9 +151,18 @@ pub struct Run {
     /// `off` is for timing, and gives no verdict
     #[arg(long, value_name = "always|off", default_value = "always", value_parser = tracking)]
     pub tracking: Tracking,
-    /// The guest's kernel; `linger list` names them [default: the scenario's]
-    #[arg(long)]
-    pub kernel: Option<Kernel>,
+    /// The same kernel with DWARF, for a --kernel that is a bzImage or a .deb
+    #[arg(long, value_name = "FILE")]
+    pub vmlinux: Option<PathBuf>,
+    /// Apply a patch to the kernel's source (may repeat)
+    #[arg(long = "patch", value_name = "FILE")]
+    pub patches: Vec<PathBuf>,
+    /// Add to the kernel's configuration (may repeat)
+    #[arg(long = "kernel-config", value_name = "FRAGMENT")]
+    pub config_fragments: Vec<PathBuf>,
+    /// Build a module against the kernel, and load it before the first step (may repeat)
+    #[arg(long = "module", value_name = "FOLDER")]
+    pub modules: Vec<PathBuf>,
     /// Show the bytes that were found
     #[arg(long)]
     pub reveal: bool,
@@ -158,6 +219,14 @@ fn run_name(name: &str) -> Result<String, String> {
         ));
     }
     Ok(name.to_owned())
+}
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/');
+    let numbers = numbers.and_then(|(k, n)| k.trim().parse().ok().zip(n.trim().parse().ok()));
+    numbers
+        .filter(|&(k, n)| (1..=n).contains(&k))
+        .ok_or("write K/N with K from 1 to N, as in 1/4")
 }
 
 pub fn tracking_name(tracking: Tracking) -> &'static str {

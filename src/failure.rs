@@ -4,20 +4,40 @@ use std::fmt::Display;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    /// A check failed, or a diff found new residue.
+    Failed = 1,
     /// Nothing was run or changed.
     BadInput = 2,
     NoVerdict = 3,
 }
 
-#[derive(Debug)]
+impl Status {
+    /// For `git bisect run`, 125 skips a commit and 128 stops.
+    pub fn code(self, bisect: bool) -> u8 {
+        match (self, bisect) {
+            (Self::NoVerdict, true) => 125,
+            (Self::BadInput, true) => 128,
+            _ => self as u8,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Failure {
     pub status: Status,
     pub message: String,
 }
 
 impl Failure {
+    pub fn failed(message: impl Display) -> Self {
+        Self {
+            status: Status::Failed,
+            message: message.to_string(),
+        }
+    }
+
     pub fn bad_input(message: impl Display) -> Self {
         Self::of(true, message)
     }

@@ -5,9 +5,9 @@ use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::{env, io, thread};
 
-use linger_build_cache::{Cache, ensure_host_packages, missing_host_packages};
+use linger_build_cache::{Cache, ensure_host_packages_and, missing_host_packages};
 use linger_emulator::Hardware;
-use linger_guest_images::{FileKind, GuestFile, GuestSpec};
+use linger_guest_images::{FileKind, GuestFile, GuestSpec, KERNEL_HOST_PACKAGES, KernelSpec};
 use linger_scenario_format::Guest;
 
 use crate::failure::{Failure, Result};
@@ -17,6 +17,7 @@ pub struct Built {
     pub library: PathBuf,
     pub hardware: Hardware,
     pub versions: BTreeMap<&'static str, String>,
+    pub has_secure_deallocation: bool,
 }
 
 struct Qemu {
@@ -26,12 +27,17 @@ struct Qemu {
 }
 
 /// The paths in the answer stay valid for as long as `cache` lives.
-pub fn build(cache: &Arc<Cache>, guest: &Guest, own_library: Option<PathBuf>) -> Result<Built> {
-    let run_disk = run_disk(guest)?;
-    install_host_packages()?;
+pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<Built> {
+    let own_library = own_library()?;
+    install_host_packages(if kernel.is_compiled() {
+        &KERNEL_HOST_PACKAGES
+    } else {
+        &[]
+    })?;
 
     let spec = GuestSpec {
         packages: guest.packages.clone(),
+        kernel: kernel.clone(),
     };
     let (qemu_cache, guest_cache) = (cache.clone(), cache.clone());
     let (qemu, images) = in_parallel(
@@ -39,13 +45,23 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, own_library: Option<PathBuf>) ->
         move || Ok(linger_guest_images::build(&guest_cache, &spec)?),
     )?;
     let kernel_args = format!("{} {}", images.kernel_args, guest.append);
+    let mut versions = BTreeMap::from([
+        ("linger", env!("CARGO_PKG_VERSION").to_owned()),
+        ("qemu", qemu.version),
+        ("kernel", images.kernel_version),
+    ]);
+    for (key, paths) in [
+        ("patches", &kernel.patches),
+        ("kernel-configs", &kernel.config_fragments),
+        ("modules", &kernel.modules),
+    ] {
+        let names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
+        versions.extend((!names.is_empty()).then(|| (key, names.join(" "))));
+    }
     Ok(Built {
         library: qemu.library,
-        versions: BTreeMap::from([
-            ("linger", env!("CARGO_PKG_VERSION").to_owned()),
-            ("qemu", qemu.version),
-            ("kernel", images.kernel_version),
-        ]),
+        versions,
+        has_secure_deallocation: images.has_secure_deallocation,
         hardware: Hardware {
             firmware: qemu.firmware,
             kernel: images.kernel,
@@ -53,7 +69,7 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, own_library: Option<PathBuf>) ->
             initramfs: images.initramfs,
             kernel_args: kernel_args.trim_end().to_owned(),
             root_disk: images.root_disk,
-            run_disk,
+            run_disk: run_disk(images.modules, guest)?,
             memory_mib: guest.memory_mib,
             swap_mib: guest.swap_mib,
             scratch_disk_mib: guest.scratch_disk_mib,
@@ -76,17 +92,18 @@ pub fn own_library() -> Result<Option<PathBuf>> {
     }
 }
 
-fn run_disk(guest: &Guest) -> Result<Vec<u8>> {
+fn run_disk(mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
     let files = guest.files.iter().map(|file| GuestFile {
         path: file.path.clone(),
         mode: file.mode,
         kind: FileKind::Regular(file.contents.clone()),
     });
-    Ok(linger_guest_images::run_disk(&files.collect::<Vec<_>>())?)
+    all.extend(files);
+    Ok(linger_guest_images::run_disk(&all)?)
 }
 
-fn install_host_packages() -> Result {
-    let missing = missing_host_packages()?;
+fn install_host_packages(extra: &[&'static str]) -> Result {
+    let missing = missing_host_packages(extra)?;
     if missing.is_empty() {
         return Ok(());
     }
@@ -94,7 +111,7 @@ fn install_host_packages() -> Result {
         "Setting this host up with {}...",
         missing.join(", ")
     ));
-    Ok(ensure_host_packages(|command| {
+    Ok(ensure_host_packages_and(extra, |command| {
         note(&format!("Run this now? [y/N]\n  {command}"));
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).is_ok()

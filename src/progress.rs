@@ -57,6 +57,15 @@ impl Stages {
         }
     }
 
+    /// For one of several runs, which gets one line.
+    pub fn show_briefly(&self, stage: &str, event: Event, script: &Script) {
+        match event {
+            Event::Booting { .. } => self.detail(stage, "booting"),
+            Event::StepStarted { index } => self.detail(stage, &script.steps[index].label),
+            _ => {}
+        }
+    }
+
     pub fn finish_emulator(&self, succeeded: bool) {
         self.finish(BOOTING, succeeded);
         self.finish(PLAYING, succeeded);
@@ -77,7 +86,7 @@ impl Stages {
         !io::stderr().is_terminal() || self.screen.is_hidden()
     }
 
-    fn start(&self, stage: &str) {
+    pub fn start(&self, stage: &str) {
         self.running().entry(stage.to_owned()).or_insert_with(|| {
             let style =
                 ProgressStyle::with_template("{spinner} {prefix} ({elapsed}) {wide_msg:.dim}")
@@ -106,7 +115,7 @@ impl Stages {
         }
     }
 
-    fn finish(&self, stage: &str, succeeded: bool) {
+    pub fn finish(&self, stage: &str, succeeded: bool) {
         let Some(spinner) = self.running().remove(stage) else {
             return;
         };

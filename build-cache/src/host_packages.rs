@@ -10,12 +10,13 @@ use crate::{Error, IoContext, Result};
 /// Locked while we install. It is the same for every user and cache, and apt does not lock it.
 const DPKG_FOLDER: &str = "/var/lib/dpkg";
 
-const REQUIRED: [&str; 19] = [
+const REQUIRED: [&str; 20] = [
     "bzip2",
     "e2fsprogs",
     "gcc",
     "libc6-dev",
     "libglib2.0-dev",
+    "lz4",
     "make",
     "mmdebstrap",
     "ninja-build",
@@ -32,8 +33,9 @@ const REQUIRED: [&str; 19] = [
     "zstd",
 ];
 
-pub fn missing_host_packages() -> Result<Vec<&'static str>> {
-    missing_among(&REQUIRED)
+/// Of linger's usual ones and `extra`.
+pub fn missing_host_packages<'a>(extra: &[&'a str]) -> Result<Vec<&'a str>> {
+    missing_among(&[&REQUIRED, extra].concat())
 }
 
 /// Installs what is missing: at once as root, and otherwise through `sudo`, if there is a terminal

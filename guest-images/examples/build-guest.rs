@@ -9,6 +9,7 @@ use linger_guest_images::{GuestSpec, build};
 fn main() -> ExitCode {
     let spec = GuestSpec {
         packages: std::env::args().skip(1).collect(),
+        ..GuestSpec::default()
     };
     let cache = Cache::open(Arc::new(|event| eprintln!("{event:?}")));
     match cache.and_then(|cache| build(&cache, &spec)) {

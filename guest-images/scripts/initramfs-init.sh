@@ -28,7 +28,7 @@ load() (
 
 # insmod returns once the driver has found its devices.
 for module in /modules/*.ko; do
-    load "$module"
+    [ ! -e "$module" ] || load "$module"
 done
 
 # Which disk is sda depends on which are present, so name each by its place on the IDE bus.
@@ -44,7 +44,11 @@ name_disk 0:0:1:0 run
 name_disk 1:0:0:0 swap
 name_disk 1:0:1:0 scratch
 
-/bin/busybox mount -t ext4 -o noatime,noinit_itable /dev/linger-root /root
+options=noatime,noinit_itable
+for argument in $arguments; do
+    [ "$argument" = "${argument#rootflags=}" ] || options=$options,${argument#rootflags=}
+done
+/bin/busybox mount -t ext4 -o "$options" /dev/linger-root /root
 /bin/busybox mount -o move /dev /root/dev
 /bin/busybox mount -o move /sys /root/sys
 exec /bin/busybox switch_root /root /usr/lib/linger/init

@@ -14,8 +14,13 @@ use crate::kernel::Kernel;
 
 const INIT: &str = include_str!("../scripts/initramfs-init.sh");
 
-/// In loading order. Each one's dependencies are added before it.
-const MODULES: [&str; 5] = ["crc32c_generic", "ext4", "ata_piix", "sd_mod", "ne2k_pci"];
+/// The ends of modules' names, and what unpacks each.
+const PACKINGS: [(&str, &[&str]); 4] = [
+    ("ko", &["cat"]),
+    ("ko.gz", &["gzip", "-dc"]),
+    ("ko.xz", &["xz", "-dc"]),
+    ("ko.zst", &["zstd", "-dc"]),
+];
 
 const FOLDER: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
@@ -23,16 +28,19 @@ const SYMLINK: u32 = 0o120_777;
 const DATA: u32 = 0o100_644;
 
 pub(crate) fn build(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
-    let key = Key::new("initramfs", &kernel.version)
-        .input(INIT)
-        .inputs(MODULES);
+    let key = match kernel.boot_modules.is_empty() {
+        true => Key::new("initramfs", "no modules"),
+        false => Key::new("initramfs", &kernel.version)
+            .input(kernel.modules().as_os_str().as_encoded_bytes()),
+    };
+    let key = key.input(INIT);
     let folder = cache.artefact(&key, "Building the initramfs", |stage| {
         let unpacked = stage.scratch().join("unpacked");
         Apt::new(stage)?.unpack(&["busybox-static"], &unpacked)?;
         let busybox = files::read(&unpacked.join("usr/bin/busybox"))?;
 
-        let mut modules = Modules::of(stage, kernel)?;
-        MODULES.into_iter().try_for_each(|name| modules.add(name))?;
+        let mut modules = Modules::of(stage, kernel);
+        (kernel.boot_modules.iter()).try_for_each(|name| modules.add(name))?;
 
         let path = stage.output().join("initramfs.cpio");
         let archive = archive(&busybox, &modules.in_order).cannot("make", &path)?;
@@ -48,7 +56,7 @@ struct Module {
 
 struct Modules<'a> {
     stage: &'a Stage<'a>,
-    folder: &'a Path,
+    folder: PathBuf,
     /// The kernel's `modules.order`: a path on each line.
     loadable: String,
     built_in: String,
@@ -56,16 +64,18 @@ struct Modules<'a> {
 }
 
 impl<'a> Modules<'a> {
-    fn of(stage: &'a Stage<'a>, kernel: &'a Kernel) -> Result<Self> {
-        Ok(Self {
+    fn of(stage: &'a Stage<'a>, kernel: &Kernel) -> Self {
+        let list = |name| files::read_text(&kernel.modules().join(name)).unwrap_or_default();
+        Self {
             stage,
-            folder: &kernel.modules,
-            loadable: files::read_text(&kernel.modules.join("modules.order"))?,
-            built_in: files::read_text(&kernel.modules.join("modules.builtin"))?,
+            folder: kernel.modules(),
+            loadable: list("modules.order"),
+            built_in: list("modules.builtin"),
             in_order: Vec::new(),
-        })
+        }
     }
 
+    /// After those that it depends on.
     fn add(&mut self, name: &str) -> Result<()> {
         let name = module_name(name);
         let is_it = |path: &&str| module_name(path) == name;
@@ -75,11 +85,12 @@ impl<'a> Modules<'a> {
         }
         let failure = |what| self.stage.failure(format!("the module {name} {what}"));
         let path = self.loadable.lines().find(is_it);
-        let path = path.ok_or_else(|| failure("is missing from the kernel"))?;
-        let path = self.folder.join(path).with_extension("ko.xz");
-        let elf = self
-            .stage
-            .capture(Command::new("xz").arg("-dc").arg(path))?;
+        let found = PACKINGS.iter().find_map(|(end, unpack)| {
+            let path = self.folder.join(path?).with_extension(end);
+            path.is_file().then_some((path, unpack))
+        });
+        let (path, unpack) = found.ok_or_else(|| failure("is missing from the kernel"))?;
+        let elf = (self.stage).capture(Command::new(unpack[0]).args(&unpack[1..]).arg(path))?;
         let needed = dependencies(&elf).ok_or_else(|| failure("does not say what it needs"))?;
         needed.iter().try_for_each(|other| self.add(other))?;
         self.in_order.push(Module { name, elf });
@@ -88,7 +99,7 @@ impl<'a> Modules<'a> {
 }
 
 /// The kernel's own spelling of the module at `path`.
-fn module_name(path: &str) -> String {
+pub(crate) fn module_name(path: &str) -> String {
     let stem = Path::new(path).file_stem().unwrap_or_default();
     stem.to_string_lossy().replace('-', "_")
 }

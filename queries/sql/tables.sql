@@ -175,3 +175,10 @@ CREATE TABLE _checks (
     message TEXT NOT NULL,
     UNIQUE (run_id, seq)
 );
+
+CREATE TABLE _check_rows (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    residue_id INTEGER NOT NULL REFERENCES _residue,
+    PRIMARY KEY (run_id, seq, residue_id)
+) WITHOUT ROWID;

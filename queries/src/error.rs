@@ -34,6 +34,14 @@ pub enum Error {
     NoRow(i64),
     #[error("the store has no flow {0}; the view `flows` has their ids")]
     NoFlow(i64),
+    #[error(
+        "cannot compare `{0}` with `{1}`: it takes two runs that share a snapshot and a secret"
+    )]
+    Incomparable(String, String),
+    #[error("cannot merge {0}: there is no linger store with a run in it")]
+    NotMergeable(PathBuf),
+    #[error("{0} is the store that would be merged into; name another with --store")]
+    MergeWithItself(PathBuf),
     #[error("cannot run this SQL: {0}")]
     BadSql(String),
     #[error(transparent)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use linger_scenario_format::{Check, Condition, Expectation, Scenario};
+use linger_scenario_format::{Check, Condition, Expectation, Kernel, Scenario};
 use rusqlite::{Connection, ErrorCode};
 
 use crate::bytes::{Extent, distinct_bytes};
@@ -59,8 +59,8 @@ fn matching(connection: &Connection, run: &str, condition: &Condition) -> Result
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Verdict {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
     Pass,
     Fail,
     Undecided,
@@ -68,6 +68,8 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
+    pub const ALL: [Self; 4] = [Self::Pass, Self::Fail, Self::Undecided, Self::Skipped];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
@@ -83,6 +85,8 @@ pub(crate) struct Tally {
     pub found_bytes: u64,
     pub allowed_bytes: u64,
     pub other_bytes: u64,
+    /// The rows behind `found_bytes`.
+    pub found_rows: Vec<i64>,
     /// The check's `where` matches no row at any snapshot.
     vacuous: bool,
     /// On allowances that were not used, or were exceeded.
@@ -108,7 +112,7 @@ impl Judgement {
 pub(crate) struct Judge<'a> {
     pub connection: &'a Connection,
     pub run: &'a str,
-    pub kernel: &'a str,
+    pub kernel: &'a Kernel,
     /// False if the run failed, did not track, or missed a copy: then its rows may be too few.
     pub run_has_verdict: bool,
 }
@@ -125,7 +129,7 @@ fn bytes_in(rows: &[JudgedRow]) -> u64 {
 
 impl Judge<'_> {
     pub fn judge(&self, check: &Check) -> Result<Judgement> {
-        if let Some(kernel) = check.kernel.filter(|kernel| kernel.name() != self.kernel) {
+        if let Some(kernel) = (check.kernel.as_ref()).filter(|&kernel| kernel != self.kernel) {
             let message = format!("only for the kernel `{}`", kernel.name());
             return Ok(Judgement::without_looking(Verdict::Skipped, message));
         }
@@ -211,6 +215,7 @@ impl Judge<'_> {
             }
         }
         tally.found_bytes = bytes_in(&found);
+        tally.found_rows = found.iter().map(|row| row.id).collect();
         tally.allowed_bytes = bytes_in(&allowed);
         tally.other_bytes = bytes_in(&others);
         Ok(tally)

@@ -4,10 +4,12 @@
 
 mod bytes;
 mod caller;
+mod changes;
 mod error;
 mod holder;
 mod judge;
 mod masks;
+mod merge;
 mod named;
 mod pcap;
 mod query;
@@ -21,14 +23,16 @@ mod summary;
 mod trace;
 pub mod words;
 
+pub use changes::{Change, Comparison};
 pub use error::{Error, Result};
 pub use holder::Holder;
-pub use judge::compile_checks;
+pub use judge::{Verdict, compile_checks};
 pub use masks::Masks;
+pub use merge::{Merged, merge};
 pub use named::NamedQuery;
 pub use query::{ResultSet, Value};
 pub use runs::{CheckResult, Run, UntrackedCopy};
-pub use save::{NewRun, check_can_save, save};
+pub use save::{NewRun, RunName, check_can_save, save};
 pub use schema::view_definition;
 pub use store::Store;
 pub use summary::{Group, GroupKey, Summary};

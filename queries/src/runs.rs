@@ -1,11 +1,13 @@
 //! What a store says about a run as a whole.
 
 use linger_records::Loss;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::error::{Error, Result};
+use crate::judge::Verdict;
 use crate::masks::Masks;
 use crate::store::{Store, collect};
+use crate::trace::StoredRow;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
@@ -22,10 +24,12 @@ pub struct Run {
 /// A row of the view `checks`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckResult {
+    pub seq: u32,
     pub snapshot: String,
     pub expect: String,
     pub condition: Option<String>,
-    pub verdict: String,
+    pub verdict: Verdict,
+    pub found_bytes: u64,
     pub message: String,
 }
 
@@ -58,6 +62,11 @@ pub(crate) fn find_run(connection: &Connection, name: Option<&str>) -> Result<Op
 pub(crate) fn snapshot_names(connection: &Connection, run: &str) -> Result<Vec<String>> {
     let sql = include_str!("../sql/read/snapshots.sql");
     Ok(collect(connection, sql, [run], |row| row.get(0))?)
+}
+
+fn verdict(name: &str) -> Verdict {
+    let named = Verdict::ALL.into_iter().find(|it| it.name() == name);
+    named.unwrap_or(Verdict::Undecided)
 }
 
 impl Store {
@@ -101,12 +110,28 @@ impl Store {
         let sql = include_str!("../sql/read/checks.sql");
         Ok(collect(&self.connection, sql, [&run.name], |row| {
             Ok(CheckResult {
+                seq: row.get("seq")?,
                 snapshot: row.get("snapshot")?,
                 expect: row.get("expect")?,
                 condition: masks.get(row, "condition")?,
-                verdict: row.get("verdict")?,
+                verdict: verdict(&row.get::<_, String>("verdict")?),
+                found_bytes: row.get("found_bytes")?,
                 message: masks.apply(row.get("message")?),
             })
+        })?)
+    }
+
+    /// The rows that a check found, those that give most away first.
+    pub fn found_by(
+        &self,
+        run: &Run,
+        check: &CheckResult,
+        masks: &Masks,
+    ) -> Result<Vec<StoredRow>> {
+        let sql = include_str!("../sql/read/check_rows.sql");
+        let parameters = params![run.name, check.seq];
+        Ok(collect(&self.connection, sql, parameters, |row| {
+            StoredRow::of(row, masks)
         })?)
     }
 

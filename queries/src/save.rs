@@ -5,7 +5,7 @@ use std::fs::OpenOptions;
 use std::path::{self, Path};
 
 use linger_records::{Findings, Owner, Row, Snapshot, State};
-use linger_scenario_format::Scenario;
+use linger_scenario_format::{Kernel, Scenario};
 use rusqlite::{Connection, Statement, TransactionBehavior, params};
 
 use crate::error::{Error, Result};
@@ -16,12 +16,18 @@ use crate::save_flows::{SavedFlows, hex_address};
 use crate::schema;
 use crate::store::{self, Contents, Store, inaccessible};
 
+#[derive(Clone, Copy)]
+pub enum RunName<'a> {
+    Exactly(&'a str),
+    /// This, and the first number that is free.
+    Numbered(&'a str),
+}
+
 pub struct NewRun<'a> {
-    /// `None` for a name made from the scenario's.
-    pub name: Option<&'a str>,
+    pub name: RunName<'a>,
     pub scenario: &'a Scenario,
-    /// The name of the kernel that was booted.
-    pub kernel: &'a str,
+    /// Which checks the scenario's kernel answers to: `secure` for a tree with the series, too.
+    pub judged_as: &'a Kernel,
     pub kernel_args: &'a str,
     pub versions: BTreeMap<&'a str, String>,
     pub seed: u64,
@@ -62,6 +68,11 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
     let judgements = judge_apart(run)?;
     let mut connection = store::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // The judge's copy of the run numbers its rows from 1.
+    let rows_before: i64 =
+        transaction.query_one(include_str!("../sql/read/last_row.sql"), [], |row| {
+            row.get(0)
+        })?;
     let (name, run_id) = insert_findings(&transaction, run)?;
     insert_masks(&transaction, run_id, run, &judgements)?;
     for (seq, (check, judgement)) in (1..).zip(run.scenario.checks.iter().zip(judgements)) {
@@ -80,6 +91,10 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
                 judgement.message,
             ],
         )?;
+        let mut statement = transaction.prepare(include_str!("../sql/write/check_row.sql"))?;
+        for row in judgement.tally.found_rows {
+            statement.execute([run_id, seq, rows_before + row])?;
+        }
     }
     transaction.commit()?;
     Ok(name)
@@ -100,7 +115,7 @@ fn judge_apart(run: &NewRun) -> Result<Vec<Judgement>> {
     let judge = Judge {
         connection: &connection,
         run: &name,
-        kernel: run.kernel,
+        kernel: run.judged_as,
         run_has_verdict: failure(run).is_none(),
     };
     checks.iter().map(|check| judge.judge(check)).collect()
@@ -108,7 +123,10 @@ fn judge_apart(run: &NewRun) -> Result<Vec<Judgement>> {
 
 /// Returns the run's name and `id`.
 fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64)> {
-    let name = free_name(connection, run)?;
+    let name = match run.name {
+        RunName::Exactly(name) => free_name(connection, name.to_owned(), name)?,
+        RunName::Numbered(stem) => free_name(connection, format!("{stem}-1"), stem)?,
+    };
     let run_id = insert_run(connection, &name, run)?;
     let flows = SavedFlows::insert(connection, run_id, run.findings)?;
     for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
@@ -122,9 +140,8 @@ fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64
     Ok((name, run_id))
 }
 
-fn free_name(connection: &Connection, run: &NewRun) -> Result<String> {
-    let stem = run.name.unwrap_or(&run.scenario.name);
-    let mut name = run.name.map_or_else(|| format!("{stem}-1"), str::to_owned);
+/// `name` if no run has it, or else `stem` and a number.
+pub(crate) fn free_name(connection: &Connection, mut name: String, stem: &str) -> Result<String> {
     let mut number = 1;
     while find_run(connection, Some(&name))?.is_some() {
         number += 1;
@@ -163,7 +180,7 @@ fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> 
             name,
             scenario.name,
             scenario.description,
-            run.kernel,
+            scenario.guest.kernel.name(),
             run.kernel_args,
             run.scenario.guest.memory_mib,
             serde_json::to_string(&run.versions)?,

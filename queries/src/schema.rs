@@ -35,6 +35,8 @@ pub(crate) const VIEWS: &[View] = &[
     view!("packets", "run"),
     view!("losses", "run"),
     view!("checks", "run"),
+    view!("check_rows", "run"),
+    view!("changes", "run_b"),
 ];
 
 /// A view's SQL, whose comments say what each column holds.

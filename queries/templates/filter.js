@@ -1,36 +1,39 @@
-// Filters the table of residue, and opens the row that a link names.
+// Filters each table of residue, and opens the row that a link names.
 "use strict";
 
-const words = /** @type {HTMLInputElement} */ (document.getElementById("words"));
-const snapshot = /** @type {HTMLSelectElement} */ (document.getElementById("snapshot"));
-const readable = /** @type {HTMLInputElement} */ (document.getElementById("readable"));
-const count = /** @type {HTMLOutputElement} */ (document.getElementById("count"));
-const rows = Array.from(document.querySelectorAll("details"));
-
-/** @returns {void} */
-function filter() {
-  const wanted = words.value.toLowerCase().split(/\s+/);
+/**
+ * @param {Element} section
+ * @returns {void}
+ */
+function filter(section) {
+  /** @type {(name: string) => HTMLInputElement} */
+  const control = (name) => /** @type {HTMLInputElement} */ (section.querySelector(`[name="${name}"]`));
+  const wanted = control("words").value.toLowerCase().split(/\s+/);
+  const [snapshot, onlyReadable] = [control("snapshot").value, control("readable").checked];
+  const rows = Array.from(section.querySelectorAll("details"));
   for (const row of rows) {
     const text = (row.textContent ?? "").toLowerCase();
     row.hidden =
-      (readable.checked && !row.classList.contains("readable")) ||
-      (snapshot.value !== "" && snapshot.value !== row.dataset.snapshot) ||
+      (onlyReadable && !row.classList.contains("readable")) ||
+      (snapshot !== "" && snapshot !== row.dataset.snapshot) ||
       !wanted.every((word) => text.includes(word));
   }
-  count.value = `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows`;
+  control("count").value = `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows`;
 }
 
 /** @returns {void} */
 function openLinkedRow() {
-  const row = rows.find(({ id }) => `#${id}` === location.hash);
-  if (row) {
+  const row = document.getElementById(location.hash.slice(1));
+  if (row instanceof HTMLDetailsElement) {
     row.hidden = false;
     row.open = true;
     row.scrollIntoView({ block: "center" });
   }
 }
 
-document.addEventListener("input", filter);
+for (const section of document.querySelectorAll("section.rows")) {
+  section.addEventListener("input", () => filter(section));
+  filter(section);
+}
 window.addEventListener("hashchange", openLinkedRow);
-filter();
 openLinkedRow();

@@ -5,6 +5,7 @@ mod common;
 use common::*;
 use linger_queries::{NewRun, compile_checks};
 use linger_records::{Findings, Row};
+use linger_scenario_format::Kernel;
 
 /// The verdict and message of one check at `after`.
 fn judge_run(check: &str, findings: &Findings, failure: Option<&str>) -> String {
@@ -133,9 +134,9 @@ fn a_check_for_one_kernel_is_skipped_on_another() {
         "[[checks]]\nat = 'after'\n{NONE}\nkernel = 'debian'"
     ));
     let (site, findings) = (Site::empty(), findings(vec![], vec![copy(0, None)]));
-    for kernel in ["debian", "other"] {
+    for judged_as in &[Kernel::Debian, Kernel::Stock] {
         site.save(&NewRun {
-            kernel,
+            judged_as,
             ..new_run(&scenario, &findings)
         });
     }

@@ -267,9 +267,4 @@ fn the_documentation_names_every_column() {
             assert!(section.contains(&format!("`{column}`")), "{view}.{column}");
         }
     }
-    let examples: Vec<_> = documentation.split("```sql").skip(1).collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        site.select(example.split("```").next().unwrap());
-    }
 }

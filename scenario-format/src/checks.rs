@@ -6,7 +6,7 @@ use linger_records::Form;
 
 use crate::error::{Parsed, suggest};
 use crate::fields::Field;
-use crate::guest::Kernel;
+use crate::kernel::Kernel;
 use crate::limits;
 use crate::script::{Action, Step};
 
@@ -114,7 +114,7 @@ fn check(item: Field, snapshots: &[&str]) -> Parsed<Check> {
         at: at.to_owned(),
         expect,
         condition: table.optional("where", condition)?,
-        kernel: table.optional("kernel", Kernel::read)?,
+        kernel: table.optional("kernel", Kernel::read_built_in)?,
         forms: forms.unwrap_or_else(|| vec![Form::Plain, Form::Encoded]),
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),

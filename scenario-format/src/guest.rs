@@ -1,11 +1,11 @@
 //! The `[guest]` table.
 
 use std::path::Path;
-use std::str::FromStr;
 
 use crate::error::Parsed;
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, GuestFile};
+use crate::kernel::Kernel;
 use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,46 +36,6 @@ impl Default for Guest {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kernel {
-    Debian,
-}
-
-impl Kernel {
-    pub const ALL: &[Self] = &[Self::Debian];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Debian => "debian",
-        }
-    }
-
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::Debian => "Debian 13's own kernel",
-        }
-    }
-
-    pub(crate) fn read(field: Field) -> Parsed<Self> {
-        let kernel = field.string()?.parse();
-        kernel.map_err(|message: String| field.bad_value(message))
-    }
-}
-
-impl FromStr for Kernel {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let problem = match name {
-            "debian" => return Ok(Self::Debian),
-            "stock" | "secure" => format!("the kernel `{name}` is not built yet"),
-            _ if name.contains(['/', '.']) => "kernels from a path are not built yet".into(),
-            _ => format!("unknown kernel `{name}`"),
-        };
-        Err(format!("{problem}; use `debian`"))
-    }
-}
-
 const KEYS: &[&str] = &[
     "packages",
     "files",
@@ -98,7 +58,7 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
             }
             "swap_mib" => guest.swap_mib = field.integer(0..=limits::DISK_MIB)?,
             "scratch_disk_mib" => guest.scratch_disk_mib = field.integer(0..=limits::DISK_MIB)?,
-            "kernel" => guest.kernel = Kernel::read(field)?,
+            "kernel" => guest.kernel = Kernel::read(field, folder)?,
             "append" => {
                 let arguments = field.string()?;
                 guest

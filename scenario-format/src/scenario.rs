@@ -10,7 +10,8 @@ use crate::checks::{self, Check, Condition};
 use crate::error::{Error, Mistake, Parsed, Source, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, built_in_names};
-use crate::guest::{self, Guest, Kernel};
+use crate::guest::{self, Guest};
+use crate::kernel::Kernel;
 use crate::script::{Script, Secret, Text};
 use crate::template::Expander;
 use crate::{limits, secrets, steps};
@@ -97,7 +98,7 @@ impl Scenario {
             .to_string_lossy();
         let mut scenario = Self::assemble(&name, &source, &root, folder, secrets, options.seed)
             .map_err(explain)?;
-        scenario.guest.kernel = options.kernel.unwrap_or(scenario.guest.kernel);
+        scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         for arguments in &options.append {
             let appended = scenario.guest.append(arguments);
             appended.map_err(|problem| Error::unplaced(format!("--append: {problem}")))?;

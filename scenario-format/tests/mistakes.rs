@@ -125,7 +125,8 @@ fn in_the_other_tables() {
         ("[guest]\nmemory_mib = §8193", "to 8192"),
         ("[guest]\nfiles = §'absent'", "cannot read the folder"),
         ("[guest]\npackages = ['gzip', §'--force']", "not the name"),
-        ("[guest]\nkernel = §'secure'", "not built yet"),
+        ("[guest]\nkernel = §'secrue'", "did you mean `secure`?"),
+        ("[guest]\nkernel = §'../no/bzImage'", "there is no "),
         ("[guest]\n§steps = []", "before the first [table]"),
         ("[on_disk]\n§'root/key' = 'a'", "absolute"),
         ("[on_disk]\n'/a/b' = ''\n§'/a//b' = ''", "same file"),
@@ -145,7 +146,7 @@ fn in_the_other_tables() {
             &format!("{check}forms = [§'plane']"),
             "did you mean `plain`?",
         ),
-        (&format!("{check}kernel = §'stock'"), "not built yet"),
+        (&format!("{check}kernel = §'./linux'"), "unknown kernel"),
         (
             &format!("{check}allow = [§{{ where = '1' }}]"),
             "`reason` is missing",

@@ -6,7 +6,7 @@ mod why;
 
 use linger_queries::Run;
 
-pub use overview::{checks, timeline};
+pub use overview::{check, checks, claim, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

@@ -1,6 +1,6 @@
 //! What `run` says of a run as a whole.
 
-use linger_queries::{Masks, ResultSet, Run, Store};
+use linger_queries::{CheckResult, Masks, ResultSet, Run, Store};
 
 use crate::failure::Result;
 use crate::output::{line, shorten, table};
@@ -34,18 +34,24 @@ pub fn timeline(store: &Store, run: &Run) -> Result<String> {
 /// One line for each check.
 pub fn checks(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     let masks = store.masks(run, reveal)?;
-    let lines = store.checks(run, &masks)?.into_iter().map(|check| {
-        let condition = check
-            .condition
-            .map(|sql| format!(" where {}", shorten(&sql, 60)));
-        line(format!(
-            "{}: expect {} at {}{}: {}",
-            check.verdict,
-            check.expect,
-            check.snapshot,
-            condition.unwrap_or_default(),
-            check.message
-        ))
-    });
-    Ok(lines.collect())
+    Ok(store.checks(run, &masks)?.iter().map(check).collect())
+}
+
+pub fn check(check: &CheckResult) -> String {
+    line(format!(
+        "{}: {}: {}",
+        check.verdict.name(),
+        claim(check),
+        check.message
+    ))
+}
+
+pub fn claim(check: &CheckResult) -> String {
+    let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
+    format!(
+        "expect {} at {}{}",
+        check.expect,
+        check.snapshot,
+        condition.unwrap_or_default()
+    )
 }

@@ -13,8 +13,8 @@ pub fn execute(format: Format) -> Result {
         let scenario = Scenario::load(name.as_ref(), &Options::default())?;
         rows.push(row(["scenario", name, &scenario.description]));
     }
-    for kernel in Kernel::ALL {
-        rows.push(row(["kernel", kernel.name(), kernel.description()]));
+    for (_, name, description) in Kernel::BUILT_IN {
+        rows.push(row(["kernel", name, description]));
     }
     for query in NamedQuery::ALL {
         rows.push(row(["query", query.name, query.description()]));

@@ -1,5 +1,8 @@
 mod cache;
+mod check;
+mod diff;
 mod list;
+mod merge;
 mod pcap;
 mod query;
 mod report;
@@ -16,12 +19,23 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Where(arguments) => show_where(&arguments, &shared),
         Command::Why(arguments) => show_why(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
-        Command::Report { output, reveal } => report::execute(&output, reveal, &shared),
+        Command::Report {
+            runs,
+            output,
+            reveal,
+        } => report::execute(&runs, &output, reveal, &shared),
         Command::Pcap { output } => pcap::execute(&output, &shared),
         _ if shared.run.is_some() => Err(Failure::bad_input(
             "--run picks a stored run for a command that reads one; --name names a new one",
         )),
         Command::Run(arguments) => run::execute(&arguments, &shared),
+        Command::Check(arguments) => check::execute(&arguments, &shared),
+        Command::Diff {
+            run_a,
+            run_b,
+            reveal,
+        } => diff::execute([&run_a, &run_b], reveal, &shared),
+        Command::Merge { stores } => merge::execute(&stores, &shared),
         Command::List => list::execute(shared.format),
         Command::Cache { action } => {
             cache::execute(action.unwrap_or(CacheAction::List), shared.format)

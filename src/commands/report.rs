@@ -9,10 +9,14 @@ use crate::arguments::Shared;
 use crate::failure::Result;
 use crate::output::write_private;
 
-pub fn execute(output: &Path, reveal: bool, shared: &Shared) -> Result {
+pub fn execute(names: &[String], output: &Path, reveal: bool, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
-    let run = store.run(shared.run.as_deref())?;
-    let page = store.report(&run, reveal)?;
+    let runs = match names {
+        [] => vec![store.run(shared.run.as_deref())?],
+        names => (names.iter().map(|name| store.run(Some(name))))
+            .collect::<std::result::Result<_, _>>()?,
+    };
+    let page = store.report(&runs, reveal)?;
     write_private(output, &shared.store, page.as_bytes())?;
-    answers::verdict(&run)
+    runs.iter().try_for_each(answers::verdict)
 }

@@ -1,145 +1,53 @@
 //! `linger run`.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use linger_build_cache::Cache;
-use linger_emulator::{Job, Tracking};
-use linger_queries::{NewRun, Store};
-use linger_scenario_format::script::Secret;
-use linger_scenario_format::{Options, Scenario, mask_secrets};
+use linger_queries::{RunName, Store};
 
 use crate::answers::{self, Whereabouts};
-use crate::arguments::{Run, Shared, tracking_name};
+use crate::arguments::{Run, Shared};
 use crate::failure::{Failure, Result};
-use crate::hardware;
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
-
-const CONSOLE_LINES: usize = 30;
+use crate::runner::{self, Plan, Played};
 
 pub fn execute(arguments: &Run, shared: &Shared) -> Result {
-    let options = Options {
-        seed: arguments.seed,
-        secrets: arguments
-            .secrets
-            .iter()
-            .map(secret)
-            .collect::<Result<_>>()?,
-        append: arguments.append.clone(),
-        kernel: arguments.kernel,
-    };
-    let scenario = Scenario::load(&arguments.scenario, &options)?;
-    linger_queries::compile_checks(&scenario)?;
-    linger_queries::check_can_save(&shared.store, arguments.name.as_deref())?;
-    let own_library = hardware::own_library()?;
+    let plan = Plan::new(
+        &arguments.scenario,
+        arguments.kernel.as_ref(),
+        &arguments.play,
+    )?;
+    let wanted = arguments.play.name.as_deref();
+    linger_queries::check_can_save(&shared.store, wanted)?;
 
     let stages = Arc::new(Stages::default());
-    let played = play_and_save(arguments, shared, &scenario, own_library, &stages);
+    let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
+    let played = play(&plan, shared, name, &stages);
     stages.close();
-    let Played { name, console } = played?;
-    if let Some(wanted) = arguments.name.as_ref().filter(|&wanted| *wanted != name) {
+    let played = played?;
+    if let Some(wanted) = wanted.filter(|&wanted| wanted != played.name) {
         note(&format!("Another run took the name `{wanted}` meanwhile."));
     }
     note(&format!(
-        "Stored the run `{name}` in {}",
+        "Stored the run `{}` in {}",
+        played.name,
         shared.store.display()
     ));
 
     let store = Store::open(&shared.store)?;
-    let run = store.run(Some(&name))?;
-    show(&store, &run, arguments.reveal, shared.format)?;
-    answers::verdict(&run).map_err(|mut failure| {
-        if !console.is_empty() {
-            failure.message += &format!("\nThe console ends with:\n{console}");
-        }
-        failure
-    })
+    let run = store.run(Some(&played.name))?;
+    show(&store, &run, arguments.play.reveal, shared.format)?;
+    answers::verdict(&run).map_err(|failure| Failure::no_verdict(played.explain(&failure.message)))
 }
 
-/// Not left to clap, whose message would repeat the value.
-fn secret(argument: &OsString) -> Result<Secret> {
-    let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
-    match (parts.next(), parts.next()) {
-        (Some(name), Some(value)) => Ok(Secret {
-            name: String::from_utf8_lossy(name).into_owned(),
-            value: value.to_vec(),
-        }),
-        _ => Err(Failure::bad_input(
-            "--secret needs NAME=VALUE, and this one has no `=`",
-        )),
-    }
-}
-
-struct Played {
-    name: String,
-    /// Empty unless the run failed.
-    console: String,
-}
-
-fn play_and_save(
-    arguments: &Run,
-    shared: &Shared,
-    scenario: &Scenario,
-    own_library: Option<PathBuf>,
-    stages: &Arc<Stages>,
-) -> Result<Played> {
-    let build_stages = stages.clone();
-    let cache = Arc::new(Cache::open(Arc::new(move |event| {
-        build_stages.show_build(event)
-    }))?);
-    let built = hardware::build(&cache, &scenario.guest, own_library)?;
-    let job = Job {
-        library: built.library,
-        hardware: built.hardware,
-        script: scenario.script.clone(),
-        seed: arguments.seed,
-        tracking: arguments.tracking,
-    };
-    let secrets = &job.script.secrets;
-    let outcome = linger_emulator::run(&job, &mut |event| stages.show_emulator(event, &job.script));
-    stages.finish_emulator(matches!(&outcome, Ok(outcome) if outcome.failure.is_none()));
-    let outcome = outcome.map_err(|error| match error {
-        linger_emulator::Error::Symbol(message) => Failure::bad_input(message),
-        _ => Failure::no_verdict(mask_secrets(&error.to_string(), secrets)),
-    })?;
-
-    let failure = match (&outcome.failure, job.tracking) {
-        (Some(failure), _) => Some(mask_secrets(&failure.message, secrets)),
-        (None, Tracking::Off) => Some("tracking was off".to_owned()),
-        (None, Tracking::Always) => None,
-    };
-    let run = NewRun {
-        name: arguments.name.as_deref(),
-        scenario,
-        kernel: scenario.guest.kernel.name(),
-        kernel_args: &job.hardware.kernel_args,
-        versions: built.versions,
-        seed: job.seed,
-        tracking: tracking_name(job.tracking),
-        findings: &outcome.findings,
-        failure,
-    };
-    let console = outcome
-        .failure
-        .map(|failure| console_end(&failure.console, secrets));
-    Ok(Played {
-        // Whatever stops this, it is too late to call it bad input.
-        name: linger_queries::save(&shared.store, &run).map_err(Failure::no_verdict)?,
-        console: console.unwrap_or_default(),
-    })
-}
-
-fn console_end(console: &[u8], secrets: &[Secret]) -> String {
-    let text = mask_secrets(&String::from_utf8_lossy(console), secrets);
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    let last = &lines[lines.len().saturating_sub(CONSOLE_LINES)..];
-    let quoted = last
-        .iter()
-        .map(|line| format!("  | {}\n", line.trim_matches('\r')));
-    quoted.collect()
+fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Played> {
+    let cache = runner::open_cache(stages)?;
+    plan.play(
+        plan.build(&cache)?,
+        (&shared.store, name),
+        &mut |event| stages.show_emulator(event, &plan.scenario.script),
+        |succeeded| stages.finish_emulator(succeeded),
+    )
 }
 
 fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) -> Result {
@@ -154,18 +62,4 @@ fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) 
         (checks, _) => note(&format!("Checks:\n{checks}")),
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_console_is_cut_to_its_end_and_masked() {
-        let secret = secret(&"pw=a=b\u{e9}cdefg".into()).unwrap();
-        let console = "boot\r\n".repeat(100) + "login: a=b\u{e9}cdefg\r\n\r\n";
-        let end = console_end(console.as_bytes(), &[secret]);
-        assert_eq!(end.lines().count(), CONSOLE_LINES);
-        assert!(end.ends_with("  | boot\n  | login: **********\n"), "{end}");
-    }
 }

@@ -38,7 +38,28 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
         ("good.toml --secret pv=x", "did you mean `pw`?"),
         ("good.toml --secret pw", "NAME=VALUE"),
         ("good.toml --tracking elastic", "`elastic` is not built yet"),
-        ("good.toml --kernel secure", "`secure` is not built yet"),
+        ("good.toml --kernel secrue", "did you mean `secure`?"),
+        ("good.toml --kernel .", "not the top of a Linux source tree"),
+        (
+            "good.toml --patch good.toml",
+            "a kernel that linger compiles",
+        ),
+        (
+            "good.toml --kernel stock --patch absent",
+            "cannot read absent",
+        ),
+        (
+            "good.toml --kernel stock --kernel-config good.toml",
+            "good.toml:1: expected CONFIG_",
+        ),
+        (
+            "good.toml --kernel stock --module .",
+            "no Kbuild or Makefile",
+        ),
+        (
+            "good.toml --kernel stock --vmlinux good.toml",
+            "a bzImage or a .deb",
+        ),
         ("good.toml --seed 9223372036854775808", "--seed"),
         ("good.toml --name=", "--name"),
         ("good.toml --run a", "--name"),

@@ -3,8 +3,8 @@
 {
   const all = (selector) => Array.from(document.querySelectorAll(selector));
   const shown = (selector) => all(selector).filter((it) => it.getBoundingClientRect().width > 0);
-  const rowsWith = (id, value) => {
-    const control = document.getElementById(id);
+  const rowsWith = (name, value) => {
+    const control = document.querySelector(`[name="${name}"]`);
     const set = (value) => {
       control.value = value;
       control.dispatchEvent(new Event("input", { bubbles: true }));
@@ -22,10 +22,10 @@
     scripts: document.scripts.length,
     loaded: all("[src], link, [href]:not([href^='#'])").length,
     holder: inHex(document.querySelector("#row-2 .holder").textContent),
-    bars: shown("#timeline .bar").length,
-    nodes: shown("#graph .node").length,
-    edges: all("#graph path").length,
-    cells: shown("#memory .cell").length,
+    bars: shown(".timeline .bar").length,
+    nodes: shown(".graph .node").length,
+    edges: all(".graph path").length,
+    cells: shown(".memory .cell").length,
     rows: rowsWith("words", ""),
     byFunction: rowsWith("words", "STRDUP main"),
     bySnapshot: rowsWith("snapshot", "before"),

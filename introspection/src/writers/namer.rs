@@ -173,6 +173,17 @@ fn places(lines: &Lines, address: u64) -> Vec<Place> {
 }
 
 fn demangle(name: &str) -> String {
+    // The marks of a compiler's clones, which come and go from build to build.
+    const CLONES: [&str; 6] = [
+        ".isra.",
+        ".part.",
+        ".constprop.",
+        ".cold",
+        ".lto_priv.",
+        ".llvm.",
+    ];
+    let end = CLONES.iter().filter_map(|mark| name.find(mark)).min();
+    let name = &name[..end.unwrap_or(name.len())];
     // A short C name can be a valid C++ type: `f` is `float`.
     match name.starts_with("_Z") || name.starts_with("_R") {
         true => addr2line::demangle_auto(name.into(), None).into_owned(),
@@ -196,5 +207,6 @@ mod tests {
             "Vault::unlock(char const*)"
         );
         assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("tty_write.part.0.isra.1"), "tty_write");
     }
 }

@@ -1,4 +1,4 @@
-//! One run as a page that needs no network. The markup is in `templates/`, which escapes all text.
+//! One run, or two side by side, as a page that needs no network. The markup is in `templates/`, which escapes all text.
 
 mod graph;
 mod memory_map;
@@ -8,6 +8,7 @@ mod timeline;
 use askama::Template;
 use linger_records::Loss;
 
+use crate::changes::Comparison;
 use crate::error::Result;
 use crate::holder::Holder;
 use crate::runs::{CheckResult, Run};
@@ -24,22 +25,42 @@ const DRAWN_BYTES: usize = 64;
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
+    title: String,
+    reveal: bool,
+    comparison: Option<Comparison>,
+    runs: Vec<RunSections<'a>>,
+}
+
+struct RunSections<'a> {
     run: &'a Run,
     description: String,
-    reveal: bool,
-    exposures: Vec<(&'a str, Summary)>,
+    exposures: Vec<(String, Summary)>,
     checks: Vec<CheckResult>,
     losses: Vec<Loss>,
     timeline: Timeline,
     graph: Graph,
     map: MemoryMap,
     table: Table,
-    snapshots: &'a [(String, u64)],
+    snapshots: Vec<(String, u64)>,
 }
 
 impl Store {
     /// With no byte of a secret in it, unless `reveal` is set.
-    pub fn report(&self, run: &Run, reveal: bool) -> Result<String> {
+    pub fn report(&self, runs: &[Run], reveal: bool) -> Result<String> {
+        let sections = runs.iter().map(|run| self.sections(run, reveal));
+        let page = Page {
+            title: Vec::from_iter(runs.iter().map(|run| &*run.name)).join(" and "),
+            reveal,
+            comparison: match runs {
+                [a, b] => Some(self.compare([a, b], reveal)?),
+                _ => None,
+            },
+            runs: sections.collect::<Result<_>>()?,
+        };
+        Ok(page.render()?)
+    }
+
+    fn sections<'a>(&self, run: &'a Run, reveal: bool) -> Result<RunSections<'a>> {
         let masks = self.masks(run, reveal)?;
         let sql = include_str!("../../sql/read/snapshot_times.sql");
         let snapshots: Vec<(String, u64)> =
@@ -47,14 +68,13 @@ impl Store {
         let mut exposures = Vec::new();
         for (name, _) in &snapshots {
             let summaries = self.summaries(run, Some(name), None, &masks)?;
-            exposures.extend(summaries.into_iter().map(|summary| (&**name, summary)));
+            exposures.extend(summaries.into_iter().map(|summary| (name.clone(), summary)));
         }
         let table = Table::read(self, run, &masks, reveal)?;
         let last = snapshots.last().map_or("", |(name, _)| name);
-        let page = Page {
+        Ok(RunSections {
             run,
             description: masks.apply(run.description.clone()),
-            reveal,
             exposures,
             checks: self.checks(run, &masks)?,
             losses: self.losses(run)?,
@@ -62,9 +82,8 @@ impl Store {
             graph: Graph::new(&table, last),
             map: MemoryMap::read(self, run, &snapshots)?,
             table,
-            snapshots: &snapshots,
-        };
-        Ok(page.render()?)
+            snapshots,
+        })
     }
 }
 

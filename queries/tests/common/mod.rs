@@ -4,12 +4,12 @@
 use std::fs;
 use std::path::PathBuf;
 
-use linger_queries::{NewRun, Store, Value};
+use linger_queries::{NewRun, RunName, Store, Value};
 use linger_records::{
     Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Row, Snapshot,
     Writer,
 };
-use linger_scenario_format::{Options, Scenario};
+use linger_scenario_format::{Kernel, Options, Scenario};
 use tempfile::TempDir;
 
 pub const SECRET: &str = "Zq7vK2xW";
@@ -164,9 +164,9 @@ pub fn traced(process: &str) -> Findings {
 
 pub fn new_run<'a>(scenario: &'a Scenario, findings: &'a Findings) -> NewRun<'a> {
     NewRun {
-        name: None,
+        name: RunName::Numbered(&scenario.name),
         scenario,
-        kernel: "debian",
+        judged_as: &Kernel::Debian,
         kernel_args: "quiet",
         versions: Default::default(),
         seed: 0,

@@ -1,0 +1,140 @@
+//! Compiles a kernel in a lasting work tree, so that a small change costs a small build.
+
+use std::num::NonZero;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+use std::thread;
+
+use linger_build_cache::{Cache, IoContext, Key, Result, Stage, files};
+
+use super::config::Fragment;
+use super::source::{self, Patch};
+use super::tree::Tree;
+use super::{KernelSource, KernelSpec, requirements};
+use crate::embedded::Script;
+
+const CONFIG: &str = include_str!("../../kernel.config");
+const CONFIGURE: Script = Script {
+    name: "configure-kernel.sh",
+    text: include_str!("../../scripts/configure-kernel.sh"),
+};
+/// With these the same source gives the same kernel, and so the same rows.
+const REPRODUCIBLY: [(&str, &str); 5] = [
+    ("KBUILD_BUILD_TIMESTAMP", "2026-01-01"),
+    ("KBUILD_BUILD_USER", "linger"),
+    ("KBUILD_BUILD_HOST", "linger"),
+    ("KBUILD_BUILD_VERSION", "1"),
+    ("LOCALVERSION", ""),
+];
+/// The series changes headers that every file includes, so a tree that has it is built apart.
+const SERIES_HEADER: &str = "include/linux/secure_dealloc.h";
+
+pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
+    let (name, mut tree, mut patches) = match &spec.source {
+        KernelSource::Path(path) => {
+            let root = path::absolute(path).cannot("find", path)?;
+            (path.display().to_string(), Tree::scan(&root)?, Vec::new())
+        }
+        KernelSource::Secure => ("secure".into(), source::stock(cache)?, source::series()),
+        _ => ("stock".to_owned(), source::stock(cache)?, Vec::new()),
+    };
+    for path in &spec.patches {
+        let (name, text) = (path.display().to_string(), files::read(path)?);
+        patches.push(Patch { name, text });
+    }
+    let mut options = Fragment::default();
+    for path in &spec.config_fragments {
+        options.extend(Fragment::read(path)?);
+    }
+
+    let is_changed = !spec.patches.is_empty() || !spec.config_fragments.is_empty();
+    let name = name + if is_changed { ", changed" } else { "" };
+    let key = (tree.added_to(Key::new("kernel", &name)))
+        .inputs([CONFIG, CONFIGURE.text, &options.text()])
+        .inputs(patches.iter().map(|patch| &patch.text));
+    cache.artefact(&key, &format!("Building the kernel ({name})"), |stage| {
+        for (number, patch) in patches.iter().enumerate() {
+            patch.apply(
+                stage,
+                &mut tree,
+                &stage.scratch().join(format!("patch-{number}")),
+            )?;
+        }
+        stage.in_work_tree(&work_key(cache, &tree)?, |work| {
+            let (source, build) = (work.join("source"), work.join("build"));
+            stage.detail("copying the source");
+            tree.copy_to(&source, &work.join("listing"))?;
+            configure(stage, (&source, &build), &options)?;
+            compile(stage, (&source, &build))
+        })?;
+        requirements::examine(stage.output())
+    })
+}
+
+fn work_key(cache: &Cache, tree: &Tree) -> Result<Key> {
+    let makefile = files::read(&tree.path_of("Makefile").unwrap_or_default())?;
+    let makefile = String::from_utf8_lossy(&makefile);
+    let number = |name| makefile.lines().find_map(|line| line.strip_prefix(name));
+    let [major, minor] = ["VERSION = ", "PATCHLEVEL = "].map(|it| number(it).unwrap_or("?"));
+    let series = tree.path_of(SERIES_HEADER).map_or("", |_| ", secure");
+    let key = Key::new("kernel-work-tree", format!("{major}.{minor}{series}"));
+    // A build tree holds absolute paths.
+    Ok(key.input(cache.root().as_os_str().as_encoded_bytes()))
+}
+
+/// `make`, with DWARF that names the files in `folders` by their relative paths.
+pub fn make(folders: &[&Path]) -> Command {
+    let jobs = thread::available_parallelism().map_or(1, NonZero::get);
+    let maps = folders
+        .iter()
+        .map(|it| format!("-fdebug-prefix-map={}=. ", it.display()));
+    let maps = String::from_iter(maps);
+    let mut make = Command::new("make");
+    make.arg(format!("-j{jobs}")).envs(REPRODUCIBLY);
+    make.env("KCFLAGS", &maps).env("KAFLAGS", &maps);
+    make
+}
+
+fn configure(stage: &Stage, (source, build): (&Path, &Path), options: &Fragment) -> Result<()> {
+    let fragments = ["linger.config", "user.config"].map(|name| stage.scratch().join(name));
+    files::write(&fragments[0], CONFIG)?;
+    files::write(&fragments[1], options.text())?;
+    let mut command = CONFIGURE.command(stage)?;
+    stage.run(
+        command
+            .env("SOURCE", source)
+            .env("BUILD", build)
+            .args(fragments),
+    )?;
+    let config = files::read_text(&build.join(".config"))?;
+    requirements::check_config(&config)?;
+    options.check_honoured_by(&Fragment::parse(&config).unwrap_or_default())
+}
+
+fn compile(stage: &Stage, (source, build): (&Path, &Path)) -> Result<()> {
+    let run = |targets: &[&str]| {
+        let mut make = make(&[source, build]);
+        make.current_dir(build).args(targets);
+        make.env("INSTALL_MOD_PATH", stage.scratch());
+        stage.run(make.env("HEADERS", stage.output().join("headers")))
+    };
+    run(&["bzImage", "modules"])?;
+    run(&["modules_install"])?;
+    let install_headers = "$(srctree)/scripts/package/install-extmod-build \"$(HEADERS)\"";
+    run(&[
+        "run-command",
+        &format!("KBUILD_RUN_COMMAND={install_headers}"),
+    ])?;
+
+    let output = stage.output();
+    let version = files::read_text(&build.join("include/config/kernel.release"))?;
+    let modules = stage.scratch().join("lib/modules").join(version.trim());
+    files::rename(&modules, &output.join("modules"))?;
+    files::write(&output.join("version"), version.trim())?;
+    files::copy(&build.join(".config"), &output.join("headers/.config"))?;
+    files::copy(
+        &build.join("arch/x86/boot/bzImage"),
+        &output.join("bzImage"),
+    )?;
+    files::copy(&build.join("vmlinux"), &output.join("vmlinux"))
+}

@@ -1,0 +1,81 @@
+//! Fragments of a kernel's configuration.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use linger_build_cache::{Error, Result, files};
+
+/// Options and their values; `n` for one that is not set.
+#[derive(Default)]
+pub struct Fragment(BTreeMap<String, String>);
+
+impl Fragment {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = files::read_text(path).map_err(|error| Error::BadInput(error.to_string()))?;
+        Self::parse(&text).map_err(|line| {
+            Error::BadInput(format!(
+                "{}:{line}: expected CONFIG_NAME=VALUE, or a comment",
+                path.display()
+            ))
+        })
+    }
+
+    /// Fails with the number of a line.
+    pub fn parse(text: &str) -> std::result::Result<Self, usize> {
+        let mut options = BTreeMap::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let line = line.trim();
+            let unset = line
+                .strip_prefix("# CONFIG_")
+                .and_then(|it| it.strip_suffix(" is not set"));
+            let set = line
+                .strip_prefix("CONFIG_")
+                .and_then(|it| it.split_once('='));
+            match unset.map(|name| (name, "n")).or(set) {
+                Some((name, value)) => options.insert(name.trim().into(), value.trim().into()),
+                None if line.is_empty() || line.starts_with('#') => continue,
+                None => return Err(number),
+            };
+        }
+        Ok(Self(options))
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
+    pub fn text(&self) -> String {
+        let lines = self.0.iter().map(|(name, value)| match value.as_str() {
+            "n" => format!("# CONFIG_{name} is not set\n"),
+            _ => format!("CONFIG_{name}={value}\n"),
+        });
+        lines.collect()
+    }
+
+    /// Kconfig drops in silence what it cannot honour, and the test would then be of another kernel.
+    pub fn check_honoured_by(&self, config: &Self) -> Result<()> {
+        let value_of = |name| config.0.get(name).map_or("n", String::as_str);
+        match self.0.iter().find(|&(name, value)| value_of(name) != value) {
+            None => Ok(()),
+            Some((name, value)) => Err(Error::BadInput(format!(
+                "CONFIG_{name}={value} came out as {}: check its spelling, and add what it depends \
+                 on, since every option that no fragment names is off",
+                value_of(name)
+            ))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fragment_from_any_editor_is_the_same() {
+        let clean = "# CONFIG_A is not set\nCONFIG_B=y\n";
+        for text in [clean, "\u{feff}# Why\r\n CONFIG_B = y \r\n\r\nCONFIG_A=n"] {
+            assert_eq!(Fragment::parse(text).unwrap().text(), clean);
+        }
+        assert_eq!(Fragment::parse("CONFIG_A=y\nB=y").err(), Some(2));
+    }
+}

@@ -1,0 +1,152 @@
+//! Kernels. Whatever its source, each becomes a folder of the cache with one layout:
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `bzImage`, `vmlinux` | The kernel, to boot and to read. |
+//! | `version` | What `uname -r` prints. |
+//! | `boot-modules` | The names of the drivers that the initramfs must load. |
+//! | `modules/` | Its `lib/modules/VERSION`, if it has one. |
+//! | `headers/` | What a module is built against, if linger compiled the kernel. |
+//! | `secure` | Nothing, and exists if the kernel has the secure deallocation series. |
+
+mod binary;
+mod compile;
+mod config;
+mod image;
+mod module;
+mod requirements;
+mod source;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use linger_build_cache::{Cache, Error, Result, files};
+
+pub use source::{series, stock_tree};
+
+use crate::GuestFile;
+
+/// What compiling a kernel needs on the host, beyond linger's usual packages.
+pub const KERNEL_HOST_PACKAGES: [&str; 6] = ["bc", "bison", "flex", "kmod", "libelf-dev", "pahole"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum KernelSource {
+    #[default]
+    Debian,
+    Stock,
+    Secure,
+    /// A source tree, a `.deb` or a bzImage.
+    Path(PathBuf),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KernelSpec {
+    pub source: KernelSource,
+    /// For a bzImage or a `.deb`: the same kernel with its DWARF.
+    pub vmlinux: Option<PathBuf>,
+    /// In the order in which they apply.
+    pub patches: Vec<PathBuf>,
+    pub config_fragments: Vec<PathBuf>,
+    /// Folders, each with a `Kbuild` or a `Makefile`.
+    pub modules: Vec<PathBuf>,
+}
+
+impl KernelSpec {
+    pub fn is_compiled(&self) -> bool {
+        match &self.source {
+            KernelSource::Debian => false,
+            KernelSource::Stock | KernelSource::Secure => true,
+            KernelSource::Path(path) => path.is_dir(),
+        }
+    }
+
+    /// Finds the mistakes that need no build to show.
+    pub fn check(&self) -> Result<()> {
+        let refuse = |message: String| Err(Error::BadInput(message));
+        let source = match &self.source {
+            KernelSource::Path(path) => Some(path),
+            _ => None,
+        };
+        let files = (self.vmlinux.iter().chain(&self.patches)).chain(&self.config_fragments);
+        for path in files.clone().chain(source).chain(&self.modules) {
+            if let Err(cause) = path.metadata() {
+                return refuse(format!("cannot read {}: {cause}", path.display()));
+            }
+        }
+        if let Some(path) = files.clone().find(|path| !path.is_file()) {
+            return refuse(format!("{} is not a file", path.display()));
+        }
+        if let Some(tree) = source.filter(|path| path.is_dir() && !source::is_linux(path)) {
+            let tree = tree.display();
+            return refuse(format!("{tree} is not the top of a Linux source tree"));
+        }
+        let has_makefile =
+            |folder: &Path| ["Kbuild", "Makefile"].map(|it| folder.join(it).is_file());
+        if let Some(folder) = (self.modules.iter()).find(|it| has_makefile(it) == [false; 2]) {
+            let folder = folder.display();
+            return refuse(format!(
+                "{folder} is no module's folder, as it has no Kbuild or Makefile"
+            ));
+        }
+        let changes = [&self.patches, &self.config_fragments, &self.modules];
+        if !self.is_compiled() && changes.iter().any(|paths| !paths.is_empty()) {
+            return refuse(
+                "--patch, --kernel-config and --module need a kernel that linger compiles; \
+                 give --kernel stock, secure or a source tree"
+                    .into(),
+            );
+        }
+        if self.vmlinux.is_some() && source.is_none_or(|path| path.is_dir()) {
+            return refuse("--vmlinux goes with a --kernel that is a bzImage or a .deb".into());
+        }
+        self.config_fragments
+            .iter()
+            .try_for_each(|it| config::Fragment::read(it).map(drop))
+    }
+}
+
+pub(crate) struct Kernel {
+    folder: PathBuf,
+    pub version: String,
+    pub boot_modules: Vec<String>,
+    /// The modules that linger compiled, for the guest's root.
+    pub files: Vec<GuestFile>,
+}
+
+impl Kernel {
+    pub fn build(cache: &Cache, spec: &KernelSpec) -> Result<Self> {
+        spec.check()?;
+        let folder = match &spec.source {
+            _ if spec.is_compiled() => compile::kernel(cache, spec)?,
+            KernelSource::Path(path) => binary::from_file(cache, path, spec.vmlinux.as_deref())?,
+            _ => binary::debian(cache)?,
+        };
+        let boot_modules = files::read_text(&folder.join("boot-modules"))?;
+        let mut kernel = Self {
+            version: files::read_text(&folder.join("version"))?,
+            boot_modules: boot_modules.lines().map(str::to_owned).collect(),
+            files: Vec::new(),
+            folder,
+        };
+        if spec.is_compiled() {
+            kernel.files = module::for_guest(cache, &kernel, &spec.modules)?;
+        }
+        Ok(kernel)
+    }
+
+    pub fn image(&self) -> PathBuf {
+        self.folder.join("bzImage")
+    }
+
+    pub fn vmlinux(&self) -> PathBuf {
+        self.folder.join("vmlinux")
+    }
+
+    pub fn modules(&self) -> PathBuf {
+        self.folder.join("modules")
+    }
+
+    pub fn has_secure_deallocation(&self) -> bool {
+        self.folder.join("secure").exists()
+    }
+}

@@ -1,0 +1,86 @@
+//! The modules of a kernel that linger compiled, and the user's own.
+
+use std::path::{self, Path, PathBuf};
+
+use ignore::WalkBuilder;
+use linger_build_cache::{Cache, Error, IoContext, Key, Result, files};
+
+use super::tree::Tree;
+use super::{Kernel, compile};
+use crate::{FileKind, GuestFile};
+
+/// `linger-setup` loads what it finds here, in name order.
+const LOADED_AT_SETUP: &str = "usr/lib/linger/modules";
+
+pub fn for_guest(cache: &Cache, kernel: &Kernel, folders: &[PathBuf]) -> Result<Vec<GuestFile>> {
+    let mut guest_files = Vec::new();
+    let mut add = |from: &Path, path: PathBuf| {
+        let (mode, kind) = (0o644, FileKind::Regular(files::read(from)?));
+        guest_files.push(GuestFile { path, mode, kind });
+        Ok::<_, Error>(())
+    };
+    let (own, in_guest) = (
+        kernel.modules(),
+        Path::new("usr/lib/modules").join(&kernel.version),
+    );
+    if own.join("kernel").is_dir() {
+        for path in files_under(&own) {
+            add(
+                &path,
+                in_guest.join(path.strip_prefix(&own).unwrap_or(&path)),
+            )?;
+        }
+    }
+    let mut number = 0;
+    for folder in folders {
+        let built = build(cache, kernel, folder)?;
+        for name in files::read_text(&built.join("order"))?.lines() {
+            let numbered = format!("{LOADED_AT_SETUP}/{number:03}-{name}");
+            add(&built.join(name), numbered.into())?;
+            number += 1;
+        }
+    }
+    Ok(guest_files)
+}
+
+fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = WalkBuilder::new(folder)
+        .standard_filters(false)
+        .build()
+        .flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    files.map(ignore::DirEntry::into_path)
+}
+
+fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
+    let name = folder.display().to_string();
+    let tree = Tree::scan(&path::absolute(folder).cannot("find", folder)?)?;
+    let key = tree.added_to(Key::new("module", &name));
+    let key = key.input(kernel.folder.as_os_str().as_encoded_bytes());
+    cache.artefact(&key, &format!("Building the module in {name}"), |stage| {
+        let (copy, headers) = (
+            stage.scratch().join("module"),
+            kernel.folder.join("headers"),
+        );
+        tree.copy_to(&copy, &stage.scratch().join("listing"))?;
+        // The folder may hold what a build against another kernel left.
+        for target in ["clean", "modules"] {
+            let mut make = compile::make(&[&copy, &headers]);
+            make.current_dir(&headers).env("KBUILD_EXTMOD", &copy);
+            stage.run(make.arg(target))?;
+        }
+        let mut order = String::new();
+        for object in files::read_text(&copy.join("modules.order"))?.lines() {
+            let module = copy.join(object).with_extension("ko");
+            let file_name = module.file_name().unwrap_or_default();
+            files::copy(&module, &stage.output().join(file_name))?;
+            order += &format!("{}\n", file_name.display());
+        }
+        if order.is_empty() {
+            return Err(Error::BadInput(format!(
+                "{name} builds no module; it needs an obj-m"
+            )));
+        }
+        files::write(&stage.output().join("order"), order)
+    })
+}

@@ -1,0 +1,84 @@
+//! What a kernel must have to run in linger's machine.
+
+use std::path::Path;
+
+use linger_build_cache::{Error, Result, files};
+
+use crate::initramfs::module_name;
+
+/// Each option, with a symbol that shows it in `vmlinux`, and the module that it can be instead.
+/// Modules are in loading order.
+const REQUIRED: [(&str, &str, Option<&str>); 17] = [
+    ("BLK_DEV_INITRD", "unpack_to_rootfs", None),
+    ("BINFMT_ELF", "elf_format", None),
+    ("BINFMT_SCRIPT", "script_format", None),
+    ("DEVTMPFS", "devtmpfs_init", None),
+    ("PROC_FS", "proc_root_init", None),
+    ("SYSFS", "sysfs_init", None),
+    ("TMPFS", "shmem_parse_one", None),
+    ("UNIX98_PTYS", "devpts_new_index", None),
+    ("VT", "vty_init", None),
+    ("SERIAL_8250_CONSOLE", "serial8250_console_write", None),
+    ("X86_IOPL_IOPERM", "ksys_ioperm", None),
+    ("INET", "tcp_v4_init", None),
+    ("KEYBOARD_ATKBD", "atkbd_drv", Some("atkbd")),
+    ("EXT4_FS", "ext4_fs_type", Some("ext4")),
+    ("ATA_PIIX", "piix_pci_driver", Some("ata_piix")),
+    ("BLK_DEV_SD", "sd_template", Some("sd_mod")),
+    ("NE2K_PCI", "ne2k_driver", Some("ne2k_pci")),
+];
+/// What linger reads a kernel by.
+const FOR_INTROSPECTION: [&str; 3] = ["DEBUG_INFO_BTF", "KALLSYMS_ALL", "UNWINDER_ORC"];
+/// ext4 asks for its checksum by name as it mounts, and not as a dependency.
+const CHECKSUM_MODULE: &str = "crc32c_generic";
+const SERIES_SYMBOL: &str = "secure_dealloc_deadline_ms";
+
+fn refuse_without(options: Vec<&str>) -> Result<()> {
+    let settings = Vec::from_iter(options.iter().map(|option| format!("CONFIG_{option}=y")));
+    match settings.join(", ") {
+        none if none.is_empty() => Ok(()),
+        settings => Err(Error::BadInput(format!(
+            "this kernel lacks what linger needs; build it with {settings}"
+        ))),
+    }
+}
+
+/// Before the build is spent.
+pub fn check_config(config: &str) -> Result<()> {
+    let is = |option: &str, value| config.contains(&format!("\nCONFIG_{option}={value}\n"));
+    let drivers = REQUIRED
+        .iter()
+        .map(|(option, _, module)| (*option, module.is_some()));
+    let all = drivers.chain(FOR_INTROSPECTION.map(|option| (option, false)));
+    let lacking = all.filter(|&(it, may_be_module)| !(is(it, 'y') || may_be_module && is(it, 'm')));
+    refuse_without(lacking.map(|(option, _)| option).collect())
+}
+
+/// Completes a kernel's `folder` from its `vmlinux` and `modules`.
+pub fn examine(folder: &Path) -> Result<()> {
+    let kernel = linger_introspection::Kernel::load(&files::read(&folder.join("vmlinux"))?)
+        .map_err(|error| Error::BadInput(error.to_string()))?;
+    let loadable = files::read_text(&folder.join("modules/modules.order")).unwrap_or_default();
+    let is_loadable = |name: &&str| loadable.lines().any(|path| module_name(path) == *name);
+
+    let mut modules = Vec::from_iter(Some(CHECKSUM_MODULE).filter(is_loadable));
+    let mut lacking = Vec::new();
+    for (option, symbol, module) in REQUIRED {
+        match module.filter(is_loadable) {
+            Some(module) => modules.push(module),
+            None if kernel.symbol(symbol).is_none() => lacking.push(option),
+            None => {}
+        }
+    }
+    lacking.extend(
+        kernel
+            .symbol("__start_orc_unwind")
+            .is_none()
+            .then_some("UNWINDER_ORC"),
+    );
+    refuse_without(lacking)?;
+    if kernel.symbol(SERIES_SYMBOL).is_some() {
+        files::write(&folder.join("secure"), "")?;
+    }
+    files::write(&folder.join("boot-modules"), modules.join("\n"))
+}

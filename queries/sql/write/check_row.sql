@@ -1,0 +1,1 @@
+INSERT INTO _check_rows (run_id, seq, residue_id) VALUES (?, ?, ?)

@@ -1,0 +1,153 @@
+//! `linger check`.
+
+mod junit;
+mod outcome;
+mod suite;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+use linger_queries::{RunName, Verdict};
+
+use crate::arguments::{Check, Shared};
+use crate::failure::{Failure, Result, Status};
+use crate::hardware::Built;
+use crate::output::{Format, count, print, print_rows, write_private};
+use crate::progress::Stages;
+use crate::runner;
+use outcome::Outcome;
+use suite::Entry;
+
+pub fn execute(arguments: &Check, shared: &Shared) -> Result {
+    let entries = suite::entries(arguments)?;
+    for entry in &entries {
+        linger_queries::check_can_save(&shared.store, entry.name.as_deref())?;
+    }
+    linger_queries::check_can_save(&shared.store, None)?;
+    if let Some(path) = &arguments.junit {
+        // Now, so that neither a bad path nor an earlier run's report survives the suite.
+        write_private(path, &shared.store, b"")?;
+    }
+
+    let stages = Arc::new(Stages::default());
+    let outcomes = play_all(&entries, arguments, shared, &stages);
+    stages.close();
+    let outcomes = outcomes?;
+
+    match shared.format {
+        Format::Table => print(String::from_iter(outcomes.iter().map(Outcome::screen)))?,
+        format => print_rows(&outcome::records(&outcomes), format)?,
+    }
+    if let Some(path) = &arguments.junit {
+        write_private(path, &shared.store, &junit::report(&outcomes)?)?;
+    }
+    conclude(&outcomes, arguments.bisect, shared.format)
+}
+
+fn play_all(
+    entries: &[Entry],
+    arguments: &Check,
+    shared: &Shared,
+    stages: &Arc<Stages>,
+) -> Result<Vec<Outcome>> {
+    let cache = runner::open_cache(stages)?;
+    // All builds first: they use every core, and bad input must stop the suite before it runs.
+    let mut queue: Vec<(usize, Result<Built>)> = Vec::new();
+    for (index, entry) in entries.iter().enumerate() {
+        let is_alike = |&&(earlier, _): &&(usize, _)| entries[earlier].is_built_like(entry);
+        let failed_before = queue
+            .iter()
+            .filter(is_alike)
+            .find_map(|(_, it)| it.as_ref().err());
+        match failed_before
+            .cloned()
+            .map_or_else(|| entry.plan.build(&cache), Err)
+        {
+            Err(failure) if failure.status == Status::BadInput => return Err(failure),
+            built => queue.push((index, built)),
+        }
+    }
+
+    let queue = Mutex::new(queue.into_iter());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || {
+        let play = |(index, built)| {
+            let reveal = arguments.play.reveal;
+            (
+                index,
+                play_one(&entries[index], built, (shared, reveal), stages),
+            )
+        };
+        Vec::from_iter(std::iter::from_fn(next).map(play))
+    };
+    let mut outcomes = thread::scope(|scope| {
+        let workers = (0..entries.len().min(arguments.jobs.into())).map(|_| scope.spawn(work));
+        let workers = Vec::from_iter(workers).into_iter();
+        let finished = workers.map(|worker| worker.join().ok());
+        finished.collect::<Option<Vec<_>>>()
+    })
+    .ok_or_else(|| Failure::no_verdict("a run crashed, which is a bug in linger"))?
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>();
+    outcomes.sort_by_key(|&(index, _)| index);
+    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+}
+
+fn play_one(
+    entry: &Entry,
+    built: Result<Built>,
+    (shared, reveal): (&Shared, bool),
+    stages: &Stages,
+) -> Outcome {
+    let (title, start) = (&entry.title, Instant::now());
+    let name = (entry.name.as_deref()).map_or(RunName::Numbered(&entry.stem), RunName::Exactly);
+    let played = built.and_then(|built| {
+        stages.start(title);
+        entry.plan.play(
+            built,
+            (&shared.store, name),
+            &mut |event| stages.show_briefly(title, event, &entry.plan.scenario.script),
+            |succeeded| stages.finish(title, succeeded),
+        )
+    });
+    let mut outcome = Outcome::new(entry, start.elapsed());
+    if let Err(failure) = played.and_then(|it| outcome.read(&shared.store, &it, reveal)) {
+        outcome.failure = Some(failure.message);
+    }
+    outcome
+}
+
+fn conclude(outcomes: &[Outcome], bisect: bool, format: Format) -> Result {
+    let checks = || outcomes.iter().flat_map(|outcome| &outcome.checks);
+    let with = |verdict| checks().filter(|it| it.result.verdict == verdict).count() as u64;
+    let [passed, failed, undecided, skipped] = Verdict::ALL.map(with);
+    let broken = outcomes.iter().filter(|it| it.failure.is_some()).count() as u64;
+    let tally = format!(
+        "{passed} passed, {failed} failed, {undecided} without a verdict, {skipped} skipped, in {}",
+        count(outcomes.len() as u64, "run")
+    );
+    if format == Format::Table {
+        print(tally + "\n")?;
+    }
+
+    let found_residue =
+        checks().any(|it| it.result.verdict == Verdict::Fail && it.result.expect == "none");
+    let failures = format!("{} failed", count(failed, "check"));
+    match () {
+        // Only `expect = "some"` failed: the commit no longer shows what the test looks for.
+        _ if failed > 0 && bisect && !found_residue => Err(Failure::no_verdict(failures)),
+        _ if failed > 0 => Err(Failure::failed(failures)),
+        _ if broken > 0 => Err(Failure::no_verdict(format!(
+            "no verdict from {}",
+            count(broken, "run")
+        ))),
+        _ if undecided > 0 => Err(Failure::no_verdict(format!(
+            "no verdict from {}",
+            count(undecided, "check")
+        ))),
+        _ if passed == 0 => Err(Failure::no_verdict("no verdict: no check was judged")),
+        _ => Ok(()),
+    }
+}

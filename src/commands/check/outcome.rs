@@ -1,0 +1,175 @@
+//! What came of one run of the suite, for people and for programs.
+
+use std::path::Path;
+use std::time::Duration;
+
+use linger_queries::words::{author, number, ranges};
+use linger_queries::{CheckResult, Masks, ResultSet, Store, StoredRow, Value, Verdict};
+
+use super::suite::Entry;
+use crate::answers;
+use crate::failure::Result;
+use crate::output::{count, line, screen_width, wrap};
+use crate::runner::Played;
+
+const ROWS_SHOWN: usize = 8;
+const FRAMES_SHOWN: usize = 12;
+
+pub struct Outcome {
+    pub title: String,
+    pub scenario: String,
+    pub kernel: String,
+    pub time: Duration,
+    /// `None` if nothing was stored.
+    pub run: Option<String>,
+    /// Why the run has no verdict.
+    pub failure: Option<String>,
+    pub checks: Vec<Judged>,
+}
+
+pub struct Judged {
+    pub result: CheckResult,
+    /// A paragraph for each of the worst rows that failed it.
+    pub offenders: String,
+    pub offender_ids: Vec<i64>,
+}
+
+impl Outcome {
+    pub fn new(entry: &Entry, time: Duration) -> Self {
+        Self {
+            title: entry.title.clone(),
+            scenario: entry.plan.scenario.name.clone(),
+            kernel: entry.plan.scenario.guest.kernel.name(),
+            time,
+            run: None,
+            failure: None,
+            checks: Vec::new(),
+        }
+    }
+
+    pub fn read(&mut self, store: &Path, played: &Played, reveal: bool) -> Result {
+        let store = Store::open(store)?;
+        let run = store.run(Some(&played.name))?;
+        let masks = store.masks(&run, reveal)?;
+        self.run = Some(run.name.clone());
+        self.failure = run.failure.as_deref().map(|reason| played.explain(reason));
+        for result in store.checks(&run, &masks)? {
+            let rows = match result.verdict {
+                Verdict::Fail => store.found_by(&run, &result, &masks)?,
+                _ => Vec::new(),
+            };
+            let shown = rows
+                .iter()
+                .take(ROWS_SHOWN)
+                .map(|row| paragraph(&store, row, &masks));
+            let mut offenders = shown.collect::<Result<String>>()?;
+            if rows.len() > ROWS_SHOWN {
+                let rest = count((rows.len() - ROWS_SHOWN) as u64, "more row");
+                offenders += &format!("    and {rest}; the view check_rows has them all\n");
+            }
+            let offender_ids = rows.iter().map(|row| row.id).collect();
+            self.checks.push(Judged {
+                result,
+                offenders,
+                offender_ids,
+            });
+        }
+        Ok(())
+    }
+
+    pub fn screen(&self) -> String {
+        let run = self.run.as_ref().map(|run| format!(" (run {run})"));
+        let mut text = line(format!("{}{}", self.title, run.unwrap_or_default()));
+        if let Some(failure) = &self.failure {
+            text.extend(
+                format!("no verdict: {failure}")
+                    .lines()
+                    .map(|it| line(format!("  {it}"))),
+            );
+        }
+        for check in &self.checks {
+            text += &format!("  {}{}", answers::check(&check.result), check.offenders);
+        }
+        text + "\n"
+    }
+}
+
+fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
+    let state = row.state.as_ref().map(|state| format!(" ({state})"));
+    let held = match row.positions.is_empty() {
+        true => format!("{} from", count(row.length, "byte")),
+        false => format!("bytes {} of", ranges(&row.positions)),
+    };
+    let detail = row.detail.as_ref().map(|detail| format!("; {detail}"));
+    let what = format!(
+        "{held} {}, {}, in {}{}{}",
+        row.secret,
+        row.encoding.as_ref().unwrap_or(&row.form),
+        row.holder.label(),
+        state.unwrap_or_default(),
+        detail.unwrap_or_default()
+    );
+    let mut text = wrap(&format!("    row {}: ", row.id), &what, screen_width());
+    let frames = row
+        .flow_id
+        .map(|id| store.frames(id, masks))
+        .transpose()?
+        .unwrap_or_default();
+    let caller = frames
+        .iter()
+        .find(|frame| Some(&frame.function) == row.caller.as_ref());
+    let mut by = match row.tracked {
+        true => author(row.writer.as_deref(), row.caller.as_deref()),
+        false => "code that tracking did not follow".to_owned(),
+    };
+    by.extend(caller.and_then(|it| Some(format!(" ({})", it.source_line.as_ref()?))));
+    text += &wrap("      written by ", &by, screen_width());
+    let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
+    if functions.len() > 1 {
+        text += &wrap("      stack      ", &functions.join(" < "), screen_width());
+    }
+    Ok(text)
+}
+
+/// One for each check, and one with no `seq` for each run that has no verdict.
+pub fn records(outcomes: &[Outcome]) -> ResultSet {
+    let columns =
+        "scenario kernel run verdict message seq snapshot expect condition found_bytes rows";
+    let columns = Vec::from_iter(columns.split(' '));
+    let mut rows = Vec::new();
+    for outcome in outcomes {
+        let mut add = |verdict: Verdict, message: &str, rest: Vec<Value>| {
+            let mut row = vec![
+                outcome.scenario.clone().into(),
+                outcome.kernel.clone().into(),
+                outcome.run.clone().into(),
+                verdict.name().to_owned().into(),
+                message.to_owned().into(),
+            ];
+            row.extend(rest);
+            row.resize(columns.len(), Value::Null);
+            rows.push(row);
+        };
+        if let Some(failure) = &outcome.failure {
+            add(Verdict::Undecided, failure, Vec::new());
+        }
+        for Judged {
+            result,
+            offender_ids,
+            ..
+        } in &outcome.checks
+        {
+            let ids = Vec::from_iter(offender_ids.iter().map(i64::to_string));
+            let rest = vec![
+                result.seq.into(),
+                result.snapshot.clone().into(),
+                result.expect.clone().into(),
+                result.condition.clone().into(),
+                number(result.found_bytes),
+                ids.join(" ").into(),
+            ];
+            add(result.verdict, &result.message, rest);
+        }
+    }
+    ResultSet::new(&columns, rows)
+}

@@ -1,0 +1,103 @@
+//! Which runs `check` is asked for.
+
+use std::path::{Path, PathBuf};
+
+use linger_build_cache::files;
+
+use crate::arguments::Check;
+use crate::failure::{Failure, Result};
+use crate::runner::Plan;
+
+/// One scenario on one kernel.
+pub struct Entry<'a> {
+    pub plan: Plan<'a>,
+    /// Tells it from the others, for people.
+    pub title: String,
+    /// The run's name, if `--name` was given; or else it is `stem` and a number.
+    pub name: Option<String>,
+    pub stem: String,
+}
+
+impl Entry<'_> {
+    pub fn is_built_like(&self, other: &Self) -> bool {
+        let (own, other) = (&self.plan.scenario.guest, &other.plan.scenario.guest);
+        (&own.kernel, &own.packages) == (&other.kernel, &other.packages)
+    }
+}
+
+/// Every scenario is read, so that each shard refuses the same mistakes.
+pub fn entries(arguments: &Check) -> Result<Vec<Entry<'_>>> {
+    let mut paths = Vec::new();
+    for argument in &arguments.scenarios {
+        paths.extend(scenarios_in(argument)?);
+    }
+    let kernels = match &arguments.kernels[..] {
+        [] => vec![None],
+        kernels => kernels.iter().map(Some).collect(),
+    };
+    let is_alone = paths.len() * kernels.len() == 1;
+    let mut entries = Vec::<Entry>::new();
+    // By kernel first, so that the shards' shares of each are even.
+    for (kernel, path) in kernels
+        .iter()
+        .flat_map(|&it| paths.iter().map(move |path| (it, path)))
+    {
+        let plan = Plan::new(path, kernel, &arguments.play)?;
+        let (scenario, kernel) = (&plan.scenario.name, plan.scenario.guest.kernel.name());
+        if plan.scenario.checks.is_empty() {
+            let path = path.display();
+            return Err(Failure::no_verdict(format!(
+                "no verdict: {path} has no [[checks]]"
+            )));
+        }
+        let short = Path::new(&kernel)
+            .file_name()
+            .map_or("tree".into(), |it| it.to_string_lossy());
+        let stem = format!("{scenario}-{short}");
+        let mut title = format!("{scenario} on {kernel}");
+        if entries.iter().any(|earlier| earlier.title == title) {
+            title = format!("{} on {kernel} (#{})", path.display(), entries.len() + 1);
+        }
+        let name = arguments.play.name.as_ref().map(|name| match is_alone {
+            true => name.clone(),
+            false => format!("{name}-{stem}"),
+        });
+        entries.push(Entry {
+            plan,
+            title,
+            name,
+            stem,
+        });
+    }
+    let (shard, shards) = arguments.shard;
+    Ok(entries
+        .into_iter()
+        .skip(shard - 1)
+        .step_by(shards)
+        .collect())
+}
+
+/// A folder stands for the `.toml` files right in it. Deeper ones may be a guest's files.
+fn scenarios_in(argument: &Path) -> Result<Vec<PathBuf>> {
+    let is_built_in = |name| linger_scenario_format::built_in_names().contains(&name);
+    if !argument.is_dir() || argument.to_str().is_some_and(is_built_in) {
+        return Ok(vec![argument.to_owned()]);
+    }
+    let mut paths = files::list(argument).map_err(Failure::bad_input)?;
+    paths.retain(|path| {
+        let is_hidden = path
+            .file_name()
+            .is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+        !is_hidden
+            && path
+                .extension()
+                .is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+    });
+    match paths.is_empty() {
+        true => Err(Failure::bad_input(format!(
+            "{} holds no .toml file",
+            argument.display()
+        ))),
+        false => Ok(paths),
+    }
+}

@@ -1,0 +1,102 @@
+//! `linger diff`.
+
+use linger_queries::words::number;
+use linger_queries::{Change, ResultSet, Run, Store};
+
+use crate::answers;
+use crate::arguments::Shared;
+use crate::failure::{Failure, Result};
+use crate::output::{Format, count, fitted_table, line, note, print, print_rows, screen_width};
+
+pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
+    let store = Store::open(&shared.store)?;
+    let runs = [store.run(Some(names[0]))?, store.run(Some(names[1]))?];
+    let comparison = store.compare(runs.each_ref(), reveal)?;
+    match shared.format {
+        Format::Table => print(screen(&runs, &comparison.changes))?,
+        format => print_rows(&records(&comparison.changes), format)?,
+    }
+    for what in &comparison.left_out {
+        note(&format!("Not compared, as only one run has it: {what}"));
+    }
+    // What a run with no verdict lacks may only have gone unseen.
+    runs.iter().try_for_each(answers::verdict)?;
+    match comparison
+        .changes
+        .iter()
+        .filter(|it| it.is_new_and_readable())
+        .count()
+    {
+        0 => Ok(()),
+        new => Err(Failure::failed(format!(
+            "{} has new readable residue, of {}",
+            names[1],
+            count(new as u64, "kind")
+        ))),
+    }
+}
+
+fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
+    let mut text = line(format!(
+        "From {} (kernel {}) to {} (kernel {})",
+        a.name, a.kernel, b.name, b.kernel
+    ));
+    for group in changes.chunk_by(|x, y| (&x.snapshot, &x.secret) == (&y.snapshot, &y.secret)) {
+        let bytes = |readable, side: usize| -> u64 {
+            let changes = group.iter().filter(|it| it.readable == readable);
+            changes.map(|it| it.bytes[side]).sum()
+        };
+        text += "\n";
+        text += &line(format!(
+            "{} at {}: readable bytes {} > {}, other taint {} > {}",
+            group[0].secret,
+            group[0].snapshot,
+            bytes(true, 0),
+            bytes(true, 1),
+            bytes(false, 0),
+            bytes(false, 1)
+        ));
+        let rows = Vec::from_iter(group.iter().filter(|it| it.readable).map(cells));
+        if !rows.is_empty() {
+            let header = ["change", "owner", "region", "caller", "bytes", "id"];
+            text += &fitted_table(header, &rows, screen_width());
+        }
+    }
+    if changes.is_empty() && a.failure.is_none() && b.failure.is_none() {
+        text += "Neither has any residue.\n";
+    }
+    text
+}
+
+fn cells(change: &Change) -> [String; 6] {
+    let id = change.ids[1].or(change.ids[0]);
+    [
+        change.change.clone(),
+        change.owner.clone().unwrap_or_default(),
+        change.region.clone().unwrap_or_default(),
+        change.caller.clone().unwrap_or_default(),
+        format!("{} > {}", change.bytes[0], change.bytes[1]),
+        id.map(|id| id.to_string()).unwrap_or_default(),
+    ]
+}
+
+fn records(changes: &[Change]) -> ResultSet {
+    let columns = "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b";
+    let record = |it: &Change| {
+        vec![
+            it.snapshot.clone().into(),
+            it.secret.clone().into(),
+            it.readable.into(),
+            it.owner.clone().into(),
+            it.region.clone().into(),
+            it.caller.clone().into(),
+            it.change.clone().into(),
+            number(it.bytes[0]),
+            number(it.bytes[1]),
+            it.ids[0].into(),
+            it.ids[1].into(),
+        ]
+    };
+    let columns = Vec::from_iter(columns.split(' '));
+    ResultSet::new(&columns, changes.iter().map(record).collect())
+}
