@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::{fs, thread};
 
 use common::*;
-use linger_queries::{Error, NewRun, Store, Value, check_can_save, save};
+use linger_queries::{Error, NewRun, RunName, Store, Value, check_can_save, save};
 use linger_records::{Direction, Loss, Owner, Packet, State};
 use pcap_file::pcap::PcapReader;
 use rusqlite::Connection;
@@ -171,7 +171,7 @@ fn runs_at_once_all_get_in_under_names_of_their_own() {
     thread::scope(|scope| {
         for name in [None, None, Some("same"), Some("same")] {
             let run = NewRun {
-                name,
+                name: name.map_or(RunName::Numbered("demo"), RunName::Exactly),
                 ..new_run(&scenario, &findings)
             };
             let site = &site;
@@ -225,7 +225,7 @@ fn a_query_can_be_narrowed_to_one_run() {
     let (scenario, findings) = (scenario(""), findings(vec![copy(0, None)], vec![]));
     for name in [Some("it's {view}"), None] {
         site.save(&NewRun {
-            name,
+            name: name.map_or(RunName::Numbered("demo"), RunName::Exactly),
             ..new_run(&scenario, &findings)
         });
     }

@@ -17,7 +17,14 @@ const ON_THE_ROOT_DISK: [(&str, &str); 4] = [
 /// The name and the executable sections of each program, from the guest of `emacs-su`.
 pub fn of_the_guest(cache: &Cache) -> Vec<(&'static str, Vec<Vec<u8>>)> {
     let packages = vec!["emacs-nox".to_owned()];
-    let guest = linger_guest_images::build(cache, &GuestSpec { packages }).unwrap();
+    let guest = linger_guest_images::build(
+        cache,
+        &GuestSpec {
+            packages,
+            ..GuestSpec::default()
+        },
+    )
+    .unwrap();
     let programs = ON_THE_ROOT_DISK.map(|(name, path)| {
         let mut debugfs = Command::new("/sbin/debugfs");
         debugfs.args(["-R", &format!("cat {path}")]);

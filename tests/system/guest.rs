@@ -165,7 +165,7 @@ pub fn trimmed(mut tags: Tags) -> Tags {
     tags
 }
 
-fn compile(name: &str, program: &Path) {
+pub fn compile(name: &str, program: &Path) {
     let mut gcc = Command::new("gcc");
     gcc.args(["-O1", "-g", "-Wall", "-Werror", "-o"])
         .arg(program);

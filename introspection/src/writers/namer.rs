@@ -166,7 +166,7 @@ fn places(lines: &Lines, address: u64) -> Vec<Place> {
                 .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
             source: frame
                 .location
-                .and_then(|at| Some((at.file?.into(), at.line?))),
+                .and_then(|at| Some((at.file?.trim_start_matches("./").into(), at.line?))),
         });
     }
     places

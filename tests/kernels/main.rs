@@ -1,0 +1,22 @@
+//! The kernels that linger compiles, the secure deallocation series, and the loop for patch authors.
+
+#[allow(dead_code)]
+#[path = "../system/guest.rs"]
+mod guest;
+mod own;
+mod series;
+mod suite;
+#[allow(dead_code)]
+#[path = "../system/support.rs"]
+mod support;
+
+use std::sync::Arc;
+
+use linger_build_cache::Cache;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+pub fn cache() -> Cache {
+    support::need_host_packages(&linger_guest_images::KERNEL_HOST_PACKAGES);
+    Cache::open(Arc::new(|_| ())).unwrap()
+}

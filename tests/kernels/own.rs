@@ -1,0 +1,222 @@
+//! The user's own kernel: patches, options, modules, binaries and source trees.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+
+use crate::support::{Answer, PASSWORD, Site};
+use crate::{ROOT, cache};
+
+/// The line of the series that wipes a pipe's cached page.
+const WIPE: &str = "\t\tmemzero_page(page, 0, buf->offset + buf->len);\n";
+
+#[track_caller]
+fn assert_refused(answer: Answer, words: &[&str]) {
+    let stderr = answer.expect(2).stderr;
+    assert!(words.iter().all(|it| stderr.contains(it)), "{stderr}");
+}
+
+#[test]
+fn a_patch_or_an_option_that_cannot_work_is_named() {
+    let site = Site::new();
+    let on_stock = |option, file| site.linger(&["run", "pipe", "--kernel", "stock", option, file]);
+    site.write(
+        "stale.patch",
+        "--- a/fs/pipe.c\n+++ b/fs/pipe.c\n@@ -7,1 +7,1 @@\n-no such line\n+other\n",
+    );
+    assert_refused(
+        on_stock("--patch", "stale.patch"),
+        &[
+            "stale.patch does not apply",
+            "fs/pipe.c",
+            "Hunk #1 FAILED",
+            "-no such line",
+        ],
+    );
+    for (fragment, words) in [
+        (
+            "CONFIG_NE2K_PCI=n\nCONFIG_DEBUG_INFO_BTF=n",
+            "CONFIG_NE2K_PCI=y, CONFIG_DEBUG_INFO_BTF=y",
+        ),
+        ("CONFIG_DEBUG_MV=y", "CONFIG_DEBUG_MV=y came out as n"),
+    ] {
+        site.write("my.config", fragment);
+        assert_refused(on_stock("--kernel-config", "my.config"), &[words]);
+    }
+    assert!(!site.path("linger.db").exists());
+}
+
+#[test]
+fn a_module_is_built_and_loaded_and_loops_in_the_kernel_give_unknown() {
+    let scenario = format!(
+        "steps = [
+           {{ run = 'cat >/sys/module/keeper/parameters/keep', stdin = '{{{{pw}}}}' }},
+           {{ snapshot = 'whole' }},
+           {{ run = 'busybox mkfifo /run/p; cat >/run/x; perl -e \"open F, q(/run/x); <F>; sleep\" >/dev/null 2>&1 & sleep 1', stdin = '{{{{pw}}}}' }},
+           {{ snapshot = 'corrupt', on_call = 'si_meminfo' }},
+           {{ run = 'echo 1 >/sys/module/keeper/parameters/corrupt' }},
+           {{ snapshot = 'mended' }},
+         ]
+         secrets.pw = '{PASSWORD}'"
+    );
+    let (site, module) = (Site::new(), format!("{ROOT}/tests/kernels/keeper"));
+    site.play(&scenario, &["--kernel", "stock", "--module", &module])
+        .expect(0);
+
+    let states = |snapshot| {
+        site.column::<String>(&format!(
+            "SELECT state FROM residue WHERE snapshot = '{snapshot}' AND region = 'slab:keeper'
+             AND caller = 'keep' ORDER BY 1"
+        ))
+    };
+    assert_eq!(states("whole"), ["freed", "live"]);
+    assert_eq!(states("corrupt"), ["unknown", "unknown"]);
+    assert_eq!(
+        site.bytes("snapshot = 'whole' AND detail = 'kept_in_data+0x0; module keeper'"),
+        16
+    );
+
+    // Perl's copies lose their process, and get no other.
+    let perls = "SELECT address FROM residue WHERE snapshot = 'mended' AND process = 'perl' AND owner = 'process'";
+    let names: Vec<Option<String>> = site.column(&format!(
+        "SELECT DISTINCT process FROM residue WHERE snapshot = 'corrupt' AND address IN ({perls})"
+    ));
+    assert!(
+        names == [None] || names == [Some("perl".to_owned())],
+        "{names:?}"
+    );
+}
+
+fn built(source: KernelSource) -> linger_guest_images::Guest {
+    let kernel = KernelSpec {
+        source,
+        ..KernelSpec::default()
+    };
+    let packages = Vec::new();
+    linger_guest_images::build(&cache(), &GuestSpec { packages, kernel }).unwrap()
+}
+
+#[test]
+fn a_bzimage_and_a_package_run_and_a_strangers_vmlinux_is_refused() {
+    let (site, secure) = (Site::new(), built(KernelSource::Secure));
+    let text = |path: PathBuf| path.into_os_string().into_string().unwrap();
+    let (image, vmlinux) = (text(secure.kernel), text(secure.vmlinux));
+    site.linger(&[
+        "check",
+        "pipe",
+        "--kernel",
+        &image,
+        "--vmlinux",
+        &vmlinux,
+        "--name",
+        "image",
+    ])
+    .expect(0);
+
+    site.write("package/boot/vmlinuz-1", fs::read(&image).unwrap());
+    let control = "Package: linux-image-1\nVersion: 1\nArchitecture: amd64\nMaintainer: linger\nDescription: a kernel\n";
+    site.write("package/DEBIAN/control", control);
+    shell(&site, "dpkg-deb -Znone --build package kernel.deb");
+    site.linger(&[
+        "check",
+        "pipe",
+        "--kernel",
+        "kernel.deb",
+        "--name",
+        "package",
+    ])
+    .expect(0);
+
+    // Both have the series, and so answer to the checks for `secure`. Only one has DWARF.
+    assert_eq!(
+        site.value::<i64>("SELECT count(*) FROM checks WHERE verdict = 'pass'"),
+        4
+    );
+    let with_lines = "SELECT DISTINCT run FROM residue WHERE source_line IS NOT NULL";
+    assert_eq!(site.column::<String>(with_lines), ["image"]);
+
+    let stranger = text(built(KernelSource::Stock).vmlinux);
+    let answer = site.linger(&["run", "pipe", "--kernel", &image, "--vmlinux", &stranger]);
+    assert_refused(answer, &["is not the vmlinux"]);
+    assert_refused(
+        site.linger(&["run", "pipe", "--kernel", &vmlinux]),
+        &["goes to --vmlinux"],
+    );
+}
+
+#[track_caller]
+pub fn shell(site: &Site, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(site.path(""));
+    command
+        .env("LINGER", env!("CARGO_BIN_EXE_linger"))
+        .env("ROOT", ROOT);
+    Answer::of(&mut command).expect(0).stdout
+}
+
+#[test]
+fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
+    crate::support::need_host_packages(&["git"]);
+    let (site, cache) = (Site::new(), cache());
+    let stock = linger_guest_images::stock_tree(&cache).unwrap();
+    // Git follows only the two files that the history changes; the rest is uncommitted.
+    shell(&site, &format!(
+        "cp -a '{}' linux && cd linux
+         cat \"$ROOT\"/guest-images/defences/secure-deallocation/*.patch | patch -p1 --quiet --no-backup-if-mismatch
+         git init --quiet && git config user.name linger && git config user.email linger@localhost",
+        stock.display()
+    ));
+    let pipe = fs::read_to_string(site.path("linux/fs/pipe.c")).unwrap();
+    for (subject, file, text) in [
+        ("Start", "fs/pipe.c", pipe.clone()),
+        ("Reword", "README", "one".into()),
+        ("Make pipes faster", "fs/pipe.c", pipe.replace(WIPE, "")),
+        ("Reword again", "README", "two".into()),
+        ("Reword once more", "README", "three".into()),
+    ] {
+        fs::write(site.path("linux").join(file), text).unwrap();
+        shell(
+            &site,
+            &format!("cd linux && git add --force {file} && git commit --quiet -m '{subject}'"),
+        );
+    }
+    let culprit = shell(
+        &site,
+        "cd linux && git bisect start HEAD HEAD~4 >&2
+         git bisect run \"$LINGER\" check pipe --bisect --kernel . --store ../linger.db >&2
+         git log -1 --format=%s refs/bisect/bad",
+    );
+    assert_eq!(culprit, "Make pipes faster\n");
+
+    // The same change as a patch, saved on Windows.
+    let patch = shell(&site, "git -C linux show refs/bisect/bad");
+    site.write("faster.patch", patch.replace('\n', "\r\n"));
+    site.linger(&["check", "pipe", "--kernel", "secure", "--name", "before"])
+        .expect(0);
+    let arguments = [
+        "check",
+        "pipe",
+        "--kernel",
+        "secure",
+        "--patch",
+        "faster.patch",
+        "--name",
+        "after",
+    ];
+    let stdout = site.linger(&arguments).expect(1).stdout;
+    assert!(
+        stdout.contains("pipe (freed)") && stdout.contains("under pipe_write (fs/pipe.c:"),
+        "{stdout}"
+    );
+    let added = site
+        .linger(&["diff", "before", "after", "--format", "csv"])
+        .expect(1)
+        .stdout;
+    assert!(
+        added.contains("after,secret,1,kernel,pipe,pipe_write,new,0,16,"),
+        "{added}"
+    );
+    site.linger(&["diff", "after", "before"]).expect(0);
+}

@@ -1,0 +1,131 @@
+//! Secure deallocation works, each part of it is needed, and it harms nothing.
+
+use std::fs;
+
+use crate::ROOT;
+use crate::guest::compile;
+use crate::support::{PASSWORD, Site};
+
+/// Each part, a scenario that fails without it, and a row that it then finds.
+const PARTS: [(&str, &str, &str); 14] = [
+    (
+        "pages",
+        "tmpfs",
+        "owner = 'free' AND path = '/dev/shm/secret'",
+    ),
+    ("boot", "warm-reboot", "owner = 'free' AND process = 'hold'"),
+    (
+        "slab",
+        "message-queue",
+        "region LIKE 'slab:%' AND stack LIKE '%load_msg%'",
+    ),
+    (
+        "packets",
+        "unix-socket",
+        "region LIKE 'slab:%' AND stack LIKE '%unix_stream_sendmsg%'",
+    ),
+    ("tty", "serial-login", "region = 'tty'"),
+    ("input", "keyboard", "stack LIKE '%evdev%'"),
+    ("random", "random-seed", "detail LIKE 'input_pool+%'"),
+    ("pipes", "pipe", "region = 'pipe'"),
+    ("user_stacks", "dead-stack", "region = 'stack'"),
+    ("kernel_stacks", "dead-stack", "region = 'kernel-stack'"),
+    ("registers", "sigkill", "region = 'slab:task_struct'"),
+    ("socket_frags", "tcp", "region = 'socket'"),
+    ("ne2000", "udp", "place = 'nic'"),
+    ("swap", "swap", "region = 'swap'"),
+];
+
+#[test]
+fn on_secure_the_whole_suite_leaves_nothing() {
+    let site = Site::new();
+    let suite = format!("{ROOT}/scenarios");
+    site.linger(&["check", &suite, "--kernel", "secure", "--jobs", "2"])
+        .expect(0);
+    let scenarios = linger_scenario_format::built_in_names().len() as i64;
+    let judged =
+        "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
+    assert_eq!(site.value::<i64>(judged), scenarios);
+    assert_eq!(site.losses(), [""; 0]);
+}
+
+#[test]
+fn on_stock_apache_and_emacs_leave_some() {
+    let site = Site::new();
+    site.linger(&["check", "apache-login", "emacs-su", "--kernel", "stock"])
+        .expect(0);
+    let left = "SELECT count(DISTINCT run) FROM residue WHERE snapshot = 'exited' AND readable";
+    assert_eq!(site.value::<i64>(left), 2);
+    site.assert_readable_bytes_are_accounted_for();
+    assert!(site.bytes("source_line LIKE 'drivers/tty/n_tty.c:%'") > 0);
+}
+
+#[test]
+fn without_any_one_part_a_check_fails() {
+    let patches = linger_guest_images::series();
+    for (patch, (part, ..)) in patches[1..].iter().zip(PARTS) {
+        let text = String::from_utf8_lossy(&patch.text);
+        assert!(text.contains(&format!("+PART_SWITCH({part},")), "{part}");
+    }
+    assert_eq!(patches.len(), 1 + PARTS.len());
+
+    let site = Site::new();
+    let unnoticed = PARTS.into_iter().filter(|(part, scenario, row)| {
+        let off = format!("secure_dealloc.{part}=0");
+        let arguments = [
+            "check", scenario, "--kernel", "secure", "--append", &off, "--name", part,
+        ];
+        let failing = "id IN (SELECT residue_id FROM check_rows JOIN checks USING (run, seq)
+                       WHERE verdict = 'fail')";
+        site.linger(&arguments).status != 1
+            || site.bytes(&format!("run = '{part}' AND {failing} AND {row}")) == 0
+    });
+    assert_eq!(Vec::from_iter(unnoticed.map(|(part, ..)| part)), [""; 0]);
+}
+
+#[test]
+fn a_freed_page_lasts_until_near_the_deadline_and_no_longer() {
+    // So many pages that the shell's own needs do not take them all.
+    let leave = "{ run = \"perl -ne '$_ = pack(q(a4096), $_) x 500'\", stdin = '{{pw}}' }";
+    let scenario = format!(
+        "steps = [
+           {leave}, {{ sleep = '3500ms' }}, {{ snapshot = 'before 5 s' }},
+           {{ sleep = '1500ms' }}, {{ snapshot = 'at 5 s' }},
+           {{ run = 'echo 1000 >/proc/sys/vm/secure_dealloc_deadline_ms' }},
+           {leave}, {{ sleep = '600ms' }}, {{ snapshot = 'before 1 s' }},
+           {{ sleep = '400ms' }}, {{ snapshot = 'at 1 s' }},
+         ]
+         guest.kernel = 'secure'
+         secrets.pw = '{PASSWORD}'"
+    );
+    let site = Site::new();
+    site.play(&scenario, &[]).expect(0);
+    for deadline in ["5 s", "1 s"] {
+        let before = format!("snapshot = 'before {deadline}' AND owner = 'free' AND readable");
+        assert!(site.bytes(&before) > 400 * 16, "{deadline}");
+        assert_eq!(site.bytes(&format!("snapshot = 'at {deadline}'")), 0);
+    }
+}
+
+fn stress(options: &[&str]) {
+    let site = Site::new();
+    site.write("stress.toml", include_str!("stress.toml"));
+    fs::create_dir_all(site.path("files/usr/bin")).unwrap();
+    compile("stress_kernel", &site.path("files/usr/bin/stress_kernel"));
+    site.linger(&[&["check", "stress.toml"], options].concat())
+        .expect(0);
+}
+
+#[test]
+fn the_series_is_harmless_under_stress() {
+    stress(&[]);
+}
+
+#[test]
+#[ignore = "compiles a third kernel; the test above is its short form"]
+fn the_series_is_harmless_under_debug_vm_and_lockdep() {
+    stress(&[
+        "--kernel-config",
+        &format!("{ROOT}/tests/kernels/debug.config"),
+    ]);
+}
