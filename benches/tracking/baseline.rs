@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use linger_emulator::Hardware;
 
-use crate::{PREPARE, Result, WORK};
+use crate::{Result, WORK};
 
 struct Console {
     qemu: Child,
@@ -66,8 +66,8 @@ pub fn time(qemu: &Path, hardware: &Hardware) -> Result<Vec<Duration>> {
     console.wait_for("login: ")?;
     console.send("root")?;
     console.wait_for("~# ")?;
-    console.run(PREPARE.trim_end())?;
-    WORK.iter()
-        .map(|(_, command)| console.run(command))
-        .collect()
+    console.run(include_str!("files/root/work.sh").trim_end())?;
+    console.run("work prepare")?;
+    let work = WORK.iter().map(|name| console.run(&format!("work {name}")));
+    work.collect()
 }

@@ -1,73 +1,45 @@
 //! What tracking costs: the same guest work in linger, and in the same QEMU without our patches.
 
 mod baseline;
-mod ratios;
-mod tracked;
+#[path = "../support/mod.rs"]
+mod support;
 
-use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
-use linger_build_cache::{Cache, Progress};
-use linger_emulator::{Hardware, Tracking};
+use linger_emulator::Tracking;
 use linger_guest_images::GuestSpec;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use support::Result;
+use support::ratios::{self, Rounds};
 
 const ROUNDS: usize = 3;
-
-/// Names and commands. The script says what each does.
-const WORK: [(&str, &str); 3] = [
-    ("perl", "work perl"),
-    ("gzip", "work gzip"),
-    ("sha256sum", "work sha256sum"),
-];
-/// Defines `work`, and reads its input into the page cache.
-const PREPARE: &str = include_str!("work.sh");
+/// The last steps of `work.toml` but its snapshot.
+const WORK: [&str; 3] = ["perl", "gzip", "sha256sum"];
 
 fn main() -> Result<()> {
-    linger_emulator::serve_if_child();
-    linger_build_cache::ensure_host_packages(|_| false)?;
-    let cache = Cache::open(Arc::new(|event| {
-        if let Progress::Started { stage } = event {
-            eprintln!("{stage}...");
-        }
-    }))?;
-    let hardware = hardware(&cache)?;
-    let (library, unpatched) = (
-        linger_qemu::library(&cache)?,
-        linger_qemu::baseline(&cache)?,
-    );
+    let cache = support::open_cache()?;
+    let scenario = support::scenario("benches/tracking/work.toml")?;
+    let job = |tracking| support::job(&cache, &scenario, GuestSpec::default(), tracking);
+    let (off, always) = (job(Tracking::Off)?, job(Tracking::Always)?);
+    let unpatched = linger_qemu::baseline(&cache)?;
+    let seconds = |times: &[Duration]| {
+        let work = &times[times.len() - WORK.len()..];
+        Vec::from_iter(work.iter().map(Duration::as_secs_f64))
+    };
 
     // Interleaved, so that a change in the host's load hits all alike.
-    let mut times: [Vec<Vec<Duration>>; 3] = Default::default();
+    let mut times = <[Rounds; 3]>::default();
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
-        times[0].push(baseline::time(&unpatched, &hardware)?);
-        times[1].push(tracked::time(&library, &hardware, Tracking::Off)?);
-        times[2].push(tracked::time(&library, &hardware, Tracking::Always)?);
+        times[0].push(seconds(&baseline::time(&unpatched, &off.hardware)?));
+        times[1].push(seconds(&support::play(&off)?.steps));
+        let tracked = support::play(&always)?;
+        if tracked.snapshots[0].rows.is_empty() {
+            return Err("the secret was not tracked".into());
+        }
+        times[2].push(seconds(&tracked.steps));
     }
-    let [unpatched, off, always] = &times;
-    let columns = [("--tracking off", &off[..]), ("--tracking always", always)];
-    println!(
-        "{}",
-        ratios::table(&WORK.map(|(name, _)| name), unpatched, &columns)
-    );
+    let titles = ["unpatched QEMU", "--tracking off", "--tracking always"];
+    let columns = Vec::from_iter(titles.into_iter().zip(&times));
+    println!("{}", ratios::table(&WORK, " s", &columns));
     Ok(())
-}
-
-fn hardware(cache: &Cache) -> Result<Hardware> {
-    let guest = linger_guest_images::build(cache, &GuestSpec::default())?;
-    Ok(Hardware {
-        firmware: linger_qemu::firmware(cache)?,
-        kernel: guest.kernel,
-        vmlinux: guest.vmlinux,
-        initramfs: guest.initramfs,
-        kernel_args: guest.kernel_args,
-        root_disk: guest.root_disk,
-        run_disk: linger_guest_images::run_disk(&[])?,
-        memory_mib: 256,
-        swap_mib: 0,
-        scratch_disk_mib: 0,
-    })
 }

@@ -17,7 +17,7 @@ pub fn write_private(output: &Path, store: &Path, contents: &[u8]) -> Result {
     }
     let name = output.display();
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if identity(output) == identity(store) {
+    if output == store || identity(output).is_some_and(|file| Some(file) == identity(store)) {
         return Err(Failure::bad_input(format!(
             "{name} is the store; name another file"
         )));

@@ -2,6 +2,7 @@
 
 #[path = "../../queries/tests/common/mod.rs"]
 mod common;
+mod compare;
 mod query;
 mod report;
 mod shell;

@@ -26,6 +26,8 @@
     nodes: shown(".graph .node").length,
     edges: all(".graph path").length,
     cells: shown(".memory .cell").length,
+    columns: new Set(shown(".timeline").map((it) => it.getBoundingClientRect().left)).size,
+    changes: all(".changes b").map((it) => it.textContent),
     rows: rowsWith("words", ""),
     byFunction: rowsWith("words", "STRDUP main"),
     bySnapshot: rowsWith("snapshot", "before"),

@@ -11,6 +11,8 @@ int main(void)
     uint8_t secret[SECRET_BYTES];
 
     read_secret(secret);
+    /* At every offset in a page, so that each armed probe lands on one: QEMU rewrites their first op. */
+    asm volatile(".rept 2048; rep stosb; .endr; nop; .rept 2048; rep stosb; .endr" : : "c"(0));
     handle(SIGTRAP, on_trap);
     asm volatile("mov (%0), %%r12; mov 8(%0), %%r13;"
                  "movq 4(%0), %%mm2; emms; fldt 3(%0);"

@@ -29,7 +29,7 @@ const PARTS: [(&str, &str, &str); 14] = [
     ("random", "random-seed", "detail LIKE 'input_pool+%'"),
     ("pipes", "pipe", "region = 'pipe'"),
     ("user_stacks", "dead-stack", "region = 'stack'"),
-    ("kernel_stacks", "dead-stack", "region = 'kernel-stack'"),
+    ("kernel_stacks", "sigkill", "region = 'kernel-stack'"),
     ("registers", "sigkill", "region = 'slab:task_struct'"),
     ("socket_frags", "tcp", "region = 'socket'"),
     ("ne2000", "udp", "place = 'nic'"),

@@ -1,0 +1,84 @@
+//! What the benchmarks share.
+
+pub mod ratios;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use linger_build_cache::{Cache, Progress};
+use linger_emulator::{Event, Hardware, Job, Tracking};
+use linger_guest_images::{GuestSpec, KERNEL_HOST_PACKAGES};
+use linger_records::Snapshot;
+use linger_scenario_format::{Options, Scenario};
+
+pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub fn open_cache() -> Result<Cache> {
+    linger_emulator::serve_if_child();
+    linger_build_cache::ensure_host_packages_and(&KERNEL_HOST_PACKAGES, |_| false)?;
+    Ok(Cache::open(Arc::new(|event| {
+        if let Progress::Started { stage } = event {
+            eprintln!("{stage}...");
+        }
+    }))?)
+}
+
+/// `path` is from the top of the repository, or a built-in name.
+pub fn scenario(path: &str) -> Result<Scenario> {
+    Ok(Scenario::load(path.as_ref(), &Options::default())?)
+}
+
+pub fn job(cache: &Cache, scenario: &Scenario, spec: GuestSpec, tracking: Tracking) -> Result<Job> {
+    let packages = scenario.guest.packages.clone();
+    let guest = linger_guest_images::build(cache, &GuestSpec { packages, ..spec })?;
+    let files = scenario
+        .guest
+        .files
+        .iter()
+        .map(|file| linger_guest_images::GuestFile {
+            path: file.path.clone(),
+            mode: file.mode,
+            kind: linger_guest_images::FileKind::Regular(file.contents.clone()),
+        });
+    Ok(Job {
+        library: linger_qemu::library(cache)?,
+        hardware: Hardware {
+            firmware: linger_qemu::firmware(cache)?,
+            kernel: guest.kernel,
+            vmlinux: guest.vmlinux,
+            initramfs: guest.initramfs,
+            kernel_args: guest.kernel_args,
+            root_disk: guest.root_disk,
+            run_disk: linger_guest_images::run_disk(&Vec::from_iter(files))?,
+            memory_mib: scenario.guest.memory_mib,
+            swap_mib: 0,
+            scratch_disk_mib: 0,
+        },
+        script: scenario.script.clone(),
+        seed: 0,
+        tracking,
+    })
+}
+
+pub struct Played {
+    /// The host's time for each step but the last.
+    pub steps: Vec<Duration>,
+    pub snapshots: Vec<Snapshot>,
+}
+
+pub fn play(job: &Job) -> Result<Played> {
+    let mut starts = Vec::new();
+    let outcome = linger_emulator::run(job, &mut |event| {
+        if let Event::StepStarted { .. } = event {
+            starts.push(Instant::now());
+        }
+    })?;
+    if let Some(failure) = outcome.failure {
+        return Err(failure.message.into());
+    }
+    Ok(Played {
+        steps: starts.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        snapshots: outcome.findings.snapshots,
+    })
+}

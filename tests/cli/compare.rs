@@ -1,0 +1,79 @@
+//! `linger diff` and `linger merge`.
+
+use linger_queries::NewRun;
+use linger_records::Findings;
+
+use crate::support::*;
+
+fn site_with(all: &[&Findings]) -> Site {
+    let site = Site::empty();
+    all.iter()
+        .for_each(|it| _ = site.save(&new_run(&scenario(""), it)));
+    site
+}
+
+#[test]
+fn diff_matches_by_caller_and_never_by_address() {
+    let (mut moved, mut other) = (traced("server"), traced("server"));
+    moved.snapshots[1].rows[0].address = 0x9000;
+    moved.stacks[1] = stack("memmove parse main");
+    other.stacks[1] = stack("memcpy log main");
+    let site = site_with(&[&traced("server"), &moved, &other]);
+
+    assert!(!printed(&site, &["diff", "demo-1", "demo-2"]).contains("gone"));
+    let answer = linger(&site, &["diff", "demo-1", "demo-3"]);
+    assert_eq!(answer.status, 1);
+    let after = "\
+pw at after: readable bytes 8 > 8, other taint 0 > 0
+change  caller  bytes  id
+new     log     0 > 8  6
+gone    parse   8 > 0  2
+";
+    assert!(answer.stdout.ends_with(after), "{}", answer.stdout);
+    assert_bad_input(
+        linger(&site, &["diff", "demo-1", "demo-1"]),
+        "it takes two runs",
+    );
+}
+
+#[test]
+fn what_a_failed_run_never_saw_is_not_gone() {
+    let (site, mut cut_short) = (site_with(&[&traced("server")]), traced("server"));
+    cut_short.snapshots.pop();
+    let failure = Some("the guest hung".into());
+    site.save(&NewRun {
+        failure,
+        ..new_run(&scenario(""), &cut_short)
+    });
+    let answer = linger(&site, &["diff", "demo-1", "demo-2"]);
+    assert_eq!(answer.status, 3);
+    assert!(!answer.stdout.contains("gone") && answer.stderr.contains("pw at after, in demo-1"));
+}
+
+#[test]
+fn merged_runs_keep_their_rows_and_chains() {
+    let (site, other) = (
+        site_with(&[&traced("first")]),
+        site_with(&[&traced("second")]),
+    );
+    let source = other.store.to_str().unwrap();
+    assert_bad_input(
+        linger(&site, &["merge", source, "absent.db"]),
+        "cannot merge absent.db",
+    );
+    assert_bad_input(
+        linger(&site, &["merge", "./linger.db"]),
+        "would be merged into",
+    );
+    assert_eq!(site.select("SELECT name FROM runs"), ["demo-1"]);
+
+    printed(&site, &["merge", source]);
+    let chains = "SELECT x.process, x.snapshot, x.stack, p.writer, p.process FROM residue AS x
+                  JOIN flows AS f ON f.id = x.flow_id AND f.run = x.run
+                  JOIN flows AS p ON p.id = f.parent AND p.run = x.run";
+    assert_eq!(
+        site.select(&format!("{chains} WHERE x.run = 'demo-1-2'")),
+        other.select(chains)
+    );
+    assert_eq!(other.select(chains).len(), 2);
+}
