@@ -148,8 +148,8 @@ pub struct Play {
     /// Add to the kernel's command line (may repeat)
     #[arg(long, value_name = "KERNEL_ARGS")]
     pub append: Vec<String>,
-    /// `off` is for timing, and gives no verdict
-    #[arg(long, value_name = "always|off", default_value = "always", value_parser = tracking)]
+    /// `always` is the slower reference; `off` is for timing, and gives no verdict
+    #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,
     /// The same kernel with DWARF, for a --kernel that is a bzImage or a .deb
     #[arg(long, value_name = "FILE")]
@@ -231,17 +231,15 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 
 pub fn tracking_name(tracking: Tracking) -> &'static str {
     match tracking {
+        Tracking::Elastic => "elastic",
         Tracking::Always => "always",
         Tracking::Off => "off",
     }
 }
 
 fn tracking(name: &str) -> Result<Tracking, &'static str> {
-    if name == "elastic" {
-        return Err("`elastic` is not built yet; `always` gives the same rows");
-    }
-    [Tracking::Always, Tracking::Off]
+    [Tracking::Elastic, Tracking::Always, Tracking::Off]
         .into_iter()
         .find(|&tracking| tracking_name(tracking) == name)
-        .ok_or("use `always` or `off`")
+        .ok_or("use `elastic`, `always` or `off`")
 }

@@ -39,6 +39,8 @@ pub struct Hardware {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tracking {
+    /// Only code that meets taint tracks it. The rows are those of `Always`.
+    Elastic,
     /// Every block tracks, from the moment that the secret enters.
     Always,
     /// For timing: snapshots have no rows.

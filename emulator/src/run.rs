@@ -17,7 +17,7 @@ pub fn run(job: &Job, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error>
     crate::child::check_moments(job)?;
     let secrets = match job.tracking {
         Tracking::Off => 0,
-        Tracking::Always => job.script.secrets.len(),
+        Tracking::Elastic | Tracking::Always => job.script.secrets.len(),
     };
     let mut all = play(job, (secrets > 0).then_some(0), on_event)?;
     for secret in 1..secrets {

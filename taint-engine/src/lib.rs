@@ -1,6 +1,7 @@
 //! Tags, shadow rules, helper models, the flow log and residue.
 
 pub mod cpu;
+pub mod elastic;
 pub mod flows;
 pub mod helpers;
 pub mod ir;

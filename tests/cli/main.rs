@@ -38,7 +38,7 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
         ("apache", "did you mean `apache-login`?"),
         ("good.toml --secret pv=x", "did you mean `pw`?"),
         ("good.toml --secret pw", "NAME=VALUE"),
-        ("good.toml --tracking elastic", "`elastic` is not built yet"),
+        ("good.toml --tracking some", "use `elastic`"),
         ("good.toml --kernel secrue", "did you mean `secure`?"),
         ("good.toml --kernel .", "not the top of a Linux source tree"),
         (

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::ir::MAX_ARGS;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const SHADOW_OFFSET: usize = 9 << 30;
 pub const OP_MODEL: u16 = 0xffff;
 pub const OP_TRACK: u16 = 0xfffe;
@@ -54,6 +54,7 @@ pub struct Access {
     pub site: usize,
     pub is_store: bool,
     pub is_inline: bool,
+    pub is_plain: bool,
     pub route: u16,
     pub pieces: [Piece; 2],
 }
@@ -64,9 +65,12 @@ pub struct Engine {
     pub tick: extern "C" fn(),
     pub machine_stopped: extern "C" fn(),
     pub instrument: extern "C" fn(&Block, *mut Block),
+    pub helper_needs_tracking: extern "C" fn(*const c_char) -> bool,
+    pub used_registers: extern "C" fn(&Block) -> u64,
+    pub tainted_registers: extern "C" fn() -> u64,
     pub model: extern "C" fn(u32),
     pub instruction_abandoned: extern "C" fn(),
-    pub access: extern "C" fn(&Access),
+    pub access: extern "C" fn(&Access) -> bool,
     pub ram_written: extern "C" fn(*mut u8, usize),
     pub probe: extern "C" fn(u64, usize),
     pub page_is_probed: extern "C" fn(u64) -> bool,
@@ -92,7 +96,7 @@ pub struct Position {
 #[repr(C)]
 pub struct Qemu {
     pub version: u32,
-    pub run: unsafe extern "C" fn(c_int, *const *const c_char, &'static Engine) -> !,
+    pub run: unsafe extern "C" fn(c_int, *const *const c_char, &'static Engine, bool) -> !,
     pub opcode_name: extern "C" fn(u32) -> *const c_char,
     pub helper_name: extern "C" fn(u32) -> *const c_char,
     pub position: extern "C" fn(usize, &mut Position),
@@ -102,6 +106,8 @@ pub struct Qemu {
     pub read_virtual: unsafe extern "C" fn(u64, *mut u8, usize) -> bool,
     pub probe_instruction: extern "C" fn(u64),
     pub probed_pages_changed: extern "C" fn(),
+    pub met_taint: extern "C" fn(),
+    pub shadow_changed: unsafe extern "C" fn(*mut u8, bool),
     pub start_tracking: extern "C" fn(),
     pub receive_frame: unsafe extern "C" fn(*const u8, usize) -> bool,
     pub receive_serial: extern "C" fn(u8) -> i32,

@@ -1,17 +1,21 @@
 //! Where QEMU calls in.
 #![allow(unsafe_code, reason = "this is the C boundary")]
 
+use std::cell::RefMut;
+use std::ffi::c_char;
 use std::slice;
 use std::sync::{Mutex, OnceLock};
 
 use linger_records::Direction;
 use linger_taint_engine::cpu::{Layout, RSP};
+use linger_taint_engine::elastic;
 
 use super::Preparation;
 use super::abi::{self, Engine};
 use super::memory::{Access, Piece};
 use super::qemu::{Board, Span};
 use super::session::Session;
+use super::translator::Translator;
 
 struct VcpuOnly(Session);
 // SAFETY: the main thread makes the session before the guest runs, and then sleeps for ever.
@@ -31,6 +35,9 @@ pub fn engine(preparation: Preparation) -> &'static Engine {
         tick,
         machine_stopped,
         instrument,
+        helper_needs_tracking,
+        used_registers,
+        tainted_registers,
         model,
         instruction_abandoned,
         access,
@@ -74,17 +81,29 @@ extern "C" fn machine_stopped() {
     ));
 }
 
-extern "C" fn instrument(block: &abi::Block, additions: *mut abi::Block) {
-    let session = session();
-    let mut translator = session.translator.borrow_mut();
-    // SAFETY: QEMU gives two arrays with their lengths, and room for the answer. It reads ours
-    // before it translates another block.
-    unsafe {
+/// Gives the translator, with the block in it.
+fn import(block: &abi::Block) -> RefMut<'static, Translator> {
+    let mut translator = session().translator.borrow_mut();
+    // SAFETY: QEMU gives two arrays with their lengths.
+    let (temps, ops) = unsafe {
         let temps = slice::from_raw_parts(block.temps, block.temp_count);
-        let ops = slice::from_raw_parts(block.ops, block.op_count);
-        if let Err(problem) = translator.instrument(temps, ops, &mut session.sites.borrow_mut()) {
-            session.end(Some(format!("taint cannot be followed, as {problem}")));
-        }
+        (temps, slice::from_raw_parts(block.ops, block.op_count))
+    };
+    or_end(translator.import(temps, ops));
+    translator
+}
+
+fn or_end<T>(result: Result<T, String>) -> T {
+    result.unwrap_or_else(|problem| {
+        session().end(Some(format!("taint cannot be followed, as {problem}")))
+    })
+}
+
+extern "C" fn instrument(block: &abi::Block, additions: *mut abi::Block) {
+    let mut translator = import(block);
+    or_end(translator.instrument(&mut session().sites.borrow_mut()));
+    // SAFETY: QEMU gives room for the answer, and reads it before it translates another block.
+    unsafe {
         additions.write(abi::Block {
             temps: translator.temps.as_ptr(),
             temp_count: translator.temps.len(),
@@ -92,6 +111,18 @@ extern "C" fn instrument(block: &abi::Block, additions: *mut abi::Block) {
             op_count: translator.ops.len(),
         });
     }
+}
+
+extern "C" fn helper_needs_tracking(name: *const c_char) -> bool {
+    or_end(session().translator.borrow_mut().helper(name as u64)).needs_tracking()
+}
+
+extern "C" fn used_registers(block: &abi::Block) -> u64 {
+    import(block).used_registers(&session().board.layout).bits()
+}
+
+extern "C" fn tainted_registers() -> u64 {
+    elastic::tainted_registers(&mut session().board.cpu()).bits()
 }
 
 extern "C" fn model(site: u32) {
@@ -102,7 +133,7 @@ extern "C" fn instruction_abandoned() {
     session().transfers.borrow_mut().abandon();
 }
 
-extern "C" fn access(raw: &abi::Access) {
+extern "C" fn access(raw: &abi::Access) -> bool {
     let session = session();
     let pieces = raw.pieces.each_ref().map(|piece| Piece {
         // SAFETY: QEMU gives a host address only for RAM, and a piece stays within a page.
@@ -118,6 +149,10 @@ extern "C" fn access(raw: &abi::Access) {
         pieces,
     };
 
+    if raw.is_plain && !raw.is_store && session.reaches_taint(&access) {
+        return false;
+    }
+
     let fired = session
         .probes
         .borrow_mut()
@@ -130,6 +165,7 @@ extern "C" fn access(raw: &abi::Access) {
     } else {
         session.load(&access);
     }
+    true
 }
 
 extern "C" fn ram_written(host: *mut u8, size: usize) {

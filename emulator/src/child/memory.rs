@@ -5,11 +5,10 @@ use linger_taint_engine::flows::{Cells, Location, Route, WIDEST};
 use linger_taint_engine::tag;
 
 use super::journal::{Device, Moment, Part, Space};
-use super::qemu::Span;
+use super::qemu::{PAGE, Span};
 use super::screen::Screen;
 use super::session::Session;
 
-const PAGE: usize = 4096;
 static CLEAN: [u8; PAGE] = [0; PAGE];
 
 /// The part of an access that lies in one page.
@@ -45,6 +44,14 @@ impl Access<'_> {
 }
 
 impl Session {
+    pub fn reaches_taint(&self, access: &Access) -> bool {
+        access.pieces.iter().any(|piece| match &piece.ram {
+            Some(ram) => tag::union(ram.tags()) != 0,
+            None => Screen::span(piece.physical, piece.size)
+                .is_some_and(|span| tag::union(&self.devices.borrow().screen.tags[span]) != 0),
+        })
+    }
+
     pub fn load(&self, access: &Access) {
         if access.route.is_none() && self.transfers.borrow().is_empty() {
             return;
@@ -76,6 +83,7 @@ impl Session {
         };
 
         if tags != [0; WIDEST] {
+            (self.qemu.met_taint)();
             self.log(access, |moment, parts| {
                 (self.journal.borrow_mut()).load(moment, route, parts, &tags[..size]);
             });
@@ -105,7 +113,7 @@ impl Session {
                     }
                 }
                 met |= tag::union(ram.tags());
-                ram.set_tags(tags);
+                ram.set_tags(self.qemu, tags);
             } else if let Some(span) = Screen::span(piece.physical, piece.size) {
                 let screen = &mut self.devices.borrow_mut().screen;
                 met |= tag::union(&screen.tags[span.clone()]);
@@ -115,6 +123,9 @@ impl Session {
             }
         }
 
+        if tag::union(tags) != 0 {
+            (self.qemu.met_taint)();
+        }
         if met | tag::union(tags) != 0 {
             self.log(access, |moment, parts| {
                 self.journal.borrow_mut().store(moment, route, parts, tags);
@@ -149,7 +160,7 @@ impl Session {
             if tag::union(part.tags()) == 0 {
                 continue;
             }
-            part.set_tags(&CLEAN[..part.len()]);
+            part.set_tags(self.qemu, &CLEAN[..part.len()]);
             if let Some(start) = self.board.locate(&part) {
                 (self.journal.borrow_mut()).erase(start, part.len(), self.qemu.now_ns());
             }
@@ -164,9 +175,7 @@ impl Session {
         } else {
             let (bytes, tags) = disk.read(offset, ram.len())?;
             ram.bytes_mut().copy_from_slice(bytes);
-            for (at, tags) in (0..).step_by(PAGE).zip(tags.chunks(PAGE)) {
-                ram.part(at, tags.len()).set_tags(tags);
-            }
+            ram.set_tags(self.qemu, tags);
         }
         if let Some(other) = self.board.locate(&ram) {
             let on_disk = Space::Disk(number).at(offset);

@@ -24,7 +24,7 @@ use std::os::fd::AsFd;
 use linger_introspection::Kernel;
 use rustix::process::Signal;
 
-use crate::job::{Failure, Hardware};
+use crate::job::{Failure, Hardware, Tracking};
 use crate::protocol::{self, CHILD_ARGUMENT, Report, Request};
 use devices::Devices;
 pub use probes::check_moments;
@@ -83,6 +83,7 @@ fn serve(reports: &File) -> Result<Infallible, Box<dyn std::error::Error>> {
     let mut arguments = job.hardware.qemu_arguments();
     let disk_sizes = devices.disks.each_ref().map(|disk| disk.size());
     arguments.extend(Hardware::replay_arguments(job.seed, disk_sizes));
+    let elastic = job.tracking == Tracking::Elastic;
     let reports = reports.try_clone()?;
     let engine = callbacks::engine(Preparation {
         qemu,
@@ -91,7 +92,7 @@ fn serve(reports: &File) -> Result<Infallible, Box<dyn std::error::Error>> {
         devices,
         reports,
     });
-    qemu.start(arguments, engine)
+    qemu.start(arguments, engine, elastic)
 }
 
 /// Skips QEMU's exit handlers, which expect its main loop to have stopped the machine.

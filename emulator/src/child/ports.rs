@@ -92,6 +92,7 @@ impl Session {
         if tag::union(tags) == 0 {
             return;
         }
+        (self.qemu.met_taint)();
         self.at_port(|moment, route| {
             let mut journal = self.journal.borrow_mut();
             journal.load(moment, route, &[(Some(location), 0, tags.len())], tags);

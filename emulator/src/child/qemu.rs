@@ -12,10 +12,13 @@ use std::slice;
 use linger_introspection::{PhysAddr, PhysicalMemory};
 use linger_taint_engine::cpu::{Cpu, Layout};
 use linger_taint_engine::flows::Location;
+use linger_taint_engine::tag;
 
 use super::abi::{self, Position, SHADOW_OFFSET};
 use super::journal::Space;
 use crate::Error;
+
+pub const PAGE: usize = 4096;
 
 /// The names of all that QEMU can put in a block.
 pub struct Vocabulary {
@@ -65,7 +68,12 @@ impl abi::Qemu {
         }
     }
 
-    pub fn start(&self, arguments: Vec<OsString>, engine: &'static abi::Engine) -> ! {
+    pub fn start(
+        &self,
+        arguments: Vec<OsString>,
+        engine: &'static abi::Engine,
+        elastic: bool,
+    ) -> ! {
         let arguments: Vec<CString> = std::iter::once("qemu".into())
             .chain(arguments)
             .map(|argument| CString::new(argument.into_vec()).expect("no argument holds a NUL"))
@@ -73,7 +81,7 @@ impl abi::Qemu {
         let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
         pointers.push(std::ptr::null());
         // SAFETY: the list ends in NULL, and lives for ever, as the call never returns.
-        unsafe { (self.run)(arguments.len() as i32, pointers.as_ptr(), engine) }
+        unsafe { (self.run)(arguments.len() as i32, pointers.as_ptr(), engine, elastic) }
     }
 
     /// Of the instruction at `site` in generated code, or of the next one if that is 0.
@@ -156,11 +164,21 @@ impl Span {
     }
 
     /// Leaves a clean page of shadow untouched if it stays clean, so that it takes no memory.
-    pub fn set_tags(&mut self, tags: &[u8]) {
-        if self.tags() != tags {
-            // SAFETY: as for `tags`.
-            unsafe { slice::from_raw_parts_mut(self.start.add(SHADOW_OFFSET), self.size) }
-                .copy_from_slice(tags);
+    pub fn set_tags(&mut self, qemu: &abi::Qemu, tags: &[u8]) {
+        assert_eq!(tags.len(), self.size);
+        let mut at = 0;
+        while at < self.size {
+            let size = (PAGE - (self.start as usize + at) % PAGE).min(self.size - at);
+            let (part, tags) = (self.part(at, size), &tags[at..at + size]);
+            if part.tags() != tags {
+                // SAFETY: as for `tags`; and the part lies in one page of a block.
+                unsafe {
+                    slice::from_raw_parts_mut(part.start.add(SHADOW_OFFSET), size)
+                        .copy_from_slice(tags);
+                    (qemu.shadow_changed)(part.start, tag::union(tags) != 0);
+                }
+            }
+            at += size;
         }
     }
 }

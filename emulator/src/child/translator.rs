@@ -1,12 +1,13 @@
 //! Takes a block from QEMU's form through the engine's pass, and the additions back.
 
-use std::collections::HashMap;
-
 use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::elastic;
+use linger_taint_engine::flows::Cells;
 use linger_taint_engine::helpers::{self, Helper, Sites};
 use linger_taint_engine::ir::{Block, Kind, Op, Opcode, TempInfo, Type};
 use linger_taint_engine::opcodes::{self, Entry};
 use linger_taint_engine::pass::Pass;
+use rustc_hash::FxHashMap;
 
 use super::abi;
 use super::qemu::static_name;
@@ -33,9 +34,9 @@ pub struct Translator {
     /// By QEMU's number.
     opcodes: Vec<(String, Option<Entry>)>,
     /// By opcode and by I32, I64 or V64, which stands for any vector.
-    numbers: HashMap<(Opcode, Type), u16>,
+    numbers: FxHashMap<(Opcode, Type), u16>,
     /// Indexes `block.helpers` by the address of a helper's name.
-    helper_indices: HashMap<u64, u64>,
+    helper_indices: FxHashMap<u64, u64>,
     block: Block,
     pub temps: Vec<abi::Temp>,
     pub ops: Vec<abi::Op>,
@@ -44,7 +45,7 @@ pub struct Translator {
 impl Translator {
     /// The op named `broken`, if any, loses its taint. That is for testing the cross-check.
     pub fn new(layout: Layout, opcode_names: Vec<String>, broken: Option<&str>) -> Self {
-        let mut numbers = HashMap::new();
+        let mut numbers = FxHashMap::default();
         let mut opcodes = Vec::new();
         for (number, name) in (0..).zip(opcode_names) {
             let mut entry = opcodes::entry(&name);
@@ -65,20 +66,14 @@ impl Translator {
             pass: Pass::new(layout),
             opcodes,
             numbers,
-            helper_indices: HashMap::new(),
+            helper_indices: FxHashMap::default(),
             block: Block::default(),
             temps: Vec::new(),
             ops: Vec::new(),
         }
     }
 
-    /// Leaves the additions in `temps` and `ops`.
-    pub fn instrument(
-        &mut self,
-        temps: &[abi::Temp],
-        ops: &[abi::Op],
-        sites: &mut Sites,
-    ) -> Result<(), String> {
+    pub fn import(&mut self, temps: &[abi::Temp], ops: &[abi::Op]) -> Result<(), String> {
         self.block.temps.clear();
         self.block
             .temps
@@ -88,7 +83,21 @@ impl Translator {
             let op = self.import_op(op)?;
             self.block.ops.push(op);
         }
+        Ok(())
+    }
 
+    pub fn used_registers(&self, layout: &Layout) -> Cells {
+        elastic::used_registers(&self.block, layout)
+    }
+
+    /// By the address of its name.
+    pub fn helper(&mut self, name_address: u64) -> Result<Helper, String> {
+        let index = self.helper_index(name_address)?;
+        Ok(self.block.helpers[index as usize])
+    }
+
+    /// Leaves the additions to the imported block in `temps` and `ops`.
+    pub fn instrument(&mut self, sites: &mut Sites) -> Result<(), String> {
         let additions = self.pass.instrument(&self.block, sites);
         let additions = additions.map_err(|error| error.to_string())?;
         self.temps.clear();

@@ -35,6 +35,10 @@ impl Cells {
         }
     }
 
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     pub fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }

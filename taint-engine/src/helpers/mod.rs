@@ -39,6 +39,16 @@ pub enum Helper {
 }
 
 impl Helper {
+    /// Whether it can bring taint in from a port or from memory, and cannot be restarted then.
+    pub fn needs_tracking(self) -> bool {
+        matches!(
+            self,
+            Self::PortIn
+                | Self::PortOut(_)
+                | Self::Modelled(Model::Memory(_) | Model::Conservative)
+        )
+    }
+
     pub(crate) fn reads_arguments(self) -> bool {
         matches!(
             self,

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 1
+#define LINGER_ABI_VERSION 2
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
@@ -80,6 +80,7 @@ struct linger_access {
     uintptr_t site;     /* where in generated code it was made; 0 for an interrupt */
     bool is_store;
     bool is_inline;     /* made by a tracking block, so its tags are in the slots */
+    bool is_plain;      /* made by a block that does not track */
     uint16_t route;
     struct linger_piece pieces[2];
 };
@@ -98,9 +99,15 @@ struct linger_engine {
     void (*machine_stopped)(void);
 
     void (*instrument)(const struct linger_block *block, struct linger_block *additions);
+    /* Whether a block that calls this helper must track, as it could not be restarted. */
+    bool (*helper_needs_tracking)(const char *name);
+    /* These two give sets of registers, with the general ones in the low 16 bits. */
+    uint64_t (*used_registers)(const struct linger_block *block);
+    uint64_t (*tainted_registers)(void);
     void (*model)(uint32_t site);
     void (*instruction_abandoned)(void);
-    void (*access)(const struct linger_access *access);
+    /* Returns false, and does nothing, for a plain load that meets taint. */
+    bool (*access)(const struct linger_access *access);
     void (*ram_written)(uint8_t *host, size_t size);
 
     void (*probe)(uint64_t pc, uintptr_t site);
@@ -132,7 +139,7 @@ struct linger_position {
 struct linger_qemu {
     uint32_t version;
     /* Never returns. */
-    void (*run)(int argc, char **argv, const struct linger_engine *engine);
+    void (*run)(int argc, char **argv, const struct linger_engine *engine, bool elastic);
 
     /* These return NULL past the last one. */
     const char *(*opcode_name)(uint32_t opcode);
@@ -150,6 +157,11 @@ struct linger_qemu {
     void (*probe_instruction)(uint64_t pc);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);
+
+    /* Taint has entered a register, or has been stored from one. */
+    void (*met_taint)(void);
+    /* After a change to the shadow of one page. */
+    void (*shadow_changed)(uint8_t *host, bool is_tainted);
 
     /* These only from `tick`. */
     void (*start_tracking)(void);

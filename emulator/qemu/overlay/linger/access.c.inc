@@ -16,6 +16,7 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
         .site = ra,
         .is_store = type == MMU_DATA_STORE,
         .is_inline = l->memop & LINGER_MO_TRACKED,
+        .is_plain = (l->memop & (LINGER_MO_TRACKED | LINGER_MO_PLAIN)) == LINGER_MO_PLAIN,
         .route = l->memop >> LINGER_MO_ROUTE_SHIFT,
     };
     for (int i = 0; i < 2 && l->page[i].size; i++) {
@@ -27,5 +28,7 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
             .size = page->size,
         };
     }
-    linger_engine->access(&access);
+    if (!linger_engine->access(&access)) {
+        linger_restart_tracking(ra);
+    }
 }

@@ -9,6 +9,11 @@
 #define LINGER_MO_TRACKED (1 << 11)
 /* The 16 spare bits above it hold the access's route. */
 #define LINGER_MO_ROUTE_SHIFT 12
+/* Without that bit, this route tells an access of generated code from a helper's. */
+#define LINGER_MO_PLAIN (1 << LINGER_MO_ROUTE_SHIFT)
+
+/* The one bit of a TLB entry that lies between QEMU's flags and the widest alignment. */
+#define LINGER_TLB_TAINTED (1 << 6)
 
 struct IDEState;
 struct SerialState;
@@ -19,6 +24,13 @@ extern const struct linger_engine *linger_engine;
 extern bool linger_sees_all_accesses;
 /* The offsets from env of the slots, which carry tags and origins to and from the engine. */
 extern const intptr_t linger_slots, linger_slots_end;
+
+extern bool linger_is_elastic;
+
+uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last);
+G_NORETURN void linger_restart_tracking(uintptr_t site);
+bool linger_page_is_tainted(const uint8_t *host);
+void linger_flag_page(const uint8_t *host);
 
 void linger_shadow_globals(void);
 void linger_instrument(struct TCGContext *s, TranslationBlock *tb);

@@ -5,16 +5,24 @@
 
 #include "linger/hooks.h"
 
-/* A spare cflags bit: the block tracks taint. */
+/* Spare cflags bits, for the kinds of block that elastic.c describes. */
 #define LINGER_CF_TRACK 0x00080000
+#define LINGER_CF_GUARD 0x00100000
+#define LINGER_CF_KIND (LINGER_CF_TRACK | LINGER_CF_GUARD)
 
 #define LINGER_FROM_ENV(field) (offsetof(ArchCPU, field) - offsetof(ArchCPU, env))
 
 const char *linger_opcode_name(uint32_t opcode);
 const char *linger_helper_name(uint32_t index);
+
+extern bool linger_has_started;
+int64_t linger_instructions_begun(void);
 void linger_start_tracking(void);
+void linger_met_taint(void);
+void linger_gen_guard(struct TCGContext *s, uint64_t registers);
 
 void linger_address_shadow(void);
+void linger_shadow_changed(uint8_t *host, bool is_tainted);
 uint8_t *linger_ram_block(const char *name, size_t *size);
 bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size);
 

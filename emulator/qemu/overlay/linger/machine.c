@@ -34,7 +34,7 @@ const struct linger_engine *linger_engine;
 static QEMUTimer *player_timer;
 
 /* Unlike icount_get_raw(), this may be called inside a block. It counts the whole block. */
-static int64_t instructions_begun(void)
+int64_t linger_instructions_begun(void)
 {
     const CPUState *cpu = first_cpu;
     int64_t unaccounted = 0;
@@ -52,7 +52,7 @@ static int64_t ns_at(int64_t instructions)
 
 int64_t linger_now_ns(void)
 {
-    return ns_at(instructions_begun());
+    return ns_at(linger_instructions_begun());
 }
 
 static void position(uintptr_t site, struct linger_position *out)
@@ -62,7 +62,7 @@ static void position(uintptr_t site, struct linger_position *out)
     int not_yet_run = tb ? cpu_unwind_data_from_tb(tb, site, data) : -1;
 
     out->pc = cpu_env(first_cpu)->eip;
-    out->instructions = instructions_begun();
+    out->instructions = linger_instructions_begun();
     if (not_yet_run >= 0) {
         out->pc = (out->pc & TARGET_PAGE_MASK) | data[0];
         out->instructions -= not_yet_run;
@@ -129,7 +129,7 @@ static void fix_host_features(void)
     cpuinfo |= CPUINFO_ATOMIC_VMOVDQA;
 }
 
-static void run(int argc, char **argv, const struct linger_engine *engine)
+static void run(int argc, char **argv, const struct linger_engine *engine, bool elastic)
 {
     static const struct linger_layout layout = {
         .shadow = LINGER_FROM_ENV(linger_shadow),
@@ -150,6 +150,7 @@ static void run(int argc, char **argv, const struct linger_engine *engine)
     QEMU_BUILD_BUG_ON(sizeof(ZMMReg) != 64 || sizeof(FPReg) != 16);
 
     linger_engine = engine;
+    linger_is_elastic = elastic;
     fix_host_features();
     qemu_init(argc, argv);
 
@@ -183,6 +184,8 @@ const struct linger_qemu linger_qemu = {
     .read_virtual = linger_read_virtual,
     .probe_instruction = linger_probe_instruction,
     .probed_pages_changed = linger_probed_pages_changed,
+    .met_taint = linger_met_taint,
+    .shadow_changed = linger_shadow_changed,
     .start_tracking = linger_start_tracking,
     .receive_frame = linger_receive_frame,
     .receive_serial = linger_receive_serial,

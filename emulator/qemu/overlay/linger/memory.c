@@ -7,17 +7,24 @@
 #include "exec/cpu-common.h"
 #include "exec/memory.h"
 #include "hw/core/cpu.h"
+#include "qemu/cutils.h"
 #include "qemu/error-report.h"
 #include "qemu/units.h"
 #include "linger/internal.h"
 
 #define HUGE_PAGE (2 * MiB)
 
-bool linger_sees_all_accesses;
+#define PAGE (4 * KiB)
+
+bool linger_sees_all_accesses, linger_has_started;
+
+enum page_state { CLEAN, TAINTED, PARTLY_WIPED };
+
+static uint8_t *arena;
+static uint8_t page_states[LINGER_SHADOW_OFFSET / PAGE];
 
 void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve)
 {
-    static uint8_t *arena;
     static size_t used;
     uint8_t *block;
 
@@ -55,6 +62,30 @@ void linger_address_shadow(void)
         error_report("cannot set the host's GS base: %s", strerror(errno));
         exit(1);
     }
+}
+
+void linger_shadow_changed(uint8_t *host, bool is_tainted)
+{
+    uint8_t *state = &page_states[(host - arena) / PAGE];
+
+    if (!linger_is_elastic) {
+        return;
+    }
+    if (*state == CLEAN) {
+        linger_flag_page(QEMU_ALIGN_PTR_DOWN(host, PAGE));
+    }
+    *state = is_tainted ? TAINTED : PARTLY_WIPED;
+}
+
+/* Asked as the TLB is filled, which is soon enough to learn that a page has become clean. */
+bool linger_page_is_tainted(const uint8_t *host)
+{
+    uint8_t *state = &page_states[(host - arena) / PAGE];
+
+    if (*state == PARTLY_WIPED) {
+        *state = buffer_is_zero(host + LINGER_SHADOW_OFFSET, PAGE) ? CLEAN : TAINTED;
+    }
+    return *state == TAINTED;
 }
 
 void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size)

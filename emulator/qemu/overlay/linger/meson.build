@@ -1,7 +1,7 @@
 specific_ss.add(files(
   'devices.c',
   'disk.c',
-  'machine.c',
+  'elastic.c', 'machine.c',
   'memory.c',
   'pass.c',
   'probes.c',

@@ -52,15 +52,6 @@ void linger_shadow_globals(void)
     }
 }
 
-void linger_start_tracking(void)
-{
-    linger_address_shadow();
-    linger_sees_all_accesses = true;
-    first_cpu->tcg_cflags |= LINGER_CF_TRACK;
-    /* The value that means "none" has every bit set already. */
-    first_cpu->cflags_next_tb |= LINGER_CF_TRACK;
-}
-
 void linger_instruction_abandoned(void)
 {
     if (linger_sees_all_accesses) {
@@ -116,55 +107,81 @@ static void import_op(const struct linger_op *in, TCGTemp *const *temps)
     }
 }
 
-static void track_access(TCGOp *op, uint16_t route)
+static void mark_access(TCGOp *op, MemOp mark)
 {
     const TCGOpDef *def = &tcg_op_defs[op->opc];
 
-    op->args[def->nb_oargs + def->nb_iargs] |=
-        make_memop_idx(LINGER_MO_TRACKED | route << LINGER_MO_ROUTE_SHIFT, 0);
+    op->args[def->nb_oargs + def->nb_iargs] |= make_memop_idx(mark, 0);
 }
 
-void linger_instrument(TCGContext *s, TranslationBlock *tb)
+static bool is_access(const TCGOp *op)
 {
-    struct linger_block block = { .temp_count = s->nb_temps }, additions;
-    struct linger_temp *exported_temps;
-    struct linger_op *exported_ops;
-    TCGOp *op, **ops;
-    TCGTemp **temps;
+    return op->opc >= INDEX_op_qemu_ld_i32 && op->opc <= INDEX_op_qemu_st_i128;
+}
 
-    if (!(tb->cflags & LINGER_CF_TRACK)) {
-        return;
+static bool needs_tracking(TCGContext *s)
+{
+    TCGOp *op;
+
+    QTAILQ_FOREACH(op, &s->ops, link) {
+        if (op->opc == INDEX_op_call && linger_engine->helper_needs_tracking(tcg_call_info(op)->name)) {
+            return true;
+        }
     }
+    return false;
+}
 
-    block.temps = exported_temps = tcg_malloc(s->nb_temps * sizeof(*exported_temps));
+static void mark_plain(TCGContext *s)
+{
+    TCGOp *op;
+
+    QTAILQ_FOREACH(op, &s->ops, link) {
+        if (is_access(op)) {
+            mark_access(op, LINGER_MO_PLAIN);
+        }
+    }
+}
+
+/* Returns the ops themselves, by their index in `block`. */
+static TCGOp **export_block(TCGContext *s, struct linger_block *block)
+{
+    struct linger_temp *temps = tcg_malloc(s->nb_temps * sizeof(*temps));
+    struct linger_op *exported = tcg_malloc(s->nb_ops * sizeof(*exported));
+    TCGOp *op, **ops = tcg_malloc(s->nb_ops * sizeof(*ops));
+
+    *block = (struct linger_block) { .temps = temps, .temp_count = s->nb_temps, .ops = exported };
     for (int i = 0; i < s->nb_temps; i++) {
         const TCGTemp *temp = &s->temps[i];
 
-        exported_temps[i] = (struct linger_temp) {
+        temps[i] = (struct linger_temp) {
             .kind = temp->kind,
             .type = temp->type,
             .value = temp->kind == TEMP_GLOBAL ? temp->mem_offset : temp->val,
         };
     }
-
-    block.ops = exported_ops = tcg_malloc(s->nb_ops * sizeof(*exported_ops));
-    ops = tcg_malloc(s->nb_ops * sizeof(*ops));
     QTAILQ_FOREACH(op, &s->ops, link) {
-        ops[block.op_count] = op;
-        export_op(op, &exported_ops[block.op_count++]);
+        ops[block->op_count] = op;
+        export_op(op, &exported[block->op_count++]);
     }
+    return ops;
+}
 
-    linger_engine->instrument(&block, &additions);
+static void add_shadow_ops(TCGContext *s, const struct linger_block *block, TCGOp **ops)
+{
+    struct linger_block additions;
+    TCGTemp **temps;
+
+    linger_engine->instrument(block, &additions);
 
     /* Running out of temps jumps back to the translator, so no Rust frame may be live here. */
-    temps = tcg_malloc((block.temp_count + additions.temp_count) * sizeof(*temps));
-    for (size_t i = 0; i < block.temp_count; i++) {
+    temps = tcg_malloc((block->temp_count + additions.temp_count) * sizeof(*temps));
+    for (size_t i = 0; i < block->temp_count; i++) {
         temps[i] = &s->temps[i];
     }
     for (size_t i = 0; i < additions.temp_count; i++) {
         const struct linger_temp *temp = &additions.temps[i];
 
-        temps[block.temp_count + i] = temp->kind == TEMP_CONST
+        temps[block->temp_count + i] = temp->kind == TEMP_CONST
             ? tcg_constant_internal(temp->type, temp->value)
             : tcg_temp_new_internal(temp->type, temp->kind);
     }
@@ -172,12 +189,40 @@ void linger_instrument(TCGContext *s, TranslationBlock *tb)
     for (size_t i = 0; i < additions.op_count; i++) {
         uint32_t before = additions.ops[i].before;
 
-        s->emit_before_op = before < block.op_count ? ops[before] : NULL;
+        s->emit_before_op = before < block->op_count ? ops[before] : NULL;
         if (additions.ops[i].opcode == LINGER_OP_TRACK) {
-            track_access(ops[before], additions.ops[i].args[0]);
+            mark_access(ops[before],
+                        LINGER_MO_TRACKED | additions.ops[i].args[0] << LINGER_MO_ROUTE_SHIFT);
         } else {
             import_op(&additions.ops[i], temps);
         }
     }
     s->emit_before_op = NULL;
+}
+
+void linger_instrument(TCGContext *s, TranslationBlock *tb)
+{
+    bool guards = tb->cflags & LINGER_CF_GUARD, tracks = tb->cflags & LINGER_CF_TRACK;
+    uint64_t registers = 0;
+
+    tb->linger_is_provisional = false;
+    if (linger_is_elastic && !tracks && needs_tracking(s)) {
+        tracks = linger_has_started;
+        tb->linger_is_provisional = !tracks;
+    }
+    if (guards || tracks) {
+        struct linger_block block;
+        TCGOp **ops = export_block(s, &block);
+
+        registers = guards ? linger_engine->used_registers(&block) : 0;
+        if (tracks) {
+            add_shadow_ops(s, &block, ops);
+        }
+    }
+    if (linger_is_elastic && !tracks) {
+        mark_plain(s);
+    }
+    if (registers) {
+        linger_gen_guard(s, registers);
+    }
 }

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Chooses which kind of block runs. The guest cannot tell them apart.
+ *
+ * Plain blocks are QEMU's own, and run while no register is tainted. Guarded blocks also test, on
+ * entry, that none of the registers that they use is. Both leave a load that meets taint undone.
+ * Tracking blocks then take over, until they have met none for a while.
+ */
+
+#include "qemu/osdep.h"
+#include "cpu.h"
+#include "exec/exec-all.h"
+#include "exec/translation-block.h"
+#include "tcg/tcg-op.h"
+#include "linger/internal.h"
+
+#define EVERY_REGISTER UINT64_MAX
+#define GENERAL_REGISTERS 0xffff
+
+/* In instructions. Leaving and coming back costs about as much as tracking a few hundred. */
+#define LEAST_PATIENCE 128
+#define MOST_PATIENCE (1 << 20)
+/* Nearly every block uses a given general register, so leaving with one tainted seldom pays. */
+#define GENERAL_PATIENCE_FACTOR 16
+
+bool linger_is_elastic;
+
+static int64_t patience = LEAST_PATIENCE, last_met, last_left;
+
+static uint64_t *tainted_registers(void)
+{
+    return &X86_CPU(first_cpu)->linger_tainted_registers;
+}
+
+static uint32_t kind(void)
+{
+    return first_cpu->tcg_cflags & LINGER_CF_KIND;
+}
+
+static void set_kind(uint32_t next)
+{
+    first_cpu->tcg_cflags = (first_cpu->tcg_cflags & ~LINGER_CF_KIND) | next;
+}
+
+void linger_met_taint(void)
+{
+    last_met = linger_instructions_begun();
+    if (kind() == LINGER_CF_TRACK) {
+        return;
+    }
+    if (last_met - last_left < 4 * patience) {
+        patience = MIN(2 * patience, MOST_PATIENCE);
+    } else {
+        patience = MAX(patience / 4, LEAST_PATIENCE);
+    }
+    set_kind(LINGER_CF_TRACK);
+    /* The block under way may be chained to one that does not track. */
+    qatomic_set(&first_cpu->neg.icount_decr.u16.high, -1);
+}
+
+void linger_restart_tracking(uintptr_t site)
+{
+    linger_met_taint();
+    cpu_loop_exit_restore(first_cpu, site);
+}
+
+static void leave_tracking_if_quiet(void)
+{
+    int64_t now = linger_instructions_begun();
+    uint64_t tainted;
+
+    if (now - last_met < patience) {
+        return;
+    }
+    tainted = linger_engine->tainted_registers();
+    if (tainted & GENERAL_REGISTERS && now - last_met < GENERAL_PATIENCE_FACTOR * patience) {
+        return;
+    }
+    *tainted_registers() = tainted;
+    last_left = now;
+    set_kind(tainted ? LINGER_CF_GUARD : 0);
+}
+
+uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last)
+{
+    if (linger_is_elastic && kind() == LINGER_CF_TRACK) {
+        leave_tracking_if_quiet();
+    } else if (kind() == LINGER_CF_GUARD && *tainted_registers() == EVERY_REGISTER) {
+        linger_met_taint();
+        qatomic_set(&first_cpu->neg.icount_decr.u16.high, 0);
+    }
+    if (*last && ((*last)->cflags & LINGER_CF_KIND) != kind()) {
+        *last = NULL;
+    }
+    return (cflags & ~LINGER_CF_KIND) | kind();
+}
+
+/* Before the block has counted its instructions, so that it can leave as if never entered. */
+void linger_gen_guard(TCGContext *s, uint64_t registers)
+{
+    const intptr_t offset = LINGER_FROM_ENV(linger_tainted_registers);
+    TCGLabel *refuse = gen_new_label();
+    TCGv_i64 tainted = tcg_temp_new_i64();
+
+    s->emit_before_op = QTAILQ_FIRST(&s->ops);
+    tcg_gen_ld_i64(tainted, tcg_env, offset);
+    tcg_gen_brcondi_i64(TCG_COND_TSTNE, tainted, registers, refuse);
+    s->emit_before_op = NULL;
+
+    gen_set_label(refuse);
+    tcg_gen_st_i64(tcg_constant_i64(EVERY_REGISTER), tcg_env, offset);
+    tcg_gen_exit_tb(NULL, 0);
+}
+
+static gboolean list_provisional(gpointer key, gpointer block, gpointer list)
+{
+    if (((TranslationBlock *)block)->linger_is_provisional) {
+        g_ptr_array_add(list, block);
+    }
+    return false;
+}
+
+/* Only from the player's timer, between blocks. */
+void linger_start_tracking(void)
+{
+    g_autoptr(GPtrArray) provisional = g_ptr_array_new();
+
+    linger_address_shadow();
+    linger_sees_all_accesses = linger_has_started = true;
+    if (!linger_is_elastic) {
+        set_kind(LINGER_CF_TRACK);
+        return;
+    }
+    tcg_tb_foreach(list_provisional, provisional);
+    for (guint i = 0; i < provisional->len; i++) {
+        tb_phys_invalidate(provisional->pdata[i], -1);
+    }
+}
