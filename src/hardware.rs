@@ -14,6 +14,8 @@ use crate::failure::{Failure, Result};
 use crate::output::note;
 
 pub struct Built {
+    /// Keeps the paths below from being pruned.
+    pub cache: Arc<Cache>,
     pub library: PathBuf,
     pub hardware: Hardware,
     pub versions: BTreeMap<&'static str, String>,
@@ -26,7 +28,6 @@ struct Qemu {
     version: String,
 }
 
-/// The paths in the answer stay valid for as long as `cache` lives.
 pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<Built> {
     let own_library = own_library()?;
     install_host_packages(if kernel.is_compiled() {
@@ -59,6 +60,7 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
         versions.extend((!names.is_empty()).then(|| (key, names.join(" "))));
     }
     Ok(Built {
+        cache: cache.clone(),
         library: qemu.library,
         versions,
         has_secure_deallocation: images.has_secure_deallocation,

@@ -12,7 +12,6 @@ use linger_scenario_format::script::Script;
 
 use crate::output::{escape_controls, note};
 
-const BOOTING: &str = "Booting the guest";
 const PLAYING: &str = "Playing the scenario";
 
 #[derive(Default)]
@@ -36,16 +35,12 @@ impl Stages {
 
     pub fn show_emulator(&self, event: Event, script: &Script) {
         match event {
-            Event::Booting { secret } => {
+            Event::Starting { secret } => {
                 self.finish(PLAYING, true);
-                self.start(BOOTING);
-                if let Some(secret) = secret.filter(|_| script.secrets.len() > 1) {
-                    self.milestone(BOOTING, &format!("to follow `{secret}`"));
-                }
-            }
-            Event::Booted => {
-                self.finish(BOOTING, true);
                 self.start(PLAYING);
+                if let Some(secret) = secret.filter(|_| script.secrets.len() > 1) {
+                    self.milestone(PLAYING, &format!("to follow `{secret}`"));
+                }
             }
             Event::StepStarted { index } => {
                 let (label, total) = (&script.steps[index].label, script.steps.len());
@@ -59,15 +54,12 @@ impl Stages {
 
     /// For one of several runs, which gets one line.
     pub fn show_briefly(&self, stage: &str, event: Event, script: &Script) {
-        match event {
-            Event::Booting { .. } => self.detail(stage, "booting"),
-            Event::StepStarted { index } => self.detail(stage, &script.steps[index].label),
-            _ => {}
+        if let Event::StepStarted { index } = event {
+            self.detail(stage, &script.steps[index].label);
         }
     }
 
     pub fn finish_emulator(&self, succeeded: bool) {
-        self.finish(BOOTING, succeeded);
         self.finish(PLAYING, succeeded);
     }
 

@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
             tracking: self.arguments.tracking,
         };
         let secrets = &job.script.secrets;
-        let outcome = linger_emulator::run(&job, on_event);
+        let outcome = linger_emulator::run(&job, &built.cache, on_event);
         on_end(matches!(&outcome, Ok(outcome) if outcome.failure.is_none()));
         let outcome = outcome.map_err(|error| match error {
             linger_emulator::Error::Symbol(message) => Failure::bad_input(message),

@@ -40,7 +40,7 @@ fn main() -> support::Result<()> {
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
         for (kernel, job) in jobs.iter().enumerate() {
-            let played = support::play(job)?;
+            let played = support::play(job, &cache)?;
             let counts = played.snapshots.windows(2);
             let counts =
                 counts.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e9);

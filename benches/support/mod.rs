@@ -67,9 +67,9 @@ pub struct Played {
     pub snapshots: Vec<Snapshot>,
 }
 
-pub fn play(job: &Job) -> Result<Played> {
+pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
     let mut starts = Vec::new();
-    let outcome = linger_emulator::run(job, &mut |event| {
+    let outcome = linger_emulator::run(job, cache, &mut |event| {
         if let Event::StepStarted { .. } = event {
             starts.push(Instant::now());
         }

@@ -31,8 +31,8 @@ fn main() -> Result<()> {
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
         times[0].push(seconds(&baseline::time(&unpatched, &off.hardware)?));
-        times[1].push(seconds(&support::play(&off)?.steps));
-        let tracked = support::play(&always)?;
+        times[1].push(seconds(&support::play(&off, &cache)?.steps));
+        let tracked = support::play(&always, &cache)?;
         if tracked.snapshots[0].rows.is_empty() {
             return Err("the secret was not tracked".into());
         }

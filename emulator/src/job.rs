@@ -51,10 +51,9 @@ pub enum Tracking {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// The script is played once for each secret, as tags tell apart the bytes of one.
-    Booting {
+    Starting {
         secret: Option<String>,
     },
-    Booted,
     StepStarted {
         index: usize,
     },

@@ -3,6 +3,7 @@
 //! QEMU is loaded into a child process, which is the calling program started again. So a program
 //! that uses [`run`] must call [`serve_if_child`] first thing in `main`.
 
+mod boot;
 mod child;
 mod findings;
 mod hardware;
@@ -25,6 +26,8 @@ pub enum Error {
     Version,
     #[error("cannot read the kernel: {0}")]
     Kernel(#[from] linger_introspection::Error),
+    #[error(transparent)]
+    Cache(#[from] linger_build_cache::Error),
     /// The one kind that is the user's mistake.
     #[error("{0}")]
     Symbol(String),

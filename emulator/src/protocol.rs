@@ -1,6 +1,7 @@
 //! What passes between `linger` and the child that holds QEMU.
 
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 
 use linger_records::{Flow, FlowId, Frame, Loss, Packet, Snapshot};
 use serde::de::DeserializeOwned;
@@ -15,8 +16,19 @@ pub const CHILD_ARGUMENT: &str = "--emulator-child";
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub job: Job,
-    /// The index of the secret to follow.
-    pub tracked: Option<usize>,
+    pub purpose: Purpose,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Purpose {
+    /// Boot, and save the machine in this folder.
+    Boot(PathBuf),
+    Play {
+        /// Where a boot has saved the machine.
+        from: PathBuf,
+        /// The index of the secret to follow.
+        tracked: Option<usize>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

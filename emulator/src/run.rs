@@ -4,27 +4,39 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 
+use linger_build_cache::Cache;
 use linger_records::Findings;
 
 use crate::Error;
+use crate::boot::booted;
 use crate::findings::{add_history, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
-use crate::protocol::{self, CHILD_ARGUMENT, History, Report, Request};
+use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request};
 
 const LOG_TAIL_BYTES: u64 = 4096;
 
-pub fn run(job: &Job, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
+pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
     crate::child::check_moments(job)?;
     let secrets = match job.tracking {
         Tracking::Off => 0,
         Tracking::Elastic | Tracking::Always => job.script.secrets.len(),
     };
-    let mut all = play(job, (secrets > 0).then_some(0), on_event)?;
+    let from = match booted(job, cache)? {
+        Ok(folder) => folder,
+        Err(failed) => return Ok(failed),
+    };
+    let mut play_for = |tracked: Option<usize>| {
+        let secret = tracked.map(|index| job.script.secrets[index].name.clone());
+        on_event(Event::Starting { secret });
+        let from = from.clone();
+        play(job, Purpose::Play { from, tracked }, on_event)
+    };
+    let mut all = play_for((secrets > 0).then_some(0))?;
     for secret in 1..secrets {
         if all.failure.is_some() {
             break;
         }
-        let next = play(job, Some(secret), on_event)?;
+        let next = play_for(Some(secret))?;
         all.failure = next.failure.or_else(|| {
             let message = "the guest ran differently when it was replayed for the next secret";
             (!same_execution(&all.findings, &next.findings)).then(|| Failure {
@@ -37,14 +49,11 @@ pub fn run(job: &Job, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error>
     Ok(all)
 }
 
-fn play(
+pub(crate) fn play(
     job: &Job,
-    tracked: Option<usize>,
+    purpose: Purpose,
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Outcome, Error> {
-    let secret = tracked.map(|index| job.script.secrets[index].name.clone());
-    on_event(Event::Booting { secret });
-
     let mut log = tempfile::tempfile()?;
     let mut child = Command::new("/proc/self/exe")
         .arg(CHILD_ARGUMENT)
@@ -54,7 +63,7 @@ fn play(
         .spawn()?;
     let request = Request {
         job: job.clone(),
-        tracked,
+        purpose,
     };
     // If this fails the child is dead, and its log says why.
     let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);

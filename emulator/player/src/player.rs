@@ -54,6 +54,8 @@ pub struct Player {
     tagger: Tagger,
     channels: Channels,
     stage: Stage,
+    /// The first stage that is not played.
+    end: Stage,
     running: Option<Running>,
     events: Vec<Event>,
     panic_deadline_ns: Option<u64>,
@@ -66,6 +68,7 @@ impl Player {
         let mut console = Console::new();
         console.watch_for(steps::awaited_texts(&script.steps));
         Self {
+            end: Stage::Step(script.steps.len()),
             script,
             tagger: Tagger { tracked },
             channels: Channels {
@@ -79,6 +82,10 @@ impl Player {
             panic_deadline_ns: None,
             outcome: None,
         }
+    }
+
+    pub fn stop_once_booted(&mut self) {
+        self.end = Stage::Setup;
     }
 
     /// Does all that is due. It may be called at any time, and repeats its outcome once it has one.
@@ -131,7 +138,7 @@ impl Player {
         }
         // Once so that steps see what came in, and again to send what they wrote.
         self.channels.network.poll(machine);
-        while self.stage != Stage::Step(self.script.steps.len()) {
+        while self.stage != self.end {
             if let Status::Until(wake_ns) = self.advance_stage(machine)? {
                 return Ok(Status::Until(
                     wake_ns.min(self.channels.network.poll(machine)),

@@ -108,6 +108,8 @@ pub struct Qemu {
     pub probed_pages_changed: extern "C" fn(),
     pub met_taint: extern "C" fn(),
     pub shadow_changed: unsafe extern "C" fn(*mut u8, bool),
+    pub restore: unsafe extern "C" fn(*const c_char) -> bool,
+    pub save: unsafe extern "C" fn(*const c_char) -> bool,
     pub start_tracking: extern "C" fn(),
     pub receive_frame: unsafe extern "C" fn(*const u8, usize) -> bool,
     pub receive_serial: extern "C" fn(u8) -> i32,

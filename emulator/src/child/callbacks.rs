@@ -69,6 +69,7 @@ extern "C" fn start(env: *mut u8, layout: &Layout) {
     // SAFETY: QEMU has just described `env`.
     let board = unsafe { Board::new(preparation.qemu, env, *layout) };
     SESSION.get_or_init(|| VcpuOnly(Session::new(preparation, board)));
+    session().begin();
 }
 
 extern "C" fn tick() {
@@ -211,6 +212,7 @@ extern "C" fn keyboard_port(scancode: u8) {
 
 extern "C" fn serial_sent(byte: u8) {
     session().let_byte_out();
+    session().while_booting(|sent| sent.serial(byte));
     session().tell_player(|player| player.serial_sent(byte));
 }
 
@@ -224,6 +226,7 @@ extern "C" fn control_pending() -> u32 {
 
 extern "C" fn control_write(byte: u8) {
     session().let_byte_out();
+    session().while_booting(|sent| sent.agent(byte));
     session().tell_player(|player| player.agent_sent(&[byte]));
 }
 

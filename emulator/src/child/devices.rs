@@ -17,6 +17,7 @@ const IDE_BYTES: usize = 256 * 512 + 4;
 const RUN_ARCHIVE_OFFSET: u64 = MIB;
 
 pub const ROOT_DISK: usize = 0;
+pub const RUN_DISK: usize = 1;
 pub const SWAP_DISK: usize = 2;
 
 /// Bytes that wait for the guest to read them, with their tags.

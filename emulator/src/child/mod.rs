@@ -1,6 +1,7 @@
 //! The child process: QEMU, with the engine and the player inside it.
 
 mod abi;
+mod boot;
 mod callbacks;
 mod controls;
 mod devices;

@@ -7,7 +7,7 @@
 use std::ffi::{CStr, CString, OsString, c_char};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::slice;
+use std::{io, slice};
 
 use linger_introspection::{PhysAddr, PhysicalMemory};
 use linger_taint_engine::cpu::{Cpu, Layout};
@@ -114,11 +114,31 @@ impl abi::Qemu {
         unsafe { (self.receive_frame)(frame.as_ptr(), frame.len()) }
     }
 
+    pub fn save_to(&self, path: &Path) -> io::Result<()> {
+        with_path(self.save, path)
+    }
+
+    pub fn restore_from(&self, path: &Path) -> io::Result<()> {
+        with_path(self.restore, path)
+    }
+
     fn block(&self, name: &CStr) -> Span {
         let mut size = 0;
         // SAFETY: the name ends in NUL.
         let start = unsafe { (self.ram_block)(name.as_ptr(), &mut size) };
         Span { start, size }
+    }
+}
+
+fn with_path(call: unsafe extern "C" fn(*const c_char) -> bool, path: &Path) -> io::Result<()> {
+    let text = CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: the path ends in NUL, and is read during the call only.
+    match unsafe { call(text.as_ptr()) } {
+        true => Ok(()),
+        false => Err(io::Error::other(format!(
+            "QEMU failed on {}",
+            path.display()
+        ))),
     }
 }
 

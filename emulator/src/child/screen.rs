@@ -8,7 +8,7 @@ const SIZE: usize = (WINDOW.end - WINDOW.start) as usize;
 pub struct Screen {
     /// A character, then its attribute, for each cell.
     pub tags: Vec<u8>,
-    drawn: Vec<bool>,
+    pub drawn: Vec<bool>,
 }
 
 impl Screen {

@@ -19,6 +19,7 @@ use linger_taint_engine::tag;
 
 use super::Preparation;
 use super::abi::{Position, Qemu};
+use super::boot::Sent;
 use super::controls::Controls;
 use super::devices::{Devices, ROOT_DISK};
 use super::journal::{Device, Journal, Moment};
@@ -26,7 +27,7 @@ use super::probes::Probes;
 use super::qemu::Board;
 use super::translator::Translator;
 use crate::job::{Event, Failure, Hardware};
-use crate::protocol::{self, Report};
+use crate::protocol::{self, Purpose, Report, Request};
 
 /// The key of the kernel's random generator. Keystrokes feed it, and through address
 /// randomisation it would taint every later pointer.
@@ -59,6 +60,8 @@ pub struct Session {
     losses: RefCell<BTreeMap<String, u64>>,
     packet_bytes: Cell<usize>,
     reports: File,
+    purpose: Purpose,
+    sent: RefCell<Sent>,
 }
 
 impl Session {
@@ -71,7 +74,11 @@ impl Session {
             reports,
         } = preparation;
         let kernel = Arc::new(kernel);
-        let (job, tracked) = (request.job, request.tracked);
+        let Request { job, purpose } = request;
+        let tracked = match purpose {
+            Purpose::Boot(_) => None,
+            Purpose::Play { tracked, .. } => tracked,
+        };
         let secret = tracked.map(|index| &job.script.secrets[index]);
         let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
             let symbol = kernel.symbol(name)?;
@@ -106,6 +113,30 @@ impl Session {
             losses: RefCell::new(losses.collect()),
             packet_bytes: 0.into(),
             reports,
+            purpose,
+            sent: RefCell::default(),
+        }
+    }
+
+    /// Before the machine first runs.
+    pub fn begin(&self) {
+        match &self.purpose {
+            Purpose::Boot(_) => self.player.borrow_mut().stop_once_booted(),
+            Purpose::Play { from, .. } => {
+                let restored = self.restore_boot(from, &mut self.player.borrow_mut());
+                if let Err(error) = restored {
+                    self.end(Some(format!(
+                        "cannot restore the booted machine: {error}; run `linger cache prune --all`"
+                    )));
+                }
+            }
+        }
+    }
+
+    /// Lets `note` record what the guest sends while it boots.
+    pub fn while_booting(&self, note: impl FnOnce(&mut Sent)) {
+        if let Purpose::Boot(_) = self.purpose {
+            note(&mut self.sent.borrow_mut());
         }
     }
 
@@ -113,15 +144,18 @@ impl Session {
         (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), self.qemu.now_ns());
         let progress = self.player.borrow_mut().tick(&mut Controls(self));
         for event in self.player.borrow_mut().take_events() {
-            self.report(&Report::Event(match event {
-                linger_player::Event::Booted => Event::Booted,
-                linger_player::Event::StepStarted { index } => Event::StepStarted { index },
-            }));
+            if let linger_player::Event::StepStarted { index } = event {
+                self.report(&Report::Event(Event::StepStarted { index }));
+            }
         }
         match progress {
             Progress::WakeAt(ns) => (self.qemu.wake_at)(ns),
             Progress::Failed(message) => self.end(Some(message)),
-            Progress::Done => self.end(self.what_never_happened()),
+            Progress::Done => self.end(match &self.purpose {
+                Purpose::Boot(folder) => (self.save_boot(folder, self.sent.take()).err())
+                    .map(|error| format!("cannot save the booted machine: {error}")),
+                Purpose::Play { .. } => self.what_never_happened(),
+            }),
         }
     }
 

@@ -163,7 +163,11 @@ struct linger_qemu {
     /* After a change to the shadow of one page. */
     void (*shadow_changed)(uint8_t *host, bool is_tainted);
 
+    /* Only from `start`. */
+    bool (*restore)(const char *path);
+
     /* These only from `tick`. */
+    bool (*save)(const char *path);
     void (*start_tracking)(void);
     bool (*receive_frame)(const uint8_t *frame, size_t size);
     /* Returns where in the UART's buffer the byte went, or -1 if that is full. */

@@ -29,6 +29,9 @@ bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size);
 void linger_probe_instruction(uint64_t pc);
 void linger_probed_pages_changed(void);
 
+bool linger_save(const char *path);
+bool linger_restore(const char *path);
+
 void linger_attach_devices(void);
 uint8_t *linger_nic_memory(size_t *size);
 bool linger_receive_frame(const uint8_t *frame, size_t size);

@@ -1,10 +1,12 @@
 specific_ss.add(files(
   'devices.c',
   'disk.c',
-  'elastic.c', 'machine.c',
+  'elastic.c',
+  'machine.c',
   'memory.c',
   'pass.c',
   'probes.c',
+  'state.c',
 ))
 
 linger_link_args = [
