@@ -13,6 +13,7 @@ mod shell;
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
 
 use failure::Status;
 
@@ -22,7 +23,7 @@ fn main() -> ExitCode {
     let bisect = std::env::args_os().any(|argument| argument == "--bisect");
     let arguments = match arguments::Arguments::try_parse() {
         Err(error) if error.use_stderr() => {
-            let _ = error.print();
+            print_usage_error(&error);
             return Status::BadInput.code(bisect).into();
         }
         arguments => arguments.unwrap_or_else(|help| help.exit()),
@@ -33,5 +34,21 @@ fn main() -> ExitCode {
             output::note(&format!("error: {}", failure.message));
             failure.status.code(bisect).into()
         }
+    }
+}
+
+/// A stray word may be a secret's value, which clap would repeat.
+fn print_usage_error(error: &clap::Error) {
+    let has_secret = std::env::args_os().any(|it| it.as_encoded_bytes().starts_with(b"--secret"));
+    let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    if has_secret
+        && error.kind() == ErrorKind::UnknownArgument
+        && stray.is_some_and(|it| !it.starts_with("--"))
+    {
+        output::note(
+            "error: there is a stray argument; write --secret NAME=VALUE as one word, in quotes",
+        );
+    } else {
+        let _ = error.print();
     }
 }

@@ -141,6 +141,7 @@ CREATE TABLE _exposure (
     secret_bytes INTEGER NOT NULL,
     total_bytes INTEGER NOT NULL,
     positions TEXT NOT NULL,
+    entered INTEGER NOT NULL,
     UNIQUE (snapshot_id, secret)
 );
 

@@ -26,7 +26,7 @@ pub struct Comparison {
 
 impl Change {
     pub fn is_new_and_readable(&self) -> bool {
-        self.readable && self.change == "new"
+        self.readable && matches!(&*self.change, "new" | "grown")
     }
 }
 

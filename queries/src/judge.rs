@@ -1,14 +1,16 @@
 //! Judges `[[checks]]`. A check never passes for want of evidence.
 
 use std::collections::HashSet;
+use std::sync::mpsc;
 
 use linger_scenario_format::{Check, Condition, Expectation, Kernel, Scenario};
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, ErrorCode};
 
 use crate::bytes::{Extent, distinct_bytes};
 use crate::error::{Error, Result};
 use crate::query::bad_sql;
-use crate::runs::snapshot_names;
+use crate::runs::{entered, snapshot_names};
 use crate::schema;
 use crate::store::collect;
 
@@ -26,22 +28,41 @@ pub fn compile_checks(scenario: &Scenario) -> Result<()> {
     let mut connection = schema::in_memory()?;
     limit_steps(&mut connection)?;
     for condition in scenario.checks.iter().flat_map(Check::conditions) {
-        compile(&connection, condition)
+        compile(&mut connection, condition)
             .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;
     }
     Ok(())
 }
 
-fn compile(connection: &Connection, condition: &Condition) -> Result<()> {
+fn compile(connection: &mut Connection, condition: &Condition) -> Result<()> {
     // Bare, so that it cannot close the brackets that `matching` puts round it.
     let bare = format!("SELECT 1 FROM residue WHERE {}", condition.sql);
-    if connection
-        .prepare(&bare)
-        .map_err(bad_sql)?
-        .parameter_count()
-        > 0
-    {
+    let (sender, actions) = mpsc::channel();
+    connection.authorizer(Some(move |context: AuthContext| {
+        _ = match (context.action, context.accessor) {
+            (AuthAction::Select, None) => sender.send("select"),
+            (
+                AuthAction::Read {
+                    column_name: "snapshot",
+                    ..
+                },
+                None,
+            ) => sender.send("snapshot"),
+            _ => Ok(()),
+        };
+        Authorization::Allow
+    }))?;
+    let parameters = connection.prepare(&bare).map(|it| it.parameter_count());
+    connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
+    if parameters.map_err(bad_sql)? > 0 {
         return Err(Error::BadSql("a condition takes no parameters".into()));
+    }
+    // Outside a subquery it could only repeat `at`, or make a check that cannot fail.
+    let actions = Vec::from_iter(actions.try_iter());
+    if actions.contains(&"snapshot") && actions.iter().filter(|&&it| it == "select").count() == 1 {
+        return Err(Error::BadSql(
+            "`at` picks the snapshot; leave `snapshot` out of `where`".into(),
+        ));
     }
     matching(connection, "", condition).map(drop)
 }
@@ -89,6 +110,8 @@ pub(crate) struct Tally {
     pub found_rows: Vec<i64>,
     /// The check's `where` matches no row at any snapshot.
     vacuous: bool,
+    /// No secret had entered the machine by the snapshot.
+    is_too_early: bool,
     /// On allowances that were not used, or were exceeded.
     remarks: Vec<String>,
 }
@@ -163,6 +186,10 @@ impl Judge<'_> {
             // What was found is there, whatever else went wrong.
             (Expectation::None, true) => (Verdict::Fail, found),
             _ if !self.run_has_verdict => (Verdict::Undecided, "the run has no verdict".into()),
+            _ if tally.is_too_early => (
+                Verdict::Undecided,
+                "no secret had entered the machine yet".into(),
+            ),
             _ if tally.vacuous && !check.may_be_empty => (
                 Verdict::Undecided,
                 "its `where` matches nothing in the whole run; if that is right, \
@@ -183,6 +210,14 @@ impl Judge<'_> {
 
     fn tally(&self, check: &Check) -> Result<Tally> {
         let mut tally = Tally::default();
+        let mut secrets = entered(self.connection, self.run, &check.at)?;
+        tally.is_too_early = secrets.iter().all(|(_, has_entered)| !has_entered);
+        secrets.retain(|(_, has_entered)| !has_entered && !tally.is_too_early);
+        (tally.remarks).extend(
+            secrets
+                .iter()
+                .map(|(name, _)| format!("{name} had not entered yet")),
+        );
         let sql = include_str!("../sql/read/judged_rows.sql");
         let mut rows = collect(self.connection, sql, [self.run, &check.at], |row| {
             Ok(JudgedRow {

@@ -64,6 +64,18 @@ pub(crate) fn snapshot_names(connection: &Connection, run: &str) -> Result<Vec<S
     Ok(collect(connection, sql, [run], |row| row.get(0))?)
 }
 
+/// Each secret that was followed up to the snapshot, and whether it had entered the machine.
+pub(crate) fn entered(
+    connection: &Connection,
+    run: &str,
+    snapshot: &str,
+) -> Result<Vec<(String, bool)>> {
+    let sql = include_str!("../sql/read/entered.sql");
+    Ok(collect(connection, sql, [run, snapshot], |row| {
+        row.try_into()
+    })?)
+}
+
 fn verdict(name: &str) -> Verdict {
     let named = Verdict::ALL.into_iter().find(|it| it.name() == name);
     named.unwrap_or(Verdict::Undecided)
@@ -104,6 +116,10 @@ impl Store {
                 choices: names,
             }),
         }
+    }
+
+    pub fn is_yet_to_enter(&self, run: &Run, snapshot: &str, secret: &str) -> Result<bool> {
+        Ok(entered(&self.connection, &run.name, snapshot)?.contains(&(secret.to_owned(), false)))
     }
 
     pub fn checks(&self, run: &Run, masks: &Masks) -> Result<Vec<CheckResult>> {

@@ -235,6 +235,7 @@ fn insert_snapshot(
                 positions.len(),
                 flags.len(),
                 serde_json::to_string(&positions)?,
+                exposure.has_entered,
             ],
         )?;
     }

@@ -176,3 +176,16 @@ fn bad_sql_is_found_before_the_run_at_its_line() {
         }
     }
 }
+
+#[test]
+fn a_snapshot_from_before_the_secret_entered_gives_no_verdict() {
+    let mut findings = findings(vec![], vec![]);
+    findings.snapshots[0].exposures[0].has_entered = false;
+    let checks = "checks = [{ at = 'before', expect = 'none' }, { at = 'after', expect = 'none' }]";
+    let site = Site::empty();
+    site.save(&new_run(&scenario(checks), &findings));
+    assert_eq!(
+        site.select("SELECT verdict FROM checks"),
+        ["no-verdict", "pass"]
+    );
+}

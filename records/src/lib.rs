@@ -78,6 +78,8 @@ pub struct Exposure {
     pub secret: String,
     /// One flag for each byte of the secret.
     pub exposed: Vec<bool>,
+    /// False while the secret is still outside the machine.
+    pub has_entered: bool,
 }
 
 /// An Ethernet frame that crossed the NE2000.

@@ -56,7 +56,8 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn explain(&self, mistake: Mistake) -> Error {
-        let snippet = Snippet::source(&self.text)
+        let text = without_secrets(&self.text);
+        let snippet = Snippet::source(&text)
             .path(&self.path)
             .annotation(AnnotationKind::Primary.span(mistake.span));
         let report = Level::ERROR
@@ -66,6 +67,32 @@ impl Source {
             .elements(mistake.help.as_ref().map(|help| Level::HELP.message(help)));
         Error(Renderer::plain().render(&[report]))
     }
+}
+
+/// With `*` for the values in `[secrets]`. It goes by lines, since the text may not parse.
+fn without_secrets(text: &str) -> String {
+    const STRUCTURE: [&str; 7] = ["{", "}", "=", "hex", "file", "random_bytes", "watch"];
+    let mut is_in_table = false;
+    let lines = text.split_inclusive('\n').map(|line| {
+        let names_secrets =
+            (line.trim_start_matches([' ', '\t', '[', '"', '\''])).starts_with("secrets");
+        let is_header = line.trim_start().starts_with('[');
+        if is_header {
+            is_in_table = names_secrets;
+        }
+        if is_header || !is_in_table && !names_secrets {
+            return line.to_owned();
+        }
+        let (name, value) = line.split_at(line.find('=').map_or(0, |at| at + 1));
+        let pieces = value
+            .split_inclusive([' ', '\t', '\n'])
+            .map(|piece| match piece.trim_end() {
+                word if STRUCTURE.contains(&word) => piece.to_owned(),
+                word => "*".repeat(word.len()) + &piece[word.len()..],
+            });
+        name.to_owned() + &String::from_iter(pieces)
+    });
+    lines.collect()
 }
 
 /// Names the choice that `word` was probably meant to be, or else all of them.

@@ -45,7 +45,11 @@ pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(),
     let names: Vec<_> = table.fields().map(|field| field.key).collect();
     for (index, Secret { name, value }) in overrides.iter().enumerate() {
         let problem = if !names.contains(&name.as_str()) {
-            format!("the scenario has no such secret; {}", suggest(name, &names))
+            // Not named: it may be a value whose name was forgotten.
+            return Err(Error::unplaced(format!(
+                "--secret: the scenario has no such secret; {}",
+                suggest(name, &names)
+            )));
         } else if overrides[..index].iter().any(|other| other.name == *name) {
             "it is given twice".to_owned()
         } else if let Some(problem) = length_problem(value) {

@@ -6,7 +6,7 @@ mod why;
 
 use linger_queries::Run;
 
-pub use overview::{check, checks, claim, timeline};
+pub use overview::{check, checks, claim, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

@@ -3,8 +3,10 @@
 use linger_queries::{CheckResult, Masks, ResultSet, Run, Store};
 
 use crate::failure::Result;
-use crate::output::{line, shorten, table};
+use crate::output::{line, screen_width, shorten, table, wrap};
 use linger_queries::words::number;
+
+const LOSSES_SHOWN: usize = 5;
 
 /// One line for each snapshot and secret.
 pub fn timeline(store: &Store, run: &Run) -> Result<String> {
@@ -54,4 +56,23 @@ pub fn claim(check: &CheckResult) -> String {
         check.snapshot,
         condition.unwrap_or_default()
     )
+}
+
+/// Nothing, if there are none.
+pub fn losses(store: &Store, run: &Run) -> Result<String> {
+    let losses = store.losses(run)?;
+    if losses.is_empty() {
+        return Ok(String::new());
+    }
+    let shown = losses.iter().take(LOSSES_SHOWN);
+    let mut parts: Vec<_> = shown
+        .map(|loss| format!("{} ({})", loss.kind, loss.count))
+        .collect();
+    if losses.len() > LOSSES_SHOWN {
+        parts.push(format!(
+            "and {} more in the view `losses`",
+            losses.len() - LOSSES_SHOWN
+        ));
+    }
+    Ok(wrap("Losses: ", &parts.join(", "), screen_width()))
 }

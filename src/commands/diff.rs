@@ -48,7 +48,7 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
         };
         text += "\n";
         text += &line(format!(
-            "{} at {}: readable bytes {} > {}, other taint {} > {}",
+            "{} at {}: readable bytes {} -> {}, other taint {} -> {}",
             group[0].secret,
             group[0].snapshot,
             bytes(true, 0),
@@ -75,7 +75,7 @@ fn cells(change: &Change) -> [String; 6] {
         change.owner.clone().unwrap_or_default(),
         change.region.clone().unwrap_or_default(),
         change.caller.clone().unwrap_or_default(),
-        format!("{} > {}", change.bytes[0], change.bytes[1]),
+        format!("{} -> {}", change.bytes[0], change.bytes[1]),
         id.map(|id| id.to_string()).unwrap_or_default(),
     ]
 }

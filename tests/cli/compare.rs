@@ -24,10 +24,10 @@ fn diff_matches_by_caller_and_never_by_address() {
     let answer = linger(&site, &["diff", "demo-1", "demo-3"]);
     assert_eq!(answer.status, 1);
     let after = "\
-pw at after: readable bytes 8 > 8, other taint 0 > 0
-change  caller  bytes  id
-new     log     0 > 8  6
-gone    parse   8 > 0  2
+pw at after: readable bytes 8 -> 8, other taint 0 -> 0
+change  caller  bytes   id
+new     log     0 -> 8  6
+gone    parse   8 -> 0  2
 ";
     assert!(answer.stdout.ends_with(after), "{}", answer.stdout);
     assert_bad_input(
@@ -76,4 +76,14 @@ fn merged_runs_keep_their_rows_and_chains() {
         other.select(chains)
     );
     assert_eq!(other.select(chains).len(), 2);
+}
+
+#[test]
+fn a_leak_that_gives_more_away_has_grown() {
+    let mut one_byte = traced("server");
+    one_byte.snapshots[1].rows[0].positions = vec![0];
+    let site = site_with(&[&one_byte, &traced("server")]);
+    let answer = linger(&site, &["diff", "demo-1", "demo-2"]);
+    assert!(answer.status == 1 && answer.stdout.contains("grown"));
+    printed(&site, &["diff", "demo-2", "demo-1"]);
 }

@@ -31,7 +31,14 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
         "sql.toml",
         scenario_text("checks = [{ at = 'after', expect = 'none', where = 'pdi' }]"),
     );
+    write(
+        "at.toml",
+        scenario_text(
+            "checks = [{ at = 'after', expect = 'none', where = \"snapshot = 'before'\" }]",
+        ),
+    );
     for (arguments, words) in [
+        ("at.toml", "`at` picks the snapshot"),
         ("key.toml", "key.toml:3:7"),
         ("sql.toml", "no such column: pdi"),
         ("absent.toml", "cannot read absent.toml"),
@@ -77,7 +84,7 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
         answer(own_qemu.env("LINGER_QEMU", "absent.so")),
         "LINGER_QEMU",
     );
-    assert_eq!(site.file_count(), 3);
+    assert_eq!(site.file_count(), 4);
 }
 
 #[test]
@@ -164,4 +171,28 @@ fn cache_lists_and_prunes() {
     drop(cache);
     assert_eq!((entries(&["prune"]), entries(&[])), (0, 1));
     assert_eq!((entries(&["prune", "--all"]), entries(&["list"])), (1, 0));
+}
+
+#[test]
+fn a_mistake_beside_a_secret_does_not_print_it() {
+    let site = Site::empty();
+    let path = site.folder.path().join("s.toml");
+    let assert_masked = |arguments: &[&str]| {
+        let answer = linger(&site, &[&["run", "s.toml"], arguments].concat());
+        assert!(!answer.stderr.contains("8675309"), "{}", answer.stderr);
+        assert_bad_input(answer, "");
+    };
+    for secrets in [
+        "[secrets]\npw = \"8675309",
+        "[secrets]\npw = 8675309",
+        "[secrets.pw]\nhex = '8675309'",
+        "secrets.pw = { text = 'a 8675309' }",
+        "secrets = { pw = '8675309', 'a b' = 'x' }",
+    ] {
+        fs::write(&path, format!("steps = [{{ snapshot = 'a' }}]\n{secrets}")).unwrap();
+        assert_masked(&[]);
+    }
+    fs::write(&path, scenario_text("")).unwrap();
+    assert_masked(&["--secret", "pw", "8675309"]);
+    assert_masked(&["--secret", "8675309=="]);
 }

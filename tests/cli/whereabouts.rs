@@ -37,7 +37,7 @@ Run demo-1 (demo, kernel debian) at snapshot before
 pw: 8 of 8 bytes are exposed [########]
 holder  form   rows  exposes  id
 perl    plain  2     whole    3
-sh      hex    1     0-1      2
+sh      hex    1     at 0-1   2
 Other taint: 100 bytes in 1 row (derived; in ram)
 
 Losses: helper fsin (2)

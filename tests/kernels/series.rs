@@ -70,6 +70,20 @@ fn without_any_one_part_a_check_fails() {
     assert_eq!(patches.len(), 1 + PARTS.len());
 
     let site = Site::new();
+    let misspelt = site.linger(&[
+        "run",
+        "pipe",
+        "--kernel",
+        "secure",
+        "--append",
+        "secure_dealloc.pipe=0",
+    ]);
+    assert!(
+        misspelt
+            .expect(3)
+            .stderr
+            .contains("has no part pipe; it has boot")
+    );
     let unnoticed = PARTS.into_iter().filter(|(part, scenario, row)| {
         let off = format!("secure_dealloc.{part}=0");
         let arguments = [

@@ -70,9 +70,12 @@ impl Experiment {
         gcc.args(["-Wl,-Ttext-segment=0x70000000", "guest.c", "step.S"]);
         plan::succeed(gcc.arg("-o").arg(site.path("files/guest")));
 
-        let mut linger = site.command(&["run", "scenario.toml"]);
-        linger.envs(broken_rule.map(|rule| ("LINGER_BREAK_RULE", rule)));
-        Answer::of(&mut linger).expect(0);
+        let arguments = ["run", "scenario.toml"];
+        let answer = match broken_rule {
+            Some(rule) => Answer::of(site.command(&arguments).env("LINGER_BREAK_RULE", rule)),
+            None => site.linger(&arguments),
+        };
+        answer.expect(0);
         // A helper with no model taints everything, and would pass.
         let losses = site.column::<String>("SELECT kind FROM losses WHERE kind LIKE '%helper%'");
         assert_eq!(losses, [""; 0]);

@@ -52,3 +52,15 @@ fn a_copy_through_a_blind_spot_is_caught() {
     assert_shows_missed_copy(&bench, answer, "by branches");
     assert_eq!(bench.kept("inverted"), whole());
 }
+
+#[test]
+fn a_secret_from_a_text_file_is_also_searched_for_without_its_line_end() {
+    let mut bench = Bench::new(&["copy_by_branches"]);
+    bench.filter("by branches", "copy_by_branches");
+    bench.snapshot("end");
+    bench.site.write("password.txt", format!("{PASSWORD}\r\n"));
+    let from_file = bench
+        .scenario("")
+        .replace(&format!("{PASSWORD:?}"), "{ file = 'password.txt' }");
+    assert_shows_missed_copy(&bench, bench.site.play(&from_file, &[]), "by branches");
+}

@@ -45,6 +45,11 @@ fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
             "powered off",
             "Power down",
         ),
+        (
+            "{ run = 'od -An -tx1 /run/x; false' }",
+            " ** ** ** **",
+            "login:",
+        ),
         ("{ get = '/' }", "refused", "login:"),
         (
             "{ snapshot = 'b', on_call = 'kernel_restart' }",
@@ -61,7 +66,7 @@ fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
     }
     assert_eq!(
         site.column::<i64>("SELECT status FROM runs ORDER BY seq"),
-        [0, 3, 3, 3, 3, 3]
+        [0, 3, 3, 3, 3, 3, 3]
     );
     assert_eq!(rows(), before);
 }

@@ -86,3 +86,21 @@ fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         outcome.unwrap()
     })
 }
+
+#[test]
+fn the_seed_moves_a_programs_heap_though_the_boot_is_shared() {
+    let mut bench = Bench::new(&[]);
+    bench.filter("kept", "perl -pe 1");
+    bench.snapshot("end");
+    let heaps = ["1", "1", "2"].map(|seed| {
+        bench
+            .site
+            .play(&bench.scenario(""), &["--seed", seed])
+            .expect(0);
+        let last = "SELECT name FROM runs ORDER BY seq DESC LIMIT 1";
+        bench.site.value::<String>(&format!(
+            "SELECT min(vaddr) FROM flows WHERE run = ({last}) AND region = 'heap'"
+        ))
+    });
+    assert!(heaps[0] == heaps[1] && heaps[1] != heaps[2], "{heaps:?}");
+}

@@ -13,6 +13,19 @@ use tempfile::TempDir;
 
 pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
 
+const REFERENCE: &str = "always.db";
+/// What elastic tracking may not change.
+const COMPARED: [(&str, &str); 4] = [
+    ("snapshots", "run, name, guest_ns, instructions"),
+    (
+        "residue",
+        "run, snapshot, secret, place, address, length, content, tags, form, encoding, owner, pid, vaddr,
+         region, state, stack, written_ns, overwritten_ns",
+    ),
+    ("packets", "run, seq, guest_ns, content, tainted"),
+    ("losses", "run, kind, count"),
+];
+
 /// Installs linger's own host packages and `extra`, as linger would, or fails the test.
 #[track_caller]
 pub fn need_host_packages(extra: &[&str]) {
@@ -62,8 +75,34 @@ impl Site {
         command
     }
 
+    /// Whatever this plays, it plays again under `--tracking always`, which must find the same.
     pub fn linger(&self, arguments: &[&str]) -> Answer {
-        Answer::of(&mut self.command(arguments))
+        let answer = Answer::of(&mut self.command(arguments));
+        if matches!(arguments[0], "run" | "check") && !matches!(answer.status, 2 | 128) {
+            let again = [arguments, &["--tracking", "always", "--store", REFERENCE]].concat();
+            Answer::of(&mut self.command(&again)).expect(answer.status);
+            self.assert_like_reference();
+        }
+        answer
+    }
+
+    fn assert_like_reference(&self) {
+        let (store, reference) = (self.store(), self.path(REFERENCE));
+        store
+            .execute("ATTACH ? AS reference", [reference.to_str()])
+            .unwrap();
+        for (view, columns) in COMPARED {
+            let of = |schema| {
+                format!(
+                    "SELECT {columns} FROM {schema}.{view} WHERE run IN (SELECT name FROM reference.runs)"
+                )
+            };
+            for (one, other) in [("main", "reference"), ("reference", "main")] {
+                let sql = format!("SELECT count(*) FROM ({} EXCEPT {})", of(one), of(other));
+                let differing: i64 = store.query_one(&sql, [], |row| row.get(0)).unwrap();
+                assert_eq!(differing, 0, "{sql}");
+            }
+        }
     }
 
     pub fn play(&self, scenario: &str, options: &[&str]) -> Answer {

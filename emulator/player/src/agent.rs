@@ -1,6 +1,6 @@
 //! The player's side of the agent's protocol (docs/agent-protocol.md).
 
-use crate::output::Output;
+use crate::output::{Output, shown};
 use crate::{Machine, Tagged};
 
 const READY: u32 = 1;
@@ -39,6 +39,8 @@ pub struct Agent {
     pending: Pending,
     /// The message that is arriving.
     partial: Vec<u8>,
+    /// The same, with its tainted bytes masked.
+    shown: Vec<u8>,
     reply: Option<Reply>,
     output: Output,
     error: Option<String>,
@@ -49,6 +51,7 @@ impl Agent {
         Self {
             pending: Pending::Boot,
             partial: Vec::new(),
+            shown: Vec::new(),
             reply: None,
             output: Output::new(None),
             error: None,
@@ -96,12 +99,10 @@ impl Agent {
         self.error.as_deref()
     }
 
-    pub fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            if self.error.is_some() {
-                return;
-            }
+    pub fn feed(&mut self, byte: u8, is_tainted: bool) {
+        if self.error.is_none() {
             self.partial.push(byte);
+            self.shown.push(shown(byte, is_tainted));
             self.error = self.decode().err();
         }
     }
@@ -118,6 +119,7 @@ impl Agent {
         if self.partial.len() == HEADER_BYTES + length {
             let message = std::mem::take(&mut self.partial);
             self.accept(kind, &message[HEADER_BYTES..]);
+            self.shown.clear();
         }
         Ok(())
     }
@@ -148,7 +150,11 @@ impl Agent {
 
     fn accept(&mut self, kind: u32, payload: &[u8]) {
         self.reply = Some(match kind {
-            OUTPUT => return self.output.feed(payload),
+            OUTPUT => {
+                return self
+                    .output
+                    .feed_masked(payload, &self.shown[HEADER_BYTES..]);
+            }
             EXIT => Reply::Exit(i32::from_le_bytes(payload.as_chunks().0[0])),
             EXTENTS => Reply::Extents(payload.as_chunks().0.iter().map(extent).collect()),
             _ => Reply::Ready,

@@ -1,6 +1,6 @@
 //! What the guest shows on its serial console and its screen.
 
-use crate::output::{Matcher, Tail};
+use crate::output::{Matcher, Tail, shown};
 
 const TAIL_BYTES: usize = 8192;
 const COLUMNS: usize = 80;
@@ -45,8 +45,8 @@ impl Console {
         self.watches = texts.into_iter().map(watch).collect();
     }
 
-    pub fn feed(&mut self, byte: u8) {
-        self.tail.feed(&[byte]);
+    pub fn feed(&mut self, byte: u8, is_tainted: bool) {
+        self.tail.feed(&[shown(byte, is_tainted)]);
         for watch in &mut self.watches {
             watch.exact.feed(&[byte]);
             if byte != b'\r' {

@@ -82,7 +82,12 @@ impl Output {
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
-        self.tail.feed(chunk);
+        self.feed_masked(chunk, chunk);
+    }
+
+    /// Error messages get `shown` in place of `chunk`.
+    pub fn feed_masked(&mut self, chunk: &[u8], shown: &[u8]) {
+        self.tail.feed(shown);
         if let Some(expect) = &mut self.expect {
             expect.feed(chunk);
         }
@@ -126,6 +131,11 @@ impl Output {
         }
         message
     }
+}
+
+/// A byte as an error message may show it.
+pub fn shown(byte: u8, is_tainted: bool) -> u8 {
+    if is_tainted { b'*' } else { byte }
 }
 
 pub fn quoted(text: &[u8]) -> String {

@@ -101,12 +101,12 @@ impl Player {
         self.outcome.insert(outcome).clone()
     }
 
-    pub fn agent_sent(&mut self, bytes: &[u8]) {
-        self.channels.agent.feed(bytes);
+    pub fn agent_sent(&mut self, byte: u8, is_tainted: bool) {
+        self.channels.agent.feed(byte, is_tainted);
     }
 
-    pub fn serial_sent(&mut self, byte: u8) {
-        self.channels.console.feed(byte);
+    pub fn serial_sent(&mut self, byte: u8, is_tainted: bool) {
+        self.channels.console.feed(byte, is_tainted);
     }
 
     pub fn frame_sent(&mut self, frame: &[u8]) {

@@ -80,8 +80,10 @@ impl Session {
         }
         sent.serial
             .into_iter()
-            .for_each(|byte| player.serial_sent(byte));
-        player.agent_sent(&sent.agent);
+            .for_each(|byte| player.serial_sent(byte, false));
+        sent.agent
+            .into_iter()
+            .for_each(|byte| player.agent_sent(byte, false));
         Ok(())
     }
 }

@@ -211,9 +211,9 @@ extern "C" fn keyboard_port(scancode: u8) {
 }
 
 extern "C" fn serial_sent(byte: u8) {
-    session().let_byte_out();
+    let is_tainted = session().let_byte_out();
     session().while_booting(|sent| sent.serial(byte));
-    session().tell_player(|player| player.serial_sent(byte));
+    session().tell_player(|player| player.serial_sent(byte, is_tainted));
 }
 
 extern "C" fn control_read() -> u8 {
@@ -225,9 +225,9 @@ extern "C" fn control_pending() -> u32 {
 }
 
 extern "C" fn control_write(byte: u8) {
-    session().let_byte_out();
+    let is_tainted = session().let_byte_out();
     session().while_booting(|sent| sent.agent(byte));
-    session().tell_player(|player| player.agent_sent(&[byte]));
+    session().tell_player(|player| player.agent_sent(byte, is_tainted));
 }
 
 extern "C" fn disk_transfer(

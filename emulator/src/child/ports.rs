@@ -71,9 +71,9 @@ impl Session {
         byte
     }
 
-    /// The byte that the running `out` writes has left the machine.
-    pub fn let_byte_out(&self) {
-        self.board.cpu().slot_tags(1)[0] = 0;
+    /// The byte that the running `out` writes has left the machine. Returns whether it was tainted.
+    pub fn let_byte_out(&self) -> bool {
+        std::mem::take(&mut self.board.cpu().slot_tags(1)[0]) != 0
     }
 
     /// `from` is an offset in the incoming frame, or `None` for the card's own bytes.

@@ -30,7 +30,9 @@ impl Session {
                 snapshot.rows = self.checked_rows(examiner, position);
                 self.journal.borrow_mut().cite(&snapshot.rows);
             }
-            snapshot.exposures.push(examiner.exposure(&snapshot.rows));
+            snapshot
+                .exposures
+                .push(examiner.exposure(&snapshot.rows, self.is_tracking.get()));
         }
         self.report(&Report::Snapshot(snapshot));
     }

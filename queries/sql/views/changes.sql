@@ -10,9 +10,11 @@ SELECT
     x.owner,
     x.region,
     coalesce(k.caller, w.device) AS caller,
-    CASE                  -- 'gone', 'new' or 'unchanged'.
+    CASE                  -- 'gone', 'new', 'unchanged', or 'grown' if a row gives more away.
         WHEN min(x.snapshot_id = sa.id) THEN 'gone'
         WHEN min(x.snapshot_id = sb.id) THEN 'new'
+        WHEN max(x.secret_bytes * (x.snapshot_id = sb.id))
+            > max(x.secret_bytes * (x.snapshot_id = sa.id)) THEN 'grown'
         ELSE 'unchanged'
     END AS change,
     sum(x.length * (x.snapshot_id = sa.id)) AS bytes_a,  -- The length of its rows in `run_a`.

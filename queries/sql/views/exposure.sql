@@ -6,7 +6,8 @@ SELECT
     e.secret,            -- The secret's name.
     e.secret_bytes,      -- How many of its bytes are readable anywhere.
     e.total_bytes,       -- Its length.
-    e.positions          -- A JSON array: the offsets of the readable bytes, from 0.
+    e.positions,         -- A JSON array: the offsets of the readable bytes, from 0.
+    e.entered            -- 0 if the secret had not entered the machine yet.
 FROM _exposure AS e
 JOIN _snapshots AS s ON s.id = e.snapshot_id
 JOIN _runs AS r ON r.id = s.run_id;

@@ -1,2 +1,2 @@
-INSERT INTO _exposure (snapshot_id, secret, secret_bytes, total_bytes, positions)
-VALUES (?, ?, ?, ?, ?)
+INSERT INTO _exposure (snapshot_id, secret, secret_bytes, total_bytes, positions, entered)
+VALUES (?, ?, ?, ?, ?, ?)

@@ -71,6 +71,7 @@ pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
         guest_ns: 1,
         instructions: 2,
         exposures: vec![Exposure {
+            has_entered: true,
             secret: "pw".into(),
             exposed: (0..8)
                 .map(|at| rows.iter().any(|row| row.positions.contains(&at)))

@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use linger_queries::{Group, GroupKey, ResultSet, Run, Summary};
 
 use super::Whereabouts;
+use crate::answers::losses;
 use crate::failure::Result;
-use crate::output::{count, fitted_table, line, screen_width, shorten, table, wrap};
+use crate::output::{count, fitted_table, line, screen_width, shorten, table};
 use linger_queries::words::{author, number, ranges};
 
 const GROUPS_SHOWN: usize = 14;
 const MISSED_COPIES_SHOWN: usize = 5;
-const LOSSES_SHOWN: usize = 5;
 /// The longest secret that is drawn byte by byte.
 const DRAWN_BYTES: usize = 64;
 const CONTENT_BYTES: usize = 48;
@@ -39,18 +39,22 @@ impl Whereabouts<'_> {
         ))];
         for summary in &self.summaries {
             paragraphs.push(
-                self.exposure(summary)
+                self.exposure(summary)?
                     + &self.characters(summary)?
                     + &self.readable(summary)?
                     + &other_taint(summary),
             );
         }
-        paragraphs.extend([self.missed_copies()?, self.losses()? + &self.next_step()]);
+        paragraphs.extend([
+            self.missed_copies()?,
+            losses(self.store, self.run)? + &self.next_step(),
+        ]);
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         Ok(paragraphs.join("\n"))
     }
 
-    fn exposure(&self, summary: &Summary) -> String {
+    fn exposure(&self, summary: &Summary) -> Result<String> {
+        let snapshot = self.snapshot.as_deref().unwrap_or_default();
         let (exposed, total) = (summary.exposed.len(), summary.total_bytes);
         let finding = if exposed > 0 || summary.readable_bytes > 0 {
             let drawing: String = match total {
@@ -68,12 +72,17 @@ impl Whereabouts<'_> {
             format!("{exposed} of {total} bytes are exposed [{drawing}]")
         } else if self.run.failure.is_some() {
             "unknown; nothing readable was recorded, but the run has no verdict".to_owned()
+        } else if self
+            .store
+            .is_yet_to_enter(self.run, snapshot, &summary.secret)?
+        {
+            "has not entered the machine yet".to_owned()
         } else if summary.other_bytes > 0 {
             "no readable byte".to_owned()
         } else {
             "clean".to_owned()
         };
-        line(format!("{}: {finding}", summary.secret))
+        Ok(line(format!("{}: {finding}", summary.secret)))
     }
 
     /// Under the drawing, with `?` for a character that no plain row spells.
@@ -92,7 +101,7 @@ impl Whereabouts<'_> {
             "they read [{}]",
             String::from_iter((0..total).map(character))
         );
-        let width = self.exposure(summary).trim_end().chars().count();
+        let width = self.exposure(summary)?.trim_end().chars().count();
         Ok(line(format!("{text:>width$}")))
     }
 
@@ -152,7 +161,7 @@ impl Whereabouts<'_> {
             match (group.whole_copies, group.positions.len() == total_bytes) {
                 (1.., _) => "whole".to_owned(),
                 (0, true) => "pieces".to_owned(),
-                (0, false) => shorten(&ranges(&group.positions), 12),
+                (0, false) => format!("at {}", shorten(&ranges(&group.positions), 12)),
             },
             if key.tracked {
                 author
@@ -197,24 +206,6 @@ impl Whereabouts<'_> {
             count(copies.len() as u64, "row")
         );
         Ok(line(heading) + &table(&ResultSet::new(&columns, rows.collect())))
-    }
-
-    fn losses(&self) -> Result<String> {
-        let losses = self.store.losses(self.run)?;
-        if losses.is_empty() {
-            return Ok(String::new());
-        }
-        let shown = losses.iter().take(LOSSES_SHOWN);
-        let mut parts: Vec<_> = shown
-            .map(|loss| format!("{} ({})", loss.kind, loss.count))
-            .collect();
-        if losses.len() > LOSSES_SHOWN {
-            parts.push(format!(
-                "and {} more in the view `losses`",
-                losses.len() - LOSSES_SHOWN
-            ));
-        }
-        Ok(wrap("Losses: ", &parts.join(", "), screen_width()))
     }
 }
 

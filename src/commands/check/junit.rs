@@ -8,8 +8,20 @@ use crate::answers;
 use crate::failure::{Failure, Result};
 
 pub fn report(outcomes: &[Outcome]) -> Result<Vec<u8>> {
+    serialize(outcomes.iter().map(suite))
+}
+
+pub fn unfinished() -> Result<Vec<u8>> {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message("linger check did not finish");
+    let mut suite = TestSuite::new("linger");
+    suite.add_test_case(TestCase::new("the suite", status));
+    serialize([suite])
+}
+
+fn serialize(suites: impl IntoIterator<Item = TestSuite>) -> Result<Vec<u8>> {
     let mut report = Report::new("linger");
-    report.add_test_suites(outcomes.iter().map(suite));
+    report.add_test_suites(suites);
     let mut xml = Vec::new();
     report.serialize(&mut xml).map_err(Failure::no_verdict)?;
     Ok(xml)
@@ -18,6 +30,9 @@ pub fn report(outcomes: &[Outcome]) -> Result<Vec<u8>> {
 fn suite(outcome: &Outcome) -> TestSuite {
     let mut suite = TestSuite::new(&outcome.title);
     suite.set_time(outcome.time);
+    if !outcome.losses.is_empty() {
+        suite.set_system_err(&outcome.losses);
+    }
     let mut add = |name: String, verdict, message: &str, description: &str| {
         let mut status = match verdict {
             Verdict::Pass => TestCaseStatus::success(),

@@ -26,8 +26,8 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
     }
     linger_queries::check_can_save(&shared.store, None)?;
     if let Some(path) = &arguments.junit {
-        // Now, so that neither a bad path nor an earlier run's report survives the suite.
-        write_private(path, &shared.store, b"")?;
+        // Now, so that a bad path costs no run, and an earlier pass cannot stand for this one.
+        write_private(path, &shared.store, &junit::unfinished()?)?;
     }
 
     let stages = Arc::new(Stages::default());

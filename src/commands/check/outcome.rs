@@ -24,6 +24,8 @@ pub struct Outcome {
     pub run: Option<String>,
     /// Why the run has no verdict.
     pub failure: Option<String>,
+    /// What a pass does not vouch for.
+    pub losses: String,
     pub checks: Vec<Judged>,
 }
 
@@ -43,6 +45,7 @@ impl Outcome {
             time,
             run: None,
             failure: None,
+            losses: String::new(),
             checks: Vec::new(),
         }
     }
@@ -51,6 +54,7 @@ impl Outcome {
         let store = Store::open(store)?;
         let run = store.run(Some(&played.name))?;
         let masks = store.masks(&run, reveal)?;
+        self.losses = answers::losses(&store, &run)?;
         self.run = Some(run.name.clone());
         self.failure = run.failure.as_deref().map(|reason| played.explain(reason));
         for result in store.checks(&run, &masks)? {
@@ -90,6 +94,7 @@ impl Outcome {
         for check in &self.checks {
             text += &format!("  {}{}", answers::check(&check.result), check.offenders);
         }
+        text.extend(self.losses.lines().map(|it| format!("  {it}\n")));
         text + "\n"
     }
 }
@@ -134,7 +139,7 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
 /// One for each check, and one with no `seq` for each run that has no verdict.
 pub fn records(outcomes: &[Outcome]) -> ResultSet {
     let columns =
-        "scenario kernel run verdict message seq snapshot expect condition found_bytes rows";
+        "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows";
     let columns = Vec::from_iter(columns.split(' '));
     let mut rows = Vec::new();
     for outcome in outcomes {
@@ -143,6 +148,9 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 outcome.scenario.clone().into(),
                 outcome.kernel.clone().into(),
                 outcome.run.clone().into(),
+                Vec::from_iter(outcome.losses.split_whitespace().skip(1))
+                    .join(" ")
+                    .into(),
                 verdict.name().to_owned().into(),
                 message.to_owned().into(),
             ];

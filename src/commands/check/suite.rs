@@ -6,6 +6,7 @@ use linger_build_cache::files;
 
 use crate::arguments::Check;
 use crate::failure::{Failure, Result};
+use crate::output::count;
 use crate::runner::Plan;
 
 /// One scenario on one kernel.
@@ -70,6 +71,12 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry<'_>>> {
         });
     }
     let (shard, shards) = arguments.shard;
+    if entries.len() < shard {
+        return Err(Failure::no_verdict(format!(
+            "no verdict: shard {shard} is empty, as the suite has only {}",
+            count(entries.len() as u64, "run")
+        )));
+    }
     Ok(entries
         .into_iter()
         .skip(shard - 1)

@@ -46,12 +46,17 @@ pub struct Examiner {
     spellings: Vec<Spelling>,
     seeds: Seeds,
     search: Search,
+    /// For a secret that ends in a line end, which most programs strip before they copy it.
+    without_line_end: Option<Box<Self>>,
 }
 
 impl Examiner {
     pub fn new(name: &str, secret: &[u8]) -> Self {
         let spellings = spelling::all(secret);
+        let line = secret.trim_ascii_end();
+        let has_line_end = secret.ends_with(b"\n") && !line.is_empty();
         Self {
+            without_line_end: has_line_end.then(|| Self::new(name, line).into()),
             name: name.into(),
             secret_length: secret.len(),
             seeds: Seeds::new(&spellings, secret.len()),
@@ -64,15 +69,39 @@ impl Examiner {
     /// is no longer searched for.
     pub fn note_existing(&mut self, bytes: &[u8]) {
         self.search.exclude_existing(&self.spellings, bytes);
+        if let Some(line) = &mut self.without_line_end {
+            line.note_existing(bytes);
+        }
     }
 
     /// The spellings that the search cannot check: those that existed already, or all of them for
     /// a secret so short that a match may be chance.
     pub fn uncheckable(&self) -> Vec<String> {
-        self.search.excluded().map(String::from).collect()
+        match &self.without_line_end {
+            Some(line) => line.uncheckable(),
+            None => self.search.excluded().map(String::from).collect(),
+        }
     }
 
     pub fn examine(&self, area: &Area) -> Examined {
+        let mut examined = self.examine_whole(area);
+        let Some(line) = &self.without_line_end else {
+            return examined;
+        };
+        let rows = &mut examined.rows;
+        let is_in_a_row = |missed: &Row| {
+            let next = rows.partition_point(|row| row.address + row.length <= missed.address);
+            rows.get(next)
+                .is_some_and(|row| row.address < missed.address + missed.length)
+        };
+        let mut missed = line.examine(area).rows;
+        missed.retain(|row| !row.tracked && !is_in_a_row(row));
+        rows.extend(missed);
+        rows.sort_by_key(|row| row.address);
+        examined
+    }
+
+    fn examine_whole(&self, area: &Area) -> Examined {
         assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
         let stretches = area.tainted_stretches();
         let mut readings = self.seeds.readings(&self.spellings, area, &stretches);
@@ -89,7 +118,7 @@ impl Examiner {
     }
 
     /// Which bytes of the secret these rows make readable, all together.
-    pub fn exposure(&self, rows: &[Row]) -> Exposure {
+    pub fn exposure(&self, rows: &[Row], has_entered: bool) -> Exposure {
         let mut exposed = vec![false; self.secret_length];
         for row in rows
             .iter()
@@ -102,6 +131,7 @@ impl Examiner {
         Exposure {
             secret: self.name.clone(),
             exposed,
+            has_entered,
         }
     }
 

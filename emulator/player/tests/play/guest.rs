@@ -171,7 +171,7 @@ impl Guest {
         // Byte by byte, as through the control device.
         self.from_agent
             .drain(..)
-            .for_each(|byte| player.agent_sent(&[byte]));
+            .for_each(|byte| player.agent_sent(byte, false));
         self.nic
             .sent
             .drain(..)
@@ -182,7 +182,8 @@ impl Guest {
             .prints
             .pop_front_if(|(at_ns, _)| *at_ns <= now_ns)
         {
-            text.into_iter().for_each(|byte| player.serial_sent(byte));
+            text.into_iter()
+                .for_each(|byte| player.serial_sent(byte, false));
             spoke = true;
         }
         let print_ns = self

@@ -213,7 +213,7 @@ fn exposure_counts_readable_rows_of_this_secret_alone() {
     let memory = hex(SECRET).part(4..8) + gap() + from_z(b"?") + gap() + plain(SECRET).part(9..10);
     let mut rows = memory.examine(&examiner).rows;
     rows.extend(plain(SECRET).examine(&Examiner::new("other", SECRET)).rows);
-    let exposed = examiner.exposure(&rows).exposed;
+    let exposed = examiner.exposure(&rows, true).exposed;
     assert_eq!(
         (0..16).filter(|&at| exposed[at]).collect::<Vec<_>>(),
         [2, 3, 9]

@@ -55,7 +55,7 @@ fn the_shortest_secrets_are_read_in_every_spelling() {
                 .examine(&examiner)
                 .rows;
             assert!(
-                !examiner.exposure(&rows).exposed.contains(&false),
+                !examiner.exposure(&rows, true).exposed.contains(&false),
                 "{secret}, {spelling}: {}",
                 summary(&rows)
             );
@@ -111,7 +111,7 @@ proptest! {
             let cut = row.address + cut % row.length;
             let halves = [0..cut, cut..u64::MAX].map(|range| examiner.slice(&row, range, &memory.area()));
             prop_assert_eq!(halves[0].length + halves[1].length, row.length);
-            prop_assert_eq!(examiner.exposure(&halves), examiner.exposure(&[row]));
+            prop_assert_eq!(examiner.exposure(&halves, true), examiner.exposure(&[row], true));
         }
     }
 }
