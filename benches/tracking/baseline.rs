@@ -7,8 +7,10 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use linger_emulator::Hardware;
+use linger_scenario_format::Scenario;
+use linger_scenario_format::script::Action;
 
-use crate::{Result, WORK};
+use crate::Result;
 
 struct Console {
     qemu: Child,
@@ -51,7 +53,8 @@ impl Drop for Console {
     }
 }
 
-pub fn time(qemu: &Path, hardware: &Hardware) -> Result<Vec<Duration>> {
+/// The host's time for each `run` step. Files must be text, and standard input free of `'`.
+pub fn time(qemu: &Path, hardware: &Hardware, scenario: &Scenario) -> Result<Vec<Duration>> {
     let mut drive = OsString::from("format=raw,snapshot=on,file=");
     drive.push(&hardware.root_disk);
     let mut qemu = Command::new(qemu)
@@ -66,8 +69,19 @@ pub fn time(qemu: &Path, hardware: &Hardware) -> Result<Vec<Duration>> {
     console.wait_for("login: ")?;
     console.send("root")?;
     console.wait_for("~# ")?;
-    console.run(include_str!("files/root/work.sh").trim_end())?;
-    console.run("work prepare")?;
-    let work = WORK.iter().map(|name| console.run(&format!("work {name}")));
-    work.collect()
+    for file in &scenario.guest.files {
+        let text = str::from_utf8(&file.contents)?;
+        console.run(&format!("cat >{} <<'END'\n{text}END", file.path.display()))?;
+    }
+    let mut times = Vec::new();
+    for step in &scenario.script.steps {
+        if let Action::Run { command, stdin, .. } = &step.action {
+            let (command, stdin) = (
+                str::from_utf8(&command.bytes)?,
+                str::from_utf8(&stdin.bytes)?,
+            );
+            times.push(console.run(&format!("printf %s '{stdin}' | {{ {command}; }}"))?);
+        }
+    }
+    Ok(times)
 }

@@ -41,6 +41,7 @@ CREATE TABLE _masks (
     text TEXT NOT NULL,
     masked TEXT NOT NULL
 );
+CREATE INDEX _masks_by_run ON _masks (run_id);
 
 CREATE TABLE _stacks (
     id INTEGER PRIMARY KEY,

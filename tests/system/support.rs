@@ -31,7 +31,7 @@ const COMPARED: [(&str, &str); 4] = [
 pub fn need_host_packages(extra: &[&str]) {
     let ask = |command: &str| {
         // Not `eprintln`, whose output the test harness holds back.
-        writeln!(io::stderr(), "Run this now? [y/N]\n  {command}").unwrap();
+        writeln!(io::stderr().lock(), "Run this now? [y/N]\n  {command}").unwrap();
         let answer = io::stdin().lines().next();
         matches!(answer, Some(Ok(line)) if line.trim().eq_ignore_ascii_case("y"))
     };

@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 /// Several times as many as this crate has literals.
 const SLOTS: usize = 2048;
 
+type Slot<T> = OnceLock<(&'static str, Option<T>)>;
+
 /// Keyed by the literal's address, so a hit never looks at its text.
-pub(super) struct Memo<T>(Box<[OnceLock<(&'static str, Option<T>)>]>);
+pub(super) struct Memo<T>(Box<[Slot<T>]>);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {

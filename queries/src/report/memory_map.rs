@@ -10,6 +10,9 @@ use crate::store::{Store, collect};
 const CELLS: u64 = 512;
 const MIB: u64 = 1 << 20;
 
+/// Its id, address and length, whether it is readable, and its owner.
+type RamRow = (i64, u64, u64, bool, String);
+
 pub struct MemoryMap {
     pub strips: Vec<(String, Vec<Cell>)>,
     pub size_mib: u64,
@@ -35,8 +38,7 @@ impl MemoryMap {
                 row.try_into()
             })
         });
-        let rows: Vec<Vec<(i64, u64, u64, bool, String)>> =
-            rows.collect::<rusqlite::Result<_>>()?;
+        let rows: Vec<Vec<RamRow>> = rows.collect::<rusqlite::Result<_>>()?;
         // A large guest has a hole under 4 GiB, and so addresses above its size.
         let ends = rows
             .iter()

@@ -26,7 +26,7 @@ fn block(steps: &[[u8; 5]]) -> Builder {
         let mask = builder.constant(Type::I64, 0xff00_ffff_0000_0fff_u64.rotate_left(n.into()));
         let other = pool[(pool.iter().position(|&temp| temp == to).unwrap() + 1) % pool.len()];
         // Up to four bytes, so that rule 3 holds with no exception.
-        let memop = u64::from(n % 3 | n & 8 | if n % 3 > 0 { n & 16 } else { 0 }) << 4;
+        let memop = u64::from((n % 3) | n & 8 | if n % 3 > 0 { n & 16 } else { 0 }) << 4;
         let extend = Extend {
             from: 1 << (n % 3),
             signed: n & 8 != 0,

@@ -1,10 +1,22 @@
 # shellcheck shell=sh
-# Guest work that is all CPU, and never touches the secret.
+# Guest work that is all CPU. Only what reads /run/tainted, and `thrash`, touches the secret.
 work() {
     case $1 in
-    prepare) sha256sum /usr/bin/perl /usr/bin/gzip ;;
+    prepare)
+        gcc -O2 -Wall -Werror -o /root/work /root/work.c &&
+            gcc -O2 -Wall -Werror -shared -fPIC -o /root/hold.so /root/hold.c &&
+            sha256sum /usr/bin/perl /usr/bin/gzip && openssl version
+        ;;
     perl) perl -e 'for (1 .. 400000) { $h{$_ % 997} .= chr 97 + $_ % 26; $n += /(\d)\1/ }' ;;
     gzip) gzip -9 </usr/bin/perl >/dev/null ;;
+    compile) for _ in 1 2 3; do gcc -O2 -o /root/again /root/work.c || return; done ;;
     sha256sum) for _ in 1 2 3 4 5 6 7 8; do cat /usr/bin/perl; done | sha256sum >/dev/null ;;
+    near) (export LD_PRELOAD=/root/hold.so && work "$2") ;;
+    thrash) /root/work thrash </run/secret ;;
+    taint) cat /run/secret /usr/bin/perl | /root/work mix >/run/tainted ;;
+    tainted-memcpy) /root/work memcpy </run/tainted ;;
+    tainted-gzip) gzip </run/tainted >/dev/null ;;
+    tainted-aes) openssl enc -aes-128-cbc -K "$(printf %032d 1)" -iv "$(printf %032d 2)" -in /run/tainted -out /dev/null ;;
+    tainted-sha256) sha256sum </run/tainted >/dev/null ;;
     esac
 }
