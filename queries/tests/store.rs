@@ -42,7 +42,7 @@ fn the_views_show_what_was_saved() {
     );
     assert_eq!(
         site.select("SELECT * FROM exposure ORDER BY snapshot"),
-        ["demo-1|after|pw|0|8|[]", "demo-1|before|pw|3|8|[1,2,5]"]
+        ["demo-1|after|pw|0|8|[]|1", "demo-1|before|pw|3|8|[1,2,5]|1"]
     );
     assert_eq!(site.select("SELECT * FROM losses"), ["demo-1|helper|5"]);
     assert_eq!(site.select("SELECT status, kernel FROM runs"), ["0|debian"]);

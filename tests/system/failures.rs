@@ -52,7 +52,7 @@ fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
         ),
         ("{ get = '/' }", "refused", "login:"),
         (
-            "{ snapshot = 'b', on_call = 'kernel_restart' }",
+            "{ snapshot = 'b', on_call = 'kernel_restart' }, { sleep = '1s' }",
             "its moment never came",
             "login:",
         ),
