@@ -39,12 +39,24 @@ lay_foundation() {
     # ldconfig is static, so it would see the host; and ischroot would not see a chroot.
     mkdir "$stubs"
     printf '#!/bin/sh\n' | tee "$stubs/ldconfig" >"$stubs/ischroot"
+    # A program that starts with no variables would leave the fake root.
+    cat >"$stubs/env" <<'END'
+#!/bin/bash
+case ${1-} in - | -i | --ignore-environment)
+    shift
+    for name in "${!FAKE@}" "${!LD_@}"; do set -- "$name=${!name}" "$@"; done
+    set -- -i "$@"
+    ;;
+esac
+exec /usr/bin/env "$@"
+END
     # No service may start.
     printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
     chmod +x "$stubs"/* "$root/usr/sbin/policy-rc.d"
 }
 
 # Writes a script that runs a program of the guest's as a fake root, with more variables if given.
+# fakeroot loads first: its stat calls fstatat, so fakechroot would otherwise change a path twice.
 write_launcher() {
     local name=$1 program=$2
     shift 2
@@ -53,9 +65,8 @@ write_launcher() {
         printf 'cd %q && exec ' "$root"
         printf '%q ' env -i LC_ALL=C.UTF-8 HOME=/root DEBIAN_FRONTEND=noninteractive \
             "FAKEROOTKEY=$fakeroot_key" FAKEROOTDONTTRYCHOWN=1 \
-            "LD_LIBRARY_PATH=$library_path" LD_PRELOAD=libfakechroot.so:libfakeroot-sysv.so \
-            "FAKECHROOT_ELFLOADER=$loader" FAKECHROOT_ELFLOADER_OPT_ARGV0=--argv0 \
-            "$@" "$loader" "$root/usr/bin/$program"
+            "LD_LIBRARY_PATH=$library_path" LD_PRELOAD=libfakeroot-sysv.so:libfakechroot.so \
+            "FAKECHROOT_ELFLOADER=$loader" "$@" "$loader" "$root/usr/bin/$program"
         echo '"$@"'
     } >"$name"
     chmod +x "$name"
@@ -66,11 +77,12 @@ start_fake_root() {
     local daemon chroot
     daemon=$("$loader" --library-path "$library_path" "$tools/usr/bin/faked-sysv")
     fakeroot_key=${daemon%:*}
-    chroot=("FAKECHROOT_BASE=$root" "FAKECHROOT_EXCLUDE_PATH=/dev:/proc:/sys:$archives:$stubs"
+    # The root is excluded for programs that find their files from their own path, as Emacs does.
+    chroot=("FAKECHROOT_BASE=$root" "FAKECHROOT_EXCLUDE_PATH=/dev:/proc:/sys:$archives:$stubs:$root"
         "PATH=$stubs:/usr/sbin:/usr/bin")
     write_launcher dpkg dpkg "${chroot[@]}"
     write_launcher in-root env "${chroot[@]}"
-    write_launcher beside-root env "PATH=$root/usr/bin:$tools/usr/sbin" \
+    write_launcher beside-root env "PATH=$tools/usr/sbin:$root/usr/bin" \
         "MKE2FS_CONFIG=$tools/etc/mke2fs.conf"
 }
 
@@ -83,8 +95,9 @@ install_packages() {
 
     ./dpkg --install --force-depends "$archives"/base-passwd_*.deb
     ./dpkg --install --force-depends "$archives"/*.deb
-    apt_get -o "Dir::Bin::dpkg=$PWD/dpkg" -o Dpkg::Use-Pty=false \
-        -o Dpkg::Install::Recursive=false install "$@"
+    # This dpkg could not see a folder that apt made in /tmp, nor learn that apt holds its lock.
+    apt_get -o "Dir::Bin::dpkg=$PWD/dpkg" -o Dpkg::Use-Pty=false -o Debug::NoLocking=true \
+        -o Dpkg::Install::Recursive=false -o Dpkg::Install::Recursive::Force=true install "$@"
 }
 
 remove_scaffolding() {

@@ -17,4 +17,5 @@ mod owners;
 mod programs;
 mod replay;
 mod support;
+mod unprivileged;
 mod vocabulary;
