@@ -9,7 +9,7 @@ use crate::plan::{self, Code, Plan};
 use crate::support::need_host_packages;
 
 /// `script`, from bsdutils, lends Bochs's display a terminal.
-const PACKAGES: [&str; 3] = ["bochs", "bochs-term", "bsdutils"];
+const PACKAGES: [&str; 5] = ["bochs", "bochs-term", "bochsbios", "vgabios", "bsdutils"];
 /// A fault in the program would leave Bochs running for ever.
 const TIMEOUT: &str = "20m";
 
