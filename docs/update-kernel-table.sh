@@ -13,4 +13,4 @@ linger check scenarios --jobs "$(nproc)" --kernel stock --kernel secure >&2
 # The checks for `stock` expect residue, and may fail here.
 linger check scenarios --jobs "$(nproc)" --kernel stock --append init_on_free=1 >&2 || [ $? = 1 ]
 linger query --format csv <docs/kernel-table.sql | tail --lines=+2 | tr -d '"\r' >"$folder/rows"
-sed --in-place -e '/^| `[a-z-]*` | [0-9]/d' -e "/^|---|--:|--:|--:|---|\$/r $folder/rows" docs/secure-deallocation.md
+sed --in-place -e '/^| [^ ]* | [0-9]/d' -e "/^|---|--:|--:|--:|---|\$/r $folder/rows" docs/secure-deallocation.md
