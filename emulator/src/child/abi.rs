@@ -3,9 +3,10 @@
 use std::ffi::{c_char, c_int};
 
 use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::flows::{Permit, Sampling};
 use linger_taint_engine::ir::MAX_ARGS;
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const SHADOW_OFFSET: usize = 9 << 30;
 pub const OP_MODEL: u16 = 0xffff;
 pub const OP_TRACK: u16 = 0xfffe;
@@ -64,7 +65,7 @@ pub struct Engine {
     pub start: extern "C" fn(*mut u8, &Layout),
     pub tick: extern "C" fn(),
     pub machine_stopped: extern "C" fn(),
-    pub instrument: extern "C" fn(&Block, *mut Block),
+    pub instrument: extern "C" fn(&Block, bool, *mut Block),
     pub helper_needs_tracking: extern "C" fn(*const c_char) -> bool,
     pub used_registers: extern "C" fn(&Block) -> u64,
     pub tainted_registers: extern "C" fn() -> u64,
@@ -72,6 +73,7 @@ pub struct Engine {
     pub instruction_abandoned: extern "C" fn(),
     pub access: extern "C" fn(&Access) -> bool,
     pub ram_written: extern "C" fn(*mut u8, usize),
+    pub context_changed: extern "C" fn(),
     pub probe: extern "C" fn(u64, usize),
     pub page_is_probed: extern "C" fn(u64) -> bool,
     pub port: extern "C" fn(u32, u32, u32),
@@ -108,6 +110,8 @@ pub struct Qemu {
     pub probed_pages_changed: extern "C" fn(),
     pub met_taint: extern "C" fn(),
     pub shadow_changed: unsafe extern "C" fn(*mut u8, bool),
+    pub set_sampling: extern "C" fn(Sampling, u8),
+    pub set_permit: unsafe extern "C" fn(*mut u8, Permit),
     pub restore: unsafe extern "C" fn(*const c_char) -> bool,
     pub save: unsafe extern "C" fn(*const c_char) -> bool,
     pub start_tracking: extern "C" fn(),

@@ -42,6 +42,7 @@ pub fn engine(preparation: Preparation) -> &'static Engine {
         instruction_abandoned,
         access,
         ram_written,
+        context_changed,
         probe,
         page_is_probed,
         port,
@@ -100,9 +101,9 @@ fn or_end<T>(result: Result<T, String>) -> T {
     })
 }
 
-extern "C" fn instrument(block: &abi::Block, additions: *mut abi::Block) {
+extern "C" fn instrument(block: &abi::Block, samples: bool, additions: *mut abi::Block) {
     let mut translator = import(block);
-    or_end(translator.instrument(&mut session().sites.borrow_mut()));
+    or_end(translator.instrument(samples, &mut session().sites.borrow_mut()));
     // SAFETY: QEMU gives room for the answer, and reads it before it translates another block.
     unsafe {
         additions.write(abi::Block {
@@ -172,6 +173,10 @@ extern "C" fn access(raw: &abi::Access) -> bool {
 extern "C" fn ram_written(host: *mut u8, size: usize) {
     // SAFETY: QEMU reports a write to one RAM block.
     session().clear(unsafe { Span::new(host, size) });
+}
+
+extern "C" fn context_changed() {
+    session().context_changed();
 }
 
 extern "C" fn probe(pc: u64, site: usize) {

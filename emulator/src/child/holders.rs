@@ -35,7 +35,8 @@ impl Holders<'_> {
             Whole::Space(space) => space.at(row.address),
             Whole::Register(_, offset) => Space::Registers.at(u64::from(offset) + row.address),
         };
-        let writers = self.journal.last_writers(start, row.length as usize);
+        let tags = &area.tags[(row.address - area.address) as usize..][..row.length as usize];
+        let writers = self.journal.last_writers(start, tags);
         let mut pieces = match whole {
             Whole::Register(name, offset) => vec![(range, vec![self.of_register(name, offset)])],
             Whole::Space(Space::Ram) => self.in_ram(row, &writers),

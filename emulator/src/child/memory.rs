@@ -84,9 +84,12 @@ impl Session {
 
         if tags != [0; WIDEST] {
             (self.qemu.met_taint)();
-            self.log(access, |moment, parts| {
-                (self.journal.borrow_mut()).load(moment, route, parts, &tags[..size]);
-            });
+            if !self.sampler.borrow().lets_by(&tags) {
+                self.log(access, [&tags, &[]], |moment, parts| {
+                    let route = self.route_to_follow(route);
+                    (self.journal.borrow_mut()).load(moment, route, parts, &tags[..size]);
+                });
+            }
         }
     }
 
@@ -103,20 +106,16 @@ impl Session {
             Route { from, to }
         };
 
-        let mut met = 0;
+        let (mut old, mut is_public) = ([0; WIDEST], false);
         for (piece, part) in access.parts() {
-            let tags = &mut tags[part];
+            let (old, tags) = (&mut old[part.clone()], &mut tags[part]);
             if let Some(mut ram) = piece.ram {
-                for (address, tag) in (piece.physical..).zip(tags.iter_mut()) {
-                    if *tag != 0 && self.public.iter().any(|range| range.contains(&address)) {
-                        *tag = 0;
-                    }
-                }
-                met |= tag::union(ram.tags());
+                is_public |= self.keep_public_bytes_clean(piece.physical, tags);
+                old.copy_from_slice(ram.tags());
                 ram.set_tags(self.qemu, tags);
             } else if let Some(span) = Screen::span(piece.physical, piece.size) {
                 let screen = &mut self.devices.borrow_mut().screen;
-                met |= tag::union(&screen.tags[span.clone()]);
+                old.copy_from_slice(&screen.tags[span.clone()]);
                 screen.write(span, tags);
             } else if tag::union(tags) != 0 {
                 self.lose("taint stored to a device that keeps no tags");
@@ -126,14 +125,51 @@ impl Session {
         if tag::union(tags) != 0 {
             (self.qemu.met_taint)();
         }
-        if met | tag::union(tags) != 0 {
-            self.log(access, |moment, parts| {
-                self.journal.borrow_mut().store(moment, route, parts, tags);
-            });
+        if old != [0; WIDEST] || tag::union(tags) != 0 {
+            self.log_store(access, route, [&old, tags], is_public);
         }
     }
 
-    fn log(&self, access: &Access, write: impl FnOnce(Moment, &[Part])) {
+    /// Rule 4. Says whether any byte of the page is public.
+    fn keep_public_bytes_clean(&self, physical: u64, tags: &mut [u8]) -> bool {
+        let page = physical - physical % PAGE as u64;
+        let mut is_near = false;
+        for range in
+            (self.public.iter()).filter(|it| it.start < page + PAGE as u64 && page < it.end)
+        {
+            is_near = true;
+            let bytes = (physical..).zip(tags.iter_mut());
+            bytes
+                .filter(|(address, _)| range.contains(address))
+                .for_each(|(_, tag)| *tag = 0);
+        }
+        is_near
+    }
+
+    fn log_store(&self, access: &Access, route: Route, [old, new]: [&[u8]; 2], is_public: bool) {
+        let sampled = self
+            .page_to_sample(access, [old, new])
+            .filter(|_| !is_public);
+        if sampled.is_some_and(|(at, _)| self.sampler.borrow().lets_store(at, old, new)) {
+            return;
+        }
+        self.log(access, [old, new], |moment, parts| {
+            let (route, may_sample) = (self.route_to_follow(route), sampled.is_some());
+            let is_sample =
+                (self.journal.borrow_mut()).store(moment, route, parts, new, may_sample);
+            match sampled.filter(|_| is_sample) {
+                Some((at, ram)) => self.permit(at, ram, new),
+                None if tag::union(new) == 0 => {
+                    let pieces = access.pieces.iter().filter_map(|piece| piece.ram);
+                    pieces.for_each(|ram| self.note_erasure(ram, moment.position.ns));
+                }
+                None => {}
+            }
+        });
+    }
+
+    /// `tags` are all those that the access meets.
+    fn log(&self, access: &Access, tags: [&[u8]; 2], write: impl FnOnce(Moment, &[Part])) {
         let mut parts = [(None, 0, 0); 2];
         for (part, (piece, within)) in parts.iter_mut().zip(access.parts()) {
             let location = match &piece.ram {
@@ -151,12 +187,12 @@ impl Session {
         self.at(position, |moment| {
             write(moment, &parts[..access.pieces.len()])
         });
+        self.count_logged(tags, position.ns);
     }
 
     /// Something other than the CPU has written to RAM.
     pub fn clear(&self, ram: Span) {
-        for offset in (0..ram.len()).step_by(PAGE) {
-            let mut part = ram.part(offset, PAGE.min(ram.len() - offset));
+        for mut part in ram.by_page() {
             if tag::union(part.tags()) == 0 {
                 continue;
             }
@@ -164,6 +200,7 @@ impl Session {
             if let Some(start) = self.board.locate(&part) {
                 (self.journal.borrow_mut()).erase(start, part.len(), self.qemu.now_ns());
             }
+            self.note_erasure(part, self.qemu.now_ns());
         }
     }
 
@@ -180,6 +217,7 @@ impl Session {
         if let Some(other) = self.board.locate(&ram) {
             let on_disk = Space::Disk(number).at(offset);
             self.log_transfer(Device::IdeDma, (other, on_disk), to_disk, ram.tags());
+            (ram.by_page()).for_each(|part| self.note_erasure(part, self.qemu.now_ns()));
         }
         Some(())
     }

@@ -12,6 +12,7 @@ mod memory;
 mod ports;
 mod probes;
 mod qemu;
+mod sampling;
 mod screen;
 mod session;
 mod snapshot;

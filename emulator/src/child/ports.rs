@@ -40,7 +40,9 @@ impl Session {
             if meets_taint {
                 self.at_port(|moment, route| {
                     let parts = [(Some(location), 0, size)];
-                    self.journal.borrow_mut().store(moment, route, &parts, tags);
+                    self.journal
+                        .borrow_mut()
+                        .store(moment, route, &parts, tags, false);
                 });
             }
         } else {

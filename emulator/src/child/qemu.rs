@@ -11,7 +11,7 @@ use std::{io, slice};
 
 use linger_introspection::{PhysAddr, PhysicalMemory};
 use linger_taint_engine::cpu::{Cpu, Layout};
-use linger_taint_engine::flows::Location;
+use linger_taint_engine::flows::{Location, Permit};
 use linger_taint_engine::tag;
 
 use super::abi::{self, Position, SHADOW_OFFSET};
@@ -183,13 +183,30 @@ impl Span {
         unsafe { slice::from_raw_parts(self.start.add(SHADOW_OFFSET), self.size) }
     }
 
+    /// Cut where pages end.
+    pub fn by_page(self) -> impl Iterator<Item = Self> {
+        let (space, address) = (0, self.start as u64);
+        let parts = Location { space, address }.by_page(self.size);
+        parts.map(move |part| self.part(part.start, part.len()))
+    }
+
+    /// The whole page in which it starts.
+    pub fn page(&self) -> Self {
+        let start = self.start.map_addr(|address| address - address % PAGE);
+        Self { start, size: PAGE }
+    }
+
+    pub fn set_permit(&self, qemu: &abi::Qemu, permit: Permit) {
+        // SAFETY: it lies in a RAM block.
+        unsafe { (qemu.set_permit)(self.start, permit) }
+    }
+
     /// Leaves a clean page of shadow untouched if it stays clean, so that it takes no memory.
     pub fn set_tags(&mut self, qemu: &abi::Qemu, tags: &[u8]) {
         assert_eq!(tags.len(), self.size);
-        let mut at = 0;
-        while at < self.size {
-            let size = (PAGE - (self.start as usize + at) % PAGE).min(self.size - at);
-            let (part, tags) = (self.part(at, size), &tags[at..at + size]);
+        let mut rest = tags;
+        for part in self.by_page() {
+            let (size, tags) = (part.size, rest.split_off(..part.size).unwrap_or_default());
             if part.tags() != tags {
                 // SAFETY: as for `tags`; and the part lies in one page of a block.
                 unsafe {
@@ -198,7 +215,6 @@ impl Span {
                     (qemu.shadow_changed)(part.start, tag::union(tags) != 0);
                 }
             }
-            at += size;
         }
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use linger_introspection::{Kernel, Namer, Survey};
 use linger_player::{Player, Progress};
 use linger_records::{Direction, Loss, Packet};
-use linger_taint_engine::flows::Location;
+use linger_taint_engine::flows::{Location, Sampler};
 use linger_taint_engine::helpers::{Sites, Transfers, Unmodelled};
 use linger_taint_engine::residue::Examiner;
 use linger_taint_engine::tag;
@@ -50,6 +50,7 @@ pub struct Session {
     pub transfers: RefCell<Transfers>,
     pub devices: RefCell<Devices>,
     pub journal: RefCell<Journal>,
+    pub sampler: RefCell<Sampler>,
     /// Each names the snapshot that it takes.
     pub probes: RefCell<Probes<String>>,
     pub examiner: RefCell<Option<Examiner>>,
@@ -96,6 +97,7 @@ impl Session {
             board,
             public: public.collect(),
             journal: Journal::new(&kernel).into(),
+            sampler: Sampler::new(secret.map_or(0, |secret| secret.value.len())).into(),
             kernel,
             translator: translator.into(),
             sites: RefCell::default(),
@@ -243,9 +245,12 @@ impl Session {
     }
 
     fn report_history(&self) {
-        let (Some(secret), Ok(journal)) = (&self.secret_name, self.journal.try_borrow()) else {
+        let (Some(secret), true) = (&self.secret_name, self.journal.try_borrow_mut().is_ok())
+        else {
             return;
         };
+        self.revoke_permits(self.qemu.now_ns());
+        let journal = self.journal.borrow();
         let survey = Survey::new(&self.kernel, &self.board, &self.board.state(0), None);
         let mut namer = Namer::new(Arc::clone(&self.kernel));
         if let Ok(vmlinux) = std::fs::read(&self.hardware.vmlinux) {
@@ -253,10 +258,20 @@ impl Session {
         }
         let history = journal.history(secret, &self.board.layout, &survey, namer);
         self.report(&Report::History(history));
-        if let count @ 1.. = journal.writes_past_budget() {
-            let kind = "write past the budget of the flow log".to_owned();
-            self.losses.borrow_mut().insert(kind, count);
-        }
+        let [noise, all] = self.sampler.borrow().spells;
+        let losses = [
+            (
+                "write past the budget of the flow log",
+                journal.writes_past_budget(),
+            ),
+            (
+                "burst in which the writers of derived bytes were sampled",
+                noise,
+            ),
+            ("burst in which all writers were sampled", all),
+        ];
+        let losses = losses.into_iter().filter(|(_, count)| *count > 0);
+        (self.losses.borrow_mut()).extend(losses.map(|(kind, count)| (kind.to_owned(), count)));
     }
 
     pub fn end(&self, failure: Option<String>) -> ! {

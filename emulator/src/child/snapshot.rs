@@ -26,6 +26,7 @@ impl Session {
         };
         if let Some(examiner) = &mut *self.examiner.borrow_mut() {
             if self.is_tracking.get() {
+                self.revoke_permits(position.ns);
                 (self.journal.borrow_mut()).enter_registers(&self.board.cpu(), position.ns);
                 snapshot.rows = self.checked_rows(examiner, position);
                 self.journal.borrow_mut().cite(&snapshot.rows);

@@ -97,8 +97,8 @@ impl Translator {
     }
 
     /// Leaves the additions to the imported block in `temps` and `ops`.
-    pub fn instrument(&mut self, sites: &mut Sites) -> Result<(), String> {
-        let additions = self.pass.instrument(&self.block, sites);
+    pub fn instrument(&mut self, samples: bool, sites: &mut Sites) -> Result<(), String> {
+        let additions = self.pass.instrument(&self.block, samples, sites);
         let additions = additions.map_err(|error| error.to_string())?;
         self.temps.clear();
         self.temps.extend(additions.temps.iter().map(export_temp));

@@ -1,10 +1,11 @@
 //! The copy that last wrote each tainted byte.
 
+use std::ops::Range;
+
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
 
-const PAGE: usize = 4096;
-const NOBODY: FlowId = FlowId::MAX;
+pub(super) const PAGE: usize = 4096;
 
 /// A byte of RAM, of a disk or of a device. The caller numbers these spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +20,7 @@ impl Location {
         Self { address, ..self }
     }
 
-    pub(super) fn page(self) -> Self {
+    pub fn page(self) -> Self {
         let address = self.address - self.offset() as u64;
         Self { address, ..self }
     }
@@ -29,7 +30,7 @@ impl Location {
     }
 
     /// Cuts `size` bytes from here at page boundaries, into ranges that count from here.
-    pub fn by_page(self, size: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    pub fn by_page(self, size: usize) -> impl Iterator<Item = Range<usize>> {
         let mut start = 0;
         std::iter::from_fn(move || {
             let end = size.min(start + PAGE - self.plus(start).offset());
@@ -38,23 +39,78 @@ impl Location {
     }
 }
 
-/// Only a page that has held taint takes memory.
+/// Bytes of a page that have one writer.
+#[derive(Clone, Copy)]
+struct Run {
+    start: u16,
+    end: u16,
+    flow: FlowId,
+}
+
+impl Run {
+    fn range(self) -> Range<usize> {
+        self.start.into()..self.end.into()
+    }
+}
+
 #[derive(Default)]
-pub(super) struct LastWriters(FxHashMap<Location, Box<[FlowId]>>);
+struct Page {
+    /// In order, and disjoint.
+    runs: Vec<Run>,
+    /// Stands for the writers of the tainted bytes outside them.
+    sample: Option<FlowId>,
+}
+
+impl Page {
+    /// The indices of the runs that meet `bytes`.
+    fn meeting(&self, bytes: &Range<usize>) -> Range<usize> {
+        let first = (self.runs).partition_point(|run| run.range().end <= bytes.start);
+        let rest = self.runs[first..].iter();
+        first..first + rest.take_while(|run| run.range().start < bytes.end).count()
+    }
+}
+
+/// Only a page that holds taint takes memory: eight bytes for each change of writer.
+#[derive(Default)]
+pub(super) struct LastWriters(FxHashMap<Location, Page>);
 
 impl LastWriters {
-    pub fn read(&self, start: Location, flows: &mut [Option<FlowId>]) {
+    pub fn read(&self, start: Location, tags: &[u8], flows: &mut [Option<FlowId>]) {
         for part in start.by_page(flows.len()) {
-            let (start, flows) = (start.plus(part.start), &mut flows[part]);
-            match self.0.get(&start.page()) {
-                None => flows.fill(None),
-                Some(page) => {
-                    for (flow, &writer) in flows.iter_mut().zip(&page[start.offset()..]) {
-                        *flow = (writer != NOBODY).then_some(writer);
-                    }
-                }
+            let (start, tags) = (start.plus(part.start), &tags[part.clone()]);
+            let (flows, first) = (&mut flows[part], start.offset());
+            let Some(page) = self.0.get(&start.page()) else {
+                flows.fill(None);
+                continue;
+            };
+            for (flow, &tag) in flows.iter_mut().zip(tags) {
+                *flow = page.sample.filter(|_| tag != 0);
+            }
+            let bytes = first..first + flows.len();
+            for run in &page.runs[page.meeting(&bytes)] {
+                let shared = overlap(&run.range(), &bytes);
+                flows[shared.start - first..shared.end - first].fill(Some(run.flow));
             }
         }
+    }
+
+    pub fn runs(&self, page: Location) -> Vec<(Range<usize>, FlowId)> {
+        let runs = self.0.get(&page).into_iter().flat_map(|page| &page.runs);
+        runs.map(|run| (run.range(), run.flow)).collect()
+    }
+
+    pub fn sample(&self, page: Location) -> Option<FlowId> {
+        self.0.get(&page)?.sample
+    }
+
+    /// Gives the earlier one.
+    pub fn set_sample(&mut self, page: Location, flow: Option<FlowId>) -> Option<FlowId> {
+        let known = self.0.entry(page).or_default();
+        let old = std::mem::replace(&mut known.sample, flow);
+        if flow.is_none() && known.runs.is_empty() {
+            self.0.remove(&page);
+        }
+        old
     }
 
     /// Within one page. Tells `lost` each earlier writer, with a count of bytes.
@@ -66,21 +122,45 @@ impl LastWriters {
         mut lost: impl FnMut(FlowId, usize),
     ) {
         let page = match flow {
-            Some(_) => (self.0.entry(start.page())).or_insert_with(|| vec![NOBODY; PAGE].into()),
+            Some(_) => self.0.entry(start.page()).or_default(),
             None => match self.0.get_mut(&start.page()) {
                 Some(page) => page,
                 None => return,
             },
         };
-        let writers = &mut page[start.offset()..][..size];
-        for same in writers.chunk_by(|a, b| a == b) {
-            if same[0] != NOBODY {
-                lost(same[0], same.len());
+        let bytes = start.offset()..start.offset() + size;
+        // Runs that only touch these bytes are taken too, to be joined.
+        let near = page.meeting(&(bytes.start.saturating_sub(1)..bytes.end + 1));
+        let old = &page.runs[near.clone()];
+        for run in old {
+            let count = overlap(&run.range(), &bytes).len();
+            if count > 0 {
+                lost(run.flow, count);
             }
         }
-        writers.fill(flow.unwrap_or(NOBODY));
-        if flow.is_none() && size == PAGE {
-            self.0.remove(&start);
+
+        let (from, to) = (bytes.start as u16, bytes.end as u16);
+        let run = |start, end, flow| (start < end).then_some(Run { start, end, flow });
+        let mut new = [
+            old.first().and_then(|it| run(it.start, from, it.flow)),
+            flow.and_then(|flow| run(from, to, flow)),
+            old.last().and_then(|it| run(to, it.end, it.flow)),
+        ];
+        for at in 0..2 {
+            if let [Some(left), Some(right)] = &mut new[at..at + 2]
+                && left.flow == right.flow
+            {
+                right.start = left.start;
+                new[at] = None;
+            }
+        }
+        page.runs.splice(near, new.into_iter().flatten());
+        if page.runs.is_empty() && page.sample.is_none() {
+            self.0.remove(&start.page());
         }
     }
+}
+
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
 }

@@ -132,6 +132,13 @@ impl Loads {
     }
 }
 
+/// Sampling blocks do not move these, so none may be relied on.
+pub fn forget_general_origins(cpu: &mut Cpu) {
+    for cell in Cells::GENERAL.indices() {
+        cpu.set_slot(slot::ORIGINS + cell, 0);
+    }
+}
+
 /// The origin of the first of `cells`.
 pub fn origin_of(cpu: &Cpu, cells: Cells) -> u64 {
     cells.indices().next().map_or(0, |cell| origin(cpu, cell))

@@ -3,13 +3,15 @@
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
 
-use super::last_writers::{LastWriters, Location};
+use super::last_writers::{LastWriters, Location, PAGE};
 use crate::tag::{self, Meaning};
 
 /// How many copies of unmixed and of mixed bytes an author makes before the rest are folded.
 const ALLOWANCES: [u32; 2] = [1024, 4];
 /// How many copies of each kind the log keeps, so that noise cannot crowd out what is readable.
 const BUDGET: usize = 1 << 20;
+/// How many writes make an author busy enough for one of them to stand for a page.
+const WRITES_BEFORE_SAMPLING: u32 = 64;
 /// Writes further apart than these are separate copies. The gap lets padded characters merge.
 const MERGE_NS: u64 = 20_000;
 const MERGE_GAP_BYTES: u64 = 7;
@@ -44,6 +46,39 @@ pub struct Entry<T> {
 }
 
 impl<T> Entry<T> {
+    fn new(act: Act, start: Location, tags: &[u8], parent: Option<FlowId>) -> Self {
+        let is_mixed = !tags.iter().any(|&tag| tag::is_single(tag));
+        Self {
+            parent,
+            author: act.author,
+            start,
+            length: tags.len() as u64,
+            positions: if is_mixed { 0 } else { positions(tags) },
+            is_mixed,
+            written_ns: act.ns,
+            last_written_ns: act.ns,
+            overwritten_ns: None,
+            is_folded: false,
+            note: None,
+            living_bytes: tags.len(),
+        }
+    }
+
+    fn could_have_written(&self, tag: u8) -> bool {
+        match tag {
+            0 => false,
+            _ if tag::is_single(tag) => self.positions & positions(&[tag]) != 0,
+            _ => self.is_mixed,
+        }
+    }
+
+    fn lose(&mut self, bytes: usize, ns: u64) {
+        self.living_bytes -= bytes;
+        if self.living_bytes == 0 {
+            self.overwritten_ns = Some(ns.max(self.last_written_ns));
+        }
+    }
+
     fn is_continued_by(&self, next: &Self) -> bool {
         let gap = |a: &Self, b: &Self| b.start.address.wrapping_sub(a.start.address + a.length);
         (self.parent, self.is_mixed) == (next.parent, next.is_mixed)
@@ -71,6 +106,7 @@ struct Account {
     latest: Option<FlowId>,
     /// Indexed by whether they are mixed.
     copies: [u32; 2],
+    writes: u32,
 }
 
 /// An author, whether the bytes are mixed, and the page with the caller's name for it.
@@ -112,8 +148,8 @@ impl<T> Log<T> {
         self.writes_past_budget
     }
 
-    pub fn last_writers(&self, start: Location, flows: &mut [Option<FlowId>]) {
-        self.last_writers.read(start, flows);
+    pub fn last_writers(&self, start: Location, tags: &[u8], flows: &mut [Option<FlowId>]) {
+        self.last_writers.read(start, tags, flows);
     }
 
     /// Clean bytes replace whatever was there.
@@ -139,22 +175,8 @@ impl<T> Log<T> {
             while at < page.end {
                 let end = (at + 1..page.end).find(|&next| kind(next) != kind(at));
                 let (here, tags) = (start.plus(at), &tags[at..end.unwrap_or(page.end)]);
-                let flow = kind(at).map(|(parent, is_mixed)| {
-                    let entry = Entry {
-                        parent,
-                        author: act.author,
-                        start: here,
-                        length: tags.len() as u64,
-                        positions: if is_mixed { 0 } else { positions(tags) },
-                        is_mixed,
-                        written_ns: act.ns,
-                        last_written_ns: act.ns,
-                        overwritten_ns: None,
-                        is_folded: false,
-                        note: None,
-                        living_bytes: tags.len(),
-                    };
-                    self.enter(entry, alias, &mut note)
+                let flow = kind(at).map(|(parent, _)| {
+                    self.enter(Entry::new(act, here, tags, parent), alias, &mut note)
                 });
                 self.replace(here, tags.len(), flow, act.ns);
                 at += tags.len();
@@ -164,12 +186,8 @@ impl<T> Log<T> {
 
     /// Gives the entry that stands for `new`, which may be an earlier one.
     fn enter(&mut self, mut new: Entry<T>, alias: u64, note: impl FnOnce() -> T) -> FlowId {
-        let (author, kind) = (new.author as usize, usize::from(new.is_mixed));
-        if self.accounts.len() <= author {
-            self.accounts.resize(author + 1, Account::default());
-        }
-        let account = &mut self.accounts[author];
-        let next = self.entries.len() as FlowId;
+        let kind = usize::from(new.is_mixed);
+        let account = *self.account(new.author);
         let entry = |id: FlowId| &self.entries[id as usize];
         // A register that each interrupt saves and restores is one copy, not a chain of them.
         let saved_again = new.parent.filter(|&id| {
@@ -190,37 +208,115 @@ impl<T> Log<T> {
         });
         let continued = || account.latest.filter(|&id| entry(id).is_continued_by(&new));
 
-        let has_room = self.room[kind] > 0;
-        let id = saved_again.or_else(continued).unwrap_or_else(|| {
-            if has_room && account.copies[kind] < ALLOWANCES[kind] {
-                account.copies[kind] += 1;
-                return next;
-            }
-            new.is_folded = true;
-            self.writes_past_budget += u64::from(!has_room);
-            let page = has_room.then(|| (new.start.page(), alias));
-            let fold = (new.author, new.is_mixed, page);
-            *self.folds.entry(fold).or_insert(next)
+        let known = saved_again.or_else(continued);
+        let is_allowed = self.room[kind] > 0 && account.copies[kind] < ALLOWANCES[kind];
+        let (author, is_new) = (new.author, known.is_none() && is_allowed);
+        let id = known.unwrap_or_else(|| match is_allowed {
+            true => self.entries.len() as FlowId,
+            false => self.fold(&mut new, alias),
         });
+        self.keep(id, new, note);
+        let account = self.account(author);
+        account.copies[kind] += u32::from(is_new);
+        account.writes = account.writes.saturating_add(1);
         account.latest = Some(id);
-        if id == next {
-            new.note = has_room.then(note);
-            self.room[kind] -= usize::from(has_room);
-            self.entries.push(new);
-        } else {
-            self.entries[id as usize].absorb(&new);
-        }
         id
     }
 
+    fn account(&mut self, author: Author) -> &mut Account {
+        if self.accounts.len() <= author as usize {
+            self.accounts
+                .resize(author as usize + 1, Account::default());
+        }
+        &mut self.accounts[author as usize]
+    }
+
+    /// The entry for all that the author writes to this page, which may be the next one.
+    fn fold(&mut self, new: &mut Entry<T>, alias: u64) -> FlowId {
+        let has_room = self.room[usize::from(new.is_mixed)] > 0;
+        new.is_folded = true;
+        self.writes_past_budget += u64::from(!has_room);
+        let page = has_room.then(|| (new.start.page(), alias));
+        let fold = self.folds.entry((new.author, new.is_mixed, page));
+        *fold.or_insert(self.entries.len() as FlowId)
+    }
+
+    fn keep(&mut self, id: FlowId, mut new: Entry<T>, note: impl FnOnce() -> T) {
+        if let Some(entry) = self.entries.get_mut(id as usize) {
+            return entry.absorb(&new);
+        }
+        let room = &mut self.room[usize::from(new.is_mixed)];
+        new.note = (*room > 0).then(note);
+        *room = room.saturating_sub(1);
+        self.entries.push(new);
+    }
+
     fn replace(&mut self, start: Location, size: usize, flow: Option<FlowId>, ns: u64) {
-        self.last_writers.replace(start, size, flow, |old, count| {
-            let old = &mut self.entries[old as usize];
-            old.living_bytes -= count;
-            if old.living_bytes == 0 {
-                old.overwritten_ns = Some(ns.max(old.last_written_ns));
+        let lost = |old: FlowId, count| self.entries[old as usize].lose(count, ns);
+        self.last_writers.replace(start, size, flow, lost);
+    }
+}
+
+/// While stores go unlogged, one that is logged stands for the rest on its page.
+impl<T: PartialEq> Log<T> {
+    pub fn is_busy(&mut self, author: Author) -> bool {
+        self.account(author).writes >= WRITES_BEFORE_SAMPLING
+    }
+
+    /// Like [`Log::write`], for tags that are not all clean, within one page.
+    pub fn sample(
+        &mut self,
+        act: Act,
+        (start, alias): (Location, u64),
+        tags: &[u8],
+        parent: Option<FlowId>,
+        note: impl FnOnce() -> T,
+    ) {
+        self.replace(start, tags.len(), None, act.ns);
+        let mut new = Entry::new(act, start.page(), tags, parent);
+        (new.length, new.living_bytes) = (PAGE as u64, 1);
+        let id = self.fold(&mut new, alias);
+        self.keep(id, new, note);
+        self.set_sample(start.page(), Some(id), act.ns);
+    }
+
+    /// Catches up with the unlogged stores that have left `page` with these `tags`.
+    /// `was_written` is false if they were all clean.
+    pub fn settle(&mut self, page: Location, tags: &[u8], was_written: bool, ns: u64) {
+        let sample = self.last_writers.sample(page).filter(|_| was_written);
+        for (run, flow) in self.last_writers.runs(page) {
+            let entry = &self.entries[flow as usize];
+            // A copy that was made with care keeps its bytes, unless the page has changed hands.
+            let yields = sample.is_some_and(|id| {
+                entry.is_folded && entry.is_mixed || self.entries[id as usize].note != entry.note
+            });
+            let stands = |tag: u8| !yields && entry.could_have_written(tag);
+            let (mut gone, mut at) = (Vec::new(), run.start);
+            for same in tags[run].chunk_by(|a, b| a == b) {
+                if !stands(same[0]) {
+                    gone.push((at, same.len()));
+                }
+                at += same.len();
             }
-        });
+            for (at, size) in gone {
+                self.replace(page.plus(at), size, None, ns);
+            }
+        }
+        self.end_sample_if_clean(page, tags, ns);
+    }
+
+    /// To be called after bytes of `page` have been erased, with all its `tags`.
+    pub fn end_sample_if_clean(&mut self, page: Location, tags: &[u8], ns: u64) {
+        let is_clean = || tags.rchunks(64).all(|tags| tag::union(tags) == 0);
+        if self.last_writers.sample(page).is_some() && is_clean() {
+            self.set_sample(page, None, ns);
+        }
+    }
+
+    fn set_sample(&mut self, page: Location, flow: Option<FlowId>, ns: u64) {
+        if let Some(old) = self.last_writers.set_sample(page, flow) {
+            self.entries[old as usize].lose(1, ns);
+        }
     }
 }
 

@@ -9,10 +9,12 @@ mod last_writers;
 mod loads;
 mod log;
 mod route;
+mod sampler;
 #[cfg(test)]
 mod tests;
 
 pub use last_writers::Location;
-pub use loads::{Load, Loads, WIDEST, origin_of};
+pub use loads::{Load, Loads, WIDEST, forget_general_origins, origin_of};
 pub use log::{Act, Author, Entry, Log};
 pub use route::{Cells, Route, Routes};
+pub use sampler::{Permit, Sampler, Sampling};

@@ -79,6 +79,9 @@ pub struct Route {
     pub to: Cells,
 }
 
+/// As many as fit the spare bits of an access.
+const MAX_ROUTES: usize = 1 << 15;
+
 /// Numbers routes, for generated code to name them by.
 pub struct Routes {
     all: Vec<Route>,
@@ -98,8 +101,11 @@ impl Routes {
     /// x86 has far fewer routes than there are numbers. Past them, parents would only be guessed.
     pub fn intern(&mut self, route: Route) -> u16 {
         *self.numbers.entry(route).or_insert_with(|| {
-            let number = u16::try_from(self.all.len());
-            number.inspect(|_| self.all.push(route)).unwrap_or(0)
+            if self.all.len() == MAX_ROUTES {
+                return 0;
+            }
+            self.all.push(route);
+            self.all.len() as u16 - 1
         })
     }
 

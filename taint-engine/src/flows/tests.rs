@@ -58,7 +58,7 @@ fn a_copy_lives_until_its_last_byte_goes() {
     write(&mut log, (1, 7), 2, &[MIXED], None);
     assert_eq!(log.entries()[0].overwritten_ns, None);
     let mut writers = [None; 4];
-    log.last_writers(ram(0), &mut writers);
+    log.last_writers(ram(0), &[0, 0, MIXED, MIXED], &mut writers);
     assert_eq!(writers, [None, None, Some(1), Some(0)]);
 
     write(&mut log, (1, 8), 3, &[0], None);

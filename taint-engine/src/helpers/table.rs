@@ -56,6 +56,8 @@ fn inline(name: &str) -> Option<Helper> {
         "divl_EAX" | "idivl_EAX" => Helper::Divides(4),
         "divq_EAX" | "idivq_EAX" => Helper::Divides(8),
         "aaa" | "aas" | "daa" | "das" => Helper::AdjustsAx,
+        // It moves its own tags, and leaves alone a string whose registers have any.
+        "linger_string" => Helper::MovesNoData,
         "inb" | "inw" | "inl" => Helper::PortIn,
         "outb" => Helper::PortOut(1),
         "outw" => Helper::PortOut(2),

@@ -49,7 +49,13 @@ impl Pass {
     }
 
     /// The block must have `env`, and a global for each general register and for its shadow.
-    pub fn instrument(&mut self, block: &Block, sites: &mut Sites) -> Result<&Additions, Error> {
+    /// One that `samples` leaves out the origins of those registers.
+    pub fn instrument(
+        &mut self,
+        block: &Block,
+        samples: bool,
+        sites: &mut Sites,
+    ) -> Result<&Additions, Error> {
         self.demands.analyse(block, &self.layout);
         self.facts.start(block);
         self.origins.start(block.temps.len());
@@ -63,6 +69,7 @@ impl Pass {
             origins: &mut self.origins,
             emit: &mut self.emit,
             sites,
+            samples,
             env: find(block, Kind::Env),
             shadows: vec![None; block.temps.len()],
             is_clean: vec![false; block.temps.len()],
@@ -93,6 +100,7 @@ struct Rewrite<'a> {
     origins: &'a mut Origins,
     emit: &'a mut Emitter,
     sites: &'a mut Sites,
+    samples: bool,
     env: Temp,
     shadows: Vec<Option<Temp>>,
     is_clean: Vec<bool>,

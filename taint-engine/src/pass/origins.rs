@@ -115,6 +115,9 @@ impl Rewrite<'_> {
             if sources.meets(Cells::LOADED) {
                 loaded |= cell;
             }
+            if self.samples && cell.meets(Cells::GENERAL) {
+                continue;
+            }
             let sources = sources.without(Cells::LOADED);
             // A general register's stale origin is never chosen, as its shadow is clean.
             if sources != cell && (sources != Cells::NONE || !cell.meets(Cells::GENERAL)) {

@@ -251,7 +251,7 @@ impl Rewrite<'_> {
         if access.size == 16 {
             self.write_slot(slot::TAGS + 1, Type::I64, None);
         }
-        self.emit.push(Op::new(Opcode::Track, op.ty, &[], &[], &[]));
+        self.track(op, address.is_none());
 
         self.emit.before += 1;
         let size = access.size.min(8);
@@ -289,6 +289,13 @@ impl Rewrite<'_> {
             };
             self.write_slot(slot::TAGS + half as u32, shape.ty, tags);
         }
-        self.emit.push(Op::new(Opcode::Track, op.ty, &[], &[], &[]));
+        self.track(op, false);
+    }
+
+    /// The route is filled in when the instruction ends.
+    fn track(&mut self, op: &Op, has_clean_address: bool) {
+        let constants = [0, has_clean_address.into()];
+        self.emit
+            .push(Op::new(Opcode::Track, op.ty, &[], &[], &constants));
     }
 }

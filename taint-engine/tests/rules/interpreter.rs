@@ -66,7 +66,7 @@ pub struct Program {
 impl Program {
     pub fn new(block: &Block) -> Self {
         let (mut pass, mut sites) = (Pass::new(LAYOUT), Sites::default());
-        let additions = pass.instrument(block, &mut sites).unwrap();
+        let additions = pass.instrument(block, false, &mut sites).unwrap();
         let mut ops = Vec::new();
         for index in 0..=block.ops.len() {
             let added = additions.ops.iter().filter(|(before, _)| *before == index);

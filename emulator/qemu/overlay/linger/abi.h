@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 2
+#define LINGER_ABI_VERSION 3
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
@@ -20,8 +20,8 @@
 
 /* In place of a TCG opcode: call `model` with the op's one constant. */
 #define LINGER_OP_MODEL 0xffff
-/* In place of a TCG opcode: the old op is an access that must test its shadow. The
- * constant, its route, comes back with each access. */
+/* In place of a TCG opcode: the old op is an access that must test its shadow. The first
+ * constant, its route, comes back with each access. The second is 1 if its address is clean. */
 #define LINGER_OP_TRACK 0xfffe
 
 struct linger_temp {
@@ -92,13 +92,28 @@ enum linger_buffer {
     LINGER_BUFFER_IDE,  /* one for each of the four disks, from here */
 };
 
+/* Which tags generated code moves without the flow log. */
+enum linger_sampling {
+    LINGER_SAMPLE_NOTHING,
+    LINGER_SAMPLE_NOISE,
+    LINGER_SAMPLE_ALL,
+};
+
+/* Which of those it may store to a page: none, clean ones, or any. */
+enum linger_permit {
+    LINGER_PERMIT_NOTHING,
+    LINGER_PERMIT_ERASE,
+    LINGER_PERMIT_WRITE,
+};
+
 /* What QEMU calls. */
 struct linger_engine {
     void (*start)(uint8_t *env, const struct linger_layout *layout);
     void (*tick)(void);
     void (*machine_stopped)(void);
 
-    void (*instrument)(const struct linger_block *block, struct linger_block *additions);
+    void (*instrument)(const struct linger_block *block, bool samples,
+                       struct linger_block *additions);
     /* Whether a block that calls this helper must track, as it could not be restarted. */
     bool (*helper_needs_tracking)(const char *name);
     /* These two give sets of registers, with the general ones in the low 16 bits. */
@@ -109,6 +124,8 @@ struct linger_engine {
     /* Returns false, and does nothing, for a plain load that meets taint. */
     bool (*access)(const struct linger_access *access);
     void (*ram_written)(uint8_t *host, size_t size);
+    /* While sampling: the CPU enters or leaves the kernel, or changes its address space. */
+    void (*context_changed)(void);
 
     void (*probe)(uint64_t pc, uintptr_t site);
     bool (*page_is_probed)(uint64_t vaddr);
@@ -162,6 +179,10 @@ struct linger_qemu {
     void (*met_taint)(void);
     /* After a change to the shadow of one page. */
     void (*shadow_changed)(uint8_t *host, bool is_tainted);
+    /* `noise` is an odd tag, the same in every call. */
+    void (*set_sampling)(enum linger_sampling sampling, uint8_t noise);
+    /* For a page that holds taint, or has just held it. */
+    void (*set_permit)(uint8_t *host, enum linger_permit permit);
 
     /* Only from `start`. */
     bool (*restore)(const char *path);

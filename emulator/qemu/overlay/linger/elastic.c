@@ -4,7 +4,8 @@
  *
  * Plain blocks are QEMU's own, and run while no register is tainted. Guarded blocks also test, on
  * entry, that none of the registers that they use is. Both leave a load that meets taint undone.
- * Tracking blocks then take over, until they have met none for a while.
+ * Tracking blocks then take over, until they have met none for a while. Sampling blocks are
+ * tracking blocks that move tags without the flow log, for as long as the engine wants them.
  */
 
 #include "qemu/osdep.h"
@@ -42,10 +43,17 @@ static void set_kind(uint32_t next)
     first_cpu->tcg_cflags = (first_cpu->tcg_cflags & ~LINGER_CF_KIND) | next;
 }
 
+void linger_change_kind(uint32_t next)
+{
+    set_kind(next);
+    /* The block under way may be chained to one of the old kind. */
+    qatomic_set(&first_cpu->neg.icount_decr.u16.high, -1);
+}
+
 void linger_met_taint(void)
 {
     last_met = linger_instructions_begun();
-    if (kind() == LINGER_CF_TRACK) {
+    if (kind() & LINGER_CF_TRACK) {
         return;
     }
     if (last_met - last_left < 4 * patience) {
@@ -53,9 +61,7 @@ void linger_met_taint(void)
     } else {
         patience = MAX(patience / 4, LEAST_PATIENCE);
     }
-    set_kind(LINGER_CF_TRACK);
-    /* The block under way may be chained to one that does not track. */
-    qatomic_set(&first_cpu->neg.icount_decr.u16.high, -1);
+    linger_change_kind(LINGER_CF_TRACK);
 }
 
 void linger_restart_tracking(uintptr_t site)

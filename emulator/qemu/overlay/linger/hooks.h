@@ -7,17 +7,29 @@
 
 /* A spare MemOp bit: the access tests its shadow inline. */
 #define LINGER_MO_TRACKED (1 << 11)
-/* The 16 spare bits above it hold the access's route. */
+/* The 15 spare bits above it hold the access's route. */
 #define LINGER_MO_ROUTE_SHIFT 12
+#define LINGER_MO_ROUTE_MASK 0x7fff
+/* The last says that the address of a load is known to be clean. */
+#define LINGER_MO_CLEAN (1 << 27)
 /* Without that bit, this route tells an access of generated code from a helper's. */
 #define LINGER_MO_PLAIN (1 << LINGER_MO_ROUTE_SHIFT)
 
 /* The one bit of a TLB entry that lies between QEMU's flags and the widest alignment. */
 #define LINGER_TLB_TAINTED (1 << 6)
 
+/* Spare cflags bits, for the kinds of block that elastic.c describes. */
+#define LINGER_CF_TRACK 0x00080000
+#define LINGER_CF_GUARD 0x00100000
+#define LINGER_CF_NOISE 0x00200000
+#define LINGER_CF_ALL 0x00400000
+#define LINGER_CF_SAMPLE (LINGER_CF_NOISE | LINGER_CF_ALL)
+#define LINGER_CF_KIND (LINGER_CF_TRACK | LINGER_CF_GUARD | LINGER_CF_SAMPLE)
+
 struct IDEState;
 struct SerialState;
 struct TCGContext;
+struct TCGv_i64_d;
 
 extern const struct linger_engine *linger_engine;
 /* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
@@ -31,6 +43,13 @@ uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last);
 G_NORETURN void linger_restart_tracking(uintptr_t site);
 bool linger_page_is_tainted(const uint8_t *host);
 void linger_flag_page(const uint8_t *host);
+
+extern uint8_t linger_noise;
+/* Plus a host address's page number, this is the address of that page's permit. */
+uintptr_t linger_permits_by_host_page(void);
+void linger_context_changed(void);
+
+void linger_gen_string(struct TCGv_i64_d *count, unsigned width, bool is_move, bool is_resumed);
 
 void linger_shadow_globals(void);
 void linger_instrument(struct TCGContext *s, TranslationBlock *tb);

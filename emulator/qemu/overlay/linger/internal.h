@@ -5,11 +5,6 @@
 
 #include "linger/hooks.h"
 
-/* Spare cflags bits, for the kinds of block that elastic.c describes. */
-#define LINGER_CF_TRACK 0x00080000
-#define LINGER_CF_GUARD 0x00100000
-#define LINGER_CF_KIND (LINGER_CF_TRACK | LINGER_CF_GUARD)
-
 #define LINGER_FROM_ENV(field) (offsetof(ArchCPU, field) - offsetof(ArchCPU, env))
 
 const char *linger_opcode_name(uint32_t opcode);
@@ -19,7 +14,14 @@ extern bool linger_has_started;
 int64_t linger_instructions_begun(void);
 void linger_start_tracking(void);
 void linger_met_taint(void);
+void linger_change_kind(uint32_t kind);
 void linger_gen_guard(struct TCGContext *s, uint64_t registers);
+
+extern enum linger_sampling linger_sampling;
+void linger_set_sampling(enum linger_sampling sampling, uint8_t noise);
+bool linger_may_go_unlogged(const uint8_t *tags, size_t size);
+void linger_set_permit(uint8_t *host, enum linger_permit permit);
+enum linger_permit linger_permit_of(const uint8_t *host);
 
 void linger_address_shadow(void);
 void linger_shadow_changed(uint8_t *host, bool is_tainted);

@@ -22,6 +22,7 @@ enum page_state { CLEAN, TAINTED, PARTLY_WIPED };
 
 static uint8_t *arena;
 static uint8_t page_states[LINGER_SHADOW_OFFSET / PAGE];
+static uint8_t permits[LINGER_SHADOW_OFFSET / PAGE];
 
 void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve)
 {
@@ -77,15 +78,32 @@ void linger_shadow_changed(uint8_t *host, bool is_tainted)
     *state = is_tainted ? TAINTED : PARTLY_WIPED;
 }
 
+uintptr_t linger_permits_by_host_page(void)
+{
+    return (uintptr_t)permits - (uintptr_t)arena / PAGE;
+}
+
+enum linger_permit linger_permit_of(const uint8_t *host)
+{
+    return permits[(host - arena) / PAGE];
+}
+
+void linger_set_permit(uint8_t *host, enum linger_permit permit)
+{
+    permits[(host - arena) / PAGE] = permit;
+    linger_shadow_changed(host, false);
+}
+
 /* Asked as the TLB is filled, which is soon enough to learn that a page has become clean. */
 bool linger_page_is_tainted(const uint8_t *host)
 {
     uint8_t *state = &page_states[(host - arena) / PAGE];
 
-    if (*state == PARTLY_WIPED) {
+    /* Under a permit, the shadow changes with no word to us. */
+    if (*state == PARTLY_WIPED && linger_permit_of(host) == LINGER_PERMIT_NOTHING) {
         *state = buffer_is_zero(host + LINGER_SHADOW_OFFSET, PAGE) ? CLEAN : TAINTED;
     }
-    return *state == TAINTED;
+    return *state != CLEAN;
 }
 
 void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size)

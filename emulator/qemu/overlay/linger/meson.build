@@ -6,7 +6,9 @@ specific_ss.add(files(
   'memory.c',
   'pass.c',
   'probes.c',
+  'sampling.c',
   'state.c',
+  'strings.c',
 ))
 
 linger_link_args = [

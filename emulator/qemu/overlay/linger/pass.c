@@ -171,7 +171,7 @@ static void add_shadow_ops(TCGContext *s, const struct linger_block *block, TCGO
     struct linger_block additions;
     TCGTemp **temps;
 
-    linger_engine->instrument(block, &additions);
+    linger_engine->instrument(block, s->gen_tb->cflags & LINGER_CF_SAMPLE, &additions);
 
     /* Running out of temps jumps back to the translator, so no Rust frame may be live here. */
     temps = tcg_malloc((block->temp_count + additions.temp_count) * sizeof(*temps));
@@ -191,8 +191,10 @@ static void add_shadow_ops(TCGContext *s, const struct linger_block *block, TCGO
 
         s->emit_before_op = before < block->op_count ? ops[before] : NULL;
         if (additions.ops[i].opcode == LINGER_OP_TRACK) {
-            mark_access(ops[before],
-                        LINGER_MO_TRACKED | additions.ops[i].args[0] << LINGER_MO_ROUTE_SHIFT);
+            const uint64_t *args = additions.ops[i].args;
+
+            mark_access(ops[before], LINGER_MO_TRACKED | args[0] << LINGER_MO_ROUTE_SHIFT |
+                                         (args[1] ? LINGER_MO_CLEAN : 0));
         } else {
             import_op(&additions.ops[i], temps);
         }

@@ -58,7 +58,9 @@ impl Journal {
         let (mut flows, mut at) = ([None; WIDEST], 0);
         for &(location, _, size) in parts {
             if let Some(location) = location {
-                self.log.last_writers(location, &mut flows[at..at + size]);
+                let part = at..at + size;
+                self.log
+                    .last_writers(location, &tags[part.clone()], &mut flows[part]);
             }
             at += size;
         }
@@ -67,14 +69,23 @@ impl Journal {
             .record(&mut moment.board.cpu(), route, act, tags, &flows);
     }
 
-    /// The CPU writes a value with these `tags`.
-    pub fn store(&mut self, moment: Moment, route: Route, parts: &[Part], tags: &[u8]) {
+    /// The CPU writes a value with these `tags`. Says whether the store was taken as a sample, to
+    /// stand for others like it on its page.
+    pub fn store(
+        &mut self,
+        moment: Moment,
+        route: Route,
+        parts: &[Part],
+        tags: &[u8],
+        may_sample: bool,
+    ) -> bool {
         let mut parents = [None; WIDEST];
         let mut act = Act {
             ns: moment.position.ns,
             ..Act::default()
         };
-        if tag::union(tags) != 0 {
+        let is_tainted = tag::union(tags) != 0;
+        if is_tainted {
             act = self.act(moment);
             let cpu = moment.board.cpu();
             for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
@@ -87,6 +98,7 @@ impl Journal {
             }
         }
 
+        let is_sample = may_sample && (!is_tainted || self.log.is_busy(act.author));
         let mut at = 0;
         for &(location, vaddr, size) in parts {
             if let Some(location) = location {
@@ -99,10 +111,16 @@ impl Journal {
                     _ => Tenancy::default(),
                 };
                 let (place, part) = ((location, VirtAddr(vaddr).page().0), at..at + size);
-                (self.log).write(act, place, &tags[part.clone()], &parents[part], tenancy);
+                if is_sample && is_tainted {
+                    let parent = parents.iter().find_map(|&parent| parent);
+                    self.log.sample(act, place, tags, parent, tenancy);
+                } else {
+                    (self.log).write(act, place, &tags[part.clone()], &parents[part], tenancy);
+                }
             }
             at += size;
         }
+        is_sample
     }
 
     /// The secret enters the machine at `to`, or a device writes clean bytes there.
@@ -135,7 +153,7 @@ impl Journal {
                 continue;
             }
             let parents = &mut parents[..tags.len()];
-            self.log.last_writers(from, parents);
+            self.log.last_writers(from, tags, parents);
             let tenancy = || match Space::of(to) {
                 Space::Ram => (self.tenancies).take_for_device(board, PhysAddr(to.address)),
                 _ => Tenancy::default(),
@@ -148,9 +166,17 @@ impl Journal {
         self.log.erase(start, size, ns);
     }
 
-    pub fn last_writers(&self, start: Location, size: usize) -> Vec<Option<FlowId>> {
-        let mut flows = vec![None; size];
-        self.log.last_writers(start, &mut flows);
+    pub fn settle(&mut self, page: Location, tags: &[u8], was_written: bool, ns: u64) {
+        self.log.settle(page, tags, was_written, ns);
+    }
+
+    pub fn end_sample_if_clean(&mut self, page: Location, tags: &[u8], ns: u64) {
+        self.log.end_sample_if_clean(page, tags, ns);
+    }
+
+    pub fn last_writers(&self, start: Location, tags: &[u8]) -> Vec<Option<FlowId>> {
+        let mut flows = vec![None; tags.len()];
+        self.log.last_writers(start, tags, &mut flows);
         flows
     }
 
