@@ -46,7 +46,7 @@ fn main() -> support::Result<()> {
                 counts.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e9);
             instructions[kernel].push(counts.collect());
             let timed =
-                played.steps[played.steps.len() + 1 - STEPS_EACH * WORK.len()..].chunks(STEPS_EACH);
+                played.steps[played.steps.len() - STEPS_EACH * WORK.len()..].chunks(STEPS_EACH);
             seconds[kernel].push(
                 timed
                     .map(|steps| (steps[0] + steps[1]).as_secs_f64())

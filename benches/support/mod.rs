@@ -4,6 +4,7 @@ pub mod ratios;
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use linger_build_cache::{Cache, Progress};
@@ -62,23 +63,56 @@ pub fn job(cache: &Cache, scenario: &Scenario, spec: GuestSpec, tracking: Tracki
 }
 
 pub struct Played {
-    /// The host's time for each step but the last.
+    /// The host's time for each step. The last includes naming the flows.
     pub steps: Vec<Duration>,
     pub snapshots: Vec<Snapshot>,
+    /// Of the emulator's process.
+    #[allow(dead_code, reason = "not every benchmark measures memory")]
+    pub peak_mib: f64,
+}
+
+/// The most that a running process has had resident.
+pub fn peak_mib(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
+}
+
+/// Of the last child that the main thread has before `is_over`.
+fn watch_child(is_over: &AtomicBool) -> f64 {
+    let (children, mut peak) = (
+        format!("/proc/self/task/{}/children", std::process::id()),
+        0.0,
+    );
+    while !is_over.load(Ordering::Relaxed) {
+        let child = std::fs::read_to_string(&children).ok();
+        let child = child.and_then(|pid| pid.trim().parse().ok());
+        peak = child.and_then(peak_mib).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    peak
 }
 
 pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
-    let mut starts = Vec::new();
-    let outcome = linger_emulator::run(job, cache, &mut |event| {
-        if let Event::StepStarted { .. } = event {
-            starts.push(Instant::now());
-        }
-    })?;
+    let (mut marks, is_over) = (Vec::new(), AtomicBool::new(false));
+    let (outcome, peak_mib) = std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| watch_child(&is_over));
+        let outcome = linger_emulator::run(job, cache, &mut |event| {
+            if let Event::StepStarted { .. } = event {
+                marks.push(Instant::now());
+            }
+        });
+        marks.push(Instant::now());
+        is_over.store(true, Ordering::Relaxed);
+        (outcome, watcher.join().expect("it does not panic"))
+    });
+    let outcome = outcome?;
     if let Some(failure) = outcome.failure {
         return Err(failure.message.into());
     }
     Ok(Played {
-        steps: starts.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        steps: marks.windows(2).map(|pair| pair[1] - pair[0]).collect(),
         snapshots: outcome.findings.snapshots,
+        peak_mib,
     })
 }

@@ -15,4 +15,4 @@ mod steps;
 mod tagging;
 
 pub use machine::{Machine, Tagged};
-pub use player::{Event, Player, Progress};
+pub use player::{Player, Progress};

@@ -14,6 +14,8 @@ pub trait Machine {
     /// The guest's clock.
     fn now_ns(&self) -> u64;
 
+    fn step_begins(&mut self, index: usize);
+
     /// Hands the NE2000 a frame. False if its ring is full or it is stopped: try again later.
     fn receive_frame(&mut self, frame: &Tagged) -> bool;
 

@@ -27,15 +27,6 @@ pub enum Progress {
     Failed(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// The first boot is over.
-    Booted,
-    StepStarted {
-        index: usize,
-    },
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Boot,
@@ -57,7 +48,6 @@ pub struct Player {
     /// The first stage that is not played.
     end: Stage,
     running: Option<Running>,
-    events: Vec<Event>,
     panic_deadline_ns: Option<u64>,
     outcome: Option<Progress>,
 }
@@ -78,7 +68,6 @@ impl Player {
             },
             stage: Stage::Boot,
             running: None,
-            events: Vec::new(),
             panic_deadline_ns: None,
             outcome: None,
         }
@@ -111,10 +100,6 @@ impl Player {
 
     pub fn frame_sent(&mut self, frame: &[u8]) {
         self.channels.network.guest_sent(frame);
-    }
-
-    pub fn take_events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.events)
     }
 
     /// The serial console's last few KiB.
@@ -204,7 +189,7 @@ impl Player {
                 })))
             }
             Stage::Step(index) => {
-                self.events.push(Event::StepStarted { index });
+                machine.step_begins(index);
                 let step = &self.script.steps[index];
                 if steps::is_input(step) {
                     machine.forget_screen();
@@ -227,10 +212,7 @@ impl Player {
         };
         self.running = None;
         self.stage = match self.stage {
-            Stage::Boot => {
-                self.events.push(Event::Booted);
-                Stage::Setup
-            }
+            Stage::Boot => Stage::Setup,
             Stage::Setup => place_from(0),
             Stage::Place(index) => place_from(index + 1),
             Stage::Step(index) => Stage::Step(index + 1),

@@ -8,6 +8,8 @@ use super::devices::ROOT_DISK;
 use super::journal::{Device, Space};
 use super::probes::Trigger;
 use super::session::Session;
+use crate::job::Event;
+use crate::protocol::Report;
 
 const EXTENDED_PREFIX: u8 = 0xe0;
 /// In a scancode this bit means "released", and in QEMU's key numbers "extended".
@@ -18,6 +20,10 @@ pub struct Controls<'a>(pub &'a Session);
 impl Machine for Controls<'_> {
     fn now_ns(&self) -> u64 {
         self.0.qemu.now_ns()
+    }
+
+    fn step_begins(&mut self, index: usize) {
+        self.0.report(&Report::Event(Event::StepStarted { index }));
     }
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {

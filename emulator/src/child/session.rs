@@ -26,7 +26,7 @@ use super::journal::{Device, Journal, Moment};
 use super::probes::Probes;
 use super::qemu::Board;
 use super::translator::Translator;
-use crate::job::{Event, Failure, Hardware};
+use crate::job::{Failure, Hardware};
 use crate::protocol::{self, Purpose, Report, Request};
 
 /// The key of the kernel's random generator. Keystrokes feed it, and through address
@@ -145,11 +145,6 @@ impl Session {
     pub fn tick(&self) {
         (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), self.qemu.now_ns());
         let progress = self.player.borrow_mut().tick(&mut Controls(self));
-        for event in self.player.borrow_mut().take_events() {
-            if let linger_player::Event::StepStarted { index } = event {
-                self.report(&Report::Event(Event::StepStarted { index }));
-            }
-        }
         match progress {
             Progress::WakeAt(ns) => (self.qemu.wake_at)(ns),
             Progress::Failed(message) => self.end(Some(message)),

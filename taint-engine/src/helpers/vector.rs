@@ -127,6 +127,11 @@ impl Vector {
             return call.cpu.tags_mut(call.cpu.layout.vector(0), 16).fill(0);
         }
         let output = call.register(0);
+        if self == Self::Shuffle(Shuffle::ByIndex(1)) && size >= 16 {
+            return (0..size as u32)
+                .step_by(16)
+                .for_each(|block| shuffle_bytes(call, block));
+        }
         // An MMX conversion reads more than it writes.
         let read = match self {
             Self::Convert { from: 8, .. } => size.max(16),
@@ -140,6 +145,42 @@ impl Vector {
         for (byte, tag) in call.cpu.tags_mut(output, size).iter_mut().enumerate() {
             *tag = self.tag_of(byte, &inputs);
         }
+    }
+
+    /// For a move of bytes that its `immediate` alone decides: the input, and the byte of it,
+    /// that each byte of the output comes from.
+    pub(crate) fn sources(
+        self,
+        size: usize,
+        inputs: usize,
+        immediate: u8,
+    ) -> Option<Vec<Option<(usize, usize)>>> {
+        use Shuffle::{Doubles, Duplicate, Four, Halves, Singles};
+        let is_fixed = matches!(
+            self,
+            Self::Unpack { .. }
+                | Self::Extend { signed: false, .. }
+                | Self::AlignRight
+                | Self::Blend(_)
+                | Self::Shuffle(Four { .. } | Singles | Doubles | Duplicate { .. } | Halves)
+        );
+        // Each byte is tagged with its own number, from 1.
+        let [a, b] = [0, inputs - 1].map(|input| Input {
+            tags: std::array::from_fn(|byte| (1 + input * WIDEST + byte) as u8),
+            ..Input::default()
+        });
+        let inputs = Inputs {
+            a,
+            b,
+            c: Input::default(),
+            scalars: 0,
+            immediate: immediate.into(),
+            size,
+            block: size.min(16),
+        };
+        let number = |byte| usize::from(self.tag_of(byte, &inputs)).checked_sub(1);
+        let source = |byte| number(byte).map(|number| (number / WIDEST, number % WIDEST));
+        is_fixed.then(|| (0..size).map(source).collect())
     }
 
     /// The tag of the output's byte `i`.
@@ -233,6 +274,24 @@ impl Vector {
             }
         }
     }
+}
+
+/// One block of `pshufb`, which hashes and codecs run too often for the general way.
+fn shuffle_bytes(call: &mut Call, block: u32) {
+    let [output, table, indices] = [0, 1, 2].map(|index| call.register(index) + block);
+    let whole = |bytes: &[u8]| <[u8; 16]>::try_from(bytes).expect("it is one block");
+    let (table, mut tags) = (
+        whole(call.cpu.tags(table, 16)),
+        whole(call.cpu.tags(indices, 16)),
+    );
+    for (tag, index) in tags.iter_mut().zip(whole(call.cpu.bytes(indices, 16))) {
+        *tag |= if index < 0x80 {
+            table[usize::from(index % 16)]
+        } else {
+            0
+        };
+    }
+    call.cpu.tags_mut(output, 16).copy_from_slice(&tags);
 }
 
 /// The tag that a shift by whole `bytes` brings to byte `i` of a lane.

@@ -40,6 +40,7 @@ impl Rewrite<'_> {
                 self.emit.before += 1;
                 self.run_model(op, Model::PortWritten)?;
             }
+            Helper::Modelled(model) if self.model_inline(op, model) => self.emit.before += 1,
             Helper::Modelled(model) => {
                 self.run_model(op, model)?;
                 self.emit.before += 1;

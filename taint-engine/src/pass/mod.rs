@@ -4,6 +4,7 @@ mod calls;
 mod demand;
 mod emit;
 mod facts;
+mod models;
 mod origins;
 mod rules;
 mod shifts;
@@ -175,33 +176,37 @@ impl Rewrite<'_> {
             .then(|| (self.layout.shadow + offset).into()))
     }
 
-    fn write_slot(&mut self, index: u32, ty: Type, value: Option<Temp>) {
-        let value = match value {
-            Some(narrow) if ty == Type::I32 => {
-                self.emit
-                    .op(Opcode::Widen { signed: false }, Shape::I64, &[narrow], &[])
+    fn widened(&mut self, ty: Type, value: Option<Temp>) -> Option<Temp> {
+        match value? {
+            narrow if ty == Type::I32 => {
+                let widen = Opcode::Widen { signed: false };
+                Some(self.emit.op(widen, Shape::I64, &[narrow], &[]))
             }
-            _ => self.emit.or_zero(Type::I64, value),
-        };
-        let (store, offset) = (Opcode::StoreEnv { size: None }, self.layout.slot(index));
-        self.emit.push(Op::new(
-            store,
-            Type::I64,
-            &[],
-            &[value, self.env],
-            &[offset.into()],
-        ));
+            wide => Some(wide),
+        }
+    }
+
+    fn write_slot(&mut self, index: u32, ty: Type, value: Option<Temp>) {
+        let value = self.widened(ty, value);
+        self.write_word(self.layout.slot(index), value);
     }
 
     fn read_slot(&mut self, index: u32, ty: Type) -> Tags {
+        self.read_word(self.layout.slot(index), ty)
+    }
+
+    /// At `offset` from `env`.
+    fn write_word(&mut self, offset: u32, value: Option<Temp>) {
+        let inputs = [self.emit.or_zero(Type::I64, value), self.env];
+        let store = Opcode::StoreEnv { size: None };
+        (self.emit).push(Op::new(store, Type::I64, &[], &inputs, &[offset.into()]));
+    }
+
+    fn read_word(&mut self, offset: u32, ty: Type) -> Tags {
         let load = Opcode::LoadEnv {
             size: None,
             signed: false,
         };
-        let offset = self.layout.slot(index).into();
-        Some(
-            self.emit
-                .op(load, Shape::scalar(ty), &[self.env], &[offset]),
-        )
+        Some((self.emit).op(load, Shape::scalar(ty), &[self.env], &[offset.into()]))
     }
 }

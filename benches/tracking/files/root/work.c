@@ -29,7 +29,7 @@ static int copy_often(void)
     if (!fread(data, sizeof data, 1, stdin)) {
         return 1;
     }
-    for (int round = 0; round < 32; round++) {
+    for (int round = 0; round < 512; round++) {
         memcpy(copy, data, sizeof data);
         __asm__ volatile("" : : "r"(copy) : "memory");
     }
@@ -42,7 +42,7 @@ static int thrash(void)
     if (!fread(data, SECRET_SIZE, 1, stdin)) {
         return 1;
     }
-    for (unsigned round = 0; round < 200000; round++) {
+    for (unsigned round = 0; round < 600000; round++) {
         __asm__ volatile("movzbl %0, %%eax; xor %%eax, %%eax" : : "m"(data[0]) : "rax");
         for (volatile unsigned step = 0; step < 8u << round % 8; step++) {
         }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Guest work that is all CPU. Only what reads /run/tainted, and `thrash`, touches the secret.
+# Guest work that is all CPU. Only what reads /run/tainted, and `in-and-out`, touches the secret.
 work() {
     case $1 in
     prepare)
@@ -12,11 +12,24 @@ work() {
     compile) for _ in 1 2 3; do gcc -O2 -o /root/again /root/work.c || return; done ;;
     sha256sum) for _ in 1 2 3 4 5 6 7 8; do cat /usr/bin/perl; done | sha256sum >/dev/null ;;
     near) (export LD_PRELOAD=/root/hold.so && work "$2") ;;
-    thrash) /root/work thrash </run/secret ;;
-    taint) cat /run/secret /usr/bin/perl | /root/work mix >/run/tainted ;;
-    tainted-memcpy) /root/work memcpy </run/tainted ;;
-    tainted-gzip) gzip </run/tainted >/dev/null ;;
-    tainted-aes) openssl enc -aes-128-cbc -K "$(printf %032d 1)" -iv "$(printf %032d 2)" -in /run/tainted -out /dev/null ;;
-    tainted-sha256) sha256sum </run/tainted >/dev/null ;;
+    in-and-out) /root/work thrash </run/secret ;;
+    prepare-taint)
+        cat /run/secret /usr/bin/perl | /root/work mix >/run/part &&
+            for _ in 1 2 3 4 5 6 7 8; do cat /run/part; done >/run/tainted
+        ;;
+    tainted) all_tainted "$2" </run/tainted >/dev/null ;;
+    *) return 2 ;;
     esac
 }
+
+all_tainted() {
+    case $1 in
+    memcpy) /root/work memcpy ;;
+    gzip) head -c 6M | gzip ;;
+    aes) cat - /run/tainted | openssl enc -aes-128-cbc -K "$(printf %032d 1)" -iv "$(printf %032d 2)" ;;
+    sha256) cat - /run/tainted | sha256sum ;;
+    *) return 2 ;;
+    esac
+}
+
+work "$@"

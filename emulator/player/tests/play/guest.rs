@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use linger_player::{Event, Machine, Player, Progress, Tagged};
+use linger_player::{Machine, Player, Progress, Tagged};
 use linger_scenario_format::script::Moment;
 use linger_scenario_format::script::Script;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
@@ -88,7 +88,7 @@ pub struct Behaviour {
 pub struct Record {
     pub now_ns: u64,
     pub ticks: usize,
-    pub events: Vec<Event>,
+    pub steps: Vec<usize>,
     pub frames: Vec<Tagged>,
     pub requests: Vec<u8>,
     pub connections_closed: usize,
@@ -119,7 +119,6 @@ pub fn play(script: Script, behaviour: Behaviour) -> (Result<(), String>, Record
     loop {
         let progress = player.tick(&mut guest);
         guest.record.ticks += 1;
-        guest.record.events.extend(player.take_events());
         match progress {
             Progress::WakeAt(wake_ns) => guest.run_until(wake_ns, &mut player),
             Progress::Done => return (Ok(()), guest.record),
@@ -238,6 +237,10 @@ impl Guest {
 impl Machine for Guest {
     fn now_ns(&self) -> u64 {
         self.record.now_ns
+    }
+
+    fn step_begins(&mut self, index: usize) {
+        self.record.steps.push(index);
     }
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {

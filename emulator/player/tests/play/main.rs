@@ -6,7 +6,7 @@ mod network;
 use std::time::Duration;
 
 use guest::{Behaviour, MS, message, play};
-use linger_player::{Event, Tagged};
+use linger_player::Tagged;
 use linger_scenario_format::script::{
     Action, Keystroke, Mark, Moment, Occasion, Script, Step, Text,
 };
@@ -105,10 +105,7 @@ fn a_command_carries_the_tags_of_the_tracked_secret_alone() {
     let behaviour = replying(&[message(3, b"Wel"), message(3, b"come"), message(4, &[0; 4])]);
     let (result, record) = play(script([run(Some("Welcome"))]), behaviour);
     assert_eq!(result, Ok(()));
-    assert_eq!(
-        record.events,
-        [Event::Booted, Event::StepStarted { index: 0 }]
-    );
+    assert_eq!(record.steps, [0]);
     assert!(record.to_agent[0].bytes.ends_with(b"/sbin/linger-setup"));
     assert_eq!(record.to_agent[1].bytes, message(2, b"\x05\0\0\0cat ZYZ"));
     let tags = [&[0; 16][..], &[tag::of_position(4), 0, tag::of_position(1)]].concat();

@@ -16,7 +16,7 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
         .site = ra,
         .is_store = type == MMU_DATA_STORE,
         .is_inline = l->memop & LINGER_MO_TRACKED,
-        .is_plain = (l->memop & (LINGER_MO_TRACKED | LINGER_MO_PLAIN)) == LINGER_MO_PLAIN,
+        .is_plain = linger_is_plain(l->memop),
         .route = l->memop >> LINGER_MO_ROUTE_SHIFT & LINGER_MO_ROUTE_MASK,
     };
     for (int i = 0; i < 2 && l->page[i].size; i++) {

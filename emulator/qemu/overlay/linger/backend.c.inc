@@ -18,7 +18,7 @@ static const int linger_load_zero_extended[] = {
 /* A tracking block tests the shadow itself, so it looks past the flag of a tainted page. */
 static void linger_out_tlb_compare(TCGContext *s, MemOp memop, int rexw, int comparator)
 {
-    bool ignores_flag = linger_is_elastic && memop & LINGER_MO_TRACKED;
+    bool ignores_flag = linger_is_elastic && !linger_is_plain(memop);
     int compare = OPC_ARITH_GvEv + ((ignores_flag ? ARITH_XOR : ARITH_CMP) << 3);
 
     tcg_out_modrm_offset(s, compare + rexw, TCG_REG_L1, TCG_REG_L0, comparator);
@@ -82,7 +82,7 @@ static void linger_out_second_chance(TCGContext *s, TCGLabelQemuLdst *ldst)
     int comparator = ldst->is_ld ? offsetof(CPUTLBEntry, addr_read)
                                  : offsetof(CPUTLBEntry, addr_write);
 
-    if (!linger_is_elastic || get_memop(ldst->oi) & LINGER_MO_TRACKED) {
+    if (!linger_is_plain(get_memop(ldst->oi))) {
         return;
     }
     tcg_patch32(missed, s->code_ptr - missed - DISPLACEMENT_BYTES);

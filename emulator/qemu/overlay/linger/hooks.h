@@ -15,6 +15,8 @@
 /* Without that bit, this route tells an access of generated code from a helper's. */
 #define LINGER_MO_PLAIN (1 << LINGER_MO_ROUTE_SHIFT)
 
+#define linger_is_plain(memop) (((memop) & (LINGER_MO_TRACKED | LINGER_MO_PLAIN)) == LINGER_MO_PLAIN)
+
 /* The one bit of a TLB entry that lies between QEMU's flags and the widest alignment. */
 #define LINGER_TLB_TAINTED (1 << 6)
 

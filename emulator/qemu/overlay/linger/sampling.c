@@ -24,15 +24,25 @@ void linger_context_changed(void)
     }
 }
 
+/* Noise is odd, so the low bit of each byte rebuilds a word that holds nothing else. */
+static uint64_t not_noise(uint64_t tags)
+{
+    return (tags & UINT64_C(0x0101010101010101)) * linger_noise ^ tags;
+}
+
 bool linger_may_go_unlogged(const uint8_t *tags, size_t size)
 {
-    uint8_t is_other = 0;
+    uint64_t others = 0;
+    size_t at = 0;
 
     if (linger_sampling != LINGER_SAMPLE_NOISE) {
         return linger_sampling == LINGER_SAMPLE_ALL;
     }
-    for (size_t i = 0; i < size; i++) {
-        is_other |= (tags[i] != 0) & (tags[i] != linger_noise);
+    for (; at + 8 <= size; at += 8) {
+        others |= not_noise(ldq_he_p(tags + at));
     }
-    return !is_other;
+    for (; at < size; at++) {
+        others |= not_noise(tags[at]);
+    }
+    return !others;
 }

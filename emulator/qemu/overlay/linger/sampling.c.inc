@@ -64,7 +64,7 @@ static void linger_out_put_tags(TCGContext *s, const LingerAccess *a, TCGReg tag
     tcg_out_modrm_sib_offset(s, store[a->size] + P_GS, tags, a->base, a->index, 0, 8 * half);
 }
 
-/* Noise is odd, so the low bit of each byte rebuilds a word that holds nothing else. */
+/* As not_noise() in sampling.c. */
 static void linger_out_noise_test(TCGContext *s, const LingerAccess *a, TCGReg tags)
 {
     int rexw = a->size == MO_64 ? P_REXW : 0;

@@ -1,0 +1,63 @@
+//! How time and memory grow when one size of a run is ten times as large.
+
+use std::time::Duration;
+
+use linger_build_cache::Cache;
+use linger_emulator::Tracking;
+use linger_guest_images::GuestSpec;
+
+use crate::ROUNDS;
+use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Result};
+
+/// In the order of the arguments of [`scenario`].
+const SIZES: [(&str, usize); 4] = [
+    ("guest RAM", 256),
+    ("tainted bytes", 4),
+    ("snapshots", 4),
+    ("steps", 40),
+];
+
+fn scenario([ram_mib, tainted_mib, snapshots, steps]: [usize; 4]) -> String {
+    let fill = format!(
+        "{{ run = '''perl -e 'print scalar(<STDIN>) x {}' >/run/copies''', stdin = '{{{{secret}}}}' }},",
+        (tainted_mib << 20) / 16
+    );
+    let steps = "{ run = 'head -c 64 /run/copies >/run/head' },".repeat(steps);
+    let snapshots = String::from_iter((0..snapshots).map(|n| format!("{{ snapshot = 's{n}' }},")));
+    format!(
+        "steps = [{fill}{steps}{snapshots}]\n\
+         guest.memory_mib = {ram_mib}\nsecrets.secret = 'Zq7vK2xW9pLm4RtY'\n"
+    )
+}
+
+fn measure(cache: &Cache, sizes: [usize; 4]) -> Result<[f64; 2]> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("scaling.toml");
+    std::fs::write(&path, scenario(sizes))?;
+    let scenario = support::scenario(&path.to_string_lossy())?;
+    let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
+    let played = support::play(&job, cache)?;
+    Ok([
+        played.steps.iter().sum::<Duration>().as_secs_f64(),
+        played.peak_mib,
+    ])
+}
+
+pub fn times_ten(cache: &Cache) -> Result<()> {
+    let mut rounds = vec![Rounds::new(); 1 + SIZES.len()];
+    for _ in 0..ROUNDS {
+        for (column, rounds) in rounds.iter_mut().enumerate() {
+            let sizes =
+                std::array::from_fn(|at| SIZES[at].1 * if at + 1 == column { 10 } else { 1 });
+            rounds.push(measure(cache, sizes)?.into());
+        }
+    }
+    let titles = ["as it is"].into_iter().chain(SIZES.map(|(name, _)| name));
+    let columns = Vec::from_iter(titles.zip(&rounds));
+    println!(
+        "{}",
+        ratios::table(&["time, s", "peak memory, MiB"], "", &columns)
+    );
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Guest work that is all CPU: far from a secret, near one, and all over one.
+
+use std::time::Duration;
+
+use linger_build_cache::Cache;
+use linger_emulator::{Job, Tracking};
+use linger_guest_images::GuestSpec;
+use linger_scenario_format::script::Step;
+
+use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Result};
+use crate::{ROUNDS, bochs, unpatched};
+
+/// The size of `/run/tainted`.
+const TAINTED_BYTES: u64 = 16 << 20;
+const MODES: [(&str, Tracking); 3] = [
+    ("off", Tracking::Off),
+    ("elastic", Tracking::Elastic),
+    ("always", Tracking::Always),
+];
+
+/// The arguments of `work.sh`, for a step that is timed.
+fn title(step: &Step) -> Option<&str> {
+    let title = step.label.split_once("work.sh ")?.1.trim_end_matches('"');
+    (!title.starts_with("prepare")).then_some(title)
+}
+
+fn titles(job: &Job) -> Vec<&str> {
+    job.script.steps.iter().filter_map(title).collect()
+}
+
+fn seconds(job: &Job, times: &[Duration]) -> Vec<f64> {
+    let steps = job.script.steps.iter().zip(times);
+    (steps.filter_map(|(step, time)| title(step).map(|_| time.as_secs_f64()))).collect()
+}
+
+fn job(cache: &Cache) -> Result<Job> {
+    let scenario = support::scenario("benches/tracking/work.toml")?;
+    support::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)
+}
+
+fn in_linger(job: &Job, cache: &Cache) -> Result<Vec<f64>> {
+    let played = support::play(job, cache)?;
+    let tainted: u64 = played.snapshots[0].rows.iter().map(|row| row.length).sum();
+    if job.tracking != Tracking::Off && tainted < TAINTED_BYTES {
+        return Err(format!("only {tainted} bytes were tainted").into());
+    }
+    Ok(seconds(job, &played.steps))
+}
+
+pub fn against_qemu(cache: &Cache) -> Result<()> {
+    let (mut job, qemu) = (job(cache)?, linger_qemu::baseline(cache)?);
+    // Interleaved, so that a change in the host's load hits all alike.
+    let (mut baseline, mut times) = (Rounds::new(), <[Rounds; 3]>::default());
+    for round in 1..=ROUNDS {
+        eprintln!("Round {round} of {ROUNDS}...");
+        baseline.push(seconds(&job, &unpatched::play(&qemu, &job)?.steps));
+        for ((_, tracking), times) in MODES.into_iter().zip(&mut times) {
+            job.tracking = tracking;
+            times.push(in_linger(&job, cache)?);
+        }
+    }
+    let mut columns = vec![("unpatched QEMU", &baseline)];
+    columns.extend(MODES.map(|(title, _)| title).into_iter().zip(&times));
+    println!("{}\n", ratios::table(&titles(&job), " s", &columns));
+    println!("{}", ratios::table(&titles(&job), " s", &columns[1..3]));
+    Ok(())
+}
+
+/// One round, as Bochs takes a quarter of an hour.
+pub fn against_bochs(cache: &Cache) -> Result<()> {
+    let mut job = job(cache)?;
+    let is_left_out = |title: &str| title.starts_with("near") || title == "in-and-out";
+    (job.script.steps).retain(|step| !title(step).is_some_and(is_left_out));
+    let (linger, bochs) = (in_linger(&job, cache)?, seconds(&job, &bochs::play(&job)?));
+    let columns = [("elastic", &vec![linger]), ("Bochs", &vec![bochs])];
+    println!("{}", ratios::table(&titles(&job), " s", &columns));
+    Ok(())
+}

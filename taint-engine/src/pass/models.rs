@@ -1,0 +1,109 @@
+//! The commonest models of vector helpers, as ops: a call to each would cost more than its helper.
+
+use super::Rewrite;
+use super::emit::{Shape, Tags};
+use super::facts::Value;
+use crate::helpers::{Model, Vector};
+use crate::ir::{Op, Opcode, Temp, Type};
+
+const BLOCK: u8 = 16;
+
+/// A helper's arguments. Registers are offsets from `env` of their shadows.
+struct Operands {
+    output: u32,
+    inputs: Vec<u32>,
+    immediate: u8,
+    scalars: Vec<Temp>,
+}
+
+impl Rewrite<'_> {
+    /// Says whether `model` is one of these, and has been emitted.
+    pub(super) fn model_inline(&mut self, op: &Op, model: Model) -> bool {
+        let Model::Vector(rule, size @ BLOCK..) = model else {
+            return false;
+        };
+        let Some(operands) = self.operands(op) else {
+            return false;
+        };
+        if matches!(rule, Vector::AesRound | Vector::Lanes(BLOCK)) && size == BLOCK {
+            self.mix(operands, rule == Vector::AesRound);
+            return true;
+        }
+        let sources = rule.sources(size.into(), operands.inputs.len(), operands.immediate);
+        let sources = sources.filter(|_| operands.scalars.is_empty());
+        sources.is_some_and(|sources| self.rearrange(&operands, &sources))
+    }
+
+    fn operands(&mut self, op: &Op) -> Option<Operands> {
+        let (mut registers, mut immediate, mut scalars) = (Vec::new(), 0, Vec::new());
+        for input in op.all_inputs() {
+            match self.facts.value(input) {
+                Value::Env(0) => {}
+                Value::Env(offset) => registers.push(self.layout.shadow + offset),
+                Value::Constant(value) => immediate = value as u8,
+                Value::Symbol(_) => scalars.push(input),
+            }
+        }
+        let (&output, inputs) = registers.split_first().filter(|it| !it.1.is_empty())?;
+        Some(Operands {
+            output,
+            inputs: inputs.to_vec(),
+            immediate,
+            scalars,
+        })
+    }
+
+    /// Every byte gets the tags of all inputs, but those of a key byte by byte.
+    fn mix(&mut self, mut operands: Operands, has_key: bool) {
+        let (key, mut mixed) = (operands.inputs.pop_if(|_| has_key), None);
+        for scalar in operands.scalars {
+            let tags = self.tags(scalar);
+            let tags = self.widened(self.block.temps[scalar.index()].ty, tags);
+            mixed = self.emit.union(Shape::I64, mixed, tags);
+        }
+        for half in operands.inputs.iter().flat_map(|&start| [start, start + 8]) {
+            let tags = self.read_word(half, Type::I64);
+            mixed = self.emit.union(Shape::I64, mixed, tags);
+        }
+        let mixed = self.emit.smear(Shape::I64, mixed);
+        for half in [0, 8] {
+            let of_key = key.and_then(|key| self.read_word(key + half, Type::I64));
+            let tags = self.emit.union(Shape::I64, mixed, of_key);
+            self.write_word(operands.output + half, tags);
+        }
+    }
+
+    /// Declines if the bytes move in pieces of under four.
+    fn rearrange(&mut self, operands: &Operands, sources: &[Option<(usize, usize)>]) -> bool {
+        let offset = |(input, byte): (usize, usize)| operands.inputs[input] + byte as u32;
+        let offsets = Vec::from_iter(sources.iter().map(|source| source.map(offset)));
+        let is_whole = |piece: &[Option<u32>]| {
+            (0..)
+                .zip(piece)
+                .all(|(at, &byte)| byte == piece[0].map(|first| first + at))
+        };
+        if !offsets.chunks(4).all(is_whole) {
+            return false;
+        }
+        // The output may be an input, so all is read before any is written.
+        let words = Vec::from_iter(offsets.chunks(8).map(|word| match is_whole(word) {
+            true => word[0].and_then(|start| self.read_word(start, Type::I64)),
+            false => {
+                let [low, high] = [word[0], word[4]].map(|start| self.read_half(start?));
+                self.emit.deposit(Shape::I64, low, high, (32, 32))
+            }
+        }));
+        for (offset, tags) in (operands.output..).step_by(8).zip(words) {
+            self.write_word(offset, tags);
+        }
+        true
+    }
+
+    fn read_half(&mut self, offset: u32) -> Tags {
+        let load = Opcode::LoadEnv {
+            size: Some(4),
+            signed: false,
+        };
+        Some((self.emit).op(load, Shape::I64, &[self.env], &[offset.into()]))
+    }
+}
