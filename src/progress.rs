@@ -49,6 +49,7 @@ impl Stages {
             Event::SnapshotTaken { name } => {
                 self.milestone(PLAYING, &format!("took the snapshot `{name}`"));
             }
+            Event::Written { .. } => {}
         }
     }
 

@@ -9,7 +9,7 @@ use linger_build_cache::Cache;
 use linger_emulator::{Event, Job, Tracking};
 use linger_guest_images::{KernelSource, KernelSpec};
 use linger_queries::{NewRun, RunName};
-use linger_scenario_format::script::Secret;
+use linger_scenario_format::script::{Action, Secret};
 use linger_scenario_format::{Kernel, Options, Scenario, mask_secrets};
 
 use crate::arguments::{Play, tracking_name};
@@ -30,6 +30,8 @@ pub struct Played {
     pub name: String,
     /// Empty unless the run failed.
     pub console: String,
+    /// Those that were watched or born too.
+    pub secrets: Vec<Secret>,
 }
 
 pub fn open_cache(stages: &Arc<Stages>) -> Result<Arc<Cache>> {
@@ -49,8 +51,12 @@ impl<'a> Plan<'a> {
             append: arguments.append.clone(),
             kernel: kernel.cloned(),
         };
-        let scenario = Scenario::load(path, &options)?;
+        Self::of(Scenario::load(path, &options)?, arguments)
+    }
+
+    pub fn of(mut scenario: Scenario, arguments: &'a Play) -> Result<Self> {
         linger_queries::compile_checks(&scenario)?;
+        resolve_functions(&mut scenario)?;
         let kernel = KernelSpec {
             source: match &scenario.guest.kernel {
                 Kernel::Debian => KernelSource::Debian,
@@ -91,14 +97,16 @@ impl<'a> Plan<'a> {
             seed: self.arguments.seed,
             tracking: self.arguments.tracking,
         };
-        let secrets = &job.script.secrets;
         let outcome = linger_emulator::run(&job, &built.cache, on_event);
         on_end(matches!(&outcome, Ok(outcome) if outcome.failure.is_none()));
         let outcome = outcome.map_err(|error| match error {
             linger_emulator::Error::Symbol(message) => Failure::bad_input(message),
-            _ => Failure::no_verdict(mask_secrets(&error.to_string(), secrets)),
+            _ => Failure::no_verdict(mask_secrets(&error.to_string(), &job.script.secrets)),
         })?;
 
+        let snapshots = Vec::from_iter(outcome.findings.snapshots.iter().map(|it| &*it.name));
+        let scenario = self.scenario.as_played(&outcome.born, &snapshots);
+        let secrets = &scenario.script.secrets;
         let failure = match (&outcome.failure, job.tracking) {
             (Some(failure), _) => Some(mask_secrets(&failure.message, secrets)),
             (None, Tracking::Off) => Some("tracking was off".to_owned()),
@@ -106,7 +114,7 @@ impl<'a> Plan<'a> {
         };
         let run = NewRun {
             name,
-            scenario: &self.scenario,
+            scenario: &scenario,
             judged_as: match built.has_secure_deallocation {
                 true => &Kernel::Secure,
                 false => &self.scenario.guest.kernel,
@@ -123,6 +131,7 @@ impl<'a> Plan<'a> {
             // Whatever stops this, it is too late to call it bad input.
             name: linger_queries::save(store, &run).map_err(Failure::no_verdict)?,
             console: console.unwrap_or_default(),
+            secrets: scenario.script.secrets,
         })
     }
 }
@@ -137,8 +146,26 @@ impl Played {
     }
 }
 
+/// Finds a function that is missing or inlined before the run, in a program of the host.
+fn resolve_functions(scenario: &mut Scenario) -> Result {
+    for step in &mut scenario.script.steps {
+        let Action::Exec(exec) = &mut step.action else {
+            continue;
+        };
+        let code = scenario.guest.contents_of(&exec.host_code);
+        // A script's functions are those of its interpreter, which is the guest's.
+        if code.first().is_some_and(|it| it.starts_with(b"\x7fELF")) {
+            for (function, _) in &mut exec.returns {
+                *function = linger_introspection::resolve_function(&code, function)
+                    .map_err(Failure::bad_input)?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Not left to clap, whose message would repeat the value.
-fn secret(argument: &OsString) -> Result<Secret> {
+pub fn secret(argument: &OsString) -> Result<Secret> {
     let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
     match (parts.next(), parts.next()) {
         (Some(name), Some(value)) => Ok(Secret {

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use linger_player::{Machine, Player, Progress, Tagged};
-use linger_scenario_format::script::{Moment, Script};
+use linger_player::{Machine, Player, Progress, Tagged, Written};
+use linger_scenario_format::script::{Exec, Moment, Script};
 
 use crate::Result;
 
@@ -191,6 +191,16 @@ impl Machine for Foreign {
 
     fn write_root_disk(&mut self, _: u64, _: &Tagged) -> std::result::Result<(), String> {
         Err("only linger can place files on the disk".into())
+    }
+
+    fn follow_program(&mut self, _: &Exec) -> std::result::Result<(), String> {
+        Err("this machine runs no programs".into())
+    }
+
+    fn program_wrote(&mut self, _: Written) {}
+
+    fn program_ended(&mut self) -> std::result::Result<(), String> {
+        Ok(())
     }
 
     fn reset(&mut self) {

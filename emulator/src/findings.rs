@@ -44,6 +44,7 @@ pub fn join(all: &mut Findings, mut next: Findings) {
         if let Writer::Code(code) = &mut flow.writer {
             code.stack += first_stack;
         }
+        flow.freed_by = flow.freed_by.map(|stack| first_stack + stack);
     }
     all.flows.extend(next.flows);
     all.stacks.extend(next.stacks);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use linger_records::Findings;
-use linger_scenario_format::script::Script;
+use linger_scenario_format::script::{Script, Secret};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,12 +60,21 @@ pub enum Event {
     SnapshotTaken {
         name: String,
     },
+    /// By the program of an `exec` step, in the first play only.
+    Written {
+        is_error: bool,
+        bytes: Vec<u8>,
+        /// With `*` for each byte that the secret of that play has tainted.
+        masked: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// After a failure, what was found up to then.
     pub findings: Findings,
+    /// The secrets that the guest declared through `linger.h`.
+    pub born: Vec<Secret>,
     pub failure: Option<Failure>,
 }
 

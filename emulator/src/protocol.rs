@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use linger_records::{Flow, FlowId, Frame, Loss, Packet, Snapshot};
+use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -26,9 +27,28 @@ pub enum Purpose {
     Play {
         /// Where a boot has saved the machine.
         from: PathBuf,
-        /// The index of the secret to follow.
-        tracked: Option<usize>,
+        tracked: Option<Tracked>,
+        /// The first play also searches for the watched values, and reports what programs write.
+        is_first: bool,
     },
+}
+
+/// The secret that a play follows.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Tracked {
+    /// By its index in the script.
+    Declared(usize),
+    /// As an earlier play found it.
+    Born(Secret),
+}
+
+impl Tracked {
+    pub fn secret<'a>(&'a self, job: &'a Job) -> &'a Secret {
+        match self {
+            Self::Declared(index) => &job.script.secrets[*index],
+            Self::Born(secret) => secret,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +56,7 @@ pub enum Report {
     Event(Event),
     Snapshot(Snapshot),
     Packet(Packet),
+    Born(Secret),
     /// Comes just before the end.
     History(History),
     End {

@@ -11,32 +11,40 @@ use crate::Error;
 use crate::boot::booted;
 use crate::findings::{add_history, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
-use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request};
+use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request, Tracked};
 
 const LOG_TAIL_BYTES: u64 = 4096;
 
 pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
     crate::child::check_moments(job)?;
-    let secrets = match job.tracking {
-        Tracking::Off => 0,
-        Tracking::Elastic | Tracking::Always => job.script.secrets.len(),
-    };
     let from = match booted(job, cache)? {
         Ok(folder) => folder,
         Err(failed) => return Ok(failed),
     };
-    let mut play_for = |tracked: Option<usize>| {
-        let secret = tracked.map(|index| job.script.secrets[index].name.clone());
+    let mut play_for = |tracked: Option<Tracked>, is_first| {
+        let secret = tracked.as_ref().map(|it| it.secret(job).name.clone());
         on_event(Event::Starting { secret });
         let from = from.clone();
-        play(job, Purpose::Play { from, tracked }, on_event)
+        play(
+            job,
+            Purpose::Play {
+                from,
+                tracked,
+                is_first,
+            },
+            on_event,
+        )
     };
-    let mut all = play_for((secrets > 0).then_some(0))?;
-    for secret in 1..secrets {
+    if job.tracking == Tracking::Off {
+        return play_for(None, true);
+    }
+    let mut declared = (0..job.script.secrets.len()).map(Tracked::Declared);
+    let mut all = play_for(declared.next(), true)?;
+    for tracked in declared.chain(all.born.clone().into_iter().map(Tracked::Born)) {
         if all.failure.is_some() {
             break;
         }
-        let next = play_for(Some(secret))?;
+        let next = play_for(Some(tracked), false)?;
         all.failure = next.failure.or_else(|| {
             let message = "the guest ran differently when it was replayed for the next secret";
             (!same_execution(&all.findings, &next.findings)).then(|| Failure {
@@ -45,6 +53,12 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
             })
         });
         join(&mut all.findings, next.findings);
+    }
+    if job.script.secrets.is_empty() && job.script.watched.is_empty() && all.born.is_empty() {
+        all.failure.get_or_insert(Failure {
+            message: "there was no secret: none was given, and the program declared none".into(),
+            console: Vec::new(),
+        });
     }
     Ok(all)
 }
@@ -70,10 +84,12 @@ pub(crate) fn play(
 
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
     let (mut findings, mut history) = (Findings::default(), History::default());
+    let mut born = Vec::new();
     while let Ok(report) = protocol::receive(&mut reports) {
         match report {
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
+            Report::Born(secret) => born.push(secret),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 on_event(Event::SnapshotTaken {
@@ -85,7 +101,11 @@ pub(crate) fn play(
                 child.wait()?;
                 findings.losses = losses;
                 add_history(&mut findings, history);
-                return Ok(Outcome { findings, failure });
+                return Ok(Outcome {
+                    findings,
+                    born,
+                    failure,
+                });
             }
         }
     }
@@ -97,7 +117,11 @@ pub(crate) fn play(
         message,
         console: tail(&mut log)?,
     });
-    Ok(Outcome { findings, failure })
+    Ok(Outcome {
+        findings,
+        born,
+        failure,
+    })
 }
 
 fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {

@@ -9,7 +9,7 @@ use linger_build_cache::{Key, Result, Stage, files};
 /// Laid over every guest's root.
 pub(crate) static ROOTFS: Dir = include_dir!("$CARGO_MANIFEST_DIR/rootfs");
 
-/// C files, each a static program for `/usr/lib/linger`.
+/// C files and folders of them, each a static program for `/usr/lib/linger`.
 pub(crate) static PROGRAMS: Dir = include_dir!("$CARGO_MANIFEST_DIR/programs");
 
 /// A shell script that runs on the host.

@@ -44,10 +44,18 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
 
 fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {
     embedded::extract(&PROGRAMS, stage.scratch())?;
-    for source in PROGRAMS.files().map(|file| file.path()) {
+    for program in PROGRAMS.entries() {
+        let parts = program
+            .as_dir()
+            .map_or(std::slice::from_ref(program), |it| it.entries());
+        let sources = parts.iter().map(|part| part.path());
         let mut gcc = Command::new("gcc");
-        gcc.args(C_FLAGS).arg(source).arg("-o");
-        stage.run(gcc.arg(destination.join(source.with_extension(""))))?;
+        gcc.args(C_FLAGS)
+            .args(sources.filter(|it| it.extension() == Some("c".as_ref())));
+        stage.run(
+            gcc.arg("-o")
+                .arg(destination.join(program.path().with_extension(""))),
+        )?;
     }
     Ok(())
 }

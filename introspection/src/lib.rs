@@ -6,6 +6,7 @@ mod glibc;
 mod kernel;
 mod linux;
 mod machine;
+mod observer;
 mod owners;
 mod paging;
 mod symbols;
@@ -14,8 +15,12 @@ mod writers;
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
+pub use observer::{Observer, OpenFile};
 pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
-pub use writers::{CodeAddress, CodeObjects, Context, ContextId, Contexts, Namer};
+pub use writers::{
+    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, Namer, resolve_function,
+    source_files,
+};
 
 /// Why a kernel cannot be read. What a guest does at run time is never an error, only unknown.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -143,6 +143,7 @@ pub(crate) struct Judge<'a> {
 struct JudgedRow {
     id: i64,
     form: String,
+    in_program: bool,
     extent: Extent,
 }
 
@@ -223,9 +224,11 @@ impl Judge<'_> {
             Ok(JudgedRow {
                 id: row.get("id")?,
                 form: row.get("form")?,
+                in_program: row.get("in_program")?,
                 extent: Extent::of(row)?,
             })
         })?;
+        rows.retain(|row| row.in_program || !check.is_of_program);
         if let Some(condition) = &check.condition {
             let ids = matching(self.connection, self.run, condition)?;
             tally.vacuous = ids.is_empty();

@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use linger_records::{Holder, Writer};
-use linger_scenario_format::mask_bytes;
+use linger_scenario_format::{Check, mask_bytes};
 use rusqlite::{Connection, params};
 
 use crate::error::Result;
@@ -52,6 +52,8 @@ pub(crate) fn insert_masks(
     judgements: &[Judgement],
 ) -> Result<()> {
     let mut texts = texts(run);
+    let scopes = Vec::from_iter(run.scenario.checks.iter().filter_map(Check::scope));
+    texts.extend(scopes.iter().map(String::as_str));
     // They quote the allowances.
     texts.extend(judgements.iter().map(|judgement| &*judgement.message));
     let texts = Vec::from_iter(texts);
@@ -94,12 +96,6 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
         texts.extend([&*frame.function, &*frame.object]);
         texts.extend(frame.source.iter().map(|(file, _)| &**file));
     }
-    let conditions = run
-        .scenario
-        .checks
-        .iter()
-        .flat_map(|check| &check.condition);
-    texts.extend(conditions.map(|condition| &*condition.sql));
     texts.insert(&run.scenario.description);
     texts
 }

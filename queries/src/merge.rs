@@ -24,6 +24,7 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
             ("id", "_flows"),
             ("parent", "_flows"),
             ("writer_id", "_writers"),
+            ("freed_stack_id", "_stacks"),
             RUN,
         ],
     ),

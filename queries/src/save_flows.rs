@@ -40,6 +40,7 @@ impl<'a> SavedFlows<'a> {
                 flow.written_ns,
                 flow.overwritten_ns,
                 writer_id,
+                flow.freed_by.map(|it| first_stack_id + i64::from(it)),
                 holder.owner.map(Owner::name),
                 holder.pid,
                 holder.process,

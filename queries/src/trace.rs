@@ -128,7 +128,19 @@ impl Store {
 
     /// Innermost first; none for a flow that a device wrote.
     pub fn frames(&self, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
-        let sql = include_str!("../sql/read/frames.sql");
+        self.frames_by(include_str!("../sql/read/frames.sql"), flow_id, masks)
+    }
+
+    /// Those of the call by which a program gave the flow's memory back, if that was seen.
+    pub fn freeing_frames(&self, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+        self.frames_by(
+            include_str!("../sql/read/freeing_frames.sql"),
+            flow_id,
+            masks,
+        )
+    }
+
+    fn frames_by(&self, sql: &str, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
         Ok(collect(&self.connection, sql, [flow_id], |row| {
             let source = masks.get(row, "file")?.zip(row.get("line")?);
             Ok(StoredFrame {
@@ -152,7 +164,7 @@ impl Store {
         Ok(collect(&self.connection, sql, [id], |row| row.get(0))?)
     }
 
-    pub(crate) fn flows(&self, ids: &[i64], masks: &Masks) -> Result<Vec<StoredFlow>> {
+    pub fn flows(&self, ids: &[i64], masks: &Masks) -> Result<Vec<StoredFlow>> {
         let sql = include_str!("../sql/read/flows.sql");
         let ids = [serde_json::to_string(ids)?];
         let read = |row: &Row| StoredFlow::of(row, masks);
@@ -259,7 +271,10 @@ impl StoredFlow {
 
     /// False for a device that only passes bytes on, where a copy has no lifetime.
     pub fn is_kept(&self) -> bool {
-        !matches!(&*self.holder.place, "keyboard" | "serial" | "agent")
+        !matches!(
+            &*self.holder.place,
+            "keyboard" | "serial" | "agent" | "program"
+        )
     }
 }
 

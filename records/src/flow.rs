@@ -33,11 +33,14 @@ pub struct Flow {
     /// Who held the memory at the time of the write. `state` is always `None`.
     pub holder: Holder,
     pub writer: Writer,
+    /// The call by which the program of an `exec` step first gave its memory back.
+    pub freed_by: Option<StackId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Writer {
-    /// By name: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`, `ide-pio` or `on_disk`.
+    /// By name: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`, `ide-pio`, `on_disk` or
+    /// `linger_taint`.
     Device(String),
     Code(Code),
 }

@@ -70,6 +70,9 @@ pub struct Holder {
     pub state: Option<State>,
     /// What `region` leaves unsaid, such as a kernel symbol or a slab object and offset.
     pub detail: Option<String>,
+    /// Whether the bytes are, or were until it gave them back, in the memory or registers of the
+    /// program of the latest `exec` step, or of one of its descendants.
+    pub in_program: bool,
 }
 
 /// Which bytes of one secret can be read anywhere in the machine.
@@ -135,6 +138,7 @@ named!(
         Keyboard = "keyboard",
         Serial = "serial",
         Agent = "agent",
+        Program = "program",
     }
 );
 named!(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use linger_records::Form;
 
 use crate::error::{Parsed, suggest};
-use crate::fields::Field;
+use crate::fields::{Field, Table};
 use crate::kernel::Kernel;
 use crate::limits;
 use crate::script::{Action, Step};
@@ -22,6 +22,9 @@ pub struct Check {
     pub allowances: Vec<Allowance>,
     /// Whether there is a verdict even if `condition` matches nothing in the whole run.
     pub may_be_empty: bool,
+    /// Whether it is an `exec` step's own. That sees only rows that are `in_program`, and is also
+    /// judged at `NAME#2` and so on.
+    pub is_of_program: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,13 +58,22 @@ pub struct Condition {
 }
 
 impl Check {
+    /// The rows that it looks at, as SQL. `None` for all.
+    pub fn scope(&self) -> Option<String> {
+        match (self.is_of_program, &self.condition) {
+            (true, Some(condition)) => Some(format!("in_program AND ({})", condition.sql)),
+            (true, None) => Some("in_program".into()),
+            (false, condition) => condition.as_ref().map(|it| it.sql.clone()),
+        }
+    }
+
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         let allowed = self.allowances.iter().map(|allowance| &allowance.condition);
         self.condition.iter().chain(allowed)
     }
 }
 
-const KEYS: &[&str] = &[
+pub(crate) const KEYS: &[&str] = &[
     "at",
     "expect",
     "where",
@@ -70,6 +82,8 @@ const KEYS: &[&str] = &[
     "allow",
     "may_be_empty",
 ];
+
+pub(crate) const ALLOWANCE_KEYS: &[&str] = &["where", "reason", "max_bytes"];
 
 pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
     if array.is_table() {
@@ -84,16 +98,19 @@ pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
             _ => None,
         })
         .collect();
+    // A program may take snapshots of its own.
+    let has_exec = steps.iter().any(|it| matches!(it.action, Action::Exec(_)));
+    let snapshots = (!has_exec).then_some(&snapshots[..]);
     let items = array.items(limits::CHECKS)?;
-    items.map(|item| check(item, &snapshots)).collect()
+    items.map(|item| check(item, snapshots)).collect()
 }
 
-fn check(item: Field, snapshots: &[&str]) -> Parsed<Check> {
+fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
     let table = item.table()?;
     table.allow_only(KEYS)?;
     let at_field = table.required("at", r#"at = "SNAPSHOT""#)?;
     let at = at_field.string()?;
-    if !snapshots.contains(&at) {
+    if let Some(snapshots) = snapshots.filter(|names| !names.contains(&at)) {
         return Err(at_field
             .bad_value(format!("no step takes a snapshot named `{at}`"))
             .help(suggest(at, snapshots)));
@@ -104,6 +121,11 @@ fn check(item: Field, snapshots: &[&str]) -> Parsed<Check> {
     if let (Expectation::Some, Some(allow)) = (expect, table.get("allow")) {
         return Err(allow.bad_key(r#"`allow` belongs to a check with expect = "none""#));
     }
+    with_terms(&table, at, expect)
+}
+
+/// Reads the keys that a check shares with an `exec` step.
+pub(crate) fn with_terms(table: &Table, at: &str, expect: Expectation) -> Parsed<Check> {
     if let (None, Some(flag)) = (table.get("where"), table.get("may_be_empty")) {
         return Err(flag.bad_key("`may_be_empty` belongs to a check with a `where`"));
     }
@@ -118,6 +140,7 @@ fn check(item: Field, snapshots: &[&str]) -> Parsed<Check> {
         forms: forms.unwrap_or_else(|| vec![Form::Plain, Form::Encoded]),
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),
+        is_of_program: false,
     })
 }
 
@@ -140,7 +163,7 @@ fn condition(field: Field) -> Parsed<Condition> {
 
 fn allowance(item: Field) -> Parsed<Allowance> {
     let table = item.table()?;
-    table.allow_only(&["where", "reason", "max_bytes"])?;
+    table.allow_only(ALLOWANCE_KEYS)?;
     let reason = table.required("reason", r#"reason = "the driver's own ring""#)?;
     Ok(Allowance {
         condition: condition(table.required("where", r#"where = "place = 'nic'""#)?)?,

@@ -50,12 +50,17 @@ impl Mistake {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
+    /// Empty for a text that the user has never seen, which is then not quoted.
     pub path: String,
     pub text: String,
 }
 
 impl Source {
     pub fn explain(&self, mistake: Mistake) -> Error {
+        if self.path.is_empty() {
+            let help = mistake.help.map(|help| format!("; {help}"));
+            return Error(mistake.message + &help.unwrap_or_default());
+        }
         let text = without_secrets(&self.text);
         let snippet = Snippet::source(&text)
             .path(&self.path)
@@ -110,6 +115,7 @@ pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
         .min_by_key(|choice| strsim::osa_distance(&word, choice));
     match closest {
         Some(choice) => format!("did you mean `{choice}`?"),
+        None if choices.is_empty() => "there is none to choose from".to_owned(),
         None => format!("the choices are `{}`", choices.join("`, `")),
     }
 }

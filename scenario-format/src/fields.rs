@@ -67,16 +67,6 @@ impl<'a> Table<'a> {
                 .help(suggest(field.key, known))),
         }
     }
-
-    /// Refuses a key that is reserved for a feature that does not exist.
-    pub fn refuse_planned(&self, key: &str, instead: &str) -> Parsed<()> {
-        match self.get(key) {
-            None => Ok(()),
-            Some(field) => Err(field
-                .bad_key(format!("`{key}` is not built yet"))
-                .help(instead)),
-        }
-    }
 }
 
 impl<'a> Field<'a> {
@@ -188,6 +178,14 @@ impl<'a> Field<'a> {
             )));
         }
         Ok(items.iter().map(move |value| Field { value, ..self }))
+    }
+
+    /// Like [`Field::list`], but one value may stand for an array of it.
+    pub fn one_or_list<T>(self, mut read: impl FnMut(Field<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
+        match self.is_array() {
+            true => self.list(read),
+            false => Ok(vec![read(self)?]),
+        }
     }
 
     /// Reads every item of an array.

@@ -20,7 +20,7 @@ pub struct GuestFile {
 
 impl GuestFile {
     /// Only the executable bit carries over, so that the host's umask cannot change a run.
-    fn new(relative: &Path, executable: bool, contents: Vec<u8>) -> Self {
+    pub(crate) fn new(relative: &Path, executable: bool, contents: Vec<u8>) -> Self {
         Self {
             path: Path::new("/").join(relative),
             mode: if executable { 0o755 } else { 0o644 },
@@ -68,6 +68,21 @@ impl Folder {
                 .ok_or_else(|| io::ErrorKind::NotFound.into()),
             Self::OnDisk(folder) => read_up_to(&folder.join(relative), limit),
         }
+    }
+
+    /// A file, or every file under a folder, placed at `guest`.
+    pub fn copy(&self, relative: &Path, guest: &Path) -> io::Result<Vec<GuestFile>> {
+        let on_host = self.locate(relative);
+        if matches!(self, Self::OnDisk(_)) && on_host.is_file() {
+            let is_executable = on_host.metadata()?.permissions().mode() & 0o100 != 0;
+            let contents = self.read(relative, limits::GUEST_FILE_BYTES)?;
+            return Ok(vec![GuestFile::new(guest, is_executable, contents)]);
+        }
+        let moved = self.tree(relative)?.into_iter().map(|file| GuestFile {
+            path: guest.join(file.path.strip_prefix("/").unwrap_or(&file.path)),
+            ..file
+        });
+        Ok(moved.collect())
     }
 
     /// Every file under `relative`, in a fixed order.

@@ -36,7 +36,7 @@ impl Default for Guest {
     }
 }
 
-const KEYS: &[&str] = &[
+pub(crate) const KEYS: &[&str] = &[
     "packages",
     "files",
     "memory_mib",
@@ -72,6 +72,16 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
 }
 
 impl Guest {
+    /// Of the files that go to these paths.
+    pub fn contents_of(&self, paths: &[String]) -> Vec<&[u8]> {
+        let find = |path: &String| self.files.iter().find(|it| it.path == Path::new(path));
+        paths
+            .iter()
+            .filter_map(find)
+            .map(|it| &it.contents[..])
+            .collect()
+    }
+
     pub(crate) fn append(&mut self, arguments: &str) -> Result<(), String> {
         // Linux takes 2048 bytes, and the guest's own arguments need some.
         const LIMIT: usize = 1024;
@@ -87,7 +97,7 @@ impl Guest {
 }
 
 /// By Debian's policy; it also keeps a name from being taken for one of apt's options.
-fn package(field: Field) -> Parsed<String> {
+pub(crate) fn package(field: Field) -> Parsed<String> {
     let name = field.string()?;
     let alphanumeric = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
     let rest = |letter: char| alphanumeric(letter) || "+-.".contains(letter);

@@ -25,3 +25,11 @@ pub const MIN_MEMORY_MIB: u32 = 128;
 pub const MAX_MEMORY_MIB: u32 = 8192;
 /// Swap, and the scratch disk.
 pub const DISK_MIB: u32 = 65_536;
+/// Arguments and variables of an `exec` step, together. Their bytes are limited like a command's.
+pub const EXEC_STRINGS: usize = 4000;
+/// What a terminal takes at once.
+pub const TYPED_BYTES: usize = 4095;
+/// Those that functions' returns and a program's own requests take, in one run.
+pub const PROGRAM_SNAPSHOTS: usize = 200;
+/// Fewer bytes than this, zeros aside, turn up by chance.
+pub const LEAST_WATCHED_BYTES: usize = 6;

@@ -8,11 +8,12 @@ use toml::de::DeTable;
 
 use crate::checks::{self, Check, Condition};
 use crate::error::{Error, Mistake, Parsed, Source, suggest};
+use crate::exec::Needs;
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, built_in_names};
 use crate::guest::{self, Guest};
 use crate::kernel::Kernel;
-use crate::script::{Script, Secret, Text};
+use crate::script::{Script, Secret, Text, numbered};
 use crate::template::Expander;
 use crate::{limits, secrets, steps};
 
@@ -38,7 +39,7 @@ pub struct Scenario {
     source: Source,
 }
 
-const KEYS: &[&str] = &[
+pub(crate) const KEYS: &[&str] = &[
     "description",
     "steps",
     "guest",
@@ -80,24 +81,70 @@ impl Scenario {
         self.source.explain(mistake.help(help))
     }
 
+    /// Reads a text that was made from a command line. Its paths are relative to `folder`.
+    pub fn generated(
+        name: &str,
+        text: &str,
+        folder: &Path,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let (path, text) = (String::new(), text.to_owned());
+        Self::parse(
+            name,
+            Source { path, text },
+            &Folder::OnDisk(folder.to_owned()),
+            options,
+        )
+    }
+
+    /// With what only a run can tell: the secrets that were `born` in it, and a check for each of
+    /// the `snapshots` that a repeated return took. Watched values count among its secrets.
+    pub fn as_played(&self, born: &[Secret], snapshots: &[&str]) -> Self {
+        let mut played = self.clone();
+        played
+            .script
+            .secrets
+            .extend_from_slice(&self.script.watched);
+        played.script.secrets.extend_from_slice(born);
+        played.checks.clear();
+        for check in &self.checks {
+            let names = (1..).map(|count| (count, numbered(&check.at, count)));
+            let names = names.take_while(|(count, name)| {
+                *count == 1 || check.is_of_program && snapshots.contains(&&**name)
+            });
+            played.checks.extend(names.map(|(_, at)| Check {
+                at,
+                ..check.clone()
+            }));
+        }
+        played
+    }
+
     fn from_file(folder: &Folder, file: &OsStr, options: &Options) -> Result<Self, Error> {
+        let name = Path::new(file).file_stem().unwrap_or(file);
         let source = read_source(folder, Path::new(file))?;
+        Self::parse(&name.to_string_lossy(), source, folder, options)
+    }
+
+    fn parse(
+        name: &str,
+        source: Source,
+        folder: &Folder,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let explain = |mistake| source.explain(mistake);
         let document = DeTable::parse(&source.text).map_err(|cause| {
             let message = format!("this is not TOML: {}", cause.message());
             explain(Mistake::new(cause.span().unwrap_or(0..0), message))
         })?;
-        let root = Table::root(document.get_ref());
+        let (root, none) = (Table::root(document.get_ref()), DeTable::new());
         let declared = declared_secrets(&root).map_err(explain)?;
+        let declared = declared.unwrap_or(Table::root(&none));
         let secrets = secrets::read(&declared, folder, options).map_err(explain)?;
         secrets::check_overrides(&declared, &options.secrets)?;
 
-        let name = Path::new(file)
-            .file_stem()
-            .unwrap_or(file)
-            .to_string_lossy();
-        let mut scenario = Self::assemble(&name, &source, &root, folder, secrets, options.seed)
-            .map_err(explain)?;
+        let mut scenario =
+            Self::assemble(name, &source, &root, folder, secrets, options.seed).map_err(explain)?;
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         for arguments in &options.append {
             let appended = scenario.guest.append(arguments);
@@ -111,29 +158,52 @@ impl Scenario {
         source: &Source,
         root: &Table,
         folder: &Folder,
-        secrets: Vec<Secret>,
+        [secrets, watched]: [Vec<Secret>; 2],
         seed: u64,
     ) -> Parsed<Self> {
         let description = root.optional("description", Field::string)?;
         let mut expander = Expander::new(&source.text, &secrets, seed);
+        expander.watched = watched.iter().map(|it| it.name.clone()).collect();
         let steps = root.required("steps", r#"steps = [{ snapshot = "end" }]"#)?;
-        let steps = steps::read(steps, &mut expander)?;
-        let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
-        let checks = root.optional("checks", |field| checks::read(field, &steps))?;
+        if secrets.is_empty() && watched.is_empty() && !has_exec(steps) {
+            let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
+            return Err(root
+                .required("secrets", example)?
+                .bad_value("there is no secret to track")
+                .help(r#"declare one, as in: password = "Zq7vK2xW9pLm4RtY""#));
+        }
         let guest = root.optional("guest", |field| guest::read(&field.table()?, folder))?;
+        let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
+        let mut needs = Needs {
+            folder,
+            guest: guest.unwrap_or_default(),
+            on_disk: on_disk.unwrap_or_default(),
+            watched,
+            checks: Vec::new(),
+        };
+        let steps = steps::read(steps, &mut expander, &mut needs)?;
+        let checks = root.optional("checks", |field| checks::read(field, &steps))?;
+        needs.checks.extend(checks.unwrap_or_default());
         Ok(Self {
             name: name.to_owned(),
             description: description.unwrap_or_default().to_owned(),
-            guest: guest.unwrap_or_default(),
+            guest: needs.guest,
             script: Script {
-                on_disk: on_disk.unwrap_or_default(),
+                on_disk: needs.on_disk,
+                watched: needs.watched,
                 secrets,
                 steps,
             },
-            checks: checks.unwrap_or_default(),
+            checks: needs.checks,
             source: source.clone(),
         })
     }
+}
+
+/// Its program may give birth to secrets of its own.
+fn has_exec(steps: Field) -> bool {
+    let mut steps = steps.items(usize::MAX).into_iter().flatten();
+    steps.any(|step| step.table().is_ok_and(|it| it.get("exec").is_some()))
 }
 
 fn read_source(folder: &Folder, file: &Path) -> Result<Source, Error> {
@@ -155,7 +225,7 @@ fn read_source(folder: &Folder, file: &Path) -> Result<Source, Error> {
 }
 
 /// Checks the file's outline, and finds its `[secrets]`.
-fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Table<'a>> {
+fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Option<Table<'a>>> {
     root.allow_only(KEYS)?;
     let stray_steps = root
         .fields()
@@ -166,8 +236,7 @@ fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Table<'a>> {
             .bad_key("TOML takes these `steps` for a key of the table above them")
             .help("move `steps` before the first [table]"));
     }
-    let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
-    root.required("secrets", example)?.table()
+    root.optional("secrets", Field::table)
 }
 
 fn on_disk(table: Field, expander: &mut Expander) -> Parsed<Vec<(String, Text)>> {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {
     pub secrets: Vec<Secret>,
+    /// Values that the guest computes. They are found by search, and never tainted.
+    pub watched: Vec<Secret>,
     /// Files that lie on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
@@ -53,6 +55,7 @@ pub enum Action {
         stdin: Text,
         status: i32,
     },
+    Exec(Box<Exec>),
     /// A POST if it has a body, else a GET.
     Http {
         path: Text,
@@ -77,11 +80,57 @@ pub enum Action {
     WarmReboot,
 }
 
-/// The next time that something happens to one of the kernel's symbols.
+/// One program, which is followed from its start to its end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exec {
+    /// A path in the guest, or a name for its `PATH`.
+    pub program: String,
+    /// With the program's own name first.
+    pub arguments: Vec<Text>,
+    /// Each as `NAME=VALUE`.
+    pub environment: Vec<Text>,
+    pub stdin: Option<Text>,
+    /// If there is any, the program runs on a terminal.
+    pub typing: Vec<Typing>,
+    pub status: i32,
+    /// The guest's paths of the program and its libraries, if they come from the host.
+    pub host_code: Vec<String>,
+    /// Each function, and the snapshot that its first return takes.
+    pub returns: Vec<(String, String)>,
+    pub exit_snapshot: String,
+    pub after_snapshot: String,
+    /// The indices of the secrets that it must be seen to read.
+    pub secrets: Vec<usize>,
+}
+
+impl Exec {
+    pub fn snapshots(&self) -> impl Iterator<Item = &String> {
+        let returns = self.returns.iter().map(|(_, name)| name);
+        returns.chain([&self.exit_snapshot, &self.after_snapshot])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Typing {
+    pub prompt: Option<Vec<u8>>,
+    pub text: Text,
+}
+
+/// The name of the `count`th snapshot or secret that would be called `name`, counted from 1.
+pub fn numbered(name: &str, count: usize) -> String {
+    match count {
+        1 => name.to_owned(),
+        _ => format!("{name}#{count}"),
+    }
+}
+
+/// The next time that something happens to a symbol.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moment {
     pub occasion: Occasion,
     pub symbol: String,
+    /// The name of the process whose function it is. `None` for the kernel or a module.
+    pub process: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use crate::error::{Error, Mistake, Parsed, suggest};
+use crate::error::{Error, Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::Folder;
 use crate::scenario::Options;
 use crate::script::Secret;
 use crate::{limits, seeded};
 
-const SOURCES: &[&str] = &["hex", "file", "random_bytes"];
+pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "watch"];
 
-pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<Vec<Secret>> {
-    let mut secrets = Vec::new();
+/// Gives those that are tracked, and those that are watched.
+pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<[Vec<Secret>; 2]> {
+    let (mut secrets, mut watched) = (Vec::new(), Vec::new());
     for field in table.fields() {
-        if secrets.len() == limits::SECRETS {
+        if secrets.len() + watched.len() == limits::SECRETS {
             let limit = limits::SECRETS;
             return Err(field.bad_key(format!("a scenario has at most {limit} secrets")));
         }
@@ -26,18 +27,32 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
             Some(given) => field.string().map(|_| given.value.clone())?,
             None => value(field, folder, options.seed)?,
         };
-        secrets.push(Secret {
+        let watch = field.table().ok().and_then(|table| table.get("watch"));
+        if watch.map(Field::boolean).transpose()? == Some(true) {
+            watched.push(to_watch(field, value)?);
+        } else {
+            let name = field.key.to_owned();
+            secrets.push(Secret { name, value });
+        }
+    }
+    Ok([secrets, watched])
+}
+
+pub(crate) fn to_watch(field: Field, value: Vec<u8>) -> Parsed<Secret> {
+    check_name(field)?;
+    let least = limits::LEAST_WATCHED_BYTES;
+    if value.iter().filter(|&&byte| byte != 0).count() < least {
+        return Err(field.bad_value(format!(
+            "a watched value needs {least} bytes that are not zero, or chance would match it"
+        )));
+    }
+    match length_problem(&value) {
+        Some(problem) => Err(field.bad_value(problem)),
+        None => Ok(Secret {
             name: field.key.to_owned(),
             value,
-        });
+        }),
     }
-    if secrets.is_empty() {
-        return Err(
-            Mistake::new(table.span.clone(), "there is no secret to track")
-                .help(r#"declare one, as in: password = "Zq7vK2xW9pLm4RtY""#),
-        );
-    }
-    Ok(secrets)
 }
 
 /// Checks the values from the command line against the names that `table` declares.
@@ -86,13 +101,12 @@ fn length_problem(value: &[u8]) -> Option<String> {
     }
 }
 
-/// The one key of a secret's table.
+/// The key of a secret's table that gives its value.
 fn source(secret: Field) -> Parsed<Field> {
     let table = secret.table()?;
-    table.refuse_planned("watch", "only secrets that a step sends can be followed")?;
-    table.allow_only(SOURCES)?;
+    table.allow_only(KEYS)?;
     let message = "a secret needs exactly one of `hex`, `file` and `random_bytes`";
-    let mut fields = table.fields();
+    let mut fields = table.fields().filter(|field| field.key != "watch");
     match (fields.next(), fields.next()) {
         (Some(only), None) => Ok(only),
         (_, Some(second)) => Err(second.bad_key(message)),
@@ -120,7 +134,7 @@ fn value(secret: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
     }
 }
 
-fn from_hex(field: Field) -> Parsed<Vec<u8>> {
+pub(crate) fn from_hex(field: Field) -> Parsed<Vec<u8>> {
     let digits: String = field.string()?.split_whitespace().collect();
     hex::decode(digits).map_err(|cause| {
         field

@@ -7,11 +7,12 @@ use crate::error::{Mistake, Parsed};
 use crate::fields::{Field, Table};
 use crate::script::{Action, Moment, Occasion, Step, Text};
 use crate::template::Expander;
-use crate::{keyboard, limits};
+use crate::{exec, keyboard, limits};
 
 /// Each action, with the keys that it takes besides `timeout`.
-const ACTIONS: &[(&str, &[&str])] = &[
+pub(crate) const ACTIONS: &[(&str, &[&str])] = &[
     ("run", &["stdin", "status", "expect"]),
+    ("exec", exec::KEYS),
     ("get", &["headers", "port", "expect"]),
     ("post", &["body", "headers", "port", "expect"]),
     ("send", &["port", "udp", "expect"]),
@@ -19,7 +20,10 @@ const ACTIONS: &[(&str, &[&str])] = &[
     ("type", &["expect"]),
     ("wait", &[]),
     ("sleep", &[]),
-    ("snapshot", &["on_call", "on_return", "on_access"]),
+    (
+        "snapshot",
+        &["on_call", "on_return", "on_access", "process"],
+    ),
     ("reboot", &[]),
 ];
 
@@ -32,7 +36,11 @@ const OCCASIONS: [(&str, Occasion); 3] = [
 const HTTP_PORT: u16 = 80;
 const LABEL_CHARACTERS: usize = 100;
 
-pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
+pub(crate) fn read(
+    array: Field,
+    expander: &mut Expander,
+    needs: &mut exec::Needs,
+) -> Parsed<Vec<Step>> {
     let mut steps = Vec::new();
     let mut snapshots = HashSet::new();
     // An armed snapshot, until a step that lets the guest run follows it.
@@ -40,17 +48,28 @@ pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
     for item in array.items(limits::STEPS)? {
         let table = item.table()?;
         let field = action_field(&table)?;
-        let step = step(&table, field, expander)?;
-        if let Action::Snapshot { name, .. } = &step.action {
-            if !snapshots.insert(name.clone()) {
-                return Err(field
-                    .bad_value(format!("an earlier snapshot is also named `{name}`"))
-                    .help("give each snapshot a name of its own"));
-            }
-            never_taken = never_taken.or(occasions(&table).next().map(|(field, _)| field));
-        } else {
-            never_taken = None;
+        let step = step(&table, field, expander, needs)?;
+        let (names, help) = match &step.action {
+            Action::Snapshot { name, .. } => (vec![name], "give each snapshot a name of its own"),
+            Action::Exec(exec) => (
+                exec.snapshots().collect(),
+                r#"a `prefix`, such as "second-", sets this step's snapshots apart"#,
+            ),
+            _ => (Vec::new(), ""),
+        };
+        if let Some(name) = names
+            .into_iter()
+            .find(|&name| !snapshots.insert(name.clone()))
+        {
+            let message = format!("an earlier snapshot is also named `{name}`");
+            return Err(field.bad_value(message).help(help));
         }
+        never_taken = match step.action {
+            Action::Snapshot { .. } => {
+                never_taken.or(occasions(&table).next().map(|(field, _)| field))
+            }
+            _ => None,
+        };
         steps.push(step);
     }
     if let Some(field) = never_taken {
@@ -68,8 +87,6 @@ pub(crate) fn read(array: Field, expander: &mut Expander) -> Parsed<Vec<Step>> {
 
 /// Finds the step's one action, and checks that every other key belongs to it.
 fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
-    table.refuse_planned("exec", "start the program with a `run` step")?;
-    table.refuse_planned("process", "a snapshot waits for a symbol of the kernel")?;
     let names: Vec<_> = ACTIONS.iter().map(|(name, _)| *name).collect();
     let mut known = names.clone();
     known.push("timeout");
@@ -104,8 +121,14 @@ fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
     Ok(action)
 }
 
-fn step(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Step> {
+fn step(
+    table: &Table,
+    field: Field,
+    expander: &mut Expander,
+    needs: &mut exec::Needs,
+) -> Parsed<Step> {
     let action = match field.key {
+        "exec" => Action::Exec(exec::read(table, field, expander, needs)?.into()),
         "run" => run(table, field, expander)?,
         "get" | "post" => http(table, field, expander)?,
         "send" => send(table, field, expander)?,
@@ -135,7 +158,7 @@ fn timeout(table: &Table, action: &Action) -> Parsed<Duration> {
     let minute = Duration::from_secs(60);
     let Some(field) = table.get("timeout") else {
         return Ok(match action {
-            Action::Run { .. } | Action::WarmReboot => 2 * minute,
+            Action::Run { .. } | Action::Exec(_) | Action::WarmReboot => 2 * minute,
             Action::Sleep(duration) => minute + *duration,
             Action::Type(keys) => minute + Duration::from_millis(200) * keys.len() as u32,
             Action::Serial(text) => minute + Duration::from_millis(2) * text.bytes.len() as u32,
@@ -152,7 +175,7 @@ fn timeout(table: &Table, action: &Action) -> Parsed<Duration> {
 }
 
 fn label(field: Field) -> Parsed<String> {
-    let text = field.string()?;
+    let text = field.one_or_list(Field::string)?.join(" ");
     let start: String = text.chars().take(LABEL_CHARACTERS).collect();
     let ellipsis = if start.len() < text.len() { "..." } else { "" };
     Ok(format!("{} = {start:?}{ellipsis}", field.key))
@@ -165,7 +188,7 @@ fn refuse_empty(field: Field) -> Parsed<()> {
     }
 }
 
-fn nonempty_text(field: Field, expander: &mut Expander) -> Parsed<Text> {
+pub(crate) fn nonempty_text(field: Field, expander: &mut Expander) -> Parsed<Text> {
     refuse_empty(field)?;
     expander.text(field)
 }
@@ -258,17 +281,21 @@ fn send(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> 
 }
 
 fn snapshot(table: &Table, field: Field) -> Parsed<Action> {
-    let name = field.nonblank_string()?;
+    Ok(Action::Snapshot {
+        name: snapshot_name(field, "")?,
+        when: moment(table)?,
+    })
+}
+
+pub(crate) fn snapshot_name(field: Field, prefix: &str) -> Parsed<String> {
+    let name = format!("{prefix}{}", field.nonblank_string()?);
     if name.len() > limits::NAME_BYTES || name.contains(char::is_control) {
         return Err(field.bad_value(format!(
             "a snapshot's name has at most {} bytes, and no control character",
             limits::NAME_BYTES
         )));
     }
-    Ok(Action::Snapshot {
-        name: name.to_owned(),
-        when: moment(table)?,
-    })
+    Ok(name)
 }
 
 fn occasions<'a>(table: &Table<'a>) -> impl Iterator<Item = (Field<'a>, Occasion)> {
@@ -280,7 +307,11 @@ fn occasions<'a>(table: &Table<'a>) -> impl Iterator<Item = (Field<'a>, Occasion
 
 fn moment(table: &Table) -> Parsed<Option<Moment>> {
     let mut occasions = occasions(table);
-    let Some((field, occasion)) = occasions.next() else {
+    let first = occasions.next();
+    if let (Some(process), None | Some((_, Occasion::Access))) = (table.get("process"), first) {
+        return Err(process.bad_key("`process` goes with `on_call` or `on_return`"));
+    }
+    let Some((field, occasion)) = first else {
         return Ok(None);
     };
     if let Some((second, _)) = occasions.next() {
@@ -292,5 +323,8 @@ fn moment(table: &Table) -> Parsed<Option<Moment>> {
     Ok(Some(Moment {
         occasion,
         symbol: field.nonblank_string()?.to_owned(),
+        process: table
+            .optional("process", Field::nonblank_string)?
+            .map(str::to_owned),
     }))
 }

@@ -13,7 +13,9 @@ const LITERAL_BRACES: &str = "for a literal `{{`, write `{{{{`";
 /// Expands all texts of one scenario, which share a limit on their size.
 pub(crate) struct Expander<'a> {
     pub source: &'a str,
-    secrets: &'a [Secret],
+    pub secrets: &'a [Secret],
+    /// Their names, to explain why they cannot be sent.
+    pub watched: Vec<String>,
     seed: u64,
     bytes_left: usize,
 }
@@ -44,6 +46,7 @@ impl<'a> Expander<'a> {
         Self {
             source,
             secrets,
+            watched: Vec::new(),
             seed,
             bytes_left: limits::EXPANDED_BYTES,
         }
@@ -103,6 +106,11 @@ impl<'a> Expander<'a> {
     fn placeholder<'f>(&mut self, field: Field, written: &'f str) -> Parsed<Piece<'f>> {
         let mut words = written[2..written.len() - 2].split('|').map(str::trim);
         let name = words.next().unwrap_or_default();
+        if self.watched.iter().any(|watched| watched == name) {
+            let message =
+                format!("`{name}` is watched: the guest computes it, and no step sends it");
+            return Err(self.mistake(field, written, message));
+        }
         let names: Vec<_> = self.secrets.iter().map(|secret| &*secret.name).collect();
         let index = names
             .iter()

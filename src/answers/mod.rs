@@ -1,12 +1,14 @@
 //! What `run`, `where` and `why` print.
 
+mod leaks;
 mod overview;
 mod whereabouts;
 mod why;
 
 use linger_queries::Run;
 
-pub use overview::{check, checks, claim, losses, timeline};
+pub use leaks::{Sources, leaks};
+pub use overview::{check, checks, claim, loss, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

@@ -1,6 +1,7 @@
 //! What `run` says of a run as a whole.
 
 use linger_queries::{CheckResult, Masks, ResultSet, Run, Store};
+use linger_records::Loss;
 
 use crate::failure::Result;
 use crate::output::{line, screen_width, shorten, table, wrap};
@@ -59,20 +60,20 @@ pub fn claim(check: &CheckResult) -> String {
 }
 
 /// Nothing, if there are none.
-pub fn losses(store: &Store, run: &Run) -> Result<String> {
-    let losses = store.losses(run)?;
+pub fn losses(losses: &[Loss]) -> String {
     if losses.is_empty() {
-        return Ok(String::new());
+        return String::new();
     }
-    let shown = losses.iter().take(LOSSES_SHOWN);
-    let mut parts: Vec<_> = shown
-        .map(|loss| format!("{} ({})", loss.kind, loss.count))
-        .collect();
+    let mut parts = Vec::from_iter(losses.iter().take(LOSSES_SHOWN).map(loss));
     if losses.len() > LOSSES_SHOWN {
         parts.push(format!(
             "and {} more in the view `losses`",
             losses.len() - LOSSES_SHOWN
         ));
     }
-    Ok(wrap("Losses: ", &parts.join(", "), screen_width()))
+    wrap("Losses: ", &parts.join(", "), screen_width())
+}
+
+pub fn loss(loss: &Loss) -> String {
+    format!("{} ({})", loss.kind, loss.count)
 }

@@ -1,7 +1,9 @@
 mod cache;
 mod check;
 mod diff;
+mod exec;
 mod list;
+mod manual;
 mod merge;
 mod pcap;
 mod query;
@@ -13,6 +15,7 @@ use linger_queries::{Store, Subject};
 use crate::answers::{self, Explanation, Whereabouts};
 use crate::arguments::{Arguments, CacheAction, Command, Shared, Where, Why};
 use crate::failure::{Failure, Result};
+use crate::output::print;
 
 pub fn execute(Arguments { command, shared }: Arguments) -> Result {
     match command {
@@ -30,6 +33,11 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         )),
         Command::Run(arguments) => run::execute(&arguments, &shared),
         Command::Check(arguments) => check::execute(&arguments, &shared),
+        Command::Exec(arguments) => exec::execute(&arguments, &shared),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Header => print(include_str!("../../client/linger.h")),
+        Command::Manual => manual::man_page(),
+        Command::Schema => print(linger_scenario_format::JSON_SCHEMA),
         Command::Diff {
             run_a,
             run_b,

@@ -1,7 +1,7 @@
 //! The player's side of the agent's protocol (docs/agent-protocol.md).
 
 use crate::output::{Output, shown};
-use crate::{Machine, Tagged};
+use crate::{Machine, Tagged, Written};
 
 const READY: u32 = 1;
 const RUN: u32 = 2;
@@ -9,6 +9,9 @@ const OUTPUT: u32 = 3;
 const EXIT: u32 = 4;
 const PLACE: u32 = 5;
 const EXTENTS: u32 = 6;
+const EXEC: u32 = 7;
+const ERRORS: u32 = 8;
+const TYPE: u32 = 9;
 
 const HEADER_BYTES: usize = 8;
 const EXTENT_BYTES: usize = 16;
@@ -32,6 +35,7 @@ enum Pending {
     Nothing,
     Boot,
     Run,
+    Exec,
     Place,
 }
 
@@ -43,6 +47,8 @@ pub struct Agent {
     shown: Vec<u8>,
     reply: Option<Reply>,
     output: Output,
+    /// What a program has written since it was last taken.
+    written: Vec<Written>,
     error: Option<String>,
 }
 
@@ -54,6 +60,7 @@ impl Agent {
             shown: Vec::new(),
             reply: None,
             output: Output::new(None),
+            written: Vec::new(),
             error: None,
         }
     }
@@ -71,6 +78,35 @@ impl Agent {
         self.pending = Pending::Run;
         self.output = Output::new(expect);
         send(machine, RUN, &payload)
+    }
+
+    /// `strings` are the program with its arguments, and its variables.
+    pub fn exec(
+        &mut self,
+        machine: &mut dyn Machine,
+        strings: [&[Tagged]; 2],
+        (stdin, has_terminal): (Option<&Tagged>, bool),
+        expect: Option<&[u8]>,
+    ) -> Result<(), String> {
+        let flags = u32::from(has_terminal) | u32::from(stdin.is_some()) << 1;
+        let request = [flags, strings[0].len() as u32, strings[1].len() as u32];
+        let mut payload = Tagged::clean(request.map(u32::to_le_bytes).as_flattened());
+        for string in strings.into_iter().flatten() {
+            payload.push_clean(&length_field(string)?);
+            payload.push(string);
+        }
+        stdin.into_iter().for_each(|stdin| payload.push(stdin));
+        self.pending = Pending::Exec;
+        self.output = Output::new(expect);
+        send(machine, EXEC, &payload)
+    }
+
+    pub fn type_text(&mut self, machine: &mut dyn Machine, text: &Tagged) -> Result<(), String> {
+        send(machine, TYPE, text)
+    }
+
+    pub fn take_written(&mut self) -> Vec<Written> {
+        std::mem::take(&mut self.written)
     }
 
     pub fn place(
@@ -127,7 +163,7 @@ impl Agent {
     fn check_header(&self, kind: u32, length: usize) -> Result<(), String> {
         let well_formed = match kind {
             READY => length == 0,
-            OUTPUT => length <= MAX_OUTPUT_BYTES,
+            OUTPUT | ERRORS => length <= MAX_OUTPUT_BYTES,
             EXIT => length == size_of::<i32>(),
             EXTENTS => length.is_multiple_of(EXTENT_BYTES) && length / EXTENT_BYTES <= MAX_EXTENTS,
             _ => false,
@@ -139,7 +175,9 @@ impl Agent {
         }
         match (kind, self.pending) {
             (READY, Pending::Boot)
-            | (OUTPUT | EXIT, Pending::Run | Pending::Place)
+            // A daemon writes between steps too.
+            | (OUTPUT | ERRORS, _)
+            | (EXIT, Pending::Run | Pending::Exec | Pending::Place)
             | (EXTENTS, Pending::Place) => Ok(()),
             (READY, _) => Err("the guest restarted unexpectedly".into()),
             _ => Err(format!(
@@ -150,10 +188,15 @@ impl Agent {
 
     fn accept(&mut self, kind: u32, payload: &[u8]) {
         self.reply = Some(match kind {
-            OUTPUT => {
-                return self
-                    .output
-                    .feed_masked(payload, &self.shown[HEADER_BYTES..]);
+            OUTPUT | ERRORS => {
+                let masked = &self.shown[HEADER_BYTES..];
+                self.written
+                    .extend((self.pending == Pending::Exec).then(|| Written {
+                        is_error: kind == ERRORS,
+                        bytes: payload.to_vec(),
+                        masked: masked.to_vec(),
+                    }));
+                return self.output.feed_masked(payload, masked);
             }
             EXIT => Reply::Exit(i32::from_le_bytes(payload.as_chunks().0[0])),
             EXTENTS => Reply::Extents(payload.as_chunks().0.iter().map(extent).collect()),

@@ -14,5 +14,5 @@ mod player;
 mod steps;
 mod tagging;
 
-pub use machine::{Machine, Tagged};
+pub use machine::{Machine, Tagged, Written};
 pub use player::{Player, Progress};

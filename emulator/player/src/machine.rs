@@ -1,12 +1,21 @@
 //! What the player can do to a machine.
 
-use linger_scenario_format::script::Moment;
+use linger_scenario_format::script::{Exec, Moment};
 
 /// Bytes with one tag each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tagged {
     pub bytes: Vec<u8>,
     pub tags: Vec<u8>,
+}
+
+/// What the program of an `exec` step has written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub is_error: bool,
+    pub bytes: Vec<u8>,
+    /// The same, with `*` for each tainted byte.
+    pub masked: Vec<u8>,
 }
 
 /// A stopped machine. No guest time passes during a call to the player.
@@ -42,6 +51,14 @@ pub trait Machine {
 
     /// Records all residue when `moment` comes.
     fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String>;
+
+    /// The next process that the agent starts is this program.
+    fn follow_program(&mut self, exec: &Exec) -> Result<(), String>;
+
+    fn program_wrote(&mut self, written: Written);
+
+    /// An error says what was expected of the program and never seen.
+    fn program_ended(&mut self) -> Result<(), String>;
 
     /// Resets the machine and keeps its RAM and disks.
     fn reset(&mut self);

@@ -6,7 +6,7 @@ use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::flows::{Permit, Sampling};
 use linger_taint_engine::ir::MAX_ARGS;
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const SHADOW_OFFSET: usize = 9 << 30;
 pub const OP_MODEL: u16 = 0xffff;
 pub const OP_TRACK: u16 = 0xfffe;
@@ -76,6 +76,7 @@ pub struct Engine {
     pub context_changed: extern "C" fn(),
     pub probe: extern "C" fn(u64, usize),
     pub page_is_probed: extern "C" fn(u64) -> bool,
+    pub request: extern "C" fn(usize),
     pub port: extern "C" fn(u32, u32, u32),
     pub nic_stored: extern "C" fn(u32, i32, u32),
     pub nic_transmit: extern "C" fn(u32, u32),

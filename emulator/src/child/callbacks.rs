@@ -45,6 +45,7 @@ pub fn engine(preparation: Preparation) -> &'static Engine {
         context_changed,
         probe,
         page_is_probed,
+        request,
         port,
         nic_stored,
         nic_transmit,
@@ -189,6 +190,11 @@ extern "C" fn probe(pc: u64, site: usize) {
     fired
         .iter()
         .for_each(|name| session.take_snapshot(name, site));
+    session.follow_processes(pc, site);
+}
+
+extern "C" fn request(site: usize) {
+    session().serve_request(site);
 }
 
 extern "C" fn page_is_probed(vaddr: u64) -> bool {

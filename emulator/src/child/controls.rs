@@ -1,8 +1,8 @@
 //! The machine as the player sees it.
 
-use linger_player::{Machine, Tagged};
+use linger_player::{Machine, Tagged, Written};
 use linger_records::Direction;
-use linger_scenario_format::script::Moment;
+use linger_scenario_format::script::{Exec, Moment};
 
 use super::devices::ROOT_DISK;
 use super::journal::{Device, Space};
@@ -111,12 +111,41 @@ impl Machine for Controls<'_> {
     }
 
     fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String> {
-        let trigger = Trigger::of(moment, &self.0.kernel)?;
+        if let Some(process) = &moment.process {
+            return self.0.hook_process(process, moment, name);
+        }
+        let in_module = |symbol: &str| self.0.observer(0).module_symbol(symbol);
+        let trigger = Trigger::of(moment, &self.0.kernel, in_module)?;
         self.0
             .probes
             .borrow_mut()
             .arm(self.0.qemu, trigger, name.to_owned());
         Ok(())
+    }
+
+    fn follow_program(&mut self, exec: &Exec) -> Result<(), String> {
+        self.0.follow_program(exec)
+    }
+
+    fn program_wrote(
+        &mut self,
+        Written {
+            is_error,
+            bytes,
+            masked,
+        }: Written,
+    ) {
+        if self.0.is_first_play {
+            (self.0).report(&Report::Event(Event::Written {
+                is_error,
+                bytes,
+                masked,
+            }));
+        }
+    }
+
+    fn program_ended(&mut self) -> Result<(), String> {
+        self.0.program_ended()
     }
 
     fn reset(&mut self) {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use linger_introspection::{Pieces, RegisterBank, Survey};
-use linger_records::{FlowId, Holder, Owner, Row};
+use linger_records::{FlowId, Holder, Owner, Place, Row, State};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::residue::{Area, Examiner};
+use rustc_hash::FxHashSet;
 
 use super::devices::{ROOT_DISK, SWAP_DISK};
 use super::journal::{Journal, Space};
@@ -25,6 +26,8 @@ pub struct Holders<'a> {
     pub journal: &'a Journal,
     pub layout: &'a Layout,
     pub examiner: &'a Examiner,
+    /// The processes of the latest `exec` step.
+    pub family: &'a FxHashSet<u32>,
 }
 
 impl Holders<'_> {
@@ -62,11 +65,33 @@ impl Holders<'_> {
             let mut part = self.examiner.slice(row, range, area);
             part.flows = self.journal.latest_first(&writers[within]);
             rows.extend(holders.into_iter().map(|holder| Row {
-                holder,
+                holder: Holder {
+                    in_program: self.is_in_program(&holder, &part),
+                    ..holder
+                },
                 ..part.clone()
             }));
         }
         rows
+    }
+
+    /// In doubt, it is.
+    fn is_in_program(&self, holder: &Holder, row: &Row) -> bool {
+        let is_live = holder.state == Some(State::Live);
+        let is_own = holder.owner == Some(Owner::Process)
+            || is_live && holder.region.as_deref() == Some("saved-registers");
+        if let Some(pid) = holder.pid.filter(|_| is_own) {
+            return self.family.contains(&pid);
+        }
+        if is_live || self.family.is_empty() || row.place != Place::Ram {
+            return false;
+        }
+        let is_nobodys = matches!(
+            holder.owner,
+            Some(Owner::Free | Owner::Process | Owner::Unknown)
+        );
+        let was_own = |&flow: &FlowId| self.journal.was_in_memory_of(flow, self.family);
+        row.flows.iter().any(was_own) || row.flows.is_empty() && is_nobodys
     }
 
     fn of_register(&self, name: &str, offset: u32) -> Holder {

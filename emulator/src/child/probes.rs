@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use linger_introspection::Kernel;
 use linger_scenario_format::script::{Action, Moment, Occasion};
+use memchr::memmem;
 
 use super::abi::Qemu;
 use crate::{Error, Job};
@@ -24,16 +25,23 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    pub fn of(moment: &Moment, kernel: &Kernel) -> Result<Self, String> {
+    /// For a moment of the kernel. `in_module` looks a symbol up in its modules.
+    pub fn of(
+        moment: &Moment,
+        kernel: &Kernel,
+        in_module: impl FnOnce(&str) -> Option<Range<u64>>,
+    ) -> Result<Self, String> {
         let name = &moment.symbol;
-        let extent = kernel.symbol(name).ok_or_else(|| {
-            format!("the kernel has no symbol {name}; it may be inlined, or in a module")
+        let own = kernel.symbol(name);
+        let is_own = own.is_some();
+        let extent = own.or_else(|| in_module(name)).ok_or_else(|| {
+            format!("the kernel has no symbol {name}, nor has a loaded module; it may be inlined")
         })?;
         Ok(match moment.occasion {
             Occasion::Call => Self::Reach(extent.start),
             Occasion::Return => Self::Return(extent.start),
             // Its symbol is an offset, and not an address.
-            Occasion::Access if kernel.image_physical(extent.start).is_none() => {
+            Occasion::Access if is_own && kernel.image_physical(extent.start).is_none() => {
                 return Err(format!(
                     "{name} is a per-CPU variable, which cannot be watched"
                 ));
@@ -50,13 +58,24 @@ pub fn check_moments(job: &Job) -> Result<(), Error> {
         if let Action::Snapshot {
             when: Some(moment), ..
         } = &step.action
+            && moment.process.is_none()
         {
             let kernel = match &kernel {
                 Some(kernel) => kernel,
                 None => kernel.insert(Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?),
             };
             let blame = |problem| Error::Symbol(format!("{}: {problem}", step.label));
-            Trigger::of(moment, kernel).map_err(blame)?;
+            let modules = [
+                &std::fs::read(&job.hardware.initramfs)?,
+                &job.hardware.run_disk,
+            ];
+            // Where it will lie is not known yet.
+            let in_module = |name: &str| {
+                let entry = format!("{name}\0");
+                let is_in = |archive: &&Vec<u8>| memmem::find(archive, entry.as_bytes()).is_some();
+                modules.iter().any(is_in).then_some(0..0)
+            };
+            Trigger::of(moment, kernel, in_module).map_err(blame)?;
         }
     }
     Ok(())

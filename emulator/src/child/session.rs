@@ -4,7 +4,7 @@
 //! player's is held across such a call.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,12 +22,15 @@ use super::abi::{Position, Qemu};
 use super::boot::Sent;
 use super::controls::Controls;
 use super::devices::{Devices, ROOT_DISK};
+use super::family::Family;
+use super::hooks::Hooks;
 use super::journal::{Device, Journal, Moment};
 use super::probes::Probes;
 use super::qemu::Board;
+use super::requests::Requests;
 use super::translator::Translator;
-use crate::job::{Failure, Hardware};
-use crate::protocol::{self, Purpose, Report, Request};
+use crate::job::{Failure, Hardware, Tracking};
+use crate::protocol::{self, Purpose, Report, Request, Tracked};
 
 /// The key of the kernel's random generator. Keystrokes feed it, and through address
 /// randomisation it would taint every later pointer.
@@ -54,9 +57,20 @@ pub struct Session {
     /// Each names the snapshot that it takes.
     pub probes: RefCell<Probes<String>>,
     pub examiner: RefCell<Option<Examiner>>,
+    /// One for each watched value, and the names of those that have been found.
+    pub watchers: RefCell<Vec<Examiner>>,
+    pub sighted: RefCell<BTreeSet<String>>,
+    pub family: RefCell<Family>,
+    pub hooks: RefCell<Hooks>,
+    pub requests: RefCell<Requests>,
+    pub program_snapshots: Cell<usize>,
+    /// The secret's index in the script, unless it is born in the guest.
+    pub declared: Option<usize>,
+    pub is_first_play: bool,
     pub is_tracking: Cell<bool>,
+    pub has_entered: Cell<bool>,
     pub has_searched_image: Cell<bool>,
-    secret_name: Option<String>,
+    pub secret_name: Option<String>,
     player: RefCell<Player>,
     losses: RefCell<BTreeMap<String, u64>>,
     packet_bytes: Cell<usize>,
@@ -76,11 +90,19 @@ impl Session {
         } = preparation;
         let kernel = Arc::new(kernel);
         let Request { job, purpose } = request;
-        let tracked = match purpose {
-            Purpose::Boot(_) => None,
-            Purpose::Play { tracked, .. } => tracked,
+        let (tracked, is_first_play) = match &purpose {
+            Purpose::Boot(_) => (None, false),
+            Purpose::Play {
+                tracked, is_first, ..
+            } => (tracked.clone(), *is_first),
         };
-        let secret = tracked.map(|index| &job.script.secrets[index]);
+        let secret = tracked.as_ref().map(|tracked| tracked.secret(&job));
+        let declared = match tracked {
+            Some(Tracked::Declared(index)) => Some(index),
+            _ => None,
+        };
+        let watched = job.script.watched.iter();
+        let watched = watched.filter(|_| is_first_play && job.tracking != Tracking::Off);
         let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
             let symbol = kernel.symbol(name)?;
             let start = kernel.image_physical(symbol.start)?;
@@ -107,10 +129,23 @@ impl Session {
             examiner: secret
                 .map(|secret| Examiner::new(&secret.name, &secret.value))
                 .into(),
+            watchers: RefCell::new(
+                watched
+                    .map(|it| Examiner::new(&it.name, &it.value))
+                    .collect(),
+            ),
+            sighted: RefCell::default(),
+            family: RefCell::default(),
+            hooks: RefCell::default(),
+            requests: Requests::new(&job.script).into(),
+            program_snapshots: 0.into(),
+            declared,
+            is_first_play,
             is_tracking: false.into(),
+            has_entered: false.into(),
             has_searched_image: false.into(),
             secret_name: secret.map(|secret| secret.name.clone()),
-            player: Player::new(job.script, tracked, job.seed).into(),
+            player: Player::new(job.script, declared, job.seed).into(),
             hardware: job.hardware,
             losses: RefCell::new(losses.collect()),
             packet_bytes: 0.into(),
@@ -142,7 +177,15 @@ impl Session {
         }
     }
 
+    pub fn is_born(&self) -> bool {
+        self.secret_name.is_some() && self.declared.is_none()
+    }
+
     pub fn tick(&self) {
+        // A birth comes in the middle of a block, where tracking cannot start.
+        if self.is_born() && !self.is_tracking.replace(true) {
+            (self.qemu.start_tracking)();
+        }
         (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), self.qemu.now_ns());
         let progress = self.player.borrow_mut().tick(&mut Controls(self));
         match progress {
@@ -157,7 +200,8 @@ impl Session {
     }
 
     fn what_never_happened(&self) -> Option<String> {
-        if let Some(name) = self.probes.borrow().unfired().next() {
+        let (probes, hooks) = (self.probes.borrow(), self.hooks.borrow());
+        if let Some(name) = probes.unfired().chain(hooks.unfired()).next() {
             return Some(format!(
                 "the snapshot {name} was armed, but its moment never came"
             ));
@@ -165,7 +209,7 @@ impl Session {
         let name = self
             .secret_name
             .as_ref()
-            .filter(|_| !self.is_tracking.get())?;
+            .filter(|_| !self.has_entered.get())?;
         Some(format!(
             "the secret {name} never entered the guest: no step sent {{{{{name}}}}}"
         ))
@@ -186,6 +230,7 @@ impl Session {
             self.note_what_exists(examiner);
         }
         self.is_tracking.set(true);
+        self.has_entered.set(true);
         (self.qemu.start_tracking)();
     }
 
@@ -197,13 +242,13 @@ impl Session {
     }
 
     /// Lets `log` record what the instruction at `position` does.
-    pub fn at(&self, position: Position, log: impl FnOnce(Moment)) {
+    pub fn at<T>(&self, position: Position, log: impl FnOnce(Moment) -> T) -> T {
         (self.journal.borrow_mut()).look_at_registers(&self.board.cpu(), position.ns);
         log(Moment {
             board: &self.board,
             root_disk: &self.devices.borrow().disks[ROOT_DISK],
             position,
-        });
+        })
     }
 
     pub fn run_model(&self, site: u32) {
@@ -274,6 +319,18 @@ impl Session {
         if let (Some(name), Ok(examiner)) = (&self.secret_name, self.examiner.try_borrow()) {
             for spelling in examiner.iter().flat_map(Examiner::uncheckable) {
                 self.lose(&format!("{name} cannot be checked by search as {spelling}"));
+            }
+        }
+        for name in self
+            .watchers
+            .try_borrow()
+            .iter()
+            .flat_map(|all| all.iter().map(Examiner::name))
+        {
+            if !self.sighted.borrow().contains(name) {
+                self.lose(&format!(
+                    "{name} was in no snapshot, as a wrong value would not be"
+                ));
             }
         }
         let losses = self

@@ -2,6 +2,7 @@
 
 use linger_introspection::Survey;
 use linger_records::{Place, Row, Snapshot};
+use linger_scenario_format::limits;
 use linger_taint_engine::residue::{Area, Examiner};
 
 use super::abi::Position;
@@ -24,18 +25,36 @@ impl Session {
             rows: Vec::new(),
             exposures: Vec::new(),
         };
+        self.revoke_permits(position.ns);
         if let Some(examiner) = &mut *self.examiner.borrow_mut() {
             if self.is_tracking.get() {
-                self.revoke_permits(position.ns);
                 (self.journal.borrow_mut()).enter_registers(&self.board.cpu(), position.ns);
                 snapshot.rows = self.checked_rows(examiner, position);
-                self.journal.borrow_mut().cite(&snapshot.rows);
             }
-            snapshot
-                .exposures
-                .push(examiner.exposure(&snapshot.rows, self.is_tracking.get()));
+            let exposure = examiner.exposure(&snapshot.rows, self.has_entered.get());
+            snapshot.exposures.push(exposure);
         }
+        for watcher in self.watchers.borrow().iter() {
+            let rows = self.rows(watcher, position, |area| watcher.search(area));
+            let sighted = rows.first().map(|row| row.secret.clone());
+            self.sighted.borrow_mut().extend(sighted);
+            snapshot.exposures.push(watcher.exposure(&rows, true));
+            snapshot.rows.extend(rows.into_iter().map(found_by_search));
+        }
+        self.journal.borrow_mut().cite(&snapshot.rows);
         self.report(&Report::Snapshot(snapshot));
+    }
+
+    /// One that the guest brings about, and so could bring about without end.
+    pub fn take_program_snapshot(&self, name: &str, site: usize) {
+        self.program_snapshots.update(|count| count + 1);
+        if self.program_snapshots.get() > limits::PROGRAM_SNAPSHOTS {
+            let limit = limits::PROGRAM_SNAPSHOTS;
+            self.end(Some(format!(
+                "the snapshot {name} is past the limit of {limit} that programs may bring about"
+            )));
+        }
+        self.take_snapshot(name, site);
     }
 
     /// A value that the guest holds before the secret enters is no sign of a missed copy.
@@ -44,7 +63,18 @@ impl Session {
     }
 
     fn checked_rows(&self, examiner: &mut Examiner, position: Position) -> Vec<Row> {
-        let (mut rows, mut partly_tainted) = self.rows(examiner, position);
+        let (mut rows, mut partly_tainted) = self.examine(examiner, position);
+        if self.is_born() {
+            // The guest may have copied it before it declared it.
+            let settle = |row: Row| {
+                if row.tracked {
+                    row
+                } else {
+                    found_by_search(row)
+                }
+            };
+            return rows.into_iter().map(settle).collect();
+        }
         // The root image is large, so it is searched only once there is a copy to explain.
         let suspicious = partly_tainted > 0 || rows.iter().any(|row| !row.tracked);
         if suspicious && !self.has_searched_image.replace(true) {
@@ -52,7 +82,7 @@ impl Session {
             if let Err(error) = Disk::scan_image(image, |bytes| examiner.note_existing(bytes)) {
                 self.end(Some(format!("cannot read {}: {error}", image.display())));
             }
-            (rows, partly_tainted) = self.rows(examiner, position);
+            (rows, partly_tainted) = self.examine(examiner, position);
         }
         for _ in 0..partly_tainted {
             self.lose("copy that lost part of its taint");
@@ -60,7 +90,23 @@ impl Session {
         rows
     }
 
-    fn rows(&self, examiner: &Examiner, position: Position) -> (Vec<Row>, u64) {
+    /// Also counts the copies that have lost part of their taint.
+    fn examine(&self, examiner: &Examiner, position: Position) -> (Vec<Row>, u64) {
+        let mut partly_tainted = 0;
+        let rows = self.rows(examiner, position, |area| {
+            let examined = examiner.examine(area);
+            partly_tainted += examined.partly_tainted_copies;
+            examined.rows
+        });
+        (rows, partly_tainted)
+    }
+
+    fn rows(
+        &self,
+        examiner: &Examiner,
+        position: Position,
+        mut find: impl FnMut(&Area) -> Vec<Row>,
+    ) -> Vec<Row> {
         let (devices, cpu) = (self.devices.borrow(), self.board.state(position.pc));
         let root_disk = &devices.disks[ROOT_DISK];
         let holders = Holders {
@@ -68,14 +114,17 @@ impl Session {
             journal: &self.journal.borrow(),
             layout: &self.board.layout,
             examiner,
+            family: &self.family.borrow().members,
         };
-        let (mut rows, mut partly_tainted) = (Vec::new(), 0);
+        let mut rows = Vec::new();
         self.for_each_area(|area, whole| {
-            let examined = examiner.examine(area);
-            partly_tainted += examined.partly_tainted_copies;
-            rows.extend((examined.rows.iter()).flat_map(|row| holders.rows(row, area, whole)));
+            rows.extend(
+                find(area)
+                    .iter()
+                    .flat_map(|row| holders.rows(row, area, whole)),
+            );
         });
-        (rows, partly_tainted)
+        rows
     }
 
     fn for_each_area(&self, mut visit: impl FnMut(&Area, Whole)) {
@@ -136,4 +185,12 @@ impl Session {
             }
         }
     }
+}
+
+/// For a secret that tracking is not expected to follow everywhere.
+fn found_by_search(mut row: Row) -> Row {
+    let details = row.holder.detail.iter().map(String::as_str);
+    row.holder.detail = Some(Vec::from_iter(details.chain(["found by search"])).join("; "));
+    row.tracked = true;
+    row
 }

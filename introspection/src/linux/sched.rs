@@ -19,6 +19,11 @@ impl TaskName {
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.0.until_nul())
     }
+
+    /// The kernel keeps only the first 15 bytes of a name.
+    pub fn is(&self, name: &str) -> bool {
+        self.0.until_nul() == &name.as_bytes()[..name.len().min(self.0.len() - 1)]
+    }
 }
 
 impl fmt::Display for TaskName {

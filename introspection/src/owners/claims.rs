@@ -144,10 +144,15 @@ impl Survey<'_> {
         };
         let saved = Claimant::new(region::SAVED_REGISTERS, Some(task), &name);
         let fpu = guest.saved_fpu_state(address);
+        // While the CPU has the registers, this is an old copy of them.
+        let state = match guest.owns_fpu(address) {
+            true => State::DeadStack,
+            false => State::Live,
+        };
         claims.add(
             guest,
             saved,
-            fpu.map(|fpu| whole(fpu, State::Live, "x87 and vector registers")),
+            fpu.map(|fpu| whole(fpu, state, "x87 and vector registers")),
         );
 
         let extent = guest.kernel_stack(address)?;

@@ -80,6 +80,16 @@ pub(super) enum Tenant {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tenancy(pub(super) Tenant);
 
+impl Tenancy {
+    /// Whether the page may have been the writer's own, and was not the kernel's or a file's.
+    pub fn may_be_writers(self) -> bool {
+        matches!(
+            self.0,
+            Tenant::Process { .. } | Tenant::Anonymous | Tenant::Unknown
+        )
+    }
+}
+
 /// Takes tenancies, and keeps the names that they refer to, which outlive their files and caches.
 pub struct Tenancies {
     kernel: Arc<Kernel>,

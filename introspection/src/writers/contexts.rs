@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::disassemble::disassemble;
-use super::objects::{CodeAddress, CodeObjects};
+use super::entries::{Entry, entries};
+use super::objects::{Code, CodeAddress, CodeObjects, ObjectId};
 use super::unwinder::{Unwinder, stack_reader};
 use crate::linux::Guest;
 use crate::paging::AddressSpace;
-use crate::{Cpu, Disk, Kernel, PhysicalMemory, Task, VirtAddr};
+use crate::{Cpu, Disk, Kernel, OpenFile, PhysicalMemory, Task, VirtAddr};
 
 const LONGEST_INSTRUCTION: usize = 15;
 /// How many places, and how many callers at each, are remembered to spare an unwinding.
@@ -45,6 +46,7 @@ pub struct Contexts {
     numbers: FxHashMap<Context, ContextId>,
     /// The latest first.
     recent: FxHashMap<Place, Vec<(Witnesses, ContextId)>>,
+    entries: FxHashMap<(ObjectId, String), Vec<Entry>>,
 }
 
 impl Contexts {
@@ -55,6 +57,7 @@ impl Contexts {
             all: Vec::new(),
             numbers: FxHashMap::default(),
             recent: FxHashMap::default(),
+            entries: FxHashMap::default(),
         }
     }
 
@@ -62,8 +65,50 @@ impl Contexts {
         &self.all[id as usize]
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Context> {
+        self.all.iter()
+    }
+
     pub fn objects(&self) -> &CodeObjects {
         self.unwinder.objects()
+    }
+
+    /// The functions of this name in a program or library.
+    pub fn entries(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        file: OpenFile,
+        name: &str,
+    ) -> Vec<Entry> {
+        let files = (self.unwinder).files(Guest::new(&self.kernel, memory), root_disk);
+        let Some(object) = self.unwinder.object_of_file(files, file.0) else {
+            return Vec::new();
+        };
+        let find = || match &self.unwinder.objects().get(object).code {
+            Code::Program(program) => entries(program, object, name),
+            _ => Vec::new(),
+        };
+        let known = self.entries.entry((object, name.to_owned()));
+        known.or_insert_with(find).clone()
+    }
+
+    /// The instruction at `pc` in the current process, if it is from a program or library.
+    pub fn code_at(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        pc: u64,
+    ) -> Option<CodeAddress> {
+        let guest = Guest::new(&self.kernel, memory);
+        let vma = guest.mm(guest.current()?)?.vma_at(VirtAddr(pc))?;
+        let files = self.unwinder.files(guest, root_disk);
+        let object = self.unwinder.object_of_file(files, vma.file?)?;
+        let Code::Program(program) = &self.objects().get(object).code else {
+            return None;
+        };
+        let offset = program.address_of(vma.offset_of(VirtAddr(pc)))?;
+        Some(CodeAddress { object, offset })
     }
 
     /// To be called while `cpu` executes the instruction.

@@ -4,6 +4,7 @@ mod call_frames;
 mod contexts;
 mod disassemble;
 mod elf_symbols;
+mod entries;
 mod files;
 mod namer;
 mod objects;
@@ -12,5 +13,6 @@ mod registers;
 mod unwinder;
 
 pub use contexts::{Context, ContextId, Contexts};
-pub use namer::Namer;
+pub use entries::{Entry, resolve_function};
+pub use namer::{Namer, source_files};
 pub use objects::{CodeAddress, CodeObjects};

@@ -1,6 +1,7 @@
 //! Turns code addresses into functions and source lines.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -119,7 +120,25 @@ fn program_tables(program: &Program, debug_folders: &[PathBuf]) -> Tables {
     }
 }
 
+/// The files that a program's own line tables name, spelt as its frames have them.
+pub fn source_files(program: &[u8]) -> BTreeSet<String> {
+    let lines = Elf::parse(program).ok().as_ref().and_then(lines);
+    let places = lines
+        .iter()
+        .flat_map(|it| it.find_location_range(0, u64::MAX))
+        .flatten();
+    let files = BTreeSet::from_iter(places.filter_map(|(.., place)| place.file));
+    (files
+        .into_iter()
+        .map(|it| it.trim_start_matches("./").into()))
+    .collect()
+}
+
 fn lines(elf: &Elf) -> Option<Lines> {
+    Lines::from_dwarf(dwarf(elf)?).ok()
+}
+
+pub(super) fn dwarf(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
     elf.section_by_name(".debug_info")?;
     let load = |id: SectionId| {
         // Locations and macros are large, and say nothing of lines.
@@ -130,7 +149,7 @@ fn lines(elf: &Elf) -> Option<Lines> {
         let bytes = is_needed.then(|| section(elf, id.name())).flatten();
         Ok::<_, ()>(EndianArcSlice::new(bytes.unwrap_or_default(), LittleEndian))
     };
-    Lines::from_dwarf(Dwarf::load(load).ok()?).ok()
+    Dwarf::load(load).ok()
 }
 
 fn section(elf: &Elf, name: &str) -> Option<Arc<[u8]>> {
@@ -172,7 +191,7 @@ fn places(lines: &Lines, address: u64) -> Vec<Place> {
     places
 }
 
-fn demangle(name: &str) -> String {
+pub(super) fn demangle(name: &str) -> String {
     // The marks of a compiler's clones, which come and go from build to build.
     const CLONES: [&str; 6] = [
         ".isra.",

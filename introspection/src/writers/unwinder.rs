@@ -128,12 +128,7 @@ impl Unwinder {
                 .filter(|_| !guest.in_interrupt())
         };
         if let Some((frame, mm)) = user_frame.zip(guest.current().and_then(|task| guest.mm(task))) {
-            let files = Files {
-                guest,
-                root_disk,
-                max_size: self.file_budget,
-            };
-            self.unwind_user(files, mm, frame, &mut stack);
+            self.unwind_user(self.files(guest, root_disk), mm, frame, &mut stack);
         }
         if stack.frames.is_empty() {
             let (object, offset) = (ObjectId::ANONYMOUS, cpu.rip);
@@ -249,6 +244,19 @@ impl Unwinder {
             self.vdso = self.vdso.or_else(|| self.add_vdso(guest));
             return self.vdso;
         };
+        self.object_of_file(files, file)
+    }
+
+    pub(super) fn files<'a>(&self, guest: Guest<'a>, root_disk: &'a dyn Disk) -> Files<'a> {
+        Files {
+            guest,
+            root_disk,
+            max_size: self.file_budget,
+        }
+    }
+
+    pub(super) fn object_of_file(&mut self, files: Files, file: VirtAddr) -> Option<ObjectId> {
+        let guest = &files.guest;
         let inode = guest.file_inode(file)?;
         let version = FileVersion::of(guest, inode)?;
         if let Some(&object) = self.files.get(&version) {

@@ -1,1 +1,2 @@
-SELECT id, form, place, region, address, length FROM residue WHERE run = ?1 AND snapshot = ?2
+SELECT id, form, place, region, address, length, in_program
+FROM residue WHERE run = ?1 AND snapshot = ?2

@@ -6,7 +6,7 @@ SELECT
     r.name AS run,            -- The run's name.
     f.secret,                 -- The secret's name.
     f.parent,                 -- The flow that it was copied from, which has a lower `id`.
-    f.medium,                 -- A `place`, or 'keyboard', 'serial' or 'agent'.
+    f.medium,                 -- A `place`, or 'keyboard', 'serial', 'agent' or 'program'.
     f.address,                -- The physical address, or the offset in the device or register.
     f.length,                 -- In bytes.
     f.positions,              -- A JSON array: the offsets in the secret that its tags name.

@@ -31,7 +31,9 @@ SELECT
     x.tracked,               -- 0 for a copy that only the search found: a tracking failure.
     x.tags,                  -- The shadow of `content`, byte for byte.
     x.detail,                -- What `region` leaves unsaid, such as a kernel symbol.
-    x.positions              -- A JSON array: the offsets in the secret that the row gives away.
+    x.positions,             -- A JSON array: the offsets in the secret that the row gives away.
+    x.in_program,            -- 1 if it is held, or was given back, by the latest `exec` step's program.
+    (SELECT text FROM _stacks WHERE id = f.freed_stack_id) AS freed_by  -- The stack of the call that freed it.
 FROM _residue AS x
 JOIN _snapshots AS s ON s.id = x.snapshot_id
 JOIN _runs AS r ON r.id = s.run_id

@@ -47,7 +47,7 @@ impl Whereabouts<'_> {
         }
         paragraphs.extend([
             self.missed_copies()?,
-            losses(self.store, self.run)? + &self.next_step(),
+            losses(&self.store.losses(self.run)?) + &self.next_step(),
         ]);
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         Ok(paragraphs.join("\n"))

@@ -31,7 +31,7 @@ fn suite(outcome: &Outcome) -> TestSuite {
     let mut suite = TestSuite::new(&outcome.title);
     suite.set_time(outcome.time);
     if !outcome.losses.is_empty() {
-        suite.set_system_err(&outcome.losses);
+        suite.set_system_err(answers::losses(&outcome.losses));
     }
     let mut add = |name: String, verdict, message: &str, description: &str| {
         let mut status = match verdict {

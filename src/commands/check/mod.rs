@@ -1,7 +1,7 @@
 //! `linger check`.
 
 mod junit;
-mod outcome;
+pub(super) mod outcome;
 mod suite;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -112,7 +112,7 @@ fn play_one(
             |succeeded| stages.finish(title, succeeded),
         )
     });
-    let mut outcome = Outcome::new(entry, start.elapsed());
+    let mut outcome = Outcome::new(title, &entry.plan.scenario, start.elapsed());
     if let Err(failure) = played.and_then(|it| outcome.read(&shared.store, &it, reveal)) {
         outcome.failure = Some(failure.message);
     }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use linger_queries::words::{author, number, ranges};
 use linger_queries::{CheckResult, Masks, ResultSet, Store, StoredRow, Value, Verdict};
+use linger_records::Loss;
+use linger_scenario_format::Scenario;
 
-use super::suite::Entry;
 use crate::answers;
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, wrap};
@@ -25,7 +26,7 @@ pub struct Outcome {
     /// Why the run has no verdict.
     pub failure: Option<String>,
     /// What a pass does not vouch for.
-    pub losses: String,
+    pub losses: Vec<Loss>,
     pub checks: Vec<Judged>,
 }
 
@@ -37,15 +38,15 @@ pub struct Judged {
 }
 
 impl Outcome {
-    pub fn new(entry: &Entry, time: Duration) -> Self {
+    pub fn new(title: &str, scenario: &Scenario, time: Duration) -> Self {
         Self {
-            title: entry.title.clone(),
-            scenario: entry.plan.scenario.name.clone(),
-            kernel: entry.plan.scenario.guest.kernel.name(),
+            title: title.to_owned(),
+            scenario: scenario.name.clone(),
+            kernel: scenario.guest.kernel.name(),
             time,
             run: None,
             failure: None,
-            losses: String::new(),
+            losses: Vec::new(),
             checks: Vec::new(),
         }
     }
@@ -54,7 +55,7 @@ impl Outcome {
         let store = Store::open(store)?;
         let run = store.run(Some(&played.name))?;
         let masks = store.masks(&run, reveal)?;
-        self.losses = answers::losses(&store, &run)?;
+        self.losses = store.losses(&run)?;
         self.run = Some(run.name.clone());
         self.failure = run.failure.as_deref().map(|reason| played.explain(reason));
         for result in store.checks(&run, &masks)? {
@@ -94,7 +95,11 @@ impl Outcome {
         for check in &self.checks {
             text += &format!("  {}{}", answers::check(&check.result), check.offenders);
         }
-        text.extend(self.losses.lines().map(|it| format!("  {it}\n")));
+        text.extend(
+            answers::losses(&self.losses)
+                .lines()
+                .map(|it| format!("  {it}\n")),
+        );
         text + "\n"
     }
 }
@@ -148,8 +153,8 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 outcome.scenario.clone().into(),
                 outcome.kernel.clone().into(),
                 outcome.run.clone().into(),
-                Vec::from_iter(outcome.losses.split_whitespace().skip(1))
-                    .join(" ")
+                Vec::from_iter(outcome.losses.iter().map(answers::loss))
+                    .join(", ")
                     .into(),
                 verdict.name().to_owned().into(),
                 message.to_owned().into(),

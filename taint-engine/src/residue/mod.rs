@@ -101,6 +101,16 @@ impl Examiner {
         examined
     }
 
+    /// Whole copies, by their content alone. That is for a value whose bytes carry no tags of its own.
+    pub fn search(&self, area: &Area) -> Vec<Row> {
+        let readings = claims::without_overlap(self.search.copies(&self.spellings, area), area);
+        self.row_maker(area).cover(&readings, &[])
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     fn examine_whole(&self, area: &Area) -> Examined {
         assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
         let stretches = area.tainted_stretches();

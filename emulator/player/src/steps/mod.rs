@@ -1,6 +1,7 @@
 //! Each kind of step, as a small state machine.
 
 mod command;
+mod exec;
 mod input;
 mod request;
 mod wait;
@@ -62,6 +63,9 @@ pub fn begin(
                 .run(machine, &tagger.text(command), &tagger.text(stdin), expect)?;
             Box::new(Run { status: *status })
         }
+        Action::Exec(exec) => Box::new(exec::Program::start(
+            exec, expect, tagger, machine, channels,
+        )?),
         Action::Http {
             path,
             headers,
@@ -126,7 +130,11 @@ pub fn is_input(step: &Step) -> bool {
         | Action::Serial(_)
         | Action::Type(_)
         | Action::WarmReboot => true,
-        Action::Run { .. } | Action::Wait(_) | Action::Sleep(_) | Action::Snapshot { .. } => false,
+        Action::Run { .. }
+        | Action::Exec(_)
+        | Action::Wait(_)
+        | Action::Sleep(_)
+        | Action::Snapshot { .. } => false,
     }
 }
 

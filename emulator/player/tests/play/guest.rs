@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use linger_player::{Machine, Player, Progress, Tagged};
-use linger_scenario_format::script::Moment;
-use linger_scenario_format::script::Script;
+use linger_player::{Machine, Player, Progress, Tagged, Written};
+use linger_scenario_format::script::{Exec, Moment, Script};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::socket::{tcp, udp};
@@ -300,6 +299,16 @@ impl Machine for Guest {
 
     fn arm_snapshot(&mut self, _: &str, moment: &Moment) -> Result<(), String> {
         Err(format!("the kernel has no function {}", moment.symbol))
+    }
+
+    fn follow_program(&mut self, _: &Exec) -> Result<(), String> {
+        Err("this machine runs no programs".into())
+    }
+
+    fn program_wrote(&mut self, _: Written) {}
+
+    fn program_ended(&mut self) -> Result<(), String> {
+        Ok(())
     }
 
     fn reset(&mut self) {

@@ -69,6 +69,7 @@ fn snapshot(on_return: Option<&str>) -> Step {
         Action::Snapshot {
             name: "now".into(),
             when: on_return.map(|symbol| Moment {
+                process: None,
                 occasion: Occasion::Return,
                 symbol: symbol.into(),
             }),

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 3
+#define LINGER_ABI_VERSION 4
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
@@ -129,6 +129,8 @@ struct linger_engine {
 
     void (*probe)(uint64_t pc, uintptr_t site);
     bool (*page_is_probed)(uint64_t vaddr);
+    /* The guest runs the no-op of linger.h. */
+    void (*request)(uintptr_t site);
 
     /* The port I/O under way moves these bytes of a buffer. */
     void (*port)(uint32_t buffer, uint32_t offset, uint32_t size);

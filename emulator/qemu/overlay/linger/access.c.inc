@@ -11,6 +11,11 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
         return;
     }
 
+    if (!l->page[1].size && !(l->page[0].flags & (TLB_MMIO | TLB_DISCARD_WRITE)) &&
+        linger_settle_access(l->page[0].haddr, l->memop, type == MMU_DATA_STORE)) {
+        return;
+    }
+
     access = (struct linger_access) {
         .vaddr = l->page[0].addr,
         .site = ra,

@@ -118,27 +118,19 @@ void linger_gen_guard(TCGContext *s, uint64_t registers)
     tcg_gen_exit_tb(NULL, 0);
 }
 
-static gboolean list_provisional(gpointer key, gpointer block, gpointer list)
+static bool is_provisional(const TranslationBlock *block, uint64_t unused)
 {
-    if (((TranslationBlock *)block)->linger_is_provisional) {
-        g_ptr_array_add(list, block);
-    }
-    return false;
+    return block->linger_is_provisional;
 }
 
 /* Only from the player's timer, between blocks. */
 void linger_start_tracking(void)
 {
-    g_autoptr(GPtrArray) provisional = g_ptr_array_new();
-
     linger_address_shadow();
     linger_sees_all_accesses = linger_has_started = true;
-    if (!linger_is_elastic) {
+    if (linger_is_elastic) {
+        linger_discard_blocks(is_provisional, 0);
+    } else {
         set_kind(LINGER_CF_TRACK);
-        return;
-    }
-    tcg_tb_foreach(list_provisional, provisional);
-    for (guint i = 0; i < provisional->len; i++) {
-        tb_phys_invalidate(provisional->pdata[i], -1);
     }
 }

@@ -50,6 +50,7 @@ extern uint8_t linger_noise;
 /* Plus a host address's page number, this is the address of that page's permit. */
 uintptr_t linger_permits_by_host_page(void);
 void linger_context_changed(void);
+bool linger_settle_access(uint8_t *host, unsigned memop, bool is_store);
 
 void linger_gen_string(struct TCGv_i64_d *count, unsigned width, bool is_move, bool is_resumed);
 
@@ -61,6 +62,7 @@ void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve
 void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size);
 
 void linger_gen_probe(uint64_t pc);
+void linger_gen_nop(int64_t displacement);
 bool linger_page_is_probed(uint64_t vaddr);
 int cpu_unwind_data_from_tb(TranslationBlock *tb, uintptr_t host_pc, uint64_t *data);
 

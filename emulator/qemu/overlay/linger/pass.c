@@ -3,6 +3,7 @@
 
 #include "qemu/osdep.h"
 #include "cpu.h"
+#include "exec/exec-all.h"
 #include "exec/translation-block.h"
 #include "tcg/helper-info.h"
 #include "tcg/tcg-op.h"
@@ -226,5 +227,23 @@ void linger_instrument(TCGContext *s, TranslationBlock *tb)
     }
     if (registers) {
         linger_gen_guard(s, registers);
+    }
+}
+
+static gboolean list_block(gpointer key, gpointer block, gpointer list)
+{
+    g_ptr_array_add(list, block);
+    return false;
+}
+
+void linger_discard_blocks(bool (*is_stale)(const TranslationBlock *, uint64_t), uint64_t detail)
+{
+    g_autoptr(GPtrArray) blocks = g_ptr_array_new();
+
+    tcg_tb_foreach(list_block, blocks);
+    for (guint i = 0; i < blocks->len; i++) {
+        if (is_stale(blocks->pdata[i], detail)) {
+            tb_phys_invalidate(blocks->pdata[i], -1);
+        }
     }
 }

@@ -5,7 +5,7 @@
 #include "cpu.h"
 #include "exec/cputlb.h"
 #include "exec/exec-all.h"
-#include "exec/tb-flush.h"
+#include "exec/translation-block.h"
 #include "qemu/bitmap.h"
 #include "tcg/helper-info.h"
 #include "tcg/tcg-op.h"
@@ -14,12 +14,22 @@
 
 /* A block is shared by all the addresses that map its page, so only the offset is known early. */
 static DECLARE_BITMAP(probed_offsets, TARGET_PAGE_SIZE);
-static bool pages_are_probed;
+
+bool linger_pages_are_probed;
 
 static TCGHelperInfo probe_info = {
     .name = "linger_probe",
     .flags = TCG_CALL_NO_WG,
     .typemask = dh_typemask(void, 0) | dh_typemask(i32, 1),
+};
+
+/* What marks the no-op of linger.h. */
+#define REQUEST_DISPLACEMENT 0x72676e6c
+
+static TCGHelperInfo request_info = {
+    .name = "linger_request",
+    .flags = TCG_CALL_NO_WG,
+    .typemask = dh_typemask(void, 0),
 };
 
 static void helper_probe(uint32_t offset)
@@ -37,22 +47,35 @@ void linger_gen_probe(uint64_t pc)
     }
 }
 
-static void flush_blocks(CPUState *cpu, run_on_cpu_data unused)
+static void helper_request(void)
 {
-    tb_flush(cpu);
+    linger_engine->request(GETPC());
+}
+
+void linger_gen_nop(int64_t displacement)
+{
+    if (displacement == REQUEST_DISPLACEMENT) {
+        tcg_gen_call0(helper_request, &request_info, NULL);
+    }
+}
+
+static bool holds_offset(const TranslationBlock *block, uint64_t offset)
+{
+    return ((offset - tb_page_addr0(block)) & ~TARGET_PAGE_MASK) < block->size;
 }
 
 void linger_probe_instruction(uint64_t pc)
 {
-    /* The caller may be inside a block, which has to end first. */
-    if (!test_and_set_bit(pc & ~TARGET_PAGE_MASK, probed_offsets)) {
-        async_run_on_cpu(first_cpu, flush_blocks, RUN_ON_CPU_NULL);
+    uint64_t offset = pc & ~TARGET_PAGE_MASK;
+
+    if (!test_and_set_bit(offset, probed_offsets)) {
+        linger_discard_blocks(holds_offset, offset);
     }
 }
 
 bool linger_page_is_probed(uint64_t vaddr)
 {
-    return pages_are_probed && linger_engine->page_is_probed(vaddr);
+    return linger_pages_are_probed && linger_engine->page_is_probed(vaddr);
 }
 
 static void flush_tlb(CPUState *cpu, run_on_cpu_data unused)
@@ -62,7 +85,7 @@ static void flush_tlb(CPUState *cpu, run_on_cpu_data unused)
 
 void linger_probed_pages_changed(void)
 {
-    pages_are_probed = linger_sees_all_accesses = true;
+    linger_pages_are_probed = linger_sees_all_accesses = true;
     /* The caller may be inside an access, which points into the TLB. */
     async_run_on_cpu(first_cpu, flush_tlb, RUN_ON_CPU_NULL);
 }

@@ -46,3 +46,44 @@ bool linger_may_go_unlogged(const uint8_t *tags, size_t size)
     }
     return !others;
 }
+
+static uint64_t shadow_word(const uint8_t *host, unsigned size)
+{
+    return ldn_le_p(host + LINGER_SHADOW_OFFSET, size);
+}
+
+/*
+ * Does for an access to RAM that only missed the TLB what generated code would have done, as
+ * the way through the engine is long. Returns false, and does nothing, if the engine has to know.
+ */
+bool linger_settle_access(uint8_t *host, unsigned memop, bool is_store)
+{
+    uint64_t *slots = X86_CPU(first_cpu)->linger_slots;
+    unsigned size = memop_size(memop), word = MIN(size, 8);
+    uint64_t old[2] = { shadow_word(host, word), size > word ? shadow_word(host + word, word) : 0 };
+    uint64_t given[2] = { slots[0], size > word ? slots[1] : 0 };
+    uint64_t any_old = old[0] | old[1], any_given = given[0] | given[1];
+
+    if (linger_pages_are_probed || !(memop & LINGER_MO_TRACKED)) {
+        return !linger_pages_are_probed && linger_is_plain(memop) && !any_old;
+    }
+    if (!(any_old | any_given)) {
+        return true;
+    }
+    if (!linger_may_go_unlogged((uint8_t *)old, sizeof(old))) {
+        return false;
+    }
+    if (!is_store) {
+        /* A tainted address is left to the engine. */
+        if (!any_given) {
+            memcpy(slots, old, sizeof(old));
+        }
+        return !any_given;
+    }
+    if (linger_permit_of(host) < (any_given ? LINGER_PERMIT_WRITE : LINGER_PERMIT_ERASE) ||
+        !linger_may_go_unlogged((uint8_t *)given, sizeof(given))) {
+        return false;
+    }
+    memcpy(host + LINGER_SHADOW_OFFSET, given, size);
+    return true;
+}

@@ -51,6 +51,7 @@ impl Journal {
                 overwritten_ns: entry.overwritten_ns,
                 is_folded: entry.is_folded,
                 holder,
+                freed_by: self.releases.get(&id).map(|&it| names.code(it).stack),
                 writer: match Actor::of(entry.author) {
                     Actor::Device(name) => Writer::Device(name.to_owned()),
                     Actor::Code(context) => Writer::Code(names.code(context)),

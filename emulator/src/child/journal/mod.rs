@@ -1,21 +1,24 @@
 //! Keeps the flow log as the guest runs, with Linux's names for writers and holders.
 
 mod export;
+mod program;
 mod registers;
 mod spaces;
 
 use std::sync::Arc;
 
 use linger_introspection::{
-    Contexts, Kernel, LastWrite, PhysAddr, Task, Tenancies, Tenancy, VirtAddr,
+    ContextId, Contexts, Kernel, LastWrite, PhysAddr, Task, Tenancies, Tenancy, VirtAddr,
 };
 use linger_records::FlowId;
 use linger_taint_engine::flows::{Act, Author, Entry, Loads, Location, Log, Route, WIDEST};
 use linger_taint_engine::tag;
+use rustc_hash::FxHashMap;
 
 use super::abi::Position;
 use super::disk::Disk;
 use super::qemu::Board;
+pub use program::Release;
 use registers::Watched;
 use spaces::{Actor, code_author};
 pub use spaces::{Device, Space};
@@ -34,9 +37,11 @@ pub type Part = (Option<Location>, u64, usize);
 pub struct Journal {
     log: Log<Tenancy>,
     loads: Loads,
-    contexts: Contexts,
+    pub contexts: Contexts,
     pub tenancies: Tenancies,
     watched: Vec<Watched>,
+    /// The call that first gave back the memory of a flow.
+    releases: FxHashMap<FlowId, ContextId>,
     /// The flows of each row of the snapshots so far, and whether it is readable.
     cited: Vec<(Vec<FlowId>, bool)>,
 }
@@ -49,6 +54,7 @@ impl Journal {
             contexts: Contexts::new(Arc::clone(kernel)),
             tenancies: Tenancies::new(Arc::clone(kernel)),
             watched: Vec::new(),
+            releases: FxHashMap::default(),
             cited: Vec::new(),
         }
     }
@@ -211,10 +217,14 @@ impl Journal {
     }
 
     fn act(&mut self, moment: Moment) -> Act {
-        let Position { pc, ns, .. } = moment.position;
-        let cpu = moment.board.state(pc);
-        let context = self.contexts.take(moment.board, moment.root_disk, &cpu);
-        let author = code_author(context);
-        Act { author, ns }
+        Act {
+            author: code_author(self.context(moment)),
+            ns: moment.position.ns,
+        }
+    }
+
+    fn context(&mut self, moment: Moment) -> ContextId {
+        let cpu = moment.board.state(moment.position.pc);
+        self.contexts.take(moment.board, moment.root_disk, &cpu)
     }
 }

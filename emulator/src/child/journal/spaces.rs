@@ -23,12 +23,14 @@ pub enum Space {
     Keyboard,
     /// The same.
     Agent,
+    /// Where a secret that is born in the guest comes from, by its own offsets.
+    Birth,
     Disk(usize),
     DriveBuffer(usize),
 }
 
 impl Space {
-    const SINGLE: [Self; 8] = [
+    const SINGLE: [Self; 9] = [
         Self::Ram,
         Self::Registers,
         Self::Nic,
@@ -37,6 +39,7 @@ impl Space {
         Self::Uart,
         Self::Keyboard,
         Self::Agent,
+        Self::Birth,
     ];
 
     fn all() -> impl Iterator<Item = Self> {
@@ -64,6 +67,7 @@ impl Space {
             Self::Uart => Medium::Serial,
             Self::Keyboard => Medium::Keyboard,
             Self::Agent => Medium::Agent,
+            Self::Birth => Medium::Program,
             Self::Disk(_) | Self::DriveBuffer(_) => Medium::Disk,
         }
     }
@@ -71,7 +75,9 @@ impl Space {
     /// Where that is plain from the hardware.
     pub fn region(self, address: u64) -> Option<&'static str> {
         Some(match self {
-            Self::Ram | Self::Registers | Self::Keyboard | Self::Agent => return None,
+            Self::Ram | Self::Registers | Self::Keyboard | Self::Agent | Self::Birth => {
+                return None;
+            }
             Self::Nic if address < NIC_RING_START => "tx-buffer",
             Self::Nic => "rx-ring",
             Self::ScreenText => "text",
@@ -93,11 +99,19 @@ pub enum Device {
     IdeDma,
     IdePio,
     OnDisk,
+    Birth,
 }
 
 /// In the order of [`Device`].
-const DEVICE_NAMES: [&str; 7] = [
-    "ne2000", "keyboard", "uart", "agent", "ide-dma", "ide-pio", "on_disk",
+const DEVICE_NAMES: [&str; 8] = [
+    "ne2000",
+    "keyboard",
+    "uart",
+    "agent",
+    "ide-dma",
+    "ide-pio",
+    "on_disk",
+    "linger_taint",
 ];
 
 /// What an [`Author`] stands for.

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod exec;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use linger_emulator::Tracking;
 use linger_scenario_format::{Kernel, limits};
 
 use crate::output::Format;
+pub use exec::Exec;
 
 const AFTER_HELP: &str = "\
 Start with `linger run apache-login`.
@@ -44,6 +47,8 @@ pub enum Command {
     Run(Run),
     /// Play scenarios, and judge their checks
     Check(Check),
+    /// Run one program from the host in a guest, and check that it wipes its secrets
+    Exec(Box<Exec>),
     /// Show the residue that is gone, new and unchanged from one stored run to another
     Diff {
         run_a: String,
@@ -90,6 +95,14 @@ pub enum Command {
     },
     /// List the built-in scenarios, kernels and named queries
     List,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print linger.h, with which a program declares the secrets that it makes
+    Header,
+    /// Print the man page
+    Manual,
+    /// Print the JSON Schema of a scenario
+    Schema,
     /// List or prune what has been built
     Cache {
         #[command(subcommand)]
@@ -132,7 +145,7 @@ pub struct Check {
     pub play: Play,
 }
 
-/// What `run` and `check` share.
+/// What `run`, `check` and `exec` share.
 #[derive(Args)]
 pub struct Play {
     /// What to call the run [default: the scenario's name and a number]
@@ -142,7 +155,7 @@ pub struct Play {
     #[arg(long, value_name = "N", default_value_t = 0)]
     #[arg(value_parser = value_parser!(u64).range(..=i64::MAX as u64))]
     pub seed: u64,
-    /// Replace the value of a secret (may repeat)
+    /// The value of a secret, in place of the scenario's (may repeat)
     #[arg(long = "secret", value_name = "NAME=VALUE")]
     pub secrets: Vec<OsString>,
     /// Add to the kernel's command line (may repeat)

@@ -1,0 +1,125 @@
+//! The step that runs one program, and answers its prompts.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use linger_scenario_format::script::Exec;
+
+use super::{Activity, Channels, Status};
+use crate::agent::Reply;
+use crate::clock::{NEVER, after};
+use crate::output::{Matcher, quoted};
+use crate::tagging::Tagger;
+use crate::{Machine, Tagged};
+
+/// A program that turns echo off throws away what was typed before, and may do so after its prompt.
+const PAUSE_AFTER_PROMPT: Duration = Duration::from_millis(100);
+const PAUSE_WITHOUT_PROMPT: Duration = Duration::from_secs(2);
+
+pub struct Program {
+    status: i32,
+    after_snapshot: String,
+    typing: VecDeque<(Option<Matcher>, Tagged)>,
+    type_at_ns: Option<u64>,
+}
+
+impl Program {
+    pub fn start(
+        exec: &Exec,
+        expect: Option<&[u8]>,
+        tagger: Tagger,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Self, String> {
+        machine.follow_program(exec)?;
+        let mut command = vec![Tagged::clean(exec.program.as_bytes())];
+        command.extend(exec.arguments.iter().map(|it| tagger.text(it)));
+        let variables = Vec::from_iter(exec.environment.iter().map(|it| tagger.text(it)));
+        let stdin = exec.stdin.as_ref().map(|it| tagger.text(it));
+        let inputs = (stdin.as_ref(), !exec.typing.is_empty());
+        (channels.agent).exec(machine, [&command, &variables], inputs, expect)?;
+        let typing = exec.typing.iter().map(|typing| {
+            (
+                typing.prompt.as_deref().map(Matcher::new),
+                tagger.text(&typing.text),
+            )
+        });
+        Ok(Self {
+            status: exec.status,
+            after_snapshot: exec.after_snapshot.clone(),
+            typing: typing.collect(),
+            type_at_ns: None,
+        })
+    }
+
+    /// Gives the time of its next turn.
+    fn type_what_is_due(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<u64, String> {
+        while let Some((prompt, text)) = self.typing.front() {
+            let pause = match prompt {
+                None => PAUSE_WITHOUT_PROMPT,
+                Some(prompt) if prompt.found() => PAUSE_AFTER_PROMPT,
+                Some(_) => break,
+            };
+            let due_ns = *self
+                .type_at_ns
+                .get_or_insert(after(machine.now_ns(), pause));
+            if machine.now_ns() < due_ns {
+                return Ok(due_ns);
+            }
+            channels.agent.type_text(machine, text)?;
+            self.typing.pop_front();
+            self.type_at_ns = None;
+        }
+        Ok(NEVER)
+    }
+
+    fn missing_prompt(&self) -> Option<String> {
+        let prompt = self.typing.front()?.0.as_ref().filter(|it| !it.found())?;
+        Some(format!("the prompt {}", quoted(prompt.text())))
+    }
+
+    fn judge(&self, status: i32) -> Result<(), String> {
+        if status != self.status {
+            return Err(format!(
+                "the program exited with status {status}, not {}",
+                self.status
+            ));
+        }
+        match self.missing_prompt() {
+            Some(prompt) => Err(format!("the program ended without showing {prompt}")),
+            None if self.typing.is_empty() => Ok(()),
+            None => Err("the program ended before all was typed".into()),
+        }
+    }
+}
+
+impl Activity for Program {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<Status, String> {
+        for written in channels.agent.take_written() {
+            if let Some((Some(prompt), _)) = self.typing.front_mut() {
+                prompt.feed(&written.bytes);
+            }
+            machine.program_wrote(written);
+        }
+        let Some(Reply::Exit(status)) = channels.agent.take_reply() else {
+            return self.type_what_is_due(machine, channels).map(Status::Until);
+        };
+        machine.snapshot(&self.after_snapshot);
+        let (seen, output) = (machine.program_ended(), channels.agent.output());
+        self.judge(status).map_err(|it| output.explain(&it))?;
+        output.check().and(seen).map(|()| Status::Finished)
+    }
+
+    fn awaited(&self, channels: &Channels) -> String {
+        let awaited = self.missing_prompt();
+        (channels.agent.output()).explain(awaited.as_deref().unwrap_or("the program to exit"))
+    }
+}

@@ -1,0 +1,136 @@
+//! Follows the program of an `exec` step and its descendants, through probes in the kernel.
+
+use linger_introspection::{Observer, OpenFile};
+use linger_scenario_format::script::Exec;
+use rustc_hash::FxHashSet;
+
+use super::session::Session;
+
+pub const RCX: usize = 1;
+pub const RDI: usize = 7;
+const PROT_EXEC: u64 = 4;
+const AGENT: &str = "agent";
+
+#[derive(Clone, Copy)]
+pub enum KernelEvent {
+    Fork,
+    Exit,
+    Map,
+    Unmap,
+}
+
+/// None of these can be inlined, as each is called from another file.
+const KERNEL_EVENTS: [(&str, KernelEvent); 4] = [
+    ("wake_up_new_task", KernelEvent::Fork),
+    ("do_exit", KernelEvent::Exit),
+    ("do_mmap", KernelEvent::Map),
+    ("__x64_sys_munmap", KernelEvent::Unmap),
+];
+
+/// The program of the latest `exec` step.
+#[derive(Default)]
+pub struct Family {
+    /// Process ids, those of the dead too.
+    pub members: FxHashSet<u32>,
+    root: Option<u32>,
+    /// Until it is taken.
+    exit_snapshot: Option<String>,
+    must_read_secret: bool,
+    /// By address.
+    kernel_events: Vec<(u64, KernelEvent)>,
+}
+
+impl Session {
+    pub fn observer(&self, pc: u64) -> Observer<'_> {
+        Observer::new(&self.kernel, &self.board, self.board.state(pc))
+    }
+
+    pub fn probe_kernel_events(&self) -> Result<(), String> {
+        let events = KERNEL_EVENTS.iter().map(|&(name, event)| {
+            let symbol = (self.kernel.symbol(name)).ok_or_else(|| {
+                format!("a process cannot be followed, as the kernel has no {name}")
+            })?;
+            (self.qemu.probe_instruction)(symbol.start);
+            Ok((symbol.start, event))
+        });
+        self.family.borrow_mut().kernel_events = events.collect::<Result<_, String>>()?;
+        Ok(())
+    }
+
+    pub fn follow_program(&self, exec: &Exec) -> Result<(), String> {
+        *self.family.borrow_mut() = Family {
+            exit_snapshot: Some(exec.exit_snapshot.clone()),
+            must_read_secret: self.declared.is_some_and(|it| exec.secrets.contains(&it)),
+            ..Family::default()
+        };
+        self.hooks.borrow_mut().follow(exec);
+        self.probe_kernel_events()
+    }
+
+    pub fn program_ended(&self) -> Result<(), String> {
+        let (family, returns) = (self.family.borrow(), self.hooks.borrow_mut().end_returns());
+        if family.exit_snapshot.is_some() {
+            return Err("the program's exit was not seen".into());
+        }
+        if family.must_read_secret && !self.journal.borrow().has_reached(&family.members) {
+            let name = self.secret_name.as_deref().unwrap_or_default();
+            return Err(format!("the program never read the secret {name}"));
+        }
+        returns
+    }
+
+    /// At a probed instruction, which is most often just one at the same offset in another page.
+    pub fn follow_processes(&self, pc: u64, site: usize) {
+        let events = self
+            .family
+            .borrow()
+            .kernel_events
+            .iter()
+            .find(|it| it.0 == pc)
+            .copied();
+        match events {
+            Some((_, event)) => _ = self.on_kernel_event(event, &self.observer(pc), site),
+            None if self.hooks.borrow().may_concern(pc) => {
+                _ = self.on_user_code(&self.observer(pc), site)
+            }
+            None => {}
+        }
+    }
+
+    fn on_kernel_event(&self, event: KernelEvent, observer: &Observer, site: usize) -> Option<()> {
+        let (task, arguments) = (observer.task()?, &observer.cpu.registers);
+        let is_member = self.family.borrow().members.contains(&task.pid);
+        match event {
+            KernelEvent::Fork => {
+                let (child, family) = (
+                    observer.task_at(arguments[RDI])?.pid,
+                    &mut *self.family.borrow_mut(),
+                );
+                let is_root =
+                    family.root.is_none() && family.exit_snapshot.is_some() && task.name.is(AGENT);
+                family.root = family.root.or(is_root.then_some(child));
+                family
+                    .members
+                    .extend((is_root || is_member).then_some(child));
+            }
+            KernelEvent::Exit => {
+                let is_root = self.family.borrow().root == Some(task.pid);
+                (is_root && observer.process_is_ending()?).then_some(())?;
+                let name = self.family.borrow_mut().exit_snapshot.take()?;
+                self.take_snapshot(&name, site);
+            }
+            KernelEvent::Map if arguments[RCX] & PROT_EXEC != 0 => {
+                self.find_hooked_functions(OpenFile::at(arguments[RDI])?, is_member, |name| {
+                    task.name.is(name)
+                });
+            }
+            KernelEvent::Unmap if is_member => {
+                let [start, size] = observer.call_arguments()?;
+                let release = self.release(observer, start, size, site)?;
+                self.journal.borrow_mut().note_release(release);
+            }
+            KernelEvent::Map | KernelEvent::Unmap => {}
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,89 @@
+//! What a probe needs to know of the running guest.
+
+use std::ops::Range;
+
+use crate::linux::vma::Vma;
+use crate::linux::{Guest, kernel_pointer};
+use crate::{Cpu, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
+
+/// In `signal_struct.flags`.
+const SIGNAL_GROUP_EXIT: u64 = 4;
+
+/// A `struct file`, for as long as the guest stands still.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct OpenFile(pub(crate) VirtAddr);
+
+impl OpenFile {
+    pub fn at(pointer: u64) -> Option<Self> {
+        kernel_pointer(pointer).map(Self)
+    }
+}
+
+pub struct Observer<'a> {
+    guest: Guest<'a>,
+    pub cpu: Cpu,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: Cpu) -> Self {
+        let guest = Guest::new(kernel, memory);
+        Self { guest, cpu }
+    }
+
+    pub fn task(&self) -> Option<Task> {
+        self.guest.running_task(&self.cpu)
+    }
+
+    /// From the address of its `task_struct`.
+    pub fn task_at(&self, pointer: u64) -> Option<Task> {
+        self.guest.task(kernel_pointer(pointer)?)
+    }
+
+    /// As a thread begins to exit: whether its whole process goes with it.
+    pub fn process_is_ending(&self) -> Option<bool> {
+        let guest = &self.guest;
+        let signal = guest.pointer(guest.current()?, "task_struct.signal")?;
+        let is_last = guest.get(signal, "signal_struct.live.counter")? == 1;
+        Some(is_last || guest.get(signal, "signal_struct.flags")? & SIGNAL_GROUP_EXIT != 0)
+    }
+
+    /// The first two arguments of the system call under way.
+    pub fn call_arguments(&self) -> Option<[u64; 2]> {
+        let saved = self.guest.user_registers(self.guest.current()?)?;
+        Some([
+            self.guest.get(saved, "pt_regs.di")?,
+            self.guest.get(saved, "pt_regs.si")?,
+        ])
+    }
+
+    pub fn translate(&self, address: u64) -> Option<PhysAddr> {
+        (self.guest.address_space(self.cpu.page_tables())).translate(VirtAddr(address))
+    }
+
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        (self.guest.address_space(self.cpu.page_tables())).read(VirtAddr(address), buffer)
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        (self.guest.address_space(self.cpu.page_tables())).word(VirtAddr(address))
+    }
+
+    /// The files whose code the processes of this name have mapped.
+    pub fn code_files_of(&self, name: &str) -> Vec<OpenFile> {
+        let guest = &self.guest;
+        let leaders = guest.leaders().unwrap_or_default().into_iter();
+        let named = leaders.filter(|&it| guest.task(it).is_some_and(|task| task.name.is(name)));
+        let spaces = Vec::from_iter(named.filter_map(|task| guest.mm(task)));
+        let code = spaces
+            .iter()
+            .flat_map(|mm| mm.vmas())
+            .filter(Vma::is_executable);
+        code.filter_map(|vma| vma.file.map(OpenFile)).collect()
+    }
+
+    /// A function or variable of a loaded module.
+    pub fn module_symbol(&self, name: &str) -> Option<Range<u64>> {
+        let mut modules = self.guest.modules()?.into_iter();
+        modules.find_map(|module| self.guest.module_symbols(module)?.named(name))
+    }
+}

@@ -1,0 +1,133 @@
+//! Finds a program's functions by name.
+
+use std::collections::BTreeSet;
+
+use gimli::{AttributeValue, Reader};
+use object::elf::STT_FUNC;
+use object::{Object, ObjectSymbol};
+
+use super::namer::{demangle, dwarf};
+use super::objects::{CodeAddress, Elf, ObjectId, Program};
+
+/// Where a function starts.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub address: CodeAddress,
+    /// Its stack can move during a call.
+    pub is_go: bool,
+}
+
+/// C++ adds the types of the arguments.
+fn without_arguments(name: &str) -> &str {
+    let arguments = name.find('(').filter(|&at| !name[..at].ends_with('.'));
+    &name[..arguments.unwrap_or(name.len())]
+}
+
+/// Those that may be meant by `name`, demangled, with their addresses.
+fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
+    let last_word = without_arguments(name)
+        .rsplit([':', '.'])
+        .next()
+        .unwrap_or(name);
+    let symbols = elf.symbols().chain(elf.dynamic_symbols());
+    let functions =
+        symbols.filter(|it| it.elf_symbol().st_type() == STT_FUNC && !it.is_undefined());
+    let named = functions.filter_map(|symbol| {
+        let raw = symbol.name().ok()?.split('@').next()?;
+        // Nothing calls these pieces of a function.
+        let is_piece = raw.contains(".cold") || raw.contains(".part.");
+        (raw.contains(last_word) && !is_piece).then(|| (demangle(raw), symbol.address()))
+    });
+    named.collect()
+}
+
+fn is_named(function: &str, name: &str) -> bool {
+    function == name || without_arguments(function) == name
+}
+
+pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<Entry> {
+    let files = [Some(&program.bytes), program.debug_bytes.as_ref()].into_iter();
+    let files = files.filter_map(|bytes| Elf::parse(&bytes?[..]).ok());
+    let entries = files.flat_map(|elf| {
+        let is_go = elf.section_by_name(".gopclntab").is_some();
+        let found = candidates(&elf, name).into_iter();
+        (found.filter(|(function, _)| is_named(function, name))).map(move |(_, offset)| Entry {
+            address: CodeAddress { object, offset },
+            is_go,
+        })
+    });
+    entries.collect()
+}
+
+/// The full name of the function that `name` stands for, in a program or else in its libraries.
+/// An error says why its returns cannot all be seen.
+pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
+    let files = Vec::from_iter(files.iter().filter_map(|&bytes| Elf::parse(bytes).ok()));
+    let ends_in_name = |function: &str| {
+        let start = without_arguments(function).strip_suffix(name);
+        start.is_some_and(|start| start.ends_with([':', '.']))
+    };
+    let inlined = || {
+        format!(
+            "`{name}` is inlined, so not all of its returns can be seen; mark it \
+             `__attribute__((noinline))`, `#[inline(never)]` or `//go:noinline`"
+        )
+    };
+    for elf in &files {
+        let found = Vec::from_iter(candidates(elf, name).into_iter().map(|it| it.0));
+        let longer = found.iter().filter(|it| ends_in_name(it));
+        let longer = BTreeSet::from_iter(longer.map(|it| without_arguments(it)));
+        let full = match Vec::from_iter(longer)[..] {
+            _ if found.iter().any(|it| is_named(it, name)) => name,
+            [] => continue,
+            [only] => only,
+            ref several => return Err(format!("`{name}` could be `{}`", several.join("`, `"))),
+        };
+        return match is_inlined(elf, |function| is_named(function, full)) {
+            true => Err(inlined()),
+            false => Ok(full.to_owned()),
+        };
+    }
+    let is_it = |function: &str| is_named(function, name) || ends_in_name(function);
+    match files.first().is_some_and(|elf| is_inlined(elf, is_it)) {
+        true => Err(inlined()),
+        false => Err(format!(
+            "the program has no function `{name}`: it is misspelt, inlined or stripped"
+        )),
+    }
+}
+
+/// Only DWARF can tell.
+fn is_inlined(elf: &Elf, is_it: impl Fn(&str) -> bool) -> bool {
+    let Some(dwarf) = dwarf(elf) else {
+        return false;
+    };
+    let mut headers = dwarf.units();
+    while let Ok(Some(header)) = headers.next() {
+        let Ok(unit) = dwarf.unit(header) else {
+            continue;
+        };
+        let mut entries = unit.entries();
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            let Some(AttributeValue::Inline(
+                gimli::DW_INL_inlined | gimli::DW_INL_declared_inlined,
+            )) = entry.attr_value(gimli::DW_AT_inline)
+            else {
+                continue;
+            };
+            // A method is named where its class declares it.
+            let declaration = match entry.attr_value(gimli::DW_AT_specification) {
+                Some(AttributeValue::UnitRef(offset)) => unit.entry(offset).ok(),
+                _ => None,
+            };
+            let named = declaration.as_ref().unwrap_or(entry);
+            let name = (named.attr_value(gimli::DW_AT_linkage_name))
+                .or_else(|| named.attr_value(gimli::DW_AT_name))
+                .and_then(|name| dwarf.attr_string(&unit, name).ok());
+            if name.is_some_and(|it| it.to_string_lossy().is_ok_and(|it| is_it(&demangle(&it)))) {
+                return true;
+            }
+        }
+    }
+    false
+}

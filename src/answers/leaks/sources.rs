@@ -1,0 +1,97 @@
+//! The source files of the programs that came from the host.
+//!
+//! The guest names the files of its frames, so only those that the host's own copy of the program
+//! names are ever opened.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use linger_queries::StoredFrame;
+use linger_scenario_format::script::{Action, Secret};
+use linger_scenario_format::{Scenario, mask_secrets};
+
+use crate::output::escape_controls;
+
+/// What marks the files of a compiler, a standard library or a downloaded package.
+const NOT_OWN: [&str; 9] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/local/go/",
+    "/usr/share/",
+    "/rustc/",
+    "/.cargo/registry/",
+    "/.rustup/",
+    "/rust/deps/",
+    "/sysdeps/",
+];
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub struct Sources<'a> {
+    scenario: &'a Scenario,
+    hidden: &'a [Secret],
+    files: OnceCell<BTreeSet<String>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(scenario: &'a Scenario, hidden: &'a [Secret]) -> Self {
+        let files = OnceCell::new();
+        Self {
+            scenario,
+            hidden,
+            files,
+        }
+    }
+
+    fn files(&self) -> &BTreeSet<String> {
+        self.files.get_or_init(|| {
+            let code = self
+                .scenario
+                .script
+                .steps
+                .iter()
+                .flat_map(|step| match &step.action {
+                    Action::Exec(exec) => self.scenario.guest.contents_of(&exec.host_code),
+                    _ => Vec::new(),
+                });
+            code.flat_map(linger_introspection::source_files).collect()
+        })
+    }
+
+    /// The innermost `FILE:LINE` that the program's authors wrote.
+    pub(super) fn own_line<'f>(&self, frames: &'f [StoredFrame]) -> Option<&'f str> {
+        let is_own = |(file, line): (&str, usize)| {
+            line > 0
+                && !NOT_OWN.iter().any(|it| file.contains(it))
+                && !file.ends_with("/linger.h")
+                && self.files().contains(file)
+        };
+        let mut lines = frames.iter().filter_map(|it| it.source_line.as_deref());
+        lines.find(|it| file_and_line(it).is_some_and(is_own))
+    }
+
+    /// For a file that [`Sources::own_line`] gave.
+    pub(super) fn line(&self, file: &str, number: usize) -> Option<String> {
+        let metadata = std::fs::metadata(file).ok()?;
+        (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then_some(())?;
+        let bytes = std::fs::read(file).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let line = mask_secrets(text.lines().nth(number - 1)?, self.hidden);
+        Some(escape_controls(line.replace('\t', "    ").trim_end()))
+    }
+}
+
+pub(super) fn file_and_line(place: &str) -> Option<(&str, usize)> {
+    let (file, line) = place.rsplit_once(':')?;
+    Some((file, line.parse().ok()?))
+}
+
+/// Relative to the working folder, if it lies there.
+pub(super) fn shortened(file: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let path = Path::new(file);
+    path.strip_prefix(here)
+        .unwrap_or(path)
+        .display()
+        .to_string()
+}

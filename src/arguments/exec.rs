@@ -1,0 +1,147 @@
+//! The command line of `linger exec`.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use linger_scenario_format::Kernel;
+
+use super::Play;
+
+#[derive(Args)]
+#[command(
+    after_help = r"In a TEXT or an argument, {{NAME}} stands for a secret. A TEXT also takes \n, \r, \t, \e, \0 and \\.
+
+Example: linger exec --secret pw=Zq7vK2xW9pLm4RtY --stdin '{{pw}}\n' -- ./unlock"
+)]
+pub struct Exec {
+    /// A binary or a script of the host; with --package, a bare name is the guest's
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<String>,
+    /// What the program reads on standard input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub stdin: Option<String>,
+    #[command(flatten)]
+    pub terminal: Terminal,
+    /// Set a variable (may repeat)
+    #[arg(long, value_name = "NAME=TEXT")]
+    pub env: Vec<String>,
+    /// Put a file on the guest's disk (may repeat)
+    #[arg(long, value_name = "GUEST_PATH=TEXT")]
+    pub file: Vec<String>,
+    /// A secret that is the whole of a file (may repeat)
+    #[arg(long, value_name = "NAME=FILE")]
+    pub secret_file: Vec<String>,
+    /// Also search for a value that the program computes (may repeat)
+    #[arg(long, value_name = "NAME=HEX")]
+    pub watch: Vec<String>,
+    /// Copy a file or a folder into the guest (may repeat)
+    #[arg(long, value_name = "HOST[:GUEST]")]
+    pub copy: Vec<String>,
+    /// Install a package of Debian 13 in the guest (may repeat)
+    #[arg(long, value_name = "NAME")]
+    pub package: Vec<String>,
+    /// Run on the host's C library, even if the guest's would do
+    #[arg(long)]
+    pub host_libc: bool,
+    /// Also check each time that this function returns (may repeat)
+    #[arg(long, value_name = "FUNCTION")]
+    pub at: Vec<String>,
+    /// Also check at a snapshot that the program takes itself, or at `after` (may repeat)
+    #[arg(long, value_name = "SNAPSHOT")]
+    pub check: Vec<String>,
+    /// The forms that fail the check [default: plain,encoded]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub forms: Vec<String>,
+    /// Check only the rows of the view `residue` for which this is true
+    #[arg(long = "where", value_name = "SQL")]
+    pub condition: Option<String>,
+    /// Give a verdict even if --where matches nothing in the whole run
+    #[arg(long, requires = "condition")]
+    pub may_be_empty: bool,
+    /// Let by the rows for which this is true (may repeat)
+    #[arg(long, value_name = "SQL")]
+    pub allow: Vec<String>,
+    /// The status with which the program must exit [default: 0]
+    #[arg(long, value_name = "N")]
+    pub status: Option<u8>,
+    /// What the program's output must contain
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub expect: Option<String>,
+    /// How much guest time the program may take [default: 2m]
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<String>,
+    /// The guest's RAM [default: 256]
+    #[arg(long, value_name = "MIB")]
+    pub memory_mib: Option<u32>,
+    /// Also write the equivalent scenario, secrets included
+    #[arg(long, value_name = "FILE.toml")]
+    pub save: Option<PathBuf>,
+    /// As for `run` [default: debian]
+    #[arg(long)]
+    pub kernel: Option<Kernel>,
+    #[command(flatten)]
+    pub play: Play,
+}
+
+/// Each text to type, after its prompt. A derived parser would lose their order.
+pub struct Terminal(pub Vec<(Option<String>, String)>);
+
+impl Args for Terminal {
+    fn augment_args(command: Command) -> Command {
+        let option = |name: &'static str, help: &'static str| {
+            let option = Arg::new(name).long(name).value_name("TEXT").help(help);
+            option.action(ArgAction::Append).allow_hyphen_values(true)
+        };
+        command.args([
+            option("prompt", "Wait for this text before the next --tty"),
+            option(
+                "tty",
+                "Run the program on a terminal, and type this (may repeat)",
+            ),
+        ])
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Terminal {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let placed = |name| {
+            let values = matches.get_many::<String>(name).into_iter().flatten();
+            matches.indices_of(name).into_iter().flatten().zip(values)
+        };
+        let mut prompts = placed("prompt").peekable();
+        let typing = placed("tty").map(|(at, text)| {
+            let prompt = prompts.next_if(|(before, _)| *before < at);
+            (
+                prompt.map(|(_, it)| it.clone()),
+                text.clone(),
+                prompts.peek().is_some_and(|it| it.0 < at),
+            )
+        });
+        let typing = Vec::from_iter(typing);
+        if prompts.next().is_some()
+            || typing
+                .iter()
+                .any(|&(.., has_second_prompt)| has_second_prompt)
+        {
+            let kind = clap::error::ErrorKind::MissingRequiredArgument;
+            return Err(clap::Error::raw(
+                kind,
+                "each --prompt needs a --tty after it, to answer it",
+            ));
+        }
+        Ok(Self(
+            typing
+                .into_iter()
+                .map(|(prompt, text, _)| (prompt, text))
+                .collect(),
+        ))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|new| *self = new)
+    }
+}

@@ -1,0 +1,124 @@
+//! `linger exec`.
+
+mod relay;
+mod scenario_text;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use linger_queries::{RunName, Store, Verdict};
+use linger_scenario_format::{Options, Scenario};
+
+use super::check::outcome::{self, Outcome};
+use crate::answers::{self, Sources};
+use crate::arguments::{Exec, Shared};
+use crate::failure::{Failure, Result};
+use crate::output::{Format, count, print, print_rows, write_private};
+use crate::progress::Stages;
+use crate::runner::{self, Plan, Played};
+use relay::Relay;
+
+pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
+    let plan = plan(arguments, shared)?;
+    let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
+    let built = runner::open_cache(&stages).and_then(|cache| plan.build(&cache));
+    let wanted = arguments.play.name.as_deref();
+    let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
+    let mut relay = Relay::new(&plan.scenario.script, arguments.play.reveal, shared.format);
+    let played = built.and_then(|built| {
+        plan.play(
+            built,
+            (&shared.store, name),
+            &mut |event| relay.show(event),
+            |_| {},
+        )
+    });
+    stages.close();
+    relay.finish();
+    let played = played?;
+
+    let mut outcome = Outcome::new(&played.name, &plan.scenario, start.elapsed());
+    outcome.read(&shared.store, &played, arguments.play.reveal)?;
+    match shared.format {
+        Format::Table => show(
+            &outcome,
+            &plan,
+            &played,
+            &shared.store,
+            arguments.play.reveal,
+        )?,
+        format => print_rows(&outcome::records(std::slice::from_ref(&outcome)), format)?,
+    }
+    conclude(&outcome)
+}
+
+fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
+    let folder = arguments.save.as_deref().and_then(Path::parent);
+    let folder = folder.unwrap_or("".as_ref());
+    let text = scenario_text::of(arguments, folder)?;
+    let name = Path::new(&arguments.command[0])
+        .file_name()
+        .unwrap_or_default();
+    let options = Options {
+        seed: arguments.play.seed,
+        ..Options::default()
+    };
+    let scenario = Scenario::generated(&name.to_string_lossy(), &text, folder, &options)?;
+    let plan = Plan::of(scenario, &arguments.play)?;
+    linger_queries::check_can_save(&shared.store, arguments.play.name.as_deref())?;
+    if let Some(path) = &arguments.save {
+        if path.extension().is_none_or(|it| it != "toml") {
+            return Err(Failure::bad_input("--save needs a name that ends in .toml"));
+        }
+        write_private(path, &shared.store, text.as_bytes())?;
+    }
+    Ok(plan)
+}
+
+fn show(outcome: &Outcome, plan: &Plan, played: &Played, store: &Path, reveal: bool) -> Result {
+    let store = Store::open(store)?;
+    let run = store.run(Some(&played.name))?;
+    let hidden = if reveal { &[] } else { &played.secrets[..] };
+    let sources = Sources::new(&plan.scenario, hidden);
+    print(answers::leaks(
+        &store,
+        &run,
+        &store.masks(&run, reveal)?,
+        &sources,
+    )?)?;
+    print(String::from_iter(
+        outcome.checks.iter().map(|it| answers::check(&it.result)),
+    ))?;
+    print(answers::losses(&outcome.losses))
+}
+
+fn conclude(outcome: &Outcome) -> Result {
+    let with = |verdict| {
+        outcome
+            .checks
+            .iter()
+            .filter(move |it| it.result.verdict == verdict)
+    };
+    let run = &outcome.title;
+    match (
+        with(Verdict::Fail).count(),
+        &outcome.failure,
+        with(Verdict::Undecided).next(),
+    ) {
+        (0, Some(reason), _) => Err(Failure::no_verdict(format!("no verdict: {reason}"))),
+        (0, None, Some(check)) => Err(Failure::no_verdict(format!(
+            "no verdict: {}",
+            check.result.message
+        ))),
+        (0, None, None) => Ok(()),
+        (failed, reason, _) => {
+            let also = reason.as_ref().map(|it| format!("; also, {it}"));
+            let checks = count(failed as u64, "check");
+            Err(Failure::failed(format!(
+                "{checks} failed in the run `{run}`{}",
+                also.unwrap_or_default()
+            )))
+        }
+    }
+}
