@@ -10,6 +10,7 @@ use crate::ROUNDS;
 use crate::support::ratios::{self, Rounds};
 use crate::support::{self, Result};
 
+const SECRET_BYTES: usize = 4096;
 /// In the order of the arguments of [`scenario`].
 const SIZES: [(&str, usize); 4] = [
     ("guest RAM", 256),
@@ -20,14 +21,14 @@ const SIZES: [(&str, usize); 4] = [
 
 fn scenario([ram_mib, tainted_mib, snapshots, steps]: [usize; 4]) -> String {
     let fill = format!(
-        "{{ run = '''perl -e 'print scalar(<STDIN>) x {}' >/run/copies''', stdin = '{{{{secret}}}}' }},",
-        (tainted_mib << 20) / 16
+        "{{ run = '''perl -0777 -e 'print scalar(<STDIN>) x {}' >/run/copies''', stdin = '{{{{secret}}}}' }},",
+        (tainted_mib << 20) / SECRET_BYTES
     );
     let steps = "{ run = 'head -c 64 /run/copies >/run/head' },".repeat(steps);
     let snapshots = String::from_iter((0..snapshots).map(|n| format!("{{ snapshot = 's{n}' }},")));
     format!(
         "steps = [{fill}{steps}{snapshots}]\n\
-         guest.memory_mib = {ram_mib}\nsecrets.secret = 'Zq7vK2xW9pLm4RtY'\n"
+         guest.memory_mib = {ram_mib}\nsecrets.secret.random_bytes = {SECRET_BYTES}\n"
     )
 }
 

@@ -34,7 +34,7 @@ pub(crate) const KEYS: &[&str] = &[
     "status",
     "expect",
 ];
-pub(crate) const TYPING_KEYS: &[&str] = &["prompt", "text"];
+const TYPING_KEYS: &[&str] = &["prompt", "text"];
 
 pub const WORKING_FOLDER: &str = "/root";
 const ENVIRONMENT: [(&str, &str); 6] = [

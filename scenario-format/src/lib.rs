@@ -30,3 +30,36 @@ pub use scenario::{Options, Scenario};
 
 /// For editors. It knows the keys and their types; [`Scenario::load`] checks the rest.
 pub const JSON_SCHEMA: &str = include_str!("../scenario.schema.json");
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_has_exactly_the_keys_that_are_read() {
+        let schema: Value = serde_json::from_str(JSON_SCHEMA).unwrap();
+        let assert_keys = |pointer: &str, keys: &[&str]| {
+            let known = schema.pointer(pointer).unwrap()["properties"]
+                .as_object()
+                .unwrap();
+            let known = BTreeSet::from_iter(known.keys().map(String::as_str));
+            assert_eq!(known, keys.iter().copied().collect(), "{pointer}");
+        };
+        assert_keys("", scenario::KEYS);
+        assert_keys("/properties/guest", guest::KEYS);
+        assert_keys(
+            "/properties/secrets/additionalProperties/anyOf/1",
+            secrets::KEYS,
+        );
+        assert_keys("/properties/checks/items", checks::KEYS);
+        assert_keys("/definitions/allow/items", checks::ALLOWANCE_KEYS);
+        for (index, (action, keys)) in steps::ACTIONS.iter().enumerate() {
+            let keys = [keys, &[*action, "timeout"][..]].concat();
+            assert_keys(&format!("/properties/steps/items/oneOf/{index}"), &keys);
+        }
+    }
+}

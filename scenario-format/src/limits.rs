@@ -33,3 +33,6 @@ pub const TYPED_BYTES: usize = 4095;
 pub const PROGRAM_SNAPSHOTS: usize = 200;
 /// Fewer bytes than this, zeros aside, turn up by chance.
 pub const LEAST_WATCHED_BYTES: usize = 6;
+/// The rows of one secret in one run, and the bytes of their contents.
+pub const ROWS: usize = 1 << 20;
+pub const ROW_BYTES: usize = 400 * MIB;

@@ -57,11 +57,26 @@ fn in_a_step() {
         ("{ type = 'a§<entre>' }", "did you mean `enter`?"),
         ("{ type = '§<hyper-x>' }", "unknown key"),
         ("{ reboot = §'cold' }", "`warm`"),
-        ("{ §exec = ['ls'] }", "not built yet"),
+        ("{ exec = §'ls' }", "needs an array"),
+        ("{ exec = §[] }", "needs a program"),
+        ("{ exec = [§'./absent'] }", "cannot run"),
+        ("{ exec = [§'/etc/passwd'] }", "neither a program"),
+        ("{ exec = ['ls'], §prompt = 'a' }", "needs a `tty`"),
         (
-            "{ snapshot = 'a', on_return = 'f', §process = 'p' }",
-            "not built yet",
+            "{ exec = ['ls'], env.§'A=' = 'a' }",
+            "cannot name a variable",
         ),
+        ("{ exec = ['ls'], copy = §'/etc/passwd:../a' }", "no `..`"),
+        (
+            "{ exec = ['ls'], copy = ['/etc/passwd:a', §'/etc/group:a'] }",
+            "two different files",
+        ),
+        (
+            "{ exec = ['ls'], watch.key = §'0102' }",
+            "chance would match",
+        ),
+        ("{ exec = ['ls'] }, { exec = §['ls'] }", "a `prefix`"),
+        ("{ snapshot = 'a', §process = 'p' }", "goes with `on_call`"),
         ("{ snapshot = 'a', §on_return = 'f' }", "never runs again"),
         ("{ snapshot = 'a', §on_access = 'v' }", "never runs again"),
         (
@@ -85,7 +100,7 @@ fn in_a_secret() {
         ("{ file = §'/dev/zero' }", "longer than the limit"),
         ("{ random_bytes = §1048577 }", "from 1 to 1048576"),
         ("{ hex = 'ab', §file = 'c' }", "exactly one"),
-        ("{ hex = 'ab', §watch = true }", "not built yet"),
+        ("§{ hex = 'ab', watch = true }", "chance would match"),
         ("§1234", "needs a string"),
         ("'x'\n§'a b' = 'y'", "cannot name a secret"),
     ] {

@@ -196,3 +196,51 @@ fn a_mistake_beside_a_secret_does_not_print_it() {
     assert_masked(&["--secret", "pw", "8675309"]);
     assert_masked(&["--secret", "8675309=="]);
 }
+
+#[test]
+fn bad_input_to_exec_exits_2_and_creates_nothing() {
+    let site = Site::empty();
+    for (arguments, words) in [
+        ("./absent", "cannot run ./absent"),
+        ("no-such-program", "not on the host's PATH"),
+        ("--secret a=1 --secret a=2 true", "a is given twice"),
+        ("--stdin {{pw}} true", "unknown secret `pw`"),
+        (r"--stdin C:\Users true", r"write \\"),
+        ("--env PASSWORD true", "--env needs a name"),
+        ("--tty a --prompt b true", "needs a --tty after it"),
+        ("--watch key=xyz true", "not hex"),
+        ("--forms plane true", "did you mean `plain`?"),
+        ("--where pdi=1 true", "no such column: pdi"),
+        ("--copy absent true", "cannot copy"),
+        ("--package Bad true", "not the name of a Debian package"),
+        ("--save notes.txt true", "ends in .toml"),
+    ] {
+        let arguments = Vec::from_iter(["exec"].into_iter().chain(arguments.split(' ')));
+        assert_bad_input(linger(&site, &arguments), words);
+    }
+    assert_eq!(fs::read_dir(&site.folder).unwrap().count(), 0);
+}
+
+#[test]
+fn the_companions_of_the_binary_cover_every_command() {
+    let site = Site::empty();
+    let (completions, manual) = (
+        printed(&site, &["completions", "bash"]),
+        printed(&site, &["manual"]),
+    );
+    for command in [
+        "run", "check", "exec", "where", "why", "query", "diff", "report", "merge", "cache",
+    ] {
+        assert!(
+            completions.contains(&format!("linger,{command})")),
+            "{command}"
+        );
+        assert!(
+            manual.contains(&format!("LINGER {}", command.to_uppercase())),
+            "{command}"
+        );
+    }
+    assert!(completions.contains("--prompt") && manual.contains(r"\-\-prompt"));
+    assert_eq!(parse(&printed(&site, &["schema"]))["required"][0], "steps");
+    assert!(printed(&site, &["header"]).contains("void linger_taint("));
+}

@@ -60,7 +60,7 @@ fn conversions_keep_the_taint() {
     }
     let spaced_digits = (0..16).flat_map(|position| [clean(1), own([position; 2])].concat());
     assert_eq!(bench.kept("od"), spaced_digits.collect::<Vec<_>>());
-    assert_eq!(bench.kept("nothing"), []);
+    assert_eq!(bench.kept("nothing"), b"");
 
     let bytes = |name, forms| {
         bench

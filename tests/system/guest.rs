@@ -179,6 +179,7 @@ pub fn compile(name: &str, program: &Path) {
             "-fno-stack-protector",
         ]);
     }
+    gcc.arg(concat!("-I", env!("CARGO_MANIFEST_DIR"), "/client"));
     gcc.arg(format!(
         "{}/tests/guest/{name}.c",
         env!("CARGO_MANIFEST_DIR")

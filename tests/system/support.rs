@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags};
@@ -20,7 +21,7 @@ const COMPARED: [(&str, &str); 4] = [
     (
         "residue",
         "run, snapshot, secret, place, address, length, content, tags, form, encoding, owner, pid, vaddr,
-         region, state, stack, written_ns, overwritten_ns",
+         region, state, stack, written_ns, overwritten_ns, in_program, freed_by",
     ),
     ("packets", "run, seq, guest_ns, content, tainted"),
     ("losses", "run, kind, count"),
@@ -77,10 +78,26 @@ impl Site {
 
     /// Whatever this plays, it plays again under `--tracking always`, which must find the same.
     pub fn linger(&self, arguments: &[&str]) -> Answer {
-        let answer = Answer::of(&mut self.command(arguments));
-        if matches!(arguments[0], "run" | "check") && !matches!(answer.status, 2 | 128) {
-            let again = [arguments, &["--tracking", "always", "--store", REFERENCE]].concat();
-            Answer::of(&mut self.command(&again)).expect(answer.status);
+        let (name, rest) = arguments.split_at(1);
+        match name {
+            ["run" | "check" | "exec"] => {
+                self.in_both_modes(|mode| self.command(&[name, mode, rest].concat()))
+            }
+            _ => Answer::of(&mut self.command(arguments)),
+        }
+    }
+
+    /// `command` is given the options that choose the mode.
+    pub fn in_both_modes(&self, command: impl Fn(&[&str]) -> Command) -> Answer {
+        let answer = Answer::of(&mut command(&[]));
+        if !matches!(answer.status, 2 | 128) {
+            Answer::of(&mut command(&[
+                "--tracking",
+                "always",
+                "--store",
+                REFERENCE,
+            ]))
+            .expect(answer.status);
             self.assert_like_reference();
         }
         answer
@@ -108,6 +125,27 @@ impl Site {
     pub fn play(&self, scenario: &str, options: &[&str]) -> Answer {
         self.write("scenario.toml", scenario);
         self.linger(&[&["run", "scenario.toml"], options].concat())
+    }
+
+    /// A cache in the site that shares all of the usual one's entries, but no booted machine.
+    pub fn cache_without_boots(&self) -> PathBuf {
+        let shared = linger_build_cache::Cache::open(Arc::new(|_| {})).unwrap();
+        linger_qemu::library(&shared).unwrap();
+        linger_qemu::firmware(&shared).unwrap();
+        let guest = linger_guest_images::build(&shared, &Default::default()).unwrap();
+        let entries = self.path("cache/entries");
+        fs::create_dir_all(&entries).unwrap();
+        for entry in fs::read_dir(guest.root_disk.ancestors().nth(3).unwrap()).unwrap() {
+            let entry = entry.unwrap();
+            if !entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with("booted-machine")
+            {
+                std::os::unix::fs::symlink(entry.path(), entries.join(entry.file_name())).unwrap();
+            }
+        }
+        self.path("cache")
     }
 
     pub fn store(&self) -> Connection {
@@ -194,6 +232,19 @@ impl Drop for Site {
 }
 
 impl Answer {
+    /// On either stream, however its lines were wrapped.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let all = format!("{} {}", self.stdout, self.stderr);
+        assert!(
+            Vec::from_iter(all.split_whitespace())
+                .join(" ")
+                .contains(words),
+            "no {words:?} in {all}"
+        );
+        self
+    }
+
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         Self {

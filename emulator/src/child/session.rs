@@ -64,6 +64,9 @@ pub struct Session {
     pub hooks: RefCell<Hooks>,
     pub requests: RefCell<Requests>,
     pub program_snapshots: Cell<usize>,
+    /// The rows of the snapshots so far, and the bytes of their contents.
+    pub reported: Cell<(usize, usize)>,
+    pub has_too_much_residue: Cell<bool>,
     /// The secret's index in the script, unless it is born in the guest.
     pub declared: Option<usize>,
     pub is_first_play: bool,
@@ -139,6 +142,8 @@ impl Session {
             hooks: RefCell::default(),
             requests: Requests::new(&job.script).into(),
             program_snapshots: 0.into(),
+            reported: Cell::default(),
+            has_too_much_residue: false.into(),
             declared,
             is_first_play,
             is_tracking: false.into(),

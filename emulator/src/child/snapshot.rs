@@ -3,7 +3,7 @@
 use linger_introspection::Survey;
 use linger_records::{Place, Row, Snapshot};
 use linger_scenario_format::limits;
-use linger_taint_engine::residue::{Area, Examiner};
+use linger_taint_engine::residue::{Area, Examined, Examiner};
 
 use super::abi::Position;
 use super::devices::ROOT_DISK;
@@ -35,14 +35,23 @@ impl Session {
             snapshot.exposures.push(exposure);
         }
         for watcher in self.watchers.borrow().iter() {
-            let rows = self.rows(watcher, position, |area| watcher.search(area));
+            let (rows, _) = self.rows(watcher, position, Examiner::search);
             let sighted = rows.first().map(|row| row.secret.clone());
             self.sighted.borrow_mut().extend(sighted);
             snapshot.exposures.push(watcher.exposure(&rows, true));
             snapshot.rows.extend(rows.into_iter().map(found_by_search));
         }
         self.journal.borrow_mut().cite(&snapshot.rows);
+        let bytes: usize = snapshot.rows.iter().map(|row| row.content.len()).sum();
+        self.reported
+            .update(|(rows, all)| (rows + snapshot.rows.len(), all + bytes));
         self.report(&Report::Snapshot(snapshot));
+        if self.has_too_much_residue.get() {
+            let (rows, mib) = (limits::ROWS, limits::ROW_BYTES >> 20);
+            self.end(Some(format!(
+                "at the snapshot {name} the residue is past the limit of {rows} pieces or {mib} MiB"
+            )));
+        }
     }
 
     /// One that the guest brings about, and so could bring about without end.
@@ -90,23 +99,17 @@ impl Session {
         rows
     }
 
-    /// Also counts the copies that have lost part of their taint.
     fn examine(&self, examiner: &Examiner, position: Position) -> (Vec<Row>, u64) {
-        let mut partly_tainted = 0;
-        let rows = self.rows(examiner, position, |area| {
-            let examined = examiner.examine(area);
-            partly_tainted += examined.partly_tainted_copies;
-            examined.rows
-        });
-        (rows, partly_tainted)
+        self.rows(examiner, position, Examiner::examine)
     }
 
+    /// Also counts the copies that have lost part of their taint.
     fn rows(
         &self,
         examiner: &Examiner,
         position: Position,
-        mut find: impl FnMut(&Area) -> Vec<Row>,
-    ) -> Vec<Row> {
+        find: fn(&Examiner, &Area) -> Examined,
+    ) -> (Vec<Row>, u64) {
         let (devices, cpu) = (self.devices.borrow(), self.board.state(position.pc));
         let root_disk = &devices.disks[ROOT_DISK];
         let holders = Holders {
@@ -116,15 +119,26 @@ impl Session {
             examiner,
             family: &self.family.borrow().members,
         };
-        let mut rows = Vec::new();
+        let (mut rows, mut partly_tainted) = (Vec::new(), 0);
+        let (mut count, mut bytes) = self.reported.get();
         self.for_each_area(|area, whole| {
-            rows.extend(
-                find(area)
-                    .iter()
-                    .flat_map(|row| holders.rows(row, area, whole)),
-            );
+            let examined = find(examiner, area);
+            partly_tainted += examined.partly_tainted_copies;
+            let found = examined
+                .rows
+                .iter()
+                .flat_map(|row| holders.rows(row, area, whole));
+            for row in found {
+                (count, bytes) = (count + 1, bytes + row.content.len());
+                if count > limits::ROWS || bytes > limits::ROW_BYTES {
+                    return self.has_too_much_residue.set(true);
+                }
+                rows.push(row);
+            }
+            self.has_too_much_residue
+                .update(|it| it || examined.is_cut_short);
         });
-        rows
+        (rows, partly_tainted)
     }
 
     fn for_each_area(&self, mut visit: impl FnMut(&Area, Whole)) {

@@ -99,7 +99,7 @@ pub fn stack(functions: &str) -> Vec<Frame> {
 /// The whole secret, as the NE2000 receives it at 1 ms.
 pub fn arrival() -> Flow {
     Flow {
- freed_by: None,
+        freed_by: None,
         secret: "pw".into(),
         parent: None,
         medium: Medium::Nic,

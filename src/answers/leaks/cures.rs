@@ -13,7 +13,7 @@ pub fn of(leak: &Leak) -> &'static str {
 }
 
 /// For copies that the program's own code did not ask for.
-fn by_writer(leak: &Leak) -> Option<&'static str> {
+pub fn by_writer(leak: &Leak) -> Option<&'static str> {
     let wrote = |names: &[&str]| calls(&leak.written, names);
     let is_in = |file: &str| leak.written.iter().any(|it| it.object.contains(file));
     let saves_registers = leak
@@ -21,6 +21,14 @@ fn by_writer(leak: &Leak) -> Option<&'static str> {
         .as_ref()
         .is_some_and(|it| it.contains("xsave"));
     Some(match () {
+        _ if leak
+            .written
+            .iter()
+            .any(|it| it.function.starts_with("runtime.")) =>
+        {
+            "Go moves stacks and never wipes the old ones, and there is no cure for a value on \
+             them; keep the secret in one slice from `syscall.Mmap`, never copy it, and `clear` it"
+        }
         _ if leak.is_in_register() => {
             "clear the registers when the work is done: `_mm256_zeroall()` for the vector ones, and \
              `-fzero-call-used-regs=all` or the attribute `zero_call_used_regs` for the rest"
@@ -43,12 +51,6 @@ fn by_writer(leak: &Leak) -> Option<&'static str> {
         _ if wrote(&["io::buffered::", "io::stdio::"]) => {
             "Rust's standard streams keep buffers that are never wiped; read and write through a \
              `File` that you make from the descriptor"
-        }
-        _ if wrote(&["runtime.copystack"])
-            || wrote(&["main.", "runtime.goexit"]) && wrote(&["runtime."]) =>
-        {
-            "Go moves stacks and never wipes the old ones, and there is no cure for a value on \
-             them; keep the secret in one slice from `syscall.Mmap`, never copy it, and `clear` it"
         }
         _ if is_in("python") => {
             "there is no cure for a `str` or `bytes`, which Python never wipes; `readinto` a \

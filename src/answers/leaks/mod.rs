@@ -20,6 +20,12 @@ const SNAPSHOTS_SHOWN: usize = 3;
 const ROWS_READ: usize = 20_000;
 const NOTE_WIDTH: usize = 88;
 const KERNEL: &str = "vmlinux";
+/// What calls `main`.
+const RUNTIME: [&str; 3] = [
+    "__libc_start_",
+    "__rust_begin_short_backtrace",
+    "runtime.main",
+];
 
 /// Rows that the same calls wrote, and freed, in the same kind of place.
 struct Leak {
@@ -97,7 +103,7 @@ impl Leak {
                 leak.place(),
                 author,
                 line(&leak.freed),
-                cures::of(leak),
+                cures::by_writer(leak),
             )
         };
         key(self) == key(other)
@@ -220,7 +226,8 @@ impl Leak {
             };
         }
         let stacks = calls.iter().filter(|it| !it.0.is_empty());
-        let stacks = stacks.map(|(frames, verb, _)| format!("{verb} by {}", stack(frames)));
+        let stacks =
+            stacks.map(|(frames, verb, _)| format!("{verb} by {}", stack(frames, sources)));
         let history = format!(
             "`linger why {}` shows each copy that led here",
             self.row().id
@@ -236,16 +243,23 @@ impl Leak {
     }
 }
 
-/// Without the kernel's own frames, and the C library's below `main`.
-fn stack(frames: &[StoredFrame]) -> String {
+/// Without what says nothing to the program's authors: the kernel's frames, the C library's nameless
+/// ones, what was inlined into other people's code, and all below `main`.
+fn stack(frames: &[StoredFrame], sources: &Sources) -> String {
     let in_kernel = frames.iter().take_while(|it| it.object == KERNEL).count();
-    let own = &frames[in_kernel..];
-    let end = own.iter().position(|it| {
-        it.function == "main" || it.function.ends_with("::main") || it.function == "main.main"
-    });
-    let own = &own[..end.map_or(own.len(), |at| at + 1)];
+    let is_runtime = |frame: &&StoredFrame| RUNTIME.iter().any(|it| frame.function.contains(it));
+    let is_telling = |frame: &&StoredFrame| {
+        !frame.function.starts_with("libc.so.6+")
+            && (!frame.inlined || sources.own_line(std::slice::from_ref(frame)).is_some())
+    };
+    let own = frames[in_kernel..]
+        .iter()
+        .take_while(|it| !is_runtime(it))
+        .filter(is_telling);
     let mut names = Vec::from_iter((in_kernel > 0).then_some("the kernel"));
-    names.extend(own.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
-    names.extend((own.len() > FRAMES_SHOWN).then_some("..."));
+    names.extend(own.map(|it| &*it.function));
+    if names.len() > FRAMES_SHOWN {
+        names.splice(FRAMES_SHOWN.., ["..."]);
+    }
     names.join(" < ")
 }

@@ -1,6 +1,6 @@
 use linger_records::FlowId;
 
-use super::{Act, Location, Log};
+use super::{Act, Location, Log, Permit, Sampler, Sampling};
 use crate::tag;
 
 const MIXED: u8 = 0xff;
@@ -78,5 +78,87 @@ fn noise_cannot_use_up_the_budget_of_the_rest() {
     assert_eq!(
         (last.parent, last.is_folded, last.note),
         (Some(0), false, Some(()))
+    );
+}
+
+#[test]
+fn last_writers_are_those_of_a_plain_array() {
+    let (mut log, mut expected) = (Log::default(), vec![None; 8192]);
+    let mut state = 1u64;
+    let mut below = |limit: u64| {
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
+        (state >> 33) % limit
+    };
+    for author in 0..3000 {
+        let (start, size) = (4000 + below(200) as usize, 1 + below(24) as usize);
+        let is_clean = below(3) == 0;
+        write(
+            &mut log,
+            (author, 0),
+            start as u64,
+            &vec![if is_clean { 0 } else { MIXED }; size],
+            None,
+        );
+        expected[start..start + size].fill((!is_clean).then_some(author));
+        let mut flows = vec![None; 300];
+        log.last_writers(ram(3990), &[MIXED; 300], &mut flows);
+        let authors = flows
+            .iter()
+            .map(|flow| flow.map(|id| log.entries()[id as usize].author));
+        assert!(authors.eq(expected[3990..4290].iter().copied()));
+    }
+}
+
+#[test]
+fn a_sample_stands_for_the_unlogged_stores_to_its_page() {
+    let (mut log, plain) = (Log::default(), tag::of_position(0));
+    write(&mut log, (0, 1), 0, &[plain; 2], None);
+    write(&mut log, (0, 100_000), 8, &[plain], None);
+    log.sample(
+        Act {
+            author: 1,
+            ns: 200_000,
+        },
+        (ram(100), 0),
+        &[MIXED],
+        None,
+        || (),
+    );
+    let mut tags = [0; 4096];
+    (tags[0], tags[8], tags[4000]) = (plain, MIXED, MIXED);
+    log.settle(ram(0), &tags, true, 300_000);
+
+    let mut flows = [None; 4096];
+    log.last_writers(ram(0), &tags, &mut flows);
+    assert_eq!(
+        [0, 1, 8, 4000].map(|at| flows[at]),
+        [Some(0), None, Some(2), Some(2)]
+    );
+    let ends = |log: &Log<()>| Vec::from_iter(log.entries().iter().map(|it| it.overwritten_ns));
+    assert_eq!(ends(&log), [None, Some(300_000), None]);
+    log.settle(ram(0), &[0; 4096], false, 400_000);
+    assert_eq!(ends(&log), [Some(400_000), Some(300_000), Some(400_000)]);
+}
+
+#[test]
+fn a_burst_of_noise_starts_sampling_that_spares_the_rest_and_ends() {
+    let mut sampler = Sampler::new(16);
+    let (noise, plain) = ([sampler.noise(), 0], [tag::of_position(3)]);
+    let spent = (1..).find(|_| sampler.spend([&noise, &[]], 0).is_some());
+    assert_eq!(
+        (spent, sampler.sampling()),
+        (Some(1 << 15), Sampling::Noise)
+    );
+    assert!(sampler.lets_by(&noise) && !sampler.lets_by(&plain));
+
+    sampler.grant(ram(8), Permit::Erase);
+    assert!(sampler.lets_store(ram(0), &noise, &[0]) && !sampler.lets_store(ram(0), &[0], &noise));
+    assert_eq!(sampler.revoke_all(), [(ram(0), Permit::Erase)]);
+    assert!(!sampler.lets_store(ram(0), &noise, &[0]));
+    assert_eq!(
+        [1000, 1_000_000_000].map(|ns| sampler.relax(ns)),
+        [None, Some(Sampling::Nothing)]
     );
 }

@@ -45,7 +45,9 @@ impl Area<'_> {
     pub(super) fn tainted_stretches(&self) -> Vec<Range<usize>> {
         let mut stretches = Vec::new();
         let mut at = 0;
-        while let Some(clean) = first_tainted(&self.tags[at..]) {
+        while stretches.len() < super::MAX_PIECES
+            && let Some(clean) = first_tainted(&self.tags[at..])
+        {
             let start = at + clean;
             at = start
                 + self.tags[start..]

@@ -31,12 +31,17 @@ use search::Search;
 use seeds::Seeds;
 use spelling::Spelling;
 
+/// Of stretches of taint, and of readings, in one area. It bounds the memory that one takes.
+pub const MAX_PIECES: usize = 1 << 20;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Examined {
     /// Ascending by address, with no overlap.
     pub rows: Vec<Row>,
     /// Whole copies that have lost some of their taint, but not all.
     pub partly_tainted_copies: u64,
+    /// There were more than [`MAX_PIECES`], so the rows are too few.
+    pub is_cut_short: bool,
 }
 
 /// Finds the residue of one secret.
@@ -102,9 +107,13 @@ impl Examiner {
     }
 
     /// Whole copies, by their content alone. That is for a value whose bytes carry no tags of its own.
-    pub fn search(&self, area: &Area) -> Vec<Row> {
-        let readings = claims::without_overlap(self.search.copies(&self.spellings, area), area);
-        self.row_maker(area).cover(&readings, &[])
+    pub fn search(&self, area: &Area) -> Examined {
+        let copies = self.search.copies(&self.spellings, area);
+        Examined {
+            is_cut_short: copies.len() >= MAX_PIECES,
+            rows: (self.row_maker(area)).cover(&claims::without_overlap(copies, area), &[]),
+            partly_tainted_copies: 0,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -115,8 +124,12 @@ impl Examiner {
         assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
         let stretches = area.tainted_stretches();
         let mut readings = self.seeds.readings(&self.spellings, area, &stretches);
+        let copies = self.search.copies(&self.spellings, area);
+        let is_cut_short = [stretches.len(), readings.len(), copies.len()]
+            .iter()
+            .any(|&it| it >= MAX_PIECES);
         chance::drop_coincidences(&mut readings, area, &stretches, self.secret_length);
-        readings.extend(self.search.copies(&self.spellings, area));
+        readings.extend(copies);
         let readings = claims::without_overlap(readings, area);
         let partly_tainted = readings
             .iter()
@@ -124,6 +137,7 @@ impl Examiner {
         Examined {
             partly_tainted_copies: partly_tainted.count() as u64,
             rows: self.row_maker(area).cover(&readings, &stretches),
+            is_cut_short,
         }
     }
 

@@ -76,6 +76,7 @@ impl Search {
                 (false, true) => Some(Origin::UntaintedCopy),
                 (_, false) => (!some_public).then_some(Origin::Taint),
             };
+            let origin = origin.filter(|_| copies.len() < super::MAX_PIECES);
             copies.extend(origin.map(|origin| Reading { origin, ..copy }));
         });
         copies

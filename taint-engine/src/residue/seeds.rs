@@ -137,7 +137,7 @@ impl Seeds {
         let mut at = 0;
         for stretch in stretches {
             at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
-            while at < stretch.end {
+            while at < stretch.end && scan.readings.len() < super::MAX_PIECES {
                 if self.has_parts[slot(area.tags[at], area.bytes[at])] {
                     scan.follow_tag(at);
                 }

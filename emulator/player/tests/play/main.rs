@@ -1,5 +1,6 @@
 //! Whole scripts, played against a mock machine.
 
+mod fuzz;
 mod guest;
 mod network;
 

@@ -1,0 +1,69 @@
+//! Programs that we did not write. A search by `ptrace` confirms what linger finds in each.
+
+use std::fs;
+
+use crate::guest::compile;
+use crate::support::{PASSWORD, Site};
+
+/// The end of `demo:PASSWORD` in base64, since `free` overwrites the start of a block.
+const IN_BASE64: &str = "WnE3dksyeFc5cExtNFJ0";
+
+/// `copies` are the whole ones that the program leaves: as they are, and in base64.
+fn leaves(name: &str, copies: [i64; 2]) {
+    let site = Site::new();
+    let path = format!("{}/examples/debian/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+    site.linger(&["check", &path])
+        .expect((copies != [0, 0]).into());
+    let texts = [PASSWORD, IN_BASE64];
+    let found = texts.map(|text| {
+        site.value::<i64>(&format!(
+            "SELECT count(*) FROM residue WHERE snapshot = 'exit' AND in_program AND owner = 'process'
+             AND place = 'ram' AND instr(content, CAST('{text}' AS BLOB))"
+        ))
+    });
+    assert_eq!(found, copies);
+
+    compile("search_at_exit", &site.path("search"));
+    let searcher = format!(
+        "exec = [\"./search\", \"{}\", ",
+        texts.map(hex::encode).join(",")
+    );
+    let scenario = fs::read_to_string(path).unwrap();
+    let lines = scenario.lines().filter(|line| !line.starts_with("expect"));
+    let expect = format!(
+        "expect = 'copies: {} {}.'\ncheck = false\n{searcher}",
+        copies[0], copies[1]
+    );
+    site.write(
+        "search.toml",
+        Vec::from_iter(lines)
+            .join("\n")
+            .replace("exec = [", &expect),
+    );
+    site.linger(&["run", "search.toml"]).expect(0);
+}
+
+#[test]
+fn curl_leaves_its_authorization_header_on_the_heap() {
+    leaves("curl", [0, 2]);
+}
+
+#[test]
+fn openssl_leaves_nothing() {
+    leaves("openssl", [0, 0]);
+}
+
+#[test]
+fn gpg_leaves_nothing() {
+    leaves("gpg", [0, 0]);
+}
+
+#[test]
+fn ssh_add_leaves_nothing() {
+    leaves("ssh-add", [0, 0]);
+}
+
+#[test]
+fn sudo_leaves_nothing() {
+    leaves("sudo", [0, 0]);
+}

@@ -1,0 +1,252 @@
+//! `linger exec`, and the step that it stands for.
+
+use std::fs;
+use std::process::Command;
+
+use crate::guest::compile;
+use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+
+fn vault() -> Site {
+    let site = Site::new();
+    compile("vault", &site.path("vault"));
+    site
+}
+
+/// `line` is split at spaces.
+fn exec(site: &Site, line: &str) -> Answer {
+    let secret = format!("pw={PASSWORD}");
+    let words = ["exec", "--secret", &secret]
+        .into_iter()
+        .chain(line.split(' '));
+    let answer = site.linger(&Vec::from_iter(words));
+    assert!(!answer.stdout.contains(PASSWORD) && !answer.stderr.contains(PASSWORD));
+    answer
+}
+
+#[test]
+fn a_secret_enters_by_every_way() {
+    let site = vault();
+    for (line, size) in [
+        (r"--stdin {{pw}}\n -- ./vault input", 17),
+        ("-- ./vault argument {{pw}}", 16),
+        ("--env PASSWORD={{pw}} -- ./vault variable", 16),
+        ("--file /etc/key={{pw}} -- ./vault file /etc/key", 16),
+        (
+            r"--prompt First: --tty {{pw}}\n --prompt Again: --tty x\n -- ./vault terminal",
+            19,
+        ),
+    ] {
+        exec(&site, line)
+            .expect(0)
+            .says(&format!("took {size} bytes"));
+        exec(&site, &format!("{line} keep"))
+            .expect(1)
+            .says("bytes 0-15 of `pw` are left in static data");
+    }
+}
+
+#[test]
+fn output_is_passed_on_as_text() {
+    let answer = exec(&vault(), "--stdin {{pw}} ./vault input").expect(0);
+    assert!(answer.stdout.starts_with("took 16 bytes\n"));
+    assert!(answer.stderr.contains("\\u{1b}[2Jon standard error\n"));
+
+    let site = Site::new();
+    exec(&site, "--stdin {{pw}} cat")
+        .expect(1)
+        .says("****************");
+    let answer = exec(&site, "--format json --stdin {{pw}} cat").expect(1);
+    let checks: serde_json::Value = serde_json::from_str(&answer.stdout).unwrap();
+    assert_eq!(checks[0]["verdict"], "fail");
+}
+
+#[test]
+fn a_programs_own_failure_is_never_a_pass() {
+    let site = vault();
+    for (line, complaint) in [
+        ("./vault input fail", "status 7, not 0"),
+        ("./vault input crash", "status 134"),
+        ("--timeout 5s ./vault input hang", "timed out"),
+        ("./vault nothing", "never read the secret pw"),
+        ("--expect Welcome ./vault input", "lacks \"Welcome\""),
+        (
+            r"--prompt Passwort: --tty x\n ./vault input",
+            "without showing the prompt",
+        ),
+        (
+            "--at never_called ./vault input",
+            "never_called never returned",
+        ),
+        ("--where pid=0 ./vault input", "matches nothing"),
+        ("--check misspelt ./vault input", "never taken"),
+    ] {
+        exec(&site, &format!("--stdin {{{{pw}}}} {line}"))
+            .expect(3)
+            .says(complaint);
+    }
+    exec(&site, "./vault input").expect(3).says("the secret pw");
+    exec(&site, "--stdin {{pw}} --status 7 ./vault input fail").expect(0);
+}
+
+#[test]
+fn a_function_is_checked_at_each_return() {
+    let site = vault();
+    exec(&site, "--stdin {{pw}} --at wipe ./vault input thread").expect(0);
+    let names: Vec<String> = site.column("SELECT name FROM snapshots ORDER BY seq");
+    assert_eq!(names, ["wipe", "wipe#2", "exit", "after"]);
+    let checked: Vec<String> = site.column("SELECT snapshot FROM checks ORDER BY seq");
+    assert_eq!(checked, names[..3]);
+
+    exec(&site, "--stdin {{pw}} --at take ./vault input")
+        .expect(1)
+        .says("at `take`");
+    exec(&site, "--stdin {{pw}} --at derive ./vault input")
+        .expect(2)
+        .says("is inlined");
+    exec(&site, "--stdin {{pw}} --at tale ./vault input")
+        .expect(2)
+        .says("no function `tale`");
+}
+
+#[test]
+fn the_check_takes_forms_conditions_and_allowances() {
+    let site = vault();
+    for (options, then, status) in [
+        ("--forms derived", "wipe", 1),
+        ("--allow region='data'", "keep", 0),
+        ("--allow region='heap'", "keep", 1),
+        ("--where region='data'", "keep", 1),
+        ("--where region='heap' --may-be-empty", "keep", 0),
+    ] {
+        exec(
+            &site,
+            &format!("--stdin {{{{pw}}}} {options} ./vault input {then}"),
+        )
+        .expect(status);
+    }
+}
+
+#[test]
+fn a_watched_value_is_found_with_its_writer() {
+    let site = vault();
+    let bytes = PASSWORD.as_bytes();
+    let key = Vec::from_iter((0..32).map(|at| bytes[at % 16].wrapping_add(bytes[(at + 1) % 16])));
+    let watch = |key: &[u8]| {
+        format!(
+            "--stdin {{{{pw}}}} --watch key={} ./vault input",
+            hex::encode(key)
+        )
+    };
+    exec(&site, &watch(&key))
+        .expect(1)
+        .says("bytes 0-31 of `key`")
+        .says("hashed[i] = held");
+    exec(&site, &watch(&[key[1..].to_vec(), vec![1]].concat()))
+        .expect(0)
+        .says("key was in no snapshot");
+}
+
+#[test]
+fn a_saved_scenario_gives_the_same_rows() {
+    let site = vault();
+    site.write("data/notes", "x");
+    fs::create_dir(site.path("ci")).unwrap();
+    let line =
+        r"--save ci/vault.toml --copy data --env A=b --at take --stdin {{pw}}\n ./vault input keep";
+    exec(&site, line).expect(1);
+    site.linger(&["check", "ci/vault.toml"]).expect(1);
+    let rows = "SELECT group_concat(snapshot || address || stack, ' ' ORDER BY id) FROM residue GROUP BY run";
+    let runs: Vec<String> = site.column(rows);
+    assert!(runs.len() == 2 && runs[0] == runs[1]);
+}
+
+#[test]
+fn secrets_may_be_short_foreign_binary_or_long() {
+    let site = vault();
+    let mut random = fastrand::Rng::with_seed(1);
+    let long = Vec::from_iter((0..1 << 20).map(|_| random.u8(..)));
+    for secret in [
+        b"pin",
+        "pässwörd-密码".as_bytes(),
+        b"\0\xff\n\r\x80abc\0\x1b",
+        &long,
+    ] {
+        site.write("secret", secret);
+        let line = "exec --secret-file s=secret --stdin {{s}} ./vault input";
+        site.linger(&Vec::from_iter(line.split(' '))).expect(0);
+        let answer = site.linger(&Vec::from_iter(line.split(' ').chain(["keep"])));
+        answer
+            .expect(1)
+            .says(&format!("bytes 0-{} of `s`", secret.len() - 1));
+    }
+}
+
+#[test]
+fn programs_of_every_make_run() {
+    need_host_packages(&["g++"]);
+    let site = Site::new();
+    site.write("keep.cpp", include_str!("../guest/keep.cpp"));
+    let build = |line: &str| {
+        Answer::of(
+            Command::new("g++")
+                .args(line.split(' '))
+                .current_dir(site.path("")),
+        )
+        .expect(0)
+    };
+    build("-g -O1 -static keep.cpp -o static");
+    build("-g -O1 -fPIC -shared -Dmain=library_main keep.cpp -o libkeep.so");
+    site.write(
+        "caller.cpp",
+        "int library_main(); int main() { return library_main(); }",
+    );
+    build("caller.cpp -L. -lkeep -Wl,-rpath,$ORIGIN/elsewhere:$ORIGIN -o dynamic");
+    for line in ["./static", "./dynamic", "--host-libc ./dynamic"] {
+        let answer = exec(&site, &format!("--stdin {{{{pw}}}} --at unlock {line}"));
+        answer.expect(1).says("keep.cpp:").says("Vault::unlock()");
+    }
+    assert_eq!(
+        site.column::<String>("SELECT DISTINCT process FROM residue WHERE in_program"),
+        ["static", "dynamic"]
+    );
+
+    site.write(
+        "script",
+        "#!/usr/bin/env bash\nread -r password\necho \"$1\" \"$(cat notes)\"\n",
+    );
+    site.write("notes", "copied");
+    exec(&site, r"--stdin {{pw}}\n --copy notes ./script hello")
+        .expect(1)
+        .says("hello copied");
+    exec(&site, r"--stdin {{pw}}\n --copy notes bash script hello")
+        .expect(1)
+        .says("hello copied");
+}
+
+#[test]
+fn a_snapshot_waits_for_a_function_of_a_process_or_a_module() {
+    let site = Site::new();
+    compile("vault", &site.path("files/usr/bin/vault"));
+    let scenario = format!(
+        "steps = [
+            {{ snapshot = 'wiped', on_return = 'wipe', process = 'vault' }},
+            {{ snapshot = 'holding', on_call = 'wipe', process = 'vault' }},
+            {{ run = 'vault input', stdin = '{{{{pw}}}}' }},
+            {{ run = 'mkfifo f; (exec vault file f) & sleep 1' }},
+            {{ snapshot = 'running', on_return = 'wipe', process = 'vault' }},
+            {{ snapshot = 'module', on_return = 'ext4_file_write_iter' }},
+            {{ run = 'echo word >f; sleep 1; echo >file' }},
+        ]
+        guest.files = 'files'
+        secrets.pw = '{PASSWORD}'"
+    );
+    site.play(&scenario, &[]).expect(0);
+    let names: Vec<String> = site.column("SELECT name FROM snapshots ORDER BY seq");
+    assert_eq!(names, ["holding", "wiped", "running", "module"]);
+    let held = |name| {
+        site.bytes(&format!(
+            "snapshot = '{name}' AND readable AND process = 'vault' AND region = 'data'"
+        ))
+    };
+    assert!(held("holding") == 16 && held("wiped") == 0);
+}

@@ -1,0 +1,116 @@
+//! Each example fails at its marked line with the right cure, and its mended version passes.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+
+fn run(site: &Site, name: &str, version: &str) -> Answer {
+    site.in_both_modes(|mode| {
+        let mut command = Command::new(format!("{EXAMPLES}/run"));
+        command
+            .args([name, version])
+            .args(mode)
+            .current_dir(site.path(""));
+        command.env("LINGER", env!("CARGO_BIN_EXE_linger"));
+        command.env(
+            "BUILD",
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("examples"),
+        );
+        command
+    })
+}
+
+/// Gives what the leaking version printed.
+fn both_versions(name: &str, words: &[&str]) -> String {
+    let site = Site::new();
+    let answer = run(&site, name, "leaking").expect(1);
+    let printed = words
+        .iter()
+        .fold(answer, |answer, it| answer.says(it))
+        .stdout;
+    run(&site, name, "mended")
+        .expect(0)
+        .says("pass: expect none at exit");
+    printed
+}
+
+fn fails_at_its_line(name: &str, words: &[&str]) {
+    let printed = both_versions(name, words);
+    let places = printed
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("--> "));
+    let is_marked = |place: &str| {
+        let [_, line, file] = Vec::from_iter(place.rsplitn(3, ':'))[..] else {
+            return false;
+        };
+        let source = fs::read_to_string(file).unwrap();
+        let line = source.lines().nth(line.parse::<usize>().unwrap() - 1);
+        file.contains(name) && line.unwrap().contains(" leaks")
+    };
+    assert!(places.into_iter().any(is_marked), "{printed}");
+}
+
+macro_rules! examples {
+    ($($name:ident: $words:expr,)*) => {$(
+        #[test]
+        fn $name() {
+            fails_at_its_line(&stringify!($name).replace('_', "-"), &$words);
+        }
+    )*};
+}
+
+examples! {
+    dead_memset: ["bytes 0-15 of `pw` are left in a dead part of the stack", "explicit_bzero"],
+    lto_wipe: ["a freed block of the heap", "free(login); | ------------ freed here"],
+    moved_value: ["dead part of the stack", "a move copies a value"],
+    grown_string: ["a freed block of the heap", "`realloc` moved the block"],
+    stdio_buffer: ["left in the heap", "setvbuf"],
+    realloc: ["freed by realloc < main", "`realloc` moved the block"],
+    aes_round_keys: ["data derived from `pw` is left in a dead part of the stack", "spilled"],
+    vector_register: ["left in the registers", "ymm", "_mm256_zeroall"],
+    lazy_binding: ["dead part of the stack", "-Wl,-z,now"],
+    signal_frame: ["dead part of the stack", "block signals"],
+    keystrokes: ["bytes 0-15 of `pw`", "each character was left in a place of its own"],
+    utf_16: ["as utf-16", "another spelling"],
+    forked_child: ["MADV_WIPEONFORK"],
+    large_free: ["a page that went back to the kernel", "freed by free < main"],
+    generated_key: ["bytes 0-31 of `key`"],
+    declared_key: ["of `key` are left in a freed block of the heap", "Zeroizing"],
+}
+
+#[test]
+fn moving_stack() {
+    if Command::new("go").arg("version").output().is_err() {
+        need_host_packages(&["golang-go"]);
+    }
+    fails_at_its_line("moving-stack", &["Go moves stacks", "there is no cure"]);
+}
+
+/// The frames are the interpreter's, so there is no line of the script to name.
+#[test]
+fn immutable_string() {
+    both_versions(
+        "immutable-string",
+        &["bytes 0-15 of `pw`", "python3", "no cure for a `str`"],
+    );
+}
+
+#[test]
+fn short_frames() {
+    for (version, status, tainted) in [("leaking", 1, [16, 16]), ("mended", 0, [16, 0])] {
+        let site = Site::new();
+        run(&site, "short-frames", version).expect(status);
+        // To 10.0.3.2, and then to 10.0.3.3.
+        let frames = "FROM packets WHERE direction = 'out' AND substr(content, 31, 3) = x'0a0003' ORDER BY seq";
+        assert_eq!(
+            site.column::<i64>(&format!("SELECT tainted_bytes {frames}")),
+            tainted
+        );
+        let contents: Vec<Vec<u8>> = site.column(&format!("SELECT content {frames}"));
+        assert_eq!(contents[1].ends_with(PASSWORD.as_bytes()), status == 1);
+    }
+}

@@ -1,0 +1,181 @@
+//! Kills, full disks, rivals and hostile guests cost no earlier run, and poison no cache.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use crate::support::{Answer, PASSWORD, Site};
+
+const RUN: [&str; 2] = ["run", "scenario.toml"];
+
+/// Its rows take long enough to store for a kill to hit that.
+fn site_with_a_run() -> Site {
+    let site = Site::new();
+    let command = r#"perl -e '$_ = <STDIN>; print "$_-" x 10000' >/run/x"#;
+    let scenario = format!(
+        "steps = [{{ run = '''{command}''', stdin = '{{{{pw}}}}' }}, {{ snapshot = 'a' }}]
+         secrets.pw = '{PASSWORD}'"
+    );
+    site.write("scenario.toml", scenario);
+    Answer::of(&mut site.command(&RUN)).expect(0);
+    site
+}
+
+/// Every stored run is the same one, whole.
+fn assert_whole(site: &Site, runs: usize) {
+    // This also rolls back what a killed run left.
+    site.linger(&["where"]).expect(0);
+    assert_eq!(site.value::<String>("PRAGMA integrity_check"), "ok");
+    let rows: Vec<i64> =
+        site.column("SELECT (SELECT count(*) FROM residue WHERE run = name) FROM runs");
+    assert!(rows[0] >= 10_000);
+    assert_eq!(rows, vec![rows[0]; runs]);
+}
+
+fn start(site: &Site, cache: &Path) -> Child {
+    let mut command = site.command(&RUN);
+    command.env("LINGER_CACHE", cache).stdout(Stdio::null());
+    command
+        .stderr(fs::File::create(site.path("log")).unwrap())
+        .spawn()
+        .unwrap()
+}
+
+#[test]
+fn kill_9_at_each_stage() {
+    let site = site_with_a_run();
+    let cache = site.cache_without_boots();
+    let said = |words: &str| {
+        fs::read_to_string(site.path("log"))
+            .unwrap()
+            .contains(words)
+    };
+    let is_saving_boot = || {
+        let mut unfinished = fs::read_dir(cache.join("unfinished"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        unfinished.any(|it| it.path().join("entry/files/machine").exists())
+    };
+    let stages: [&dyn Fn() -> bool; 4] = [
+        &|| said("Booting"),
+        &is_saving_boot,
+        &|| said("step 2/2"),
+        &|| site.path("linger.db-journal").exists(),
+    ];
+    for has_come in stages {
+        let mut linger = start(&site, &cache);
+        while !has_come() {
+            assert!(linger.try_wait().unwrap().is_none(), "the stage never came");
+            thread::sleep(Duration::from_millis(1));
+        }
+        linger.kill().unwrap();
+        linger.wait().unwrap();
+        assert_whole(&site, 1);
+    }
+    assert!(start(&site, &cache).wait().unwrap().success());
+    assert_whole(&site, 2);
+}
+
+#[test]
+fn a_full_disk_under_the_cache_or_the_store() {
+    let site = site_with_a_run();
+    let cache = site.cache_without_boots();
+    // A limit on the size of files makes writes fail as a full disk does, and needs no mount.
+    let with_room = |bytes: u64| {
+        let mut command = Command::new("env");
+        command.args([
+            "--ignore-signal=XFSZ",
+            "prlimit",
+            &format!("--fsize={bytes}"),
+        ]);
+        command.arg(env!("CARGO_BIN_EXE_linger")).args(RUN);
+        Answer::of(
+            command
+                .env("LINGER_CACHE", &cache)
+                .current_dir(site.path("")),
+        )
+    };
+    let store_size = || site.path("linger.db").metadata().unwrap().len();
+    with_room(1 << 20)
+        .expect(3)
+        .says("cannot save the booted machine");
+    assert!(start(&site, &cache).wait().unwrap().success());
+    with_room(store_size() + 100_000).expect(3).says("disk");
+    let sizes: Vec<i64> = site.column(
+        "SELECT (SELECT count(*) FROM residue WHERE run = name) FROM runs WHERE status = 0",
+    );
+    assert!(sizes.len() == 2 && sizes[0] == sizes[1]);
+    assert_eq!(site.value::<String>("PRAGMA integrity_check"), "ok");
+}
+
+#[test]
+fn two_runs_at_once_share_a_cache_and_a_store() {
+    let site = site_with_a_run();
+    let cache = site.cache_without_boots();
+    for mut linger in [start(&site, &cache), start(&site, &cache)] {
+        assert!(linger.wait().unwrap().success());
+    }
+    assert_whole(&site, 3);
+}
+
+/// Gives the answer, and the most memory that linger or its emulator had resident, in MiB.
+fn with_peak(site: &Site, command: &str) -> (Answer, u64) {
+    let scenario = format!(
+        "steps = [{{ run = '''{command}''', stdin = '{{{{pw}}}}', timeout = '1h' }}, {{ snapshot = 'a' }}]
+         guest.memory_mib = 128\nsecrets.pw = '{PASSWORD}'"
+    );
+    site.write("scenario.toml", scenario);
+    crate::support::need_host_packages(&["time"]);
+    let mut time = Command::new("/usr/bin/time");
+    time.args([
+        "--quiet",
+        "--format=%M",
+        "--output=peak",
+        env!("CARGO_BIN_EXE_linger"),
+    ]);
+    let answer = Answer::of(time.args(RUN).current_dir(site.path("")));
+    let kib: u64 = fs::read_to_string(site.path("peak"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    (answer, kib >> 10)
+}
+
+#[test]
+fn a_hostile_guest_stays_within_bounded_memory() {
+    let site = Site::new();
+    let (answer, calm) = with_peak(&site, "cat >/run/x");
+    answer.expect(0);
+    for (command, status, more_mib) in [
+        (
+            "cat >/run/x; yes | head -c 300K >/dev/ttyS0; yes | head -c 20M",
+            0,
+            40,
+        ),
+        // Noise in all the RAM that is free, and its shadow.
+        (
+            r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 80 << 20' "#,
+            0,
+            250,
+        ),
+        // Each character would be a row.
+        (
+            r#"perl -e '$n = substr(<STDIN>, 0, 1) . "-"; $n x= 40 << 20' "#,
+            3,
+            1500,
+        ),
+    ] {
+        let (answer, peak) = with_peak(&site, command);
+        answer
+            .expect(status)
+            .says(if status == 0 { "pw" } else { "past the limit" });
+        assert!(
+            peak < calm + more_mib,
+            "{command}: {peak} MiB against {calm}"
+        );
+    }
+}
