@@ -39,7 +39,7 @@ pub fn missing_host_packages<'a>(extra: &[&'a str]) -> Result<Vec<&'a str>> {
 }
 
 /// Installs what is missing: at once as root, and otherwise through `sudo`, if there is a terminal
-/// and `ask` agrees to the command line that it is given.
+/// and `ask` agrees to the command line that it is given, or if `$LINGER_INSTALL_PACKAGES` is 1.
 pub fn ensure_host_packages(ask: impl FnOnce(&str) -> bool) -> Result<()> {
     ensure_host_packages_and(&[], ask)
 }
@@ -85,7 +85,8 @@ fn install(missing: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
         missing.join(" ")
     );
     let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
-    if !(is_root || has_terminal && ask(&command)) {
+    let has_agreed = std::env::var_os("LINGER_INSTALL_PACKAGES").is_some_and(|it| it == "1");
+    if !(is_root || has_agreed || has_terminal && ask(&command)) {
         return Err(Error::MissingHostPackages { command });
     }
 

@@ -2,7 +2,7 @@
 
 use crate::cpu::{Cpu, Layout, RAX, RDX};
 use crate::flows::Cells;
-use crate::helpers::{Helper, Model, Vector};
+use crate::helpers::{Helper, Model, Scalar, Vector};
 use crate::ir::{Block, Kind, Op, Opcode, Temp};
 
 /// Every register that the block may read or write. A write would have to clear its tags.
@@ -44,6 +44,7 @@ fn implied_by(helper: Helper, layout: &Layout) -> Cells {
         |numbers: &[u32]| (numbers.iter()).fold(Cells::NONE, |all, &it| all | Cells::one(it));
     match helper {
         Helper::Clears(registers) => general(registers),
+        Helper::Modelled(Model::Scalar(Scalar::Memset)) => Cells::VECTOR,
         Helper::Divides(_) | Helper::AdjustsAx | Helper::Modelled(Model::Scalar(_)) => {
             general(&[RAX, RDX])
         }

@@ -9,7 +9,8 @@
 
 enum { SIZE = 4 * PAGE, MARGIN = 512, ROUNDS = 2500000 };
 
-static uint8_t identity[256], late_copy[SECRET_BYTES], secret[SECRET_BYTES];
+static uint8_t identity[256], secret[SECRET_BYTES];
+uint8_t late_copy[SECRET_BYTES];
 static uint64_t small[256], pointers[256];
 
 static uint32_t below(uint32_t limit)

@@ -1,7 +1,7 @@
 /*
  * Runs a program, and searches its memory as it exits: a check on linger that uses none of it.
- * Prints how many copies of each text there are. The texts are in hex, and so no copies themselves.
- * usage: search_at_exit HEX[,HEX...] PROGRAM [ARGUMENT...]
+ * Prints how many copies of each text there are. They are given backwards, and so are no copies.
+ * usage: search_at_exit TXET[,TXET...] PROGRAM [ARGUMENT...]
  */
 #include "guest.h"
 
@@ -22,11 +22,16 @@ static int count_in(pid_t program, const char *text, size_t length)
     FILE *maps = fopen(path, "r");
     assert(memory >= 0 && maps);
     while (fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx", &start, &end) == 2) {
-        char *bytes = malloc(end - start), *at = bytes;
+        char *bytes = malloc(end - start);
         ssize_t size = pread(memory, bytes, end - start, start);
 
-        for (; size > 0 && (at = memmem(at, bytes + size - at, text, length)); at += length)
-            count++;
+        for (ssize_t at = 0; at + (ssize_t)length <= size; at++) {
+            size_t same = 0;
+
+            while (same < length && bytes[at + same] == text[length - 1 - same])
+                same++;
+            count += same == length;
+        }
         free(bytes);
     }
     return count;
@@ -50,14 +55,8 @@ int main(int count, char **arguments)
         assert(waitpid(program, &status, 0) == program && WIFSTOPPED(status));
     }
     printf("copies:");
-    for (char *hex = strtok(arguments[1], ","); hex; hex = strtok(NULL, ",")) {
-        char text[128];
-        size_t length = 0;
-
-        while (sscanf(hex + 2 * length, "%2hhx", &text[length]) == 1)
-            length++;
-        printf(" %d", count_in(program, text, length));
-    }
+    for (char *text = strtok(arguments[1], ","); text; text = strtok(NULL, ","))
+        printf(" %d", count_in(program, text, strlen(text)));
     printf(".\n");
     ptrace(PTRACE_CONT, program, 0, 0);
     wait_for_success(program);

@@ -6,7 +6,7 @@ use crate::guest::compile;
 use crate::support::{PASSWORD, Site};
 
 /// The end of `demo:PASSWORD` in base64, since `free` overwrites the start of a block.
-const IN_BASE64: &str = "WnE3dksyeFc5cExtNFJ0";
+const IN_BASE64: &str = "SzJ4VzlwTG00UnRZ";
 
 /// `copies` are the whole ones that the program leaves: as they are, and in base64.
 fn leaves(name: &str, copies: [i64; 2]) {
@@ -26,7 +26,9 @@ fn leaves(name: &str, copies: [i64; 2]) {
     compile("search_at_exit", &site.path("search"));
     let searcher = format!(
         "exec = [\"./search\", \"{}\", ",
-        texts.map(hex::encode).join(",")
+        texts
+            .map(|it| String::from_iter(it.chars().rev()))
+            .join(",")
     );
     let scenario = fs::read_to_string(path).unwrap();
     let lines = scenario.lines().filter(|line| !line.starts_with("expect"));

@@ -101,7 +101,8 @@ fn immutable_string() {
 
 #[test]
 fn short_frames() {
-    for (version, status, tainted) in [("leaking", 1, [16, 16]), ("mended", 0, [16, 0])] {
+    // The first frame's checksum is tainted too.
+    for (version, status, tainted) in [("leaking", 1, [18, 16]), ("mended", 0, [18, 0])] {
         let site = Site::new();
         run(&site, "short-frames", version).expect(status);
         // To 10.0.3.2, and then to 10.0.3.3.

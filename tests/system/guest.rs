@@ -166,6 +166,7 @@ pub fn trimmed(mut tags: Tags) -> Tags {
 }
 
 pub fn compile(name: &str, program: &Path) {
+    std::fs::create_dir_all(program.parent().unwrap()).unwrap();
     let mut gcc = Command::new("gcc");
     gcc.args(["-O1", "-g", "-Wall", "-Werror", "-o"])
         .arg(program);

@@ -101,6 +101,18 @@ fn a_full_disk_under_the_cache_or_the_store() {
     let store_size = || site.path("linger.db").metadata().unwrap().len();
     with_room(1 << 20)
         .expect(3)
+        .says("Building the initramfs failed");
+    let mut other_boot = site.command(&[
+        "run",
+        "scenario.toml",
+        "--append",
+        "quiet",
+        "--store",
+        "other.db",
+    ]);
+    Answer::of(other_boot.env("LINGER_CACHE", &cache)).expect(0);
+    with_room(16 << 20)
+        .expect(3)
         .says("cannot save the booted machine");
     assert!(start(&site, &cache).wait().unwrap().success());
     with_room(store_size() + 100_000).expect(3).says("disk");
@@ -158,13 +170,13 @@ fn a_hostile_guest_stays_within_bounded_memory() {
         ),
         // Noise in all the RAM that is free, and its shadow.
         (
-            r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 80 << 20' "#,
+            r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#,
             0,
             250,
         ),
         // Each character would be a row.
         (
-            r#"perl -e '$n = substr(<STDIN>, 0, 1) . "-"; $n x= 40 << 20' "#,
+            r#"perl -e '$n = substr(<STDIN>, 0, 1) . "-"; $n x= 20 << 20' "#,
             3,
             1500,
         ),

@@ -73,9 +73,11 @@ impl Session {
         byte
     }
 
-    /// The byte that the running `out` writes has left the machine. Returns whether it was tainted.
+    /// The byte that the running `out` writes has left the machine. Returns whether it may
+    /// give a part of the secret away, which noise does not.
     pub fn let_byte_out(&self) -> bool {
-        std::mem::take(&mut self.board.cpu().slot_tags(1)[0]) != 0
+        let tag = std::mem::take(&mut self.board.cpu().slot_tags(1)[0]);
+        tag != 0 && tag != self.sampler.borrow().noise()
     }
 
     /// `from` is an offset in the incoming frame, or `None` for the card's own bytes.

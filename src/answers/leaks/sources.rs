@@ -66,7 +66,10 @@ impl<'a> Sources<'a> {
                 && !file.ends_with("/linger.h")
                 && self.files().contains(file)
         };
-        let mut lines = frames.iter().filter_map(|it| it.source_line.as_deref());
+        let callers = frames
+            .iter()
+            .filter(|it| !it.function.starts_with("linger_client::"));
+        let mut lines = callers.filter_map(|it| it.source_line.as_deref());
         lines.find(|it| file_and_line(it).is_some_and(is_own))
     }
 

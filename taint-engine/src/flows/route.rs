@@ -15,6 +15,7 @@ impl Cells {
     pub const COUNT: u32 = 34;
     pub const NONE: Self = Self(0);
     pub const GENERAL: Self = Self(0xffff);
+    pub const VECTOR: Self = Self(0xffff << 16);
     pub const X87: Self = Self::one(32);
     pub const LOADED: Self = Self::one(33);
 
