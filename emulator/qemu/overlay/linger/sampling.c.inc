@@ -150,41 +150,46 @@ static void linger_out_permit_test(TCGContext *s, LingerAccess *a, TCGReg any)
 
 static void linger_out_sampled_store(TCGContext *s, LingerAccess *a)
 {
-    TCGReg fresh = linger_take_register(a), old = linger_take_register(a);
+    TCGReg fresh[2], old = linger_take_register(a);
     tcg_insn_unit *is_clean, *is_same;
 
-    tcg_out_ld(s, TCG_TYPE_I64, fresh, TCG_AREG0, linger_slots);
-    linger_out_get_tags(s, a, old, 0);
-    if (a->halves > 1) {
-        tcg_out_modrm_offset(s, LINGER_OR_FROM_MEMORY, fresh, TCG_AREG0, linger_slots + 8);
-        tcg_out_modrm_sib_offset(s, LINGER_OR_FROM_MEMORY + P_GS, old, a->base, a->index, 0, 8);
+    for (int half = 0; half < a->halves; half++) {
+        fresh[half] = linger_take_register(a);
+        tcg_out_ld(s, TCG_TYPE_I64, fresh[half], TCG_AREG0, linger_slots + 8 * half);
     }
-    tgen_arithr(s, ARITH_OR + P_REXW, old, fresh);
+    tcg_out_mov(s, TCG_TYPE_I64, old, fresh[0]);
+    linger_out_get_tags(s, a, TCG_REG_L1, 0);
+    if (a->halves > 1) {
+        tgen_arithr(s, ARITH_OR + P_REXW, old, fresh[1]);
+        tcg_out_modrm_sib_offset(s, LINGER_OR_FROM_MEMORY + P_GS, TCG_REG_L1, a->base, a->index, 0, 8);
+    }
+    tgen_arithr(s, ARITH_OR + P_REXW, TCG_REG_L1, old);
     tcg_out_opc(s, OPC_JCC_long + JCC_JE, 0, 0, 0);
     is_clean = s->code_ptr;
     s->code_ptr += 4;
 
-    linger_out_permit_test(s, a, fresh);
+    linger_out_permit_test(s, a, old);
+    for (int half = 0; half < a->halves; half++) {
+        linger_out_noise_test(s, a, fresh[half]);
+    }
+    linger_out_get_tags(s, a, old, 0);
+    tgen_arithr(s, ARITH_XOR + P_REXW, old, fresh[0]);
+    if (a->halves > 1) {
+        linger_out_get_tags(s, a, TCG_REG_L1, 1);
+        tgen_arithr(s, ARITH_XOR + P_REXW, TCG_REG_L1, fresh[1]);
+        tgen_arithr(s, ARITH_OR + P_REXW, old, TCG_REG_L1);
+    }
+    is_same = linger_out_skip_if(s, JCC_JE);
+
     /* The slow path does the whole access again, so nothing is written until all has passed. */
-    is_same = NULL;
-    for (int half = a->halves - 1; half >= 0; half--) {
-        tcg_out_ld(s, TCG_TYPE_I64, fresh, TCG_AREG0, linger_slots + 8 * half);
-        linger_out_noise_test(s, a, fresh);
+    for (int half = 0; half < a->halves; half++) {
         linger_out_get_tags(s, a, old, half);
-        if (a->halves == 1) {
-            tgen_arithr(s, ARITH_CMP + P_REXW, old, fresh);
-            is_same = linger_out_skip_if(s, JCC_JE);
-        }
         linger_out_noise_test(s, a, old);
     }
-    linger_out_put_tags(s, a, fresh, 0);
-    if (a->halves > 1) {
-        tcg_out_ld(s, TCG_TYPE_I64, fresh, TCG_AREG0, linger_slots + 8);
-        linger_out_put_tags(s, a, fresh, 1);
+    for (int half = 0; half < a->halves; half++) {
+        linger_out_put_tags(s, a, fresh[half], half);
     }
-    if (is_same) {
-        linger_out_land(s, is_same);
-    }
+    linger_out_land(s, is_same);
     tcg_patch32(is_clean, s->code_ptr - is_clean - 4);
 }
 
