@@ -11,7 +11,7 @@ pub enum Error {
     NotAStore(PathBuf),
     #[error(
         "the store {path} has format {found}, and this linger knows format {known}; \
-         upgrade linger, or name another file with --store"
+         use the linger that wrote it, or name another file with --store"
     )]
     OtherFormat {
         path: PathBuf,

@@ -38,5 +38,7 @@ int main(int count, char **arguments)
     if (!strcmp(what, "unmapped"))
         linger_taint((void *)PAGE, 1, "key");
     explicit_bzero((char *)key, sizeof key);
+    if (!strcmp(what, "zeros"))
+        linger_taint((char *)key, sizeof key, "key");
     return 0;
 }

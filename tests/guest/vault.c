@@ -24,6 +24,18 @@ static void read_all(int from)
         size += more;
 }
 
+/* The disk itself fills the page, which is given back as it is. */
+static void read_directly(const char *path)
+{
+    char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    held[0] = 0;
+    assert(read(open(path, O_RDONLY | O_DIRECT), page, PAGE) > 0);
+    held[0] = page[0];
+    held[0] = 0;
+    munmap(page, PAGE);
+}
+
 static __attribute__((always_inline)) inline void derive(void)
 {
     for (size_t i = 0; i < sizeof hashed; i++)
@@ -39,6 +51,8 @@ __attribute__((noinline, zero_call_used_regs("all"))) void take(const char *how,
         copy_and_wipe(getenv("PASSWORD"));
     else if (!strcmp(how, "file"))
         read_all(open(argument, O_RDONLY));
+    else if (!strcmp(how, "direct"))
+        read_directly(argument);
     else if (!strcmp(how, "terminal"))
         for (int i = 0; i < 2; i++) {
             int terminal = open("/dev/tty", O_RDWR);

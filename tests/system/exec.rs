@@ -46,6 +46,14 @@ fn a_secret_enters_by_every_way() {
 }
 
 #[test]
+fn a_page_that_the_disk_filled_is_the_programs_too() {
+    let line = "--file /etc/key={{pw}} --at take ./vault direct /etc/key";
+    exec(&vault(), line)
+        .expect(1)
+        .says("bytes 0-15 of `pw` are left in a page that went back");
+}
+
+#[test]
 fn output_is_passed_on_as_text() {
     let answer = exec(&vault(), "--stdin {{pw}} ./vault input").expect(0);
     assert!(answer.stdout.starts_with("took 16 bytes\n"));

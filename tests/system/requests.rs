@@ -52,6 +52,7 @@ fn a_request_that_cannot_be_served_gives_no_verdict() {
         ("bad-name", "letters, digits"),
         ("taken-name", "own snapshot is named exit"),
         ("nine", "at most 8 secrets"),
+        ("zeros", "all zeros"),
         ("unmapped", "not all in RAM"),
     ] {
         ask(&[], what).1.expect(3).says(complaint);

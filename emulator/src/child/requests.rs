@@ -127,11 +127,10 @@ impl Session {
             .map(|(vaddr, ram)| Some((vaddr, ram?)))
             .collect::<Option<Vec<_>>>();
         let pages = pages.ok_or_else(|| format!("{name} is not all in RAM; write it first"))?;
-        let value = pages
-            .iter()
-            .flat_map(|(_, ram)| ram.bytes())
-            .copied()
-            .collect();
+        let value = Vec::from_iter(pages.iter().flat_map(|(_, ram)| ram.bytes()).copied());
+        if value.iter().all(|&byte| byte == 0) {
+            return Err(format!("{name} is all zeros; write it first"));
+        }
         let (secret, is_new) = self.requests.borrow_mut().secret(name, value)?;
         let is_tracked = self.secret_name.as_ref() == Some(&secret.name);
         if is_new {

@@ -81,6 +81,11 @@ pub(super) enum Tenant {
 pub struct Tenancy(pub(super) Tenant);
 
 impl Tenancy {
+    /// Whether it was some process's, which need not be the writer: a disk may have filled it.
+    pub fn is_anonymous(self) -> bool {
+        self.0 == Tenant::Anonymous
+    }
+
     /// Whether the page may have been the writer's own, and was not the kernel's or a file's.
     pub fn may_be_writers(self) -> bool {
         matches!(

@@ -38,8 +38,13 @@ impl Journal {
         }
     }
 
-    /// Whether one of these processes made the copy, in what may have been its own memory.
+    /// Whether the copy may have been in the memory of one of these processes.
     pub fn was_in_memory_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
+        self.entry(flow).note.is_some_and(Tenancy::is_anonymous)
+            || self.is_own_copy_of(flow, processes)
+    }
+
+    fn is_own_copy_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
         let entry = self.entry(flow);
         Space::of(entry.start) == Space::Ram
             && entry.note.is_none_or(Tenancy::may_be_writers)
@@ -54,6 +59,6 @@ impl Journal {
             .filter(|it| !VirtAddr(it.pc).is_kernel());
         let mut flows = 0..self.log.entries().len() as FlowId;
         in_user_mode.any(|it| it.task.is_some_and(|task| processes.contains(&task.pid)))
-            || flows.any(|flow| self.was_in_memory_of(flow, processes))
+            || flows.any(|flow| self.is_own_copy_of(flow, processes))
     }
 }
