@@ -298,7 +298,9 @@ impl Session {
         let journal = self.journal.borrow();
         let survey = Survey::new(&self.kernel, &self.board, &self.board.state(0), None);
         let mut namer = Namer::new(Arc::clone(&self.kernel));
-        if let Ok(vmlinux) = std::fs::read(&self.hardware.vmlinux) {
+        if self.kernel.has_dwarf
+            && let Ok(vmlinux) = std::fs::read(&self.hardware.vmlinux)
+        {
             namer = namer.with_kernel_dwarf(&vmlinux);
         }
         let history = journal.history(secret, &self.board.layout, &survey, namer);

@@ -23,6 +23,7 @@ pub struct Kernel {
     /// The virtual addresses of the whole image.
     image: Range<u64>,
     physical_start: u64,
+    pub has_dwarf: bool,
     fields: Memo<Field>,
     sizes: Memo<u64>,
     constants: Memo<u64>,
@@ -50,7 +51,10 @@ impl Kernel {
             .filter(|symbols| symbols.named("init_task").is_some())
             .ok_or(Error::NoSymbols)?;
         let image = first.p_vaddr(LittleEndian)..end;
-        Ok(Self::new(symbols, btf, image, first.p_paddr(LittleEndian)))
+        Ok(Self {
+            has_dwarf: section(".debug_info").is_some(),
+            ..Self::new(symbols, btf, image, first.p_paddr(LittleEndian))
+        })
     }
 
     pub(crate) fn new(symbols: Symbols, btf: Btf, image: Range<u64>, physical_start: u64) -> Self {
@@ -59,6 +63,7 @@ impl Kernel {
             btf,
             image,
             physical_start,
+            has_dwarf: false,
             fields: Memo::default(),
             sizes: Memo::default(),
             constants: Memo::default(),
