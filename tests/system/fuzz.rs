@@ -47,7 +47,7 @@ impl Damaged<'_> {
         }
         for (at, bytes) in (address..).step_by(8).zip(buffer.chunks_mut(8)) {
             let chance = (at ^ self.seed << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
-            if chance % self.rarity == 0 {
+            if chance.is_multiple_of(self.rarity) {
                 let mut word = [0; 8];
                 word[..bytes.len()].copy_from_slice(bytes);
                 let mut hasher = DefaultHasher::new();
