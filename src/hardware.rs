@@ -71,7 +71,7 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
             initramfs: images.initramfs,
             kernel_args: kernel_args.trim_end().to_owned(),
             root_disk: images.root_disk,
-            run_disk: run_disk(images.modules, guest)?,
+            run_disk: run_disk(cache, images.modules, guest)?,
             memory_mib: guest.memory_mib,
             swap_mib: guest.swap_mib,
             scratch_disk_mib: guest.scratch_disk_mib,
@@ -94,7 +94,10 @@ pub fn own_library() -> Result<Option<PathBuf>> {
     }
 }
 
-fn run_disk(mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
+fn run_disk(cache: &Cache, mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
+    if guest.zeroes_heap {
+        all.extend(linger_guest_images::zero_heap_files(cache)?);
+    }
     let files = guest.files.iter().map(|file| GuestFile {
         path: file.path.clone(),
         mode: file.mode,

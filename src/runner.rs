@@ -50,6 +50,7 @@ impl<'a> Plan<'a> {
                 .collect::<Result<_>>()?,
             append: arguments.append.clone(),
             kernel: kernel.cloned(),
+            lifetimes: arguments.lifetimes.clone(),
         };
         Self::of(Scenario::load(path, &options)?, arguments)
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use linger_records::{Flow, FlowId, Frame, Loss, Packet, Snapshot};
+use linger_records::{Flow, FlowId, Frame, Lifetimes, Loss, Packet, Snapshot};
 use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,7 @@ pub enum Report {
     Event(Event),
     Snapshot(Snapshot),
     Packet(Packet),
+    Lifetimes(Lifetimes),
     Born(Secret),
     /// Comes just before the end.
     History(History),

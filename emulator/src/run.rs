@@ -54,7 +54,8 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
         });
         join(&mut all.findings, next.findings);
     }
-    if job.script.secrets.is_empty() && job.script.watched.is_empty() && all.born.is_empty() {
+    let secrets = [&job.script.secrets, &job.script.watched, &all.born];
+    if secrets.iter().all(|it| it.is_empty()) && job.script.lifetimes.is_none() {
         all.failure.get_or_insert(Failure {
             message: "there was no secret: none was given, and the program declared none".into(),
             console: Vec::new(),
@@ -90,6 +91,7 @@ pub(crate) fn play(
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
             Report::Born(secret) => born.push(secret),
+            Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 on_event(Event::SnapshotTaken {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::linux::vma::Vma;
+use crate::linux::vma::{Vma, VmaKind};
 use crate::linux::{Guest, kernel_pointer};
 use crate::{Cpu, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 
@@ -58,6 +58,22 @@ impl<'a> Observer<'a> {
 
     pub fn translate(&self, address: u64) -> Option<PhysAddr> {
         (self.guest.address_space(self.cpu.page_tables())).translate(VirtAddr(address))
+    }
+
+    /// The same in another process.
+    pub fn translator_of(&self, pid: u32) -> impl Fn(u64) -> Option<PhysAddr> {
+        let guest = &self.guest;
+        let mut leaders = guest.leaders().unwrap_or_default().into_iter();
+        let leader = leaders.find(|&it| guest.task(it).is_some_and(|task| task.pid == pid));
+        let mm = leader.and_then(|it| guest.mm(it));
+        move |address| mm?.space.translate(VirtAddr(address))
+    }
+
+    /// Whether an allocator could hand this address of the current process out.
+    pub fn may_be_heap(&self, address: u64) -> Option<bool> {
+        let (mm, address) = (self.guest.mm(self.guest.current()?)?, VirtAddr(address));
+        let kind = mm.kind(&mm.vma_at(address)?, address)?;
+        Some(!matches!(kind, VmaKind::File | VmaKind::MainStack))
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -148,6 +148,32 @@ CREATE TABLE _exposure (
     UNIQUE (snapshot_id, secret)
 );
 
+CREATE TABLE _lifetimes (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    process TEXT NOT NULL,
+    site TEXT,
+    allocated INTEGER NOT NULL,
+    written INTEGER NOT NULL,
+    freed INTEGER NOT NULL,
+    overwritten INTEGER NOT NULL,
+    holes INTEGER NOT NULL,
+    ideal_mean_ns INTEGER,
+    ideal_deviation_ns INTEGER,
+    secure_mean_ns INTEGER,
+    secure_deviation_ns INTEGER,
+    natural_mean_ns INTEGER,
+    natural_deviation_ns INTEGER,
+    UNIQUE (run_id, site)
+);
+
+CREATE TABLE _lifetime_spread (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    span TEXT NOT NULL,
+    under_ns INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    UNIQUE (run_id, span, under_ns)
+);
+
 CREATE TABLE _packets (
     run_id INTEGER NOT NULL REFERENCES _runs,
     seq INTEGER NOT NULL,

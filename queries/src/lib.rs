@@ -8,6 +8,7 @@ mod changes;
 mod error;
 mod holder;
 mod judge;
+mod lifetimes;
 mod masks;
 mod merge;
 mod named;

@@ -96,6 +96,8 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
         texts.extend([&*frame.function, &*frame.object]);
         texts.extend(frame.source.iter().map(|(file, _)| &**file));
     }
+    let sites = findings.lifetimes.iter().flat_map(|it| &it.sites);
+    texts.extend(sites.map(|(name, _)| &**name));
     texts.insert(&run.scenario.description);
     texts
 }

@@ -31,6 +31,8 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_residue", &[("id", "_residue"), SNAPSHOT, FLOW]),
     ("_residue_flows", &[ROW, FLOW]),
     ("_exposure", &[SNAPSHOT]),
+    ("_lifetimes", &[RUN]),
+    ("_lifetime_spread", &[RUN]),
     ("_packets", &[RUN]),
     ("_losses", &[RUN]),
     ("_checks", &[RUN]),

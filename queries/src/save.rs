@@ -133,6 +133,9 @@ fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64
         insert_snapshot(connection, run_id, seq, snapshot, &flows)?;
     }
     insert_packets(connection, run_id, run.findings)?;
+    if let Some(lifetimes) = &run.findings.lifetimes {
+        crate::lifetimes::insert(connection, run_id, lifetimes)?;
+    }
     for loss in &run.findings.losses {
         let sql = include_str!("../sql/write/loss.sql");
         connection.execute(sql, params![run_id, loss.kind, loss.count])?;

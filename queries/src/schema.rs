@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
-pub(crate) const FORMAT_VERSION: i32 = 3;
+pub(crate) const FORMAT_VERSION: i32 = 4;
 
 pub(crate) struct View {
     pub name: &'static str,
@@ -30,7 +30,9 @@ pub(crate) const VIEWS: &[View] = &[
     view!("flows", "run"),
     view!("frames", "run"),
     view!("residue_flows", "run"),
+    view!("flow_lifetimes", "run"),
     view!("lifetimes", "run"),
+    view!("lifetime_spread", "run"),
     view!("exposure", "run"),
     view!("packets", "run"),
     view!("losses", "run"),

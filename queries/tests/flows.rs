@@ -18,7 +18,7 @@ fn a_row_has_the_writer_of_its_latest_flow() {
         ]
     );
     assert_eq!(
-        site.select("SELECT lifetime_ns, readable FROM lifetimes ORDER BY flow_id"),
+        site.select("SELECT lifetime_ns, readable FROM flow_lifetimes ORDER BY flow_id"),
         ["8000000|NULL", "2000000|1", "6000000|1"]
     );
 }

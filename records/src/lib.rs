@@ -3,14 +3,18 @@
 //! The emulator produces these and the store keeps them, so neither needs to know the other.
 
 mod flow;
+mod lifetimes;
 
 use serde::{Deserialize, Serialize};
 
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
+pub use lifetimes::{Lifetimes, SPANS, Tally};
 
 /// Everything that one run found.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
+    /// If they were asked for.
+    pub lifetimes: Option<Lifetimes>,
     pub snapshots: Vec<Snapshot>,
     pub packets: Vec<Packet>,
     pub losses: Vec<Loss>,

@@ -20,6 +20,8 @@ pub struct Guest {
     pub kernel: Kernel,
     /// Added to the kernel's command line.
     pub append: String,
+    /// Whether every program that a step starts zeroes what it frees.
+    pub zeroes_heap: bool,
 }
 
 impl Default for Guest {
@@ -32,6 +34,7 @@ impl Default for Guest {
             scratch_disk_mib: 0,
             kernel: Kernel::Debian,
             append: String::new(),
+            zeroes_heap: false,
         }
     }
 }
@@ -44,6 +47,7 @@ pub(crate) const KEYS: &[&str] = &[
     "scratch_disk_mib",
     "kernel",
     "append",
+    "layers",
 ];
 
 pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
@@ -59,6 +63,11 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
             "swap_mib" => guest.swap_mib = field.integer(0..=limits::DISK_MIB)?,
             "scratch_disk_mib" => guest.scratch_disk_mib = field.integer(0..=limits::DISK_MIB)?,
             "kernel" => guest.kernel = Kernel::read(field, folder)?,
+            "layers" => {
+                guest.zeroes_heap = !field
+                    .list(|it| it.choice(&["heap"], |name| name))?
+                    .is_empty()
+            }
             "append" => {
                 let arguments = field.string()?;
                 guest

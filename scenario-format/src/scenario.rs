@@ -26,6 +26,7 @@ pub struct Options {
     /// Kernel arguments, which follow those in the file.
     pub append: Vec<String>,
     pub kernel: Option<Kernel>,
+    pub lifetimes: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +47,7 @@ pub(crate) const KEYS: &[&str] = &[
     "secrets",
     "on_disk",
     "checks",
+    "lifetimes",
 ];
 
 impl Scenario {
@@ -144,7 +146,7 @@ impl Scenario {
         secrets::check_overrides(&declared, &options.secrets)?;
 
         let mut scenario =
-            Self::assemble(name, &source, &root, folder, secrets, options.seed).map_err(explain)?;
+            Self::assemble(name, &source, &root, folder, secrets, options).map_err(explain)?;
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         for arguments in &options.append {
             let appended = scenario.guest.append(arguments);
@@ -159,13 +161,15 @@ impl Scenario {
         root: &Table,
         folder: &Folder,
         [secrets, watched]: [Vec<Secret>; 2],
-        seed: u64,
+        options: &Options,
     ) -> Parsed<Self> {
+        let lifetimes = root.optional("lifetimes", Field::nonblank_string)?;
+        let lifetimes = options.lifetimes.clone().or(lifetimes.map(str::to_owned));
         let description = root.optional("description", Field::string)?;
-        let mut expander = Expander::new(&source.text, &secrets, seed);
+        let mut expander = Expander::new(&source.text, &secrets, options.seed);
         expander.watched = watched.iter().map(|it| it.name.clone()).collect();
         let steps = root.required("steps", r#"steps = [{ snapshot = "end" }]"#)?;
-        if secrets.is_empty() && watched.is_empty() && !has_exec(steps) {
+        if secrets.is_empty() && watched.is_empty() && lifetimes.is_none() && !has_exec(steps) {
             let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
             return Err(root
                 .required("secrets", example)?
@@ -193,6 +197,7 @@ impl Scenario {
                 watched: needs.watched,
                 secrets,
                 steps,
+                lifetimes,
             },
             checks: needs.checks,
             source: source.clone(),

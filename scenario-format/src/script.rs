@@ -13,6 +13,8 @@ pub struct Script {
     /// Files that lie on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
+    /// The name of the processes whose heap is measured.
+    pub lifetimes: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

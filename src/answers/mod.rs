@@ -8,7 +8,7 @@ mod why;
 use linger_queries::Run;
 
 pub use leaks::{Sources, leaks};
-pub use overview::{check, checks, claim, loss, losses, timeline};
+pub use overview::{check, checks, claim, lifetimes, loss, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

@@ -8,6 +8,7 @@ use crate::output::{line, screen_width, shorten, table, wrap};
 use linger_queries::words::number;
 
 const LOSSES_SHOWN: usize = 5;
+const SITES_SHOWN: usize = 5;
 
 /// One line for each snapshot and secret.
 pub fn timeline(store: &Store, run: &Run) -> Result<String> {
@@ -32,6 +33,18 @@ pub fn timeline(store: &Store, run: &Run) -> Result<String> {
         "other taint",
     ];
     Ok(table(&ResultSet::new(&columns, rows)))
+}
+
+/// Nothing, if none were measured.
+pub fn lifetimes(store: &Store, run: &Run, reveal: bool) -> Result<String> {
+    let rows = store.lifetimes(run, SITES_SHOWN, &store.masks(run, reveal)?)?;
+    Ok(match rows.rows.is_empty() {
+        true => String::new(),
+        false => format!(
+            "\nHeap bytes, and their mean lives with deviations:\n{}",
+            table(&rows)
+        ),
+    })
 }
 
 /// One line for each check.

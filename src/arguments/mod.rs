@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 use linger_emulator::Tracking;
 use linger_scenario_format::{Kernel, limits};
@@ -164,6 +165,9 @@ pub struct Play {
     /// `always` is the slower reference; `off` is for timing, and gives no verdict
     #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,
+    /// Measure how long the heap bytes of the processes with this name live
+    #[arg(long, value_name = "PROCESS", value_parser = NonEmptyStringValueParser::new())]
+    pub lifetimes: Option<String>,
     /// The same kernel with DWARF, for a --kernel that is a bzImage or a .deb
     #[arg(long, value_name = "FILE")]
     pub vmlinux: Option<PathBuf>,

@@ -56,6 +56,9 @@ fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) 
         print(answers::timeline(store, run)? + "\n")?;
     }
     Whereabouts::new(store, run, None, None, reveal)?.print(format)?;
+    if format == Format::Table {
+        print(answers::lifetimes(store, run, reveal)?)?;
+    }
     match (answers::checks(store, run, reveal)?, format) {
         (checks, _) if checks.is_empty() => {}
         (checks, Format::Table) => print(format!("\nChecks:\n{checks}"))?,

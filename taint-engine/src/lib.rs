@@ -5,6 +5,7 @@ pub mod elastic;
 pub mod flows;
 pub mod helpers;
 pub mod ir;
+pub mod lifetimes;
 pub mod opcodes;
 pub mod pass;
 pub mod residue;

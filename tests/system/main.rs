@@ -14,6 +14,7 @@ mod failures;
 mod fuzz;
 mod gallery;
 mod guest;
+mod heap;
 mod memory;
 mod mishaps;
 mod moments;

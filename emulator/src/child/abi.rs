@@ -6,7 +6,7 @@ use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::flows::{Permit, Sampling};
 use linger_taint_engine::ir::MAX_ARGS;
 
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 pub const SHADOW_OFFSET: usize = 9 << 30;
 pub const OP_MODEL: u16 = 0xffff;
 pub const OP_TRACK: u16 = 0xfffe;
@@ -75,7 +75,7 @@ pub struct Engine {
     pub ram_written: extern "C" fn(*mut u8, usize),
     pub context_changed: extern "C" fn(),
     pub probe: extern "C" fn(u64, usize),
-    pub page_is_probed: extern "C" fn(u64) -> bool,
+    pub page_is_probed: extern "C" fn(u64, u64) -> bool,
     pub request: extern "C" fn(usize),
     pub port: extern "C" fn(u32, u32, u32),
     pub nic_stored: extern "C" fn(u32, i32, u32),
@@ -109,6 +109,7 @@ pub struct Qemu {
     pub read_virtual: unsafe extern "C" fn(u64, *mut u8, usize) -> bool,
     pub probe_instruction: extern "C" fn(u64),
     pub probed_pages_changed: extern "C" fn(),
+    pub probe_page: unsafe extern "C" fn(*mut u8),
     pub met_taint: extern "C" fn(),
     pub shadow_changed: unsafe extern "C" fn(*mut u8, bool),
     pub set_sampling: extern "C" fn(Sampling, u8),

@@ -163,6 +163,7 @@ extern "C" fn access(raw: &abi::Access) -> bool {
     fired
         .iter()
         .for_each(|name| session.take_snapshot(name, raw.site));
+    session.note_heap_access(&access, raw.is_store);
     if raw.is_store {
         session.store(&access);
     } else {
@@ -173,7 +174,9 @@ extern "C" fn access(raw: &abi::Access) -> bool {
 
 extern "C" fn ram_written(host: *mut u8, size: usize) {
     // SAFETY: QEMU reports a write to one RAM block.
-    session().clear(unsafe { Span::new(host, size) });
+    let ram = unsafe { Span::new(host, size) };
+    session().note_heap_overwritten(ram);
+    session().clear(ram);
 }
 
 extern "C" fn context_changed() {
@@ -197,8 +200,8 @@ extern "C" fn request(site: usize) {
     session().serve_request(site);
 }
 
-extern "C" fn page_is_probed(vaddr: u64) -> bool {
-    session().probes.borrow().watches_page(vaddr)
+extern "C" fn page_is_probed(vaddr: u64, physical: u64) -> bool {
+    session().probes.borrow().watches_page(vaddr) || session().is_heap_page(vaddr, physical)
 }
 
 extern "C" fn port(buffer: u32, offset: u32, size: u32) {

@@ -23,7 +23,7 @@ impl Machine for Controls<'_> {
     }
 
     fn step_begins(&mut self, index: usize) {
-        self.0.report(&Report::Event(Event::StepStarted { index }));
+        self.0.begin_step(index);
     }
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {

@@ -15,14 +15,16 @@ const AGENT: &str = "agent";
 pub enum KernelEvent {
     Fork,
     Exit,
+    Exec,
     Map,
     Unmap,
 }
 
 /// None of these can be inlined, as each is called from another file.
-const KERNEL_EVENTS: [(&str, KernelEvent); 4] = [
+const KERNEL_EVENTS: [(&str, KernelEvent); 5] = [
     ("wake_up_new_task", KernelEvent::Fork),
     ("do_exit", KernelEvent::Exit),
+    ("begin_new_exec", KernelEvent::Exec),
     ("do_mmap", KernelEvent::Map),
     ("__x64_sys_munmap", KernelEvent::Unmap),
 ];
@@ -114,11 +116,14 @@ impl Session {
                     .extend((is_root || is_member).then_some(child));
             }
             KernelEvent::Exit => {
-                let is_root = self.family.borrow().root == Some(task.pid);
-                (is_root && observer.process_is_ending()?).then_some(())?;
+                observer
+                    .process_is_ending()?
+                    .then(|| self.end_heap(observer, task.pid))?;
+                (self.family.borrow().root == Some(task.pid)).then_some(())?;
                 let name = self.family.borrow_mut().exit_snapshot.take()?;
                 self.take_snapshot(&name, site);
             }
+            KernelEvent::Exec => self.end_heap(observer, task.pid),
             KernelEvent::Map if arguments[RCX] & PROT_EXEC != 0 => {
                 self.find_hooked_functions(OpenFile::at(arguments[RDI])?, is_member, |name| {
                     task.name.is(name)

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::devices::ROOT_DISK;
 use super::family::RDI;
+use super::heap::{ALLOCATOR, Allocation, Call};
 use super::journal::Release;
 use super::qemu::PAGE;
 use super::session::Session;
@@ -22,6 +23,8 @@ const MAX_REMEMBERED: usize = 1 << 16;
 enum Purpose {
     /// With the snapshot's name, for the first time that a process of this name gets there.
     Once(String, Occasion, String),
+    /// For the process of this name, whose heap is measured.
+    Allocator(Call, String),
     /// The rest are for the program of an `exec` step.
     EveryReturn(String),
     Free,
@@ -39,7 +42,7 @@ struct Hook {
 impl Hook {
     fn is_for(&self, is_member: bool, is_named: impl Fn(&str) -> bool) -> bool {
         match &self.purpose {
-            Purpose::Once(_, _, process) => is_named(process),
+            Purpose::Once(_, _, process) | Purpose::Allocator(_, process) => is_named(process),
             Purpose::Spent => false,
             _ => is_member,
         }
@@ -53,8 +56,15 @@ struct OpenCall {
     return_address: u64,
     /// A register, and the value that it has after the return.
     witness: (usize, u64),
-    /// For `realloc`: the block, which it frees if it returns another.
-    release: Option<(u64, Release)>,
+    then: Then,
+}
+
+/// What a return means.
+enum Then {
+    Fire,
+    /// `realloc` has freed this block, if it returns another.
+    Release(u64, Release),
+    Allocate(Allocation),
 }
 
 #[derive(Default)]
@@ -146,6 +156,19 @@ impl Session {
     ) -> Result<(), String> {
         let purpose = Purpose::Once(snapshot.to_owned(), moment.occasion, process.to_owned());
         self.hooks.borrow_mut().add(&moment.symbol, purpose);
+        self.find_hooks_in(process)
+    }
+
+    pub fn hook_allocator(&self, process: &str) -> Result<(), String> {
+        for (function, call) in ALLOCATOR {
+            (self.hooks.borrow_mut()).add(function, Purpose::Allocator(call, process.to_owned()));
+        }
+        (self.qemu.probed_pages_changed)();
+        self.find_hooks_in(process)
+    }
+
+    /// In those that run now, and those that start later.
+    fn find_hooks_in(&self, process: &str) -> Result<(), String> {
         for file in self.observer(0).code_files_of(process) {
             self.find_hooked_functions(file, false, |name| name == process);
         }
@@ -185,11 +208,13 @@ impl Session {
                 == (task.pid, cpu.rip, cpu.registers[call.witness.0])
         };
         let returned = Vec::from_iter(self.hooks.borrow_mut().open_calls.extract_if(.., returns));
-        for call in returned {
-            match call.release {
-                Some((block, _)) if block == cpu.registers[RAX] => {}
-                Some((_, release)) => self.journal.borrow_mut().note_release(release),
-                None => self.fire_hook(call.hook, site),
+        // A tail call returns together with its caller, which comes last.
+        for call in returned.into_iter().rev() {
+            match call.then {
+                Then::Release(block, _) if block == cpu.registers[RAX] => {}
+                Then::Release(_, release) => self.journal.borrow_mut().note_release(release),
+                Then::Allocate(it) => _ = self.leave_allocator(it, observer, site),
+                Then::Fire => self.fire_hook(call.hook, site),
             }
         }
         let (hooks, is_go) = self.hooks_at(task, cpu.rip)?;
@@ -229,7 +254,7 @@ impl Session {
             self.hooks.borrow().all[hook].purpose.clone(),
             registers[RDI],
         );
-        let release = match purpose {
+        let then = match purpose {
             Purpose::Once(_, Occasion::Call, _) => {
                 self.fire_hook(hook, site);
                 return None;
@@ -239,8 +264,11 @@ impl Session {
                 self.journal.borrow_mut().note_release(release);
                 return None;
             }
-            Purpose::Reallocate => Some((block, self.release_block(observer, block, site)?)),
-            _ => None,
+            Purpose::Reallocate => Then::Release(block, self.release_block(observer, block, site)?),
+            Purpose::Allocator(call, _) => {
+                Then::Allocate(self.enter_allocator(call, observer, site)?)
+            }
+            _ => Then::Fire,
         };
         let call = OpenCall {
             hook,
@@ -250,15 +278,15 @@ impl Session {
                 true => (R14, registers[R14]),
                 false => (RSP, registers[RSP].wrapping_add(8)),
             },
-            release,
+            then,
         };
         (self.qemu.probe_instruction)(call.return_address);
         let calls = &mut self.hooks.borrow_mut().open_calls;
         // An instruction that faults is reached again, and so is a Go function whose stack has grown.
-        calls.retain(|it| {
-            (it.hook, it.pid, it.return_address, it.witness)
-                != (hook, call.pid, call.return_address, call.witness)
-        });
+        let key = |it: &OpenCall| (it.hook, it.pid, it.return_address, it.witness);
+        if calls.iter().any(|it| key(it) == key(&call)) {
+            return None;
+        }
         if calls.len() == MAX_OPEN_CALLS {
             self.end(Some(format!(
                 "over {MAX_OPEN_CALLS} calls of a function were under way at once"

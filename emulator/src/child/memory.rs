@@ -35,7 +35,7 @@ impl Access<'_> {
     }
 
     /// Each piece with its place in the whole.
-    fn parts(&self) -> impl Iterator<Item = (&Piece, std::ops::Range<usize>)> {
+    pub fn parts(&self) -> impl Iterator<Item = (&Piece, std::ops::Range<usize>)> {
         self.pieces.iter().scan(0, |start, piece| {
             *start += piece.size;
             Some((piece, *start - piece.size..*start))
@@ -213,6 +213,7 @@ impl Session {
             let (bytes, tags) = disk.read(offset, ram.len())?;
             ram.bytes_mut().copy_from_slice(bytes);
             ram.set_tags(self.qemu, tags);
+            self.note_heap_overwritten(ram);
         }
         if let Some(other) = self.board.locate(&ram) {
             let on_disk = Space::Disk(number).at(offset);

@@ -8,6 +8,7 @@ mod devices;
 mod disk;
 mod family;
 mod frees;
+mod heap;
 mod holders;
 mod hooks;
 mod journal;

@@ -196,6 +196,12 @@ impl Span {
         Self { start, size: PAGE }
     }
 
+    /// Its page is probed from now on.
+    pub fn probe(&self, qemu: &abi::Qemu) {
+        // SAFETY: it lies in a RAM block.
+        unsafe { (qemu.probe_page)(self.start) }
+    }
+
     pub fn set_permit(&self, qemu: &abi::Qemu, permit: Permit) {
         // SAFETY: it lies in a RAM block.
         unsafe { (qemu.set_permit)(self.start, permit) }

@@ -23,13 +23,14 @@ use super::boot::Sent;
 use super::controls::Controls;
 use super::devices::{Devices, ROOT_DISK};
 use super::family::Family;
+use super::heap::Heap;
 use super::hooks::Hooks;
 use super::journal::{Device, Journal, Moment};
 use super::probes::Probes;
 use super::qemu::Board;
 use super::requests::Requests;
 use super::translator::Translator;
-use crate::job::{Failure, Hardware, Tracking};
+use crate::job::{Event, Failure, Hardware, Tracking};
 use crate::protocol::{self, Purpose, Report, Request, Tracked};
 
 /// The key of the kernel's random generator. Keystrokes feed it, and through address
@@ -62,6 +63,9 @@ pub struct Session {
     pub sighted: RefCell<BTreeSet<String>>,
     pub family: RefCell<Family>,
     pub hooks: RefCell<Hooks>,
+    /// From the first step on, if lifetimes are measured.
+    pub heap: RefCell<Option<Heap>>,
+    measured_process: Option<String>,
     pub requests: RefCell<Requests>,
     pub program_snapshots: Cell<usize>,
     /// The rows of the snapshots so far, and the bytes of their contents.
@@ -140,6 +144,8 @@ impl Session {
             sighted: RefCell::default(),
             family: RefCell::default(),
             hooks: RefCell::default(),
+            heap: RefCell::default(),
+            measured_process: job.script.lifetimes.clone().filter(|_| is_first_play),
             requests: Requests::new(&job.script).into(),
             program_snapshots: 0.into(),
             reported: Cell::default(),
@@ -202,6 +208,28 @@ impl Session {
                 Purpose::Play { .. } => self.what_never_happened(),
             }),
         }
+    }
+
+    pub fn begin_step(&self, index: usize) {
+        self.report(&Report::Event(Event::StepStarted { index }));
+        if let (0, Some(process)) = (index, &self.measured_process) {
+            self.heap.replace(Some(Heap::of(process)));
+            (self.hook_allocator(process)).unwrap_or_else(|problem| self.end(Some(problem)));
+        }
+    }
+
+    /// An error if there was nothing to measure.
+    fn report_lifetimes(&self) -> Option<String> {
+        self.journal.try_borrow().ok()?;
+        let lifetimes = self.close_heap(Namer::new(Arc::clone(&self.kernel)))?;
+        if lifetimes.sites.is_empty() {
+            return Some(format!(
+                "no process named {} called malloc",
+                lifetimes.process
+            ));
+        }
+        self.report(&Report::Lifetimes(lifetimes));
+        None
     }
 
     fn what_never_happened(&self) -> Option<String> {
@@ -323,6 +351,7 @@ impl Session {
 
     pub fn end(&self, failure: Option<String>) -> ! {
         self.report_history();
+        let failure = failure.or(self.report_lifetimes());
         if let (Some(name), Ok(examiner)) = (&self.secret_name, self.examiner.try_borrow()) {
             for spelling in examiner.iter().flat_map(Examiner::uncheckable) {
                 self.lose(&format!("{name} cannot be checked by search as {spelling}"));

@@ -1,6 +1,7 @@
 //! One run, or two side by side, as a page that needs no network. The markup is in `templates/`, which escapes all text.
 
 mod graph;
+mod lifetimes;
 mod memory_map;
 mod table;
 mod timeline;
@@ -40,6 +41,7 @@ struct RunSections<'a> {
     timeline: Timeline,
     graph: Graph,
     map: MemoryMap,
+    lifetimes: Option<lifetimes::Plot>,
     table: Table,
     snapshots: Vec<(String, u64)>,
 }
@@ -81,6 +83,7 @@ impl Store {
             timeline: Timeline::read(self, run, &snapshots, &masks)?,
             graph: Graph::new(&table, last),
             map: MemoryMap::read(self, run, &snapshots)?,
+            lifetimes: lifetimes::Plot::read(self, run, &masks)?,
             table,
             snapshots,
         })

@@ -90,6 +90,7 @@ fn show(outcome: &Outcome, plan: &Plan, played: &Played, store: &Path, reveal: b
     print(String::from_iter(
         outcome.checks.iter().map(|it| answers::check(&it.result)),
     ))?;
+    print(answers::lifetimes(&store, &run, reveal)?)?;
     print(answers::losses(&outcome.losses))
 }
 

@@ -23,7 +23,12 @@ pub fn of(arguments: &Exec, folder: &Path) -> Result<String> {
         let lines = keys.iter().map(|(key, value)| format!("{key} = {value}\n"));
         format!("{header}\n{}", String::from_iter(lines))
     });
-    Ok(Vec::from_iter(tables).join("\n"))
+    let lifetimes = arguments
+        .play
+        .lifetimes
+        .iter()
+        .map(|it| format!("lifetimes = {}\n", quoted(it)));
+    Ok(Vec::from_iter(lifetimes.chain(tables)).join("\n"))
 }
 
 type Keys = Vec<(String, String)>;
@@ -59,6 +64,8 @@ fn step(arguments: &Exec, folder: &Path) -> Result<Keys> {
     });
     let allowances =
         (arguments.allow.iter()).map(|sql| format!("{{ where = {0}, reason = {0} }}", quoted(sql)));
+    let only_measures =
+        arguments.play.lifetimes.is_some() && secrets(arguments, folder)?.is_empty();
     let flag = |is_set: bool| is_set.then(|| "true".to_owned());
     let mut keys = given([
         ("exec", strings(&command)),
@@ -68,7 +75,10 @@ fn step(arguments: &Exec, folder: &Path) -> Result<Keys> {
         ("package", strings(&arguments.package)),
         ("host_libc", flag(arguments.host_libc)),
         ("at", strings(&arguments.at)),
-        ("check", strings(&arguments.check)),
+        (
+            "check",
+            strings(&arguments.check).or(only_measures.then(|| "false".into())),
+        ),
         ("forms", strings(&arguments.forms)),
         ("where", arguments.condition.as_deref().map(quoted)),
         ("may_be_empty", flag(arguments.may_be_empty)),
@@ -126,6 +136,7 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Keys> {
             "append",
             (!append.is_empty()).then(|| quoted(&append.join(" "))),
         ),
+        ("layers", strings(&arguments.layer)),
         ("memory_mib", arguments.memory_mib.map(|it| it.to_string())),
     ]))
 }

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 4
+#define LINGER_ABI_VERSION 5
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
@@ -128,7 +128,7 @@ struct linger_engine {
     void (*context_changed)(void);
 
     void (*probe)(uint64_t pc, uintptr_t site);
-    bool (*page_is_probed)(uint64_t vaddr);
+    bool (*page_is_probed)(uint64_t vaddr, uint64_t physical);
     /* The guest runs the no-op of linger.h. */
     void (*request)(uintptr_t site);
 
@@ -176,6 +176,8 @@ struct linger_qemu {
     void (*probe_instruction)(uint64_t pc);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);
+    /* After that call: `page_is_probed` has become true for this page, at any address. */
+    void (*probe_page)(uint8_t *host);
 
     /* Taint has entered a register, or has been stored from one. */
     void (*met_taint)(void);

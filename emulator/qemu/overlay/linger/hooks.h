@@ -44,7 +44,7 @@ extern bool linger_is_elastic;
 uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last);
 G_NORETURN void linger_restart_tracking(uintptr_t site);
 bool linger_page_is_tainted(const uint8_t *host);
-void linger_flag_page(const uint8_t *host);
+void linger_flag_page(const uint8_t *host, int flag);
 
 extern uint8_t linger_noise;
 /* Plus a host address's page number, this is the address of that page's permit. */
@@ -63,7 +63,8 @@ void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size);
 
 void linger_gen_probe(uint64_t pc);
 void linger_gen_nop(int64_t displacement);
-bool linger_page_is_probed(uint64_t vaddr);
+bool linger_page_is_probed(uint64_t vaddr, uint64_t physical);
+bool linger_entry_is_probed(uint64_t vaddr, int mmu_index);
 int cpu_unwind_data_from_tb(TranslationBlock *tb, uintptr_t host_pc, uint64_t *data);
 
 void linger_nic_stored(uint32_t offset, const uint8_t *from, uint32_t size);

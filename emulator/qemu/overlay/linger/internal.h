@@ -33,6 +33,7 @@ bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size);
 extern bool linger_pages_are_probed;
 void linger_probe_instruction(uint64_t pc);
 void linger_probed_pages_changed(void);
+void linger_probe_page(uint8_t *host);
 
 bool linger_save(const char *path);
 bool linger_restore(const char *path);

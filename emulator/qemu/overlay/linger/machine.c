@@ -184,6 +184,7 @@ const struct linger_qemu linger_qemu = {
     .read_virtual = linger_read_virtual,
     .probe_instruction = linger_probe_instruction,
     .probed_pages_changed = linger_probed_pages_changed,
+    .probe_page = linger_probe_page,
     .met_taint = linger_met_taint,
     .shadow_changed = linger_shadow_changed,
     .set_sampling = linger_set_sampling,

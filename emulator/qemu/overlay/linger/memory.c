@@ -73,7 +73,7 @@ void linger_shadow_changed(uint8_t *host, bool is_tainted)
         return;
     }
     if (*state == CLEAN) {
-        linger_flag_page(QEMU_ALIGN_PTR_DOWN(host, PAGE));
+        linger_flag_page(QEMU_ALIGN_PTR_DOWN(host, PAGE), LINGER_TLB_TAINTED);
     }
     *state = is_tainted ? TAINTED : PARTLY_WIPED;
 }

@@ -73,9 +73,14 @@ void linger_probe_instruction(uint64_t pc)
     }
 }
 
-bool linger_page_is_probed(uint64_t vaddr)
+bool linger_page_is_probed(uint64_t vaddr, uint64_t physical)
 {
-    return linger_pages_are_probed && linger_engine->page_is_probed(vaddr);
+    return linger_pages_are_probed && linger_engine->page_is_probed(vaddr, physical);
+}
+
+void linger_probe_page(uint8_t *host)
+{
+    linger_flag_page(QEMU_ALIGN_PTR_DOWN(host, TARGET_PAGE_SIZE), TLB_FORCE_SLOW);
 }
 
 static void flush_tlb(CPUState *cpu, run_on_cpu_data unused)

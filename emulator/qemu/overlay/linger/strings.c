@@ -29,10 +29,10 @@ static uint64_t rest_of_page(uint64_t vaddr)
 /* NULL unless it is plain RAM that the next round would reach without a fault. */
 static uint8_t *reach(uint64_t vaddr, MMUAccessType type)
 {
-    if (linger_page_is_probed(vaddr & TARGET_PAGE_MASK)) {
-        return NULL;
-    }
-    return tlb_vaddr_to_host(cpu_env(first_cpu), vaddr, type, cpu_mmu_index(first_cpu, false));
+    int mmu_index = cpu_mmu_index(first_cpu, false);
+    uint8_t *host = tlb_vaddr_to_host(cpu_env(first_cpu), vaddr, type, mmu_index);
+
+    return host && !linger_entry_is_probed(vaddr, mmu_index) ? host : NULL;
 }
 
 static bool is_clean(const uint8_t *host, size_t size)

@@ -223,7 +223,7 @@ impl Journal {
         }
     }
 
-    fn context(&mut self, moment: Moment) -> ContextId {
+    pub fn context(&mut self, moment: Moment) -> ContextId {
         let cpu = moment.board.state(moment.position.pc);
         self.contexts.take(moment.board, moment.root_disk, &cpu)
     }

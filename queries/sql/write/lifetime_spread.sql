@@ -1,0 +1,1 @@
+INSERT INTO _lifetime_spread (run_id, span, under_ns, bytes) VALUES (?, ?, ?, ?)

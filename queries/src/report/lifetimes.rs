@@ -1,0 +1,90 @@
+//! The plot of a heap's lifetimes: for each span, the share of bytes that outlive a given time.
+
+use linger_records::SPANS;
+
+use crate::error::Result;
+use crate::masks::Masks;
+use crate::query::Value;
+use crate::runs::Run;
+use crate::store::{Store, collect};
+use crate::words::duration;
+
+const SITES: usize = 20;
+const WIDTH: f64 = 800.0;
+const HEIGHT: f64 = 200.0;
+/// The axis is logarithmic, and starts at 64 ns.
+const FIRST_POWER: f64 = 6.0;
+const CLASSES: [&str; 3] = ["file", "process", "free"];
+
+pub struct Curve {
+    pub span: &'static str,
+    pub class: &'static str,
+    pub points: String,
+}
+
+pub struct Plot {
+    pub curves: Vec<Curve>,
+    pub ticks: Vec<(f64, String)>,
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Plot {
+    /// `None` if the run measured nothing.
+    pub fn read(store: &Store, run: &Run, masks: &Masks) -> Result<Option<Self>> {
+        let sql = include_str!("../../sql/read/lifetime_spread.sql");
+        let read = |span| {
+            collect(&store.connection, sql, [&*run.name, span], |row| {
+                row.try_into()
+            })
+        };
+        let spreads: Vec<Vec<(u64, u64)>> = SPANS
+            .into_iter()
+            .map(read)
+            .collect::<rusqlite::Result<_>>()?;
+        let Some(longest) = spreads.iter().flatten().map(|it| it.0).max() else {
+            return Ok(None);
+        };
+        let powers = ((longest as f64).log2() - FIRST_POWER).max(1.0);
+        let x = |ns: u64| (((ns as f64).log2() - FIRST_POWER).max(0.0) / powers * WIDTH).round();
+
+        let curves = spreads
+            .iter()
+            .zip(SPANS)
+            .zip(CLASSES)
+            .map(|((spread, span), class)| {
+                let all: u64 = spread.iter().map(|it| it.1).sum();
+                let (mut gone, mut points) = (0, String::from("0,0"));
+                for &(under_ns, bytes) in spread {
+                    for (ns, more) in [(under_ns / 2, 0), (under_ns, bytes)] {
+                        gone += more;
+                        points += &format!(" {},{:.1}", x(ns), gone as f64 / all as f64 * HEIGHT);
+                    }
+                }
+                Curve {
+                    span,
+                    class,
+                    points,
+                }
+            });
+        let ticks = (2..19)
+            .map(|power| 10u64.pow(power))
+            .take_while(|&it| it <= longest);
+        let table = store.lifetimes(run, SITES, masks)?;
+        let text = |value: Value| match value {
+            Value::Text(text) => text,
+            Value::Integer(number) => number.to_string(),
+            _ => String::new(),
+        };
+        Ok(Some(Self {
+            curves: curves.collect(),
+            ticks: ticks.map(|ns| (x(ns), duration(ns))).collect(),
+            columns: table.columns,
+            rows: table
+                .rows
+                .into_iter()
+                .map(|row| row.into_iter().map(text).collect())
+                .collect(),
+        }))
+    }
+}
