@@ -15,11 +15,15 @@ struct linger_request {
     char name[65];
 };
 
-static inline void linger_send_(uint64_t kind, const void *start, size_t size, const char *name)
+static __inline void linger_send_(uint64_t kind, const void *start, size_t size, const char *name)
 {
-    struct linger_request request = { kind, (uintptr_t)start, size, { 0 } };
+    struct linger_request request = { 0, 0, 0, { 0 } };
+    size_t i;
 
-    for (size_t i = 0; i < sizeof request.name && name[i]; i++)
+    request.kind = kind;
+    request.address = (uintptr_t)start;
+    request.size = size;
+    for (i = 0; i < sizeof request.name && name[i]; i++)
         request.name[i] = name[i];
 #if defined(__x86_64__) && defined(__GNUC__)
     __asm__ volatile("nopl 0x72676e6c(%%rax)" : : "a"(&request), "r"(start) : "memory");
@@ -29,19 +33,19 @@ static inline void linger_send_(uint64_t kind, const void *start, size_t size, c
 }
 
 /* From now on these bytes are the secret `name`. They do not change. */
-static inline void linger_taint(const void *start, size_t size, const char *name)
+static __inline void linger_taint(const void *start, size_t size, const char *name)
 {
     linger_send_(1, start, size, name);
 }
 
 /* These bytes, such as a ciphertext, are no secret any more. */
-static inline void linger_declare_public(const void *start, size_t size)
+static __inline void linger_declare_public(const void *start, size_t size)
 {
     linger_send_(2, start, size, "");
 }
 
 /* Records all residue now. */
-static inline void linger_snapshot(const char *name)
+static __inline void linger_snapshot(const char *name)
 {
     linger_send_(3, NULL, 0, name);
 }

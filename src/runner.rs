@@ -9,7 +9,7 @@ use linger_build_cache::Cache;
 use linger_emulator::{Event, Job, Tracking};
 use linger_guest_images::{KernelSource, KernelSpec};
 use linger_queries::{NewRun, RunName};
-use linger_scenario_format::script::{Action, Secret};
+use linger_scenario_format::script::{Action, Secret, Step};
 use linger_scenario_format::{Kernel, Options, Scenario, mask_secrets};
 
 use crate::arguments::{Play, tracking_name};
@@ -127,7 +127,11 @@ impl<'a> Plan<'a> {
             findings: &outcome.findings,
             failure,
         };
-        let console = (outcome.failure).map(|failure| console_end(&failure.console, secrets));
+        // A program that ran to its end has shown its own output, and the console only the boot.
+        let has_ended = |step: &Step| matches!(&step.action, Action::Exec(it) if snapshots.contains(&&*it.after_snapshot));
+        let console = (outcome.failure.as_ref())
+            .filter(|_| !scenario.script.steps.last().is_some_and(has_ended));
+        let console = console.map(|failure| console_end(&failure.console, secrets));
         Ok(Played {
             // Whatever stops this, it is too late to call it bad input.
             name: linger_queries::save(store, &run).map_err(Failure::no_verdict)?,

@@ -13,10 +13,10 @@ use crate::support::{self, Result};
 const SECRET_BYTES: usize = 4096;
 /// In the order of the arguments of [`scenario`].
 const SIZES: [(&str, usize); 4] = [
-    ("guest RAM", 256),
-    ("tainted bytes", 4),
-    ("snapshots", 4),
-    ("steps", 40),
+    ("guest RAM", 128),
+    ("tainted bytes", 1),
+    ("snapshots", 1),
+    ("steps", 10),
 ];
 
 fn scenario([ram_mib, tainted_mib, snapshots, steps]: [usize; 4]) -> String {

@@ -1,6 +1,7 @@
 //! Puts together what the children report.
 
 use linger_records::{Findings, FlowId, StackId, Writer};
+use linger_scenario_format::script::numbered;
 
 use crate::protocol::History;
 
@@ -21,6 +22,15 @@ fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) 
     for row in (findings.snapshots.iter_mut()).flat_map(|snapshot| &mut snapshot.rows) {
         row.flows = row.flows.iter().filter_map(|&id| new_id(id)).collect();
     }
+}
+
+/// Keeps those of the snapshots called `name` that have rows, and numbers them.
+pub fn thin_out(findings: &mut Findings, name: &str) {
+    (findings.snapshots).retain(|it| it.name != name || !it.rows.is_empty());
+    let kept = findings.snapshots.iter_mut().filter(|it| it.name == name);
+    (1..)
+        .zip(kept)
+        .for_each(|(count, it)| it.name = numbered(name, count));
 }
 
 pub fn same_execution(a: &Findings, b: &Findings) -> bool {

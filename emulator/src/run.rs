@@ -6,16 +6,31 @@ use std::process::{Command, Stdio};
 
 use linger_build_cache::Cache;
 use linger_records::Findings;
+use linger_scenario_format::script::Action;
 
 use crate::Error;
 use crate::boot::booted;
-use crate::findings::{add_history, join, same_execution};
+use crate::findings::{add_history, join, same_execution, thin_out};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
 use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request, Tracked};
 
 const LOG_TAIL_BYTES: u64 = 4096;
 
 pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
+    let mut outcome = play_for_each_secret(job, cache, on_event)?;
+    for step in &job.script.steps {
+        if let Action::Exec(exec) = &step.action {
+            thin_out(&mut outcome.findings, &exec.child_snapshot);
+        }
+    }
+    Ok(outcome)
+}
+
+fn play_for_each_secret(
+    job: &Job,
+    cache: &Cache,
+    on_event: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
     crate::child::check_moments(job)?;
     let from = match booted(job, cache)? {
         Ok(folder) => folder,

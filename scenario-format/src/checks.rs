@@ -25,6 +25,8 @@ pub struct Check {
     /// Whether it is an `exec` step's own. That sees only rows that are `in_program`, and is also
     /// judged at `NAME#2` and so on.
     pub is_of_program: bool,
+    /// False if it is dropped when its snapshot is never taken.
+    pub needs_snapshot: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,6 +143,7 @@ pub(crate) fn with_terms(table: &Table, at: &str, expect: Expectation) -> Parsed
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),
         is_of_program: false,
+        needs_snapshot: true,
     })
 }
 

@@ -315,13 +315,18 @@ impl Needs<'_> {
         let prefix = table.optional("prefix", |field| snapshot_name(field, ""))?;
         let prefix = prefix.unwrap_or_default();
         exec.exit_snapshot = format!("{prefix}exit");
+        exec.child_snapshot = format!("{prefix}child-exit");
         exec.after_snapshot = format!("{prefix}after");
         for field in items(table, "at")? {
             (exec.returns).push((field.string()?.to_owned(), snapshot_name(field, &prefix)?));
         }
 
         let names = exec.returns.iter().map(|(_, name)| name);
-        let mut names = Vec::from_iter(names.chain([&exec.exit_snapshot]).cloned());
+        let mut names = Vec::from_iter(
+            names
+                .chain([&exec.child_snapshot, &exec.exit_snapshot])
+                .cloned(),
+        );
         match table.get("check") {
             Some(field) if let Ok(is_on) = field.boolean() => names.retain(|_| is_on),
             Some(field) => {
@@ -336,6 +341,7 @@ impl Needs<'_> {
         for name in names {
             self.checks.push(Check {
                 is_of_program: true,
+                needs_snapshot: name != exec.child_snapshot,
                 ..checks::with_terms(table, &name, Expectation::None)?
             });
         }

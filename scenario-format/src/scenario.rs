@@ -112,7 +112,8 @@ impl Scenario {
         for check in &self.checks {
             let names = (1..).map(|count| (count, numbered(&check.at, count)));
             let names = names.take_while(|(count, name)| {
-                *count == 1 || check.is_of_program && snapshots.contains(&&**name)
+                *count == 1 && check.needs_snapshot
+                    || check.is_of_program && snapshots.contains(&&**name)
             });
             played.checks.extend(names.map(|(_, at)| Check {
                 at,

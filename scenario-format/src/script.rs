@@ -100,6 +100,8 @@ pub struct Exec {
     /// Each function, and the snapshot that its first return takes.
     pub returns: Vec<(String, String)>,
     pub exit_snapshot: String,
+    /// For each descendant that has held the secret, as it exits; and for any process as it execs.
+    pub child_snapshot: String,
     pub after_snapshot: String,
     /// The indices of the secrets that it must be seen to read.
     pub secrets: Vec<usize>,
@@ -108,7 +110,11 @@ pub struct Exec {
 impl Exec {
     pub fn snapshots(&self) -> impl Iterator<Item = &String> {
         let returns = self.returns.iter().map(|(_, name)| name);
-        returns.chain([&self.exit_snapshot, &self.after_snapshot])
+        returns.chain([
+            &self.exit_snapshot,
+            &self.child_snapshot,
+            &self.after_snapshot,
+        ])
     }
 }
 

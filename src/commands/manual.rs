@@ -17,7 +17,11 @@ pub fn completions(shell: Shell) -> Result {
 /// One page, with a section for each command.
 pub fn man_page() -> Result {
     let render = || {
-        let (mut text, linger) = (Vec::new(), Arguments::command());
+        let (mut text, mut linger) = (
+            Vec::new(),
+            Arguments::command().disable_help_subcommand(true),
+        );
+        linger.build();
         let page = Man::new(linger.clone());
         page.render_title(&mut text)?;
         page.render_name_section(&mut text)?;
@@ -26,7 +30,11 @@ pub fn man_page() -> Result {
         for command in linger.get_subcommands() {
             let name = format!("linger {}", command.get_name());
             text.extend(format!(".SH \"{}\"\n", name.to_uppercase()).bytes());
-            let (mut part, page) = (Vec::new(), Man::new(command.clone().bin_name(name)));
+            let own_options = command.clone().mut_args(|it| match it.is_global_set() {
+                true => it.hide(true),
+                false => it,
+            });
+            let (mut part, page) = (Vec::new(), Man::new(own_options.bin_name(name)));
             page.render_description_section(&mut part)?;
             page.render_synopsis_section(&mut part)?;
             page.render_options_section(&mut part)?;

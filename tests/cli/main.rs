@@ -213,6 +213,9 @@ fn bad_input_to_exec_exits_2_and_creates_nothing() {
         ("--where pdi=1 true", "no such column: pdi"),
         ("--copy absent true", "cannot copy"),
         ("--package Bad true", "not the name of a Debian package"),
+        ("true --at main", "comes after the program"),
+        ("--secret pw value true", "has no `=`"),
+        ("--secret pw:value== true", "with a name of letters"),
         ("--save notes.txt true", "ends in .toml"),
     ] {
         let arguments = Vec::from_iter(["exec"].into_iter().chain(arguments.split(' ')));

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -71,6 +72,15 @@ __attribute__((noinline)) void wipe(void)
     explicit_bzero((char *)held, size);
 }
 
+static jmp_buf on_error;
+
+__attribute__((noinline)) void attempt(int fails)
+{
+    if (fails)
+        longjmp(on_error, 1);
+    held[sizeof held - 1] = 0;
+}
+
 __attribute__((noinline)) void never_called(void)
 {
     abort();
@@ -93,6 +103,9 @@ int main(int count, char **arguments)
     if (strcmp(then, "keep") != 0)
         for (int round = 0; round < 2; round++)
             wipe();
+    attempt(0);
+    if (!setjmp(on_error))
+        attempt(!strcmp(then, "jump"));
     if (!strcmp(then, "crash"))
         abort();
     if (!strcmp(then, "thread") && pthread_create(&thread, NULL, end_process, NULL) == 0)

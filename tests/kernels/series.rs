@@ -46,7 +46,14 @@ fn on_secure_the_whole_suite_leaves_nothing() {
     let judged =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
     assert_eq!(site.value::<i64>(judged), scenarios);
-    assert_eq!(site.losses(), [""; 0]);
+    // A password hash is such a burst.
+    let losses = site.losses();
+    assert!(
+        losses
+            .iter()
+            .all(|it| it.contains("derived bytes were sampled")),
+        "{losses:?}"
+    );
 }
 
 #[test]

@@ -54,6 +54,26 @@ fn a_page_that_the_disk_filled_is_the_programs_too() {
 }
 
 #[test]
+fn a_child_is_checked_before_the_next_one_overwrites_it() {
+    let site = vault();
+    site.write(
+        "wrapper",
+        "#!/bin/sh\n./vault input \"$1\"\nfor _ in 1 2 3; do /bin/true; done\n",
+    );
+    let line = "--secret other=Xk3mQ9vB7nLp --file x={{other}}{{pw}} --copy vault";
+    exec(&site, "--stdin {{pw}} --copy vault ./wrapper wipe").expect(0);
+    exec(&site, "--stdin {{pw}} --copy vault ./wrapper keep")
+        .expect(1)
+        .says("at `child-exit`: vault[");
+    exec(
+        &site,
+        &format!("{line} -- sh -c ./vault\tfile\tx\tkeep;/bin/true"),
+    )
+    .expect(1)
+    .says("of `other`");
+}
+
+#[test]
 fn output_is_passed_on_as_text() {
     let answer = exec(&vault(), "--stdin {{pw}} ./vault input").expect(0);
     assert!(answer.stdout.starts_with("took 16 bytes\n"));
@@ -75,6 +95,11 @@ fn a_programs_own_failure_is_never_a_pass() {
         ("./vault input fail", "status 7, not 0"),
         ("./vault input crash", "status 134"),
         ("--timeout 5s ./vault input hang", "timed out"),
+        ("--at attempt ./vault input jump", "did not return"),
+        (
+            "--watch key=000102030405060708090a0b0c0d0e0f ./vault input",
+            "before the first step",
+        ),
         ("./vault nothing", "never read the secret pw"),
         ("--expect Welcome ./vault input", "lacks \"Welcome\""),
         (
@@ -220,15 +245,15 @@ fn programs_of_every_make_run() {
 
     site.write(
         "script",
-        "#!/usr/bin/env bash\nread -r password\necho \"$1\" \"$(cat notes)\"\n",
+        "#!/usr/bin/env bash\necho \"$1\" \"$(cat notes)\"\nread -r password\necho ${password:0:5}\n",
     );
     site.write("notes", "copied");
     exec(&site, r"--stdin {{pw}}\n --copy notes ./script hello")
         .expect(1)
-        .says("hello copied");
+        .says("hello copied *****");
     exec(&site, r"--stdin {{pw}}\n --copy notes bash script hello")
         .expect(1)
-        .says("hello copied");
+        .says("hello copied *****");
 }
 
 #[test]

@@ -37,6 +37,9 @@ pub struct Family {
     root: Option<u32>,
     /// Until it is taken.
     exit_snapshot: Option<String>,
+    child_snapshot: String,
+    /// While that snapshot is taken: the process that it is about.
+    pub leaving: Option<u32>,
     must_read_secret: bool,
     /// By address.
     kernel_events: Vec<(u64, KernelEvent)>,
@@ -62,6 +65,7 @@ impl Session {
     pub fn follow_program(&self, exec: &Exec) -> Result<(), String> {
         *self.family.borrow_mut() = Family {
             exit_snapshot: Some(exec.exit_snapshot.clone()),
+            child_snapshot: exec.child_snapshot.clone(),
             must_read_secret: self.declared.is_some_and(|it| exec.secrets.contains(&it)),
             ..Family::default()
         };
@@ -99,6 +103,30 @@ impl Session {
         }
     }
 
+    /// A process is about to give its memory up, and the next one would soon overwrite it.
+    fn see_off(&self, pid: u32, site: usize) {
+        let family = self.family.borrow();
+        let (name, has_ended) = (
+            family.child_snapshot.clone(),
+            family.exit_snapshot.is_none(),
+        );
+        drop(family);
+        if has_ended {
+            return;
+        }
+        // Every play takes the same snapshots, though not every secret has reached the process.
+        if !self
+            .journal
+            .borrow()
+            .has_reached(&FxHashSet::from_iter([pid]))
+        {
+            return self.take_empty_snapshot(&name, site);
+        }
+        self.family.borrow_mut().leaving = Some(pid);
+        self.take_program_snapshot(&name, site);
+        self.family.borrow_mut().leaving = None;
+    }
+
     fn on_kernel_event(&self, event: KernelEvent, observer: &Observer, site: usize) -> Option<()> {
         let (task, arguments) = (observer.task()?, &observer.cpu.registers);
         let is_member = self.family.borrow().members.contains(&task.pid);
@@ -119,11 +147,16 @@ impl Session {
                 observer
                     .process_is_ending()?
                     .then(|| self.end_heap(observer, task.pid))?;
-                (self.family.borrow().root == Some(task.pid)).then_some(())?;
+                if self.family.borrow().root != Some(task.pid) {
+                    return is_member.then(|| self.see_off(task.pid, site));
+                }
                 let name = self.family.borrow_mut().exit_snapshot.take()?;
                 self.take_snapshot(&name, site);
             }
-            KernelEvent::Exec => self.end_heap(observer, task.pid),
+            KernelEvent::Exec => {
+                self.end_heap(observer, task.pid);
+                (is_member && !task.name.is(AGENT)).then(|| self.see_off(task.pid, site));
+            }
             KernelEvent::Map if arguments[RCX] & PROT_EXEC != 0 => {
                 self.find_hooked_functions(OpenFile::at(arguments[RDI])?, is_member, |name| {
                     task.name.is(name)

@@ -28,6 +28,8 @@ pub struct Holders<'a> {
     pub examiner: &'a Examiner,
     /// The processes of the latest `exec` step.
     pub family: &'a FxHashSet<u32>,
+    /// If set, there are rows only for what this one of them holds alone, or has given back.
+    pub leaving: Option<u32>,
 }
 
 impl Holders<'_> {
@@ -61,6 +63,9 @@ impl Holders<'_> {
 
         let mut rows = Vec::new();
         for (range, holders) in pieces {
+            if self.leaving.is_some() && holders.iter().any(|it| it.pid != self.leaving) {
+                continue;
+            }
             let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
             let mut part = self.examiner.slice(row, range, area);
             part.flows = self.journal.latest_first(&writers[within]);
@@ -72,6 +77,7 @@ impl Holders<'_> {
                 ..part.clone()
             }));
         }
+        rows.retain(|row| row.holder.in_program || self.leaving.is_none());
         rows
     }
 

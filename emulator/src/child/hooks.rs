@@ -102,14 +102,16 @@ impl Hooks {
     /// An error names a function that never returned.
     pub fn end_returns(&mut self) -> Result<(), String> {
         let mut result = Ok(());
-        for hook in (self.all.iter_mut()).filter(|it| matches!(it.purpose, Purpose::EveryReturn(_)))
-        {
+        let all = self.all.iter_mut().enumerate();
+        for (index, hook) in all.filter(|(_, it)| matches!(it.purpose, Purpose::EveryReturn(_))) {
+            let is_open = self.open_calls.iter().any(|call| call.hook == index);
             let function = &hook.function;
             result = result.and(match (hook.is_found, hook.fired) {
                 (false, _) => Err(format!(
                     "no file that the program ran has a function {function}"
                 )),
                 (true, 0) => Err(format!("the function {function} never returned")),
+                _ if is_open => Err(format!("a call of {function} did not return: it left by `longjmp`, an exception or an exit, and so was not checked")),
                 _ => Ok(()),
             });
             hook.purpose = Purpose::Spent;

@@ -73,11 +73,10 @@ impl Session {
         byte
     }
 
-    /// The byte that the running `out` writes has left the machine. Returns whether it may
-    /// give a part of the secret away, which noise does not.
+    /// The byte that the running `out` writes has left the machine. Returns whether it was tainted.
+    /// Even noise may be readable: in bash, tainted addresses mix the tags of plain text.
     pub fn let_byte_out(&self) -> bool {
-        let tag = std::mem::take(&mut self.board.cpu().slot_tags(1)[0]);
-        tag != 0 && tag != self.sampler.borrow().noise()
+        std::mem::take(&mut self.board.cpu().slot_tags(1)[0]) != 0
     }
 
     /// `from` is an offset in the incoming frame, or `None` for the card's own bytes.

@@ -212,6 +212,9 @@ impl Session {
 
     pub fn begin_step(&self, index: usize) {
         self.report(&Report::Event(Event::StepStarted { index }));
+        if index == 0 {
+            self.refuse_watched_values_that_exist();
+        }
         if let (0, Some(process)) = (index, &self.measured_process) {
             self.heap.replace(Some(Heap::of(process)));
             (self.hook_allocator(process)).unwrap_or_else(|problem| self.end(Some(problem)));

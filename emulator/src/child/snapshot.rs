@@ -54,6 +54,37 @@ impl Session {
         }
     }
 
+    pub fn take_empty_snapshot(&self, name: &str, site: usize) {
+        let (position, tracked, watchers) = (
+            self.qemu.position_at(site),
+            self.examiner.borrow(),
+            self.watchers.borrow(),
+        );
+        let exposures = tracked
+            .iter()
+            .chain(&*watchers)
+            .map(|it| it.exposure(&[], true));
+        self.report(&Report::Snapshot(Snapshot {
+            name: name.to_owned(),
+            guest_ns: position.ns,
+            instructions: position.instructions,
+            rows: Vec::new(),
+            exposures: exposures.collect(),
+        }));
+    }
+
+    /// A watched value that is there from the start would be blamed on the program.
+    pub fn refuse_watched_values_that_exist(&self) {
+        for watcher in self.watchers.borrow().iter() {
+            let mut exists = false;
+            self.for_each_area(|area, _| exists |= !watcher.search(area).rows.is_empty());
+            if exists {
+                let name = watcher.name();
+                self.end(Some(format!("the watched value {name} is in the guest before the first step, so its copies prove nothing")));
+            }
+        }
+    }
+
     /// One that the guest brings about, and so could bring about without end.
     pub fn take_program_snapshot(&self, name: &str, site: usize) {
         self.program_snapshots.update(|count| count + 1);
@@ -118,6 +149,7 @@ impl Session {
             layout: &self.board.layout,
             examiner,
             family: &self.family.borrow().members,
+            leaving: self.family.borrow().leaving,
         };
         let (mut rows, mut partly_tainted) = (Vec::new(), 0);
         let (mut count, mut bytes) = self.reported.get();

@@ -70,7 +70,7 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
     let inlined = || {
         format!(
             "`{name}` is inlined, so not all of its returns can be seen; mark it \
-             `__attribute__((noinline))`, `#[inline(never)]` or `//go:noinline`"
+             `__attribute__((noipa))` (`noinline` for Clang), `#[inline(never)]` or `//go:noinline`"
         )
     };
     for elf in &files {

@@ -26,8 +26,20 @@ pub fn by_writer(leak: &Leak) -> Option<&'static str> {
             .iter()
             .any(|it| it.function.starts_with("runtime.")) =>
         {
-            "Go moves stacks and never wipes the old ones, and there is no cure for a value on \
-             them; keep the secret in one slice from `syscall.Mmap`, never copy it, and `clear` it"
+            "`clear` a slice when you are done with it; but Go moves stacks and never wipes the old \
+             ones, so there is no cure for a value that has been on one: keep the secret in a slice \
+             from `syscall.Mmap`, and never copy it"
+        }
+        _ if ["/bash", "/dash", "/perl", "/ruby", "/node", "/php", "/lua"]
+            .iter()
+            .any(|it| is_in(it)) =>
+        {
+            "this interpreter never wipes its strings, and there is no cure for that; leave the \
+             secret to a program that reads it by itself"
+        }
+        _ if leak.is_in_register() && wrote(&["std::rt::", "core::ops::"]) => {
+            "clear the registers when the work is done: `_mm256_zeroall` from `core::arch` for the \
+             vector ones, and `asm!` for the rest"
         }
         _ if leak.is_in_register() => {
             "clear the registers when the work is done: `_mm256_zeroall()` for the vector ones, and \
@@ -88,6 +100,10 @@ fn by_place(leak: &Leak) -> &'static str {
         _ if leak.is_given_back() => {
             "the kernel does not wipe a page until it hands it out again; wipe the memory before \
              `free` or `munmap`, and in a child before it exits"
+        }
+        ("data", _) if leak.written.is_empty() && row.holder.path.is_some() => {
+            "this is a mapping of a file that holds the secret; `munmap` it, or `read` the file into \
+             a buffer that you wipe"
         }
         _ if is_lone_character => {
             "each character was left in a place of its own; wipe every event or cell that carried one"

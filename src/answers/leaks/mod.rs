@@ -140,7 +140,7 @@ impl Leak {
             ("heap", Some("freed")) => "a freed block of the heap",
             ("heap", Some("reused")) => "a block of the heap that was freed and allocated again",
             ("heap", _) => "the heap",
-            ("data", _) => "static data",
+            ("data", _) => "static data or a mapped file",
             ("swap" | "swap-cache", _) => "swapped-out memory",
             _ => "mapped memory",
         }

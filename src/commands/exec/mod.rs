@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use clap::Args;
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::{Options, Scenario};
 
@@ -14,13 +15,17 @@ use super::check::outcome::{self, Outcome};
 use crate::answers::{self, Sources};
 use crate::arguments::{Exec, Shared};
 use crate::failure::{Failure, Result};
-use crate::output::{Format, count, print, print_rows, write_private};
+use crate::output::{Format, count, note, print, print_rows, write_private};
 use crate::progress::Stages;
 use crate::runner::{self, Plan, Played};
 use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
+    refuse_late_options(arguments)?;
     let plan = plan(arguments, shared)?;
+    if !arguments.forms.is_empty() && !arguments.forms.iter().any(|it| it == "plain") {
+        note("warning: --forms leaves out `plain`, so the secret's own bytes will pass");
+    }
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
     let built = runner::open_cache(&stages).and_then(|cache| plan.build(&cache));
     let wanted = arguments.play.name.as_deref();
@@ -51,6 +56,24 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         format => print_rows(&outcome::records(std::slice::from_ref(&outcome)), format)?,
     }
     conclude(&outcome)
+}
+
+/// They would go to the program, and its check would quietly be another.
+fn refuse_late_options(arguments: &Exec) -> Result {
+    let command = Exec::augment_args(clap::Command::new("exec"));
+    let is_own = |word: &&String| {
+        let name = word.strip_prefix("--").and_then(|it| it.split('=').next());
+        name.is_some() && command.get_arguments().any(|it| it.get_long() == name)
+    };
+    match arguments.command.iter().find(is_own) {
+        Some(word) if !std::env::args_os().any(|it| it == "--") => {
+            Err(Failure::bad_input(format!(
+                "{} comes after the program; move it before, or if it is the program's own, put `--` before the program",
+                word.split('=').next().unwrap_or(word)
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
@@ -109,8 +132,8 @@ fn conclude(outcome: &Outcome) -> Result {
     ) {
         (0, Some(reason), _) => Err(Failure::no_verdict(format!("no verdict: {reason}"))),
         (0, None, Some(check)) => Err(Failure::no_verdict(format!(
-            "no verdict: {}",
-            check.result.message
+            "no verdict at `{}`: {}",
+            check.result.snapshot, check.result.message
         ))),
         (0, None, None) => Ok(()),
         (failed, reason, _) => {

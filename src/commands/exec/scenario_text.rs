@@ -13,10 +13,12 @@ use crate::runner;
 
 /// Its paths are relative to `folder`.
 pub fn of(arguments: &Exec, folder: &Path) -> Result<String> {
+    // First, as a value that was parted from its name would be taken for the program, and shown.
+    let secrets = secrets(arguments, folder)?;
     let tables = [
         ("[[steps]]", step(arguments, folder)?),
         ("[guest]", guest(arguments, folder)?),
-        ("[secrets]", secrets(arguments, folder)?),
+        ("[secrets]", secrets),
     ];
     let tables = tables.into_iter().filter(|(_, keys)| !keys.is_empty());
     let tables = tables.map(|(header, keys)| {
@@ -145,6 +147,11 @@ fn secrets(arguments: &Exec, folder: &Path) -> Result<Keys> {
     let mut keys = Keys::new();
     for argument in &arguments.play.secrets {
         let secret = runner::secret(argument)?;
+        if key(&secret.name) != secret.name {
+            return Err(Failure::bad_input(
+                "--secret needs NAME=VALUE, with a name of letters, digits, `_` and `-`",
+            ));
+        }
         let value = match str::from_utf8(&secret.value) {
             Ok(text) => quoted(text),
             Err(_) => format!("{{ hex = \"{}\" }}", hex::encode(&secret.value)),
