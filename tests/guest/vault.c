@@ -78,7 +78,7 @@ __attribute__((noinline)) void attempt(int fails)
 {
     if (fails)
         longjmp(on_error, 1);
-    held[sizeof held - 1] = 0;
+    __asm__ volatile("");
 }
 
 __attribute__((noinline)) void never_called(void)

@@ -9,11 +9,16 @@ use crate::support::{PASSWORD, Site};
 const IN_BASE64: &str = "SzJ4VzlwTG00UnRZ";
 
 /// `copies` are the whole ones that the program leaves: as they are, and in base64.
-fn leaves(name: &str, copies: [i64; 2]) {
+/// `in_children` counts the readable bytes that its children left.
+fn leaves(name: &str, copies: [i64; 2], in_children: i64) {
     let site = Site::new();
     let path = format!("{}/examples/debian/{name}.toml", env!("CARGO_MANIFEST_DIR"));
     site.linger(&["check", &path])
-        .expect((copies != [0, 0]).into());
+        .expect((copies != [0, 0] || in_children > 0).into());
+    assert_eq!(
+        site.bytes("snapshot LIKE 'child-exit%' AND readable"),
+        in_children
+    );
     let texts = [PASSWORD, IN_BASE64];
     let found = texts.map(|text| {
         site.value::<i64>(&format!(
@@ -47,25 +52,25 @@ fn leaves(name: &str, copies: [i64; 2]) {
 
 #[test]
 fn curl_leaves_its_authorization_header_on_the_heap() {
-    leaves("curl", [0, 2]);
+    leaves("curl", [0, 2], 0);
 }
 
 #[test]
 fn openssl_leaves_nothing() {
-    leaves("openssl", [0, 0]);
+    leaves("openssl", [0, 0], 0);
 }
 
 #[test]
 fn gpg_leaves_nothing() {
-    leaves("gpg", [0, 0]);
+    leaves("gpg", [0, 0], 0);
 }
 
 #[test]
 fn ssh_add_leaves_nothing() {
-    leaves("ssh-add", [0, 0]);
+    leaves("ssh-add", [0, 0], 0);
 }
 
 #[test]
-fn sudo_leaves_nothing() {
-    leaves("sudo", [0, 0]);
+fn sudos_helper_leaves_one_character() {
+    leaves("sudo", [0, 0], 1);
 }
