@@ -116,6 +116,8 @@ fn a_full_disk_under_the_cache_or_the_store() {
         .says("cannot save the booted machine");
     assert!(start(&site, &cache).wait().unwrap().success());
     with_room(store_size() + 100_000).expect(3).says("disk");
+    // Our read-only connection cannot roll the failed write back; any command does.
+    site.linger(&["where"]).expect(0);
     let sizes: Vec<i64> = site.column(
         "SELECT (SELECT count(*) FROM residue WHERE run = name) FROM runs WHERE status = 0",
     );

@@ -23,6 +23,7 @@ const CANDIDATES_GROWN: usize = 8;
 const FILL_BYTES: usize = 64;
 /// The end of such a run is read as usual, as it may begin something else.
 const FILL_MARGIN: usize = 8;
+const PAGE: u64 = 4096;
 
 /// A byte at `offset` in symbol `index` of a spelling.
 #[derive(Clone, Copy)]
@@ -232,8 +233,22 @@ impl<'a> Scan<'a, '_> {
                     .filter(|index| !agrees(index)),
             )
             .filter_map(|index| {
-                Reading::grow(spelling, area.bytes, at, index, |span, _| {
-                    area.tag_of(span) != 0
+                let trusts_tags = agrees(&index);
+                Reading::grow(spelling, area.bytes, at, index, |span, index| {
+                    // The next page is another stretch of memory, and may fit by chance.
+                    let edge = if span.start > at {
+                        span.start
+                    } else {
+                        span.end
+                    };
+                    let enters_page =
+                        span.start != at && area.address_of(edge).is_multiple_of(PAGE);
+                    let tag = area.tag_of(span);
+                    let is_elsewhere = || {
+                        tag::is_single(tag)
+                            && tag & tag::of_positions(spelling.positions(index)) != tag
+                    };
+                    tag != 0 && !(trusts_tags && enters_page && is_elsewhere())
                 })
             })
             .reduce(|best, other| {

@@ -244,3 +244,22 @@ fn a_slice_has_its_own_positions_and_content() {
         (904, &memory.bytes[4096..][..Row::CONTENT_LIMIT])
     );
 }
+
+#[test]
+fn a_byte_that_also_fits_the_page_beside_it_keeps_its_own_position() {
+    // The third page is absent. Its first byte, or its last, would go on from a neighbour.
+    for (byte, twin) in [(0, 8192), (8191, 4095 + 8192)] {
+        let mut secret: Vec<u8> = random(7).take(4 * 4096).collect();
+        secret[twin] = secret[byte];
+        let whole = plain(&secret);
+        let page = |number: usize| whole.part(number * 4096..(number + 1) * 4096);
+        let memory = match byte {
+            0 => page(3) + page(1) + page(0),
+            _ => page(1) + page(3) + page(0),
+        };
+        let rows = memory.examine(&Examiner::new("key", &secret)).rows;
+        let mut positions = Vec::from_iter(rows.into_iter().flat_map(|row| row.positions));
+        positions.sort_unstable();
+        assert!(positions.into_iter().eq((0..8192).chain(12288..16384)));
+    }
+}
