@@ -25,6 +25,9 @@ fn each_value_is_a_secret_and_each_snapshot_has_a_name() {
         "snapshot = 'held'",
         &["program by linger_taint", "ram ask data"],
     );
+    let births =
+        "SELECT count(*) FROM flow_lifetimes JOIN flows ON id = flow_id WHERE medium = 'program'";
+    assert_eq!(site.value::<i64>(births), 0);
     ask(&["--check", "held"], "one")
         .1
         .expect(1)

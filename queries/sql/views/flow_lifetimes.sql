@@ -14,4 +14,4 @@ SELECT
     ) AS readable      -- 1 if a snapshot saw it in a readable row, 0 if only in others, else NULL.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
-WHERE f.medium NOT IN ('keyboard', 'serial', 'agent');
+WHERE f.medium NOT IN ('keyboard', 'serial', 'agent', 'program');
