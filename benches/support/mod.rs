@@ -3,6 +3,7 @@
 pub mod ratios;
 
 use std::error::Error;
+use std::ops::Sub;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -71,6 +72,11 @@ pub struct Played {
     pub peak_mib: f64,
 }
 
+/// The time from each mark to the next.
+pub fn gaps<T: Copy + Sub<Output = Duration>>(marks: &[T]) -> Vec<Duration> {
+    marks.windows(2).map(|pair| pair[1] - pair[0]).collect()
+}
+
 /// The most that a running process has had resident.
 pub fn peak_mib(pid: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
@@ -111,7 +117,7 @@ pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
         return Err(failure.message.into());
     }
     Ok(Played {
-        steps: marks.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        steps: gaps(&marks),
         snapshots: outcome.findings.snapshots,
         peak_mib,
     })

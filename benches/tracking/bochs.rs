@@ -10,6 +10,7 @@ use linger_emulator::Job;
 
 use crate::Result;
 use crate::foreign::{Foreign, Process};
+use crate::support::gaps;
 use crate::unpatched::write_run_disk;
 
 /// `script`, from bsdutils, lends Bochs's display a terminal.
@@ -94,5 +95,5 @@ pub fn play(job: &Job) -> Result<Vec<Duration>> {
     let serial = serial.accept()?.0;
     serial.set_nonblocking(true)?;
     let marks = Foreign::new(Box::new(serial), None, None).play(&job.script, Instant::now)?;
-    Ok(marks.windows(2).map(|pair| pair[1] - pair[0]).collect())
+    Ok(gaps(&marks))
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::foreign::{Foreign, Process, Terminal};
-use crate::support::peak_mib;
+use crate::support::{gaps, peak_mib};
 
 pub struct Played {
     /// The time that the guest's CPU was busy in each step. linger skips the rest.
@@ -113,7 +113,7 @@ pub fn play(qemu: &Path, job: &Job) -> Result<Played> {
     let mut machine = Foreign::new(Box::new(serial), Some(network), Some(Box::new(monitor)));
     let marks = machine.play(&job.script, busy)?;
     Ok(Played {
-        steps: marks.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        steps: gaps(&marks),
         whole: start.elapsed(),
         peak_mib: peak_mib(process.0.id()).ok_or("QEMU has ended")?,
     })

@@ -113,8 +113,14 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    pub const RAX: usize = 0;
+    pub const RCX: usize = 1;
+    pub const RDX: usize = 2;
     pub const RSP: usize = 4;
     pub const RBP: usize = 5;
+    pub const RSI: usize = 6;
+    pub const RDI: usize = 7;
+    pub const R14: usize = 14;
 
     pub fn in_user_mode(&self) -> bool {
         self.privilege == 3

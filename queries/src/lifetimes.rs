@@ -10,12 +10,13 @@ use crate::runs::Run;
 use crate::store::{Store, collect};
 use crate::words::{duration, number};
 
-const COUNTS: [&str; 5] = [
-    "allocated",
-    "written",
-    "freed",
-    "never_overwritten",
-    "holes",
+/// Columns of the view, and their titles.
+const COUNTS: [(&str, &str); 5] = [
+    ("allocated", "allocated"),
+    ("written", "written"),
+    ("freed", "freed"),
+    ("never_overwritten", "remaining"),
+    ("holes", "holes"),
 ];
 
 pub(crate) fn insert(connection: &Connection, run_id: i64, lifetimes: &Lifetimes) -> Result<()> {
@@ -55,7 +56,7 @@ impl Store {
         let rows = collect(&self.connection, sql, params![run.name, sites + 1], |row| {
             let site = masks.get(row, "site")?;
             let mut cells = vec![Value::from(site.unwrap_or("all".into()))];
-            for count in COUNTS {
+            for (count, _) in COUNTS {
                 cells.push(number(row.get::<_, u64>(count)?));
             }
             for span in SPANS {
@@ -68,13 +69,9 @@ impl Store {
             }
             Ok(cells)
         })?;
-        let counts = COUNTS.map(|it| {
-            it.trim_end_matches("_overwritten")
-                .replace("never", "remaining")
-        });
         let columns = ["site"]
             .into_iter()
-            .chain(counts.iter().map(String::as_str))
+            .chain(COUNTS.map(|(_, title)| title))
             .chain(SPANS);
         Ok(ResultSet::new(&Vec::from_iter(columns), rows))
     }

@@ -82,6 +82,25 @@ pub enum Action {
     WarmReboot,
 }
 
+impl Action {
+    /// The names that it takes for its snapshots.
+    pub fn snapshots(&self) -> Vec<&String> {
+        match self {
+            Self::Snapshot { name, .. } => vec![name],
+            Self::Exec(exec) => {
+                let returns = exec.returns.iter().map(|(_, name)| name);
+                let ends = [
+                    &exec.exit_snapshot,
+                    &exec.child_snapshot,
+                    &exec.after_snapshot,
+                ];
+                returns.chain(ends).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// One program, which is followed from its start to its end.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exec {
@@ -107,21 +126,16 @@ pub struct Exec {
     pub secrets: Vec<usize>,
 }
 
-impl Exec {
-    pub fn snapshots(&self) -> impl Iterator<Item = &String> {
-        let returns = self.returns.iter().map(|(_, name)| name);
-        returns.chain([
-            &self.exit_snapshot,
-            &self.child_snapshot,
-            &self.after_snapshot,
-        ])
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Typing {
     pub prompt: Option<Vec<u8>>,
     pub text: Text,
+}
+
+/// Whether it may name a secret, or a snapshot that a program takes.
+pub fn is_name(text: &[u8]) -> bool {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+    (1..=crate::limits::NAME_BYTES).contains(&text.len()) && text.iter().all(is_allowed)
 }
 
 /// The name of the `count`th snapshot or secret that would be called `name`, counted from 1.

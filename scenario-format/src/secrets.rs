@@ -6,7 +6,7 @@ use crate::error::{Error, Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::Folder;
 use crate::scenario::Options;
-use crate::script::Secret;
+use crate::script::{Secret, is_name};
 use crate::{limits, seeded};
 
 pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "watch"];
@@ -78,8 +78,7 @@ pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(),
 }
 
 fn check_name(field: Field) -> Parsed<()> {
-    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
-    if (1..=limits::NAME_BYTES).contains(&field.key.len()) && field.key.chars().all(allowed) {
+    if is_name(field.key.as_bytes()) {
         return Ok(());
     }
     Err(field

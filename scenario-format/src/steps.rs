@@ -49,14 +49,11 @@ pub(crate) fn read(
         let table = item.table()?;
         let field = action_field(&table)?;
         let step = step(&table, field, expander, needs)?;
-        let (names, help) = match &step.action {
-            Action::Snapshot { name, .. } => (vec![name], "give each snapshot a name of its own"),
-            Action::Exec(exec) => (
-                exec.snapshots().collect(),
-                r#"a `prefix`, such as "second-", sets this step's snapshots apart"#,
-            ),
-            _ => (Vec::new(), ""),
+        let help = match step.action {
+            Action::Exec(_) => r#"a `prefix`, such as "second-", sets this step's snapshots apart"#,
+            _ => "give each snapshot a name of its own",
         };
+        let names = step.action.snapshots();
         if let Some(name) = names
             .into_iter()
             .find(|&name| !snapshots.insert(name.clone()))

@@ -115,33 +115,22 @@ impl FromArgMatches for Terminal {
             let values = matches.get_many::<String>(name).into_iter().flatten();
             matches.indices_of(name).into_iter().flatten().zip(values)
         };
-        let mut prompts = placed("prompt").peekable();
-        let typing = placed("tty").map(|(at, text)| {
-            let prompt = prompts.next_if(|(before, _)| *before < at);
-            (
-                prompt.map(|(_, it)| it.clone()),
-                text.clone(),
-                prompts.peek().is_some_and(|it| it.0 < at),
-            )
-        });
-        let typing = Vec::from_iter(typing);
-        if prompts.next().is_some()
-            || typing
-                .iter()
-                .any(|&(.., has_second_prompt)| has_second_prompt)
-        {
+        let unanswered = || {
             let kind = clap::error::ErrorKind::MissingRequiredArgument;
-            return Err(clap::Error::raw(
-                kind,
-                "each --prompt needs a --tty after it, to answer it",
-            ));
+            clap::Error::raw(kind, "each --prompt needs a --tty after it, to answer it")
+        };
+        let (mut prompts, mut typing) = (placed("prompt").peekable(), Vec::new());
+        for (at, text) in placed("tty") {
+            let mut earlier = || prompts.next_if(|(before, _)| *before < at);
+            typing.push((earlier().map(|(_, it)| it.clone()), text.clone()));
+            if earlier().is_some() {
+                return Err(unanswered());
+            }
         }
-        Ok(Self(
-            typing
-                .into_iter()
-                .map(|(prompt, text, _)| (prompt, text))
-                .collect(),
-        ))
+        match prompts.next() {
+            Some(_) => Err(unanswered()),
+            None => Ok(Self(typing)),
+        }
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -10,3 +10,5 @@ pub mod opcodes;
 pub mod pass;
 pub mod residue;
 pub mod tag;
+
+const PAGE: usize = 4096;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use linger_records::Tally;
 use rustc_hash::FxHashMap;
 
-const PAGE: usize = 4096;
+use crate::PAGE;
 
 /// Where a block was allocated. The caller numbers them.
 pub type Site = u32;

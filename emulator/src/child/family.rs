@@ -1,13 +1,11 @@
 //! Follows the program of an `exec` step and its descendants, through probes in the kernel.
 
-use linger_introspection::{Observer, OpenFile};
+use linger_introspection::{Cpu, Observer, OpenFile};
 use linger_scenario_format::script::Exec;
 use rustc_hash::FxHashSet;
 
 use super::session::Session;
 
-pub const RCX: usize = 1;
-pub const RDI: usize = 7;
 const PROT_EXEC: u64 = 4;
 const AGENT: &str = "agent";
 
@@ -133,7 +131,7 @@ impl Session {
         match event {
             KernelEvent::Fork => {
                 let (child, family) = (
-                    observer.task_at(arguments[RDI])?.pid,
+                    observer.task_at(arguments[Cpu::RDI])?.pid,
                     &mut *self.family.borrow_mut(),
                 );
                 let is_root =
@@ -157,8 +155,8 @@ impl Session {
                 self.end_heap(observer, task.pid);
                 (is_member && !task.name.is(AGENT)).then(|| self.see_off(task.pid, site));
             }
-            KernelEvent::Map if arguments[RCX] & PROT_EXEC != 0 => {
-                self.find_hooked_functions(OpenFile::at(arguments[RDI])?, is_member, |name| {
+            KernelEvent::Map if arguments[Cpu::RCX] & PROT_EXEC != 0 => {
+                self.find_hooked_functions(OpenFile::at(arguments[Cpu::RDI])?, is_member, |name| {
                     task.name.is(name)
                 });
             }

@@ -10,6 +10,15 @@ use super::session::Session;
 /// Of one range. Past it, a copy only lacks the name of the call.
 const MAX_BYTES: u64 = 256 << 20;
 
+/// The start and size of each part of a virtual range that lies within one page.
+pub fn by_page(start: u64, size: u64) -> impl Iterator<Item = (u64, usize)> {
+    let end = start.saturating_add(size);
+    let page_end = |address: u64| (address | (PAGE as u64 - 1)).saturating_add(1);
+    let starts = std::iter::successors(Some(start), move |&at| Some(page_end(at)));
+    (starts.take_while(move |&at| at < end))
+        .map(move |at| (at, (page_end(at).min(end) - at) as usize))
+}
+
 impl Session {
     /// The parts of a virtual range, each within a page. One that is not in RAM is `None`.
     pub fn pages_of(
@@ -18,11 +27,7 @@ impl Session {
         start: u64,
         size: u64,
     ) -> impl Iterator<Item = (u64, Option<Span>)> {
-        let end = start.saturating_add(size);
-        let page_end = |address: u64| (address | (PAGE as u64 - 1)).saturating_add(1);
-        let starts = std::iter::successors(Some(start), move |&at| Some(page_end(at)));
-        starts.take_while(move |&at| at < end).map(move |at| {
-            let size = (page_end(at).min(end) - at) as usize;
+        by_page(start, size).map(move |(at, size)| {
             let physical = observer.translate(at);
             (at, physical.and_then(|it| self.board.ram_at(it.0, size)))
         })

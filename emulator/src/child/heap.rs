@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use linger_introspection::{Namer, Observer};
+use linger_introspection::{Cpu, Namer, Observer, VirtAddr};
 use linger_records::{Frame, Lifetimes, Tally};
 use linger_taint_engine::lifetimes::{Ledger, Site};
 
-use super::family::RDI;
+use super::frees::by_page;
 use super::memory::Access;
-use super::qemu::{PAGE, Span};
+use super::qemu::Span;
 use super::session::Session;
 
-const RAX: usize = 0;
-const RDX: usize = 2;
-const RSI: usize = 6;
 /// The parts of their names that tell functions which only allocate for their callers.
 const WRAPPERS: [&str; 7] = [
     "alloc",
@@ -86,14 +83,8 @@ impl Session {
     ) -> Vec<(u64, u64, usize)> {
         // The guest chooses the size.
         let size = size.min(u64::from(self.hardware.memory_mib) << 22);
-        let first = start - start % PAGE as u64;
-        let pages = (first..start.saturating_add(size)).step_by(PAGE);
-        let parts = pages.filter_map(|page| {
-            let offset = page.saturating_sub(start);
-            let end = size.min((page - first) + PAGE as u64 - (start - first));
-            Some((offset, translate(start + offset)?, (end - offset) as usize))
-        });
-        parts.collect()
+        let parts = by_page(start, size);
+        (parts.filter_map(|(at, size)| Some((at - start, translate(at)?, size)))).collect()
     }
 
     pub fn is_heap_page(&self, vaddr: u64, physical: u64) -> bool {
@@ -108,15 +99,17 @@ impl Session {
                 .is(&heap.process)
                 .then(|| observer.may_be_heap(vaddr))?
         };
-        heap.ledger.has_page(physical) || vaddr.cast_signed() >= 0 && is_its_own() == Some(true)
+        heap.ledger.has_page(physical) || !VirtAddr(vaddr).is_kernel() && is_its_own() == Some(true)
     }
 
     pub fn note_heap_access(&self, access: &Access, is_store: bool) {
         self.with_ledger(|ledger| {
             for (piece, within) in access.parts() {
                 let vaddr = access.vaddr.wrapping_add(within.start as u64);
-                let (was_known, is_users) =
-                    (ledger.has_page(piece.physical), vaddr.cast_signed() >= 0);
+                let (was_known, is_users) = (
+                    ledger.has_page(piece.physical),
+                    !VirtAddr(vaddr).is_kernel(),
+                );
                 let Some(ram) = piece.ram.filter(|_| was_known || is_store && is_users) else {
                     continue;
                 };
@@ -150,7 +143,8 @@ impl Session {
         observer: &Observer,
         site: usize,
     ) -> Option<Allocation> {
-        let [first, second, third] = [RDI, RSI, RDX].map(|it| observer.cpu.registers[it]);
+        let [first, second, third] =
+            [Cpu::RDI, Cpu::RSI, Cpu::RDX].map(|it| observer.cpu.registers[it]);
         let (pid, position) = (observer.task()?.pid, self.qemu.position_at(site));
         let mut kept = Vec::new();
         if call == Call::BlockAndSize {
@@ -201,7 +195,7 @@ impl Session {
         observer: &Observer,
         site: usize,
     ) -> Option<()> {
-        let start = match (allocation.result_at, observer.cpu.registers[RAX]) {
+        let start = match (allocation.result_at, observer.cpu.registers[Cpu::RAX]) {
             (None, start) => start,
             (Some(address), error) if error as u32 == 0 => observer.word(address)?,
             _ => 0,

@@ -1,20 +1,15 @@
 //! Probes on the functions of processes, which are found by name as their files are mapped.
 
-use linger_introspection::{CodeAddress, Observer, OpenFile, Task};
+use linger_introspection::{CodeAddress, Cpu, Observer, OpenFile, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Occasion, numbered};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::devices::ROOT_DISK;
-use super::family::RDI;
 use super::heap::{ALLOCATOR, Allocation, Call};
 use super::journal::Release;
 use super::qemu::PAGE;
 use super::session::Session;
 
-const RAX: usize = 0;
-const RSP: usize = 4;
-/// Where Go keeps the running goroutine.
-const R14: usize = 14;
 /// A function that never returns, or a guest that fakes calls, must not fill our memory.
 const MAX_OPEN_CALLS: usize = 4096;
 const MAX_REMEMBERED: usize = 1 << 16;
@@ -128,8 +123,7 @@ impl Hooks {
     }
 
     pub fn may_concern(&self, pc: u64) -> bool {
-        let is_in_kernel = pc.cast_signed() < 0;
-        !is_in_kernel
+        !VirtAddr(pc).is_kernel()
             && (self.offsets.contains(&(pc % PAGE as u64))
                 || self.open_calls.iter().any(|it| it.return_address == pc))
     }
@@ -213,7 +207,7 @@ impl Session {
         // A tail call returns together with its caller, which comes last.
         for call in returned.into_iter().rev() {
             match call.then {
-                Then::Release(block, _) if block == cpu.registers[RAX] => {}
+                Then::Release(block, _) if block == cpu.registers[Cpu::RAX] => {}
                 Then::Release(_, release) => self.journal.borrow_mut().note_release(release),
                 Then::Allocate(it) => _ = self.leave_allocator(it, observer, site),
                 Then::Fire => self.fire_hook(call.hook, site),
@@ -254,7 +248,7 @@ impl Session {
         let registers = &observer.cpu.registers;
         let (purpose, block) = (
             self.hooks.borrow().all[hook].purpose.clone(),
-            registers[RDI],
+            registers[Cpu::RDI],
         );
         let then = match purpose {
             Purpose::Once(_, Occasion::Call, _) => {
@@ -275,10 +269,11 @@ impl Session {
         let call = OpenCall {
             hook,
             pid: task.pid,
-            return_address: observer.word(registers[RSP])?,
+            return_address: observer.word(registers[Cpu::RSP])?,
             witness: match is_go {
-                true => (R14, registers[R14]),
-                false => (RSP, registers[RSP].wrapping_add(8)),
+                // Where Go keeps the running goroutine.
+                true => (Cpu::R14, registers[Cpu::R14]),
+                false => (Cpu::RSP, registers[Cpu::RSP].wrapping_add(8)),
             },
             then,
         };

@@ -53,22 +53,22 @@ impl Trigger {
 
 /// Finds a misspelt symbol before the boot.
 pub fn check_moments(job: &Job) -> Result<(), Error> {
-    let mut kernel = None;
+    let mut loaded = None;
     for step in &job.script.steps {
         if let Action::Snapshot {
             when: Some(moment), ..
         } = &step.action
             && moment.process.is_none()
         {
-            let kernel = match &kernel {
-                Some(kernel) => kernel,
-                None => kernel.insert(Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?),
+            let (kernel, initramfs) = match &loaded {
+                Some(loaded) => loaded,
+                None => loaded.insert((
+                    Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?,
+                    std::fs::read(&job.hardware.initramfs)?,
+                )),
             };
             let blame = |problem| Error::Symbol(format!("{}: {problem}", step.label));
-            let modules = [
-                &std::fs::read(&job.hardware.initramfs)?,
-                &job.hardware.run_disk,
-            ];
+            let modules = [initramfs, &job.hardware.run_disk];
             // Where it will lie is not known yet.
             let in_module = |name: &str| {
                 let entry = format!("{name}\0");

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use linger_introspection::Observer;
+use linger_introspection::{Cpu, Observer};
 use linger_scenario_format::limits;
-use linger_scenario_format::script::{Action, Script, Secret, numbered};
+use linger_scenario_format::script::{Script, Secret, is_name, numbered};
 use linger_taint_engine::tag;
 
 use super::session::Session;
@@ -27,11 +27,7 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(script: &Script) -> Self {
-        let snapshots = script.steps.iter().flat_map(|step| match &step.action {
-            Action::Snapshot { name, .. } => vec![name],
-            Action::Exec(exec) => exec.snapshots().collect(),
-            _ => Vec::new(),
-        });
+        let snapshots = script.steps.iter().flat_map(|step| step.action.snapshots());
         Self {
             secrets: script.secrets.clone(),
             watched: script.watched.iter().map(|it| it.name.clone()).collect(),
@@ -74,12 +70,11 @@ impl Requests {
 /// `struct linger_request`: a kind, an address and a size, then a name.
 fn read_request(observer: &Observer) -> Result<([u64; 3], Result<String, String>), String> {
     let mut bytes = [0; 3 * 8 + limits::NAME_BYTES + 1];
-    (observer.read(observer.cpu.registers[0], &mut bytes)).ok_or("it is not in RAM")?;
+    (observer.read(observer.cpu.registers[Cpu::RAX], &mut bytes)).ok_or("it is not in RAM")?;
     let (words, name) = bytes.split_at(3 * 8);
     let words = std::array::from_fn(|at| u64::from_le_bytes(words.as_chunks().0[at]));
     let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
-    let name = match (1..=limits::NAME_BYTES).contains(&name.len()) && name.iter().all(is_allowed) {
+    let name = match is_name(name) {
         true => Ok(String::from_utf8_lossy(name).into_owned()),
         false => Err(format!(
             "a name has 1 to {} letters, digits, `_` and `-`",

@@ -12,8 +12,6 @@ use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::machine::PAGE_SIZE;
 use crate::{Cpu, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
-const RSI: usize = 6;
-const RDI: usize = 7;
 /// `execve` and `execveat`.
 const EXEC_CALLS: [u64; 2] = [59, 322];
 /// `write`, `writev`, `sendto`, `sendmsg` and `sendmmsg`.
@@ -280,10 +278,10 @@ impl Tenancies {
     fn copy_on_write(&mut self, store: &Store) -> Option<Tenant> {
         let (guest, cpu) = (&store.guest, store.cpu?);
         // Every copy routine keeps its pointers in rsi and rdi, within a few words of each other.
-        let distance = cpu.registers[RSI].wrapping_sub(cpu.registers[RDI]);
+        let distance = cpu.registers[Cpu::RSI].wrapping_sub(cpu.registers[Cpu::RDI]);
         let source = (store.address.page() + distance + PAGE_SIZE / 2).page();
         let is_copy = guest.is_direct(source)
-            && (VirtAddr(cpu.registers[RDI]) + PAGE_SIZE - store.address) < 2 * PAGE_SIZE;
+            && (VirtAddr(cpu.registers[Cpu::RDI]) + PAGE_SIZE - store.address) < 2 * PAGE_SIZE;
         let source = guest.physical(source).filter(|_| is_copy)?;
         let folio = guest.folio(source)?;
         (guest.page_use(folio)? == PageUse::Anonymous).then_some(())?;

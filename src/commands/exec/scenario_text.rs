@@ -16,7 +16,7 @@ pub fn of(arguments: &Exec, folder: &Path) -> Result<String> {
     // First, as a value that was parted from its name would be taken for the program, and shown.
     let secrets = secrets(arguments, folder)?;
     let tables = [
-        ("[[steps]]", step(arguments, folder)?),
+        ("[[steps]]", step(arguments, folder, !secrets.is_empty())?),
         ("[guest]", guest(arguments, folder)?),
         ("[secrets]", secrets),
     ];
@@ -51,7 +51,7 @@ fn strings(items: &[String]) -> Option<String> {
     array(items.iter().map(|it| quoted(it)))
 }
 
-fn step(arguments: &Exec, folder: &Path) -> Result<Keys> {
+fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Keys> {
     let (program, script) = program(arguments, folder)?;
     let command = [&[program], &arguments.command[1..]].concat();
     let copies = arguments.copy.iter().chain(script).map(|copy| {
@@ -66,8 +66,7 @@ fn step(arguments: &Exec, folder: &Path) -> Result<Keys> {
     });
     let allowances =
         (arguments.allow.iter()).map(|sql| format!("{{ where = {0}, reason = {0} }}", quoted(sql)));
-    let only_measures =
-        arguments.play.lifetimes.is_some() && secrets(arguments, folder)?.is_empty();
+    let only_measures = arguments.play.lifetimes.is_some() && !has_secrets;
     let flag = |is_set: bool| is_set.then(|| "true".to_owned());
     let mut keys = given([
         ("exec", strings(&command)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
 
-pub(super) const PAGE: usize = 4096;
+use crate::PAGE;
 
 /// A byte of RAM, of a disk or of a device. The caller numbers these spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,7 +3,8 @@
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
 
-use super::last_writers::{LastWriters, Location, PAGE};
+use super::last_writers::{LastWriters, Location};
+use crate::PAGE;
 use crate::tag::{self, Meaning};
 
 /// How many copies of unmixed and of mixed bytes an author makes before the rest are folded.

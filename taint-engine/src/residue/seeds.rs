@@ -10,6 +10,7 @@ use super::grams::Grams;
 use super::layout::Layout;
 use super::reading::{Origin, Reading};
 use super::spelling::Spelling;
+use crate::PAGE;
 use crate::tag::{self, CODE_COUNT, Meaning};
 
 /// How many bytes decide which spellings are worth a look-up.
@@ -23,7 +24,6 @@ const CANDIDATES_GROWN: usize = 8;
 const FILL_BYTES: usize = 64;
 /// The end of such a run is read as usual, as it may begin something else.
 const FILL_MARGIN: usize = 8;
-const PAGE: u64 = 4096;
 
 /// A byte at `offset` in symbol `index` of a spelling.
 #[derive(Clone, Copy)]
@@ -242,7 +242,7 @@ impl<'a> Scan<'a, '_> {
                         span.end
                     };
                     let enters_page =
-                        span.start != at && area.address_of(edge).is_multiple_of(PAGE);
+                        span.start != at && area.address_of(edge).is_multiple_of(PAGE as u64);
                     let tag = area.tag_of(span);
                     let is_elsewhere = || {
                         tag::is_single(tag)
