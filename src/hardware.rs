@@ -7,8 +7,10 @@ use std::{env, io, thread};
 
 use linger_build_cache::{Cache, ensure_host_packages_and, missing_host_packages};
 use linger_emulator::Hardware;
-use linger_guest_images::{FileKind, GuestFile, GuestSpec, KERNEL_HOST_PACKAGES, KernelSpec};
-use linger_scenario_format::Guest;
+use linger_guest_images::{
+    FileKind, GuestFile, GuestSpec, KERNEL_HOST_PACKAGES, KernelSpec, layers,
+};
+use linger_scenario_format::{Guest, Layer};
 
 use crate::failure::{Failure, Result};
 use crate::output::note;
@@ -30,16 +32,21 @@ struct Qemu {
 
 pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<Built> {
     let own_library = own_library()?;
-    install_host_packages(if kernel.is_compiled() {
-        &KERNEL_HOST_PACKAGES
-    } else {
-        &[]
-    })?;
-
-    let spec = GuestSpec {
+    let mut spec = GuestSpec {
         packages: guest.packages.clone(),
         kernel: kernel.clone(),
     };
+    let mut host_packages = Vec::new();
+    if kernel.is_compiled() {
+        host_packages.extend(KERNEL_HOST_PACKAGES);
+    }
+    if guest.layers.contains(&Layer::Stack) {
+        host_packages.extend(layers::stack::HOST_PACKAGES);
+        spec.packages
+            .extend(layers::stack::GUEST_PACKAGES.map(String::from));
+    }
+    install_host_packages(&host_packages)?;
+
     let (qemu_cache, guest_cache) = (cache.clone(), cache.clone());
     let (qemu, images) = in_parallel(
         move || qemu(&qemu_cache, own_library),
@@ -59,6 +66,8 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
         let names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
         versions.extend((!names.is_empty()).then(|| (key, names.join(" "))));
     }
+    let layers = Vec::from_iter(guest.layers.iter().map(|it| it.name()));
+    versions.extend((!layers.is_empty()).then(|| ("layers", layers.join(" "))));
     Ok(Built {
         cache: cache.clone(),
         library: qemu.library,
@@ -95,8 +104,11 @@ pub fn own_library() -> Result<Option<PathBuf>> {
 }
 
 fn run_disk(cache: &Cache, mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
-    if guest.zeroes_heap {
-        all.extend(linger_guest_images::zero_heap_files(cache)?);
+    for layer in &guest.layers {
+        all.extend(match layer {
+            Layer::Heap => layers::heap::files(cache)?,
+            Layer::Stack => layers::stack::files(cache)?,
+        });
     }
     let files = guest.files.iter().map(|file| GuestFile {
         path: file.path.clone(),

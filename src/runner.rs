@@ -50,6 +50,7 @@ impl<'a> Plan<'a> {
                 .collect::<Result<_>>()?,
             append: arguments.append.clone(),
             kernel: kernel.cloned(),
+            layers: arguments.layers.clone(),
             lifetimes: arguments.lifetimes.clone(),
         };
         Self::of(Scenario::load(path, &options)?, arguments)

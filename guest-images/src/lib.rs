@@ -4,7 +4,7 @@ mod base_system;
 mod embedded;
 mod initramfs;
 mod kernel;
-mod layers;
+pub mod layers;
 mod root_disk;
 mod run_disk;
 
@@ -13,7 +13,6 @@ use std::path::PathBuf;
 use linger_build_cache::{Cache, Result};
 
 pub use kernel::{KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, series, stock_tree};
-pub use layers::{zero_heap_files, zero_heap_library};
 pub use run_disk::{FileKind, GuestFile, RUN_DISK_BYTES, RUN_DISK_OFFSET, run_disk};
 
 const KERNEL_ARGS: [&str; 12] = [

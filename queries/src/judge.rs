@@ -1,9 +1,9 @@
 //! Judges `[[checks]]`. A check never passes for want of evidence.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::mpsc;
 
-use linger_scenario_format::{Check, Condition, Expectation, Kernel, Scenario};
+use linger_scenario_format::{Check, Condition, Expectation, Kernel, Layer, Scenario};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, ErrorCode};
 
@@ -136,6 +136,7 @@ pub(crate) struct Judge<'a> {
     pub connection: &'a Connection,
     pub run: &'a str,
     pub kernel: &'a Kernel,
+    pub layers: &'a BTreeSet<Layer>,
     /// False if the run failed, did not track, or missed a copy: then its rows may be too few.
     pub run_has_verdict: bool,
 }
@@ -155,6 +156,10 @@ impl Judge<'_> {
     pub fn judge(&self, check: &Check) -> Result<Judgement> {
         if let Some(kernel) = (check.kernel.as_ref()).filter(|&kernel| kernel != self.kernel) {
             let message = format!("only for the kernel `{}`", kernel.name());
+            return Ok(Judgement::without_looking(Verdict::Skipped, message));
+        }
+        if let Some(layer) = check.layer.filter(|layer| !self.layers.contains(layer)) {
+            let message = format!("only with the layer `{}`", layer.name());
             return Ok(Judgement::without_looking(Verdict::Skipped, message));
         }
         if !snapshot_names(self.connection, self.run)?.contains(&check.at) {

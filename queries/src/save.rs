@@ -116,6 +116,7 @@ fn judge_apart(run: &NewRun) -> Result<Vec<Judgement>> {
         connection: &connection,
         run: &name,
         kernel: run.judged_as,
+        layers: &run.scenario.guest.layers,
         run_has_verdict: failure(run).is_none(),
     };
     checks.iter().map(|check| judge.judge(check)).collect()

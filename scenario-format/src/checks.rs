@@ -7,6 +7,7 @@ use linger_records::Form;
 use crate::error::{Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::kernel::Kernel;
+use crate::layer::Layer;
 use crate::limits;
 use crate::script::{Action, Step};
 
@@ -18,6 +19,8 @@ pub struct Check {
     pub condition: Option<Condition>,
     /// If set, the check is judged only on this kernel.
     pub kernel: Option<Kernel>,
+    /// If set, it is judged only in a guest that has this layer.
+    pub layer: Option<Layer>,
     pub forms: Vec<Form>,
     pub allowances: Vec<Allowance>,
     /// Whether there is a verdict even if `condition` matches nothing in the whole run.
@@ -80,6 +83,7 @@ pub(crate) const KEYS: &[&str] = &[
     "expect",
     "where",
     "kernel",
+    "layer",
     "forms",
     "allow",
     "may_be_empty",
@@ -139,6 +143,7 @@ pub(crate) fn with_terms(table: &Table, at: &str, expect: Expectation) -> Parsed
         expect,
         condition: table.optional("where", condition)?,
         kernel: table.optional("kernel", Kernel::read_built_in)?,
+        layer: table.optional("layer", Layer::read)?,
         forms: forms.unwrap_or_else(|| vec![Form::Plain, Form::Encoded]),
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),

@@ -1,11 +1,13 @@
 //! The `[guest]` table.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::error::Parsed;
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, GuestFile};
 use crate::kernel::Kernel;
+use crate::layer::Layer;
 use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,8 +22,7 @@ pub struct Guest {
     pub kernel: Kernel,
     /// Added to the kernel's command line.
     pub append: String,
-    /// Whether every program that a step starts zeroes what it frees.
-    pub zeroes_heap: bool,
+    pub layers: BTreeSet<Layer>,
 }
 
 impl Default for Guest {
@@ -34,7 +35,7 @@ impl Default for Guest {
             scratch_disk_mib: 0,
             kernel: Kernel::Debian,
             append: String::new(),
-            zeroes_heap: false,
+            layers: BTreeSet::new(),
         }
     }
 }
@@ -63,11 +64,7 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
             "swap_mib" => guest.swap_mib = field.integer(0..=limits::DISK_MIB)?,
             "scratch_disk_mib" => guest.scratch_disk_mib = field.integer(0..=limits::DISK_MIB)?,
             "kernel" => guest.kernel = Kernel::read(field, folder)?,
-            "layers" => {
-                guest.zeroes_heap = !field
-                    .list(|it| it.choice(&["heap"], |name| name))?
-                    .is_empty()
-            }
+            "layers" => guest.layers.extend(field.list(Layer::read)?),
             "append" => {
                 let arguments = field.string()?;
                 guest

@@ -10,6 +10,7 @@ mod guest;
 pub mod host_program;
 mod kernel;
 mod keyboard;
+mod layer;
 pub mod limits;
 mod mask;
 mod scenario;
@@ -25,6 +26,7 @@ pub use exec::copy_ends;
 pub use folder::{GuestFile, built_in_names};
 pub use guest::Guest;
 pub use kernel::Kernel;
+pub use layer::Layer;
 pub use mask::{mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};
 
@@ -56,6 +58,8 @@ mod tests {
             secrets::KEYS,
         );
         assert_keys("/properties/checks/items", checks::KEYS);
+        let layers = Value::from_iter(Layer::ALL.iter().map(|it| it.name()));
+        assert_eq!(schema["definitions"]["layer"]["enum"], layers);
         assert_keys("/definitions/allow/items", checks::ALLOWANCE_KEYS);
         for (index, (action, keys)) in steps::ACTIONS.iter().enumerate() {
             let keys = [keys, &[*action, "timeout"][..]].concat();

@@ -13,6 +13,7 @@ use crate::fields::{Field, Table};
 use crate::folder::{Folder, built_in_names};
 use crate::guest::{self, Guest};
 use crate::kernel::Kernel;
+use crate::layer::Layer;
 use crate::script::{Script, Secret, Text, numbered};
 use crate::template::Expander;
 use crate::{limits, secrets, steps};
@@ -26,6 +27,8 @@ pub struct Options {
     /// Kernel arguments, which follow those in the file.
     pub append: Vec<String>,
     pub kernel: Option<Kernel>,
+    /// Besides those in the file.
+    pub layers: Vec<Layer>,
     pub lifetimes: Option<String>,
 }
 
@@ -149,6 +152,7 @@ impl Scenario {
         let mut scenario =
             Self::assemble(name, &source, &root, folder, secrets, options).map_err(explain)?;
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
+        scenario.guest.layers.extend(&options.layers);
         for arguments in &options.append {
             let appended = scenario.guest.append(arguments);
             appended.map_err(|problem| Error::unplaced(format!("--append: {problem}")))?;

@@ -43,9 +43,6 @@ pub struct Exec {
     /// Run on the host's C library, even if the guest's would do
     #[arg(long)]
     pub host_libc: bool,
-    /// Switch a layer of wiping on: `heap` zeroes what is freed (may repeat)
-    #[arg(long, value_name = "NAME")]
-    pub layer: Vec<String>,
     /// Also check each time that this function returns (may repeat)
     #[arg(long, value_name = "FUNCTION")]
     pub at: Vec<String>,

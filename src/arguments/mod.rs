@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 use linger_emulator::Tracking;
-use linger_scenario_format::{Kernel, limits};
+use linger_scenario_format::{Kernel, Layer, limits};
 
 use crate::output::Format;
 pub use exec::Exec;
@@ -94,7 +94,7 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
-    /// List the built-in scenarios, kernels and named queries
+    /// List the built-in scenarios, kernels, layers and named queries
     List,
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -165,6 +165,9 @@ pub struct Play {
     /// `always` is the slower reference; `off` is for timing, and gives no verdict
     #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,
+    /// Switch on a layer of wiping that `linger list` names, such as `heap` (may repeat)
+    #[arg(long = "layer", value_name = "NAME")]
+    pub layers: Vec<Layer>,
     /// Measure how long the heap bytes of the processes with this name live
     #[arg(long, value_name = "PROCESS", value_parser = NonEmptyStringValueParser::new())]
     pub lifetimes: Option<String>,

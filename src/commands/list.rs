@@ -1,7 +1,7 @@
 //! `linger list`.
 
 use linger_queries::{NamedQuery, ResultSet};
-use linger_scenario_format::{Kernel, Options, Scenario, built_in_names};
+use linger_scenario_format::{Kernel, Layer, Options, Scenario, built_in_names};
 
 use crate::failure::Result;
 use crate::output::{Format, print_rows};
@@ -15,6 +15,9 @@ pub fn execute(format: Format) -> Result {
     }
     for (_, name, description) in Kernel::BUILT_IN {
         rows.push(row(["kernel", name, description]));
+    }
+    for layer in Layer::ALL {
+        rows.push(row(["layer", layer.name(), layer.description()]));
     }
     for query in NamedQuery::ALL {
         rows.push(row(["query", query.name, query.description()]));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT-0 */
 /*
  * Preloaded, this zeroes every block that a glibc program frees or reallocates. glibc's own frees
- * and C++'s delete come through here too. See docs/heap.md.
+ * and C++'s delete come through here too. See docs/layers.md.
  */
 #define _GNU_SOURCE
 #include <malloc.h>

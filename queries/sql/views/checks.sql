@@ -6,7 +6,7 @@ SELECT
     c.snapshot,       -- Its `at`.
     c.expect,         -- 'some' or 'none'.
     c.condition,      -- Its `where`; NULL if it has none.
-    c.verdict,        -- 'pass', 'fail', 'no-verdict', or 'skipped' if it is for another kernel.
+    c.verdict,        -- 'pass', 'fail', 'no-verdict', or 'skipped' if it is for another kernel or layer.
     c.found_bytes,    -- Residue in the check's forms that no allowance excuses.
     c.allowed_bytes,  -- Residue in the check's forms that an allowance excuses.
     c.other_bytes,    -- Residue in other forms.

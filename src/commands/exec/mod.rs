@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use clap::Args;
 use linger_queries::{RunName, Store, Verdict};
-use linger_scenario_format::{Options, Scenario};
+use linger_scenario_format::{Layer, Options, Scenario};
 
 use super::check::outcome::{self, Outcome};
 use crate::answers::{self, Sources};
@@ -77,6 +77,12 @@ fn refuse_late_options(arguments: &Exec) -> Result {
 }
 
 fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
+    if arguments.play.layers.contains(&Layer::Stack) {
+        return Err(Failure::bad_input(
+            "the layer `stack` is a plugin for GCC, and this program is compiled already; \
+             build it with -fplugin=zero_stack.so, as docs/layers.md shows",
+        ));
+    }
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
     let text = scenario_text::of(arguments, folder)?;

@@ -131,13 +131,14 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Keys> {
         _ => Ok(kernel.name()),
     });
     let append = &arguments.play.append;
+    let layers = Vec::from_iter(arguments.play.layers.iter().map(|it| it.name().to_owned()));
     Ok(given([
         ("kernel", kernel.transpose()?.as_deref().map(quoted)),
         (
             "append",
             (!append.is_empty()).then(|| quoted(&append.join(" "))),
         ),
-        ("layers", strings(&arguments.layer)),
+        ("layers", strings(&layers)),
         ("memory_mib", arguments.memory_mib.map(|it| it.to_string())),
     ]))
 }

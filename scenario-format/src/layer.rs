@@ -1,0 +1,44 @@
+//! The layers of wiping in user space that a guest can have.
+
+use std::str::FromStr;
+
+use crate::error::{Parsed, suggest};
+use crate::fields::Field;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layer {
+    Heap,
+    Stack,
+}
+
+impl Layer {
+    pub const ALL: &[Self] = &[Self::Heap, Self::Stack];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Heap => "heap",
+            Self::Stack => "stack",
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Heap => "Dynamic programs zero what they free",
+            Self::Stack => "What the guest's GCC compiles zeroes each frame as it returns",
+        }
+    }
+
+    pub(crate) fn read(field: Field) -> Parsed<Self> {
+        field.choice(Self::ALL, Self::name)
+    }
+}
+
+impl FromStr for Layer {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let names = Vec::from_iter(Self::ALL.iter().map(|it| it.name()));
+        let found = Self::ALL.iter().copied().find(|it| it.name() == name);
+        found.ok_or_else(|| format!("unknown layer `{name}`; {}", suggest(name, &names)))
+    }
+}
