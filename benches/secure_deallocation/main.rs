@@ -1,5 +1,6 @@
 //! What secure deallocation costs, beside `stock` and `init_on_free=1`.
 
+#[allow(dead_code)]
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -26,6 +26,23 @@ pub fn open_cache() -> Result<Cache> {
     }))?)
 }
 
+pub type Section = fn(&Cache) -> Result<()>;
+
+/// Every one, or the one that the command line names.
+pub fn run_sections(all: &[(&str, Section)]) -> Result<()> {
+    let cache = open_cache()?;
+    let wanted = std::env::args().skip(1).find(|it| !it.starts_with("--"));
+    let is_wanted = |(name, _): &&(&str, Section)| wanted.as_ref().is_none_or(|it| it == name);
+    if !all.iter().any(|it| is_wanted(&it)) {
+        let names = Vec::from_iter(all.iter().map(|(name, _)| *name)).join(", ");
+        return Err(format!("the sections are {names}").into());
+    }
+    all.iter().filter(is_wanted).try_for_each(|(name, run)| {
+        println!("\n## {name}\n");
+        run(&cache)
+    })
+}
+
 /// `path` is from the top of the repository, or a built-in name.
 pub fn scenario(path: &str) -> Result<Scenario> {
     Ok(Scenario::load(path.as_ref(), &Options::default())?)

@@ -113,6 +113,7 @@ CREATE TABLE _residue (
     form TEXT NOT NULL,
     encoding TEXT,
     secret_bytes INTEGER NOT NULL,
+    copies INTEGER NOT NULL,
     tracked INTEGER NOT NULL,
     in_program INTEGER NOT NULL,
     owner TEXT,

@@ -21,6 +21,7 @@ impl NamedQuery {
         "after-exit",
         "longest-lived",
         "by-writer",
+        "survivors",
         "on-disk",
         "left-the-machine"
     ];

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::path::{self, Path};
 
-use linger_records::{Findings, Owner, Row, Snapshot, State};
+use linger_records::{Findings, Form, Owner, Row, Snapshot, State};
+use linger_scenario_format::script::Secret;
 use linger_scenario_format::{Kernel, Scenario};
+use memchr::memmem;
 use rusqlite::{Connection, Statement, TransactionBehavior, params};
 
 use crate::error::{Error, Result};
@@ -131,7 +133,13 @@ fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64
     let run_id = insert_run(connection, &name, run)?;
     let flows = SavedFlows::insert(connection, run_id, run.findings)?;
     for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
-        insert_snapshot(connection, run_id, seq, snapshot, &flows)?;
+        insert_snapshot(
+            connection,
+            run_id,
+            seq,
+            snapshot,
+            (&flows, &run.scenario.script.secrets),
+        )?;
     }
     insert_packets(connection, run_id, run.findings)?;
     if let Some(lifetimes) = &run.findings.lifetimes {
@@ -207,7 +215,7 @@ fn insert_snapshot(
     run_id: i64,
     seq: i64,
     snapshot: &Snapshot,
-    flows: &SavedFlows,
+    (flows, secrets): (&SavedFlows, &[Secret]),
 ) -> Result<()> {
     connection.execute(
         include_str!("../sql/write/snapshot.sql"),
@@ -223,7 +231,13 @@ fn insert_snapshot(
     let mut statement = connection.prepare(include_str!("../sql/write/residue.sql"))?;
     let mut link = connection.prepare(include_str!("../sql/write/residue_flow.sql"))?;
     for row in &snapshot.rows {
-        let row_id = insert_row(&mut statement, snapshot_id, row, flows)?;
+        let row_id = insert_row(
+            &mut statement,
+            snapshot_id,
+            row,
+            whole_copies(row, secrets),
+            flows,
+        )?;
         for &flow in &row.flows {
             link.execute([row_id, flows.id(flow)])?;
         }
@@ -246,10 +260,22 @@ fn insert_snapshot(
     Ok(())
 }
 
+fn whole_copies(row: &Row, secrets: &[Secret]) -> usize {
+    let secret = secrets.iter().find(|it| it.name == row.secret);
+    match secret.filter(|it| it.value.len() == row.positions.len()) {
+        Some(secret) if row.form == Form::Plain => {
+            memmem::find_iter(&row.content, &secret.value).count()
+        }
+        Some(_) => usize::from(row.form == Form::Encoded),
+        None => 0,
+    }
+}
+
 fn insert_row(
     statement: &mut Statement,
     snapshot_id: i64,
     row: &Row,
+    copies: usize,
     flows: &SavedFlows,
 ) -> Result<i64> {
     let holder = &row.holder;
@@ -262,6 +288,7 @@ fn insert_row(
         row.form.name(),
         row.encoding,
         row.positions.len(),
+        copies,
         row.tracked,
         holder.in_program,
         holder.owner.map(Owner::name),

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
-pub(crate) const FORMAT_VERSION: i32 = 4;
+pub(crate) const FORMAT_VERSION: i32 = 5;
 
 pub(crate) struct View {
     pub name: &'static str,

@@ -78,6 +78,7 @@ fn named_queries_are_listed_and_answer() {
         ("after-exit", 1),
         ("longest-lived", 2),
         ("by-writer", 2),
+        ("survivors", 2),
         ("on-disk", 0),
         ("left-the-machine", 0),
     ] {

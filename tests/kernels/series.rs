@@ -6,6 +6,9 @@ use crate::ROOT;
 use crate::guest::compile;
 use crate::support::{PASSWORD, Site};
 
+/// Built-in scenarios that are about more than the kernel, and have tests of their own.
+const TESTED_APART: [&str; 3] = ["jvm-tls", "server-layers", "stamps"];
+
 /// Each part, a scenario that fails without it, and a row that it then finds.
 const PARTS: [(&str, &str, &str); 14] = [
     (
@@ -39,10 +42,11 @@ const PARTS: [(&str, &str, &str); 14] = [
 #[test]
 fn on_secure_the_whole_suite_leaves_nothing() {
     let site = Site::new();
-    let suite = format!("{ROOT}/scenarios");
-    site.linger(&["check", &suite, "--kernel", "secure", "--jobs", "2"])
+    let mut suite = linger_scenario_format::built_in_names();
+    suite.retain(|name| !TESTED_APART.contains(name));
+    site.linger(&[&["check", "--kernel", "secure", "--jobs", "2"], &suite[..]].concat())
         .expect(0);
-    let scenarios = linger_scenario_format::built_in_names().len() as i64;
+    let scenarios = suite.len() as i64;
     let judged =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
     assert_eq!(site.value::<i64>(judged), scenarios);

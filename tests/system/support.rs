@@ -27,15 +27,17 @@ const COMPARED: [(&str, &str); 4] = [
     ("losses", "run, kind, count"),
 ];
 
+/// Whether the person at the terminal lets this command install packages.
+pub fn ask(command: &str) -> bool {
+    // Not `eprintln`, whose output the test harness holds back.
+    writeln!(io::stderr().lock(), "Run this now? [y/N]\n  {command}").unwrap();
+    let answer = io::stdin().lines().next();
+    matches!(answer, Some(Ok(line)) if line.trim().eq_ignore_ascii_case("y"))
+}
+
 /// Installs linger's own host packages and `extra`, as linger would, or fails the test.
 #[track_caller]
 pub fn need_host_packages(extra: &[&str]) {
-    let ask = |command: &str| {
-        // Not `eprintln`, whose output the test harness holds back.
-        writeln!(io::stderr().lock(), "Run this now? [y/N]\n  {command}").unwrap();
-        let answer = io::stdin().lines().next();
-        matches!(answer, Some(Ok(line)) if line.trim().eq_ignore_ascii_case("y"))
-    };
     if let Err(error) = linger_build_cache::ensure_host_packages_and(extra, ask) {
         panic!("{error}");
     }

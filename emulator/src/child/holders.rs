@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::devices::{ROOT_DISK, SWAP_DISK};
 use super::journal::{Journal, Space};
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 
 /// What an area is a part of.
 #[derive(Clone, Copy)]

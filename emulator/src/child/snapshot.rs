@@ -8,11 +8,17 @@ use linger_taint_engine::residue::{Area, Examined, Examiner};
 use super::abi::Position;
 use super::devices::ROOT_DISK;
 use super::disk::Disk;
-use super::holders::{Holders, Whole};
+use super::holders::{Holders, PAGE, Whole};
 use super::journal::Space;
 use super::screen::Screen;
 use super::session::Session;
 use crate::protocol::Report;
+
+#[derive(Clone, Copy)]
+enum By {
+    Taint,
+    Search,
+}
 
 impl Session {
     /// `site` is where in generated code the guest stands, or 0 between blocks.
@@ -35,7 +41,7 @@ impl Session {
             snapshot.exposures.push(exposure);
         }
         for watcher in self.watchers.borrow().iter() {
-            let (rows, _) = self.rows(watcher, position, Examiner::search);
+            let (rows, _) = self.rows(watcher, position, By::Search);
             let sighted = rows.first().map(|row| row.secret.clone());
             self.sighted.borrow_mut().extend(sighted);
             snapshot.exposures.push(watcher.exposure(&rows, true));
@@ -131,16 +137,11 @@ impl Session {
     }
 
     fn examine(&self, examiner: &Examiner, position: Position) -> (Vec<Row>, u64) {
-        self.rows(examiner, position, Examiner::examine)
+        self.rows(examiner, position, By::Taint)
     }
 
     /// Also counts the copies that have lost part of their taint.
-    fn rows(
-        &self,
-        examiner: &Examiner,
-        position: Position,
-        find: fn(&Examiner, &Area) -> Examined,
-    ) -> (Vec<Row>, u64) {
+    fn rows(&self, examiner: &Examiner, position: Position, by: By) -> (Vec<Row>, u64) {
         let (devices, cpu) = (self.devices.borrow(), self.board.state(position.pc));
         let root_disk = &devices.disks[ROOT_DISK];
         let holders = Holders {
@@ -153,22 +154,29 @@ impl Session {
         };
         let (mut rows, mut partly_tainted) = (Vec::new(), 0);
         let (mut count, mut bytes) = self.reported.get();
-        self.for_each_area(|area, whole| {
-            let examined = find(examiner, area);
+        let mut add = |examined: Examined, area: &Area, whole: Whole| {
             partly_tainted += examined.partly_tainted_copies;
-            let found = examined
+            let pages = examined
                 .rows
-                .iter()
-                .flat_map(|row| holders.rows(row, area, whole));
-            for row in found {
-                (count, bytes) = (count + 1, bytes + row.content.len());
-                if count > limits::ROWS || bytes > limits::ROW_BYTES {
-                    return self.has_too_much_residue.set(true);
+                .chunk_by(|a, b| a.address / PAGE == b.address / PAGE);
+            for page in pages {
+                let held = page.iter().flat_map(|row| holders.rows(row, area, whole));
+                for row in examiner.fold_crowds(held.collect(), area) {
+                    (count, bytes) = (count + 1, bytes + row.content.len());
+                    (count <= limits::ROWS && bytes <= limits::ROW_BYTES)
+                        .then(|| rows.push(row))?;
                 }
-                rows.push(row);
             }
-            self.has_too_much_residue
-                .update(|it| it || examined.is_cut_short);
+            (!examined.is_cut_short).then_some(())
+        };
+        self.for_each_area(|area, whole| {
+            let fits = match by {
+                By::Taint => examiner
+                    .examine(area)
+                    .try_for_each(|part| add(part, area, whole)),
+                By::Search => add(examiner.search(area), area, whole),
+            };
+            self.has_too_much_residue.update(|it| it || fits.is_none());
         });
         (rows, partly_tainted)
     }

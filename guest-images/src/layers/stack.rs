@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use include_dir::{Dir, include_dir};
-use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result, Stage, files};
+use linger_build_cache::{
+    Apt, Cache, DEBIAN_SUITE, IoContext, Key, Result, Stage, ensure_host_packages_and, files,
+};
 
 use super::guest_file;
 use crate::{GuestFile, embedded};
@@ -17,9 +19,18 @@ const GUEST_GCC: &str = "14";
 pub const HOST_PACKAGES: [&str; 2] = ["g++", "libgmp-dev"];
 pub const GUEST_PACKAGES: [&str; 2] = ["gcc", "libc6-dev"];
 
-/// For the host's `gcc`, which has this version. It also needs that one's `gcc-N-plugin-dev`.
-pub fn plugin_for_host(cache: &Cache, version: &str) -> Result<PathBuf> {
-    build(cache, &format!("the host's GCC {version}"), |_, _| Ok(()))
+/// For the host's `gcc`. `ask` is as for [`ensure_host_packages_and`].
+pub fn plugin_for_host(cache: &Cache, ask: impl Fn(&str) -> bool) -> Result<PathBuf> {
+    ensure_host_packages_and(&HOST_PACKAGES, &ask)?;
+    let version = Command::new("gcc").arg("-dumpfullversion").output();
+    let version = String::from_utf8_lossy(&version.cannot("run", "gcc")?.stdout).into_owned();
+    let major = version.split('.').next().unwrap_or_default();
+    ensure_host_packages_and(&[&format!("gcc-{major}-plugin-dev")], ask)?;
+    build(
+        cache,
+        &format!("the host's GCC {}", version.trim()),
+        |_, _| Ok(()),
+    )
 }
 
 /// What loads it into the guest's GCC.

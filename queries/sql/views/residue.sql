@@ -32,6 +32,7 @@ SELECT
     x.tags,                  -- The shadow of `content`, byte for byte.
     x.detail,                -- What `region` leaves unsaid, such as a kernel symbol.
     x.positions,             -- A JSON array: the offsets in the secret that the row gives away.
+    x.copies,                -- How many times the whole secret stands in it; at most 1 if it is encoded.
     x.in_program,            -- 1 if it is held, or was given back, by the latest `exec` step's program.
     (SELECT text FROM _stacks WHERE id = f.freed_stack_id) AS freed_by  -- The stack of the call that freed it.
 FROM _residue AS x

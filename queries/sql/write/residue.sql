@@ -1,10 +1,10 @@
 INSERT INTO _residue (
-    snapshot_id, secret, place, address, length, form, encoding, secret_bytes, tracked, in_program,
+    snapshot_id, secret, place, address, length, form, encoding, secret_bytes, copies, tracked, in_program,
     owner, pid, process, vaddr, path, region, state, detail,
     flow_id, overwritten_ns, positions, content, tags
 )
 VALUES (
-    ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
+    ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
     ?, ?, ?, ?, ?, ?, ?, ?,
     ?, ?, ?, ?, ?
 )

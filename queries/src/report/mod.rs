@@ -3,6 +3,7 @@
 mod graph;
 mod lifetimes;
 mod memory_map;
+mod survivors;
 mod table;
 mod timeline;
 
@@ -42,6 +43,7 @@ struct RunSections<'a> {
     graph: Graph,
     map: MemoryMap,
     lifetimes: Option<lifetimes::Plot>,
+    survivors: Option<survivors::Plot>,
     table: Table,
     snapshots: Vec<(String, u64)>,
 }
@@ -84,6 +86,7 @@ impl Store {
             graph: Graph::new(&table, last),
             map: MemoryMap::read(self, run, &snapshots)?,
             lifetimes: lifetimes::Plot::read(self, run, &masks)?,
+            survivors: survivors::Plot::read(self, run, &snapshots, &masks)?,
             table,
             snapshots,
         })

@@ -42,21 +42,14 @@ impl Area<'_> {
     }
 
     /// Each longest run of tainted bytes, in order.
-    pub(super) fn tainted_stretches(&self) -> Vec<Range<usize>> {
-        let mut stretches = Vec::new();
+    pub(super) fn tainted_stretches(&self) -> impl Iterator<Item = Range<usize>> {
         let mut at = 0;
-        while stretches.len() < super::MAX_PIECES
-            && let Some(clean) = first_tainted(&self.tags[at..])
-        {
-            let start = at + clean;
-            at = start
-                + self.tags[start..]
-                    .iter()
-                    .take_while(|&&tag| tag != 0)
-                    .count();
-            stretches.push(start..at);
-        }
-        stretches
+        std::iter::from_fn(move || {
+            let start = at + first_tainted(&self.tags[at..])?;
+            let tainted = self.tags[start..].iter().take_while(|&&tag| tag != 0);
+            at = start + tainted.count();
+            Some(start..at)
+        })
     }
 }
 

@@ -8,6 +8,7 @@ mod anchors;
 mod area;
 mod chance;
 mod claims;
+mod crowds;
 mod grams;
 mod keyboard;
 mod layout;
@@ -31,7 +32,9 @@ use search::Search;
 use seeds::Seeds;
 use spelling::Spelling;
 
-/// Of stretches of taint, and of readings, in one area. It bounds the memory that one takes.
+/// These bound the memory that examining takes: the stretches of taint in one part of an area, and
+/// the readings in it.
+const PART_STRETCHES: usize = 1 << 17;
 pub const MAX_PIECES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -88,8 +91,31 @@ impl Examiner {
         }
     }
 
-    pub fn examine(&self, area: &Area) -> Examined {
-        let mut examined = self.examine_whole(area);
+    /// An area with very many stretches of taint is examined in parts, in order.
+    pub fn examine(&self, area: &Area) -> impl Iterator<Item = Examined> {
+        assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
+        let mut rest = Some(*area);
+        std::iter::from_fn(move || {
+            let mut part = rest.take()?;
+            let mut stretches = Vec::from_iter(part.tainted_stretches().take(PART_STRETCHES + 1));
+            if let Some(next) = stretches
+                .drain(stretches.len().min(PART_STRETCHES)..)
+                .next()
+            {
+                rest = Some(part.part(next.start..part.bytes.len()));
+                part = part.part(0..next.start);
+            }
+            Some(self.examine_part(&part, &stretches))
+        })
+    }
+
+    /// Takes rows of `area` that ascend, with their holders.
+    pub fn fold_crowds(&self, rows: Vec<Row>, area: &Area) -> Vec<Row> {
+        crowds::fold(rows, area, self.secret_length)
+    }
+
+    fn examine_part(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
+        let mut examined = self.examine_whole(area, stretches);
         let Some(line) = &self.without_line_end else {
             return examined;
         };
@@ -99,7 +125,7 @@ impl Examiner {
             rows.get(next)
                 .is_some_and(|row| row.address < missed.address + missed.length)
         };
-        let mut missed = line.examine(area).rows;
+        let mut missed = line.examine_part(area, stretches).rows;
         missed.retain(|row| !row.tracked && !is_in_a_row(row));
         rows.extend(missed);
         rows.sort_by_key(|row| row.address);
@@ -120,15 +146,11 @@ impl Examiner {
         &self.name
     }
 
-    fn examine_whole(&self, area: &Area) -> Examined {
-        assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
-        let stretches = area.tainted_stretches();
-        let mut readings = self.seeds.readings(&self.spellings, area, &stretches);
+    fn examine_whole(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
+        let mut readings = self.seeds.readings(&self.spellings, area, stretches);
         let copies = self.search.copies(&self.spellings, area);
-        let is_cut_short = [stretches.len(), readings.len(), copies.len()]
-            .iter()
-            .any(|&it| it >= MAX_PIECES);
-        chance::drop_coincidences(&mut readings, area, &stretches, self.secret_length);
+        let is_cut_short = readings.len().max(copies.len()) >= MAX_PIECES;
+        chance::drop_coincidences(&mut readings, area, stretches, self.secret_length);
         readings.extend(copies);
         let readings = claims::without_overlap(readings, area);
         let partly_tainted = readings
@@ -136,7 +158,7 @@ impl Examiner {
             .filter(|reading| reading.origin == Origin::PartlyTaintedCopy);
         Examined {
             partly_tainted_copies: partly_tainted.count() as u64,
-            rows: self.row_maker(area).cover(&readings, &stretches),
+            rows: self.row_maker(area).cover(&readings, stretches),
             is_cut_short,
         }
     }

@@ -70,7 +70,7 @@ fn read_again(
     let sees_whole_row = window.len() == area.bytes.len();
     let area = area.part(window.clone());
     let readings = claims::without_overlap(
-        seeds.readings(spellings, &area, &area.tainted_stretches()),
+        seeds.readings(spellings, &area, &Vec::from_iter(area.tainted_stretches())),
         &area,
     );
     let mut positions = positions_in(

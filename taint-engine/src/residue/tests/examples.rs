@@ -159,12 +159,14 @@ fn the_screen_holds_characters_between_attributes() {
         .for_each(|attribute| *attribute = 0x1e);
     let rows = |screen: &Memory| {
         summary(
-            &examiner
-                .examine(&Area {
+            &joined(
+                &examiner,
+                &Area {
                     place: Place::Vga,
                     ..screen.area()
-                })
-                .rows,
+                },
+            )
+            .rows,
         )
     };
     assert_eq!(rows(&screen), "vga 0+32 =16");
@@ -177,10 +179,13 @@ fn the_search_tells_lost_from_partly_tainted_from_public() {
     let partly = plain(SECRET).part(0..3) + clean(&SECRET[3..]);
     let memory = clean(SECRET) + partly + clean(SECRET) + clean(&SECRET[..15]);
     let public = BASE + 32..BASE + 48;
-    let examined = examiner.examine(&Area {
-        public: &[public],
-        ..memory.area()
-    });
+    let examined = joined(
+        &examiner,
+        &Area {
+            public: &[public],
+            ..memory.area()
+        },
+    );
     assert_eq!(
         summary(&examined.rows),
         "untracked plain 0+16 =16, plain 16+16 =16"
@@ -261,5 +266,43 @@ fn a_byte_that_also_fits_the_page_beside_it_keeps_its_own_position() {
         let mut positions = Vec::from_iter(rows.into_iter().flat_map(|row| row.positions));
         positions.sort_unstable();
         assert!(positions.into_iter().eq((0..8192).chain(12288..16384)));
+    }
+}
+
+fn stamps(count: usize) -> Memory {
+    let stamp = plain(SECRET) + clean(b"1234");
+    let pairs = stamp.bytes.iter().copied().zip(stamp.tags.iter().copied());
+    pairs.cycle().take(20 * count).collect()
+}
+
+#[test]
+fn an_area_in_parts_loses_no_copy_and_no_failure() {
+    let (examiner, count) = (Examiner::new("password", SECRET), PART_STRETCHES + 10);
+    let memory = stamps(count) + clean(SECRET);
+    assert_eq!(examiner.examine(&memory.area()).count(), 2);
+    let rows = memory.examine(&examiner).rows;
+    assert!(rows.len() == count + 1 && rows.iter().all(|row| row.content == SECRET));
+    assert!(!rows[count].tracked);
+}
+
+#[test]
+fn only_a_crowd_with_one_writer_and_one_holder_is_folded() {
+    let examiner = Examiner::new("password", SECRET);
+    let folded = |memory: Memory, change_last: fn(&mut Row)| {
+        let mut rows = memory.examine(&examiner).rows;
+        change_last(rows.last_mut().unwrap());
+        examiner.fold_crowds(rows, &memory.area())
+    };
+    assert_eq!(folded(stamps(31), |_| ()).len(), 31);
+    assert_eq!(summary(&folded(stamps(33), |_| ())), "plain 0+656 =16");
+    let changes: [fn(&mut Row); 4] = [
+        |row| row.flows.push(1),
+        |row| row.holder.pid = Some(1),
+        |row| row.form = linger_records::Form::Encoded,
+        |row| row.tracked = false,
+    ];
+    for change in changes {
+        let lengths = folded(stamps(33), change).into_iter().map(|row| row.length);
+        assert_eq!(Vec::from_iter(lengths), [636, 16]);
     }
 }

@@ -56,7 +56,7 @@ impl Memory {
 
     /// Also checks what holds for every input.
     fn examine(&self, examiner: &Examiner) -> Examined {
-        let examined = examiner.examine(&self.area());
+        let examined = joined(examiner, &self.area());
         let mut at = 0;
         for row in &examined.rows {
             let start = (row.address - BASE) as usize;
@@ -86,6 +86,16 @@ impl Memory {
         );
         examined
     }
+}
+
+fn joined(examiner: &Examiner, area: &Area) -> Examined {
+    let join = |mut all: Examined, part: Examined| {
+        all.rows.extend(part.rows);
+        all.partly_tainted_copies += part.partly_tainted_copies;
+        all.is_cut_short |= part.is_cut_short;
+        all
+    };
+    examiner.examine(area).reduce(join).unwrap()
 }
 
 /// Such as `plain 0+16 =16`: the kind, offset, length and number of positions of each row.

@@ -1,0 +1,44 @@
+//! What the kernel's wiping of user stacks costs. That can be measured only in a guest.
+
+use linger_build_cache::Cache;
+use linger_emulator::Tracking;
+use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+
+use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Result};
+
+const WORK: [&str; 3] = [
+    "A compile job",
+    "Perl, busy throughout",
+    "50 threads that each use 64 KiB, 10 times a second",
+];
+
+pub fn measure(cache: &Cache) -> Result<()> {
+    let scenario = support::scenario("benches/layers/periodic.toml")?;
+    let instructions = |arguments: &str| -> Result<Rounds> {
+        let kernel = KernelSpec {
+            source: KernelSource::Secure,
+            ..KernelSpec::default()
+        };
+        let spec = GuestSpec {
+            kernel,
+            ..GuestSpec::default()
+        };
+        let mut job = support::job(cache, &scenario, spec, Tracking::Off)?;
+        job.hardware.kernel_args += arguments;
+        let snapshots = support::play(&job, cache)?.snapshots;
+        let counts = snapshots
+            .windows(2)
+            .map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e9);
+        Ok(vec![counts.collect()])
+    };
+    let (without, with) = (
+        instructions(" secure_dealloc.user_stacks=0")?,
+        instructions("")?,
+    );
+    println!(
+        "{}\n",
+        ratios::table(&WORK, "e9", &[("Without", &without), ("With", &with)])
+    );
+    Ok(())
+}

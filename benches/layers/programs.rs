@@ -1,0 +1,71 @@
+//! Programs from Debian 13's source, built by the host's GCC with the stack layer and without it.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use linger_build_cache::{Apt, Cache, Key, ensure_host_packages_and, files};
+use linger_guest_images::layers::stack;
+
+use crate::support::Result;
+
+const SCRIPT: &str = include_str!("build.sh");
+const HOST_PACKAGES: [&str; 4] = ["libexpat1-dev", "libncurses-dev", "libpcre2-dev", "texinfo"];
+
+pub struct Program {
+    name: &'static str,
+    sources: &'static [&'static str],
+    /// Binary packages, for files that take long to generate.
+    data: &'static [&'static str],
+}
+
+pub const LUA: Program = Program {
+    name: "lua",
+    sources: &["lua5.4"],
+    data: &[],
+};
+pub const BZIP2: Program = Program {
+    name: "bzip2",
+    sources: &["bzip2"],
+    data: &[],
+};
+pub const APACHE: Program = Program {
+    name: "apache",
+    sources: &["apache2", "apr", "apr-util"],
+    data: &[],
+};
+pub const EMACS: Program = Program {
+    name: "emacs",
+    sources: &["emacs"],
+    data: &["emacs-common"],
+};
+
+impl Program {
+    /// A folder to lay over a guest's root. Its programs run on the host too.
+    pub fn build(&self, cache: &Cache, has_layer: bool) -> Result<PathBuf> {
+        ensure_host_packages_and(&HOST_PACKAGES, |_| false)?;
+        let plugin = stack::plugin_for_host(cache, |_| false)?;
+        let (mut name, mut flags) = (self.name.to_owned(), "-O2 -g".to_owned());
+        if has_layer {
+            name += ", with the stack layer";
+            flags += &format!(" -fplugin={}", plugin.display());
+        }
+        let key = Key::new("program", &name).inputs([SCRIPT, &flags]);
+        Ok(cache.artefact(&key, &format!("Building {name}"), |stage| {
+            let apt = Apt::new(stage)?;
+            for source in self.sources {
+                apt.download_source(source, stage.scratch())?;
+            }
+            if !self.data.is_empty() {
+                apt.unpack(self.data, &stage.scratch().join("data"))?;
+            }
+            files::write(&stage.scratch().join("build.sh"), SCRIPT)?;
+            let mut build = Command::new("bash");
+            stage.run(
+                build
+                    .args(["build.sh", self.name])
+                    .arg(stage.output())
+                    .env("CFLAGS", &flags),
+            )
+        })?)
+    }
+}
