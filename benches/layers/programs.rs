@@ -9,7 +9,13 @@ use linger_guest_images::layers::stack;
 use crate::support::Result;
 
 const SCRIPT: &str = include_str!("build.sh");
-const HOST_PACKAGES: [&str; 4] = ["libexpat1-dev", "libncurses-dev", "libpcre2-dev", "texinfo"];
+const HOST_PACKAGES: [&str; 5] = [
+    "autoconf",
+    "libexpat1-dev",
+    "libncurses-dev",
+    "libpcre2-dev",
+    "texinfo",
+];
 
 pub struct Program {
     name: &'static str,

@@ -3,9 +3,9 @@
 
 use std::arch::asm;
 use std::hint::black_box;
-use std::time::Instant;
 
 use linger_build_cache::Cache;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::support::Result;
 use crate::support::ratios::{self, Rounds};
@@ -70,15 +70,20 @@ const WAYS: [(&str, Way); 5] = [
     ),
 ];
 
+fn cpu_nanoseconds() -> i64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
 /// The same block each time, so it is in the cache if it fits, as one that was just used is.
-fn nanoseconds(way: Way, block: &mut [Line]) -> f64 {
+fn nanoseconds_per_kib(way: Way, block: &mut [Line]) -> f64 {
     block.fill(Line([1; 64]));
     let (times, start) = (
         LEAST_BYTES_TIMED.div_ceil(size_of_val(block)),
-        Instant::now(),
+        cpu_nanoseconds(),
     );
     (0..times).for_each(|_| black_box(way)(block));
-    let each = start.elapsed().as_secs_f64() * 1e9 / times as f64;
+    let each = (cpu_nanoseconds() - start) as f64 * 1024.0 / (times * size_of_val(block)) as f64;
     assert!(block.iter().all(|line| *line == Line([0; 64])));
     each
 }
@@ -88,15 +93,15 @@ pub fn measure(_: &Cache) -> Result<()> {
     let mut rounds = <[Rounds; WAYS.len()]>::default();
     for _ in 0..ROUNDS {
         for ((_, way), rounds) in WAYS.into_iter().zip(&mut rounds) {
-            let times =
-                SIZES.map(|(_, size)| nanoseconds(way, &mut memory[..size / size_of::<Line>()]));
+            let times = SIZES
+                .map(|(_, size)| nanoseconds_per_kib(way, &mut memory[..size / size_of::<Line>()]));
             rounds.push(times.into());
         }
     }
     let columns = Vec::from_iter(WAYS.map(|(name, _)| name).into_iter().zip(&rounds));
     println!(
         "{}\n",
-        ratios::table(&SIZES.map(|(name, _)| name), " ns", &columns)
+        ratios::table(&SIZES.map(|(name, _)| name), " ns/KiB", &columns)
     );
     Ok(())
 }

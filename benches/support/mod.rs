@@ -84,8 +84,9 @@ pub struct Played {
     /// The host's time for each step. The last includes naming the flows.
     pub steps: Vec<Duration>,
     pub snapshots: Vec<Snapshot>,
+    /// Of `exec` steps.
+    pub output: String,
     /// Of the emulator's process.
-    #[allow(dead_code, reason = "not every benchmark measures memory")]
     pub peak_mib: f64,
 }
 
@@ -117,13 +118,13 @@ fn watch_child(is_over: &AtomicBool) -> f64 {
 }
 
 pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
-    let (mut marks, is_over) = (Vec::new(), AtomicBool::new(false));
+    let (mut marks, mut output, is_over) = (Vec::new(), Vec::new(), AtomicBool::new(false));
     let (outcome, peak_mib) = std::thread::scope(|scope| {
         let watcher = scope.spawn(|| watch_child(&is_over));
-        let outcome = linger_emulator::run(job, cache, &mut |event| {
-            if let Event::StepStarted { .. } = event {
-                marks.push(Instant::now());
-            }
+        let outcome = linger_emulator::run(job, cache, &mut |event| match event {
+            Event::StepStarted { .. } => marks.push(Instant::now()),
+            Event::Written { bytes, .. } => output.extend(bytes),
+            _ => {}
         });
         marks.push(Instant::now());
         is_over.store(true, Ordering::Relaxed);
@@ -136,6 +137,7 @@ pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
     Ok(Played {
         steps: gaps(&marks),
         snapshots: outcome.findings.snapshots,
+        output: String::from_utf8(output)?,
         peak_mib,
     })
 }

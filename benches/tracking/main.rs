@@ -4,6 +4,7 @@ mod bochs;
 mod foreign;
 mod scaling;
 mod scenarios;
+#[allow(dead_code)]
 #[path = "../support/mod.rs"]
 mod support;
 mod unpatched;

@@ -96,11 +96,17 @@ impl<'a> Apt<'a> {
         files::remove_folder(&downloads)
     }
 
-    /// Downloads the files of a source package into `folder`.
+    /// Downloads the tarballs of a source package into `folder`.
     pub fn download_source(&self, package: &str, folder: &Path) -> Result<()> {
         files::create_folder(folder)?;
         let mut download = self.command("apt-get");
-        download.args(["source", "--download-only", "--only-source", package]);
+        download.args([
+            "source",
+            "--download-only",
+            "--tar-only",
+            "--only-source",
+            package,
+        ]);
         self.stage.run(download.current_dir(folder))
     }
 

@@ -1,6 +1,6 @@
 //! Puts together what the children report.
 
-use linger_records::{Findings, FlowId, StackId, Writer};
+use linger_records::{Fault, Findings, FlowId, StackId, Writer};
 use linger_scenario_format::script::numbered;
 
 use crate::protocol::History;
@@ -9,7 +9,7 @@ use crate::protocol::History;
 pub fn add_history(findings: &mut Findings, history: History) {
     let old_ids: Vec<FlowId>;
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
-    findings.stacks = history.stacks;
+    (findings.stacks, findings.faults) = (history.stacks, history.faults);
     renumber(findings, |id| {
         Some(old_ids.binary_search(&id).ok()? as FlowId)
     });
@@ -21,6 +21,9 @@ fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) 
     }
     for row in (findings.snapshots.iter_mut()).flat_map(|snapshot| &mut snapshot.rows) {
         row.flows = row.flows.iter().filter_map(|&id| new_id(id)).collect();
+    }
+    for held in findings.faults.iter_mut().flat_map(|it| &mut it.held) {
+        held.flow = held.flow.and_then(&new_id);
     }
 }
 
@@ -41,6 +44,7 @@ pub fn same_execution(a: &Findings, b: &Findings) -> bool {
             .map(|snapshot| snapshot.instructions);
         snapshots
             .chain(findings.packets.iter().map(|packet| packet.guest_ns))
+            .chain(findings.faults.iter().map(|fault| fault.guest_ns))
             .collect()
     };
     moments(a) == moments(b)
@@ -62,6 +66,12 @@ pub fn join(all: &mut Findings, mut next: Findings) {
     for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
         snapshot.rows.extend(more.rows);
         snapshot.exposures.extend(more.exposures);
+    }
+    for (fault, more) in all.faults.iter_mut().zip(next.faults) {
+        let weight = |it: &Fault| it.held.as_ref().map(|it| (it.is_reached, it.tainted_bytes));
+        if weight(&more) > weight(fault) {
+            fault.held = more.held;
+        }
     }
     for (packet, more) in all.packets.iter_mut().zip(next.packets) {
         for (tainted, also) in packet.tainted.iter_mut().zip(more.tainted) {

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use linger_records::{Flow, FlowId, Frame, Lifetimes, Loss, Packet, Snapshot};
+use linger_records::{Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Snapshot};
 use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,7 @@ pub enum Report {
 pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
     pub stacks: Vec<Vec<Frame>>,
+    pub faults: Vec<Fault>,
 }
 
 pub fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -13,6 +13,7 @@ mod symbols;
 mod writers;
 
 pub use kernel::{Btf, Field, Kernel};
+pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
 pub use observer::{Observer, OpenFile};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::linux::vma::{Vma, VmaKind};
 use crate::linux::{Guest, kernel_pointer};
-use crate::{Cpu, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
+use crate::{Cpu, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 
 /// In `signal_struct.flags`.
 const SIGNAL_GROUP_EXIT: u64 = 4;
@@ -95,6 +95,22 @@ impl<'a> Observer<'a> {
             .flat_map(|mm| mm.vmas())
             .filter(Vma::is_executable);
         code.filter_map(|vma| vma.file.map(OpenFile)).collect()
+    }
+
+    /// Zeros in a kernel without Kefence.
+    pub fn kefence_counts(&self) -> KefenceCounts {
+        self.guest.kefence_counts().unwrap_or_default()
+    }
+
+    /// At [`crate::KefenceFunctions::report`].
+    pub fn kefence_report(&self) -> Option<KefenceReport> {
+        (self.guest).kefence_report(kernel_pointer(self.cpu.registers[Cpu::RDI])?, self.cpu)
+    }
+
+    /// At [`crate::KefenceFunctions::release`]: the buffer that is being freed.
+    pub fn guarded_extent(&self) -> Option<Range<u64>> {
+        let extent = (self.guest).guarded_extent(kernel_pointer(self.cpu.registers[Cpu::RDI])?)?;
+        Some(extent.start.0..extent.end.0)
     }
 
     /// A function or variable of a loaded module.

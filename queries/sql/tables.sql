@@ -24,6 +24,7 @@ CREATE TABLE _snapshots (
     name TEXT NOT NULL,
     guest_ns INTEGER NOT NULL,
     instructions INTEGER NOT NULL,
+    guarded_allocations INTEGER NOT NULL,
     UNIQUE (run_id, name)
 );
 CREATE INDEX _snapshots_by_name ON _snapshots (name);
@@ -186,6 +187,34 @@ CREATE TABLE _packets (
     UNIQUE (run_id, seq)
 );
 
+CREATE TABLE _faults (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    guest_ns INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    access TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    alignment TEXT NOT NULL,
+    vaddr TEXT NOT NULL,
+    offset INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    module TEXT NOT NULL,
+    allocator TEXT NOT NULL,
+    allocator_line TEXT,
+    freer_module TEXT,
+    freer TEXT,
+    freer_line TEXT,
+    stack_id INTEGER NOT NULL REFERENCES _stacks,
+    instruction TEXT NOT NULL,
+    task_pid INTEGER,
+    task TEXT,
+    secret TEXT,
+    tainted_bytes INTEGER NOT NULL,
+    reached_secret INTEGER NOT NULL,
+    flow_id INTEGER REFERENCES _flows
+);
+CREATE INDEX _faults_by_run ON _faults (run_id);
+
 CREATE TABLE _losses (
     run_id INTEGER NOT NULL REFERENCES _runs,
     kind TEXT NOT NULL,
@@ -197,6 +226,7 @@ CREATE TABLE _checks (
     run_id INTEGER NOT NULL REFERENCES _runs,
     seq INTEGER NOT NULL,
     snapshot TEXT NOT NULL,
+    view TEXT NOT NULL,
     expect TEXT NOT NULL,
     condition TEXT,
     verdict TEXT NOT NULL,
@@ -212,4 +242,11 @@ CREATE TABLE _check_rows (
     seq INTEGER NOT NULL,
     residue_id INTEGER NOT NULL REFERENCES _residue,
     PRIMARY KEY (run_id, seq, residue_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _check_faults (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    fault_id INTEGER NOT NULL REFERENCES _faults,
+    PRIMARY KEY (run_id, seq, fault_id)
 ) WITHOUT ROWID;

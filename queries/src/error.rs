@@ -34,6 +34,8 @@ pub enum Error {
     NoRow(i64),
     #[error("the store has no flow {0}; the view `flows` has their ids")]
     NoFlow(i64),
+    #[error("the store has no fault {0}; the view `faults` has their ids")]
+    NoFault(i64),
     #[error(
         "cannot compare `{0}` with `{1}`: it takes two runs that share a snapshot and a secret"
     )]

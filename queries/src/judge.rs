@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::mpsc;
 
-use linger_scenario_format::{Check, Condition, Expectation, Kernel, Layer, Scenario};
+use linger_scenario_format::{Check, Condition, Expectation, Kernel, Layer, Scenario, View};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, ErrorCode};
 
@@ -18,6 +18,9 @@ use crate::store::collect;
 /// A count, unlike a time, gives the same verdict on every host.
 const STEP_LIMIT: i32 = 200_000_000;
 
+pub(crate) const VACUOUS: &str =
+    "its `where` matches nothing in the whole run; if that is right, add `may_be_empty = true`";
+
 /// SQLite counts the steps of each statement apart.
 pub(crate) fn limit_steps(connection: &mut Connection) -> Result<()> {
     Ok(connection.progress_handler(STEP_LIMIT, Some(|| true))?)
@@ -27,16 +30,18 @@ pub(crate) fn limit_steps(connection: &mut Connection) -> Result<()> {
 pub fn compile_checks(scenario: &Scenario) -> Result<()> {
     let mut connection = schema::in_memory()?;
     limit_steps(&mut connection)?;
-    for condition in scenario.checks.iter().flat_map(Check::conditions) {
-        compile(&mut connection, condition)
-            .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;
+    for check in &scenario.checks {
+        for condition in check.conditions() {
+            compile(&mut connection, check.view, condition)
+                .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;
+        }
     }
     Ok(())
 }
 
-fn compile(connection: &mut Connection, condition: &Condition) -> Result<()> {
+fn compile(connection: &mut Connection, view: View, condition: &Condition) -> Result<()> {
     // Bare, so that it cannot close the brackets that `matching` puts round it.
-    let bare = format!("SELECT 1 FROM residue WHERE {}", condition.sql);
+    let bare = format!("SELECT 1 FROM {} WHERE {}", view.name(), condition.sql);
     let (sender, actions) = mpsc::channel();
     connection.authorizer(Some(move |context: AuthContext| {
         _ = match (context.action, context.accessor) {
@@ -64,12 +69,18 @@ fn compile(connection: &mut Connection, condition: &Condition) -> Result<()> {
             "`at` picks the snapshot; leave `snapshot` out of `where`".into(),
         ));
     }
-    matching(connection, "", condition).map(drop)
+    matching(connection, "", view, condition).map(drop)
 }
 
 /// The rows of a whole run for which the condition is true, and not merely NULL.
-fn matching(connection: &Connection, run: &str, condition: &Condition) -> Result<HashSet<i64>> {
-    let sql = include_str!("../sql/read/matching.sql").replace("{condition}", &condition.sql);
+pub(crate) fn matching(
+    connection: &Connection,
+    run: &str,
+    view: View,
+    condition: &Condition,
+) -> Result<HashSet<i64>> {
+    let sql = include_str!("../sql/read/matching.sql").replace("{view}", view.name());
+    let sql = sql.replace("{condition}", &condition.sql);
     let ids = collect(connection, &sql, [run], |row| row.get(0));
     match ids {
         Ok(ids) => Ok(ids.into_iter().collect()),
@@ -108,12 +119,22 @@ pub(crate) struct Tally {
     pub other_bytes: u64,
     /// The rows behind `found_bytes`.
     pub found_rows: Vec<i64>,
+    pub found_faults: Vec<i64>,
     /// The check's `where` matches no row at any snapshot.
     vacuous: bool,
     /// No secret had entered the machine by the snapshot.
     is_too_early: bool,
     /// On allowances that were not used, or were exceeded.
     remarks: Vec<String>,
+}
+
+impl Tally {
+    pub fn of_faults(found_faults: Vec<i64>) -> Self {
+        Self {
+            found_faults,
+            ..Self::default()
+        }
+    }
 }
 
 pub(crate) struct Judgement {
@@ -166,17 +187,22 @@ impl Judge<'_> {
             let message = "the snapshot was never taken".to_owned();
             return Ok(Judgement::without_looking(Verdict::Undecided, message));
         }
-        let tally = match self.tally(check) {
-            Ok(tally) => tally,
-            // SQL that compiles can still fail on some row, which must not cost the run.
-            Err(error @ Error::BadSql(_)) => {
-                return Ok(Judgement::without_looking(
-                    Verdict::Undecided,
-                    error.to_string(),
-                ));
-            }
-            Err(error) => return Err(error),
+        let judged = match check.view {
+            View::Residue => self.judge_residue(check),
+            View::Faults => self.judge_faults(check),
         };
+        match judged {
+            // SQL that compiles can still fail on some row, which must not cost the run.
+            Err(error @ Error::BadSql(_)) => Ok(Judgement::without_looking(
+                Verdict::Undecided,
+                error.to_string(),
+            )),
+            other => other,
+        }
+    }
+
+    fn judge_residue(&self, check: &Check) -> Result<Judgement> {
+        let tally = self.tally(check)?;
         let (verdict, reason) = self.decide(check, &tally);
         let message = [&[reason], &tally.remarks[..]].concat().join("; ");
         Ok(Judgement {
@@ -196,12 +222,7 @@ impl Judge<'_> {
                 Verdict::Undecided,
                 "no secret had entered the machine yet".into(),
             ),
-            _ if tally.vacuous && !check.may_be_empty => (
-                Verdict::Undecided,
-                "its `where` matches nothing in the whole run; if that is right, \
-                 add `may_be_empty = true`"
-                    .into(),
-            ),
+            _ if tally.vacuous && !check.may_be_empty => (Verdict::Undecided, VACUOUS.into()),
             (Expectation::Some, false) => (Verdict::Fail, found),
             (Expectation::Some, true) => (Verdict::Pass, found),
             (Expectation::None, false) => {
@@ -235,7 +256,7 @@ impl Judge<'_> {
         })?;
         rows.retain(|row| row.in_program || !check.is_of_program);
         if let Some(condition) = &check.condition {
-            let ids = matching(self.connection, self.run, condition)?;
+            let ids = matching(self.connection, self.run, View::Residue, condition)?;
             tally.vacuous = ids.is_empty();
             rows.retain(|row| ids.contains(&row.id));
         }
@@ -244,7 +265,12 @@ impl Judge<'_> {
 
         let mut allowed = Vec::new();
         for allowance in &check.allowances {
-            let ids = matching(self.connection, self.run, &allowance.condition)?;
+            let ids = matching(
+                self.connection,
+                self.run,
+                View::Residue,
+                &allowance.condition,
+            )?;
             let mut excused: Vec<_> = found.extract_if(.., |row| ids.contains(&row.id)).collect();
             let (bytes, reason) = (bytes_in(&excused), &allowance.reason);
             match allowance.max_bytes {

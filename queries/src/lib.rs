@@ -6,8 +6,10 @@ mod bytes;
 mod caller;
 mod changes;
 mod error;
+mod faults;
 mod holder;
 mod judge;
+mod judge_faults;
 mod lifetimes;
 mod masks;
 mod merge;
@@ -26,6 +28,7 @@ pub mod words;
 
 pub use changes::{Change, Comparison};
 pub use error::{Error, Result};
+pub use faults::StoredFault;
 pub use holder::Holder;
 pub use judge::{Verdict, compile_checks};
 pub use masks::Masks;

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use linger_records::{Holder, Writer};
+use linger_records::{Fault, Holder, Writer};
 use linger_scenario_format::{Check, mask_bytes};
 use rusqlite::{Connection, params};
 
@@ -90,6 +90,12 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
         texts.extend(names(&flow.holder).into_iter().flatten());
         if let Writer::Code(code) = &flow.writer {
             texts.extend(code.process.as_deref());
+        }
+    }
+    for Fault { report, code, .. } in &findings.faults {
+        texts.extend(code.process.as_deref());
+        for site in report.freed.iter().chain([&report.allocated]) {
+            texts.extend([&*site.module, &*site.function]);
         }
     }
     for frame in findings.stacks.iter().flatten() {

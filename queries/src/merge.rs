@@ -34,9 +34,11 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_lifetimes", &[RUN]),
     ("_lifetime_spread", &[RUN]),
     ("_packets", &[RUN]),
+    ("_faults", &[("id", "_faults"), RUN, STACK, FLOW]),
     ("_losses", &[RUN]),
     ("_checks", &[RUN]),
     ("_check_rows", &[RUN, ROW]),
+    ("_check_faults", &[RUN, ("fault_id", "_faults")]),
 ];
 const RUN: (&str, &str) = ("run_id", "_runs");
 const SNAPSHOT: (&str, &str) = ("snapshot_id", "_snapshots");

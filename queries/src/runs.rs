@@ -26,6 +26,7 @@ pub struct Run {
 pub struct CheckResult {
     pub seq: u32,
     pub snapshot: String,
+    pub view: String,
     pub expect: String,
     pub condition: Option<String>,
     pub verdict: Verdict,
@@ -128,6 +129,7 @@ impl Store {
             Ok(CheckResult {
                 seq: row.get("seq")?,
                 snapshot: row.get("snapshot")?,
+                view: row.get("view")?,
                 expect: row.get("expect")?,
                 condition: masks.get(row, "condition")?,
                 verdict: verdict(&row.get::<_, String>("verdict")?),

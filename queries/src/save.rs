@@ -71,10 +71,9 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
     let mut connection = store::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // The judge's copy of the run numbers its rows from 1.
-    let rows_before: i64 =
-        transaction.query_one(include_str!("../sql/read/last_row.sql"), [], |row| {
-            row.get(0)
-        })?;
+    let last = |sql| transaction.query_one(sql, [], |row| row.get::<_, i64>(0));
+    let rows_before = last(include_str!("../sql/read/last_row.sql"))?;
+    let faults_before = last(include_str!("../sql/read/last_fault.sql"))?;
     let (name, run_id) = insert_findings(&transaction, run)?;
     insert_masks(&transaction, run_id, run, &judgements)?;
     for (seq, (check, judgement)) in (1..).zip(run.scenario.checks.iter().zip(judgements)) {
@@ -84,6 +83,7 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
                 run_id,
                 seq,
                 check.at,
+                check.view.name(),
                 check.expect.name(),
                 check.scope(),
                 judgement.verdict.name(),
@@ -96,6 +96,10 @@ pub fn save(path: &Path, run: &NewRun) -> Result<String> {
         let mut statement = transaction.prepare(include_str!("../sql/write/check_row.sql"))?;
         for row in judgement.tally.found_rows {
             statement.execute([run_id, seq, rows_before + row])?;
+        }
+        let mut statement = transaction.prepare(include_str!("../sql/write/check_fault.sql"))?;
+        for fault in judgement.tally.found_faults {
+            statement.execute([run_id, seq, faults_before + fault])?;
         }
     }
     transaction.commit()?;
@@ -142,6 +146,7 @@ fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64
         )?;
     }
     insert_packets(connection, run_id, run.findings)?;
+    crate::faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {
         crate::lifetimes::insert(connection, run_id, lifetimes)?;
     }
@@ -224,7 +229,8 @@ fn insert_snapshot(
             seq,
             snapshot.name,
             snapshot.guest_ns,
-            snapshot.instructions
+            snapshot.instructions,
+            snapshot.guarded_allocations,
         ],
     )?;
     let snapshot_id = connection.last_insert_rowid();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use linger_records::{Findings, Flow, FlowId, Frame, Owner, Writer};
+use linger_records::{Findings, Flow, FlowId, Frame, Owner, StackId, Writer};
 use rusqlite::{Connection, params};
 
 use crate::caller::caller_depth;
@@ -12,6 +12,7 @@ use crate::error::Result;
 pub(crate) struct SavedFlows<'a> {
     flows: &'a [Flow],
     first_id: i64,
+    first_stack_id: i64,
 }
 
 impl<'a> SavedFlows<'a> {
@@ -19,7 +20,11 @@ impl<'a> SavedFlows<'a> {
         let sql = include_str!("../sql/read/next_ids.sql");
         let (first_id, first_stack_id) = connection.query_one(sql, [], |row| row.try_into())?;
         let flows = &findings.flows;
-        let saved = Self { flows, first_id };
+        let saved = Self {
+            flows,
+            first_id,
+            first_stack_id,
+        };
         insert_stacks(connection, first_stack_id, &findings.stacks)?;
         let writer_ids = insert_writers(connection, first_stack_id, flows)?;
 
@@ -40,7 +45,7 @@ impl<'a> SavedFlows<'a> {
                 flow.written_ns,
                 flow.overwritten_ns,
                 writer_id,
-                flow.freed_by.map(|it| first_stack_id + i64::from(it)),
+                flow.freed_by.map(|it| saved.stack_id(it)),
                 holder.owner.map(Owner::name),
                 holder.pid,
                 holder.process,
@@ -56,6 +61,10 @@ impl<'a> SavedFlows<'a> {
     /// Its `id` in the store.
     pub fn id(&self, flow: FlowId) -> i64 {
         self.first_id + i64::from(flow)
+    }
+
+    pub fn stack_id(&self, stack: StackId) -> i64 {
+        self.first_stack_id + i64::from(stack)
     }
 
     /// When the last of these went, if all did.

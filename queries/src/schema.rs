@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
-pub(crate) const FORMAT_VERSION: i32 = 5;
+pub(crate) const FORMAT_VERSION: i32 = 6;
 
 pub(crate) struct View {
     pub name: &'static str,
@@ -35,6 +35,7 @@ pub(crate) const VIEWS: &[View] = &[
     view!("lifetime_spread", "run"),
     view!("exposure", "run"),
     view!("packets", "run"),
+    view!("faults", "run"),
     view!("losses", "run"),
     view!("checks", "run"),
     view!("check_rows", "run"),

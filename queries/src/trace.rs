@@ -140,7 +140,12 @@ impl Store {
         )
     }
 
-    fn frames_by(&self, sql: &str, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+    pub(crate) fn frames_by(
+        &self,
+        sql: &str,
+        flow_id: i64,
+        masks: &Masks,
+    ) -> Result<Vec<StoredFrame>> {
         Ok(collect(&self.connection, sql, [flow_id], |row| {
             let source = masks.get(row, "file")?.zip(row.get("line")?);
             Ok(StoredFrame {

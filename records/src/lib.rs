@@ -2,11 +2,13 @@
 //!
 //! The emulator produces these and the store keeps them, so neither needs to know the other.
 
+mod fault;
 mod flow;
 mod lifetimes;
 
 use serde::{Deserialize, Serialize};
 
+pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use lifetimes::{Lifetimes, SPANS, Tally};
 
@@ -17,6 +19,7 @@ pub struct Findings {
     pub lifetimes: Option<Lifetimes>,
     pub snapshots: Vec<Snapshot>,
     pub packets: Vec<Packet>,
+    pub faults: Vec<Fault>,
     pub losses: Vec<Loss>,
     pub flows: Vec<Flow>,
     /// Each has at least one frame, and its innermost first.
@@ -29,6 +32,8 @@ pub struct Snapshot {
     pub name: String,
     pub guest_ns: u64,
     pub instructions: u64,
+    /// By Kefence, since the kernel started.
+    pub guarded_allocations: u64,
     pub rows: Vec<Row>,
     pub exposures: Vec<Exposure>,
 }

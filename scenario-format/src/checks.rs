@@ -15,6 +15,7 @@ use crate::script::{Action, Step};
 pub struct Check {
     /// The name of a snapshot.
     pub at: String,
+    pub view: View,
     pub expect: Expectation,
     pub condition: Option<Condition>,
     /// If set, the check is judged only on this kernel.
@@ -47,6 +48,22 @@ impl Expectation {
     }
 }
 
+/// What a check looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Residue,
+    Faults,
+}
+
+impl View {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Residue => "residue",
+            Self::Faults => "faults",
+        }
+    }
+}
+
 /// Residue that an `expect = "none"` lets by.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allowance {
@@ -55,7 +72,7 @@ pub struct Allowance {
     pub max_bytes: Option<u64>,
 }
 
-/// An SQL expression over `residue`. This crate does not compile it.
+/// An SQL expression over the check's view. This crate does not compile it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     pub sql: String,
@@ -80,6 +97,7 @@ impl Check {
 
 pub(crate) const KEYS: &[&str] = &[
     "at",
+    "view",
     "expect",
     "where",
     "kernel",
@@ -127,7 +145,18 @@ fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
     if let (Expectation::Some, Some(allow)) = (expect, table.get("allow")) {
         return Err(allow.bad_key(r#"`allow` belongs to a check with expect = "none""#));
     }
-    with_terms(&table, at, expect)
+    let views = [View::Residue, View::Faults];
+    let view = table.optional("view", |field| field.choice(&views, View::name))?;
+    let mut check = with_terms(&table, at, expect)?;
+    check.view = view.unwrap_or(check.view);
+    let has_bytes = check.allowances.iter().any(|it| it.max_bytes.is_some());
+    let of_bytes = table
+        .get("forms")
+        .or(table.get("allow").filter(|_| has_bytes));
+    match of_bytes.filter(|_| check.view == View::Faults) {
+        Some(field) => Err(field.bad_key("a fault has no `forms`, and no `max_bytes`")),
+        None => Ok(check),
+    }
 }
 
 /// Reads the keys that a check shares with an `exec` step.
@@ -140,6 +169,7 @@ pub(crate) fn with_terms(table: &Table, at: &str, expect: Expectation) -> Parsed
     let may_be_empty = table.optional("may_be_empty", Field::boolean)?;
     Ok(Check {
         at: at.to_owned(),
+        view: View::Residue,
         expect,
         condition: table.optional("where", condition)?,
         kernel: table.optional("kernel", Kernel::read_built_in)?,

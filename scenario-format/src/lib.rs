@@ -20,7 +20,7 @@ mod seeded;
 mod steps;
 mod template;
 
-pub use checks::{Allowance, Check, Condition, Expectation};
+pub use checks::{Allowance, Check, Condition, Expectation, View};
 pub use error::Error;
 pub use exec::copy_ends;
 pub use folder::{GuestFile, built_in_names};

@@ -8,6 +8,8 @@ pub const SCENARIO_FILE_BYTES: usize = 4 * MIB;
 pub const SECRETS: usize = 8;
 pub const SECRET_BYTES: usize = MIB;
 pub const STEPS: usize = 10_000;
+/// Reports of Kefence, in one run.
+pub const FAULTS: usize = 10_000;
 pub const CHECKS: usize = 1_000;
 pub const NAME_BYTES: usize = 64;
 /// What all placeholders of a scenario expand to, together.

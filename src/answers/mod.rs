@@ -1,5 +1,6 @@
 //! What `run`, `where` and `why` print.
 
+pub mod faults;
 mod leaks;
 mod overview;
 mod whereabouts;

@@ -65,8 +65,13 @@ pub fn check(check: &CheckResult) -> String {
 pub fn claim(check: &CheckResult) -> String {
     let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
     format!(
-        "expect {} at {}{}",
+        "expect {}{} at {}{}",
         check.expect,
+        if check.view == "faults" {
+            " of faults"
+        } else {
+            ""
+        },
         check.snapshot,
         condition.unwrap_or_default()
     )

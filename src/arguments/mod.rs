@@ -207,6 +207,9 @@ pub struct Why {
     /// The id is a flow's, so that a copy that no snapshot saw can be traced too
     #[arg(long)]
     pub flow: bool,
+    /// The id is a fault's: show Kefence's report, and whether the access reached a secret
+    #[arg(long, conflicts_with = "flow")]
+    pub fault: bool,
     /// Show every hop of the chain in full, with its whole call stack
     #[arg(long)]
     pub all: bool,

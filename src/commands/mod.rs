@@ -9,18 +9,19 @@ mod pcap;
 mod query;
 mod report;
 mod run;
+mod why;
 
-use linger_queries::{Store, Subject};
+use linger_queries::Store;
 
-use crate::answers::{self, Explanation, Whereabouts};
-use crate::arguments::{Arguments, CacheAction, Command, Shared, Where, Why};
+use crate::answers::{self, Whereabouts};
+use crate::arguments::{Arguments, CacheAction, Command, Shared, Where};
 use crate::failure::{Failure, Result};
 use crate::output::print;
 
 pub fn execute(Arguments { command, shared }: Arguments) -> Result {
     match command {
         Command::Where(arguments) => show_where(&arguments, &shared),
-        Command::Why(arguments) => show_why(&arguments, &shared),
+        Command::Why(arguments) => why::execute(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
         Command::Report {
             runs,
@@ -56,22 +57,5 @@ fn show_where(arguments: &Where, shared: &Shared) -> Result {
     let run = store.run(shared.run.as_deref())?;
     let (snapshot, secret) = (arguments.at.as_deref(), arguments.secret.as_deref());
     Whereabouts::new(&store, &run, snapshot, secret, arguments.reveal)?.print(shared.format)?;
-    answers::verdict(&run)
-}
-
-fn show_why(arguments: &Why, shared: &Shared) -> Result {
-    let store = Store::open(&shared.store)?;
-    let subject = match arguments.flow {
-        true => Subject::Flow(arguments.id),
-        false => Subject::Row(arguments.id),
-    };
-    let run = store.run_of(subject)?;
-    if let Some(wanted) = shared.run.as_ref().filter(|&wanted| *wanted != run.name) {
-        return Err(Failure::bad_input(format!(
-            "the id {} belongs to the run `{}`, not to `{wanted}`",
-            arguments.id, run.name
-        )));
-    }
-    Explanation::new(&store, &run, subject, arguments)?.print(shared.format)?;
     answers::verdict(&run)
 }

@@ -58,6 +58,7 @@ fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) 
     Whereabouts::new(store, run, None, None, reveal)?.print(format)?;
     if format == Format::Table {
         print(answers::lifetimes(store, run, reveal)?)?;
+        print(answers::faults::of_run(store, run, reveal)?)?;
     }
     match (answers::checks(store, run, reveal)?, format) {
         (checks, _) if checks.is_empty() => {}

@@ -3,6 +3,7 @@
 #[allow(dead_code)]
 #[path = "../system/guest.rs"]
 mod guest;
+mod kefence;
 mod layers;
 mod own;
 mod series;

@@ -16,7 +16,7 @@ pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
 
 const REFERENCE: &str = "always.db";
 /// What elastic tracking may not change.
-const COMPARED: [(&str, &str); 4] = [
+const COMPARED: [(&str, &str); 5] = [
     ("snapshots", "run, name, guest_ns, instructions"),
     (
         "residue",
@@ -24,6 +24,7 @@ const COMPARED: [(&str, &str); 4] = [
          region, state, stack, written_ns, overwritten_ns, in_program, freed_by",
     ),
     ("packets", "run, seq, guest_ns, content, tainted"),
+    ("faults", "run, guest_ns, vaddr, stack, secret, tainted_bytes, reached_secret"),
     ("losses", "run, kind, count"),
 ];
 

@@ -194,6 +194,7 @@ extern "C" fn probe(pc: u64, site: usize) {
         .iter()
         .for_each(|name| session.take_snapshot(name, site));
     session.follow_processes(pc, site);
+    session.follow_kefence(pc, site);
 }
 
 extern "C" fn request(site: usize) {

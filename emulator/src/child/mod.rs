@@ -7,6 +7,7 @@ mod controls;
 mod devices;
 mod disk;
 mod family;
+mod faults;
 mod frees;
 mod heap;
 mod holders;

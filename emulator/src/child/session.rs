@@ -23,6 +23,7 @@ use super::boot::Sent;
 use super::controls::Controls;
 use super::devices::{Devices, ROOT_DISK};
 use super::family::Family;
+use super::faults::Guards;
 use super::heap::Heap;
 use super::hooks::Hooks;
 use super::journal::{Device, Journal, Moment};
@@ -63,6 +64,7 @@ pub struct Session {
     pub sighted: RefCell<BTreeSet<String>>,
     pub family: RefCell<Family>,
     pub hooks: RefCell<Hooks>,
+    pub guards: RefCell<Guards>,
     /// From the first step on, if lifetimes are measured.
     pub heap: RefCell<Option<Heap>>,
     measured_process: Option<String>,
@@ -144,6 +146,7 @@ impl Session {
             sighted: RefCell::default(),
             family: RefCell::default(),
             hooks: RefCell::default(),
+            guards: RefCell::default(),
             heap: RefCell::default(),
             measured_process: job.script.lifetimes.clone().filter(|_| is_first_play),
             requests: Requests::new(&job.script).into(),
@@ -177,6 +180,7 @@ impl Session {
                         "cannot restore the booted machine: {error}; run `linger cache prune --all`"
                     )));
                 }
+                self.listen_to_kefence();
             }
         }
     }
@@ -321,10 +325,12 @@ impl Session {
     }
 
     fn report_history(&self) {
-        let (Some(secret), true) = (&self.secret_name, self.journal.try_borrow_mut().is_ok())
-        else {
+        let has_history = (self.journal.try_borrow_mut())
+            .is_ok_and(|journal| self.secret_name.is_some() || journal.has_faults());
+        if !has_history {
             return;
-        };
+        }
+        let secret = self.secret_name.as_deref().unwrap_or_default();
         self.revoke_permits(self.qemu.now_ns());
         let journal = self.journal.borrow();
         let survey = Survey::new(&self.kernel, &self.board, &self.board.state(0), None);

@@ -28,6 +28,7 @@ impl Session {
             name: name.to_owned(),
             guest_ns: position.ns,
             instructions: position.instructions,
+            guarded_allocations: self.observer(0).kefence_counts().guarded,
             rows: Vec::new(),
             exposures: Vec::new(),
         };
@@ -74,6 +75,7 @@ impl Session {
             name: name.to_owned(),
             guest_ns: position.ns,
             instructions: position.instructions,
+            guarded_allocations: self.observer(0).kefence_counts().guarded,
             rows: Vec::new(),
             exposures: exposures.collect(),
         }));

@@ -35,7 +35,7 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
             let root = path::absolute(path).cannot("find", path)?;
             (path.display().to_string(), Tree::scan(&root)?, Vec::new())
         }
-        KernelSource::Secure => ("secure".into(), source::stock(cache)?, source::series()),
+        KernelSource::Secure => ("secure".into(), source::stock(cache)?, source::secure()),
         _ => ("stock".to_owned(), source::stock(cache)?, Vec::new()),
     };
     for path in &spec.patches {

@@ -12,6 +12,7 @@ const PACKAGE: &str = "linux-source-6.12";
 const REJECTED_LINES_SHOWN: usize = 30;
 
 static SERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/secure-deallocation");
+static KEFENCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/kefence");
 
 pub struct Patch {
     pub name: String,
@@ -20,8 +21,20 @@ pub struct Patch {
 
 /// The secure deallocation series, in order.
 pub fn series() -> Vec<Patch> {
+    patches_in(&SERIES)
+}
+
+/// All that makes `secure` of `stock`.
+pub(super) fn secure() -> Vec<Patch> {
+    [&SERIES, &KEFENCE]
+        .into_iter()
+        .flat_map(patches_in)
+        .collect()
+}
+
+fn patches_in(folder: &Dir) -> Vec<Patch> {
     let is_patch = |path: &Path| path.extension().is_some_and(|end| end == "patch");
-    let patches = SERIES
+    let patches = folder
         .files()
         .filter(|file| is_patch(file.path()))
         .map(|file| Patch {

@@ -99,6 +99,13 @@ impl Guest<'_> {
 
     /// The indices and integers that an XArray holds in place of pointers.
     pub fn xarray_values(&self, array: VirtAddr) -> Option<Vec<(u64, u64)>> {
+        let entries = self.xarray_entries(array)?.into_iter();
+        let values = entries.filter(|(_, entry)| entry & 1 == 1);
+        Some(values.map(|(index, entry)| (index, entry >> 1)).collect())
+    }
+
+    /// All that are not null, with their indices.
+    pub fn xarray_entries(&self, array: VirtAddr) -> Option<Vec<(u64, u64)>> {
         let slot_count = self.kernel.field("xa_node.slots")?.size / 8;
         let mut pending = vec![(0, self.get(array, "xarray.xa_head")?)];
         let mut values = Vec::new();
@@ -113,8 +120,8 @@ impl Guest<'_> {
                     let entry = self.word(slots + 8 * slot)?;
                     pending.push((index | slot.checked_shl(shift)?, entry));
                 }
-            } else if entry & 1 == 1 {
-                values.push((index, entry >> 1));
+            } else if entry != 0 {
+                values.push((index, entry));
             }
             if pending.len() > MAX_ITEMS {
                 break;

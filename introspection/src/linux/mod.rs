@@ -4,6 +4,7 @@
 
 pub mod collections;
 pub mod fs;
+pub mod kefence;
 pub mod module;
 pub mod net;
 pub mod page;

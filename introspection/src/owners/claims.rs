@@ -112,6 +112,14 @@ impl Survey<'_> {
             self.claim_stacks(&mut claims);
             self.claim_open_files(&mut claims);
             self.claim_devices(&mut claims);
+            for (buffer, site) in self.guest.guarded_buffers().unwrap_or_default() {
+                let name = format!("allocated by {} in {}", site.function, site.module);
+                claims.add(
+                    &self.guest,
+                    Claimant::new(region::KEFENCE, None, &name),
+                    [buffer],
+                );
+            }
             claims
         })
     }

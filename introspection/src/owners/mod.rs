@@ -33,6 +33,7 @@ mod region {
     pub const FREE: &str = "free";
     pub const HEAP: &str = "heap";
     pub const JOURNAL: &str = "journal";
+    pub const KEFENCE: &str = "kefence";
     pub const KERNEL_STACK: &str = "kernel-stack";
     pub const METADATA: &str = "metadata";
     pub const PAGES: &str = "pages";

@@ -4,6 +4,7 @@ SELECT
     r.name AS run,    -- The run's name.
     c.seq,            -- The check's place in the scenario, from 1.
     c.snapshot,       -- Its `at`.
+    c.view,           -- 'residue' or 'faults'. A check on faults counts no bytes.
     c.expect,         -- 'some' or 'none'.
     c.condition,      -- Its `where`; NULL if it has none.
     c.verdict,        -- 'pass', 'fail', 'no-verdict', or 'skipped' if it is for another kernel or layer.

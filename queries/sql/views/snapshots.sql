@@ -5,6 +5,7 @@ SELECT
     s.seq,          -- The order in which the run took its snapshots, from 1.
     s.name,         -- What other views call `snapshot`.
     s.guest_ns,     -- Guest time since the machine was switched on.
-    s.instructions  -- Guest instructions since the machine was switched on.
+    s.instructions, -- Guest instructions since the machine was switched on.
+    s.guarded_allocations  -- By Kefence, since the kernel started.
 FROM _snapshots AS s
 JOIN _runs AS r ON r.id = s.run_id;

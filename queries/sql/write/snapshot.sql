@@ -1,1 +1,2 @@
-INSERT INTO _snapshots (run_id, seq, name, guest_ns, instructions) VALUES (?, ?, ?, ?, ?)
+INSERT INTO _snapshots (run_id, seq, name, guest_ns, instructions, guarded_allocations)
+VALUES (?, ?, ?, ?, ?, ?)

@@ -70,6 +70,7 @@ pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
         name: name.into(),
         guest_ns: 1,
         instructions: 2,
+        guarded_allocations: 0,
         exposures: vec![Exposure {
             has_entered: true,
             secret: "pw".into(),

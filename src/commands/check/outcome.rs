@@ -72,7 +72,12 @@ impl Outcome {
                 let rest = count((rows.len() - ROWS_SHOWN) as u64, "more row");
                 offenders += &format!("    and {rest}; the view check_rows has them all\n");
             }
-            let offender_ids = rows.iter().map(|row| row.id).collect();
+            let mut offender_ids = Vec::from_iter(rows.iter().map(|row| row.id));
+            if result.verdict == Verdict::Fail {
+                let faults = store.faults_found_by(&run, &result)?;
+                offenders += &answers::faults::list(&store, &faults, &masks, "    ")?;
+                offender_ids.extend(faults);
+            }
             self.checks.push(Judged {
                 result,
                 offenders,

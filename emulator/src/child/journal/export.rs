@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use linger_introspection::{CodeAddress, ContextId, Namer, Survey};
-use linger_records::{Code, Flow, FlowId, Frame, Holder, Owner, Row, StackId, Writer};
+use linger_records::{
+    CallSite, Code, Fault, Flow, FlowId, Frame, Holder, Owner, Row, StackId, Writer,
+};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::tag::CODE_COUNT;
 
+use super::faults::NotedFault;
 use super::spaces::Actor;
 use super::{Journal, Space};
 use crate::protocol::History;
@@ -61,6 +64,7 @@ impl Journal {
         });
         History {
             flows: flows.collect(),
+            faults: self.faults.iter().map(|it| names.fault(it)).collect(),
             stacks: names.stacks,
         }
     }
@@ -128,6 +132,24 @@ struct Names<'a> {
 }
 
 impl Names<'_> {
+    fn fault(&mut self, noted: &NotedFault) -> Fault {
+        let mut report = noted.report.clone();
+        if let Some(freer) = noted.freer {
+            let stack = self.code(freer).stack as usize;
+            report.freed = self.stacks[stack].first().cloned().map(|frame| CallSite {
+                module: frame.object,
+                function: frame.function,
+                source: frame.source,
+            });
+        }
+        Fault {
+            guest_ns: noted.guest_ns,
+            report,
+            code: self.code(noted.context),
+            held: noted.held.clone(),
+        }
+    }
+
     fn code(&mut self, id: ContextId) -> Code {
         if let Some(code) = self.code.get(&id) {
             return code.clone();

@@ -1,6 +1,7 @@
 //! Keeps the flow log as the guest runs, with Linux's names for writers and holders.
 
 mod export;
+mod faults;
 mod program;
 mod registers;
 mod spaces;
@@ -44,6 +45,7 @@ pub struct Journal {
     releases: FxHashMap<FlowId, ContextId>,
     /// The flows of each row of the snapshots so far, and whether it is readable.
     cited: Vec<(Vec<FlowId>, bool)>,
+    faults: Vec<faults::NotedFault>,
 }
 
 impl Journal {
@@ -56,6 +58,7 @@ impl Journal {
             watched: Vec::new(),
             releases: FxHashMap::default(),
             cited: Vec::new(),
+            faults: Vec::new(),
         }
     }
 

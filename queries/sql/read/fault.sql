@@ -1,0 +1,1 @@
+SELECT * FROM faults WHERE id = ?1

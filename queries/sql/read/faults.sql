@@ -1,0 +1,1 @@
+SELECT id FROM faults WHERE run = ?1 ORDER BY id

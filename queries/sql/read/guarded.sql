@@ -1,0 +1,1 @@
+SELECT guarded_allocations FROM snapshots WHERE run = ?1 AND name = ?2

@@ -1,0 +1,1 @@
+SELECT run FROM faults WHERE id = ?1

@@ -1,0 +1,1 @@
+INSERT INTO _check_faults (run_id, seq, fault_id) VALUES (?, ?, ?)

@@ -1,0 +1,318 @@
+//! Kefence's reports, and what linger makes of them.
+
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use crate::support::{Answer, PASSWORD, Site};
+use crate::{ROOT, cache};
+
+const FAULTS: &str =
+    "(SELECT *, (SELECT name FROM snapshots WHERE guest_ns > f.guest_ns ORDER BY seq) AS setting
+                       FROM faults AS f)";
+
+/// In the order of their names: the guard that finds each bug, and its report.
+const BUGS: [(&str, &str); 12] = [
+    ("", "stale free 0 by commit_bug, freed by freed"),
+    ("", "invalid free 8 by invalid_free"),
+    (
+        "",
+        "overflow write 71 by overflow_into_padding, freed by overflow_into_padding",
+    ),
+    ("upper", "overflow read 72 by overflow_read"),
+    ("upper", "overflow read 72 by overflow_to_user"),
+    ("upper", "overflow write 72 by overflow_write"),
+    (
+        "",
+        "stale read 0 by stale_after_krealloc, freed by stale_after_krealloc",
+    ),
+    (
+        "",
+        "stale read 0 by stale_after_kvfree, freed by stale_after_kvfree",
+    ),
+    ("", "stale read 0 by stale_read, freed by freed"),
+    ("", "stale write 71 by stale_write, freed by freed"),
+    ("lower", "underflow read -1 by underflow_read"),
+    ("lower", "underflow write -1 by underflow_write"),
+];
+
+/// Each with the guard that its buffer lay against, and its outcome.
+fn reports(site: &Site, setting: &str) -> Vec<[String; 3]> {
+    let lines: Vec<String> = site.column(&format!(
+        "SELECT concat(kind, ' ', access, ' ', offset, ' by ', stack, ';', ', freed by ' || freer,
+                       ';', alignment, ';', outcome)
+         FROM {FAULTS} WHERE setting = '{setting}' ORDER BY id"
+    ));
+    let is_bug = |name: &&str| {
+        ["overflow_", "underflow_", "stale_", "invalid_", "commit_"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
+    let report = |line: &String| {
+        let parts = Vec::from_iter(line.split(';'));
+        let (what, stack) = parts[0].split_once(" by ").unwrap();
+        let bug = stack.split(" < ").find(is_bug).unwrap_or(stack);
+        [
+            format!("{what} by {bug}{}", parts[1]),
+            parts[2].into(),
+            parts[3].into(),
+        ]
+    };
+    lines.iter().map(report).collect()
+}
+
+fn outcome<'a>(report: &str, mode: &'a str) -> &'a str {
+    match mode {
+        _ if report.contains(" free ") || report.contains("padding") => "go-on",
+        "read-only" if report.contains(" write ") => "stop",
+        _ => mode,
+    }
+}
+
+fn assert_each_setting_reports_its_bugs(site: &Site) {
+    assert!(reports(site, "unguarded").is_empty());
+    let mut random_guards = Vec::new();
+    for mode in ["stop", "read-only", "writable"] {
+        for guard in ["upper", "lower"] {
+            let found = BUGS.iter().filter(|bug| ["", guard].contains(&bug.0));
+            let expected = found.map(|(_, report)| [*report, guard, outcome(report, mode)]);
+            assert_eq!(
+                reports(site, &format!("{guard} {mode}")),
+                Vec::from_iter(expected)
+            );
+        }
+        let random = reports(site, &format!("random {mode}"));
+        for (guard, bug) in BUGS {
+            let found = random.iter().find(|it| it[0] == bug);
+            assert!(
+                found.map_or(!guard.is_empty(), |it| it[1].starts_with(guard)
+                    && it[2] == outcome(bug, mode)),
+                "{bug}: {random:?}"
+            );
+            random_guards.extend(found.map(|it| it[1].clone()));
+        }
+    }
+    assert!(
+        ["upper", "lower"]
+            .iter()
+            .all(|it| random_guards.contains(&it.to_string()))
+    );
+}
+
+/// Such as `mm/kefence/test_kefence.c:12`, by the text of that line.
+fn source_at(place: &str) -> &'static str {
+    let patch = include_str!(
+        "../../guest-images/defences/kefence/0002-mm-kefence-add-modules-with-a-bug-of-each-kind.patch"
+    );
+    let (file, line) = place.split_once(':').unwrap();
+    assert!(file.ends_with("mm/kefence/test_kefence.c"), "{file}");
+    let source = patch
+        .split_once("+++ b/mm/kefence/test_kefence.c\n")
+        .unwrap()
+        .1;
+    source
+        .lines()
+        .nth(line.parse().unwrap())
+        .unwrap()
+        .trim_start_matches(['+', '\t'])
+}
+
+#[test]
+fn each_bug_gets_its_report_under_each_setting() {
+    let site = Site::new();
+    site.linger(&["check", "kefence"]).expect(0);
+    assert_each_setting_reports_its_bugs(&site);
+
+    let first = |column: &str, bug: &str| -> String {
+        site.value(&format!(
+            "SELECT concat({column}) FROM faults WHERE stack LIKE '%{bug}%' ORDER BY id LIMIT 1"
+        ))
+    };
+    assert_eq!(
+        first(
+            "module, ' ', allocator, ' ', size, ' ', freer_module, ' ', task",
+            "stale_read"
+        ),
+        "test_kefence commit_bug 72 test_kefence dd"
+    );
+    assert_eq!(
+        source_at(&first("allocator_line", "stale_read")),
+        "char *buffer = kzalloc(SIZE, GFP_KERNEL);"
+    );
+    assert_eq!(
+        source_at(&first("freer_line", "stale_read")),
+        "kfree(buffer);"
+    );
+
+    for (bug, verdict, has_chain) in [
+        (
+            "stale_read",
+            "secret reached: the buffer held 16 bytes from token when it was freed",
+            true,
+        ),
+        (
+            "stale_write",
+            "secret at risk: the buffer held 16 bytes from token when it was freed",
+            true,
+        ),
+        (
+            "overflow_read",
+            "secret at risk: the buffer held 16 bytes from token, but",
+            true,
+        ),
+        ("overflow_to_user", "secret none", false),
+    ] {
+        let answer = site
+            .linger(&["why", "--fault", &first("id", bug)])
+            .expect(0)
+            .says(verdict);
+        assert_eq!(
+            answer.stdout.contains("agent"),
+            has_chain,
+            "{}",
+            answer.stdout
+        );
+        assert!(!answer.stdout.contains(PASSWORD));
+    }
+    site.linger(&["why", "--fault", "1", "--format", "json"])
+        .expect(0)
+        .says(r#""reached_secret":"#);
+    site.linger(&["why", "--fault", "999"])
+        .expect(2)
+        .says("no fault 999");
+
+    // Those that stopped tasks never freed. The freed ones are zeroed at once, so none is in a free page.
+    let in_buffers = "snapshot = 'upper stop' AND region = 'kefence' AND detail LIKE '%commit_bug in test_kefence%'";
+    assert_eq!(site.whole_copies(PASSWORD.as_bytes(), in_buffers), 2);
+}
+
+#[test]
+fn buffers_are_counted_zeroed_and_quarantined_and_checks_see_faults() {
+    let scenario = format!(
+        r#"steps = [
+             {{ snapshot = 'nothing guarded' }},
+             {{ run = 'modprobe test_kefence; cat >/run/a', stdin = '{{{{a}}}}' }},
+             {{ run = 'cp /run/a /proc/test_kefence/correct_use; cd /sys/kernel/mm/kefence; echo $(cat fallback_*)', expect = '1 1 0' }},
+             {{ run = 'cat >/proc/test_kefence/overflow_read', stdin = '{{{{b}}}}' }},
+             {{ snapshot = 'freed' }},
+             {{ run = 'for i in $(seq 300); do echo >/proc/test_kefence/overflow_read; done; sleep 0.1' }},
+             {{ run = 'cd /sys/kernel/mm/kefence; grep -x 0 pages && [ $(cat slots) -gt 100 ] && [ $(cat slots) -lt 260 ]' }},
+             {{ run = 'cat >/proc/test_kefence/stale_read', stdin = '{{{{b}}}}', status = 137 }},
+             {{ run = 'dmesg', expect = 'BUG: Kefence: stale read at offset 0 of a buffer of 72 bytes' }},
+             {{ run = "dmesg | grep -A8 Kefence: | grep -c -E 'allocated by commit_bug at .*c:[0-9]+ .test_kefence|freed by freed at|  stale_read.0x'", expect = '3' }},
+             {{ snapshot = 'faulted' }},
+           ]
+           guest = {{ kernel = 'secure', append = 'kefence.align=lower kefence.quarantine=100 secure_dealloc.pages=0' }}
+           secrets = {{ a = '{PASSWORD}', b = 'other-7uTq93XbWm' }}
+           checks = [
+             {{ view = 'faults', at = 'nothing guarded', expect = 'none' }},
+             {{ view = 'faults', at = 'freed', expect = 'none' }},
+             {{ view = 'faults', at = 'freed', expect = 'some' }},
+             {{ view = 'faults', at = 'faulted', expect = 'none' }},
+             {{ view = 'faults', at = 'faulted', expect = 'none', where = "kind = 'stael'" }},
+             {{ view = 'faults', at = 'faulted', expect = 'none', allow = [{{ where = "secret = 'b'", reason = 'known' }}] }},
+           ]"#
+    );
+    let site = Site::new();
+    site.write("scenario.toml", scenario);
+    let answer = site.linger(&["check", "scenario.toml"]).expect(1);
+    answer.says("fault 1: stale read at offset 0 of 72 bytes");
+    assert_eq!(
+        site.column::<String>("SELECT verdict FROM checks ORDER BY seq"),
+        ["no-verdict", "pass", "fail", "fail", "no-verdict", "pass"]
+    );
+    assert!(
+        site.value::<i64>(
+            "SELECT count(*) FROM flows WHERE stack LIKE '%commit_bug%' AND medium = 'ram'"
+        ) > 0
+    );
+    assert_eq!(
+        site.bytes("snapshot = 'freed' AND place = 'ram' AND caller = 'commit_bug'"),
+        0
+    );
+
+    for (terms, refusal) in [
+        ("forms = ['plain']", "no `forms`"),
+        ("where = 'readable'", "no such column"),
+    ] {
+        let scenario = format!(
+            "steps = [{{ snapshot = 'a' }}]\nsecrets.a = '{PASSWORD}'
+             checks = [{{ view = 'faults', at = 'a', expect = 'none', {terms} }}]"
+        );
+        site.play(&scenario, &[]).expect(2).says(refusal);
+    }
+}
+
+/// The benchmark's work, cut short.
+fn guarded_ext4(options: &[&str]) {
+    let (site, bench) = (Site::new(), format!("{ROOT}/benches/kefence"));
+    let work = include_str!("../../benches/kefence/work.toml").lines();
+    let work = Vec::from_iter(work.filter(|line| !line.contains("exec ="))).join("\n");
+    site.write(
+        "work.toml",
+        work.replace("seq 8", "seq 1").replace("2000", "300"),
+    );
+    symlink(format!("{bench}/files"), site.path("files")).unwrap();
+    let patch = format!("{bench}/guard-ext4.patch");
+    let arguments = [
+        "check",
+        "work.toml",
+        "--patch",
+        &patch,
+        "--append",
+        "kefence.align=random",
+    ];
+    site.linger(&[&arguments, options].concat()).expect(0);
+    assert!(site.value::<i64>("SELECT max(guarded_allocations) FROM snapshots") > 1000);
+}
+
+#[test]
+fn a_guarded_file_system_works_with_no_report() {
+    guarded_ext4(&[]);
+}
+
+fn patches() -> Vec<String> {
+    let folder = std::fs::read_dir(format!("{ROOT}/guest-images/defences/kefence")).unwrap();
+    let mut paths = Vec::from_iter(folder.map(|it| it.unwrap().path().display().to_string()));
+    paths.sort();
+    paths
+}
+
+#[test]
+fn the_series_applies_alone() {
+    let (tree, site) = (
+        linger_guest_images::stock_tree(&cache()).unwrap(),
+        Site::new(),
+    );
+    let both = String::from_iter(
+        patches()
+            .iter()
+            .map(|it| std::fs::read_to_string(it).unwrap()),
+    );
+    site.write("both.patch", both);
+    let mut git = Command::new("git");
+    git.args(["apply", "--check", "--verbose"])
+        .arg(site.path("both.patch"));
+    git.env("GIT_CEILING_DIRECTORIES", tree.parent().unwrap());
+    Answer::of(git.current_dir(tree))
+        .expect(0)
+        .says("Checking patch mm/slub.c");
+}
+
+#[test]
+#[ignore = "compiles a third kernel; the tests above are its short form"]
+fn alone_and_under_lockdep_it_reports_the_same() {
+    let (site, config) = (Site::new(), format!("{ROOT}/tests/kernels/debug.config"));
+    let mut options = vec!["--kernel", "stock", "--kernel-config", &config];
+    let patches = patches();
+    options.extend(patches.iter().flat_map(|it| ["--patch", it]));
+    let quiet = "{ run = \"! dmesg | grep -E 'WARNING|BUG: [^K]|possible.*lock'\" },\n]\n\n[guest]";
+    site.write(
+        "kefence.toml",
+        include_str!("../../scenarios/kefence.toml").replace("]\n\n[guest]", quiet),
+    );
+    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
+    site.linger(&[&["check", "kefence.toml"], &options[..]].concat())
+        .expect(0);
+    assert_each_setting_reports_its_bugs(&site);
+    guarded_ext4(&options);
+}
