@@ -3,6 +3,7 @@
 mod bytes;
 mod ext4;
 mod glibc;
+mod hotspot;
 mod kernel;
 mod linux;
 mod machine;

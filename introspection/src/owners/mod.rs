@@ -3,6 +3,7 @@
 mod claims;
 mod disk;
 mod history;
+mod java;
 mod kernel;
 mod process;
 mod tenancy;
@@ -24,18 +25,21 @@ use crate::linux::slab::Slab;
 use crate::linux::swap::SwapSlot;
 use crate::machine::PAGE_SIZE;
 use crate::symbols::Symbols;
+use crate::writers::Files;
 use crate::{Cpu, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 
-/// The values of [`Holder::region`], besides `slab:NAME`.
+/// The values of [`Holder::region`], besides `slab:NAME` and the spaces of a Java heap.
 mod region {
     pub const ANON: &str = "anon";
     pub const DATA: &str = "data";
     pub const FREE: &str = "free";
     pub const HEAP: &str = "heap";
+    pub const JAVA_HEAP: &str = "java-heap";
     pub const JOURNAL: &str = "journal";
     pub const KEFENCE: &str = "kefence";
     pub const KERNEL_STACK: &str = "kernel-stack";
     pub const METADATA: &str = "metadata";
+    pub const NATIVE: &str = "native";
     pub const PAGES: &str = "pages";
     pub const PAGE_CACHE: &str = "page-cache";
     pub const PAGE_TABLE: &str = "page-table";
@@ -228,6 +232,19 @@ impl<'a> Survey<'a> {
             state: Some(task.map_or(State::Unknown, |_| State::Live)),
             ..Holder::default()
         }
+    }
+
+    /// A file on the root disk, with the writes that the kernel has yet to make.
+    pub fn read_file(&self, path: &str, max_size: u64) -> Option<Vec<u8>> {
+        self.files(max_size)?.read_path(path)
+    }
+
+    fn files(&self, max_size: u64) -> Option<Files<'a>> {
+        Some(Files {
+            guest: self.guest,
+            root_disk: self.root_disk?,
+            max_size,
+        })
     }
 
     fn page(&self, address: PhysAddr) -> Option<(Folio, PageUse)> {

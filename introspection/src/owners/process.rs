@@ -5,8 +5,10 @@ use std::cell::{OnceCell, RefCell};
 use linger_records::{Owner, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::java::{as_native, in_java_heap};
 use super::{Finding, Survey, region, rest_of_page};
 use crate::glibc::{self, Chunk, ChunkUse};
+use crate::hotspot::JavaHeap;
 use crate::linux::Guest;
 use crate::linux::swap::SwapSlot;
 use crate::linux::vma::{Mm, Vma, VmaKind};
@@ -27,6 +29,7 @@ pub(super) struct Process<'a> {
     chunks: OnceCell<Option<Vec<Chunk>>>,
     /// By the start of their mapping.
     mmapped_chunks: RefCell<FxHashMap<VirtAddr, Vec<Chunk>>>,
+    java_heap: OnceCell<Option<JavaHeap<'a>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +76,7 @@ impl<'a> Processes<'a> {
                 threads,
                 chunks: OnceCell::new(),
                 mmapped_chunks: RefCell::default(),
+                java_heap: OnceCell::new(),
             }));
         }
         let reverse_map = OnceCell::new();
@@ -160,7 +164,7 @@ impl<'a> Survey<'a> {
 
     fn in_process(&self, process: u32, address: VirtAddr) -> Finding {
         let process = &self.processes().all[process as usize];
-        let finding = self.in_mapping(process, address).unwrap_or_else(|| {
+        let finding = self.in_runtime(process, address).unwrap_or_else(|| {
             let mut finding = Finding::unknown(u64::MAX);
             finding.holder.owner = Some(Owner::Process);
             finding
@@ -171,6 +175,15 @@ impl<'a> Survey<'a> {
             .at(address)
     }
 
+    fn in_runtime(&self, process: &Process<'a>, address: VirtAddr) -> Option<Finding> {
+        let mm = process.mm?;
+        match process.java_heap.get_or_init(|| self.java_heap(mm)) {
+            Some(heap) if heap.extent.contains(&address) => Some(in_java_heap(heap, address)),
+            Some(_) => self.in_mapping(process, address).map(as_native),
+            None => self.in_mapping(process, address),
+        }
+    }
+
     fn in_mapping(&self, process: &Process, address: VirtAddr) -> Option<Finding> {
         let guest = &self.guest;
         let mm = process.mm?;
@@ -179,7 +192,7 @@ impl<'a> Survey<'a> {
         let stack = Stack {
             guest,
             cpu: &self.cpu,
-            process,
+            threads: &process.threads,
             mm,
             vma: &vma,
         };
@@ -208,7 +221,7 @@ impl<'a> Survey<'a> {
         })
     }
 
-    fn file_path(&self, file: VirtAddr) -> Option<String> {
+    pub(super) fn file_path(&self, file: VirtAddr) -> Option<String> {
         let mut paths = self.paths.borrow_mut();
         paths
             .entry(file)
@@ -259,7 +272,7 @@ fn in_chunks(chunks: &[Chunk], address: VirtAddr, otherwise: Finding) -> Finding
 struct Stack<'a> {
     guest: &'a Guest<'a>,
     cpu: &'a Cpu,
-    process: &'a Process<'a>,
+    threads: &'a [VirtAddr],
     mm: Mm<'a>,
     vma: &'a Vma,
 }
@@ -294,7 +307,7 @@ impl Stack<'_> {
             .find(points_at_itself)?;
         let is_its_thread =
             |&&task: &&VirtAddr| self.guest.get(task, "task_struct.thread.fsbase") == Some(block);
-        match self.process.threads.iter().find(is_its_thread) {
+        match self.threads.iter().find(is_its_thread) {
             Some(&task) if self.stack_pointer(task).is_some() => {
                 Some(self.by_stack_pointer(address))
             }
@@ -319,7 +332,7 @@ impl Stack<'_> {
 
     fn by_stack_pointer(&self, address: VirtAddr) -> Finding {
         let finding = |state, length| Finding::new(Owner::Process, region::STACK, state, length);
-        let users = self.process.threads.iter();
+        let users = self.threads.iter();
         let lowest = users
             .filter_map(|&task| Some((self.stack_pointer(task)?, task)))
             .min();

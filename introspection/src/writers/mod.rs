@@ -14,5 +14,6 @@ mod unwinder;
 
 pub use contexts::{Context, ContextId, Contexts};
 pub use entries::{Entry, resolve_function};
+pub(crate) use files::Files;
 pub use namer::{Namer, source_files};
 pub use objects::{CodeAddress, CodeObjects};

@@ -1,0 +1,149 @@
+//! The tables in which HotSpot describes its own structures, as BTF does the kernel's.
+
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use rustc_hash::FxHashMap;
+
+use crate::VirtAddr;
+use crate::bytes::Bytes;
+use crate::paging::AddressSpace;
+
+/// HotSpot 21 has under 2,000 in each table, and as many flags.
+const MAX_ENTRIES: u64 = 1 << 14;
+const MAX_NAME_BYTES: usize = 256;
+
+/// Every name is as in C++, such as `Space::_bottom`.
+pub struct Tables<'a> {
+    pub space: AddressSpace<'a>,
+    /// An offset, or the address of a static field.
+    fields: FxHashMap<String, u64>,
+    constants: FxHashMap<String, u32>,
+    flags: FxHashMap<String, VirtAddr>,
+}
+
+/// libjvm, as its file and as a process has loaded it.
+struct Library<'a> {
+    space: AddressSpace<'a>,
+    base: VirtAddr,
+    symbols: FxHashMap<&'a str, u64>,
+    /// The process need never have touched the pages that hold the names.
+    constant_data: (VirtAddr, &'a [u8]),
+}
+
+impl<'a> Library<'a> {
+    fn new(space: AddressSpace<'a>, base: VirtAddr, file: &'a [u8]) -> Option<Self> {
+        let elf = ElfFile64::<LittleEndian>::parse(file).ok()?;
+        let symbols = elf.dynamic_symbols().filter_map(|symbol| {
+            let name = symbol.name().ok()?.strip_prefix("gHotSpotVM")?;
+            Some((name, symbol.address()))
+        });
+        let constant_data = elf.section_by_name(".rodata")?;
+        Some(Self {
+            space,
+            base,
+            symbols: symbols.collect(),
+            constant_data: (base + constant_data.address(), constant_data.data().ok()?),
+        })
+    }
+
+    fn exported(&self, name: &str) -> Option<u64> {
+        self.space.word(self.base + *self.symbols.get(name)?)
+    }
+
+    /// The string that the pointer at `address` points to.
+    fn name_at(&self, address: VirtAddr) -> Option<&'a str> {
+        let (start, bytes) = self.constant_data;
+        let rest = bytes.get((VirtAddr(self.space.word(address)?) - start) as usize..)?;
+        str::from_utf8(rest[..rest.len().min(MAX_NAME_BYTES)].until_nul()).ok()
+    }
+
+    /// For each entry, its name, which is in the first column, and where each column lies.
+    fn entries<const N: usize>(
+        &self,
+        table: &str,
+        columns: [&str; N],
+    ) -> Option<Vec<(&'a str, [VirtAddr; N])>> {
+        let first = VirtAddr(self.exported(&format!("{table}s"))?);
+        let stride = self.exported(&format!("{table}EntryArrayStride"))?;
+        let mut offsets = [0; N];
+        for (offset, column) in offsets.iter_mut().zip(columns) {
+            *offset = self.exported(&format!("{table}Entry{column}Offset"))?;
+        }
+        let entries = (0..MAX_ENTRIES).map_while(|index| {
+            let cells = offsets.map(|offset| first + index.wrapping_mul(stride) + offset);
+            Some((self.name_at(cells[0])?, cells))
+        });
+        Some(entries.collect())
+    }
+}
+
+impl<'a> Tables<'a> {
+    /// `file` is libjvm, which the process has loaded at `base`.
+    pub fn read(space: AddressSpace<'a>, base: VirtAddr, file: &[u8]) -> Option<Self> {
+        let library = Library::new(space, base, file)?;
+        let mut tables = Self {
+            space,
+            fields: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            flags: FxHashMap::default(),
+        };
+        let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address"];
+        for (class, [_, name, is_static, offset, address]) in library.entries("Struct", columns)? {
+            let is_static = u32::from_le_bytes(tables.bytes(is_static)?) != 0;
+            let place = space.word(if is_static { address } else { offset })?;
+            let name = format!("{class}::{}", library.name_at(name)?);
+            tables.fields.insert(name, place);
+        }
+        for (name, [_, value]) in library.entries("IntConstant", ["Name", "Value"])? {
+            let value = u32::from_le_bytes(tables.bytes(value)?);
+            tables.constants.insert(name.to_owned(), value);
+        }
+        tables.flags = tables.read_flags(&library)?;
+        Some(tables)
+    }
+
+    fn read_flags(&self, library: &Library) -> Option<FxHashMap<String, VirtAddr>> {
+        let types = library.entries("Type", ["TypeName", "Size"])?;
+        let (_, [_, size]) = types.into_iter().find(|(name, _)| *name == "JVMFlag")?;
+        let (first, stride) = (self.global("JVMFlag::flags")?, self.space.word(size)?);
+        let count = self.global("JVMFlag::numFlags")?.0.min(MAX_ENTRIES);
+        let flags = (0..count).filter_map(|index| {
+            let flag = first + index.wrapping_mul(stride);
+            let name = library.name_at(self.member(flag, "JVMFlag::_name")?)?;
+            Some((name.to_owned(), self.get(flag, "JVMFlag::_addr")?))
+        });
+        Some(flags.collect())
+    }
+
+    pub fn bytes<const N: usize>(&self, address: VirtAddr) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.space.read(address, &mut bytes)?;
+        Some(bytes)
+    }
+
+    pub fn member(&self, object: VirtAddr, field: &str) -> Option<VirtAddr> {
+        Some(object + *self.fields.get(field)?)
+    }
+
+    /// A field of the size of a pointer.
+    pub fn get(&self, object: VirtAddr, field: &str) -> Option<VirtAddr> {
+        self.space.word(self.member(object, field)?).map(VirtAddr)
+    }
+
+    pub fn get_u32(&self, object: VirtAddr, field: &str) -> Option<u32> {
+        (self.bytes(self.member(object, field)?)).map(u32::from_le_bytes)
+    }
+
+    /// A static field of the size of a pointer.
+    pub fn global(&self, field: &str) -> Option<VirtAddr> {
+        self.get(VirtAddr(0), field)
+    }
+
+    pub fn constant(&self, name: &str) -> Option<u32> {
+        self.constants.get(name).copied()
+    }
+
+    pub fn is_on(&self, flag: &str) -> bool {
+        self.flags.get(flag).and_then(|&it| self.bytes(it)) == Some([1])
+    }
+}
