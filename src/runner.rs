@@ -107,7 +107,8 @@ impl<'a> Plan<'a> {
         })?;
 
         let snapshots = Vec::from_iter(outcome.findings.snapshots.iter().map(|it| &*it.name));
-        let scenario = self.scenario.as_played(&outcome.born, &snapshots);
+        let of_guest = [&outcome.born[..], &outcome.logged].concat();
+        let scenario = self.scenario.as_played(&of_guest, &snapshots);
         let secrets = &scenario.script.secrets;
         let failure = match (&outcome.failure, job.tracking) {
             (Some(failure), _) => Some(mask_secrets(&failure.message, secrets)),

@@ -75,6 +75,8 @@ pub struct Outcome {
     pub findings: Findings,
     /// The secrets that the guest declared through `linger.h`.
     pub born: Vec<Secret>,
+    /// Those that it wrote to its logs.
+    pub logged: Vec<Secret>,
     pub failure: Option<Failure>,
 }
 

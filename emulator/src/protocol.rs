@@ -58,6 +58,8 @@ pub enum Report {
     Packet(Packet),
     Lifetimes(Lifetimes),
     Born(Secret),
+    /// All the values of a guest's log.
+    Logged(Secret),
     /// Comes just before the end.
     History(History),
     End {

@@ -69,7 +69,12 @@ fn play_for_each_secret(
         });
         join(&mut all.findings, next.findings);
     }
-    let secrets = [&job.script.secrets, &job.script.watched, &all.born];
+    let secrets = [
+        &job.script.secrets,
+        &job.script.watched,
+        &all.born,
+        &all.logged,
+    ];
     if secrets.iter().all(|it| it.is_empty()) && job.script.lifetimes.is_none() {
         all.failure.get_or_insert(Failure {
             message: "there was no secret: none was given, and the program declared none".into(),
@@ -100,12 +105,13 @@ pub(crate) fn play(
 
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
     let (mut findings, mut history) = (Findings::default(), History::default());
-    let mut born = Vec::new();
+    let (mut born, mut logged) = (Vec::new(), Vec::new());
     while let Ok(report) = protocol::receive(&mut reports) {
         match report {
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
             Report::Born(secret) => born.push(secret),
+            Report::Logged(secret) => logged.push(secret),
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
@@ -121,6 +127,7 @@ pub(crate) fn play(
                 return Ok(Outcome {
                     findings,
                     born,
+                    logged,
                     failure,
                 });
             }
@@ -137,6 +144,7 @@ pub(crate) fn play(
     Ok(Outcome {
         findings,
         born,
+        logged,
         failure,
     })
 }

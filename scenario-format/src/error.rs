@@ -76,7 +76,7 @@ impl Source {
 
 /// With `*` for the values in `[secrets]`. It goes by lines, since the text may not parse.
 fn without_secrets(text: &str) -> String {
-    const STRUCTURE: [&str; 7] = ["{", "}", "=", "hex", "file", "random_bytes", "watch"];
+    const STRUCTURE: [&str; 3] = ["{", "}", "="];
     let mut is_in_table = false;
     let lines = text.split_inclusive('\n').map(|line| {
         let names_secrets =
@@ -92,7 +92,9 @@ fn without_secrets(text: &str) -> String {
         let pieces = value
             .split_inclusive([' ', '\t', '\n'])
             .map(|piece| match piece.trim_end() {
-                word if STRUCTURE.contains(&word) => piece.to_owned(),
+                word if STRUCTURE.contains(&word) || crate::secrets::KEYS.contains(&word) => {
+                    piece.to_owned()
+                }
                 word => "*".repeat(word.len()) + &piece[word.len()..],
             });
         name.to_owned() + &String::from_iter(pieces)

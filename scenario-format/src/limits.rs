@@ -35,6 +35,10 @@ pub const TYPED_BYTES: usize = 4095;
 pub const PROGRAM_SNAPSHOTS: usize = 200;
 /// Fewer bytes than this, zeros aside, turn up by chance.
 pub const LEAST_WATCHED_BYTES: usize = 6;
+/// A `guest_log`: its size, its values, and the size of each.
+pub const GUEST_LOG_BYTES: usize = 4 * MIB;
+pub const LOGGED_VALUES: usize = 1024;
+pub const LOGGED_VALUE_BYTES: usize = 1024;
 /// The rows of one secret in one run, and the bytes of their contents.
 pub const ROWS: usize = 1 << 20;
 pub const ROW_BYTES: usize = 400 * MIB;

@@ -165,16 +165,26 @@ impl Scenario {
         source: &Source,
         root: &Table,
         folder: &Folder,
-        [secrets, watched]: [Vec<Secret>; 2],
+        declared: secrets::Declared,
         options: &Options,
     ) -> Parsed<Self> {
+        let secrets::Declared {
+            tracked: secrets,
+            watched,
+            guest_logs,
+        } = declared;
         let lifetimes = root.optional("lifetimes", Field::nonblank_string)?;
         let lifetimes = options.lifetimes.clone().or(lifetimes.map(str::to_owned));
         let description = root.optional("description", Field::string)?;
         let mut expander = Expander::new(&source.text, &secrets, options.seed);
         expander.watched = watched.iter().map(|it| it.name.clone()).collect();
+        (expander.watched).extend(guest_logs.iter().map(|it| it.name.clone()));
         let steps = root.required("steps", r#"steps = [{ snapshot = "end" }]"#)?;
-        if secrets.is_empty() && watched.is_empty() && lifetimes.is_none() && !has_exec(steps) {
+        if secrets.is_empty()
+            && expander.watched.is_empty()
+            && lifetimes.is_none()
+            && !has_exec(steps)
+        {
             let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
             return Err(root
                 .required("secrets", example)?
@@ -200,6 +210,7 @@ impl Scenario {
             script: Script {
                 on_disk: needs.on_disk,
                 watched: needs.watched,
+                guest_logs,
                 secrets,
                 steps,
                 lifetimes,

@@ -10,6 +10,7 @@ pub struct Script {
     pub secrets: Vec<Secret>,
     /// Values that the guest computes. They are found by search, and never tainted.
     pub watched: Vec<Secret>,
+    pub guest_logs: Vec<GuestLog>,
     /// Files that lie on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
@@ -21,6 +22,14 @@ pub struct Script {
 pub struct Secret {
     pub name: String,
     pub value: Vec<u8>,
+}
+
+/// A file in which the guest writes down values to watch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GuestLog {
+    /// That of the secret which all its values make up.
+    pub name: String,
+    pub path: String,
 }
 
 /// Bytes for the guest, and which of them spell a secret.

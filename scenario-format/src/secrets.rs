@@ -6,21 +6,34 @@ use crate::error::{Error, Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::Folder;
 use crate::scenario::Options;
-use crate::script::{Secret, is_name};
+use crate::script::{GuestLog, Secret, is_name};
 use crate::{limits, seeded};
 
-pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "watch"];
+pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "guest_log", "watch"];
 
-/// Gives those that are tracked, and those that are watched.
-pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<[Vec<Secret>; 2]> {
-    let (mut secrets, mut watched) = (Vec::new(), Vec::new());
-    for field in table.fields() {
-        if secrets.len() + watched.len() == limits::SECRETS {
+#[derive(Default)]
+pub(crate) struct Declared {
+    pub tracked: Vec<Secret>,
+    pub watched: Vec<Secret>,
+    pub guest_logs: Vec<GuestLog>,
+}
+
+pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<Declared> {
+    let mut declared = Declared::default();
+    for (index, field) in table.fields().enumerate() {
+        if index == limits::SECRETS {
             let limit = limits::SECRETS;
             return Err(field.bad_key(format!("a scenario has at most {limit} secrets")));
         }
         check_name(field)?;
         let given = options.secrets.iter().find(|given| given.name == field.key);
+        if let Some(path) = field.table().ok().and_then(|table| table.get("guest_log")) {
+            if given.is_some() {
+                return Err(path.bad_key("--secret cannot replace what the guest logs"));
+            }
+            declared.guest_logs.push(guest_log(field, path)?);
+            continue;
+        }
         let value = match given {
             // What it replaces need not exist: it may be a file that only some hosts have.
             Some(given) if field.is_table() => source(field).map(|_| given.value.clone())?,
@@ -29,13 +42,26 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
         };
         let watch = field.table().ok().and_then(|table| table.get("watch"));
         if watch.map(Field::boolean).transpose()? == Some(true) {
-            watched.push(to_watch(field, value)?);
+            declared.watched.push(to_watch(field, value)?);
         } else {
             let name = field.key.to_owned();
-            secrets.push(Secret { name, value });
+            declared.tracked.push(Secret { name, value });
         }
     }
-    Ok([secrets, watched])
+    Ok(declared)
+}
+
+fn guest_log(secret: Field, path: Field) -> Parsed<GuestLog> {
+    if let Some(other) = secret.table()?.fields().find(|it| it.key != path.key) {
+        return Err(other.bad_key("`guest_log` goes with no other key"));
+    }
+    if !path.string()?.starts_with('/') {
+        return Err(path.bad_value("this is not an absolute path in the guest"));
+    }
+    Ok(GuestLog {
+        name: secret.key.to_owned(),
+        path: path.string()?.to_owned(),
+    })
 }
 
 pub(crate) fn to_watch(field: Field, value: Vec<u8>) -> Parsed<Secret> {
@@ -104,7 +130,7 @@ fn length_problem(value: &[u8]) -> Option<String> {
 fn source(secret: Field) -> Parsed<Field> {
     let table = secret.table()?;
     table.allow_only(KEYS)?;
-    let message = "a secret needs exactly one of `hex`, `file` and `random_bytes`";
+    let message = "a secret needs exactly one of `hex`, `file`, `random_bytes` and `guest_log`";
     let mut fields = table.fields().filter(|field| field.key != "watch");
     match (fields.next(), fields.next()) {
         (Some(only), None) => Ok(only),

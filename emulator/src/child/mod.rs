@@ -9,6 +9,7 @@ mod disk;
 mod family;
 mod faults;
 mod frees;
+mod guest_logs;
 mod heap;
 mod holders;
 mod hooks;

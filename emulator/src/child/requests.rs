@@ -30,7 +30,9 @@ impl Requests {
         let snapshots = script.steps.iter().flat_map(|step| step.action.snapshots());
         Self {
             secrets: script.secrets.clone(),
-            watched: script.watched.iter().map(|it| it.name.clone()).collect(),
+            watched: (script.watched.iter().map(|it| it.name.clone()))
+                .chain(script.guest_logs.iter().map(|it| it.name.clone()))
+                .collect(),
             reserved_snapshots: snapshots.cloned().collect(),
             snapshot_counts: HashMap::new(),
         }

@@ -24,6 +24,7 @@ use super::controls::Controls;
 use super::devices::{Devices, ROOT_DISK};
 use super::family::Family;
 use super::faults::Guards;
+use super::guest_logs::LoggedValues;
 use super::heap::Heap;
 use super::hooks::Hooks;
 use super::journal::{Device, Journal, Moment};
@@ -62,6 +63,7 @@ pub struct Session {
     /// One for each watched value, and the names of those that have been found.
     pub watchers: RefCell<Vec<Examiner>>,
     pub sighted: RefCell<BTreeSet<String>>,
+    pub guest_logs: RefCell<Vec<LoggedValues>>,
     pub family: RefCell<Family>,
     pub hooks: RefCell<Hooks>,
     pub guards: RefCell<Guards>,
@@ -110,8 +112,9 @@ impl Session {
             Some(Tracked::Declared(index)) => Some(index),
             _ => None,
         };
-        let watched = job.script.watched.iter();
-        let watched = watched.filter(|_| is_first_play && job.tracking != Tracking::Off);
+        let searches = is_first_play && job.tracking != Tracking::Off;
+        let watched = job.script.watched.iter().filter(|_| searches);
+        let guest_logs = job.script.guest_logs.iter().filter(|_| searches);
         let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
             let symbol = kernel.symbol(name)?;
             let start = kernel.image_physical(symbol.start)?;
@@ -144,6 +147,7 @@ impl Session {
                     .collect(),
             ),
             sighted: RefCell::default(),
+            guest_logs: RefCell::new(guest_logs.cloned().map(LoggedValues::new).collect()),
             family: RefCell::default(),
             hooks: RefCell::default(),
             guards: RefCell::default(),
@@ -244,6 +248,13 @@ impl Session {
         if let Some(name) = probes.unfired().chain(hooks.unfired()).next() {
             return Some(format!(
                 "the snapshot {name} was armed, but its moment never came"
+            ));
+        }
+        let logs = self.guest_logs.borrow();
+        if let Some(empty) = logs.iter().find(|it| it.secret().is_none()) {
+            let (name, path) = (&empty.log.name, &empty.log.path);
+            return Some(format!(
+                "the secret {name} had no value at any snapshot: {path} was empty, too large, or not on the root disk"
             ));
         }
         let name = self
@@ -366,12 +377,16 @@ impl Session {
                 self.lose(&format!("{name} cannot be checked by search as {spelling}"));
             }
         }
-        for name in self
-            .watchers
-            .try_borrow()
+        let (watchers, logs) = (self.watchers.try_borrow(), self.guest_logs.try_borrow());
+        let logs = logs.iter().flat_map(|all| all.iter());
+        let logged = Vec::from_iter(logs.filter_map(LoggedValues::secret));
+        for secret in &logged {
+            self.report(&Report::Logged(secret.clone()));
+        }
+        let watched = watchers
             .iter()
-            .flat_map(|all| all.iter().map(Examiner::name))
-        {
+            .flat_map(|all| all.iter().map(Examiner::name));
+        for name in watched.chain(logged.iter().map(|it| &*it.name)) {
             if !self.sighted.borrow().contains(name) {
                 self.lose(&format!(
                     "{name} was in no snapshot, as a wrong value would not be"

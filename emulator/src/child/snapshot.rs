@@ -1,7 +1,7 @@
 //! Examines every place in the machine.
 
 use linger_introspection::Survey;
-use linger_records::{Place, Row, Snapshot};
+use linger_records::{Exposure, Place, Row, Snapshot};
 use linger_scenario_format::limits;
 use linger_taint_engine::residue::{Area, Examined, Examiner};
 
@@ -15,9 +15,9 @@ use super::session::Session;
 use crate::protocol::Report;
 
 #[derive(Clone, Copy)]
-enum By {
+enum By<'a> {
     Taint,
-    Search,
+    Search(&'a dyn Fn(&Area) -> Examined),
 }
 
 impl Session {
@@ -42,12 +42,9 @@ impl Session {
             snapshot.exposures.push(exposure);
         }
         for watcher in self.watchers.borrow().iter() {
-            let (rows, _) = self.rows(watcher, position, By::Search);
-            let sighted = rows.first().map(|row| row.secret.clone());
-            self.sighted.borrow_mut().extend(sighted);
-            snapshot.exposures.push(watcher.exposure(&rows, true));
-            snapshot.rows.extend(rows.into_iter().map(found_by_search));
+            self.add_sightings(&mut snapshot, watcher, position, |it| watcher.search(it));
         }
+        self.add_logged_values(&mut snapshot, position);
         self.journal.borrow_mut().cite(&snapshot.rows);
         let bytes: usize = snapshot.rows.iter().map(|row| row.content.len()).sum();
         self.reported
@@ -58,6 +55,43 @@ impl Session {
             self.end(Some(format!(
                 "at the snapshot {name} the residue is past the limit of {rows} pieces or {mib} MiB"
             )));
+        }
+    }
+
+    fn add_sightings(
+        &self,
+        snapshot: &mut Snapshot,
+        watcher: &Examiner,
+        position: Position,
+        search: impl Fn(&Area) -> Examined,
+    ) {
+        let (rows, _) = self.rows(watcher, position, By::Search(&search));
+        let sighted = rows.first().map(|row| row.secret.clone());
+        self.sighted.borrow_mut().extend(sighted);
+        snapshot.exposures.push(watcher.exposure(&rows, true));
+        snapshot.rows.extend(rows.into_iter().map(found_by_search));
+    }
+
+    fn add_logged_values(&self, snapshot: &mut Snapshot, position: Position) {
+        let read = {
+            let (devices, cpu) = (self.devices.borrow(), self.board.state(position.pc));
+            let root_disk = &devices.disks[ROOT_DISK];
+            let survey = Survey::new(&self.kernel, &self.board, &cpu, Some(root_disk));
+            (self.guest_logs.borrow_mut().iter_mut()).try_for_each(|it| it.catch_up(&survey))
+        };
+        read.unwrap_or_else(|problem| self.end(Some(problem)));
+        for values in self.guest_logs.borrow().iter() {
+            match values.secret() {
+                Some(all) => {
+                    let watcher = Examiner::new(&all.name, &all.value);
+                    self.add_sightings(snapshot, &watcher, position, values.searcher());
+                }
+                None => snapshot.exposures.push(Exposure {
+                    secret: values.log.name.clone(),
+                    exposed: Vec::new(),
+                    has_entered: false,
+                }),
+            }
         }
     }
 
@@ -176,7 +210,7 @@ impl Session {
                 By::Taint => examiner
                     .examine(area)
                     .try_for_each(|part| add(part, area, whole)),
-                By::Search => add(examiner.search(area), area, whole),
+                By::Search(search) => add(search(area), area, whole),
             };
             self.has_too_much_residue.update(|it| it || fits.is_none());
         });
