@@ -45,6 +45,10 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
         spec.packages
             .extend(layers::stack::GUEST_PACKAGES.map(String::from));
     }
+    if guest.layers.contains(&Layer::Jvm) {
+        spec.packages
+            .extend(layers::jvm::GUEST_PACKAGES.map(String::from));
+    }
     install_host_packages(&host_packages)?;
 
     let (qemu_cache, guest_cache) = (cache.clone(), cache.clone());
@@ -108,6 +112,7 @@ fn run_disk(cache: &Cache, mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec
         all.extend(match layer {
             Layer::Heap => layers::heap::files(cache)?,
             Layer::Stack => layers::stack::files(cache)?,
+            Layer::Jvm => layers::jvm::files(cache)?,
         });
     }
     let files = guest.files.iter().map(|file| GuestFile {

@@ -9,15 +9,17 @@ use crate::fields::Field;
 pub enum Layer {
     Heap,
     Stack,
+    Jvm,
 }
 
 impl Layer {
-    pub const ALL: &[Self] = &[Self::Heap, Self::Stack];
+    pub const ALL: &[Self] = &[Self::Heap, Self::Stack, Self::Jvm];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Heap => "heap",
             Self::Stack => "stack",
+            Self::Jvm => "jvm",
         }
     }
 
@@ -25,6 +27,7 @@ impl Layer {
         match self {
             Self::Heap => "Dynamic programs zero what they free",
             Self::Stack => "What the guest's GCC compiles zeroes each frame as it returns",
+            Self::Jvm => "`java` zeroes what its collector leaves behind",
         }
     }
 

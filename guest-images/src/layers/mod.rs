@@ -1,6 +1,7 @@
 //! The layers of wiping in user space, as files for a guest.
 
 pub mod heap;
+pub mod jvm;
 pub mod stack;
 
 use crate::{FileKind, GuestFile};

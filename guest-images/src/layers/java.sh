@@ -1,0 +1,2 @@
+#!/bin/sh
+exec /usr/bin/java -agentpath:/usr/lib/libzero-jvm.so "$@"
