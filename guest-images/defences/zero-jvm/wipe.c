@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: MIT-0 */
 /* Zeroes ranges, on the cores that the stopped world leaves idle. Only the JVM's own thread adds ranges. */
+#include <immintrin.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 
 #include "zero-jvm.h"
 
-enum { PAGE = 4096, PIECE = 1 << 20, MOST_PIECES = 4096 };
+enum { LINE = 64, PAGE = 4096, PIECE = 1 << 20, MOST_PIECES = 4096 };
 /* Less than this is zeroed in the time that a thread takes to wake. */
 enum { WORTH_SHARING = 4 * PIECE };
+/* This much would not stay in the cache, and is zeroed twice as fast by stores that go past it. */
+enum { WORTH_STREAMING = 16 * PIECE };
 
 struct piece {
     char *start, *end;
@@ -33,15 +36,32 @@ static void zero_dirty_pages(char *start, char *end)
     }
 }
 
+__attribute__((target("avx"))) static void stream_zeros(char *start, char *end)
+{
+    size_t head = LEAST((size_t)(end - start), -(uintptr_t)start % LINE);
+
+    memset(start, 0, head);
+    for (start += head; end - start >= LINE; start += LINE) {
+        _mm256_stream_si256((__m256i *)start, _mm256_setzero_si256());
+        _mm256_stream_si256((__m256i *)start + 1, _mm256_setzero_si256());
+    }
+    memset(start, 0, end - start);
+    /* The lock does not order these stores, and one that came late would hit a new object. */
+    _mm_sfence();
+}
+
 /* Holds the lock on entry and on return. The pieces go last first, so that allocation resumes in warm ones. */
 static void take_pieces(void)
 {
     while (untaken) {
         struct piece piece = pieces[--untaken];
+        bool streams = added_bytes >= WORTH_STREAMING && __builtin_cpu_supports("avx");
 
         pthread_mutex_unlock(&lock);
         if (piece.may_be_clean)
             zero_dirty_pages(piece.start, piece.end);
+        else if (streams)
+            stream_zeros(piece.start, piece.end);
         else
             memset(piece.start, 0, piece.end - piece.start);
         pthread_mutex_lock(&lock);
