@@ -102,6 +102,17 @@ impl Guest<'_> {
         Some(count as i32 >= 0)
     }
 
+    /// Whether one points at the page of `address`. A huge page outlasts the unmapping of a part of it.
+    pub fn is_page_mapped(&self, folio: Folio, address: PhysAddr) -> Option<bool> {
+        let counts = |page, field| Some(self.get(page, field)? as i32 >= 0);
+        let is_mapped = self.is_mapped(folio)?;
+        if !is_mapped || folio.size == PAGE_SIZE {
+            return Some(is_mapped);
+        }
+        let as_a_whole = counts(folio.head, "folio._entire_mapcount")?;
+        Some(as_a_whole || counts(self.page_struct(address)?, "page._mapcount")?)
+    }
+
     /// The offset of `address` in its file, or in its anonymous mapping's page numbering.
     pub fn offset_in_mapping(&self, folio: Folio, address: PhysAddr) -> Option<u64> {
         let start = self

@@ -289,7 +289,7 @@ impl<'a> Survey<'a> {
     /// An anonymous page that no process that we know of maps.
     fn in_orphaned_page(&self, folio: Folio, address: PhysAddr) -> Option<Finding> {
         let length = rest_of_page(address.0);
-        Some(if self.guest.is_mapped(folio)? {
+        Some(if self.guest.is_page_mapped(folio, address)? {
             // Its address space is being built by `execve` or torn down by `exit`, or is damaged.
             Finding::new(Owner::Process, region::ANON, State::Unknown, length)
         } else {
