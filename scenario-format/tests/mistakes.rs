@@ -101,6 +101,8 @@ fn in_a_secret() {
         ("{ random_bytes = §1048577 }", "from 1 to 1048576"),
         ("{ hex = 'ab', §file = 'c' }", "exactly one"),
         ("§{ hex = 'ab', watch = true }", "chance would match"),
+        ("{ guest_log = §'keys' }", "not an absolute path"),
+        ("{ guest_log = '/keys', §watch = true }", "no other key"),
         ("§1234", "needs a string"),
         ("'x'\n§'a b' = 'y'", "cannot name a secret"),
     ] {

@@ -34,8 +34,11 @@ impl LoggedValues {
     pub fn catch_up(&mut self, survey: &Survey) -> Result<(), String> {
         let read = match survey.read_file(&self.log.path, limits::GUEST_LOG_BYTES as u64) {
             Some(text) => self.add_lines(&text),
+            None if survey.has_file(&self.log.path) => {
+                Err(format!("it is over {} MiB", limits::GUEST_LOG_BYTES >> 20))
+            }
             None if self.values.is_empty() => Ok(()),
-            None => Err("it is gone, or too large".to_owned()),
+            None => Err("it is gone".to_owned()),
         };
         read.map_err(|problem| format!("cannot read the log {}: {problem}", self.log.path))
     }

@@ -254,7 +254,7 @@ impl Session {
         if let Some(empty) = logs.iter().find(|it| it.secret().is_none()) {
             let (name, path) = (&empty.log.name, &empty.log.path);
             return Some(format!(
-                "the secret {name} had no value at any snapshot: {path} was empty, too large, or not on the root disk"
+                "the secret {name} had no value at any snapshot: {path} was empty, or not on the root disk"
             ));
         }
         let name = self

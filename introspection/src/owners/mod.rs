@@ -239,6 +239,10 @@ impl<'a> Survey<'a> {
         self.files(max_size)?.read_path(path)
     }
 
+    pub fn has_file(&self, path: &str) -> bool {
+        self.files(0).is_some_and(|files| files.has_path(path))
+    }
+
     fn files(&self, max_size: u64) -> Option<Files<'a>> {
         Some(Files {
             guest: self.guest,

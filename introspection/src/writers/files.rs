@@ -35,6 +35,10 @@ impl Files<'_> {
         self.read(self.guest.root_inode(number.into()), Some(number))
     }
 
+    pub fn has_path(&self, path: &str) -> bool {
+        self.filesystem().is_some_and(|it| it.find(path).is_some())
+    }
+
     /// What is in neither place reads as zeros, like a hole.
     fn read(&self, in_memory: Option<VirtAddr>, number: Option<u32>) -> Option<Vec<u8>> {
         let filesystem = self.filesystem();
