@@ -20,7 +20,20 @@ pub fn by_writer(leak: &Leak) -> Option<&'static str> {
         .instruction
         .as_ref()
         .is_some_and(|it| it.contains("xsave"));
+    let is_live = leak.row().state.as_deref() == Some("live");
     Some(match () {
+        _ if leak.is_in_java_heap() && is_live => {
+            "the object is in use, or has not been collected yet; `Arrays.fill` an array when you \
+             are done with it; a `String` is wiped only by a collection under `--layer jvm`"
+        }
+        _ if leak.is_in_java_heap() => {
+            "the collector never wipes a place that it has emptied; `--layer jvm` loads an agent \
+             that does"
+        }
+        _ if leak.row().holder.region.as_deref() == Some("native") => {
+            "fill a direct buffer with zeros when you are done with it; `--layer heap` wipes what \
+             the JVM frees"
+        }
         _ if leak
             .written
             .iter()

@@ -125,6 +125,11 @@ impl Leak {
             .is_some_and(|it| it.contains(text))
     }
 
+    fn is_in_java_heap(&self) -> bool {
+        let region = self.row().holder.region.as_deref().unwrap_or_default();
+        matches!(region, "eden" | "survivor" | "old" | "java-heap") || region.starts_with("g1:")
+    }
+
     fn place(&self) -> &'static str {
         let row = self.row();
         match (
@@ -137,6 +142,11 @@ impl Leak {
             ("stack", _) if self.has_detail("environment") => "the environment",
             ("stack", Some("dead-stack")) => "a dead part of the stack",
             ("stack", _) => "the stack",
+            (_, Some("freed" | "reused")) if self.is_in_java_heap() => {
+                "a part of the Java heap that was collected"
+            }
+            _ if self.is_in_java_heap() => "the Java heap",
+            ("native", _) => "the JVM's native memory",
             ("heap", Some("freed")) => "a freed block of the heap",
             ("heap", Some("reused")) => "a block of the heap that was freed and allocated again",
             ("heap", _) => "the heap",
