@@ -110,7 +110,8 @@ fn what_it_does_not_know_is_refused_with_the_reason() {
         let answer = Answer::of(java).expect(1).says("zero-jvm: ").says(reason);
         assert!(!answer.stderr.contains("OpenJDK Runtime"), "the JVM ran");
     };
-    Answer::of(&mut HOST.java(Some("idle=1s,every=5s,threads=1"), "-version"))
+    let named_twice = format!("{} -version", HOST.agent("threads=1"));
+    Answer::of(&mut HOST.java(Some("idle=1s,every=5s"), &named_twice))
         .expect(0)
         .says("OpenJDK Runtime");
     for collector in ["Parallel", "Z", "Shenandoah"] {

@@ -19,9 +19,9 @@ pub const COLLECTORS: [&str; 2] = ["-XX:+UseSerialGC", "-XX:+UseG1GC"];
 
 pub struct Host {
     pub cache: Cache,
-    jdk: Jdk,
+    pub jdk: Jdk,
     agent: PathBuf,
-    classes: PathBuf,
+    pub classes: PathBuf,
 }
 
 pub static HOST: LazyLock<Host> = LazyLock::new(|| {
