@@ -30,7 +30,7 @@ pub fn table(work: &[&str], unit: &str, columns: &[(&str, &Rounds)]) -> Table {
 }
 
 /// The median, then the least and the greatest; or one exact figure, if they are the same.
-fn spread(values: impl Iterator<Item = f64>, unit: &str) -> String {
+pub fn spread(values: impl Iterator<Item = f64>, unit: &str) -> String {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     let [least, median, greatest] = [0, values.len() / 2, values.len() - 1].map(|at| values[at]);
