@@ -61,11 +61,11 @@ fn taint_survives_the_jit_compact_strings_and_the_serial_collector() {
     let tenured = "snapshot = 'exit' AND region = 'old' AND state = 'live'";
     assert_eq!(site.whole_copies(PASSWORD.as_bytes(), tenured), 1);
     site.assert_chain(tenured, &["agent", "[anon]", "ContiguousSpace::compact"]);
-    // The interpreter has no vector instructions.
-    let vectorised: i64 = site.value(
-        "SELECT count(*) FROM flows WHERE writer LIKE '[anon]%' AND instruction LIKE 'vmovdqu%'",
+    // The interpreter and its stubs would not have stored `flip`'s result so.
+    let compiled: Vec<String> = site.column(
+        "SELECT instruction FROM flows WHERE writer LIKE '[anon]%' AND region != 'stack' ORDER BY id",
     );
-    assert!(vectorised >= 2);
+    assert!(compiled[0].starts_with("vmovdqu"), "{compiled:?}");
 }
 
 #[test]
