@@ -40,6 +40,10 @@ emacs)
     # Only the C is compiled. The Lisp is Debian's.
     unpack emacs source
     cd source
+    # Debian leaves out the manuals, whose makefiles `configure` wants.
+    for manual in emacs lispintro lispref misc; do
+        install -D /dev/null "doc/$manual/Makefile.in"
+    done
     [ -e configure ] || ./autogen.sh autoconf
     ./configure --prefix=/usr --build=x86_64-linux-gnu --without-all --without-x --without-native-compilation
     make -C lib

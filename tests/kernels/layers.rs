@@ -52,7 +52,7 @@ fn stamps_are_counted_placed_and_plotted() {
     short_stamps(&site, "stock");
     let copies = |snapshot: &str| -> i64 {
         site.value(&format!(
-            "SELECT sum(copies) FROM residue WHERE snapshot = '{snapshot}'"
+            "SELECT coalesce(sum(copies), 0) FROM residue WHERE snapshot = '{snapshot}'"
         ))
     };
     // The shell that ends the step takes some pages, and some stamps cross a page's edge.

@@ -8,7 +8,7 @@
 
 #define APART __attribute__((noipa))
 
-enum { TOKEN_BYTES = 64 };
+enum { TOKEN_BYTES = 64, LINE_BYTES = 256 };
 
 struct session {
     char peer[32];
@@ -44,9 +44,9 @@ APART static int is_valid(const char *token)
 /* It returns with a copy in its frame. */
 APART static int verify(const char *token)
 {
-    char trimmed[TOKEN_BYTES];
+    char trimmed[LINE_BYTES];
 
-    memcpy(trimmed, token, sizeof trimmed);
+    memcpy(trimmed, token, TOKEN_BYTES);
     trimmed[strcspn(trimmed, "\r\n")] = 0;
     return is_valid(trimmed);
 }
@@ -67,10 +67,10 @@ APART static void serve(int client, int log)
 /* While it waits, this frame lies over that of `verify`, and most of it is never written. */
 APART static int next_client(int listener)
 {
-    struct sockaddr_storage peers[4];
+    struct sockaddr_storage peers[5];
     socklen_t size = sizeof *peers;
 
-    return accept(listener, (struct sockaddr *)&peers[3], &size);
+    return accept(listener, (struct sockaddr *)&peers[4], &size);
 }
 
 int main(void)
