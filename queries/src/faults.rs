@@ -126,7 +126,7 @@ impl Store {
     /// Its row of the view, with names masked.
     pub fn fault_record(&self, id: i64, masks: &Masks) -> Result<ResultSet> {
         let mut statement = self.connection.prepare(ONE_FAULT)?;
-        let columns = Vec::from_iter(statement.column_names().into_iter().map(str::to_owned));
+        let columns = Vec::from_iter(statement.column_names().map(str::to_owned));
         let frames = self.fault(id, masks)?.frames;
         let stack = Vec::from_iter(frames.iter().map(|it| &*it.function)).join(" < ");
         let cells = statement.query_one([id], |row| {
