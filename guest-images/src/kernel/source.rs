@@ -13,6 +13,7 @@ const REJECTED_LINES_SHOWN: usize = 30;
 
 static SERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/secure-deallocation");
 static KEFENCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/kefence");
+static UNTRACEABLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/untraceable");
 
 pub struct Patch {
     pub name: String,
@@ -26,7 +27,7 @@ pub fn series() -> Vec<Patch> {
 
 /// All that makes `secure` of `stock`.
 pub(super) fn secure() -> Vec<Patch> {
-    [&SERIES, &KEFENCE]
+    [&SERIES, &KEFENCE, &UNTRACEABLE]
         .into_iter()
         .flat_map(patches_in)
         .collect()
