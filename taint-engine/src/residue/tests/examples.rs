@@ -1,4 +1,5 @@
 use super::*;
+use crate::residue::PART_STRETCHES;
 
 fn check(secret: &[u8], examples: Vec<(&str, Memory, &str)>) {
     let examiner = Examiner::new("password", secret);
