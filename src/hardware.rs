@@ -40,14 +40,10 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
     if kernel.is_compiled() {
         host_packages.extend(KERNEL_HOST_PACKAGES);
     }
-    if guest.layers.contains(&Layer::Stack) {
-        host_packages.extend(layers::stack::HOST_PACKAGES);
-        spec.packages
-            .extend(layers::stack::GUEST_PACKAGES.map(String::from));
-    }
-    if guest.layers.contains(&Layer::Jvm) {
-        spec.packages
-            .extend(layers::jvm::GUEST_PACKAGES.map(String::from));
+    for &layer in &guest.layers {
+        let (on_host, in_guest) = packages_of(layer);
+        host_packages.extend(on_host);
+        spec.packages.extend(in_guest.iter().map(|&it| it.into()));
     }
     install_host_packages(&host_packages)?;
 
@@ -107,12 +103,24 @@ pub fn own_library() -> Result<Option<PathBuf>> {
     }
 }
 
+/// Those of the host, and those of the guest.
+fn packages_of(layer: Layer) -> (&'static [&'static str], &'static [&'static str]) {
+    use layers::{jvm, shreds, stack};
+    match layer {
+        Layer::Heap => (&[], &[]),
+        Layer::Stack => (&stack::HOST_PACKAGES, &stack::GUEST_PACKAGES),
+        Layer::Jvm => (&[], &jvm::GUEST_PACKAGES),
+        Layer::Shreds => (&shreds::HOST_PACKAGES, &shreds::GUEST_PACKAGES),
+    }
+}
+
 fn run_disk(cache: &Cache, mut all: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
     for layer in &guest.layers {
         all.extend(match layer {
             Layer::Heap => layers::heap::files(cache)?,
             Layer::Stack => layers::stack::files(cache)?,
             Layer::Jvm => layers::jvm::files(cache)?,
+            Layer::Shreds => layers::shreds::files(cache)?,
         });
     }
     let files = guest.files.iter().map(|file| GuestFile {

@@ -9,8 +9,8 @@ use linger_guest_images::layers::jvm;
 use tempfile::TempDir;
 
 use crate::jdk::Jdk;
-use crate::support::Result;
 use crate::support::ratios::spread;
+use crate::support::{Result, output_of};
 use crate::worker::{Tally, Worker};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jvm/programs");
@@ -122,8 +122,5 @@ fn make_keys(jdk: &Jdk, store: &Path) -> Result<()> {
     let line = "-m java.base/sun.security.tools.keytool.Main -genkeypair -keyalg EC \
                 -groupname secp256r1 -dname CN=localhost -storepass benchmark -keystore";
     let mut keytool = jdk.java();
-    match keytool.args(line.split(' ')).arg(store).output()? {
-        output if output.status.success() => Ok(()),
-        output => Err(format!("keytool failed: {output:?}").into()),
-    }
+    output_of(keytool.args(line.split(' ')).arg(store)).map(drop)
 }

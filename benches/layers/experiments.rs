@@ -8,7 +8,7 @@ use linger_build_cache::Cache;
 use tempfile::TempDir;
 
 use crate::programs::{APACHE, EMACS};
-use crate::support::Result;
+use crate::support::{Result, linger, output_of};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -31,25 +31,10 @@ const LIFETIMES: [(&str, &str); 6] = [
     ("ls", include_str!("lifetimes/ls.toml")),
 ];
 
-fn succeed(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output()?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into()),
-    }
-}
-
-fn linger(folder: &TempDir, arguments: &[&str]) -> Result<String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_linger"));
-    Ok(String::from_utf8(succeed(
-        command.args(arguments).current_dir(folder),
-    )?)?)
-}
-
 pub fn residue(cache: &Cache) -> Result<()> {
     let folder = TempDir::new()?;
     let files = folder.path().join("files");
-    let copy = |from: &Path| succeed(Command::new("cp").arg("-r").arg(from).arg(&files));
+    let copy = |from: &Path| output_of(Command::new("cp").arg("-r").arg(from).arg(&files));
     for (name, program, scenario) in [
         ("apache", APACHE, include_str!("apache.toml")),
         ("emacs", EMACS, include_str!("emacs.toml")),
@@ -65,13 +50,13 @@ pub fn residue(cache: &Cache) -> Result<()> {
                 u8::from(periodic),
                 if heap { " --layer heap" } else { "" }
             );
-            linger(&folder, &Vec::from_iter(line.split(' ')))?;
+            linger(folder.path(), &Vec::from_iter(line.split(' ')))?;
             fs::remove_dir_all(&files)?;
         }
     }
     println!(
         "{}",
-        linger(&folder, &["query", "--", include_str!("residue.sql")])?
+        linger(folder.path(), &["query", "--", include_str!("residue.sql")])?
     );
     println!("The runs are in {}/linger.db\n", folder.keep().display());
     Ok(())
@@ -84,7 +69,7 @@ pub fn lifetimes(_: &Cache) -> Result<()> {
         let scenario = [steps, include_str!("lifetimes/afterwards.toml")].concat();
         fs::write(folder.path().join("work.toml"), scenario)?;
         linger(
-            &folder,
+            folder.path(),
             &[
                 "run",
                 "work.toml",
@@ -98,7 +83,7 @@ pub fn lifetimes(_: &Cache) -> Result<()> {
     println!(
         "{}",
         linger(
-            &folder,
+            folder.path(),
             &["query", "--", include_str!("lifetimes/table.sql")]
         )?
     );

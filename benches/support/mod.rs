@@ -4,6 +4,8 @@ pub mod ratios;
 
 use std::error::Error;
 use std::ops::Sub;
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -41,6 +43,25 @@ pub fn run_sections(all: &[(&str, Section)]) -> Result<()> {
         println!("\n## {name}\n");
         run(&cache)
     })
+}
+
+/// What a command that succeeds prints.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    let printed = String::from_utf8(output.stdout)?;
+    match output.status.success() {
+        true => Ok(printed),
+        false => Err(format!(
+            "{command:?}: {printed}{}",
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into()),
+    }
+}
+
+pub fn linger(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_linger"));
+    output_of(command.args(arguments).current_dir(folder))
 }
 
 /// `path` is from the top of the repository, or a built-in name.

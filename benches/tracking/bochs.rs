@@ -70,7 +70,7 @@ pub fn play(job: &Job) -> Result<Vec<Duration>> {
     // Bochs locks a disk with a file beside it, so the cache's own is out of the question.
     let mut copy = Command::new("cp");
     copy.arg("--sparse=always").arg(&job.hardware.root_disk);
-    copy.arg("--no-preserve=mode").arg(here("root")).status()?;
+    crate::support::output_of(copy.arg("--no-preserve=mode").arg(here("root")))?;
 
     let serial = TcpListener::bind("127.0.0.1:0")?;
     let settings = format!(

@@ -73,7 +73,10 @@ impl<'a> Observer<'a> {
     pub fn may_be_heap(&self, address: u64) -> Option<bool> {
         let (mm, address) = (self.guest.mm(self.guest.current()?)?, VirtAddr(address));
         let kind = mm.kind(&mm.vma_at(address)?, address)?;
-        Some(!matches!(kind, VmaKind::File | VmaKind::MainStack))
+        Some(!matches!(
+            kind,
+            VmaKind::File | VmaKind::Pool | VmaKind::MainStack
+        ))
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -1,4 +1,4 @@
-//! The layers of wiping in user space that a guest can have.
+//! The defences in user space that a guest can have.
 
 use std::str::FromStr;
 
@@ -10,16 +10,18 @@ pub enum Layer {
     Heap,
     Stack,
     Jvm,
+    Shreds,
 }
 
 impl Layer {
-    pub const ALL: &[Self] = &[Self::Heap, Self::Stack, Self::Jvm];
+    pub const ALL: &[Self] = &[Self::Heap, Self::Stack, Self::Jvm, Self::Shreds];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Heap => "heap",
             Self::Stack => "stack",
             Self::Jvm => "jvm",
+            Self::Shreds => "shreds",
         }
     }
 
@@ -28,6 +30,7 @@ impl Layer {
             Self::Heap => "Dynamic programs zero what they free",
             Self::Stack => "What the guest's GCC compiles zeroes each frame as it returns",
             Self::Jvm => "`java` zeroes what its collector leaves behind",
+            Self::Shreds => "`shred-cc` compiles programs that use shreds",
         }
     }
 

@@ -7,7 +7,7 @@ use crate::guest::compile;
 use crate::support::{PASSWORD, Site};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
-const TESTED_APART: [&str; 4] = ["jvm-tls", "kefence", "server-layers", "stamps"];
+const TESTED_APART: [&str; 5] = ["jvm-tls", "kefence", "server-layers", "shreds", "stamps"];
 
 /// Each part, a scenario that fails without it, and a row that it then finds.
 const PARTS: [(&str, &str, &str); 14] = [

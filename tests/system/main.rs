@@ -25,6 +25,7 @@ mod replay;
 mod requests;
 mod runners;
 mod sampling;
+mod shreds;
 mod stack;
 mod support;
 mod unprivileged;

@@ -6,7 +6,7 @@ use std::process::Command;
 use include_dir::{Dir, include_dir};
 use linger_build_cache::{Apt, Cache, Key, Result, files};
 
-use super::guest_file;
+use super::{guest_file, guest_program};
 use crate::{GuestFile, embedded};
 
 static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/zero-jvm");
@@ -34,9 +34,6 @@ pub fn agent(cache: &Cache) -> Result<PathBuf> {
 pub fn files(cache: &Cache) -> Result<Vec<GuestFile>> {
     Ok(vec![
         guest_file(&format!("/usr/lib/{AGENT}"), files::read(&agent(cache)?)?),
-        GuestFile {
-            mode: 0o755,
-            ..guest_file("/usr/local/bin/java", LAUNCHER)
-        },
+        guest_program("/usr/local/bin/java", LAUNCHER),
     ])
 }

@@ -7,8 +7,10 @@ use crate::VirtAddr;
 use crate::machine::PAGE_SIZE;
 use crate::paging::AddressSpace;
 
+const VM_READ: u64 = 1;
 const VM_WRITE: u64 = 2;
 const VM_EXEC: u64 = 4;
+const VM_PROTECTION_KEY: u64 = 0xf << 32;
 /// A mapping and a gap for each of the default `vm.max_map_count`.
 const MAX_SLOTS: usize = 2 * 65530;
 /// A thread's control block takes less than this, at the top of the stack that libc made for it.
@@ -21,6 +23,7 @@ pub struct Vma {
     /// Where `extent.start` lies in the file.
     pub offset: u64,
     flags: u64,
+    operations: VirtAddr,
 }
 
 impl Vma {
@@ -46,6 +49,8 @@ impl Vma {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VmaKind {
     File,
+    /// Memory from `memfd_secret` that has a protection key, or no access at all.
+    Pool,
     /// The program's zero-filled data, past the end of its file.
     Bss,
     Break,
@@ -100,6 +105,7 @@ impl Mm<'_> {
             file: kernel_pointer(get("vm_area_struct.vm_file")?),
             offset: get("vm_area_struct.vm_pgoff")?.wrapping_mul(PAGE_SIZE),
             flags: get("vm_area_struct.vm_flags")?,
+            operations: VirtAddr(get("vm_area_struct.vm_ops")?),
         })
     }
 
@@ -120,7 +126,11 @@ impl Mm<'_> {
 
     /// The kind of the page at `address`; the kernel may have merged the bss and the break.
     pub fn kind(&self, vma: &Vma, address: VirtAddr) -> Option<VmaKind> {
-        if vma.file.is_some() {
+        let is_open =
+            vma.flags & VM_PROTECTION_KEY == 0 && vma.flags & (VM_READ | VM_WRITE | VM_EXEC) != 0;
+        if !is_open && self.guest.kernel.address_of("secretmem_vm_ops") == Some(vma.operations) {
+            return Some(VmaKind::Pool);
+        } else if vma.file.is_some() {
             return Some(VmaKind::File);
         }
         let start_brk = self.landmark("mm_struct.start_brk")?;

@@ -45,6 +45,7 @@ mod region {
     pub const PAGE_TABLE: &str = "page-table";
     pub const PER_CPU: &str = "per-cpu";
     pub const PIPE: &str = "pipe";
+    pub const POOL: &str = "s-pool";
     pub const FILE: &str = "file";
     pub const RESERVED: &str = "reserved";
     pub const SAVED_REGISTERS: &str = "saved-registers";

@@ -198,6 +198,7 @@ impl<'a> Survey<'a> {
         };
         Some(match mm.kind(&vma, address)? {
             VmaKind::File => whole(region::DATA, State::Live).path(self.file_path(vma.file?)),
+            VmaKind::Pool => whole(region::POOL, State::Live),
             VmaKind::Bss => whole(region::DATA, State::Live)
                 .path(mm.executable().and_then(|file| self.file_path(file))),
             VmaKind::MainStack => stack.in_main(address)?,

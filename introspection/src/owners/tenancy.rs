@@ -26,6 +26,7 @@ pub(super) enum UserRegion {
     Anon,
     Data,
     Heap,
+    Pool,
     Stack,
 }
 
@@ -35,6 +36,7 @@ impl UserRegion {
             Self::Anon => region::ANON,
             Self::Data => region::DATA,
             Self::Heap => region::HEAP,
+            Self::Pool => region::POOL,
             Self::Stack => region::STACK,
         }
     }
@@ -258,6 +260,7 @@ impl Tenancies {
         };
         let (region, file) = match mm.kind(vma, address)? {
             VmaKind::File => (UserRegion::Data, vma.file),
+            VmaKind::Pool => (UserRegion::Pool, None),
             VmaKind::Bss => (UserRegion::Data, mm.executable()),
             VmaKind::Break => (UserRegion::Heap, None),
             VmaKind::MainStack => (UserRegion::Stack, None),

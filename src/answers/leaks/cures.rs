@@ -22,6 +22,10 @@ pub fn by_writer(leak: &Leak) -> Option<&'static str> {
         .is_some_and(|it| it.contains("xsave"));
     let is_live = leak.row().state.as_deref() == Some("live");
     Some(match () {
+        _ if leak.row().holder.region.as_deref() == Some("s-pool") => {
+            "only a shred can reach this; `--allow \"region = 's-pool'\"` checks the rest of the \
+             program's memory"
+        }
         _ if leak.is_in_java_heap() && is_live => {
             "the object is in use, or has not been collected yet; `Arrays.fill` an array when you \
              are done with it; a `String` is wiped only by a collection under `--layer jvm`"

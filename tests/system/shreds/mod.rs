@@ -1,0 +1,51 @@
+//! Shreds: what the compiler refuses, and what reaches a pool in a guest.
+
+mod compiler;
+mod examples;
+mod library;
+mod programs;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
+
+use linger_build_cache::Cache;
+use linger_guest_images::layers::shreds;
+
+use crate::support::{Site, need_host_packages};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+static CACHE: LazyLock<Cache> = LazyLock::new(|| {
+    need_host_packages(&examples::HOST_PACKAGES);
+    Cache::open(Arc::new(|_| ())).unwrap()
+});
+static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| shreds::compiler(&CACHE).unwrap());
+
+fn shred_cc(line: &str) -> Command {
+    let mut command = Command::new(&*COMPILER);
+    command.current_dir(format!("{ROOT}/tests/guest/shreds"));
+    command.args(["-Wall", "-Werror"]).args(line.split(' '));
+    command
+}
+
+#[test]
+fn every_way_in_is_refused_with_shreds_and_reads_the_key_without() {
+    let site = Site::new();
+    site.linger(&["check", "shreds"]).expect(0);
+    let holders = |condition: &str| -> i64 {
+        site.value(&format!(
+            "SELECT count(DISTINCT pid) FROM residue WHERE readable AND {condition}"
+        ))
+    };
+    // Two of the twelve have crashed on purpose.
+    assert_eq!(holders("snapshot = 'guarded' AND region = 's-pool'"), 10);
+    // These have copied the key to the memory that they share with their judge.
+    assert_eq!(holders("process = 'plain' AND region = 'data'"), 9);
+    let chain = site.chain("process = 'copy-out' AND region = 'data'");
+    assert!(
+        chain.iter().any(|it| it.contains("copy-out s-pool")),
+        "{chain:#?}"
+    );
+    assert_eq!(site.losses(), [""; 0]);
+}
