@@ -1,5 +1,7 @@
 //! Programs from Debian 13's source, built by the host's GCC with the stack layer and without it.
 
+use std::env;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -45,6 +47,12 @@ pub const EMACS: Program = Program {
     data: &["emacs-common"],
 };
 
+/// `$TARBALLS` may list files such as `/tmp/apache2_2.4.68.orig.tar.gz`, to measure other releases.
+fn own_tarball(source: &str) -> Option<PathBuf> {
+    let is_its = |name: &OsStr| name.to_string_lossy().starts_with(&format!("{source}_"));
+    env::split_paths(&env::var_os("TARBALLS")?).find(|it| it.file_name().is_some_and(is_its))
+}
+
 impl Program {
     /// A folder to lay over a guest's root. Its programs run on the host too.
     pub fn build(&self, cache: &Cache, has_layer: bool) -> Result<PathBuf> {
@@ -55,11 +63,17 @@ impl Program {
             name += ", with the stack layer";
             flags += &format!(" -fplugin={}", plugin.display());
         }
+        let own_tarballs = Vec::from_iter(self.sources.iter().map(|it| own_tarball(it)));
+        let paths = own_tarballs.iter().flatten();
         let key = Key::new("program", &name).inputs([SCRIPT, &flags]);
+        let key = key.inputs(paths.map(|it| it.as_os_str().as_encoded_bytes()));
         Ok(cache.artefact(&key, &format!("Building {name}"), |stage| {
             let apt = Apt::new(stage)?;
-            for source in self.sources {
-                apt.download_source(source, stage.scratch())?;
+            for (source, own) in self.sources.iter().zip(&own_tarballs) {
+                match own {
+                    Some(path) => stage.run(Command::new("cp").arg(path).arg(stage.scratch()))?,
+                    None => apt.download_source(source, stage.scratch())?,
+                }
             }
             if !self.data.is_empty() {
                 apt.unpack(self.data, &stage.scratch().join("data"))?;

@@ -14,7 +14,7 @@ fn each_layer_removes_a_copy_that_the_others_leave() {
         (
             "no-periodic",
             "--layer heap --layer stack --append secure_dealloc.user_stacks=0",
-            "stack dead-stack audit",
+            "stack dead-stack dprintf",
         ),
         ("all", "--layer heap --layer stack", ""),
     ] {
@@ -23,7 +23,7 @@ fn each_layer_removes_a_copy_that_the_others_leave() {
         site.linger(&Vec::from_iter(line.split(' '))).expect(status);
         let found: Vec<String> = site.column(&format!(
             "SELECT DISTINCT concat_ws(' ', region, state, (
-                 SELECT function FROM frames WHERE flow_id = x.flow_id AND function IN ('open_session', 'verify', 'audit')
+                 SELECT function FROM frames WHERE flow_id = x.flow_id AND function IN ('open_session', 'verify', 'dprintf')
              )) FROM residue AS x WHERE run = '{name}' AND snapshot = 'waiting' AND readable"
         ));
         assert_eq!(found.join(", "), left, "{name}");

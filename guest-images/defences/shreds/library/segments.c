@@ -30,10 +30,13 @@ void shreds_protect(const struct pool *pool)
         protect(segment, pool->key);
 }
 
-/* A page that the kernel refuses would be a SIGBUS in the shred. In a system call it is an error. */
+/*
+ * A page that the kernel refuses would be a SIGBUS in the shred. In a true system call, which
+ * the C library's getrandom need not be, it is an error.
+ */
 static bool populate(char *start, size_t size)
 {
-    if (getrandom(start, size, GRND_INSECURE) == (ssize_t)size)
+    if (syscall(SYS_getrandom, start, size, GRND_INSECURE) == (long)size)
         return true;
     errno = ENOMEM;
     return false;
