@@ -18,6 +18,8 @@
 #define shred_public(value) (value)
 #define SPOOL_FIELD
 
+#elif defined __cplusplus
+#error "shreds are for C"
 #else
 
 /* Shreds of one source file that give the same number share a pool. It ends the process if it fails. */

@@ -8,8 +8,11 @@ use std::ops::Range;
 
 use super::layout::Layout;
 use super::spelling::Spelling;
+use crate::tag::union;
 
 const WORD_BYTES: usize = size_of::<u32>();
+/// So many zeros are skipped at once. It is a multiple of every stride.
+const SPAN_BYTES: usize = 252;
 const FILTER_BITS: u32 = 15;
 
 /// A word that starts `offset` bytes into symbol `index` of a spelling.
@@ -93,11 +96,20 @@ impl Anchors {
             .first_key_value()
             .is_some_and(|(&word, _)| word == 0);
         loop {
-            let word = u32::from_le_bytes(*bytes.get(at..at + WORD_BYTES)?.first_chunk()?);
-            if self.filter[filter_slot(word)] && (word != 0 || seeks_zero) {
-                return Some((at, word));
+            let end = at + SPAN_BYTES;
+            let span = bytes
+                .get(at..)
+                .and_then(<[u8]>::first_chunk::<{ SPAN_BYTES + WORD_BYTES }>);
+            if !seeks_zero && span.is_some_and(|span| union(span) == 0) {
+                at = end;
             }
-            at += self.stride;
+            while at < end {
+                let word = u32::from_le_bytes(*bytes.get(at..at + WORD_BYTES)?.first_chunk()?);
+                if self.filter[filter_slot(word)] && (word != 0 || seeks_zero) {
+                    return Some((at, word));
+                }
+                at += self.stride;
+            }
         }
     }
 }

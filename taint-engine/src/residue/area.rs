@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use linger_records::Place;
 
+use crate::tag::union;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Area<'a> {
     pub place: Place,
@@ -51,10 +53,6 @@ impl Area<'_> {
             Some(start..at)
         })
     }
-}
-
-fn union(tags: &[u8]) -> u8 {
-    tags.iter().fold(0, |all, tag| all | tag)
 }
 
 fn first_tainted(tags: &[u8]) -> Option<usize> {

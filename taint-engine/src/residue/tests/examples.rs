@@ -307,3 +307,18 @@ fn only_a_crowd_with_one_writer_and_one_holder_is_folded() {
         assert_eq!(Vec::from_iter(lengths), [636, 16]);
     }
 }
+
+#[test]
+fn the_search_finds_a_copy_after_any_number_of_zeros() {
+    for secret in [&SECRET[..6], &SECRET[..7], SECRET] {
+        let examiner = Examiner::new("password", secret);
+        for zeros in 0..800 {
+            let memory = clean(&vec![0; zeros]) + clean(secret) + clean(&[0; 300]);
+            let length = secret.len();
+            assert_eq!(
+                summary(&memory.examine(&examiner).rows),
+                format!("untracked plain {zeros}+{length} ={length}")
+            );
+        }
+    }
+}
