@@ -7,8 +7,8 @@ use linger_build_cache::Cache;
 use linger_guest_images::layers::heap;
 
 use crate::programs::{BZIP2, EMACS, LUA, Program};
-use crate::support::Result;
 use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Result};
 
 const ROUNDS: usize = 21;
 const WORK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/layers/work");
@@ -65,16 +65,10 @@ fn compare(
         eprintln!("{}...", job.0);
         let mut commands = [command(job, false)?, command(job, true)?];
         let (_, expected) = run(&mut commands[0])?;
-        for round in 0..ROUNDS {
-            // Each goes first in turn.
-            for side in [round % 2, 1 - round % 2] {
-                let (seconds, output) = run(&mut commands[side])?;
-                if output != expected {
-                    return Err(format!("{} gave another result", job.0).into());
-                }
-                rounds[side][round].push(seconds);
-            }
-        }
+        support::in_turns(&mut rounds, |side| match run(&mut commands[side])? {
+            (seconds, output) if output == expected => Ok(seconds),
+            _ => Err(format!("{} gave another result", job.0).into()),
+        })?;
     }
     let titles = Vec::from_iter(jobs.iter().map(|job| job.0));
     let columns = [("No layer", &rounds[0]), (layer, &rounds[1])];

@@ -56,7 +56,7 @@ fn roots(cache: &Cache) -> Result<[PathBuf; 2]> {
     Ok(["plain", "patched"].map(|it| folder.join(it)))
 }
 
-/// `work` is given the side and the index of a title. Each side goes first in turn.
+/// `work` is given the side and the index of a title.
 fn compare(
     titles: &[&str],
     count: usize,
@@ -64,13 +64,11 @@ fn compare(
 ) -> Result<()> {
     let mut rounds: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); count]);
     for title in 0..titles.len() {
-        for round in 0..count {
-            for side in [round % 2, 1 - round % 2] {
-                let start = Instant::now();
-                work(side, title)?;
-                rounds[side][round].push(start.elapsed().as_secs_f64() * 1e3);
-            }
-        }
+        support::in_turns(&mut rounds, |side| {
+            let start = Instant::now();
+            work(side, title)?;
+            Ok(start.elapsed().as_secs_f64() * 1e3)
+        })?;
     }
     let columns = [("Unchanged", &rounds[0]), ("With shreds", &rounds[1])];
     println!("{}", ratios::table(titles, " ms", &columns));

@@ -45,6 +45,20 @@ pub fn run_sections(all: &[(&str, Section)]) -> Result<()> {
     })
 }
 
+/// Adds a figure to each round of both sides. Each side goes first in turn.
+pub fn in_turns(
+    [baseline, other]: &mut [ratios::Rounds; 2],
+    mut measure: impl FnMut(usize) -> Result<f64>,
+) -> Result<()> {
+    for (round, pair) in baseline.iter_mut().zip(other).enumerate() {
+        let figures = <[_; 2]>::from(pair);
+        for side in [round % 2, 1 - round % 2] {
+            figures[side].push(measure(side)?);
+        }
+    }
+    Ok(())
+}
+
 /// What a command that succeeds prints.
 pub fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output()?;
