@@ -10,7 +10,7 @@ use linger_guest_images::layers::stack;
 
 use crate::support::Result;
 
-const SCRIPT: &str = include_str!("build.sh");
+const COMMON_SCRIPT: &str = include_str!("build/common.sh");
 const HOST_PACKAGES: [&str; 5] = [
     "autoconf",
     "libexpat1-dev",
@@ -21,6 +21,7 @@ const HOST_PACKAGES: [&str; 5] = [
 
 pub struct Program {
     name: &'static str,
+    script: &'static str,
     sources: &'static [&'static str],
     /// Binary packages, for files that take long to generate.
     data: &'static [&'static str],
@@ -28,21 +29,25 @@ pub struct Program {
 
 pub const LUA: Program = Program {
     name: "lua",
+    script: include_str!("build/lua.sh"),
     sources: &["lua5.4"],
     data: &[],
 };
 pub const BZIP2: Program = Program {
     name: "bzip2",
+    script: include_str!("build/bzip2.sh"),
     sources: &["bzip2"],
     data: &[],
 };
 pub const APACHE: Program = Program {
     name: "apache",
+    script: include_str!("build/apache.sh"),
     sources: &["apache2", "apr", "apr-util"],
     data: &[],
 };
 pub const EMACS: Program = Program {
     name: "emacs",
+    script: include_str!("build/emacs.sh"),
     sources: &["emacs"],
     data: &["emacs-common"],
 };
@@ -65,7 +70,8 @@ impl Program {
         }
         let own_tarballs = Vec::from_iter(self.sources.iter().map(|it| own_tarball(it)));
         let paths = own_tarballs.iter().flatten();
-        let key = Key::new("program", &name).inputs([SCRIPT, &flags]);
+        let script = [COMMON_SCRIPT, self.script].concat();
+        let key = Key::new("program", &name).inputs([&script, &flags]);
         let key = key.inputs(paths.map(|it| it.as_os_str().as_encoded_bytes()));
         Ok(cache.artefact(&key, &format!("Building {name}"), |stage| {
             let apt = Apt::new(stage)?;
@@ -78,12 +84,12 @@ impl Program {
             if !self.data.is_empty() {
                 apt.unpack(self.data, &stage.scratch().join("data"))?;
             }
-            files::write(&stage.scratch().join("build.sh"), SCRIPT)?;
+            files::write(&stage.scratch().join("build.sh"), &script)?;
             let mut build = Command::new("bash");
             stage.run(
                 build
-                    .args(["build.sh", self.name])
-                    .arg(stage.output())
+                    .arg("build.sh")
+                    .env("ROOT", stage.output())
                     .env("CFLAGS", &flags),
             )
         })?)
