@@ -4,6 +4,7 @@
 mod common;
 mod compare;
 mod query;
+mod released;
 mod report;
 mod shell;
 mod support;

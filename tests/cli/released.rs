@@ -1,0 +1,54 @@
+//! Stores that a release wrote, from real runs. Each must open, whole, in every later release.
+
+use std::fs;
+
+use rusqlite::Connection;
+
+use crate::support::*;
+
+const STORES: [&[u8]; 1] = [include_bytes!("released/format-6.db")];
+
+fn site_with(store: &[u8]) -> Site {
+    let site = Site::empty();
+    fs::write(&site.store, store).unwrap();
+    site
+}
+
+fn strings(connection: &Connection, sql: &str) -> Vec<String> {
+    let mut statement = connection.prepare(sql).unwrap();
+    let rows = statement.query_map([], |row| row.get(0)).unwrap();
+    rows.map(Result::unwrap).collect()
+}
+
+#[test]
+fn every_view_of_a_released_store_keeps_its_columns_and_rows() {
+    for store in STORES {
+        let (untouched, opened) = (site_with(store), site_with(store));
+        let then = Connection::open(&untouched.store).unwrap();
+        let views = strings(&then, "SELECT name FROM sqlite_schema WHERE type = 'view'");
+        assert!(views.contains(&"residue".to_owned()));
+        for view in views {
+            let quoted =
+                format!("SELECT 'quote(\"' || name || '\")' FROM pragma_table_info('{view}')");
+            let line = strings(&then, &quoted).join(" || ',' || ");
+            let sql = format!("SELECT {line} FROM {view} ORDER BY 1");
+            let rows = strings(&then, &sql);
+            assert!(!rows.is_empty(), "{view} proves nothing");
+            assert!(opened.select(&sql) == rows, "{view} has changed");
+        }
+    }
+}
+
+#[test]
+fn a_released_store_answers_and_takes_new_runs() {
+    for store in STORES {
+        let site = site_with(store);
+        let first = "SELECT min(id) FROM residue WHERE readable AND writer IS NOT NULL";
+        assert!(printed(&site, &["why", &site.select(first)[0]]).contains("entered"));
+        for run in site.select("SELECT name FROM runs") {
+            printed(&site, &["report", "--run", &run, "-o", "report.html"]);
+        }
+        let findings = findings(vec![], vec![copy(0, None)]);
+        assert_eq!(site.save(&new_run(&scenario(""), &findings)), "demo-1");
+    }
+}
