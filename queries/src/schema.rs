@@ -1,4 +1,5 @@
-//! The store's format. Any change to `sql/tables.sql` or `sql/views/` needs a new version.
+//! The store's format. Any change to `sql/tables.sql` or `sql/views/` needs a new version, and a
+//! migration for each store in `tests/cli/released`.
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
