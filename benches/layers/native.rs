@@ -1,16 +1,16 @@
 //! What the heap and stack layers cost real programs, on the host itself.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::heap;
 
 use crate::programs::{BZIP2, EMACS, LUA, Program};
+use crate::support::Result;
 use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result};
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 11;
 const WORK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/layers/work");
 
 /// A title, the name of a job in `work/run`, and its program if that is not the host's.
@@ -49,9 +49,12 @@ pub fn stack(cache: &Cache) -> Result<()> {
     })
 }
 
+/// Both sides run at once on one CPU, so that whatever slows the host falls on both.
 fn command(job: &str, root: Option<&Path>) -> Command {
-    let mut command = Command::new("bash");
-    command.args(["run", job]).args(root).current_dir(WORK);
+    let mut command = Command::new("taskset");
+    command.args(["--cpu-list", "0", "bash", "run", job]);
+    command.args(root).current_dir(WORK);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
@@ -64,11 +67,15 @@ fn compare(
     for &job in jobs {
         eprintln!("{}...", job.0);
         let mut commands = [command(job, false)?, command(job, true)?];
-        let (_, expected) = run(&mut commands[0])?;
-        support::in_turns(&mut rounds, |side| match run(&mut commands[side])? {
-            (seconds, output) if output == expected => Ok(seconds),
-            _ => Err(format!("{} gave another result", job.0).into()),
-        })?;
+        for round in 0..ROUNDS {
+            let [plain, layered] = commands.each_mut().map(Command::spawn);
+            let [plain, layered] = [finish(plain?)?, finish(layered?)?];
+            if plain.1 != layered.1 {
+                return Err(format!("{} gave another result", job.0).into());
+            }
+            rounds[0][round].push(plain.0);
+            rounds[1][round].push(layered.0);
+        }
     }
     let titles = Vec::from_iter(jobs.iter().map(|job| job.0));
     let columns = [("No layer", &rounds[0]), (layer, &rounds[1])];
@@ -77,11 +84,11 @@ fn compare(
 }
 
 /// Its CPU time, and its output.
-fn run(command: &mut Command) -> Result<(f64, Vec<u8>)> {
-    let output = command.output()?;
+fn finish(job: Child) -> Result<(f64, Vec<u8>)> {
+    let output = job.wait_with_output()?;
     let errors = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        return Err(format!("{command:?} failed: {errors}").into());
+        return Err(format!("a job failed: {errors}").into());
     }
     let times = errors.lines().last().unwrap_or_default().split(' ');
     let seconds: std::result::Result<f64, _> = times.map(str::parse::<f64>).sum();

@@ -1,0 +1,52 @@
+//! The cost in a guest's instructions. It is exact, and needs no protection keys on the host.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use linger_build_cache::Cache;
+use linger_emulator::Tracking;
+use linger_guest_images::GuestSpec;
+use tempfile::TempDir;
+
+use crate::programs::{compile, roots};
+use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Played, Result, output_of};
+
+const WORK: [&str; 4] = [
+    "lighttpd, 2,000 logins, a connection each",
+    "lighttpd, 2,000 logins on one connection",
+    "minizip, 4 MB, compressed",
+    "minizip, 4 MB, only encrypted",
+];
+
+pub fn measure(cache: &Cache) -> Result<()> {
+    let [plain, patched] = roots(cache)?.map(|root| play(cache, &root));
+    let (plain, patched) = (plain?, patched?);
+    let columns = [
+        ("Unchanged", &millions(&plain)),
+        ("With shreds", &millions(&patched)),
+    ];
+    println!("{}\n", ratios::table(&WORK, "e6", &columns));
+    crate::switch::print_table(&[patched.output])
+}
+
+fn play(cache: &Cache, root: &Path) -> Result<Played> {
+    let folder = TempDir::new()?;
+    let files = folder.path().join("files");
+    output_of(Command::new("cp").arg("-r").arg(root).arg(&files))?;
+    for program in ["log-in", "switch"] {
+        compile(cache, program, &files.join("usr/bin"))?;
+    }
+    let path = folder.path().join("guest.toml");
+    fs::write(&path, include_str!("guest.toml"))?;
+    let scenario = support::scenario(&path.to_string_lossy())?;
+    let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Off)?;
+    support::play(&job, cache)
+}
+
+fn millions(played: &Played) -> Rounds {
+    let pairs = played.snapshots.windows(2);
+    let counts = pairs.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e6);
+    vec![counts.collect()]
+}

@@ -1,0 +1,69 @@
+//! The cost to lighttpd and minizip, on the host itself.
+
+use std::fs;
+use std::process::Command;
+use std::time::Instant;
+
+use linger_build_cache::Cache;
+use tempfile::TempDir;
+
+use crate::programs::roots;
+use crate::server::Server;
+use crate::support::ratios::{self, Rounds};
+use crate::support::{self, Result, output_of};
+
+/// `work` is given the side and the index of a title.
+fn compare(
+    titles: &[&str],
+    count: usize,
+    mut work: impl FnMut(usize, usize) -> Result<()>,
+) -> Result<()> {
+    let mut rounds: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); count]);
+    for title in 0..titles.len() {
+        support::in_turns(&mut rounds, |side| {
+            let start = Instant::now();
+            work(side, title)?;
+            Ok(start.elapsed().as_secs_f64() * 1e3)
+        })?;
+    }
+    let columns = [("Unchanged", &rounds[0]), ("With shreds", &rounds[1])];
+    println!("{}", ratios::table(titles, " ms", &columns));
+    Ok(())
+}
+
+pub fn lighttpd(cache: &Cache) -> Result<()> {
+    let [plain, patched] = roots(cache)?;
+    let servers = [Server::start(&plain)?, Server::start(&patched)?];
+    let titles = [
+        "100 logins, a connection each",
+        "100 logins on one connection",
+    ];
+    compare(&titles, 301, |side, title| match title {
+        0 => (0..100).try_for_each(|_| servers[side].log_in(1)),
+        _ => servers[side].log_in(100),
+    })
+}
+
+pub fn minizip(cache: &Cache) -> Result<()> {
+    let (roots, folder) = (roots(cache)?, TempDir::new()?);
+    let data = fs::read(std::env::current_exe()?)?;
+    fs::write(folder.path().join("data"), &data[..4 << 20])?;
+    // The unchanged program takes the word itself, and the patched one this file.
+    fs::write(folder.path().join("password"), "password")?;
+    compare(
+        &["4 MiB, compressed", "4 MiB, only encrypted"],
+        61,
+        |side, title| {
+            let mut zip = Command::new(roots[side].join("usr/bin/minizip"));
+            zip.args([
+                "-o",
+                ["-6", "-0"][title],
+                "-p",
+                "password",
+                "data.zip",
+                "data",
+            ]);
+            output_of(zip.current_dir(&folder)).map(drop)
+        },
+    )
+}

@@ -1,0 +1,25 @@
+//! The programs that are measured.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use linger_build_cache::Cache;
+use linger_guest_images::layers::shreds;
+
+use crate::examples;
+use crate::support::{Result, output_of};
+
+/// Of lighttpd and minizip: unchanged, and with shreds.
+pub fn roots(cache: &Cache) -> Result<[PathBuf; 2]> {
+    let folder = examples::build(cache)?;
+    Ok(["plain", "patched"].map(|it| folder.join(it)))
+}
+
+/// `name` is that of a C file beside this one.
+pub fn compile(cache: &Cache, name: &str, folder: &Path) -> Result<PathBuf> {
+    let source = format!("{}/benches/shreds/{name}.c", env!("CARGO_MANIFEST_DIR"));
+    let (mut build, program) = (Command::new(shreds::compiler(cache)?), folder.join(name));
+    build.args(["-O2", "-Wall", "-Werror", &source, "-o"]);
+    output_of(build.arg(&program))?;
+    Ok(program)
+}
