@@ -63,22 +63,22 @@ fn compare(
     layer: &str,
     command: impl Fn(Job, bool) -> Result<Command>,
 ) -> Result<()> {
-    let mut rounds: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); ROUNDS]);
+    let [mut without, mut with]: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); ROUNDS]);
     for &job in jobs {
         eprintln!("{}...", job.0);
         let mut commands = [command(job, false)?, command(job, true)?];
-        for round in 0..ROUNDS {
+        for (without, with) in without.iter_mut().zip(&mut with) {
             let [plain, layered] = commands.each_mut().map(Command::spawn);
             let [plain, layered] = [finish(plain?)?, finish(layered?)?];
             if plain.1 != layered.1 {
                 return Err(format!("{} gave another result", job.0).into());
             }
-            rounds[0][round].push(plain.0);
-            rounds[1][round].push(layered.0);
+            without.push(plain.0);
+            with.push(layered.0);
         }
     }
     let titles = Vec::from_iter(jobs.iter().map(|job| job.0));
-    let columns = [("No layer", &rounds[0]), (layer, &rounds[1])];
+    let columns = [("No layer", &without), (layer, &with)];
     println!("{}\n", ratios::table(&titles, " s", &columns));
     Ok(())
 }
