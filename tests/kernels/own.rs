@@ -161,10 +161,12 @@ fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
     crate::support::need_host_packages(&["git"]);
     let (site, cache) = (Site::new(), cache());
     let stock = linger_guest_images::stock_tree(&cache).unwrap();
-    // Git follows only the two files that the history changes; the rest is uncommitted.
+    // The tree is that of `secure`, so little is compiled. Git follows only the two files that change.
     shell(&site, &format!(
         "cp -a '{}' linux && cd linux
-         cat \"$ROOT\"/guest-images/defences/secure-deallocation/*.patch | patch -p1 --quiet --no-backup-if-mismatch
+         for series in secure-deallocation kefence untraceable; do
+             cat \"$ROOT\"/guest-images/defences/$series/*.patch | patch -p1 --quiet --no-backup-if-mismatch
+         done
          git init --quiet && git config user.name linger && git config user.email linger@localhost",
         stock.display()
     ));
