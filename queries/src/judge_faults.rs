@@ -30,10 +30,12 @@ impl Judge<'_> {
             };
         }
 
-        let plural = if found.len() == 1 { "" } else { "s" };
+        let plural = |is_one: bool| if is_one { "" } else { "s" };
         let counts = format!(
-            "found {} fault{plural} in {guarded} guarded allocations",
-            found.len()
+            "found {} fault{} in {guarded} guarded allocation{}",
+            found.len(),
+            plural(found.len() == 1),
+            plural(guarded == 1)
         );
         let (verdict, reason) = match (check.expect, found.is_empty()) {
             (Expectation::None, false) => (Verdict::Fail, &*counts),

@@ -15,7 +15,7 @@ const COUNTS: [(&str, &str); 5] = [
     ("allocated", "allocated"),
     ("written", "written"),
     ("freed", "freed"),
-    ("never_overwritten", "remaining"),
+    ("never_overwritten", "never overwritten"),
     ("holes", "holes"),
 ];
 

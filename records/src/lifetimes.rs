@@ -11,7 +11,7 @@ pub struct Lifetimes {
     pub process: String,
     /// By the function that allocated.
     pub sites: Vec<(String, Tally)>,
-    /// For each span, how many bytes had a life of under 2^n ns, and no less than half that.
+    /// For each span, how many bytes ended it after under 2^n ns, and no less than half that.
     pub spread: [Vec<u64>; 3],
 }
 

@@ -41,7 +41,7 @@ pub fn lifetimes(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     Ok(match rows.rows.is_empty() {
         true => String::new(),
         false => format!(
-            "\nHeap bytes, and their mean lives with deviations:\n{}",
+            "\nHeap bytes and their mean lives, in all and at up to {SITES_SHOWN} sites that wrote most:\n{}",
             table(&rows)
         ),
     })

@@ -190,13 +190,15 @@ impl Ledger {
         tally.freed += bytes * u64::from(block.freed_ns.is_some());
         tally.overwritten += bytes * u64::from(is_overwritten);
         let ends = [cell.read_ns, block.freed_ns.unwrap_or(ns), ns];
-        for ((end, sums), spread) in ends.into_iter().zip(&mut tally.sums).zip(&mut self.spread) {
+        let have_ended = [true, block.freed_ns.is_some(), is_overwritten];
+        let figures = tally.sums.iter_mut().zip(&mut self.spread);
+        for ((end, has_ended), (sums, spread)) in ends.into_iter().zip(have_ended).zip(figures) {
             let span = end.saturating_sub(cell.written_ns);
             sums[0] += bytes as f64 * span as f64;
             sums[1] += bytes as f64 * (span as f64).powi(2);
             let bucket = (u64::BITS - span.leading_zeros()) as usize;
             spread.resize(spread.len().max(bucket + 1), 0);
-            spread[bucket] += bytes;
+            spread[bucket] += bytes * u64::from(has_ended);
         }
         block.bytes -= bytes;
         if block.bytes == 0 && block.freed_ns.is_some() {
@@ -268,7 +270,8 @@ mod tests {
             [[100.0, 0.0], [300.0, 0.0], [900.0, 100.0]].map(Some)
         );
         assert_eq!((new.holes, new.spans()[0]), (6, None));
-        assert_eq!(spread.map(|it| it.len()), [8, 10, 11]);
+        assert_eq!(spread.each_ref().map(Vec::len), [8, 10, 11]);
+        assert_eq!(spread.map(|it| it.iter().sum::<u64>()), [12, 12, 6]);
     }
 
     #[test]

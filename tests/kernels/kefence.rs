@@ -143,6 +143,10 @@ fn each_bug_gets_its_report_under_each_setting() {
         "kfree(buffer);"
     );
 
+    assert_eq!(first("function", "invalid_free"), "invalid_free");
+    let blamed = "SELECT count(*) FROM faults WHERE function LIKE 'k%'";
+    assert_eq!(site.value::<i64>(blamed), 0);
+
     for (bug, verdict, has_chain) in [
         (
             "stale_read",
@@ -240,6 +244,24 @@ fn buffers_are_counted_zeroed_and_quarantined_and_checks_see_faults() {
         );
         site.play(&scenario, &[]).expect(2).says(refusal);
     }
+}
+
+#[test]
+fn a_module_of_ones_own_is_guarded_and_named_by_its_own_path() {
+    let site = Site::new();
+    site.write("tiny/Kbuild", "obj-m := tiny.o\nccflags-y += -DKEFENCE\n");
+    site.write("tiny/tiny.c", include_str!("tiny.c"));
+    let scenario = format!(
+        "steps = [{{ run = 'echo 13 >/sys/module/tiny/parameters/write_at', stdin = '{{{{a}}}}' }},
+                  {{ snapshot = 'a' }}]
+         secrets.a = '{PASSWORD}'"
+    );
+    site.play(&scenario, &["--kernel", "secure", "--module", "tiny"])
+        .expect(0);
+    assert_eq!(
+        site.column::<String>("SELECT concat_ws(' ', kind, function, allocator_line) FROM faults"),
+        ["overflow write_at tiny.c:8"]
+    );
 }
 
 /// The benchmark's work, cut short.

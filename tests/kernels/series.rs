@@ -81,20 +81,6 @@ fn without_any_one_part_a_check_fails() {
     assert_eq!(patches.len(), 1 + PARTS.len());
 
     let site = Site::new();
-    let misspelt = site.linger(&[
-        "run",
-        "pipe",
-        "--kernel",
-        "secure",
-        "--append",
-        "secure_dealloc.pipe=0",
-    ]);
-    assert!(
-        misspelt
-            .expect(3)
-            .stderr
-            .contains("has no part pipe; it has boot")
-    );
     let unnoticed = PARTS.into_iter().filter(|(part, scenario, row)| {
         let off = format!("secure_dealloc.{part}=0");
         let arguments = [
@@ -106,6 +92,18 @@ fn without_any_one_part_a_check_fails() {
             || site.bytes(&format!("run = '{part}' AND {failing} AND {row}")) == 0
     });
     assert_eq!(Vec::from_iter(unnoticed.map(|(part, ..)| part)), [""; 0]);
+}
+
+#[test]
+fn a_misspelt_setting_gives_no_verdict() {
+    for (setting, refusal) in [
+        ("secure_dealloc.pipe=0", "has no setting pipe; it has boot"),
+        ("kefence.algin=lower", "has no setting algin; it has align"),
+        ("kefence.align=lowr", "`lowr' invalid for parameter"),
+    ] {
+        let arguments = ["run", "pipe", "--kernel", "secure", "--append", setting];
+        Site::new().linger(&arguments).expect(3).says(refusal);
+    }
 }
 
 #[test]

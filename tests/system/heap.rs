@@ -36,11 +36,14 @@ fn lifetimes_are_those_that_the_program_was_built_to_have() {
         ["reused", "unmapped"].map(|it| of(it, seconds)),
         ["1.0 3.0 7.0", "0.0 3.0 7.0"]
     );
-    let total: i64 = site.value("SELECT written FROM lifetimes WHERE site IS NULL");
-    let plotted: Vec<i64> = site.column("SELECT sum(bytes) FROM lifetime_spread GROUP BY span");
-    assert_eq!(plotted, [total; 3]);
+    let ended = ["written", "overwritten", "freed"]
+        .map(|it| site.value::<i64>(&format!("SELECT {it} FROM lifetimes WHERE site IS NULL")));
+    let plotted = "SELECT sum(bytes) FROM lifetime_spread GROUP BY span ORDER BY span";
+    assert_eq!(site.column::<i64>(plotted), ended);
     let page = site.linger(&["report", "-o", "-"]).expect(0).stdout;
     assert_eq!(page.matches("<polyline").count(), 3);
+    // Some bytes were never overwritten, so that curve does not reach the floor.
+    assert_eq!(page.matches(" 800,200.0\"").count(), 2);
 
     let answer = site.linger(&["exec", "--lifetimes", "absent", "./known"]);
     answer.expect(3).says("no process named absent");

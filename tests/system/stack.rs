@@ -80,6 +80,18 @@ fn only_marked_functions_are_zeroed_on_request() {
 }
 
 #[test]
+fn a_link_that_would_generate_code_without_the_plugin_fails() {
+    let (site, plugin) = (Site::new(), plugin());
+    compile(&site, "-O2 -flto -c", Some(&plugin)).expect(0);
+    let link = |plugin: Option<&str>| {
+        let mut gcc = Command::new("gcc");
+        Answer::of(gcc.args(plugin).arg("frames").current_dir(site.path("")))
+    };
+    link(Some(&plugin)).expect(0);
+    link(None).expect(1).says("link with the plugin");
+}
+
+#[test]
 fn exec_refuses_a_layer_that_could_have_no_effect() {
     let answer = Site::new().linger(&[
         "exec",

@@ -235,7 +235,8 @@ impl Session {
         let lifetimes = self.close_heap(Namer::new(Arc::clone(&self.kernel)))?;
         if lifetimes.sites.is_empty() {
             return Some(format!(
-                "no process named {} called malloc",
+                "no process named {} was seen to call malloc; the name has no folder, and a \
+                 static program needs its symbols",
                 lifetimes.process
             ));
         }

@@ -55,7 +55,8 @@ static void read_options(const char *text)
     for (const char *option; (option = strsep(&rest, ","));) {
         if (*option && !read_span(option, "idle=", &idle_ms) && !read_span(option, "every=", &every_ms) &&
             !(read_number(option, "threads=", "", 1, &threads) && threads <= MOST_THREADS))
-            refuse("cannot read the option `%s`; write them as in idle=500ms,every=60s,threads=2", option);
+            refuse("cannot read the option `%s`; write them as in idle=500ms,every=60s,threads=2, "
+                   "with numbers above 0 and at most %d threads", option, MOST_THREADS);
     }
     free(copy);
 }

@@ -30,12 +30,12 @@ static uintptr_t dynamic_value(const struct link_map *library, Elf64_Sxword tag)
     return 0;
 }
 
-static void **find_mmap_import(const struct link_map *library)
+static void **find_mmap_import(const struct link_map *library, Elf64_Sxword table, Elf64_Sxword size)
 {
-    const Elf64_Rela *imports = (void *)dynamic_value(library, DT_JMPREL);
+    const Elf64_Rela *imports = (void *)dynamic_value(library, table);
     const Elf64_Sym *symbols = (void *)dynamic_value(library, DT_SYMTAB);
     const char *names = (void *)dynamic_value(library, DT_STRTAB);
-    size_t count = dynamic_value(library, DT_PLTRELSZ) / sizeof *imports;
+    size_t count = dynamic_value(library, size) / sizeof *imports;
 
     for (size_t i = 0; (uintptr_t)imports > library->l_addr && i < count; i++) {
         const char *name = names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name;
@@ -59,16 +59,26 @@ static int is_sealed(struct dl_phdr_info *library, size_t size __attribute__((un
     return false;
 }
 
-void intercept_uncommit(void *libjvm, void (*notice)(char *start, char *end))
+static bool replace(void **import)
 {
-    struct link_map *library;
-    void **import = dlinfo(libjvm, RTLD_DI_LINKMAP, &library) == 0 ? find_mmap_import(library) : NULL;
     void *page = (void *)((uintptr_t)import & -(uintptr_t)getpagesize());
 
     if (!import || mprotect(page, getpagesize(), PROT_READ | PROT_WRITE) != 0)
-        refuse("cannot see this JVM's calls to mmap, so a heap that shrinks would not be zeroed");
-    notify = notice;
+        return false;
     *import = notifying_mmap;
     if (dl_iterate_phdr(is_sealed, page))
         mprotect(page, getpagesize(), PROT_READ);
+    return true;
+}
+
+void intercept_uncommit(void *libjvm, void (*notice)(char *start, char *end))
+{
+    struct link_map *library;
+
+    notify = notice;
+    /* A JVM that was built with -fno-plt has it among its other relocations. */
+    if (dlinfo(libjvm, RTLD_DI_LINKMAP, &library) != 0 ||
+        !(replace(find_mmap_import(library, DT_JMPREL, DT_PLTRELSZ)) ||
+          replace(find_mmap_import(library, DT_RELA, DT_RELASZ))))
+        refuse("cannot see this JVM's calls to mmap, so a heap that shrinks would not be zeroed; use G1");
 }

@@ -2,7 +2,9 @@
 // Makes each function zero its stack frame as it returns. See docs/layers.md.
 #include "zero_stack.h"
 
+#include "cgraph.h"
 #include "diagnostic-core.h"
+#include "output.h"
 #include "plugin-version.h"
 
 int plugin_is_GPL_compatible;
@@ -30,12 +32,23 @@ void register_mark(void *, void *)
     register_attribute(&mark);
 }
 
+// With -flto the frames are laid out at the link, which must then fail if it lacks the plugin.
+void require_plugin_at_link()
+{
+    static const char check[] = ".ifndef .Lzero_stack; .error \"with -flto, link with the plugin zero_stack too\"; .endif";
+    if (asm_out_file)
+        fputs(".set .Lzero_stack, 1\n", asm_out_file);
+    if (flag_generate_lto && !in_lto_p)
+        symtab->finalize_toplevel_asm(build_string(strlen(check), check));
+}
+
 void start_unit(void *, void *)
 {
     if (!TARGET_64BIT || TARGET_X32 || flag_split_stack)
         fatal_error(UNKNOWN_LOCATION, "%qs needs %<-m64%>, and no %<-fsplit-stack%>", MARK);
     // GCC then counts the arguments that each function pushes.
     flag_stack_usage_info = true;
+    require_plugin_at_link();
 }
 
 void add_pass(const char *plugin, opt_pass *pass, const char *before)

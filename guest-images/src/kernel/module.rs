@@ -67,6 +67,11 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
         for target in ["clean", "modules"] {
             let mut make = compile::make(&[&copy, &headers]);
             make.current_dir(&headers).env("KBUILD_EXTMOD", &copy);
+            // Kefence keeps only the end of a long `__FILE__`.
+            make.env(
+                "KCPPFLAGS",
+                format!("-fmacro-prefix-map={}/=", copy.display()),
+            );
             stage.run(make.arg(target))?;
         }
         let mut order = String::new();

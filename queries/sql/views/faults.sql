@@ -17,7 +17,7 @@ SELECT
     f.freer_module,        -- The same three for the free; NULL if it is in use.
     f.freer,
     f.freer_line,
-    k.writer AS function,  -- The function that made the access.
+    k.writer AS function,  -- The function that made the access, or called the free that found it.
     k.caller,              -- The first one that is not a copy routine.
     k.source_line,         -- The first one's 'FILE:LINE', where there is DWARF.
     k.text AS stack,       -- The call stack, innermost first, with ' < ' between functions.

@@ -1,4 +1,4 @@
--- The histogram of each span of `lifetimes`, over the whole heap.
+-- The histogram of each span of `lifetimes`, over the whole heap. It leaves out those that outlasted the run.
 CREATE VIEW lifetime_spread AS
 SELECT
     r.name AS run,  -- The run's name.

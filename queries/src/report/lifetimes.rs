@@ -48,19 +48,23 @@ impl Plot {
         let powers = ((longest as f64).log2() - FIRST_POWER).max(1.0);
         let x = |ns: u64| (((ns as f64).log2() - FIRST_POWER).max(0.0) / powers * WIDTH).round();
 
+        // Every ideal span has an end.
+        let all: u64 = spreads[0].iter().map(|it| it.1).sum();
+        let y = |gone: u64| gone as f64 / all as f64 * HEIGHT;
+
         let curves = spreads
             .iter()
             .zip(SPANS)
             .zip(CLASSES)
             .map(|((spread, span), class)| {
-                let all: u64 = spread.iter().map(|it| it.1).sum();
                 let (mut gone, mut points) = (0, String::from("0,0"));
                 for &(under_ns, bytes) in spread {
                     for (ns, more) in [(under_ns / 2, 0), (under_ns, bytes)] {
                         gone += more;
-                        points += &format!(" {},{:.1}", x(ns), gone as f64 / all as f64 * HEIGHT);
+                        points += &format!(" {},{:.1}", x(ns), y(gone));
                     }
                 }
+                points += &format!(" {WIDTH},{:.1}", y(gone));
                 Curve {
                     span,
                     class,

@@ -115,8 +115,8 @@ fn by_place(leak: &Leak) -> &'static str {
             FORKED
         }
         _ if leak.is_given_back() => {
-            "the kernel does not wipe a page until it hands it out again; wipe the memory before \
-             `free` or `munmap`, and in a child before it exits"
+            "the kernel does not wipe a page until it hands it out again, or for up to 5 s if it is \
+             `secure`; wipe the memory before `free` or `munmap`, and in a child before it exits"
         }
         ("data", _) if leak.written.is_empty() && row.holder.path.is_some() => {
             "this is a mapping of a file that holds the secret; `munmap` it, or `read` the file into \

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use linger_build_cache::Cache;
 use linger_guest_images::layers::shreds;
 
-use crate::support::{Site, need_host_packages};
+use crate::support::{Answer, PASSWORD, Site, need_host_packages};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -48,4 +48,17 @@ fn every_way_in_is_refused_with_shreds_and_reads_the_key_without() {
         "{chain:#?}"
     );
     assert_eq!(site.losses(), [""; 0]);
+}
+
+#[test]
+fn the_manuals_example_compares_and_leaves_nothing() {
+    let (site, page) = (Site::new(), include_str!("../../../docs/shreds.md"));
+    let source = page.split_once("```c\n").unwrap().1.split("```").next();
+    site.write("guess.c", source.unwrap());
+    Answer::of(shred_cc("-O2 -o guess guess.c").current_dir(site.path(""))).expect(0);
+    let line = format!(
+        "exec --secret key={PASSWORD} --stdin {{{{key}}}} --allow region='s-pool' ./guess 0123456789abcdef"
+    );
+    let answer = site.linger(&Vec::from_iter(line.split(' '))).expect(0);
+    answer.says("wrong");
 }

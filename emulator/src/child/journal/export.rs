@@ -121,6 +121,9 @@ impl Journal {
     }
 }
 
+/// How their names start.
+const FREEING_FUNCTIONS: [&str; 4] = ["kefence_", "report_at_free", "kfree", "kvfree"];
+
 /// Names each address, stack and instruction once.
 struct Names<'a> {
     journal: &'a Journal,
@@ -142,12 +145,30 @@ impl Names<'_> {
                 source: frame.source,
             });
         }
+        let mut code = self.code(noted.context);
+        if report.outcome == "go-on" {
+            code.stack = self.stack_outside_free(noted.context);
+        }
         Fault {
             guest_ns: noted.guest_ns,
             report,
-            code: self.code(noted.context),
+            code,
             held: noted.held.clone(),
         }
+    }
+
+    /// A fault that a free has found belongs to the caller of that free.
+    fn stack_outside_free(&mut self, id: ContextId) -> StackId {
+        let contexts = &self.journal.contexts;
+        let addresses = &contexts.get(id).stack;
+        let is_in_free = |&address: &CodeAddress| {
+            let mut frames = self.namer.frames(contexts.objects(), address).into_iter();
+            frames.next_back().is_some_and(|it| {
+                (FREEING_FUNCTIONS.iter()).any(|name| it.function.starts_with(name))
+            })
+        };
+        let outside = Arc::from_iter(addresses.iter().copied().skip_while(is_in_free));
+        self.stack(&outside)
     }
 
     fn code(&mut self, id: ContextId) -> Code {
