@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -33,13 +33,16 @@ impl Server {
             "alice:wonder\nbob:builder\n",
         )?;
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let example = fs::read_to_string(root.join("etc/lighttpd.conf"))?;
+        let configuration = format!("{example}server.port = {}\n", address.port());
+        fs::write(folder.path().join("lighttpd.conf"), configuration)?;
         let mut command = Command::new(root.join("usr/bin/lighttpd"));
         command.arg("-Dm").arg(root.join("usr/lib/lighttpd"));
-        command.arg("-f").arg(root.join("etc/lighttpd.conf"));
+        command.args(["-f", "lighttpd.conf"]);
         command
-            .env("BIND", address.to_string())
+            .env("BIND", address.ip().to_string())
             .current_dir(&folder);
-        let process = command.stderr(Stdio::null()).spawn()?;
+        let process = command.spawn()?;
         let server = Self {
             process,
             address,
