@@ -174,7 +174,7 @@ fn a_hostile_guest_stays_within_bounded_memory() {
         (
             r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#,
             0,
-            320,
+            250,
         ),
         // Each character would be a row.
         (
