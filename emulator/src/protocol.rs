@@ -78,7 +78,8 @@ pub struct History {
 
 pub fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    to.write_all(&[&(bytes.len() as u64).to_le_bytes()[..], &bytes].concat())
+    to.write_all(&(bytes.len() as u64).to_le_bytes())?;
+    to.write_all(&bytes)
 }
 
 pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {

@@ -170,11 +170,11 @@ fn a_hostile_guest_stays_within_bounded_memory() {
             0,
             40,
         ),
-        // Noise in all the RAM that is free, and its shadow.
+        // Noise in all the RAM that is free: 40 MiB, and as much shadow.
         (
             r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#,
             0,
-            250,
+            130,
         ),
         // Each character would be a row.
         (

@@ -48,9 +48,7 @@ impl Session {
         let mut flows = Vec::new();
         for ram in tainted {
             let journal = self.journal.borrow();
-            flows.extend(
-                journal.latest_first(&journal.last_writers(self.board.locate(&ram)?, ram.tags())),
-            );
+            flows.extend(journal.latest_first(self.board.locate(&ram)?, ram.tags()));
         }
         (!flows.is_empty()).then(|| {
             let position = self.qemu.position_at(site);

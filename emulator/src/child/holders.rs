@@ -9,7 +9,7 @@ use linger_taint_engine::residue::{Area, Examiner};
 use rustc_hash::FxHashSet;
 
 use super::devices::{ROOT_DISK, SWAP_DISK};
-use super::journal::{Journal, Space};
+use super::journal::{Journal, Space, WriterRun};
 
 pub const PAGE: u64 = 4096;
 
@@ -41,10 +41,9 @@ impl Holders<'_> {
             Whole::Register(_, offset) => Space::Registers.at(u64::from(offset) + row.address),
         };
         let tags = &area.tags[(row.address - area.address) as usize..][..row.length as usize];
-        let writers = self.journal.last_writers(start, tags);
         let mut pieces = match whole {
             Whole::Register(name, offset) => vec![(range, vec![self.of_register(name, offset)])],
-            Whole::Space(Space::Ram) => self.in_ram(row, &writers),
+            Whole::Space(Space::Ram) => self.in_ram(row, self.journal.writer_runs(start, tags)),
             Whole::Space(Space::Disk(ROOT_DISK)) => self.survey.root_disk_holders(range),
             Whole::Space(Space::Disk(SWAP_DISK)) => self.survey.swap_holders(range),
             Whole::Space(space) => {
@@ -68,13 +67,14 @@ impl Holders<'_> {
             }
             let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
             let mut part = self.examiner.slice(row, range, area);
-            part.flows = self.journal.latest_first(&writers[within]);
-            rows.extend(holders.into_iter().map(|holder| Row {
+            part.flows = (self.journal).latest_first(start.plus(within.start), &tags[within]);
+            let parts = std::iter::repeat_n(part, holders.len());
+            rows.extend(parts.zip(holders).map(|(part, holder)| Row {
                 holder: Holder {
                     in_program: self.is_in_program(&holder, &part),
                     ..holder
                 },
-                ..part.clone()
+                ..part
             }));
         }
         rows.retain(|row| row.holder.in_program || self.leaving.is_none());
@@ -111,7 +111,7 @@ impl Holders<'_> {
         }
     }
 
-    fn in_ram(&self, row: &Row, writers: &[Option<FlowId>]) -> Pieces {
+    fn in_ram(&self, row: &Row, writers: impl Iterator<Item = WriterRun>) -> Pieces {
         let mut pieces = Pieces::new();
         for (range, writer) in stretches(row, writers) {
             let mut more = match writer.and_then(|id| self.journal.last_write(id)) {
@@ -135,9 +135,13 @@ impl Holders<'_> {
 }
 
 /// The stretches of a row that have one writer. Padding has none, and joins its neighbour.
-fn stretches(row: &Row, writers: &[Option<FlowId>]) -> Vec<(Range<u64>, Option<FlowId>)> {
+fn stretches(
+    row: &Row,
+    writers: impl Iterator<Item = WriterRun>,
+) -> Vec<(Range<u64>, Option<FlowId>)> {
     let mut stretches: Vec<(Range<u64>, Option<FlowId>)> = Vec::new();
-    for (address, &writer) in (row.address..).zip(writers) {
+    for (run, writer) in writers {
+        let (address, end) = (row.address + run.start as u64, row.address + run.end as u64);
         // In a page of noise the writers alternate every few bytes, and all serve one holder.
         let is_bulk = !row.form.is_readable() && row.length >= PAGE;
         match stretches.last_mut() {
@@ -147,9 +151,9 @@ fn stretches(row: &Row, writers: &[Option<FlowId>]) -> Vec<(Range<u64>, Option<F
                         || writer.is_none()
                         || last.is_none_or(|id| Some(id) == writer)) =>
             {
-                (range.end, *last) = (address + 1, last.or(writer));
+                (range.end, *last) = (end, last.or(writer));
             }
-            _ => stretches.push((address..address + 1, writer)),
+            _ => stretches.push((address..end, writer)),
         }
     }
     stretches

@@ -3,7 +3,7 @@
 use linger_introspection::Survey;
 use linger_records::{Exposure, Place, Row, Snapshot};
 use linger_scenario_format::limits;
-use linger_taint_engine::residue::{Area, Examined, Examiner};
+use linger_taint_engine::residue::{self, Area, Examined, Examiner};
 
 use super::abi::Position;
 use super::devices::ROOT_DISK;
@@ -13,6 +13,10 @@ use super::journal::Space;
 use super::screen::Screen;
 use super::session::Session;
 use crate::protocol::Report;
+
+// The engine's own bounds end a run with the message about these limits.
+const _: () = assert!(residue::MAX_PIECES == limits::ROWS);
+const _: () = assert!(residue::MAX_READABLE_BYTES == limits::ROW_BYTES);
 
 #[derive(Clone, Copy)]
 enum By<'a> {

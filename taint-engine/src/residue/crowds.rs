@@ -11,11 +11,13 @@ const CROWD: usize = 32;
 /// `rows` are of `area`, have their holders, and ascend.
 pub fn fold(rows: Vec<Row>, area: &Area, secret_length: usize) -> Vec<Row> {
     let is_whole = |row: &&Row| row.form == Form::Plain && row.positions.len() == secret_length;
-    let mut folded = Vec::new();
-    for neighbours in rows.chunk_by(belong_together) {
+    let counts = Vec::from_iter(rows.chunk_by(belong_together).map(<[Row]>::len));
+    let (mut rows, mut folded) = (rows.into_iter(), Vec::new());
+    for count in counts {
+        let neighbours = Vec::from_iter(rows.by_ref().take(count));
         match neighbours.iter().filter(is_whole).nth(CROWD - 1) {
-            Some(copy) => folded.push(as_one(neighbours, copy, area)),
-            None => folded.extend_from_slice(neighbours),
+            Some(copy) => folded.push(as_one(&neighbours, copy, area)),
+            None => folded.extend(neighbours),
         }
     }
     folded

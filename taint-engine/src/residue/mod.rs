@@ -12,6 +12,7 @@ mod crowds;
 mod grams;
 mod keyboard;
 mod layout;
+mod quota;
 mod reading;
 mod rows;
 mod search;
@@ -26,16 +27,16 @@ use std::ops::Range;
 use linger_records::{Exposure, Row};
 
 pub use area::Area;
+use quota::Quota;
+pub use quota::{MAX_PIECES, MAX_READABLE_BYTES};
 use reading::Origin;
 use rows::RowMaker;
 use search::Search;
 use seeds::Seeds;
 use spelling::Spelling;
 
-/// These bound the memory that examining takes: the stretches of taint in one part of an area, and
-/// the readings in it.
+/// How many stretches of taint are examined at once, which bounds the memory that it takes.
 const PART_STRETCHES: usize = 1 << 17;
-pub const MAX_PIECES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Examined {
@@ -43,7 +44,7 @@ pub struct Examined {
     pub rows: Vec<Row>,
     /// Whole copies that have lost some of their taint, but not all.
     pub partly_tainted_copies: u64,
-    /// There were more than [`MAX_PIECES`], so the rows are too few.
+    /// It reached [`MAX_PIECES`] or [`MAX_READABLE_BYTES`], so the rows are too few.
     pub is_cut_short: bool,
 }
 
@@ -136,7 +137,7 @@ impl Examiner {
     pub fn search(&self, area: &Area) -> Examined {
         let copies = self.search.copies(&self.spellings, area);
         Examined {
-            is_cut_short: copies.len() >= MAX_PIECES,
+            is_cut_short: Quota::is_spent_by(&copies),
             rows: (self.row_maker(area)).cover(&claims::without_overlap(copies, area), &[]),
             partly_tainted_copies: 0,
         }
@@ -149,7 +150,7 @@ impl Examiner {
     fn examine_whole(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
         let mut readings = self.seeds.readings(&self.spellings, area, stretches);
         let copies = self.search.copies(&self.spellings, area);
-        let is_cut_short = readings.len().max(copies.len()) >= MAX_PIECES;
+        let is_cut_short = Quota::is_spent_by(&readings) || Quota::is_spent_by(&copies);
         chance::drop_coincidences(&mut readings, area, stretches, self.secret_length);
         readings.extend(copies);
         let readings = claims::without_overlap(readings, area);

@@ -152,3 +152,23 @@ impl<'a> Reading<'a> {
         support
     }
 }
+
+/// Ascending, and once each. Ranges are joined first, as megabytes may repeat the same few.
+pub fn each_position(ranges: impl Iterator<Item = Range<usize>>) -> Vec<u32> {
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        match joined.last_mut() {
+            Some(last) if (last.start..=last.end).contains(&range.start) => {
+                last.end = last.end.max(range.end);
+            }
+            _ => joined.push(range),
+        }
+    }
+    joined.sort_unstable_by_key(|range| range.start);
+    let (mut positions, mut end) = (Vec::new(), 0);
+    for range in joined {
+        positions.extend(range.start.max(end) as u32..range.end as u32);
+        end = end.max(range.end);
+    }
+    positions
+}

@@ -6,7 +6,7 @@ use std::ops::Range;
 use linger_records::{Form, Holder, Row};
 
 use super::area::Area;
-use super::reading::{Origin, Reading};
+use super::reading::{Origin, Reading, each_position};
 use super::spelling::PLAIN;
 use crate::tag::is_single;
 use crate::tag::{self, CODE_COUNT};
@@ -95,10 +95,7 @@ impl RowMaker<'_> {
         let (first, reading) = &group[0];
         let span = first.start..group[group.len() - 1].0.end;
         let encoding = Some(reading.spelling.name).filter(|&name| name != PLAIN);
-        let positions = group.iter().flat_map(|(_, reading)| reading.positions());
-        let mut positions: Vec<u32> = positions.map(|position| position as u32).collect();
-        positions.sort_unstable();
-        positions.dedup();
+        let positions = each_position(group.iter().map(|(_, reading)| reading.positions()));
         Row {
             encoding: encoding.map(String::from),
             positions,

@@ -7,6 +7,7 @@ use linger_records::Place;
 use super::Area;
 use super::anchors::Anchors;
 use super::layout::Layout;
+use super::quota::Quota;
 use super::reading::{Origin, Reading};
 use super::spelling::Spelling;
 
@@ -59,8 +60,11 @@ impl Search {
 
     /// Every whole copy, but for the clean ones that are public.
     pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Reading<'a>> {
-        let mut copies = Vec::new();
+        let (mut copies, mut quota) = (Vec::new(), Quota::default());
         self.each_copy(spellings, area.bytes, area.place, |copy| {
+            if quota.is_spent() {
+                return;
+            }
             let (mut some_tainted, mut some_missed, mut some_public) = (false, false, false);
             for (span, _) in copy.symbols(area.bytes) {
                 if area.tag_of(span.clone()) != 0 {
@@ -76,8 +80,10 @@ impl Search {
                 (false, true) => Some(Origin::UntaintedCopy),
                 (_, false) => (!some_public).then_some(Origin::Taint),
             };
-            let origin = origin.filter(|_| copies.len() < super::MAX_PIECES);
-            copies.extend(origin.map(|origin| Reading { origin, ..copy }));
+            if let Some(origin) = origin {
+                quota.count(&copy.span);
+                copies.push(Reading { origin, ..copy });
+            }
         });
         copies
     }

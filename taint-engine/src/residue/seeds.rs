@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::Area;
 use super::grams::Grams;
 use super::layout::Layout;
+use super::quota::{MAX_READABLE_BYTES, Quota};
 use super::reading::{Origin, Reading};
 use super::spelling::Spelling;
 use crate::PAGE;
@@ -132,13 +133,14 @@ impl Seeds {
             spellings,
             area,
             readings: Vec::new(),
+            quota: Quota::default(),
             read_by_tag: vec![0; spellings.len()],
             read_by_gram: vec![0; spellings.len()],
         };
         let mut at = 0;
         for stretch in stretches {
             at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
-            while at < stretch.end && scan.readings.len() < super::MAX_PIECES {
+            while at < stretch.end && !scan.quota.is_spent() {
                 if self.has_parts[slot(area.tags[at], area.bytes[at])] {
                     scan.follow_tag(at);
                 }
@@ -171,6 +173,7 @@ struct Scan<'a, 's> {
     spellings: &'a [Spelling],
     area: &'s Area<'s>,
     readings: Vec<Reading<'a>>,
+    quota: Quota,
     /// For each spelling, where its last reading ended: a seed before that finds nothing new.
     read_by_tag: Vec<usize>,
     read_by_gram: Vec<usize>,
@@ -267,9 +270,14 @@ impl<'a> Scan<'a, '_> {
     fn keep(&mut self, reading: &Reading<'a>) -> bool {
         let telling = reading.is_telling(self.area.bytes);
         if telling {
-            self.readings.push(reading.clone());
+            self.push(reading.clone());
         }
         telling
+    }
+
+    fn push(&mut self, reading: Reading<'a>) {
+        self.quota.count(&reading.span);
+        self.readings.push(reading);
     }
 
     /// Reads a `memset` as one reading, not millions. Returns how far to move on.
@@ -279,6 +287,7 @@ impl<'a> Scan<'a, '_> {
             return 1;
         }
         let rest = self.area.bytes[at..].iter().zip(&self.area.tags[at..]);
+        let rest = rest.take(MAX_READABLE_BYTES + FILL_BYTES);
         let run = rest.take_while(|&pair| pair == (&byte, &tag)).count();
         if run < FILL_BYTES {
             return 1;
@@ -288,7 +297,7 @@ impl<'a> Scan<'a, '_> {
             let spelling = &self.spellings[part.spelling];
             if matches!(spelling.layout, Layout::Byte | Layout::Scancode) {
                 let (span, indices) = (at..at + length, part.index..part.index + 1);
-                self.readings.push(Reading {
+                self.push(Reading {
                     spelling,
                     span,
                     indices,

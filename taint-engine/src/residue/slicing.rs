@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use linger_records::Row;
 
-use super::reading::Reading;
+use super::reading::{Reading, each_position};
 use super::seeds::Seeds;
 use super::spelling::{PLAIN, Spelling};
 use super::{Area, claims};
@@ -24,8 +24,6 @@ pub fn positions(
         Some(reading) => positions_in(&[reading], area, &part),
         None => read_again(row, area, part, spellings, seeds),
     };
-    positions.sort_unstable();
-    positions.dedup();
     positions.retain(|position| row.positions.binary_search(position).is_ok());
     positions
 }
@@ -84,25 +82,17 @@ fn read_again(
         positions.extend(
             row.positions
                 .iter()
-                .filter(|position| !placed.contains(position)),
+                .filter(|position| placed.binary_search(position).is_err()),
         );
+        positions.sort_unstable();
     }
     positions
 }
 
 fn positions_in(readings: &[Reading], area: &Area, part: &Range<usize>) -> Vec<u32> {
-    let mut positions = Vec::new();
-    for reading in readings {
-        for (span, index) in reading.symbols(area.bytes) {
-            if span.start.max(part.start) < span.end.min(part.end) {
-                positions.extend(
-                    reading
-                        .spelling
-                        .positions(index)
-                        .map(|position| position as u32),
-                );
-            }
-        }
-    }
-    positions
+    each_position(readings.iter().flat_map(|reading| {
+        (reading.symbols(area.bytes))
+            .filter(|(span, _)| span.start.max(part.start) < span.end.min(part.end))
+            .map(|(_, index)| reading.spelling.positions(index))
+    }))
 }

@@ -6,6 +6,7 @@ mod program;
 mod registers;
 mod spaces;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use linger_introspection::{
@@ -14,7 +15,7 @@ use linger_introspection::{
 use linger_records::FlowId;
 use linger_taint_engine::flows::{Act, Author, Entry, Loads, Location, Log, Route, WIDEST};
 use linger_taint_engine::tag;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::Position;
 use super::disk::Disk;
@@ -34,6 +35,9 @@ pub struct Moment<'a> {
 
 /// Part of an access: where it lies, if that keeps tags, and its virtual address and size.
 pub type Part = (Option<Location>, u64, usize);
+
+/// Offsets within one page that have one last writer.
+pub type WriterRun = (Range<usize>, Option<FlowId>);
 
 pub struct Journal {
     log: Log<Tenancy>,
@@ -183,18 +187,30 @@ impl Journal {
         self.log.end_sample_if_clean(page, tags, ns);
     }
 
+    /// Of bytes within one page.
     pub fn last_writers(&self, start: Location, tags: &[u8]) -> Vec<Option<FlowId>> {
         let mut flows = vec![None; tags.len()];
         self.log.last_writers(start, tags, &mut flows);
         flows
     }
 
-    /// The different flows among `writers`, the latest first.
-    pub fn latest_first(&self, writers: &[Option<FlowId>]) -> Vec<FlowId> {
-        let runs = writers.chunk_by(|a, b| a == b);
-        let mut flows: Vec<FlowId> = runs.filter_map(|run| run[0]).collect();
+    /// Expands only one page at a time, as `tags` may be those of all RAM.
+    pub fn writer_runs(&self, start: Location, tags: &[u8]) -> impl Iterator<Item = WriterRun> {
+        start.by_page(tags.len()).flat_map(move |page| {
+            let mut at = page.start;
+            let writers = self.last_writers(start.plus(at), &tags[page]);
+            Vec::from_iter(writers.chunk_by(|a, b| a == b).map(|run| {
+                at += run.len();
+                (at - run.len()..at, run[0])
+            }))
+        })
+    }
+
+    /// The different flows that wrote these bytes, the latest first.
+    pub fn latest_first(&self, start: Location, tags: &[u8]) -> Vec<FlowId> {
+        let writers = self.writer_runs(start, tags).filter_map(|(_, flow)| flow);
+        let mut flows = Vec::from_iter(FxHashSet::from_iter(writers));
         flows.sort_unstable_by_key(|&id| std::cmp::Reverse((self.entry(id).last_written_ns, id)));
-        flows.dedup();
         flows
     }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::residue::PART_STRETCHES;
+use crate::residue::{MAX_READABLE_BYTES, PART_STRETCHES};
 
 fn check(secret: &[u8], examples: Vec<(&str, Memory, &str)>) {
     let examiner = Examiner::new("password", secret);
@@ -321,4 +321,17 @@ fn the_search_finds_a_copy_after_any_number_of_zeros() {
             );
         }
     }
+}
+
+#[test]
+fn a_fill_past_the_limit_is_read_only_up_to_it() {
+    let size = MAX_READABLE_BYTES + (1 << 20);
+    let memory = Memory {
+        bytes: vec![SECRET[0]; size],
+        tags: vec![tag::of_position(0); size],
+    };
+    let examined = joined(&Examiner::new("password", SECRET), &memory.area());
+    let kept: usize = examined.rows.iter().map(|row| row.content.len()).sum();
+    assert!(examined.is_cut_short);
+    assert!((MAX_READABLE_BYTES..size - (1 << 19)).contains(&kept));
 }
