@@ -26,11 +26,7 @@ pub fn measure(cache: &Cache) -> Result<()> {
         };
         let mut job = support::job(cache, &scenario, spec, Tracking::Off)?;
         job.hardware.kernel_args += arguments;
-        let snapshots = support::play(&job, cache)?.snapshots;
-        let counts = snapshots
-            .windows(2)
-            .map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e9);
-        Ok(vec![counts.collect()])
+        Ok(support::play(&job, cache)?.instructions(1e9))
     };
     let (without, with) = (
         instructions(" secure_dealloc.user_stacks=0")?,

@@ -42,10 +42,7 @@ fn main() -> support::Result<()> {
         eprintln!("Round {round} of {ROUNDS}...");
         for (kernel, job) in jobs.iter().enumerate() {
             let played = support::play(job, &cache)?;
-            let counts = played.snapshots.windows(2);
-            let counts =
-                counts.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e9);
-            instructions[kernel].push(counts.collect());
+            instructions[kernel].extend(played.instructions(1e9));
             let timed =
                 played.steps[played.steps.len() - STEPS_EACH * WORK.len()..].chunks(STEPS_EACH);
             seconds[kernel].push(

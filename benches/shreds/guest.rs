@@ -10,7 +10,7 @@ use linger_guest_images::GuestSpec;
 use tempfile::TempDir;
 
 use crate::programs::{compile, roots};
-use crate::support::ratios::{self, Rounds};
+use crate::support::ratios;
 use crate::support::{self, Played, Result, output_of};
 
 const WORK: [&str; 4] = [
@@ -24,8 +24,8 @@ pub fn measure(cache: &Cache) -> Result<()> {
     let [plain, patched] = roots(cache)?.map(|root| play(cache, &root));
     let (plain, patched) = (plain?, patched?);
     let columns = [
-        ("Unchanged", &millions(&plain)),
-        ("With shreds", &millions(&patched)),
+        ("Unchanged", &plain.instructions(1e6)),
+        ("With shreds", &patched.instructions(1e6)),
     ];
     println!("{}\n", ratios::table(&WORK, "e6", &columns));
     crate::switch::print_table(&[patched.output])
@@ -43,10 +43,4 @@ fn play(cache: &Cache, root: &Path) -> Result<Played> {
     let scenario = support::scenario(&path.to_string_lossy())?;
     let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Off)?;
     support::play(&job, cache)
-}
-
-fn millions(played: &Played) -> Rounds {
-    let pairs = played.snapshots.windows(2);
-    let counts = pairs.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / 1e6);
-    vec![counts.collect()]
 }

@@ -125,6 +125,15 @@ pub struct Played {
     pub peak_mib: f64,
 }
 
+impl Played {
+    /// One round: the guest's instructions from each snapshot to the next, in multiples of `unit`.
+    pub fn instructions(&self, unit: f64) -> ratios::Rounds {
+        let pairs = self.snapshots.windows(2);
+        let counts = pairs.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / unit);
+        vec![counts.collect()]
+    }
+}
+
 /// The time from each mark to the next.
 pub fn gaps<T: Copy + Sub<Output = Duration>>(marks: &[T]) -> Vec<Duration> {
     marks.windows(2).map(|pair| pair[1] - pair[0]).collect()

@@ -141,6 +141,11 @@ fn file_name(path: &Path) -> String {
     (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
 }
 
+/// Whether it is a binary that nothing can be preloaded into: a static one, or one of musl's.
+pub fn lacks_glibc_loader(path: &Path) -> bool {
+    path.is_file() && loader_of(path).is_ok_and(|it| it.as_deref() != Some(GLIBC_LOADER))
+}
+
 /// `None` for a static program.
 fn loader_of(path: &Path) -> io::Result<Option<String>> {
     let file = &ReadCache::new(File::open(path)?);

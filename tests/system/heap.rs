@@ -69,5 +69,10 @@ fn the_heap_layer_zeroes_what_is_freed_in_every_way() {
     let ways: i64 = site
         .value("SELECT count(DISTINCT flow_id) FROM residue WHERE in_program AND region = 'heap'");
     assert!(ways >= 6, "{ways}");
-    exec(&["--layer", "heap", "./program"]).expect(0);
+    let answer = exec(&["--layer", "heap", "./program"]).expect(0);
+    assert!(!answer.stderr.contains("cannot reach"));
+
+    Answer::of(build.arg("-static")).expect(0);
+    let answer = exec(&["--layer", "heap", "./program"]);
+    answer.expect(1).says("`heap` cannot reach ./program");
 }

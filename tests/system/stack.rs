@@ -93,13 +93,9 @@ fn a_link_that_would_generate_code_without_the_plugin_fails() {
 
 #[test]
 fn exec_refuses_a_layer_that_could_have_no_effect() {
-    let answer = Site::new().linger(&[
-        "exec",
-        "--secret",
-        "pw=abcdefgh",
-        "--layer",
-        "stack",
-        "/bin/true",
-    ]);
-    answer.expect(2).says("compiled already");
+    for (layer, cure) in [("stack", "zero_stack.so"), ("shreds", "shred-cc")] {
+        let line = format!("exec --secret pw=abcdefgh --layer {layer} /bin/true");
+        let answer = Site::new().linger(&Vec::from_iter(line.split(' ')));
+        answer.expect(2).says("compiled already").says(cure);
+    }
 }

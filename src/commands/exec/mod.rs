@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use clap::Args;
 use linger_queries::{RunName, Store, Verdict};
-use linger_scenario_format::{Layer, Options, Scenario};
+use linger_scenario_format::{Layer, Options, Scenario, host_program};
 
 use super::check::outcome::{self, Outcome};
 use crate::answers::{self, Sources};
@@ -76,13 +76,31 @@ fn refuse_late_options(arguments: &Exec) -> Result {
     }
 }
 
-fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
-    if arguments.play.layers.contains(&Layer::Stack) {
-        return Err(Failure::bad_input(
-            "the layer `stack` is a plugin for GCC, and this program is compiled already; \
-             build it with -fplugin=zero_stack.so, as docs/layers.md shows",
-        ));
+/// A layer that cannot reach the program would look like one that does not help.
+fn check_layers(arguments: &Exec) -> Result {
+    let program = &arguments.command[0];
+    for layer in &arguments.play.layers {
+        let (compiler, remedy) = match layer {
+            Layer::Stack => ("GCC", "-fplugin=zero_stack.so, as docs/layers.md shows"),
+            Layer::Shreds => ("Clang", "shred-cc, as docs/shreds.md shows"),
+            Layer::Heap if host_program::lacks_glibc_loader(program.as_ref()) => {
+                note(&format!(
+                    "warning: the layer `heap` cannot reach {program}, which does not load glibc dynamically"
+                ));
+                continue;
+            }
+            Layer::Heap | Layer::Jvm => continue,
+        };
+        return Err(Failure::bad_input(format!(
+            "the layer `{}` is a plugin for {compiler}, and this program is compiled already; build it with {remedy}",
+            layer.name()
+        )));
     }
+    Ok(())
+}
+
+fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
+    check_layers(arguments)?;
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
     let text = scenario_text::of(arguments, folder)?;

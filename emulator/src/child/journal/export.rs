@@ -159,11 +159,9 @@ impl Names<'_> {
 
     /// A fault that a free has found belongs to the caller of that free.
     fn stack_outside_free(&mut self, id: ContextId) -> StackId {
-        let contexts = &self.journal.contexts;
-        let addresses = &contexts.get(id).stack;
+        let addresses = &self.journal.contexts.get(id).stack;
         let is_in_free = |&address: &CodeAddress| {
-            let mut frames = self.namer.frames(contexts.objects(), address).into_iter();
-            frames.next_back().is_some_and(|it| {
+            self.frames(address).last().is_some_and(|it| {
                 (FREEING_FUNCTIONS.iter()).any(|name| it.function.starts_with(name))
             })
         };
@@ -189,17 +187,18 @@ impl Names<'_> {
     }
 
     fn stack(&mut self, addresses: &Arc<[CodeAddress]>) -> StackId {
-        *self
-            .stack_ids
-            .entry(Arc::clone(addresses))
-            .or_insert_with(|| {
-                let objects = self.journal.contexts.objects();
-                let frames = addresses.iter().flat_map(|&address| {
-                    let known = self.frames.entry(address);
-                    (known.or_insert_with(|| self.namer.frames(objects, address))).clone()
-                });
-                self.stacks.push(frames.collect());
-                self.stacks.len() as StackId - 1
-            })
+        if let Some(&id) = self.stack_ids.get(addresses) {
+            return id;
+        }
+        let id = self.stacks.len() as StackId;
+        let frames = Vec::from_iter(addresses.iter().flat_map(|&it| self.frames(it).to_vec()));
+        self.stacks.push(frames);
+        self.stack_ids.insert(Arc::clone(addresses), id);
+        id
+    }
+
+    fn frames(&mut self, address: CodeAddress) -> &[Frame] {
+        let objects = self.journal.contexts.objects();
+        (self.frames.entry(address)).or_insert_with(|| self.namer.frames(objects, address))
     }
 }
