@@ -1,4 +1,4 @@
-//! A disk and its shadow. Both are mapped lazily, and writes never reach the image.
+//! A disk and its shadow. Only what is written takes memory, and it never reaches the image.
 #![allow(
     unsafe_code,
     reason = "mapping a file is unsafe, as others could change it"
@@ -8,14 +8,17 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Mmap, MmapMut, MmapOptions};
 use rustix::fs::{SeekFrom, seek};
 
 const BLOCK: usize = 4096;
 
 pub struct Disk {
+    /// Holds the blocks that are not written. Without it they are zeros.
+    image: Option<File>,
     bytes: MmapMut,
     tags: MmapMut,
     /// Only these blocks can hold a secret.
@@ -24,10 +27,7 @@ pub struct Disk {
 
 impl linger_introspection::Disk for Disk {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        let found = self.read(offset, buffer.len());
-        found
-            .map(|(bytes, _)| buffer.copy_from_slice(bytes))
-            .is_some()
+        self.read(offset, buffer).is_some()
     }
 }
 
@@ -35,35 +35,48 @@ fn zeros(size: usize) -> io::Result<MmapMut> {
     MmapOptions::new().len(size).no_reserve_swap().map_anon()
 }
 
+fn blocks(bytes: &Range<usize>) -> Range<usize> {
+    bytes.start / BLOCK..bytes.end.div_ceil(BLOCK)
+}
+
+/// The host's failure must end the run: as an error of the drive, the guest might shrug it off.
+fn read_image(image: Option<&File>, offset: usize, buffer: &mut [u8]) {
+    match image {
+        Some(file) => {
+            (file.read_exact_at(buffer, offset as u64)).expect("cannot read the root image")
+        }
+        None => buffer.fill(0),
+    }
+}
+
 impl Disk {
     pub fn blank(size: u64) -> io::Result<Self> {
-        Self::of(zeros(size as usize)?)
-    }
-
-    pub fn from_image(path: &Path) -> io::Result<Self> {
-        // SAFETY: cached images are read-only, and are only ever replaced by renaming.
-        Self::of(unsafe {
-            MmapOptions::new()
-                .no_reserve_swap()
-                .map_copy(&File::open(path)?)?
+        Ok(Self {
+            image: None,
+            bytes: zeros(size as usize)?,
+            tags: zeros(size as usize)?,
+            written: BTreeSet::new(),
         })
     }
 
-    fn of(bytes: MmapMut) -> io::Result<Self> {
+    pub fn from_image(path: &Path) -> io::Result<Self> {
+        let image = File::open(path)?;
+        let blank = Self::blank(image.metadata()?.len())?;
         Ok(Self {
-            tags: zeros(bytes.len())?,
-            bytes,
-            written: BTreeSet::new(),
+            image: Some(image),
+            ..blank
         })
     }
 
     /// Shows `visit` all that the image at `path` holds, skipping its holes.
     pub fn scan_image(path: &Path, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-        let (file, image) = (File::open(path)?, Self::from_image(path)?);
+        let file = File::open(path)?;
+        // SAFETY: cached images are read-only, and are only ever replaced by renaming.
+        let image = unsafe { Mmap::map(&file)? };
         let mut end = 0;
         while let Ok(start) = seek(&file, SeekFrom::Data(end)) {
             end = seek(&file, SeekFrom::Hole(start))?;
-            visit(&image.bytes[start as usize..end as usize]);
+            visit(&image[start as usize..end as usize]);
         }
         Ok(())
     }
@@ -72,17 +85,27 @@ impl Disk {
         self.bytes.len() as u64
     }
 
-    /// Bytes and tags, or `None` past the end.
-    pub fn read(&self, offset: u64, size: usize) -> Option<(&[u8], &[u8])> {
-        let range = self.range(offset, size)?;
-        Some((&self.bytes[range.clone()], &self.tags[range]))
+    /// Fills `buffer` and gives its tags, or `None` past the end.
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Option<&[u8]> {
+        let range = self.range(offset, buffer.len())?;
+        read_image(self.image.as_ref(), range.start, buffer);
+        for block in self.written.range(blocks(&range)) {
+            let part = range.start.max(block * BLOCK)..range.end.min((block + 1) * BLOCK);
+            buffer[part.start - range.start..][..part.len()].copy_from_slice(&self.bytes[part]);
+        }
+        Some(&self.tags[range])
     }
 
     /// `None` past the end.
     pub fn write(&mut self, offset: u64, bytes: &[u8], tags: &[u8]) -> Option<()> {
         let range = self.range(offset, bytes.len())?;
-        self.written
-            .extend(range.start / BLOCK..range.end.div_ceil(BLOCK));
+        for block in blocks(&range) {
+            let whole = block * BLOCK..self.bytes.len().min((block + 1) * BLOCK);
+            let keeps_some = whole.start < range.start || range.end < whole.end;
+            if self.written.insert(block) && keeps_some {
+                read_image(self.image.as_ref(), whole.start, &mut self.bytes[whole]);
+            }
+        }
         self.bytes[range.clone()].copy_from_slice(bytes);
         for (old, new) in self.tags[range].chunks_mut(BLOCK).zip(tags.chunks(BLOCK)) {
             // A clean block that stays clean takes no memory.
@@ -127,10 +150,13 @@ mod tests {
         std::fs::write(&image, [7; 3 * BLOCK]).unwrap();
         let mut disk = Disk::from_image(image.path()).unwrap();
         disk.write(BLOCK as u64 - 1, &[1, 2], &[0, 15]).unwrap();
+        let mut bytes = [0; 2 * BLOCK];
+        let tags = disk.read(BLOCK as u64 - 2, &mut bytes).unwrap();
         assert_eq!(
-            disk.read(BLOCK as u64 - 2, 4),
-            Some((&[7, 1, 2, 7][..], &[0, 0, 15, 0][..]))
+            (&bytes[..4], &tags[..4]),
+            (&[7, 1, 2, 7][..], &[0, 0, 15, 0][..])
         );
+        assert!(bytes[3..].iter().all(|&byte| byte == 7));
         let stretches: Vec<_> = disk
             .written()
             .map(|(at, bytes, _)| (at, bytes.len()))
@@ -138,7 +164,6 @@ mod tests {
         assert_eq!(stretches, [(0, 2 * BLOCK)]);
         assert_eq!(disk.write(disk.size() - 1, &[1, 2], &[0, 0]), None);
 
-        disk.bytes.flush().unwrap();
         drop(disk);
         assert_eq!(std::fs::read(&image).unwrap(), [7; 3 * BLOCK]);
     }

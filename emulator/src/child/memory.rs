@@ -210,8 +210,7 @@ impl Session {
         if to_disk {
             disk.write(offset, ram.bytes(), ram.tags())?;
         } else {
-            let (bytes, tags) = disk.read(offset, ram.len())?;
-            ram.bytes_mut().copy_from_slice(bytes);
+            let tags = disk.read(offset, ram.bytes_mut())?;
             ram.set_tags(self.qemu, tags);
             self.note_heap_overwritten(ram);
         }
@@ -231,9 +230,7 @@ impl Session {
         if to_disk {
             devices.disks[disk].write(offset, buffer, buffer_tags)?;
         } else {
-            let (bytes, tags) = devices.disks[disk].read(offset, buffer.len())?;
-            buffer.copy_from_slice(bytes);
-            buffer_tags.copy_from_slice(tags);
+            buffer_tags.copy_from_slice(devices.disks[disk].read(offset, buffer)?);
         }
         self.log_transfer(Device::IdePio, ends, to_disk, buffer_tags);
         if to_disk {

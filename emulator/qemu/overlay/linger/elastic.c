@@ -64,6 +64,14 @@ void linger_met_taint(void)
     linger_change_kind(LINGER_CF_TRACK);
 }
 
+bool linger_may_bypass(const void *first_page, const void *second_page)
+{
+    /* With clean registers and clean pages there is no tag to move, in either direction. */
+    return !linger_sees_all_accesses ||
+           (!kind() && !linger_pages_are_probed && linger_page_is_known_clean(first_page) &&
+            (!second_page || linger_page_is_known_clean(second_page)));
+}
+
 void linger_restart_tracking(uintptr_t site)
 {
     linger_met_taint();

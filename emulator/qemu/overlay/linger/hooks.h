@@ -36,6 +36,8 @@ struct TCGv_i64_d;
 extern const struct linger_engine *linger_engine;
 /* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
 extern bool linger_sees_all_accesses;
+/* Whether a helper may do so all the same, on these pages. The second may be NULL. */
+bool linger_may_bypass(const void *first_page, const void *second_page);
 /* The offsets from env of the slots, which carry tags and origins to and from the engine. */
 extern const intptr_t linger_slots, linger_slots_end;
 

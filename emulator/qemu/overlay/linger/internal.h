@@ -23,6 +23,7 @@ extern enum linger_sampling linger_sampling;
 void linger_set_sampling(enum linger_sampling sampling, uint8_t noise);
 bool linger_may_go_unlogged(const uint8_t *tags, size_t size);
 void linger_set_permit(uint8_t *host, enum linger_permit permit);
+bool linger_page_is_known_clean(const uint8_t *host);
 enum linger_permit linger_permit_of(const uint8_t *host);
 
 void linger_address_shadow(void);

@@ -94,6 +94,12 @@ void linger_set_permit(uint8_t *host, enum linger_permit permit)
     linger_shadow_changed(host, false);
 }
 
+/* Spares a look at the shadow, which is seldom in the host's caches. */
+bool linger_page_is_known_clean(const uint8_t *host)
+{
+    return linger_is_elastic && page_states[(host - arena) / PAGE] == CLEAN;
+}
+
 /* Asked as the TLB is filled, which is soon enough to learn that a page has become clean. */
 bool linger_page_is_tainted(const uint8_t *host)
 {

@@ -49,7 +49,7 @@ bool linger_may_go_unlogged(const uint8_t *tags, size_t size)
 
 static uint64_t shadow_word(const uint8_t *host, unsigned size)
 {
-    return ldn_le_p(host + LINGER_SHADOW_OFFSET, size);
+    return linger_page_is_known_clean(host) ? 0 : ldn_le_p(host + LINGER_SHADOW_OFFSET, size);
 }
 
 /*

@@ -37,7 +37,8 @@ static uint8_t *reach(uint64_t vaddr, MMUAccessType type)
 
 static bool is_clean(const uint8_t *host, size_t size)
 {
-    return !linger_has_started || buffer_is_zero(host + LINGER_SHADOW_OFFSET, size);
+    return !linger_has_started || linger_page_is_known_clean(host) ||
+           buffer_is_zero(host + LINGER_SHADOW_OFFSET, size);
 }
 
 /* `from` is NULL for clean bytes. Returns false, and does nothing, if the log has to know. */
