@@ -7,6 +7,7 @@ mod support;
 use linger_emulator::Tracking;
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
 use linger_scenario_format::script::Action;
+use support::race::race;
 use support::ratios::{self, Rounds};
 
 const ROUNDS: usize = 5;
@@ -42,37 +43,33 @@ fn main() -> support::Result<()> {
         found.expect("the scenario takes it") + 1
     };
 
-    let mut figures = <[[Rounds; 2]; 3]>::default();
+    let [mut billions, mut seconds, mut mib] = <[[Rounds; 2]; 3]>::default();
+    // These figures are exact, so one round gives them.
+    for (side, job) in jobs.iter().enumerate() {
+        let played = support::play(job, &cache)?;
+        let at = |name| {
+            let found = played.snapshots.iter().find(|it| it.name == name);
+            found.expect("it was taken")
+        };
+        let counts = BETWEEN.map(|[from, to]| at(to).instructions - at(from).instructions);
+        billions[side].push(counts.map(|it| it as f64 / 1e9).into());
+        let sizes = played.output.lines().map(str::parse);
+        mib[side].push(sizes.collect::<Result<_, _>>()?);
+        let guarded =
+            BETWEEN.map(|[from, to]| at(to).guarded_allocations - at(from).guarded_allocations);
+        eprintln!("Guarded allocations: {guarded:?}");
+    }
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
-        for (side, job) in jobs.iter().enumerate() {
-            let played = support::play(job, &cache)?;
-            let at = |name| {
-                played
-                    .snapshots
-                    .iter()
-                    .find(|it| it.name == name)
-                    .expect("it was taken")
-            };
-            let billions = BETWEEN
-                .map(|[from, to]| (at(to).instructions - at(from).instructions) as f64 / 1e9);
-            let seconds = BETWEEN.map(|[from, _]| played.steps[step_after(from)].as_secs_f64());
-            let mib = played
-                .output
-                .lines()
-                .map(str::parse)
-                .collect::<Result<_, _>>()?;
-            for (figure, values) in figures
-                .iter_mut()
-                .zip([billions.into(), seconds.into(), mib])
-            {
-                figure[side].push(values);
-            }
-            let guarded =
-                BETWEEN.map(|[from, to]| at(to).guarded_allocations - at(from).guarded_allocations);
-            eprintln!("  guarded allocations: {guarded:?}");
+        for (rounds, times) in seconds.iter_mut().zip(race(&jobs, &cache)?) {
+            rounds.push(
+                BETWEEN
+                    .map(|[from, _]| times[step_after(from)].as_secs_f64())
+                    .into(),
+            );
         }
     }
+    let figures = [billions, seconds, mib];
     for ((title, unit), [plain, guarded]) in FIGURES.into_iter().zip(&figures) {
         let columns = [("secure", plain), ("ext4 guarded", guarded)];
         println!("{title}\n{}\n", ratios::table(&WORK, unit, &columns));

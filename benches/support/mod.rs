@@ -1,5 +1,6 @@
 //! What the benchmarks share.
 
+pub mod race;
 pub mod ratios;
 
 use std::error::Error;

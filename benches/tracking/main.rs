@@ -14,8 +14,9 @@ use support::{Result, Section};
 
 const ROUNDS: usize = 3;
 
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 5] = [
     ("work", work::against_qemu),
+    ("modes", work::between_modes),
     ("scenarios", scenarios::against_qemu),
     ("scaling", scaling::times_ten),
     ("bochs", work::against_bochs),

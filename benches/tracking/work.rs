@@ -7,6 +7,7 @@ use linger_emulator::{Job, Tracking};
 use linger_guest_images::GuestSpec;
 use linger_scenario_format::script::Step;
 
+use crate::support::race::race;
 use crate::support::ratios::{self, Rounds};
 use crate::support::{self, Result};
 use crate::{ROUNDS, bochs, unpatched};
@@ -62,8 +63,37 @@ pub fn against_qemu(cache: &Cache) -> Result<()> {
     }
     let mut columns = vec![("unpatched QEMU", &baseline)];
     columns.extend(MODES.map(|(title, _)| title).into_iter().zip(&times));
+    println!("{}", ratios::table(&titles(&job), " s", &columns));
+    Ok(())
+}
+
+/// The goals that set one mode against another are too close for plays that take turns.
+pub fn between_modes(cache: &Cache) -> Result<()> {
+    let is_calm = |title: &str| !title.starts_with("tainted") && title != "in-and-out";
+    against_elastic(cache, MODES[0], is_calm)?;
+    against_elastic(cache, MODES[2], |title| title == "in-and-out")
+}
+
+fn against_elastic(
+    cache: &Cache,
+    (name, tracking): (&str, Tracking),
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let mut job = job(cache)?;
+    let is_kept = |step: &Step| title(step).is_none_or(&is_wanted);
+    job.script.steps.retain(is_kept);
+    let jobs = [tracking, Tracking::Elastic].map(|tracking| Job {
+        tracking,
+        ..job.clone()
+    });
+    let mut rounds = <[Rounds; 2]>::default();
+    for _ in 0..ROUNDS {
+        for (rounds, times) in rounds.iter_mut().zip(race(&jobs, cache)?) {
+            rounds.push(seconds(&job, &times));
+        }
+    }
+    let columns = [(name, &rounds[0]), ("elastic", &rounds[1])];
     println!("{}\n", ratios::table(&titles(&job), " s", &columns));
-    println!("{}", ratios::table(&titles(&job), " s", &columns[1..3]));
     Ok(())
 }
 
