@@ -38,13 +38,10 @@ static bool is_recorded(const struct site *site, const void *return_address)
 }
 
 /* The C library's call would let its own two signals through. */
-static uint64_t set_blocked_signals(uint64_t blocked)
+static void set_blocked_signals(uint64_t blocked, uint64_t *before)
 {
-    uint64_t before;
-
-    if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &before, sizeof blocked))
+    if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, before, sizeof blocked))
         shreds_fail("cannot block signals: %s", strerror(errno));
-    return before;
 }
 
 static struct stack *take_stack(struct pool *pool)
@@ -70,7 +67,8 @@ void shred_enter(unsigned number, void *frame, const struct site *site)
         shreds_fail("shred_enter was called inside a shred");
 
     int cancel_state, callers_errno = errno;
-    uint64_t blocked = set_blocked_signals(~0ULL);
+    uint64_t blocked;
+    set_blocked_signals(~0ULL, &blocked);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     shreds_lock();
     struct pool *pool = shreds_current = shreds_take_pool(follow(&site->unit), number);
@@ -88,7 +86,7 @@ void shred_enter(unsigned number, void *frame, const struct site *site)
     shreds_give_pool_back(pool);
     shreds_current = NULL;
     shreds_unlock();
-    set_blocked_signals(blocked);
+    set_blocked_signals(blocked, NULL);
     pthread_setcancelstate(cancel_state, NULL);
 }
 

@@ -16,6 +16,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t a_pool_is_idle = PTHREAD_COND_INITIALIZER;
 static struct pool *pools;
 static uint64_t entries;
+static unsigned waiting_threads;
 
 void shreds_lock(void)
 {
@@ -35,6 +36,7 @@ static void forget_parents_pools(void)
             pkey_free(pools->key);
     }
     pthread_cond_init(&a_pool_is_idle, NULL);
+    waiting_threads = 0;
     shreds_unlock();
 }
 
@@ -99,10 +101,13 @@ struct pool *shreds_take_pool(const void *unit, unsigned number)
         int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
 
         pool->key = key >= 0 ? key : take_idle_key();
-        if (pool->key == NO_KEY)
+        if (pool->key == NO_KEY) {
+            waiting_threads++;
             pthread_cond_wait(&a_pool_is_idle, &lock);
-        else
+            waiting_threads--;
+        } else {
             shreds_protect(pool);
+        }
     }
     pool->running_shreds++;
     pool->last_entered = ++entries;
@@ -111,6 +116,6 @@ struct pool *shreds_take_pool(const void *unit, unsigned number)
 
 void shreds_give_pool_back(struct pool *pool)
 {
-    if (--pool->running_shreds == 0)
+    if (--pool->running_shreds == 0 && waiting_threads)
         pthread_cond_broadcast(&a_pool_is_idle);
 }

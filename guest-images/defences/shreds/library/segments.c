@@ -36,10 +36,13 @@ void shreds_protect(const struct pool *pool)
  */
 static bool populate(char *start, size_t size)
 {
-    if (syscall(SYS_getrandom, start, size, GRND_INSECURE) == (long)size)
-        return true;
-    errno = ENOMEM;
-    return false;
+    for (char *page = start; page < start + size; page += SHRED_PAGE) {
+        if (syscall(SYS_getrandom, page, 1L, GRND_INSECURE) != 1) {
+            errno = ENOMEM;
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool map_secret(char *start, size_t size)
