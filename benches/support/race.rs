@@ -60,12 +60,8 @@ fn start_together((tell, hear): &Rival) -> Result<Duration> {
     }
 }
 
-/// That of its busiest thread, the vCPU's. A sum would fall when another thread ends.
+/// Unlike its threads' own figures, this outlasts an emulator that has already ended.
 fn cpu_time(process: Pid) -> Result<Duration> {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.as_raw_pid()))?;
-    let times = threads.filter_map(|thread| {
-        let statistics = fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
-        statistics.split(' ').next()?.parse().ok()
-    });
-    Ok(Duration::from_nanos(times.max().ok_or("it has no thread")?))
+    let process = nix::unistd::Pid::from_raw(process.as_raw_pid());
+    Ok(nix::time::clock_getcpuclockid(process)?.now()?.into())
 }
