@@ -97,7 +97,7 @@ fn against_elastic(
     Ok(())
 }
 
-/// One round, as Bochs takes a quarter of an hour.
+/// One round, as Bochs takes several minutes.
 pub fn against_bochs(cache: &Cache) -> Result<()> {
     let mut job = job(cache)?;
     let is_left_out = |title: &str| title.starts_with("near") || title == "in-and-out";
