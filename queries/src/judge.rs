@@ -21,6 +21,11 @@ const STEP_LIMIT: i32 = 200_000_000;
 pub(crate) const VACUOUS: &str =
     "its `where` matches nothing in the whole run; if that is right, add `may_be_empty = true`";
 
+const VACUOUS_IN_PROGRAM: &str = "its `where` matches nothing of the program's own in the whole run, \
+    and it sees no file and no buffer of the kernel's; if that is right, add `--may-be-empty`, or \
+    `may_be_empty = true` in a scenario";
+const HOLDERS_NAMED: usize = 3;
+
 /// SQLite counts the steps of each statement apart.
 pub(crate) fn limit_steps(connection: &mut Connection) -> Result<()> {
     Ok(connection.progress_handler(STEP_LIMIT, Some(|| true))?)
@@ -120,11 +125,11 @@ pub(crate) struct Tally {
     /// The rows behind `found_bytes`.
     pub found_rows: Vec<i64>,
     pub found_faults: Vec<i64>,
-    /// The check's `where` matches no row at any snapshot.
+    /// The check's `where` matches no row that it could see, at any snapshot.
     vacuous: bool,
     /// No secret had entered the machine by the snapshot.
     is_too_early: bool,
-    /// On allowances that were not used, or were exceeded.
+    /// Such as on allowances that were not used, or were exceeded.
     remarks: Vec<String>,
 }
 
@@ -167,10 +172,22 @@ struct JudgedRow {
     form: String,
     in_program: bool,
     extent: Extent,
+    /// A file's path, or else a region or a place.
+    holder: String,
 }
 
 fn bytes_in(rows: &[JudgedRow]) -> u64 {
     distinct_bytes(rows.iter().map(|row| &row.extent))
+}
+
+/// A program's pass must not read as if the whole machine were clean.
+fn remark_on_outside(rows: &[JudgedRow]) -> Option<String> {
+    // Paths sort first, and matter most.
+    let holders = BTreeSet::from_iter(rows.iter().map(|row| &*row.holder));
+    let mut named = Vec::from_iter(holders.iter().copied().take(HOLDERS_NAMED));
+    named.extend((holders.len() > HOLDERS_NAMED).then_some("…"));
+    let (bytes, named) = (bytes_in(rows), named.join(", "));
+    (bytes > 0).then(|| format!("{bytes} bytes outside the program were not checked, in {named}"))
 }
 
 impl Judge<'_> {
@@ -222,7 +239,10 @@ impl Judge<'_> {
                 Verdict::Undecided,
                 "no secret had entered the machine yet".into(),
             ),
-            _ if tally.vacuous && !check.may_be_empty => (Verdict::Undecided, VACUOUS.into()),
+            _ if tally.vacuous && !check.may_be_empty => match check.is_of_program {
+                true => (Verdict::Undecided, VACUOUS_IN_PROGRAM.into()),
+                false => (Verdict::Undecided, VACUOUS.into()),
+            },
             (Expectation::Some, false) => (Verdict::Fail, found),
             (Expectation::Some, true) => (Verdict::Pass, found),
             (Expectation::None, false) => {
@@ -252,15 +272,20 @@ impl Judge<'_> {
                 form: row.get("form")?,
                 in_program: row.get("in_program")?,
                 extent: Extent::of(row)?,
+                holder: row.get("holder")?,
             })
         })?;
-        rows.retain(|row| row.in_program || !check.is_of_program);
         if let Some(condition) = &check.condition {
             let ids = matching(self.connection, self.run, View::Residue, condition)?;
-            tally.vacuous = ids.is_empty();
+            tally.vacuous = match check.is_of_program {
+                true => ids.is_disjoint(&self.program_rows()?),
+                false => ids.is_empty(),
+            };
             rows.retain(|row| ids.contains(&row.id));
         }
         let in_forms = |row: &JudgedRow| check.forms.iter().any(|form| form.name() == row.form);
+        let outside = rows.extract_if(.., |row| check.is_of_program && !row.in_program);
+        let outside = Vec::from_iter(outside.filter(in_forms));
         let (mut found, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(in_forms);
 
         let mut allowed = Vec::new();
@@ -287,6 +312,15 @@ impl Judge<'_> {
         tally.found_rows = found.iter().map(|row| row.id).collect();
         tally.allowed_bytes = bytes_in(&allowed);
         tally.other_bytes = bytes_in(&others);
+        if found.is_empty() {
+            tally.remarks.extend(remark_on_outside(&outside));
+        }
         Ok(tally)
+    }
+
+    fn program_rows(&self) -> Result<HashSet<i64>> {
+        let sql = include_str!("../sql/read/program_rows.sql");
+        let ids = collect(self.connection, sql, [self.run], |row| row.get(0))?;
+        Ok(ids.into_iter().collect())
     }
 }

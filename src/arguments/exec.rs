@@ -52,10 +52,10 @@ pub struct Exec {
     /// The forms that fail the check [default: plain,encoded]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub forms: Vec<String>,
-    /// Check only the rows of the view `residue` for which this is true
+    /// Of the program's own rows in the view `residue`, check only those for which this is true
     #[arg(long = "where", value_name = "SQL")]
     pub condition: Option<String>,
-    /// Give a verdict even if --where matches nothing in the whole run
+    /// Give a verdict even if --where matches none of them in the whole run
     #[arg(long, requires = "condition")]
     pub may_be_empty: bool,
     /// Let by the rows for which this is true (may repeat)

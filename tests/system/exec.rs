@@ -93,7 +93,7 @@ fn a_programs_own_failure_is_never_a_pass() {
     let site = vault();
     for (line, complaint) in [
         ("./vault input fail", "status 7, not 0"),
-        ("./vault input crash", "status 134"),
+        ("./vault input crash", "134 stands for SIGABRT"),
         ("--timeout 5s ./vault input hang", "timed out"),
         ("--at attempt ./vault input jump", "did not return"),
         (
@@ -157,6 +157,18 @@ fn the_check_takes_forms_conditions_and_allowances() {
         )
         .expect(status);
     }
+}
+
+#[test]
+fn a_copy_outside_the_program_never_looks_checked() {
+    let site = vault();
+    let line = |options| format!("--file /etc/key={{{{pw}}}} {options} ./vault file /etc/key");
+    exec(&site, &line("--forms plain"))
+        .expect(0)
+        .says("bytes outside the program were not checked, in /etc/key");
+    exec(&site, &line("--where path='/etc/key'"))
+        .expect(3)
+        .says("nothing of the program's own");
 }
 
 #[test]

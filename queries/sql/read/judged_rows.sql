@@ -1,2 +1,2 @@
-SELECT id, form, place, region, address, length, in_program
+SELECT id, form, place, region, address, length, in_program, coalesce(path, region, place) AS holder
 FROM residue WHERE run = ?1 AND snapshot = ?2
