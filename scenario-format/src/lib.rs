@@ -27,7 +27,7 @@ pub use folder::{GuestFile, built_in_names};
 pub use guest::Guest;
 pub use kernel::Kernel;
 pub use layer::Layer;
-pub use mask::{mask_bytes, mask_secrets};
+pub use mask::{Masker, mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};
 
 /// For editors. It knows the keys and their types; [`Scenario::load`] checks the rest.

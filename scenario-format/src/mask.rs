@@ -15,20 +15,43 @@ pub fn mask_secrets(text: &str, secrets: &[Secret]) -> String {
 
 /// Like [`mask_secrets`], and every byte keeps its offset.
 pub fn mask_bytes(text: &[u8], secrets: &[Secret]) -> Vec<u8> {
-    let mut masked = text.to_vec();
-    for spelling in secrets.iter().flat_map(|secret| spellings(&secret.value)) {
-        let width = spelling.len().clamp(1, FRAGMENT_BYTES);
-        let mut starts: HashMap<&[u8], Vec<usize>> = HashMap::new();
-        for (start, window) in text.windows(width).enumerate() {
-            starts.entry(window).or_default().push(start);
-        }
-        for fragment in spelling.windows(width) {
-            for start in starts.remove(fragment).unwrap_or_default() {
-                masked[start..start + width].fill(b'*');
-            }
+    Masker::new(secrets).mask(text)
+}
+
+/// For many texts, as spelling a long secret takes a while.
+pub struct Masker {
+    spellings: Vec<Vec<u8>>,
+}
+
+impl Masker {
+    pub fn new(secrets: &[Secret]) -> Self {
+        let spellings = secrets.iter().flat_map(|secret| spellings(&secret.value));
+        Self {
+            spellings: spellings.collect(),
         }
     }
-    masked
+
+    /// As [`mask_bytes`].
+    pub fn mask(&self, text: &[u8]) -> Vec<u8> {
+        let mut masked = text.to_vec();
+        for spelling in &self.spellings {
+            let width = spelling.len().clamp(1, FRAGMENT_BYTES);
+            // A long secret has millions of fragments, and this spares most of them a lookup.
+            let ends = |window: &[u8]| usize::from(window[0]) << 8 | usize::from(window[width - 1]);
+            let mut has_ends = vec![false; 1 << 16];
+            let mut starts: HashMap<&[u8], Vec<usize>> = HashMap::new();
+            for (start, window) in text.windows(width).enumerate() {
+                has_ends[ends(window)] = true;
+                starts.entry(window).or_default().push(start);
+            }
+            for fragment in spelling.windows(width).filter(|it| has_ends[ends(it)]) {
+                for start in starts.remove(fragment).unwrap_or_default() {
+                    masked[start..start + width].fill(b'*');
+                }
+            }
+        }
+        masked
+    }
 }
 
 fn spellings(value: &[u8]) -> Vec<Vec<u8>> {

@@ -1,8 +1,8 @@
 //! Shows what the program writes, a line at a time.
 
 use linger_emulator::Event;
-use linger_scenario_format::mask_bytes;
-use linger_scenario_format::script::{Script, Secret};
+use linger_scenario_format::Masker;
+use linger_scenario_format::script::Script;
 
 use crate::output::{Format, escape_controls, note, print};
 
@@ -10,8 +10,8 @@ use crate::output::{Format, escape_controls, note, print};
 const LINE_BYTES: usize = 64 << 10;
 
 pub struct Relay {
-    /// `None` if they may be shown.
-    hidden: Option<Vec<Secret>>,
+    /// `None` if secrets may be shown.
+    masker: Option<Masker>,
     /// Otherwise standard output is kept for the answer.
     shares_output: bool,
     /// The unfinished line of standard output, and of standard error.
@@ -21,7 +21,8 @@ pub struct Relay {
 impl Relay {
     pub fn new(script: &Script, reveal: bool, format: Format) -> Self {
         Self {
-            hidden: (!reveal).then(|| [&script.secrets[..], &script.watched].concat()),
+            masker: (!reveal)
+                .then(|| Masker::new(&[&script.secrets[..], &script.watched].concat())),
             shares_output: format == Format::Table,
             pending: Default::default(),
         }
@@ -37,7 +38,7 @@ impl Relay {
             return;
         };
         let pending = &mut self.pending[usize::from(is_error)];
-        pending.extend(if self.hidden.is_some() { masked } else { bytes });
+        pending.extend(if self.masker.is_some() { masked } else { bytes });
         let whole_lines = pending
             .iter()
             .rposition(|&byte| byte == b'\n')
@@ -58,7 +59,11 @@ impl Relay {
     }
 
     fn write(&self, is_error: bool, text: Vec<u8>) {
-        let text = mask_bytes(&text, self.hidden.as_deref().unwrap_or_default());
+        let text = self
+            .masker
+            .as_ref()
+            .map(|it| it.mask(&text))
+            .unwrap_or(text);
         for line in String::from_utf8_lossy(&text).lines() {
             let line = escape_controls(&line.replace('\t', "    "));
             match is_error || !self.shares_output {
