@@ -81,8 +81,7 @@ impl Scenario {
     /// An error that points at one of this scenario's conditions.
     pub fn blame(&self, condition: &Condition, message: &str) -> Error {
         let mistake = Mistake::new(condition.span.clone(), message);
-        let help =
-            "`where` is an SQL expression over the view `residue`; text goes in 'single quotes'";
+        let help = "a condition is an SQL expression over the view `residue`; text goes in 'single quotes'";
         self.source.explain(mistake.help(help))
     }
 

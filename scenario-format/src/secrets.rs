@@ -154,7 +154,7 @@ fn value(secret: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
         secret.string()?.into()
     };
     match length_problem(&value) {
-        Some(problem) => Err(secret.bad_value(problem)),
+        Some(problem) => Err(secret.bad_value(format!("`{}`: {problem}", secret.key))),
         None => Ok(value),
     }
 }
@@ -172,8 +172,6 @@ fn from_file(field: Field, folder: &Folder) -> Parsed<Vec<u8>> {
     let path = Path::new(field.nonblank_string()?);
     folder.read(path, limits::SECRET_BYTES).map_err(|cause| {
         let path = folder.locate(path);
-        field
-            .bad_value(format!("cannot read {}: {cause}", path.display()))
-            .help("a path is relative to the scenario's file")
+        field.bad_value(format!("cannot read {}: {cause}", path.display()))
     })
 }

@@ -226,7 +226,7 @@ fn buffers_are_counted_zeroed_and_quarantined_and_checks_see_faults() {
     );
     assert!(
         site.value::<i64>(
-            "SELECT count(*) FROM flows WHERE stack LIKE '%commit_bug%' AND medium = 'ram'"
+            "SELECT count(*) FROM flows WHERE stack LIKE '%commit_bug%' AND region = 'kefence'"
         ) > 0
     );
     assert_eq!(

@@ -96,6 +96,6 @@ fn exec_refuses_a_layer_that_could_have_no_effect() {
     for (layer, cure) in [("stack", "zero_stack.so"), ("shreds", "shred-cc")] {
         let line = format!("exec --secret pw=abcdefgh --layer {layer} /bin/true");
         let answer = Site::new().linger(&Vec::from_iter(line.split(' ')));
-        answer.expect(2).says("compiled already").says(cure);
+        answer.expect(2).says("compiles nothing").says(cure);
     }
 }

@@ -152,6 +152,8 @@ impl Survey<'_> {
                     .at(caller.0)
                     .map(|symbol| symbol.name);
                 let region = match function {
+                    // That reserves the addresses of every guarded buffer.
+                    Some("kefence_init") => return Some(freed(region::KEFENCE).at(page + offset)),
                     Some("n_tty_open") => region::TTY,
                     Some("vc_uniscr_alloc") => region::SCREEN,
                     _ => region::VMALLOC,

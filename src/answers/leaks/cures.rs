@@ -21,8 +21,14 @@ pub fn by_writer(leak: &Leak) -> Option<&'static str> {
         .as_ref()
         .is_some_and(|it| it.contains("xsave"));
     let is_live = leak.row().state.as_deref() == Some("live");
+    let is_in_pool = leak.row().holder.region.as_deref() == Some("s-pool");
+    let binds_lazily = wrote(&["_dl_runtime_resolve"]) || saves_registers && is_in("/ld-");
     Some(match () {
-        _ if leak.row().holder.region.as_deref() == Some("s-pool") => {
+        _ if is_in_pool && binds_lazily => {
+            "lazy binding saved the registers on a stack that only a shred can reach; link with \
+             `-Wl,-z,now`, or let that be with `--allow \"region = 's-pool'\"`"
+        }
+        _ if is_in_pool => {
             "only a shred can reach this; `--allow \"region = 's-pool'\"` checks the rest of the \
              program's memory"
         }
@@ -66,7 +72,7 @@ pub fn by_writer(leak: &Leak) -> Option<&'static str> {
             "a signal saved the registers on the stack; block signals while they hold the secret, \
              and clear them before you unblock"
         }
-        _ if wrote(&["_dl_runtime_resolve"]) || saves_registers && is_in("/ld-") => {
+        _ if binds_lazily => {
             "lazy binding saved the registers on the stack; link with `-Wl,-z,now`"
         }
         _ if wrote(&["copy_strings"]) => {

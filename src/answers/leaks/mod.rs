@@ -150,6 +150,8 @@ impl Leak {
             ("heap", Some("freed")) => "a freed block of the heap",
             ("heap", Some("reused")) => "a block of the heap that was freed and allocated again",
             ("heap", _) => "the heap",
+            // Linux names a shared anonymous mapping so.
+            ("data", _) if row.holder.path.as_deref() == Some("/dev/zero") => "shared memory",
             ("data", _) => "static data or a mapped file",
             ("swap" | "swap-cache", _) => "swapped-out memory",
             _ => "mapped memory",

@@ -92,7 +92,7 @@ fn check_layers(arguments: &Exec) -> Result {
             Layer::Heap | Layer::Jvm => continue,
         };
         return Err(Failure::bad_input(format!(
-            "the layer `{}` is a plugin for {compiler}, and this program is compiled already; build it with {remedy}",
+            "the layer `{}` is a plugin for {compiler}, and `exec` compiles nothing; leave the option out, and build the program with {remedy}",
             layer.name()
         )));
     }

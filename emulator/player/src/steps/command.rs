@@ -1,6 +1,6 @@
 //! Steps that wait for the agent.
 
-use super::{Activity, Channels, Status};
+use super::{Activity, Channels, Status, wrong_status};
 use crate::agent::{Extent, Reply};
 use crate::clock::NEVER;
 use crate::{Machine, Tagged};
@@ -31,11 +31,7 @@ impl Activity for Run {
         };
         let output = channels.agent.output();
         if status != self.status {
-            let problem = format!(
-                "the command exited with status {status}, not {}",
-                self.status
-            );
-            return Err(output.explain(&problem));
+            return Err(output.explain(&wrong_status("the command", status, self.status)));
         }
         output.check().map(|()| Status::Finished)
     }

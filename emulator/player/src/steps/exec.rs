@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use linger_scenario_format::script::Exec;
 
-use super::{Activity, Channels, Status};
+use super::{Activity, Channels, Status, wrong_status};
 use crate::agent::Reply;
 use crate::clock::{NEVER, after};
 use crate::output::{Matcher, quoted};
@@ -84,10 +84,7 @@ impl Program {
 
     fn judge(&self, status: i32) -> Result<(), String> {
         if status != self.status {
-            return Err(format!(
-                "the program exited with status {status}, not {}",
-                self.status
-            ));
+            return Err(wrong_status("the program", status, self.status));
         }
         match self.missing_prompt() {
             Some(prompt) => Err(format!("the program ended without showing {prompt}")),

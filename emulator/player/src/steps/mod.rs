@@ -7,6 +7,7 @@ mod request;
 mod wait;
 
 use linger_scenario_format::script::{Action, Step};
+use nix::sys::signal::Signal;
 
 use crate::agent::Agent;
 use crate::console::Console;
@@ -154,4 +155,14 @@ pub fn awaited_texts(steps: &[Step]) -> Vec<&[u8]> {
             _ => None,
         });
     texts.collect()
+}
+
+/// The agent reports death by a signal as a shell does.
+fn wrong_status(who: &str, status: i32, expected: i32) -> String {
+    let signal = status
+        .checked_sub(128)
+        .and_then(|it| Signal::try_from(it).ok());
+    let hint = signal.map(|it| format!(" ({status} stands for {it})"));
+    let hint = hint.unwrap_or_default();
+    format!("{who} exited with status {status}, not {expected}{hint}")
 }
