@@ -41,7 +41,7 @@ fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
             "Kernel panic",
         ),
         (
-            "{ run = 'busybox poweroff -f', timeout = '1s' }",
+            "{ run = 'busybox poweroff -f' }",
             "powered off",
             "Power down",
         ),

@@ -82,6 +82,6 @@ void linger_ide_dma(struct IDEState *s, uint64_t offset, bool to_disk, LingerDis
 void linger_ide_port(struct IDEState *s, const uint8_t *end);
 
 int64_t linger_now_ns(void);
-void linger_skip_idle_time(void);
+void linger_slice_ended(void);
 
 #endif

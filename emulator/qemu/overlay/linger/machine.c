@@ -78,12 +78,14 @@ static void report_if_stopped(void)
     }
 }
 
-void linger_skip_idle_time(void)
+/* Skips idle time. A guest that has powered off is not idle: it spins until it is stopped. */
+void linger_slice_ended(void)
 {
+    report_if_stopped();
     while (all_cpu_threads_idle()) {
-        report_if_stopped();
         icount_start_warp_timer();
         icount_handle_deadline();
+        report_if_stopped();
     }
 }
 
