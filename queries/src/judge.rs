@@ -24,7 +24,7 @@ pub(crate) const VACUOUS: &str =
 const VACUOUS_IN_PROGRAM: &str = "its `where` matches nothing of the program's own in the whole run, \
     and it sees no file and no buffer of the kernel's; if that is right, add `--may-be-empty`, or \
     `may_be_empty = true` in a scenario";
-const HOLDERS_NAMED: usize = 3;
+const NAMES_SHOWN: usize = 4;
 
 /// SQLite counts the steps of each statement apart.
 pub(crate) fn limit_steps(connection: &mut Connection) -> Result<()> {
@@ -180,13 +180,17 @@ fn bytes_in(rows: &[JudgedRow]) -> u64 {
     distinct_bytes(rows.iter().map(|row| &row.extent))
 }
 
+fn first_few(names: &[impl AsRef<str>]) -> String {
+    let mut named = Vec::from_iter(names.iter().take(NAMES_SHOWN).map(AsRef::as_ref));
+    named.extend((names.len() > NAMES_SHOWN).then_some("…"));
+    named.join(", ")
+}
+
 /// A program's pass must not read as if the whole machine were clean.
 fn remark_on_outside(rows: &[JudgedRow]) -> Option<String> {
     // Paths sort first, and matter most.
     let holders = BTreeSet::from_iter(rows.iter().map(|row| &*row.holder));
-    let mut named = Vec::from_iter(holders.iter().copied().take(HOLDERS_NAMED));
-    named.extend((holders.len() > HOLDERS_NAMED).then_some("…"));
-    let (bytes, named) = (bytes_in(rows), named.join(", "));
+    let (bytes, named) = (bytes_in(rows), first_few(&Vec::from_iter(holders)));
     (bytes > 0).then(|| format!("{bytes} bytes outside the program were not checked, in {named}"))
 }
 
@@ -200,8 +204,12 @@ impl Judge<'_> {
             let message = format!("only with the layer `{}`", layer.name());
             return Ok(Judgement::without_looking(Verdict::Skipped, message));
         }
-        if !snapshot_names(self.connection, self.run)?.contains(&check.at) {
-            let message = "the snapshot was never taken".to_owned();
+        let taken = snapshot_names(self.connection, self.run)?;
+        if !taken.contains(&check.at) {
+            let mut message = "the snapshot was never taken".to_owned();
+            if !taken.is_empty() {
+                message += &format!("; the run has {}", first_few(&taken));
+            }
             return Ok(Judgement::without_looking(Verdict::Undecided, message));
         }
         let judged = match check.view {

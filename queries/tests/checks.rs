@@ -102,7 +102,7 @@ fn nothing_passes_in_a_run_that_failed() {
     findings.snapshots.pop();
     assert_eq!(
         judge_run(NONE, &findings, None),
-        "no-verdict|the snapshot was never taken"
+        "no-verdict|the snapshot was never taken; the run has before"
     );
 }
 
