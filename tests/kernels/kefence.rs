@@ -264,11 +264,16 @@ fn a_module_of_ones_own_is_guarded_and_named_by_its_own_path() {
     );
 }
 
+const NO_WARNING: &str =
+    r#"{ run = "! dmesg | grep -v 'BUG: Kefence' | grep -E 'WARNING|BUG|possible.*lock'" }"#;
+
 /// The benchmark's work, cut short.
-fn guarded_ext4(options: &[&str]) {
+fn guarded_ext4(options: &[&str], last_steps: &str) {
     let (site, bench) = (Site::new(), format!("{ROOT}/benches/kefence"));
     let work = include_str!("../../benches/kefence/work.toml").lines();
     let work = Vec::from_iter(work.filter(|line| !line.contains("exec ="))).join("\n");
+    let (steps, rest) = work.split_once("]\n\n[guest]").unwrap();
+    let work = format!("{steps}{last_steps}]\n[guest]{rest}");
     site.write(
         "work.toml",
         work.replace("seq 8", "seq 1").replace("2000", "300"),
@@ -289,7 +294,7 @@ fn guarded_ext4(options: &[&str]) {
 
 #[test]
 fn a_guarded_file_system_works_with_no_report() {
-    guarded_ext4(&[]);
+    guarded_ext4(&[], NO_WARNING);
 }
 
 fn patches() -> Vec<String> {
@@ -327,14 +332,23 @@ fn alone_and_under_lockdep_it_reports_the_same() {
     let mut options = vec!["--kernel", "stock", "--kernel-config", &config];
     let patches = patches();
     options.extend(patches.iter().flat_map(|it| ["--patch", it]));
-    let quiet = "{ run = \"! dmesg | grep -E 'WARNING|BUG: [^K]|possible.*lock'\" },\n]\n\n[guest]";
-    site.write(
-        "kefence.toml",
-        include_str!("../../scenarios/kefence.toml").replace("]\n\n[guest]", quiet),
-    );
-    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
-    site.linger(&[&["check", "kefence.toml"], &options[..]].concat())
+    site.linger(&[&["check", "kefence"], &options[..]].concat())
         .expect(0);
     assert_each_setting_reports_its_bugs(&site);
-    guarded_ext4(&options);
+
+    // A stopped task dies with locks held, and that warning is lockdep's last. So none is stopped here.
+    let lockdep_is_content =
+        format!("{NO_WARNING}, {{ run = 'grep debug_locks:.*1 /proc/lockdep_stats' }}");
+    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
+    let scenario = format!(
+        "steps = [{{ run = 'modprobe test_kefence && cat >/run/token', stdin = '{{{{a}}}}' }},
+                  {{ run = 'commit-bugs test_kefence upper writable', expect = '0 stopped.' }},
+                  {{ run = 'commit-bugs test_kefence lower writable', expect = '0 stopped.' }},
+                  {{ run = 'dmesg', expect = 'BUG: Kefence' }},
+                  {lockdep_is_content}, {{ snapshot = 'a' }}]
+         guest.files = 'kefence'
+         secrets.a = '{PASSWORD}'"
+    );
+    site.play(&scenario, &options).expect(0);
+    guarded_ext4(&options, &lockdep_is_content);
 }
