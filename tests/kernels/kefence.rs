@@ -267,13 +267,17 @@ fn a_module_of_ones_own_is_guarded_and_named_by_its_own_path() {
 const NO_WARNING: &str =
     r#"{ run = "! dmesg | grep -v 'BUG: Kefence' | grep -E 'WARNING|BUG|possible.*lock'" }"#;
 
+fn with_last_steps(scenario: &str, last_steps: &str) -> String {
+    let (steps, rest) = scenario.split_once("]\n\n[guest]").unwrap();
+    format!("{steps}{last_steps}]\n[guest]{rest}")
+}
+
 /// The benchmark's work, cut short.
 fn guarded_ext4(options: &[&str], last_steps: &str) {
     let (site, bench) = (Site::new(), format!("{ROOT}/benches/kefence"));
     let work = include_str!("../../benches/kefence/work.toml").lines();
     let work = Vec::from_iter(work.filter(|line| !line.contains("exec ="))).join("\n");
-    let (steps, rest) = work.split_once("]\n\n[guest]").unwrap();
-    let work = format!("{steps}{last_steps}]\n[guest]{rest}");
+    let work = with_last_steps(&work, last_steps);
     site.write(
         "work.toml",
         work.replace("seq 8", "seq 1").replace("2000", "300"),
@@ -332,14 +336,18 @@ fn alone_and_under_lockdep_it_reports_the_same() {
     let mut options = vec!["--kernel", "stock", "--kernel-config", &config];
     let patches = patches();
     options.extend(patches.iter().flat_map(|it| ["--patch", it]));
-    site.linger(&[&["check", "kefence"], &options[..]].concat())
+    // A stopped task dies with locks held.
+    let no_other_warning = NO_WARNING.replace("dmesg", "dmesg | grep -v 'still has locks held'");
+    let scenario = include_str!("../../scenarios/kefence.toml");
+    site.write("kefence.toml", with_last_steps(scenario, &no_other_warning));
+    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
+    site.linger(&[&["check", "kefence.toml"], &options[..]].concat())
         .expect(0);
     assert_each_setting_reports_its_bugs(&site);
 
-    // A stopped task dies with locks held, and that warning is lockdep's last. So none is stopped here.
+    // That warning switches lockdep off, so here no task is stopped.
     let lockdep_is_content =
         format!("{NO_WARNING}, {{ run = 'grep debug_locks:.*1 /proc/lockdep_stats' }}");
-    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
     let scenario = format!(
         "steps = [{{ run = 'modprobe test_kefence && cat >/run/token', stdin = '{{{{a}}}}' }},
                   {{ run = 'commit-bugs test_kefence upper writable', expect = '0 stopped.' }},

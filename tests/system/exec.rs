@@ -111,7 +111,10 @@ fn a_programs_own_failure_is_never_a_pass() {
             "never_called never returned",
         ),
         ("--where pid=0 ./vault input", "matches nothing"),
-        ("--check misspelt ./vault input", "the run has exit"),
+        (
+            "--check misspelt ./vault input",
+            "never taken; the run has exit",
+        ),
     ] {
         exec(&site, &format!("--stdin {{{{pw}}}} {line}"))
             .expect(3)
