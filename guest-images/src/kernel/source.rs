@@ -11,9 +11,9 @@ use super::tree::Tree;
 const PACKAGE: &str = "linux-source-6.12";
 const REJECTED_LINES_SHOWN: usize = 30;
 
-static SERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/secure-deallocation");
-static KEFENCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/kefence");
-static UNTRACEABLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/untraceable");
+static SERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/secure-deallocation");
+static KEFENCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/kefence");
+static UNTRACEABLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/untraceable");
 
 pub struct Patch {
     pub name: String,

@@ -9,7 +9,7 @@ use linger_build_cache::{Cache, Key, Result, files};
 use super::guest_file;
 use crate::{GuestFile, embedded};
 
-static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/zero-heap");
+static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/zero-heap");
 const LIBRARY: &str = "libzero-heap.so";
 
 /// It runs on the host too.

@@ -9,7 +9,7 @@ use linger_build_cache::{Apt, Cache, Key, Result, files};
 use super::{guest_file, guest_program};
 use crate::{GuestFile, embedded};
 
-static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/zero-jvm");
+static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/zero-jvm");
 const AGENT: &str = "libzero-jvm.so";
 const LAUNCHER: &str = include_str!("java.sh");
 

@@ -9,7 +9,7 @@ use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result, files};
 use super::{guest_file, guest_program};
 use crate::{GuestFile, embedded};
 
-static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/shreds");
+static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/shreds");
 const PARTS: [&str; 4] = ["libshreds.a", "shred-cc", "shreds.h", "shreds.so"];
 const LAUNCHER: &str = "#!/bin/sh\nexec sh /usr/lib/shreds/shred-cc \"$@\"\n";
 

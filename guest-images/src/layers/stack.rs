@@ -11,7 +11,7 @@ use linger_build_cache::{
 use super::guest_file;
 use crate::{GuestFile, embedded};
 
-static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/defences/zero-stack");
+static SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/zero-stack");
 const PLUGIN: &str = "zero_stack.so";
 /// That of Debian 13.
 const GUEST_GCC: &str = "14";
