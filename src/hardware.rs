@@ -81,6 +81,8 @@ pub fn build(cache: &Arc<Cache>, guest: &Guest, kernel: &KernelSpec) -> Result<B
             kernel_args: kernel_args.trim_end().to_owned(),
             root_disk: images.root_disk,
             run_disk: run_disk(cache, images.modules, guest)?,
+            run_disk_bytes: linger_guest_images::RUN_DISK_BYTES,
+            run_disk_offset: linger_guest_images::RUN_DISK_OFFSET,
             memory_mib: guest.memory_mib,
             swap_mib: guest.swap_mib,
             scratch_disk_mib: guest.scratch_disk_mib,

@@ -93,6 +93,8 @@ impl<'a> Plan<'a> {
         on_end: impl FnOnce(bool),
     ) -> Result<Played> {
         let job = Job {
+            child_program: Job::THIS_PROGRAM.into(),
+            save_machines_in: None,
             library: built.library,
             hardware: built.hardware,
             script: self.scenario.script.clone(),

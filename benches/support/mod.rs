@@ -97,6 +97,8 @@ pub fn job(cache: &Cache, scenario: &Scenario, spec: GuestSpec, tracking: Tracki
             kind: linger_guest_images::FileKind::Regular(file.contents.clone()),
         });
     Ok(Job {
+        child_program: Job::THIS_PROGRAM.into(),
+        save_machines_in: None,
         library: linger_qemu::library(cache)?,
         hardware: Hardware {
             firmware: linger_qemu::firmware(cache)?,
@@ -106,6 +108,8 @@ pub fn job(cache: &Cache, scenario: &Scenario, spec: GuestSpec, tracking: Tracki
             kernel_args: guest.kernel_args,
             root_disk: guest.root_disk,
             run_disk: linger_guest_images::run_disk(&Vec::from_iter(files))?,
+            run_disk_bytes: linger_guest_images::RUN_DISK_BYTES,
+            run_disk_offset: linger_guest_images::RUN_DISK_OFFSET,
             memory_mib: scenario.guest.memory_mib,
             swap_mib: 0,
             scratch_disk_mib: 0,

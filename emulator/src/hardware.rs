@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use crate::job::Hardware;
 
 pub(crate) const MIB: u64 = 1 << 20;
-pub(crate) const RUN_DISK_BYTES: u64 = 4096 * MIB;
 
 /// Fixed, as `-cpu max` changes with QEMU and turns on five-level paging. It lacks ERMS and FSRM,
 /// because QEMU counts each byte of a `rep movsb` as a block of its own.

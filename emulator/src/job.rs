@@ -10,10 +10,20 @@ use serde::{Deserialize, Serialize};
 pub struct Job {
     /// QEMU with linger's hooks, as a shared library.
     pub library: PathBuf,
+    /// The program to start as the child. Its `main` must begin with [`crate::serve_if_child`].
+    pub child_program: PathBuf,
     pub hardware: Hardware,
     pub script: Script,
     pub seed: u64,
     pub tracking: Tracking,
+    /// If this is set, the first play saves the machine at each snapshot, in a subfolder with the
+    /// snapshot's name. [`linger_introspection::SavedMachine`] opens such a subfolder.
+    pub save_machines_in: Option<PathBuf>,
+}
+
+impl Job {
+    /// The `child_program` that stands for the running program.
+    pub const THIS_PROGRAM: &str = "/proc/self/exe";
 }
 
 /// The machine and what it boots.
@@ -30,6 +40,9 @@ pub struct Hardware {
     pub root_disk: PathBuf,
     /// A tar archive to lay over the root.
     pub run_disk: Vec<u8>,
+    /// The size of the disk that holds that archive, and where on it the archive starts.
+    pub run_disk_bytes: u64,
+    pub run_disk_offset: u64,
     pub memory_mib: u32,
     /// Zero for none.
     pub swap_mib: u32,

@@ -90,7 +90,7 @@ pub(crate) fn play(
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Outcome, Error> {
     let mut log = tempfile::tempfile()?;
-    let mut child = Command::new("/proc/self/exe")
+    let mut child = Command::new(&job.child_program)
         .arg(CHILD_ARGUMENT)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -10,15 +10,17 @@ mod machine;
 mod observer;
 mod owners;
 mod paging;
+mod saved;
 mod symbols;
 mod writers;
 
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
-pub use machine::{Cpu, Disk, PhysAddr, PhysicalMemory, VirtAddr};
+pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
 pub use observer::{Observer, OpenFile};
 pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
+pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, Namer, resolve_function,
     source_files,

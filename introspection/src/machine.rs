@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
 macro_rules! address {
@@ -99,8 +101,8 @@ impl<T: AsRef<[u8]>> Disk for T {
 }
 
 /// The state of the guest's one CPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cpu {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CpuState {
     pub cr3: u64,
     /// The address of the instruction that is being executed.
     pub rip: u64,
@@ -112,7 +114,7 @@ pub struct Cpu {
     pub kernel_gs_base: u64,
 }
 
-impl Cpu {
+impl CpuState {
     pub const RAX: usize = 0;
     pub const RCX: usize = 1;
     pub const RDX: usize = 2;

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use crate::linux::vma::{Vma, VmaKind};
 use crate::linux::{Guest, kernel_pointer};
-use crate::{Cpu, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
+use crate::{
+    CpuState, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr,
+};
 
 /// In `signal_struct.flags`.
 const SIGNAL_GROUP_EXIT: u64 = 4;
@@ -21,11 +23,11 @@ impl OpenFile {
 
 pub struct Observer<'a> {
     guest: Guest<'a>,
-    pub cpu: Cpu,
+    pub cpu: CpuState,
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: Cpu) -> Self {
+    pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: CpuState) -> Self {
         let guest = Guest::new(kernel, memory);
         Self { guest, cpu }
     }
@@ -107,12 +109,13 @@ impl<'a> Observer<'a> {
 
     /// At [`crate::KefenceFunctions::report`].
     pub fn kefence_report(&self) -> Option<KefenceReport> {
-        (self.guest).kefence_report(kernel_pointer(self.cpu.registers[Cpu::RDI])?, self.cpu)
+        (self.guest).kefence_report(kernel_pointer(self.cpu.registers[CpuState::RDI])?, self.cpu)
     }
 
     /// At [`crate::KefenceFunctions::release`]: the buffer that is being freed.
     pub fn guarded_extent(&self) -> Option<Range<u64>> {
-        let extent = (self.guest).guarded_extent(kernel_pointer(self.cpu.registers[Cpu::RDI])?)?;
+        let extent =
+            (self.guest).guarded_extent(kernel_pointer(self.cpu.registers[CpuState::RDI])?)?;
         Some(extent.start.0..extent.end.0)
     }
 

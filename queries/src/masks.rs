@@ -75,12 +75,11 @@ pub(crate) fn insert_masks(
 fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     let names = |holder: &'a Holder| {
         [
-            &holder.process,
-            &holder.path,
-            &holder.region,
-            &holder.detail,
+            holder.process.as_deref(),
+            holder.path.as_deref(),
+            holder.region.as_ref().map(|it| it.name()),
+            holder.detail.as_deref(),
         ]
-        .map(Option::as_deref)
     };
     let (findings, mut texts) = (run.findings, BTreeSet::new());
     for row in findings.snapshots.iter().flat_map(|at| &at.rows) {

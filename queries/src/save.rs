@@ -302,7 +302,7 @@ fn insert_row(
         holder.process,
         holder.vaddr.map(hex_address),
         holder.path,
-        holder.region,
+        holder.region.as_ref().map(|it| it.name()),
         holder.state.map(State::name),
         holder.detail,
         row.flows.first().map(|&flow| flows.id(flow)),

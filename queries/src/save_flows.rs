@@ -51,7 +51,7 @@ impl<'a> SavedFlows<'a> {
                 holder.process,
                 holder.vaddr.map(hex_address),
                 holder.path,
-                holder.region,
+                holder.region.as_ref().map(|it| it.name()),
                 holder.detail,
             ])?;
         }

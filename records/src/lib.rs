@@ -5,12 +5,14 @@
 mod fault;
 mod flow;
 mod lifetimes;
+mod region;
 
 use serde::{Deserialize, Serialize};
 
 pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use lifetimes::{Lifetimes, SPANS, Tally};
+pub use region::{Region, SlabCache};
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +77,7 @@ pub struct Holder {
     pub process: Option<String>,
     pub vaddr: Option<u64>,
     pub path: Option<String>,
-    pub region: Option<String>,
+    pub region: Option<Region>,
     pub state: Option<State>,
     /// What `region` leaves unsaid, such as a kernel symbol or a slab object and offset.
     pub detail: Option<String>,

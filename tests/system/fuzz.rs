@@ -10,8 +10,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use linger_build_cache::Cache;
 use linger_introspection::{
-    Contexts, Cpu, Disk, Kernel, Namer, Observer, PhysAddr, PhysicalMemory, RegisterBank, Survey,
-    Tenancies, VirtAddr, resolve_function, source_files,
+    Contexts, CpuState, Disk, Kernel, Namer, Observer, PhysAddr, PhysicalMemory, RegisterBank,
+    Survey, Tenancies, VirtAddr, resolve_function, source_files,
 };
 
 use crate::guest::compile;
@@ -126,11 +126,11 @@ fn guest() -> linger_guest_images::Guest {
 /// Gives how many places had an owner that was a process.
 fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng) -> usize {
     let text = kernel.symbol("schedule").unwrap().start;
-    let mut cpu = Cpu {
+    let mut cpu = CpuState {
         cr3: kernel
             .image_physical(kernel.symbol("init_top_pgt").unwrap().start)
             .unwrap(),
-        ..Cpu::default()
+        ..CpuState::default()
     };
     let (survey, mut processes) = (Survey::new(kernel, memory, &cpu, Some(disk)), 0);
     let (mut tenancies, mut contexts) = (

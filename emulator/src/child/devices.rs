@@ -5,7 +5,7 @@ use std::io;
 
 use super::disk::Disk;
 use super::screen::Screen;
-use crate::hardware::{MIB, RUN_DISK_BYTES};
+use crate::hardware::MIB;
 use crate::job::Hardware;
 
 const NIC_BYTES: usize = 48 * 1024;
@@ -13,8 +13,6 @@ const NIC_BYTES: usize = 48 * 1024;
 const UART_BYTES: usize = 17;
 /// QEMU's buffer for one drive.
 const IDE_BYTES: usize = 256 * 512 + 4;
-/// The kernel looks for a partition table before this.
-const RUN_ARCHIVE_OFFSET: u64 = MIB;
 
 pub const ROOT_DISK: usize = 0;
 pub const RUN_DISK: usize = 1;
@@ -62,10 +60,10 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(hardware: &Hardware) -> io::Result<Self> {
-        let mut run_disk = Disk::blank(RUN_DISK_BYTES)?;
+        let mut run_disk = Disk::blank(hardware.run_disk_bytes)?;
         let archive = &hardware.run_disk;
         run_disk
-            .write(RUN_ARCHIVE_OFFSET, archive, &vec![0; archive.len()])
+            .write(hardware.run_disk_offset, archive, &vec![0; archive.len()])
             .ok_or_else(|| io::Error::other("the scenario's files do not fit on the run disk"))?;
         let blank = |mib: u32| Disk::blank(u64::from(mib) * MIB);
         Ok(Self {

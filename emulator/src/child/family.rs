@@ -1,6 +1,6 @@
 //! Follows the program of an `exec` step and its descendants, through probes in the kernel.
 
-use linger_introspection::{Cpu, Observer, OpenFile};
+use linger_introspection::{CpuState, Observer, OpenFile};
 use linger_scenario_format::script::Exec;
 use rustc_hash::FxHashSet;
 
@@ -131,7 +131,7 @@ impl Session {
         match event {
             KernelEvent::Fork => {
                 let (child, family) = (
-                    observer.task_at(arguments[Cpu::RDI])?.pid,
+                    observer.task_at(arguments[CpuState::RDI])?.pid,
                     &mut *self.family.borrow_mut(),
                 );
                 let is_root =
@@ -155,10 +155,12 @@ impl Session {
                 self.end_heap(observer, task.pid);
                 (is_member && !task.name.is(AGENT)).then(|| self.see_off(task.pid, site));
             }
-            KernelEvent::Map if arguments[Cpu::RCX] & PROT_EXEC != 0 => {
-                self.find_hooked_functions(OpenFile::at(arguments[Cpu::RDI])?, is_member, |name| {
-                    task.name.is(name)
-                });
+            KernelEvent::Map if arguments[CpuState::RCX] & PROT_EXEC != 0 => {
+                self.find_hooked_functions(
+                    OpenFile::at(arguments[CpuState::RDI])?,
+                    is_member,
+                    |name| task.name.is(name),
+                );
             }
             KernelEvent::Unmap if is_member => {
                 let [start, size] = observer.call_arguments()?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use linger_introspection::{Cpu, KefenceFunctions, Observer, VirtAddr};
+use linger_introspection::{CpuState, KefenceFunctions, Observer, VirtAddr};
 use linger_records::{FlowId, HeldSecret};
 use linger_scenario_format::limits;
 use rustc_hash::FxHashMap;
@@ -91,7 +91,7 @@ impl Session {
                 self.held(&self.stretches(observer, extent), report.address)
             }
         };
-        let freer = heard.freed_from.map(|return_address| Cpu {
+        let freer = heard.freed_from.map(|return_address| CpuState {
             rip: return_address - 1,
             registers: [0; 16],
             ..heard.cpu

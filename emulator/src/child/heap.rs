@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use linger_introspection::{Cpu, Namer, Observer, VirtAddr};
+use linger_introspection::{CpuState, Namer, Observer, VirtAddr};
 use linger_records::{Frame, Lifetimes, Tally};
 use linger_taint_engine::lifetimes::{Ledger, Site};
 
@@ -144,7 +144,7 @@ impl Session {
         site: usize,
     ) -> Option<Allocation> {
         let [first, second, third] =
-            [Cpu::RDI, Cpu::RSI, Cpu::RDX].map(|it| observer.cpu.registers[it]);
+            [CpuState::RDI, CpuState::RSI, CpuState::RDX].map(|it| observer.cpu.registers[it]);
         let (pid, position) = (observer.task()?.pid, self.qemu.position_at(site));
         let mut kept = Vec::new();
         if call == Call::BlockAndSize {
@@ -195,7 +195,7 @@ impl Session {
         observer: &Observer,
         site: usize,
     ) -> Option<()> {
-        let start = match (allocation.result_at, observer.cpu.registers[Cpu::RAX]) {
+        let start = match (allocation.result_at, observer.cpu.registers[CpuState::RAX]) {
             (None, start) => start,
             (Some(address), error) if error as u32 == 0 => observer.word(address)?,
             _ => 0,

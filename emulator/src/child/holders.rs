@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use linger_introspection::{Pieces, RegisterBank, Survey};
-use linger_records::{FlowId, Holder, Owner, Place, Row, State};
+use linger_records::{FlowId, Holder, Owner, Place, Region, Row, State};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::residue::{Area, Examiner};
 use rustc_hash::FxHashSet;
@@ -49,7 +49,7 @@ impl Holders<'_> {
             Whole::Space(space) => {
                 let holder = Holder {
                     owner: Some(Owner::Device),
-                    region: space.region(row.address).map(str::to_owned),
+                    region: space.region(row.address),
                     ..Holder::default()
                 };
                 vec![(range, vec![holder])]
@@ -85,7 +85,7 @@ impl Holders<'_> {
     fn is_in_program(&self, holder: &Holder, row: &Row) -> bool {
         let is_live = holder.state == Some(State::Live);
         let is_own = holder.owner == Some(Owner::Process)
-            || is_live && holder.region.as_deref() == Some("saved-registers");
+            || is_live && holder.region == Some(Region::SavedRegisters);
         if let Some(pid) = holder.pid.filter(|_| is_own) {
             return self.family.contains(&pid);
         }
@@ -106,7 +106,7 @@ impl Holders<'_> {
             false => RegisterBank::Vector,
         };
         Holder {
-            region: Some(name.to_owned()),
+            region: Some(Region::Register(name.to_owned())),
             ..self.survey.register_holder(bank)
         }
     }

@@ -1,6 +1,6 @@
 //! Probes on the functions of processes, which are found by name as their files are mapped.
 
-use linger_introspection::{CodeAddress, Cpu, Observer, OpenFile, Task, VirtAddr};
+use linger_introspection::{CodeAddress, CpuState, Observer, OpenFile, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Occasion, numbered};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -207,7 +207,7 @@ impl Session {
         // A tail call returns together with its caller, which comes last.
         for call in returned.into_iter().rev() {
             match call.then {
-                Then::Release(block, _) if block == cpu.registers[Cpu::RAX] => {}
+                Then::Release(block, _) if block == cpu.registers[CpuState::RAX] => {}
                 Then::Release(_, release) => self.journal.borrow_mut().note_release(release),
                 Then::Allocate(it) => _ = self.leave_allocator(it, observer, site),
                 Then::Fire => self.fire_hook(call.hook, site),
@@ -248,7 +248,7 @@ impl Session {
         let registers = &observer.cpu.registers;
         let (purpose, block) = (
             self.hooks.borrow().all[hook].purpose.clone(),
-            registers[Cpu::RDI],
+            registers[CpuState::RDI],
         );
         let then = match purpose {
             Purpose::Once(_, Occasion::Call, _) => {
@@ -269,11 +269,11 @@ impl Session {
         let call = OpenCall {
             hook,
             pid: task.pid,
-            return_address: observer.word(registers[Cpu::RSP])?,
+            return_address: observer.word(registers[CpuState::RSP])?,
             witness: match is_go {
                 // Where Go keeps the running goroutine.
-                true => (Cpu::R14, registers[Cpu::R14]),
-                false => (Cpu::RSP, registers[Cpu::RSP].wrapping_add(8)),
+                true => (CpuState::R14, registers[CpuState::R14]),
+                false => (CpuState::RSP, registers[CpuState::RSP].wrapping_add(8)),
             },
             then,
         };

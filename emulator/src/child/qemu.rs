@@ -290,9 +290,9 @@ impl Board {
     }
 
     /// The CPU as introspection needs it, at the instruction at `pc`.
-    pub fn state(&self, pc: u64) -> linger_introspection::Cpu {
+    pub fn state(&self, pc: u64) -> linger_introspection::CpuState {
         let (cpu, layout) = (self.cpu(), &self.layout);
-        linger_introspection::Cpu {
+        linger_introspection::CpuState {
             cr3: cpu.word(layout.cr3),
             rip: pc,
             registers: std::array::from_fn(|number| cpu.word(layout.general(number as u32))),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use linger_introspection::{Cpu, Observer};
+use linger_introspection::{CpuState, Observer};
 use linger_scenario_format::limits;
 use linger_scenario_format::script::{Script, Secret, is_name, numbered};
 use linger_taint_engine::tag;
@@ -72,7 +72,7 @@ impl Requests {
 /// `struct linger_request`: a kind, an address and a size, then a name.
 fn read_request(observer: &Observer) -> Result<([u64; 3], Result<String, String>), String> {
     let mut bytes = [0; 3 * 8 + limits::NAME_BYTES + 1];
-    (observer.read(observer.cpu.registers[Cpu::RAX], &mut bytes)).ok_or("it is not in RAM")?;
+    (observer.read(observer.cpu.registers[CpuState::RAX], &mut bytes)).ok_or("it is not in RAM")?;
     let (words, name) = bytes.split_at(3 * 8);
     let words = std::array::from_fn(|at| u64::from_le_bytes(words.as_chunks().0[at]));
     let name = name.split(|&byte| byte == 0).next().unwrap_or_default();

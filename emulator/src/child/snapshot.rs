@@ -1,6 +1,6 @@
 //! Examines every place in the machine.
 
-use linger_introspection::Survey;
+use linger_introspection::{MachineDescription, SavedMachine, Survey};
 use linger_records::{Exposure, Place, Row, Snapshot};
 use linger_scenario_format::limits;
 use linger_taint_engine::residue::{self, Area, Examined, Examiner};
@@ -36,6 +36,20 @@ impl Session {
             rows: Vec::new(),
             exposures: Vec::new(),
         };
+        if let Some(folder) = &self.save_machines_in {
+            let root_disk = &self.devices.borrow().disks[ROOT_DISK];
+            let description = MachineDescription {
+                cpu: self.board.state(position.pc),
+                vmlinux: self.hardware.vmlinux.clone(),
+                root_image: self.hardware.root_disk.clone(),
+                root_writes: Vec::from_iter(root_disk.written().map(|it| (it.0, it.1.to_vec()))),
+            };
+            let banks = self.board.banks();
+            let banks = banks.iter().map(|(at, bank)| (*at, bank.bytes()));
+            if let Err(error) = SavedMachine::save(&folder.join(name), &description, banks) {
+                self.end(Some(format!("cannot save the machine: {error}")));
+            }
+        }
         self.revoke_permits(position.ns);
         if let Some(examiner) = &mut *self.examiner.borrow_mut() {
             if self.is_tracking.get() {

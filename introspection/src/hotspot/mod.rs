@@ -6,17 +6,19 @@ use std::ops::Range;
 
 pub use tables::Tables;
 
+use linger_records::Region;
+
 use crate::VirtAddr;
 
 const MAX_THREADS: u32 = 1 << 16;
 const WORD: u64 = 8;
-const G1_REGION_KINDS: [(&str, &str); 6] = [
-    ("HeapRegionType::FreeTag", "g1:free"),
-    ("HeapRegionType::EdenTag", "g1:eden"),
-    ("HeapRegionType::SurvTag", "g1:survivor"),
-    ("HeapRegionType::OldMask", "g1:old"),
-    ("HeapRegionType::StartsHumongousTag", "g1:humongous"),
-    ("HeapRegionType::ContinuesHumongousTag", "g1:humongous"),
+const G1_REGION_KINDS: [(&str, Region); 6] = [
+    ("HeapRegionType::FreeTag", Region::G1Free),
+    ("HeapRegionType::EdenTag", Region::G1Eden),
+    ("HeapRegionType::SurvTag", Region::G1Survivor),
+    ("HeapRegionType::OldMask", Region::G1Old),
+    ("HeapRegionType::StartsHumongousTag", Region::G1Humongous),
+    ("HeapRegionType::ContinuesHumongousTag", Region::G1Humongous),
 ];
 
 pub struct JavaHeap<'a> {
@@ -30,7 +32,7 @@ pub struct JavaHeap<'a> {
 
 /// One of Serial's spaces, or one of G1's regions. It is filled from the bottom up to `top`.
 pub struct Space {
-    pub region: &'static str,
+    pub region: Region,
     pub name: String,
     pub extent: Range<VirtAddr>,
     pub top: VirtAddr,
@@ -84,10 +86,15 @@ impl<'a> JavaHeap<'a> {
         let young = get(self.heap, "GenCollectedHeap::_young_gen")?;
         let old = get(self.heap, "GenCollectedHeap::_old_gen")?;
         let spaces = [
-            (young, "DefNewGeneration::_eden_space", "eden", "eden"),
-            (young, "DefNewGeneration::_from_space", "survivor", "from"),
-            (young, "DefNewGeneration::_to_space", "survivor", "to"),
-            (old, "TenuredGeneration::_the_space", "old", "tenured"),
+            (young, "DefNewGeneration::_eden_space", Region::Eden, "eden"),
+            (
+                young,
+                "DefNewGeneration::_from_space",
+                Region::Survivor,
+                "from",
+            ),
+            (young, "DefNewGeneration::_to_space", Region::Survivor, "to"),
+            (old, "TenuredGeneration::_the_space", Region::Old, "tenured"),
         ];
         Some(spaces.map(|(generation, field, region, name)| {
             let space = get(generation, field)?;
@@ -113,7 +120,10 @@ impl<'a> JavaHeap<'a> {
         let mut kinds = G1_REGION_KINDS.iter();
         let get = |field| tables.get(region, field);
         Some(Space {
-            region: kinds.find(|it| tables.constant(it.0) == Some(tag))?.1,
+            region: kinds
+                .find(|it| tables.constant(it.0) == Some(tag))?
+                .1
+                .clone(),
             name: format!("region {index}"),
             extent: get("HeapRegion::_bottom")?..get("HeapRegion::_end")?,
             top: get("HeapRegion::_top")?,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use linger_records::{CallSite, FaultReport, State};
 
 use super::{Buffer, Guest};
-use crate::{Cpu, Kernel, VirtAddr};
+use crate::{CpuState, Kernel, VirtAddr};
 
 /// `KMALLOC_MAX_SIZE`.
 const MAX_SIZE: u64 = 4 << 20;
@@ -58,7 +58,7 @@ pub struct KefenceCounts {
 pub struct KefenceReport {
     pub report: FaultReport,
     /// As it was at the access, or else as it is now.
-    pub cpu: Cpu,
+    pub cpu: CpuState,
     /// The return address of a free that the kernel could not name.
     pub freed_from: Option<u64>,
 }
@@ -96,7 +96,7 @@ impl Guest<'_> {
     }
 
     /// Reads a `struct kefence_report`.
-    pub fn kefence_report(&self, report: VirtAddr, now: Cpu) -> Option<KefenceReport> {
+    pub fn kefence_report(&self, report: VirtAddr, now: CpuState) -> Option<KefenceReport> {
         let buffer = self.member(report, "kefence_report.buffer")?;
         let extent = self.guarded_extent(buffer)?;
         let name = |base, path, names: &Names| {
@@ -109,8 +109,8 @@ impl Guest<'_> {
         let mut cpu = now;
         if let Some(saved) = self.pointer(report, "kefence_report.regs") {
             cpu.rip = self.get(saved, "pt_regs.ip")?;
-            cpu.registers[Cpu::RSP] = self.get(saved, "pt_regs.sp")?;
-            cpu.registers[Cpu::RBP] = self.get(saved, "pt_regs.bp")?;
+            cpu.registers[CpuState::RSP] = self.get(saved, "pt_regs.sp")?;
+            cpu.registers[CpuState::RBP] = self.get(saved, "pt_regs.bp")?;
         }
         Some(KefenceReport {
             report: FaultReport {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::Guest;
 use crate::bytes::Bytes;
-use crate::{Cpu, VirtAddr};
+use crate::{CpuState, VirtAddr};
 
 /// The bits of the preemption count that are set in a softirq, a hard interrupt or an NMI.
 const IN_INTERRUPT: u64 = 0x00ff_0100;
@@ -51,7 +51,7 @@ pub struct Task {
 
 impl Guest<'_> {
     /// The task that the CPU runs; none early in the boot.
-    pub fn running_task(&self, cpu: &Cpu) -> Option<Task> {
+    pub fn running_task(&self, cpu: &CpuState) -> Option<Task> {
         Some(Task {
             in_interrupt: !cpu.in_user_mode() && self.in_interrupt(),
             ..self.task(self.current()?)?
@@ -127,7 +127,7 @@ impl Guest<'_> {
         Some(self.kernel_stack(task)?.end - padding - self.kernel.size_of("pt_regs")?)
     }
 
-    pub fn user_stack_pointer(&self, task: VirtAddr, cpu: &Cpu) -> Option<VirtAddr> {
+    pub fn user_stack_pointer(&self, task: VirtAddr, cpu: &CpuState) -> Option<VirtAddr> {
         if cpu.in_user_mode() && self.current() == Some(task) {
             return Some(cpu.stack_pointer());
         }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use linger_records::{Owner, State};
+use linger_records::{Owner, Region, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Finding, Survey, region, rest_of_page};
+use super::{Finding, Survey, rest_of_page};
 use crate::linux::{Buffer, Guest};
 use crate::{PhysAddr, Task, VirtAddr};
 
@@ -29,16 +29,16 @@ pub(super) struct Claims {
 }
 
 /// Who a buffer belongs to.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Claimant<'a> {
-    region: &'static str,
+    region: Region,
     task: Option<Task>,
     /// Such as `tty1`; may be empty.
     name: &'a str,
 }
 
 impl<'a> Claimant<'a> {
-    fn new(region: &'static str, task: Option<Task>, name: &'a str) -> Self {
+    fn new(region: Region, task: Option<Task>, name: &'a str) -> Self {
         Self { region, task, name }
     }
 }
@@ -62,7 +62,8 @@ impl Claims {
                 self.part_count += 1;
                 start = start + length;
             }
-            let mut finding = Finding::new(Owner::Kernel, by.region, buffer.state, u64::MAX);
+            let mut finding =
+                Finding::new(Owner::Kernel, by.region.clone(), buffer.state, u64::MAX);
             if let Some(task) = by.task {
                 finding = finding.task(task);
             }
@@ -116,7 +117,7 @@ impl Survey<'_> {
                 let name = format!("allocated by {} in {}", site.function, site.module);
                 claims.add(
                     &self.guest,
-                    Claimant::new(region::KEFENCE, None, &name),
+                    Claimant::new(Region::Kefence, None, &name),
                     [buffer],
                 );
             }
@@ -129,17 +130,21 @@ impl Survey<'_> {
         self.processes()
             .tasks()
             .for_each(|task| _ = self.claim_task(claims, task));
-        let nobody = Claimant::new(region::KERNEL_STACK, None, "");
+        let nobody = Claimant::new(Region::KernelStack, None, "");
         let cached = guest.cached_stacks().into_iter().flatten();
         claims.add(
             guest,
-            nobody,
+            nobody.clone(),
             cached.map(|s| whole(s, State::Freed, "cached for the next task")),
         );
         if let Some(extent) = guest.interrupt_stack() {
             let pointer = Some(self.cpu.stack_pointer()).filter(|pointer| extent.contains(pointer));
             let pointer = pointer.or(Some(extent.end));
-            claims.add(guest, nobody, stack(extent, pointer, "for interrupts"));
+            claims.add(
+                guest,
+                nobody.clone(),
+                stack(extent, pointer, "for interrupts"),
+            );
         }
     }
 
@@ -150,7 +155,7 @@ impl Survey<'_> {
             true => String::new(),
             false => format!("thread {}", task.tid),
         };
-        let saved = Claimant::new(region::SAVED_REGISTERS, Some(task), &name);
+        let saved = Claimant::new(Region::SavedRegisters, Some(task), &name);
         let fpu = guest.saved_fpu_state(address);
         // While the CPU has the registers, this is an old copy of them.
         let state = match guest.owns_fpu(address) {
@@ -159,7 +164,7 @@ impl Survey<'_> {
         };
         claims.add(
             guest,
-            saved,
+            saved.clone(),
             fpu.map(|fpu| whole(fpu, state, "x87 and vector registers")),
         );
 
@@ -173,14 +178,14 @@ impl Survey<'_> {
                 State::Live
             };
             let registers = guest.user_registers(address)?..extent.end;
-            claims.add(guest, saved, [whole(registers, state, "pt_regs")]);
+            claims.add(guest, saved.clone(), [whole(registers, state, "pt_regs")]);
         }
         let pointer = match is_current {
             true if in_user_mode => Some(extent.end),
             true => self.own_stack_pointer(),
             false => guest.pointer(address, "task_struct.thread.sp"),
         };
-        let owner = Claimant::new(region::KERNEL_STACK, Some(task), &name);
+        let owner = Claimant::new(Region::KernelStack, Some(task), &name);
         claims.add(guest, owner, stack(extent, pointer, ""));
         Some(())
     }
@@ -214,7 +219,7 @@ impl Survey<'_> {
                     let number = guest.file_inode(file).and_then(|i| guest.inode_number(i));
                     let name = number.map(pipe_name).unwrap_or_default();
                     by(
-                        region::PIPE,
+                        Region::Pipe,
                         &name,
                         guest.pipe_buffers(pipe).unwrap_or_default(),
                         claims,
@@ -222,7 +227,7 @@ impl Survey<'_> {
                 }
                 if let Some(socket) = guest.socket_of(file).filter(|&socket| seen.insert(socket)) {
                     let name = guest.socket_protocol(socket).unwrap_or_default();
-                    by(region::SOCKET, &name, guest.socket_buffers(socket), claims);
+                    by(Region::Socket, &name, guest.socket_buffers(socket), claims);
                     fragments.push((process.task, guest.send_fragments(socket, "sock.sk_frag")));
                 }
                 for (end, terminal) in guest.terminals_of(file).enumerate() {
@@ -243,13 +248,13 @@ impl Survey<'_> {
         for (_, task, terminal) in terminals {
             if seen.insert(terminal) {
                 let name = guest.terminal_name(terminal).unwrap_or_default();
-                let by = Claimant::new(region::TTY, Some(task), &name);
+                let by = Claimant::new(Region::Tty, Some(task), &name);
                 claims.add(guest, by, guest.terminal_buffers(terminal));
             }
         }
         // Last, as any socket's packets may lie inside them.
         for (task, page) in fragments {
-            claims.add(guest, Claimant::new(region::SOCKET, Some(task), ""), page);
+            claims.add(guest, Claimant::new(Region::Socket, Some(task), ""), page);
         }
     }
 
@@ -257,19 +262,19 @@ impl Survey<'_> {
         let guest = &self.guest;
         claims.add(
             guest,
-            Claimant::new(region::SOCKET, None, ""),
+            Claimant::new(Region::Socket, None, ""),
             guest.receive_fragments(),
         );
         for (name, port) in guest.terminal_ports().unwrap_or_default() {
             claims.add(
                 guest,
-                Claimant::new(region::TTY, None, &name),
+                Claimant::new(Region::Tty, None, &name),
                 guest.port_buffers(port),
             );
         }
         for (number, screen) in guest.screens().unwrap_or_default() {
             let name = format!("tty{number}");
-            claims.add(guest, Claimant::new(region::SCREEN, None, &name), [screen]);
+            claims.add(guest, Claimant::new(Region::Screen, None, &name), [screen]);
         }
     }
 }

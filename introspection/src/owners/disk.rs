@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use linger_records::{Owner, State};
+use linger_records::{Owner, Region, State};
 
-use super::{Finding, Pieces, Survey, cut, region, rest_of_page};
+use super::{Finding, Pieces, Survey, cut, rest_of_page};
 use crate::ext4::{BlockMap, BlockUse, Ext4};
 use crate::linux::fs::CachedDisk;
 use crate::linux::page::Folio;
@@ -24,10 +24,10 @@ impl<'a> Survey<'a> {
         cut(offsets, |offset| match device {
             Some(device) => {
                 let slot = offset / PAGE_SIZE;
-                self.in_swap_slot(SwapSlot { device, slot }, offset % PAGE_SIZE, region::SWAP)
+                self.in_swap_slot(SwapSlot { device, slot }, offset % PAGE_SIZE, Region::Swap)
             }
             None => {
-                let finding = Finding::new(Owner::Free, region::SWAP, State::Unknown, u64::MAX);
+                let finding = Finding::new(Owner::Free, Region::Swap, State::Unknown, u64::MAX);
                 vec![finding.note("not in use as swap")]
             }
         })
@@ -44,10 +44,10 @@ impl<'a> Survey<'a> {
         let finding =
             |owner, region, state| Finding::new(owner, region, state, blocks.block_size() - within);
         Some(match blocks.block_use(position / blocks.block_size())? {
-            BlockUse::Free => finding(Owner::Free, region::FREE, State::Freed),
+            BlockUse::Free => finding(Owner::Free, Region::Free, State::Freed),
             // Whether a block of the journal would still be replayed, we do not know.
-            BlockUse::Journal => finding(Owner::Kernel, region::JOURNAL, State::Unknown),
-            BlockUse::Metadata => finding(Owner::Kernel, region::METADATA, State::Live),
+            BlockUse::Journal => finding(Owner::Kernel, Region::Journal, State::Unknown),
+            BlockUse::Metadata => finding(Owner::Kernel, Region::Metadata, State::Live),
             BlockUse::File {
                 inode,
                 offset,
@@ -57,11 +57,11 @@ impl<'a> Survey<'a> {
                 let offset = offset + within;
                 // The size on disk is raised, and the extent marked, only after the data is written.
                 let finding = match file_size.checked_sub(offset) {
-                    _ if !is_written => finding(Owner::File, region::FILE, State::Unknown),
+                    _ if !is_written => finding(Owner::File, Region::File, State::Unknown),
                     Some(rest @ 1..) => {
-                        finding(Owner::File, region::FILE, State::Live).at_most(rest)
+                        finding(Owner::File, Region::File, State::Live).at_most(rest)
                     }
-                    _ => finding(Owner::File, region::FILE, State::Freed),
+                    _ => finding(Owner::File, Region::File, State::Freed),
                 };
                 let path = blocks.path(inode);
                 finding
@@ -88,19 +88,24 @@ impl<'a> Survey<'a> {
         let Some(block) = is_root.then(|| self.on_root_disk(offset)).flatten() else {
             return finding;
         };
-        let region = block.holder.region.unwrap_or_default();
+        let region = block
+            .holder
+            .region
+            .map(|it| it.to_string())
+            .unwrap_or_default();
         let what = block.holder.path.unwrap_or(region);
         finding.at_most(block.length).note(format!("block: {what}"))
     }
 
     pub(super) fn in_swap_cache(&self, folio: Folio, address: PhysAddr) -> Vec<Finding> {
         let slot = self.guest.swap_slot_of(folio, address);
-        let in_slot = |slot| self.in_swap_slot(slot, address.page_offset(), region::SWAP_CACHE);
+        let in_slot = |slot| self.in_swap_slot(slot, address.page_offset(), Region::SwapCache);
         slot.map(in_slot).unwrap_or_default()
     }
 
-    fn in_swap_slot(&self, slot: SwapSlot, offset: u64, region: &str) -> Vec<Finding> {
-        let finding = |owner, state| Finding::new(owner, region, state, rest_of_page(offset));
+    fn in_swap_slot(&self, slot: SwapSlot, offset: u64, region: Region) -> Vec<Finding> {
+        let finding =
+            |owner, state| Finding::new(owner, region.clone(), state, rest_of_page(offset));
         let users = match self.guest.swap_slot_users(slot) {
             None => return Vec::new(),
             Some((false, false)) => return vec![finding(Owner::Free, State::Freed)],
@@ -127,7 +132,7 @@ impl<'a> Survey<'a> {
                 None => finding(Owner::Free, State::Freed),
             }];
         }
-        let in_region = |mut sharer: Finding| match sharer.holder.region.replace(region.into()) {
+        let in_region = |mut sharer: Finding| match sharer.holder.region.replace(region.clone()) {
             Some(mapping) => sharer.note(format!("from the {mapping}")),
             None => sharer,
         };

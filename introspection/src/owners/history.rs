@@ -2,23 +2,23 @@
 
 use std::ops::Range;
 
-use linger_records::{Holder, Owner, State};
+use linger_records::{Holder, Owner, Region, State};
 
 use super::claims::pipe_name;
 use super::tenancy::Tenant;
-use super::{Finding, Pieces, Survey, Tenancies, Tenancy, cut, region, rest_of_page};
+use super::{Finding, Pieces, Survey, Tenancies, Tenancy, cut, rest_of_page};
 use crate::linux::page::PageUse;
 use crate::{PhysAddr, Task};
 
 /// The regions of plain kernel pages whose purpose is known.
-const PURPOSES: [&str; 7] = [
-    region::KERNEL_STACK,
-    region::PIPE,
-    region::SAVED_REGISTERS,
-    region::SCREEN,
-    region::SOCKET,
-    region::TTY,
-    region::VMALLOC,
+const PURPOSES: [Region; 7] = [
+    Region::KernelStack,
+    Region::Pipe,
+    Region::SavedRegisters,
+    Region::Screen,
+    Region::Socket,
+    Region::Tty,
+    Region::Vmalloc,
 ];
 
 /// The copy that last wrote some bytes, within one page.
@@ -111,8 +111,9 @@ impl Survey<'_> {
         tenancies: &Tenancies,
     ) -> Option<Finding> {
         let offset = address.page_offset();
-        let freed =
-            |region: &str| Finding::new(Owner::Free, region, State::Freed, rest_of_page(address.0));
+        let freed = |region: Region| {
+            Finding::new(Owner::Free, region, State::Freed, rest_of_page(address.0))
+        };
         let of_writer = |finding: Finding| match write.task {
             Some(task) => finding.task(task),
             None => finding,
@@ -127,23 +128,23 @@ impl Survey<'_> {
             Tenant::Process {
                 page, region, path, ..
             } => {
-                let mut finding = of_writer(freed(region.name()));
+                let mut finding = of_writer(freed(region.region()));
                 finding.holder.vaddr = page.map(|page| (page + offset).0);
                 finding.path(path.and_then(|path| tenancies.name(path)))
             }
-            Tenant::Anonymous => freed(region::ANON),
+            Tenant::Anonymous => freed(Region::Anon),
             Tenant::File {
                 path, page_offset, ..
-            } => freed(region::PAGE_CACHE)
+            } => freed(Region::PageCache)
                 .path(path.and_then(|path| tenancies.name(path)))
                 .note(format!("offset {}", page_offset + offset)),
-            Tenant::Slab(cache) => filled(freed(&format!("slab:{}", tenancies.name(cache)?))),
-            Tenant::KernelStack(page) => of_writer(freed(region::KERNEL_STACK)).at(page + offset),
-            Tenant::InterruptStack(page) => freed(region::KERNEL_STACK)
+            Tenant::Slab(cache) => filled(freed(Region::slab(&tenancies.name(cache)?))),
+            Tenant::KernelStack(page) => of_writer(freed(Region::KernelStack)).at(page + offset),
+            Tenant::InterruptStack(page) => freed(Region::KernelStack)
                 .at(page + offset)
                 .note("for interrupts"),
-            Tenant::Pipe { inode } => filled(freed(region::PIPE).note(pipe_name(inode))),
-            Tenant::Socket => filled(freed(region::SOCKET)),
+            Tenant::Pipe { inode } => filled(freed(Region::Pipe).note(pipe_name(inode))),
+            Tenant::Socket => filled(freed(Region::Socket)),
             Tenant::Vmalloc { page, caller } => {
                 let function = self
                     .guest
@@ -153,14 +154,14 @@ impl Survey<'_> {
                     .map(|symbol| symbol.name);
                 let region = match function {
                     // That reserves the addresses of every guarded buffer.
-                    Some("kefence_init") => return Some(freed(region::KEFENCE).at(page + offset)),
-                    Some("n_tty_open") => region::TTY,
-                    Some("vc_uniscr_alloc") => region::SCREEN,
-                    _ => region::VMALLOC,
+                    Some("kefence_init") => return Some(freed(Region::Kefence).at(page + offset)),
+                    Some("n_tty_open") => Region::Tty,
+                    Some("vc_uniscr_alloc") => Region::Screen,
+                    _ => Region::Vmalloc,
                 };
                 self.allocated_by(freed(region).at(page + offset), caller)
             }
-            Tenant::Kernel => filled(freed(region::PAGES)),
+            Tenant::Kernel => filled(freed(Region::Pages)),
         })
     }
 
@@ -174,19 +175,19 @@ impl Survey<'_> {
         let (folio, usage) = self.page(address)?;
         let has_purpose = now
             .region
-            .as_deref()
-            .is_some_and(|region| PURPOSES.contains(&region));
-        let is_now = |region| now.region.as_deref() == Some(region);
+            .as_ref()
+            .is_some_and(|region| PURPOSES.contains(region));
+        let is_now = |region| now.region == Some(region);
         Some(match (write.tenancy.0, usage) {
             // A process is only ever given pages that are zeroed or wholly overwritten.
             (_, PageUse::Anonymous | PageUse::SwapCache | PageUse::Reserved) => false,
             (Tenant::Slab(_), PageUse::Slab) => {
                 let cache = self.guest.cache_name(self.guest.slab_cache(folio)?)?;
-                then.region.as_deref()?.strip_prefix("slab:")? != cache
+                *then.region.as_ref()? != Region::slab(&cache)
             }
             // Without vmalloc, a stack is whatever the page allocator gives.
             (Tenant::KernelStack(_), _)
-                if is_now(region::KERNEL_STACK) || is_now(region::SAVED_REGISTERS) =>
+                if is_now(Region::KernelStack) || is_now(Region::SavedRegisters) =>
             {
                 now.pid.zip(then.pid).is_some_and(|(now, then)| now != then)
             }
@@ -212,7 +213,7 @@ impl Survey<'_> {
             (Tenant::Pipe { inode }, _) => {
                 has_purpose && !now.detail.as_deref()?.starts_with(&pipe_name(inode))
             }
-            (Tenant::Socket, _) => has_purpose && !is_now(region::SOCKET),
+            (Tenant::Socket, _) => has_purpose && !is_now(Region::Socket),
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
                 self.guest.physical(page) != Some(address.page())
             }
@@ -223,7 +224,7 @@ impl Survey<'_> {
 
 /// Such as "the heap of perl (213)".
 fn describe(holder: &Holder) -> String {
-    let region = holder.region.as_deref().unwrap_or_default();
+    let region = holder.region.as_ref().map_or("", Region::name);
     match (&holder.process, holder.pid, &holder.path) {
         (Some(process), Some(pid), _) => format!("the {region} of {process} ({pid})"),
         (_, _, Some(path)) => format!("the {region} of {path}"),

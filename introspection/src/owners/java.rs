@@ -1,8 +1,8 @@
 //! What a byte is to a JVM.
 
-use linger_records::{Owner, State};
+use linger_records::{Owner, Region, State};
 
-use super::{Finding, Survey, region};
+use super::{Finding, Survey};
 use crate::VirtAddr;
 use crate::hotspot::{JavaHeap, Tables};
 use crate::linux::vma::Mm;
@@ -28,10 +28,10 @@ impl<'a> Survey<'a> {
 /// `address` is within the heap's extent.
 pub(super) fn in_java_heap(heap: &JavaHeap, address: VirtAddr) -> Finding {
     let Some(space) = heap.space_at(address) else {
-        return Finding::new(Owner::Process, region::JAVA_HEAP, State::Unknown, u64::MAX);
+        return Finding::new(Owner::Process, Region::JavaHeap, State::Unknown, u64::MAX);
     };
     let until = |end: VirtAddr, state, remark: &str| {
-        Finding::new(Owner::Process, space.region, state, end - address)
+        Finding::new(Owner::Process, space.region.clone(), state, end - address)
             .note(format!("{remark} {}", space.name))
     };
     let next_buffer = heap.next_unused_buffer(address);
@@ -50,8 +50,8 @@ pub(super) fn in_java_heap(heap: &JavaHeap, address: VirtAddr) -> Finding {
 
 /// In a JVM, "heap" would be taken for Java's.
 pub(super) fn as_native(mut finding: Finding) -> Finding {
-    if let Some(region::HEAP | region::ANON) = finding.holder.region.as_deref() {
-        finding.holder.region = Some(region::NATIVE.into());
+    if let Some(Region::Heap | Region::Anon) = finding.holder.region {
+        finding.holder.region = Some(Region::Native);
     }
     finding
 }

@@ -1,9 +1,9 @@
 //! The kernel's own memory: its image, slabs, vmalloc areas, and plain and free pages.
 
-use linger_records::{Owner, State};
+use linger_records::{Owner, Region, State};
 use rustc_hash::FxHashMap;
 
-use super::{Finding, Survey, region, rest_of_page};
+use super::{Finding, Survey, rest_of_page};
 use crate::linux::Guest;
 use crate::linux::page::Folio;
 use crate::machine::PAGE_SIZE;
@@ -27,7 +27,7 @@ fn vmalloc_pages(guest: &Guest) -> VmallocPages {
         .collect()
 }
 
-fn by_symbol(symbols: &Symbols, region: &str, address: u64) -> Finding {
+fn by_symbol(symbols: &Symbols, region: Region, address: u64) -> Finding {
     let finding = Finding::new(Owner::Kernel, region, State::Live, rest_of_page(address));
     match symbols.at(address) {
         Some(symbol) => finding.at_most(symbol.extent.end - address).note(format!(
@@ -57,9 +57,9 @@ impl Survey<'_> {
             .or_insert_with(|| self.guest.slab(folio))
             .as_ref()?;
         let address = self.guest.direct_address(physical);
-        let region = format!("slab:{}", slab.cache_name);
+        let region = Region::slab(&slab.cache_name);
         let finding =
-            |state, length| Finding::new(Owner::Kernel, &region, state, length).at(address);
+            |state, length| Finding::new(Owner::Kernel, region.clone(), state, length).at(address);
         let Some((object, state)) = slab.object_at(address) else {
             let padding = finding(State::Reused, slab.first_object() - address);
             return Some(
@@ -91,9 +91,9 @@ impl Survey<'_> {
             self.in_per_cpu_data(physical)
                 .unwrap_or_else(|| match kernel.image_virtual(physical) {
                     Some(address) => {
-                        by_symbol(kernel.symbols(), region::DATA, address.0).at(address)
+                        by_symbol(kernel.symbols(), Region::Data, address.0).at(address)
                     }
-                    None => Finding::new(Owner::Kernel, region::RESERVED, State::Unknown, u64::MAX),
+                    None => Finding::new(Owner::Kernel, Region::Reserved, State::Unknown, u64::MAX),
                 })
         })
     }
@@ -104,7 +104,7 @@ impl Survey<'_> {
         let offset = physical - guest.physical(guest.this_cpu(first))?;
         (offset < guest.kernel.address_of("__per_cpu_end")? - first).then(|| {
             let variable = first + offset;
-            by_symbol(guest.kernel.symbols(), region::PER_CPU, variable.0)
+            by_symbol(guest.kernel.symbols(), Region::PerCpu, variable.0)
                 .at(guest.this_cpu(variable))
         })
     }
@@ -113,7 +113,7 @@ impl Survey<'_> {
         self.claimed_or(physical, || {
             self.in_vmalloc_area(physical).unwrap_or_else(|| {
                 let start = self.guest.direct_address(folio.start);
-                let finding = Finding::new(Owner::Kernel, region::PAGES, State::Live, u64::MAX)
+                let finding = Finding::new(Owner::Kernel, Region::Pages, State::Live, u64::MAX)
                     .at(self.guest.direct_address(physical));
                 match folio.size {
                     PAGE_SIZE => finding,
@@ -134,11 +134,11 @@ impl Survey<'_> {
             let mut known = self.module_symbols.borrow_mut();
             let symbols = (known.entry(module))
                 .or_insert_with(|| guest.module_symbols(module).unwrap_or_default());
-            let finding = by_symbol(symbols, region::DATA, address.0).at(address);
+            let finding = by_symbol(symbols, Region::Data, address.0).at(address);
             return Some(finding.note(format!("module {}", guest.module_name(module)?)));
         }
         let finding =
-            Finding::new(Owner::Kernel, region::VMALLOC, State::Live, u64::MAX).at(address);
+            Finding::new(Owner::Kernel, Region::Vmalloc, State::Live, u64::MAX).at(address);
         Some(self.allocated_by(finding, caller))
     }
 
@@ -156,7 +156,7 @@ impl Survey<'_> {
     pub(super) fn in_unreferenced_page(&self, physical: PhysAddr) -> Option<Finding> {
         let length = rest_of_page(physical.0);
         Some(match self.guest.free_list(physical) {
-            Some(list) => Finding::new(Owner::Free, region::FREE, State::Freed, length).note(list),
+            Some(list) => Finding::new(Owner::Free, Region::Free, State::Freed, length).note(list),
             None => self.claimed_or(physical, || Finding::unknown(length)),
         })
     }

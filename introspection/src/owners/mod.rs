@@ -11,7 +11,7 @@ mod tenancy;
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use linger_records::{Holder, Owner, State};
+use linger_records::{Holder, Owner, Region, State};
 use rustc_hash::FxHashMap;
 
 pub use history::LastWrite;
@@ -26,37 +26,7 @@ use crate::linux::swap::SwapSlot;
 use crate::machine::PAGE_SIZE;
 use crate::symbols::Symbols;
 use crate::writers::Files;
-use crate::{Cpu, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
-
-/// The values of [`Holder::region`], besides `slab:NAME` and the spaces of a Java heap.
-mod region {
-    pub const ANON: &str = "anon";
-    pub const DATA: &str = "data";
-    pub const FREE: &str = "free";
-    pub const HEAP: &str = "heap";
-    pub const JAVA_HEAP: &str = "java-heap";
-    pub const JOURNAL: &str = "journal";
-    pub const KEFENCE: &str = "kefence";
-    pub const KERNEL_STACK: &str = "kernel-stack";
-    pub const METADATA: &str = "metadata";
-    pub const NATIVE: &str = "native";
-    pub const PAGES: &str = "pages";
-    pub const PAGE_CACHE: &str = "page-cache";
-    pub const PAGE_TABLE: &str = "page-table";
-    pub const PER_CPU: &str = "per-cpu";
-    pub const PIPE: &str = "pipe";
-    pub const POOL: &str = "s-pool";
-    pub const FILE: &str = "file";
-    pub const RESERVED: &str = "reserved";
-    pub const SAVED_REGISTERS: &str = "saved-registers";
-    pub const SCREEN: &str = "screen";
-    pub const SOCKET: &str = "socket";
-    pub const STACK: &str = "stack";
-    pub const SWAP: &str = "swap";
-    pub const SWAP_CACHE: &str = "swap-cache";
-    pub const TTY: &str = "tty";
-    pub const VMALLOC: &str = "vmalloc";
-}
+use crate::{CpuState, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 
 /// A range in pieces, in order and with no gap. Each has one holder, or one for each process that
 /// shares it. A holder's `vaddr`, and any offset in its `detail`, are those of the piece's first byte.
@@ -81,10 +51,10 @@ struct Finding {
 }
 
 impl Finding {
-    fn new(owner: Owner, region: &str, state: State, length: u64) -> Self {
+    fn new(owner: Owner, region: Region, state: State, length: u64) -> Self {
         let holder = Holder {
             owner: Some(owner),
-            region: Some(region.into()),
+            region: Some(region),
             state: Some(state),
             ..Holder::default()
         };
@@ -96,7 +66,7 @@ impl Finding {
     }
 
     fn unknown(length: u64) -> Self {
-        let mut finding = Self::new(Owner::Unknown, "", State::Unknown, length);
+        let mut finding = Self::new(Owner::Unknown, Region::Free, State::Unknown, length);
         finding.holder.region = None;
         finding
     }
@@ -174,7 +144,7 @@ fn continues(before: &[Holder], distance: u64, after: &[Holder]) -> bool {
 /// A look at a machine that stays stopped while this lives. It reads only what its answers need.
 pub struct Survey<'a> {
     guest: Guest<'a>,
-    cpu: Cpu,
+    cpu: CpuState,
     root_disk: Option<&'a dyn Disk>,
     processes: OnceCell<process::Processes<'a>>,
     claims: OnceCell<claims::Claims>,
@@ -191,7 +161,7 @@ impl<'a> Survey<'a> {
     pub fn new(
         kernel: &'a Kernel,
         memory: &'a dyn PhysicalMemory,
-        cpu: &Cpu,
+        cpu: &CpuState,
         root_disk: Option<&'a dyn Disk>,
     ) -> Self {
         Self {
@@ -283,7 +253,7 @@ impl<'a> Survey<'a> {
                 let length = rest_of_page(address.0);
                 Some(Finding::new(
                     Owner::Kernel,
-                    region::PAGE_TABLE,
+                    Region::PageTable,
                     State::Live,
                     length,
                 ))
@@ -296,9 +266,9 @@ impl<'a> Survey<'a> {
         let length = rest_of_page(address.0);
         Some(if self.guest.is_page_mapped(folio, address)? {
             // Its address space is being built by `execve` or torn down by `exit`, or is damaged.
-            Finding::new(Owner::Process, region::ANON, State::Unknown, length)
+            Finding::new(Owner::Process, Region::Anon, State::Unknown, length)
         } else {
-            Finding::new(Owner::Free, region::ANON, State::Freed, length)
+            Finding::new(Owner::Free, Region::Anon, State::Freed, length)
                 .note("unmapped, and waiting to be freed")
         })
     }
@@ -315,7 +285,7 @@ impl<'a> Survey<'a> {
             0 => (State::Freed, u64::MAX),
             _ => (State::Live, in_file),
         };
-        let finding = Finding::new(Owner::File, region::PAGE_CACHE, state, length)
+        let finding = Finding::new(Owner::File, Region::PageCache, state, length)
             .at_most(folio.start + folio.size - address)
             .path(self.inode_path(inode))
             .note(format!("offset {offset}"))

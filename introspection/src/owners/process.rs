@@ -2,18 +2,18 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use linger_records::{Owner, State};
+use linger_records::{Owner, Region, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::java::{as_native, in_java_heap};
-use super::{Finding, Survey, region, rest_of_page};
+use super::{Finding, Survey, rest_of_page};
 use crate::glibc::{self, Chunk, ChunkUse};
 use crate::hotspot::JavaHeap;
 use crate::linux::Guest;
 use crate::linux::swap::SwapSlot;
 use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::paging::{Entry, PAGE_SIZES};
-use crate::{Cpu, PhysAddr, Task, VirtAddr};
+use crate::{CpuState, PhysAddr, Task, VirtAddr};
 
 /// Sixteen mappings of every page of an 8 GiB guest.
 const MAX_MAPPINGS: usize = 1 << 25;
@@ -197,27 +197,27 @@ impl<'a> Survey<'a> {
             vma: &vma,
         };
         Some(match mm.kind(&vma, address)? {
-            VmaKind::File => whole(region::DATA, State::Live).path(self.file_path(vma.file?)),
-            VmaKind::Pool => whole(region::POOL, State::Live),
-            VmaKind::Bss => whole(region::DATA, State::Live)
+            VmaKind::File => whole(Region::Data, State::Live).path(self.file_path(vma.file?)),
+            VmaKind::Pool => whole(Region::Pool, State::Live),
+            VmaKind::Bss => whole(Region::Data, State::Live)
                 .path(mm.executable().and_then(|file| self.file_path(file))),
             VmaKind::MainStack => stack.in_main(address)?,
             VmaKind::Break => {
                 let chunks = self.chunks(process, mm).unwrap_or_default();
-                in_chunks(chunks, address, whole(region::HEAP, State::Unknown))
+                in_chunks(chunks, address, whole(Region::Heap, State::Unknown))
             }
             VmaKind::Anonymous => match self.chunks(process, mm) {
                 Some(chunks) if glibc::is_in_thread_heap(&mm.space, address) => {
-                    in_chunks(chunks, address, whole(region::HEAP, State::Unknown))
+                    in_chunks(chunks, address, whole(Region::Heap, State::Unknown))
                 }
                 Some(_) if let Some(finding) = stack.in_thread(address) => finding,
                 Some(_) => {
                     let mut known = process.mmapped_chunks.borrow_mut();
                     let chunks = (known.entry(vma.extent.start))
                         .or_insert_with(|| glibc::mmapped_chunks(&mm.space, &vma.extent));
-                    in_chunks(chunks, address, whole(region::ANON, State::Live))
+                    in_chunks(chunks, address, whole(Region::Anon, State::Live))
                 }
-                None => (stack.in_thread(address)).unwrap_or(whole(region::ANON, State::Live)),
+                None => (stack.in_thread(address)).unwrap_or(whole(Region::Anon, State::Live)),
             },
         })
     }
@@ -262,7 +262,7 @@ fn in_chunks(chunks: &[Chunk], address: VirtAddr, otherwise: Finding) -> Finding
         ChunkUse::Doubtful => (State::Unknown, "chunk"),
     };
     let (pointer, extent) = (chunk.pointer(), chunk.extent());
-    let mut finding = Finding::new(Owner::Process, region::HEAP, state, extent.end - address).note(
+    let mut finding = Finding::new(Owner::Process, Region::Heap, state, extent.end - address).note(
         format!("{kind} of {} bytes at {pointer:?}", extent.end - pointer),
     );
     finding.chunk_offset = Some(address - extent.start);
@@ -272,7 +272,7 @@ fn in_chunks(chunks: &[Chunk], address: VirtAddr, otherwise: Finding) -> Finding
 /// A mapping that may be a stack.
 struct Stack<'a> {
     guest: &'a Guest<'a>,
-    cpu: &'a Cpu,
+    cpu: &'a CpuState,
     threads: &'a [VirtAddr],
     mm: Mm<'a>,
     vma: &'a Vma,
@@ -284,7 +284,7 @@ impl Stack<'_> {
         let environment = self.mm.landmark("mm_struct.env_start")?;
         let end = self.mm.landmark("mm_struct.env_end")?;
         let strings =
-            |end: VirtAddr| Finding::new(Owner::Process, region::STACK, State::Live, end - address);
+            |end: VirtAddr| Finding::new(Owner::Process, Region::Stack, State::Live, end - address);
         Some(if address < arguments {
             self.by_stack_pointer(address).at_most(arguments - address)
         } else if address < environment {
@@ -315,7 +315,7 @@ impl Stack<'_> {
             // The main thread has a control block too, with no stack below it.
             Some(_) => None,
             None => self.has_guard().then(|| {
-                Finding::new(Owner::Process, region::STACK, State::DeadStack, u64::MAX)
+                Finding::new(Owner::Process, Region::Stack, State::DeadStack, u64::MAX)
                     .note("of a thread that has ended")
             }),
         }
@@ -332,7 +332,7 @@ impl Stack<'_> {
     }
 
     fn by_stack_pointer(&self, address: VirtAddr) -> Finding {
-        let finding = |state, length| Finding::new(Owner::Process, region::STACK, state, length);
+        let finding = |state, length| Finding::new(Owner::Process, Region::Stack, state, length);
         let users = self.threads.iter();
         let lowest = users
             .filter_map(|&task| Some((self.stack_pointer(task)?, task)))

@@ -1,16 +1,16 @@
 //! Who holds a page at the moment of a store, found from the page and the current task alone.
 
+use linger_records::Region;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::region;
 use crate::glibc;
 use crate::linux::Guest;
 use crate::linux::page::{Folio, PageUse};
 use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::machine::PAGE_SIZE;
-use crate::{Cpu, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
+use crate::{CpuState, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
 /// `execve` and `execveat`.
 const EXEC_CALLS: [u64; 2] = [59, 322];
@@ -31,13 +31,13 @@ pub(super) enum UserRegion {
 }
 
 impl UserRegion {
-    pub fn name(self) -> &'static str {
+    pub fn region(self) -> Region {
         match self {
-            Self::Anon => region::ANON,
-            Self::Data => region::DATA,
-            Self::Heap => region::HEAP,
-            Self::Pool => region::POOL,
-            Self::Stack => region::STACK,
+            Self::Anon => Region::Anon,
+            Self::Data => Region::Data,
+            Self::Heap => Region::Heap,
+            Self::Pool => Region::Pool,
+            Self::Stack => Region::Stack,
         }
     }
 }
@@ -109,7 +109,7 @@ pub struct Tenancies {
 struct Store<'a> {
     guest: Guest<'a>,
     /// `None` for a device's write.
-    cpu: Option<&'a Cpu>,
+    cpu: Option<&'a CpuState>,
     task: VirtAddr,
     folio: Folio,
     physical: PhysAddr,
@@ -130,7 +130,7 @@ impl Tenancies {
     pub fn take(
         &mut self,
         memory: &dyn PhysicalMemory,
-        cpu: &Cpu,
+        cpu: &CpuState,
         physical: PhysAddr,
         address: VirtAddr,
     ) -> Tenancy {
@@ -145,7 +145,7 @@ impl Tenancies {
     fn find(
         &mut self,
         memory: &dyn PhysicalMemory,
-        by_cpu: Option<(&Cpu, VirtAddr)>,
+        by_cpu: Option<(&CpuState, VirtAddr)>,
         physical: PhysAddr,
     ) -> Tenancy {
         let kernel = Arc::clone(&self.kernel);
@@ -281,10 +281,10 @@ impl Tenancies {
     fn copy_on_write(&mut self, store: &Store) -> Option<Tenant> {
         let (guest, cpu) = (&store.guest, store.cpu?);
         // Every copy routine keeps its pointers in rsi and rdi, within a few words of each other.
-        let distance = cpu.registers[Cpu::RSI].wrapping_sub(cpu.registers[Cpu::RDI]);
+        let distance = cpu.registers[CpuState::RSI].wrapping_sub(cpu.registers[CpuState::RDI]);
         let source = (store.address.page() + distance + PAGE_SIZE / 2).page();
         let is_copy = guest.is_direct(source)
-            && (VirtAddr(cpu.registers[Cpu::RDI]) + PAGE_SIZE - store.address) < 2 * PAGE_SIZE;
+            && (VirtAddr(cpu.registers[CpuState::RDI]) + PAGE_SIZE - store.address) < 2 * PAGE_SIZE;
         let source = guest.physical(source).filter(|_| is_copy)?;
         let folio = guest.folio(source)?;
         (guest.page_use(folio)? == PageUse::Anonymous).then_some(())?;

@@ -10,7 +10,7 @@ use super::objects::{Code, CodeAddress, CodeObjects, ObjectId};
 use super::unwinder::{Unwinder, stack_reader};
 use crate::linux::Guest;
 use crate::paging::AddressSpace;
-use crate::{Cpu, Disk, Kernel, OpenFile, PhysicalMemory, Task, VirtAddr};
+use crate::{CpuState, Disk, Kernel, OpenFile, PhysicalMemory, Task, VirtAddr};
 
 const LONGEST_INSTRUCTION: usize = 15;
 /// How many places, and how many callers at each, are remembered to spare an unwinding.
@@ -116,7 +116,7 @@ impl Contexts {
         &mut self,
         memory: &dyn PhysicalMemory,
         root_disk: &dyn Disk,
-        cpu: &Cpu,
+        cpu: &CpuState,
     ) -> ContextId {
         let guest = Guest::new(&self.kernel, memory);
         let (task, space) = (

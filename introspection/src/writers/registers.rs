@@ -1,7 +1,7 @@
 //! The registers of one frame, as far as they are known.
 
 use crate::linux::Guest;
-use crate::{Cpu, VirtAddr};
+use crate::{CpuState, VirtAddr};
 
 // DWARF's numbers.
 pub const RDX: usize = 1;
@@ -14,7 +14,7 @@ pub const RIP: usize = 16;
 pub const COUNT: usize = 17;
 pub const CALLEE_SAVED: [usize; 6] = [3, RBP, 12, R13, 14, 15];
 
-/// For each of DWARF's numbers, the index in `Cpu::registers`.
+/// For each of DWARF's numbers, the index in `CpuState::registers`.
 const ENCODINGS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
 const SAVED_AS: [&str; COUNT] = [
     "pt_regs.ax",
@@ -46,7 +46,7 @@ pub struct Registers {
 }
 
 impl Registers {
-    pub fn of(cpu: &Cpu) -> Self {
+    pub fn of(cpu: &CpuState) -> Self {
         let value = |number| ENCODINGS.get(number).map_or(cpu.rip, |&i| cpu.registers[i]);
         Self {
             values: std::array::from_fn(|number| Some(value(number))),

@@ -13,7 +13,7 @@ use super::registers::{RIP, RSP, Registers};
 use crate::linux::Guest;
 use crate::linux::vma::{Mm, Vma};
 use crate::paging::{AddressSpace, read_pages};
-use crate::{Cpu, Disk, Kernel, PhysicalMemory, VirtAddr};
+use crate::{CpuState, Disk, Kernel, PhysicalMemory, VirtAddr};
 
 const MAX_FRAMES: usize = 64;
 /// How much of the guest's files the host keeps, in all.
@@ -112,7 +112,12 @@ impl Unwinder {
     }
 
     /// A system call or a fault goes on into its process; an interrupt does not.
-    pub fn stack(&mut self, memory: &dyn PhysicalMemory, root_disk: &dyn Disk, cpu: &Cpu) -> Stack {
+    pub fn stack(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        cpu: &CpuState,
+    ) -> Stack {
         let kernel = Arc::clone(&self.kernel);
         let guest = Guest::new(&kernel, memory);
         let mut stack = Stack {
@@ -321,7 +326,7 @@ fn by_kernel_frame_pointer(guest: &Guest, frame: &Registers) -> Option<Registers
 }
 
 /// The registers with which the current task entered the kernel, for a stack that stops short of them.
-fn entry_frame(guest: &Guest, cpu: &Cpu) -> Option<Registers> {
+fn entry_frame(guest: &Guest, cpu: &CpuState) -> Option<Registers> {
     let task = guest.current()?;
     let saved = guest.user_registers(task)?;
     let pointer = cpu.stack_pointer();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use linger_introspection::{CodeAddress, ContextId, Namer, Survey};
 use linger_records::{
-    CallSite, Code, Fault, Flow, FlowId, Frame, Holder, Owner, Row, StackId, Writer,
+    CallSite, Code, Fault, Flow, FlowId, Frame, Holder, Owner, Region, Row, StackId, Writer,
 };
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::tag::CODE_COUNT;
@@ -108,13 +108,13 @@ impl Journal {
                 let mut registers = layout.registers();
                 let found = registers.find(|(_, range)| range.contains(&(address as u32)));
                 if let Some((name, range)) = found {
-                    holder.region = Some(name);
+                    holder.region = Some(Region::Register(name));
                     return (address - u64::from(range.start), holder);
                 }
             }
             _ => {
                 holder.owner = Some(Owner::Device);
-                holder.region = space.region(address).map(str::to_owned);
+                holder.region = space.region(address);
             }
         }
         (address, holder)

@@ -1,6 +1,6 @@
 //! Kefence's reports, kept until the end of the play, when code gets its names.
 
-use linger_introspection::{ContextId, Cpu};
+use linger_introspection::{ContextId, CpuState};
 use linger_records::{FaultReport, HeldSecret};
 
 use super::{Journal, Moment};
@@ -20,12 +20,12 @@ impl Journal {
         &mut self,
         moment: Moment,
         report: FaultReport,
-        (at_access, at_free): (Cpu, Option<Cpu>),
+        (at_access, at_free): (CpuState, Option<CpuState>),
         held: Option<HeldSecret>,
     ) {
         let flow = held.as_ref().and_then(|it| it.flow);
         self.cited.push((Vec::from_iter(flow), true));
-        let mut context = |cpu: Cpu| self.contexts.take(moment.board, moment.root_disk, &cpu);
+        let mut context = |cpu: CpuState| self.contexts.take(moment.board, moment.root_disk, &cpu);
         self.faults.push(NotedFault {
             guest_ns: moment.position.ns,
             report,

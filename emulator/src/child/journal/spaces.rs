@@ -1,12 +1,17 @@
 //! The names that the flow log knows the machine's parts by.
 
 use linger_introspection::ContextId;
-use linger_records::Medium;
+use linger_records::{Medium, Region};
 use linger_taint_engine::flows::{Author, Location};
 
 /// Linux's driver keeps two frames to send at the start of the card's memory, and the ring after.
 const NIC_RING_START: u64 = 0x4000 + 12 * 256;
-const DISK_NAMES: [&str; 4] = ["root", "run", "swap", "scratch"];
+const DISK_NAMES: [Region; 4] = [
+    Region::RootDisk,
+    Region::RunDisk,
+    Region::Swap,
+    Region::ScratchDisk,
+];
 
 /// Something that holds tainted bytes, with addresses of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,18 +78,18 @@ impl Space {
     }
 
     /// Where that is plain from the hardware.
-    pub fn region(self, address: u64) -> Option<&'static str> {
+    pub fn region(self, address: u64) -> Option<Region> {
         Some(match self {
             Self::Ram | Self::Registers | Self::Keyboard | Self::Agent | Self::Birth => {
                 return None;
             }
-            Self::Nic if address < NIC_RING_START => "tx-buffer",
-            Self::Nic => "rx-ring",
-            Self::ScreenText => "text",
-            Self::Framebuffer => "framebuffer",
-            Self::Uart => "rx-fifo",
-            Self::Disk(disk) => DISK_NAMES[disk],
-            Self::DriveBuffer(_) => "drive-buffer",
+            Self::Nic if address < NIC_RING_START => Region::TxBuffer,
+            Self::Nic => Region::RxRing,
+            Self::ScreenText => Region::Text,
+            Self::Framebuffer => Region::Framebuffer,
+            Self::Uart => Region::RxFifo,
+            Self::Disk(disk) => DISK_NAMES[disk].clone(),
+            Self::DriveBuffer(_) => Region::DriveBuffer,
         })
     }
 }

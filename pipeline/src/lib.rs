@@ -1,0 +1,1 @@
+//! Takes a scenario from its file to a stored run.

@@ -1,0 +1,1 @@
+//! What linger's tests and benchmarks share.
