@@ -1,9 +1,8 @@
 //! What `jvm-tls` leaves, with and without the agent. A run is exact, so each is played once.
 
 use linger_build_cache::Cache;
+use linger_support::bench::{Result, linger};
 use tempfile::TempDir;
-
-use crate::support::{Result, linger};
 
 pub fn count(_: &Cache) -> Result<()> {
     let folder = TempDir::new()?.keep();

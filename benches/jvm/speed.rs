@@ -6,11 +6,11 @@ use std::process::Command;
 use comfy_table::{Table, presets};
 use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key};
 use linger_guest_images::layers::jvm;
+use linger_support::bench::ratios::spread;
+use linger_support::bench::{Result, output_of};
+use linger_support::jdk::Jdk;
 use tempfile::TempDir;
 
-use crate::jdk::Jdk;
-use crate::support::ratios::spread;
-use crate::support::{Result, output_of};
 use crate::worker::{Tally, Worker};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jvm/programs");

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use crate::support::Result;
+use linger_support::bench::Result;
 
 #[derive(Default)]
 pub struct Tally {

@@ -1,14 +1,11 @@
 //! What it costs to guard ext4, beside the same kernel with nothing guarded.
 
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
-
 use linger_emulator::Tracking;
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
 use linger_scenario_format::script::Action;
-use support::race::race;
-use support::ratios::{self, Rounds};
+use linger_support::bench;
+use linger_support::bench::race::race;
+use linger_support::bench::ratios::{self, Rounds};
 
 const ROUNDS: usize = 5;
 const WORK: [&str; 2] = ["Compile job", "Small files"];
@@ -20,9 +17,9 @@ const FIGURES: [(&str, &str); 3] = [
     ("The kernel's memory", " MiB"),
 ];
 
-fn main() -> support::Result<()> {
-    let cache = support::open_cache()?;
-    let scenario = support::scenario("benches/kefence/work.toml")?;
+fn main() -> bench::Result<()> {
+    let cache = bench::open_cache()?;
+    let scenario = bench::scenario("benches/kefence/work.toml")?;
     let job = |patches: &[&str]| {
         let kernel = KernelSpec {
             source: KernelSource::Secure,
@@ -33,7 +30,7 @@ fn main() -> support::Result<()> {
             kernel,
             ..GuestSpec::default()
         };
-        support::job(&cache, &scenario, spec, Tracking::Off)
+        bench::job(&cache, &scenario, spec, Tracking::Off)
     };
     let jobs = [job(&[])?, job(&["benches/kefence/guard-ext4.patch"])?];
     let step_after = |snapshot: &str| {
@@ -46,7 +43,7 @@ fn main() -> support::Result<()> {
     let [mut billions, mut seconds, mut mib] = <[[Rounds; 2]; 3]>::default();
     // These figures are exact, so one round gives them.
     for (side, job) in jobs.iter().enumerate() {
-        let played = support::play(job, &cache)?;
+        let played = bench::play(job, &cache)?;
         let at = |name| {
             let found = played.snapshots.iter().find(|it| it.name == name);
             found.expect("it was taken")

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use linger_build_cache::Cache;
+use linger_support::bench::{Result, linger, output_of};
 use tempfile::TempDir;
 
 use crate::programs::{APACHE, EMACS};
-use crate::support::{Result, linger, output_of};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

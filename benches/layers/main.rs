@@ -4,12 +4,9 @@ mod experiments;
 mod native;
 mod periodic;
 mod programs;
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
 mod zeroing;
 
-use support::Section;
+use linger_support::bench::{self, Section};
 
 const SECTIONS: [(&str, Section); 6] = [
     ("zeroing", zeroing::measure),
@@ -20,6 +17,6 @@ const SECTIONS: [(&str, Section); 6] = [
     ("lifetimes", experiments::lifetimes),
 ];
 
-fn main() -> support::Result<()> {
-    support::run_sections(&SECTIONS)
+fn main() -> bench::Result<()> {
+    bench::run_sections(&SECTIONS)
 }

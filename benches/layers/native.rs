@@ -5,10 +5,10 @@ use std::process::{Child, Command, Stdio};
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::heap;
+use linger_support::bench::Result;
+use linger_support::bench::ratios::{self, Rounds};
 
 use crate::programs::{BZIP2, EMACS, LUA, Program};
-use crate::support::Result;
-use crate::support::ratios::{self, Rounds};
 
 const ROUNDS: usize = 11;
 const WORK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/layers/work");

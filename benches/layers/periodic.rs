@@ -3,9 +3,8 @@
 use linger_build_cache::Cache;
 use linger_emulator::Tracking;
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
-
-use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result};
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{self, Result};
 
 const WORK: [&str; 3] = [
     "A compile job",
@@ -14,7 +13,7 @@ const WORK: [&str; 3] = [
 ];
 
 pub fn measure(cache: &Cache) -> Result<()> {
-    let scenario = support::scenario("benches/layers/periodic.toml")?;
+    let scenario = bench::scenario("benches/layers/periodic.toml")?;
     let instructions = |arguments: &str| -> Result<Rounds> {
         let kernel = KernelSpec {
             source: KernelSource::Secure,
@@ -24,9 +23,9 @@ pub fn measure(cache: &Cache) -> Result<()> {
             kernel,
             ..GuestSpec::default()
         };
-        let mut job = support::job(cache, &scenario, spec, Tracking::Off)?;
+        let mut job = bench::job(cache, &scenario, spec, Tracking::Off)?;
         job.hardware.kernel_args += arguments;
-        Ok(support::play(&job, cache)?.instructions(1e9))
+        Ok(bench::play(&job, cache)?.instructions(1e9))
     };
     let (without, with) = (
         instructions(" secure_dealloc.user_stacks=0")?,

@@ -7,8 +7,7 @@ use std::process::Command;
 
 use linger_build_cache::{Apt, Cache, Key, ensure_host_packages_and, files};
 use linger_guest_images::layers::stack;
-
-use crate::support::Result;
+use linger_support::bench::Result;
 
 const COMMON_SCRIPT: &str = include_str!("build/common.sh");
 const HOST_PACKAGES: [&str; 5] = [

@@ -5,10 +5,9 @@ use std::arch::asm;
 use std::hint::black_box;
 
 use linger_build_cache::Cache;
+use linger_support::bench::Result;
+use linger_support::bench::ratios::{self, Rounds};
 use rustix::time::{ClockId, clock_gettime};
-
-use crate::support::Result;
-use crate::support::ratios::{self, Rounds};
 
 const ROUNDS: usize = 15;
 const SIZES: [(&str, usize); 8] = [

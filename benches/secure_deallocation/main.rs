@@ -1,12 +1,9 @@
 //! What secure deallocation costs, beside `stock` and `init_on_free=1`.
 
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
-
 use linger_emulator::Tracking;
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
-use support::ratios::{self, Rounds};
+use linger_support::bench;
+use linger_support::bench::ratios::{self, Rounds};
 
 const ROUNDS: usize = 3;
 const WORK: [&str; 3] = ["compile job", "fork storm", "TCP ping-pong"];
@@ -18,9 +15,9 @@ const KERNELS: [(&str, KernelSource, &str); 3] = [
     ("secure", KernelSource::Secure, ""),
 ];
 
-fn main() -> support::Result<()> {
-    let cache = support::open_cache()?;
-    let scenario = support::scenario("benches/secure_deallocation/work.toml")?;
+fn main() -> bench::Result<()> {
+    let cache = bench::open_cache()?;
+    let scenario = bench::scenario("benches/secure_deallocation/work.toml")?;
     let mut jobs = Vec::new();
     for (_, source, arguments) in KERNELS {
         let kernel = KernelSpec {
@@ -31,7 +28,7 @@ fn main() -> support::Result<()> {
             kernel,
             ..GuestSpec::default()
         };
-        let mut job = support::job(&cache, &scenario, spec, Tracking::Off)?;
+        let mut job = bench::job(&cache, &scenario, spec, Tracking::Off)?;
         job.hardware.kernel_args += arguments;
         jobs.push(job);
     }
@@ -41,7 +38,7 @@ fn main() -> support::Result<()> {
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
         for (kernel, job) in jobs.iter().enumerate() {
-            let played = support::play(job, &cache)?;
+            let played = bench::play(job, &cache)?;
             instructions[kernel].extend(played.instructions(1e9));
             let timed =
                 played.steps[played.steps.len() - STEPS_EACH * WORK.len()..].chunks(STEPS_EACH);

@@ -7,11 +7,10 @@ use std::process::Command;
 use linger_build_cache::Cache;
 use linger_emulator::Tracking;
 use linger_guest_images::GuestSpec;
+use linger_support::bench::{self, Played, Result, output_of, ratios};
 use tempfile::TempDir;
 
 use crate::programs::{compile, roots};
-use crate::support::ratios;
-use crate::support::{self, Played, Result, output_of};
 
 const WORK: [&str; 4] = [
     "lighttpd, 2,000 logins, a connection each",
@@ -40,7 +39,7 @@ fn play(cache: &Cache, root: &Path) -> Result<Played> {
     }
     let path = folder.path().join("guest.toml");
     fs::write(&path, include_str!("guest.toml"))?;
-    let scenario = support::scenario(&path.to_string_lossy())?;
-    let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Off)?;
-    support::play(&job, cache)
+    let scenario = bench::scenario(&path.to_string_lossy())?;
+    let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Off)?;
+    bench::play(&job, cache)
 }

@@ -5,12 +5,12 @@ use std::process::Command;
 use std::time::Instant;
 
 use linger_build_cache::Cache;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{self, Result, output_of};
 use tempfile::TempDir;
 
 use crate::programs::roots;
 use crate::server::Server;
-use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result, output_of};
 
 /// `work` is given the side and the index of a title.
 fn compare(
@@ -20,7 +20,7 @@ fn compare(
 ) -> Result<()> {
     let mut rounds: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); count]);
     for title in 0..titles.len() {
-        support::in_turns(&mut rounds, |side| {
+        bench::in_turns(&mut rounds, |side| {
             let start = Instant::now();
             work(side, title)?;
             Ok(start.elapsed().as_secs_f64() * 1e3)

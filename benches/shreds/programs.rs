@@ -5,13 +5,12 @@ use std::process::Command;
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::shreds;
-
-use crate::examples;
-use crate::support::{Result, output_of};
+use linger_support::bench::{Result, output_of};
+use linger_support::shred_examples;
 
 /// Of lighttpd and minizip: unchanged, and with shreds.
 pub fn roots(cache: &Cache) -> Result<[PathBuf; 2]> {
-    let folder = examples::build(cache)?;
+    let folder = shred_examples::build(cache)?;
     Ok(["plain", "patched"].map(|it| folder.join(it)))
 }
 

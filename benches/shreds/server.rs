@@ -8,9 +8,8 @@ use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::Duration;
 
+use linger_support::bench::Result;
 use tempfile::TempDir;
-
-use crate::support::Result;
 
 const PAGE: &str = "Welcome\n";
 /// bob:builder

@@ -3,11 +3,11 @@
 use std::process::Command;
 
 use linger_build_cache::Cache;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{Result, output_of};
 use tempfile::TempDir;
 
 use crate::programs::compile;
-use crate::support::ratios::{self, Rounds};
-use crate::support::{Result, output_of};
 
 const ROUNDS: usize = 21;
 

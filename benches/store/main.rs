@@ -1,18 +1,13 @@
 //! How answers about one run slow down in a store of a million rows.
 
-#[path = "../../queries/tests/common/mod.rs"]
-mod made_up;
-#[path = "../support/ratios.rs"]
-mod ratios;
-
 use std::error::Error;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use linger_queries::NamedQuery;
 use linger_records::{Findings, Row};
-use made_up::Site;
-use ratios::Rounds;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::made_up::{self, TempStore};
 
 const ROUNDS: usize = 9;
 const RUNS: usize = 500;
@@ -34,12 +29,12 @@ fn findings() -> Findings {
     }
 }
 
-fn milliseconds(site: &Site, command: &str) -> Result<f64, Box<dyn Error>> {
+fn milliseconds(folder: &TempStore, command: &str) -> Result<f64, Box<dyn Error>> {
     let start = Instant::now();
     let status = Command::new(env!("CARGO_BIN_EXE_linger"))
         .args(command.split(' '))
         .arg("--store")
-        .arg(&site.store)
+        .arg(&folder.store)
         .stdout(Stdio::null())
         .status()?;
     match status.success() {
@@ -50,9 +45,9 @@ fn milliseconds(site: &Site, command: &str) -> Result<f64, Box<dyn Error>> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let (findings, scenario) = (findings(), made_up::scenario(""));
-    let sites = [Site::with_run(&findings), Site::empty()];
+    let folders = [TempStore::with_run(&findings), TempStore::empty()];
     for _ in 0..RUNS {
-        sites[1].save(&made_up::new_run(&scenario, &findings));
+        folders[1].save(&made_up::new_run(&scenario, &findings));
     }
 
     let named = (NamedQuery::ALL.iter()).map(|query| format!("query --named {}", query.name));
@@ -60,8 +55,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let commands = Vec::from_iter(commands.iter().map(String::as_str));
     let mut times = <[Rounds; 2]>::default();
     for _ in 0..ROUNDS {
-        for (site, times) in sites.iter().zip(&mut times) {
-            let round = commands.iter().map(|command| milliseconds(site, command));
+        for (folder, times) in folders.iter().zip(&mut times) {
+            let round = commands.iter().map(|command| milliseconds(folder, command));
             times.push(round.collect::<Result<_, _>>()?);
         }
     }

@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use linger_emulator::Job;
+use linger_support::bench::gaps;
 
 use crate::Result;
 use crate::foreign::{Foreign, Process};
-use crate::support::gaps;
 use crate::unpatched::write_run_disk;
 
 /// `script`, from bsdutils, lends Bochs's display a terminal.
@@ -70,7 +70,7 @@ pub fn play(job: &Job) -> Result<Vec<Duration>> {
     // Bochs locks a disk with a file beside it, so the cache's own is out of the question.
     let mut copy = Command::new("cp");
     copy.arg("--sparse=always").arg(&job.hardware.root_disk);
-    crate::support::output_of(copy.arg("--no-preserve=mode").arg(here("root")))?;
+    linger_support::bench::output_of(copy.arg("--no-preserve=mode").arg(here("root")))?;
 
     let serial = TcpListener::bind("127.0.0.1:0")?;
     let settings = format!(

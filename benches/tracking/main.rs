@@ -4,13 +4,10 @@ mod bochs;
 mod foreign;
 mod scaling;
 mod scenarios;
-#[allow(dead_code)]
-#[path = "../support/mod.rs"]
-mod support;
 mod unpatched;
 mod work;
 
-use support::{Result, Section};
+use linger_support::bench::{self, Result, Section};
 
 const ROUNDS: usize = 3;
 
@@ -23,5 +20,5 @@ const SECTIONS: [(&str, Section); 5] = [
 ];
 
 fn main() -> Result<()> {
-    support::run_sections(&SECTIONS)
+    bench::run_sections(&SECTIONS)
 }

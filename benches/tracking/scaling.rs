@@ -5,10 +5,10 @@ use std::time::Duration;
 use linger_build_cache::Cache;
 use linger_emulator::Tracking;
 use linger_guest_images::GuestSpec;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{self, Result};
 
 use crate::ROUNDS;
-use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result};
 
 const SECRET_BYTES: usize = 4096;
 /// In the order of the arguments of [`scenario`].
@@ -36,9 +36,9 @@ fn measure(cache: &Cache, sizes: [usize; 4]) -> Result<[f64; 2]> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("scaling.toml");
     std::fs::write(&path, scenario(sizes))?;
-    let scenario = support::scenario(&path.to_string_lossy())?;
-    let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
-    let played = support::play(&job, cache)?;
+    let scenario = bench::scenario(&path.to_string_lossy())?;
+    let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
+    let played = bench::play(&job, cache)?;
     Ok([
         played.steps.iter().sum::<Duration>().as_secs_f64(),
         played.peak_mib,

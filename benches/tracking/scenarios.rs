@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use linger_build_cache::Cache;
 use linger_emulator::Tracking;
 use linger_guest_images::GuestSpec;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{self, Result};
 
-use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result};
 use crate::{ROUNDS, unpatched};
 
 const FIGURES: [&str; 3] = [
@@ -39,8 +39,8 @@ fn command_to_answer(name: &str) -> Result<f64> {
 pub fn against_qemu(cache: &Cache) -> Result<()> {
     let qemu = linger_qemu::baseline(cache)?;
     for name in ["apache-login", "emacs-su"] {
-        let scenario = support::scenario(name)?;
-        let job = support::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
+        let scenario = bench::scenario(name)?;
+        let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
         let (mut baseline, mut linger) = (Rounds::new(), Rounds::new());
         for _ in 0..ROUNDS {
             let played = unpatched::play(&qemu, &job)?;
@@ -49,7 +49,7 @@ pub fn against_qemu(cache: &Cache) -> Result<()> {
                 played.whole.as_secs_f64(),
                 played.peak_mib,
             ]);
-            let played = support::play(&job, cache)?;
+            let played = bench::play(&job, cache)?;
             linger.push(vec![
                 total(&played.steps),
                 command_to_answer(name)?,

@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use linger_emulator::Job;
 use linger_guest_images::{RUN_DISK_BYTES, RUN_DISK_OFFSET};
+use linger_support::bench::{gaps, peak_mib};
 use serde_json::{Value, json};
 
 use crate::Result;
 use crate::foreign::{Foreign, Process, Terminal};
-use crate::support::{gaps, peak_mib};
 
 pub struct Played {
     /// The time that the guest's CPU was busy in each step. linger skips the rest.

@@ -6,10 +6,10 @@ use linger_build_cache::Cache;
 use linger_emulator::{Job, Tracking};
 use linger_guest_images::GuestSpec;
 use linger_scenario_format::script::Step;
+use linger_support::bench::race::race;
+use linger_support::bench::ratios::{self, Rounds};
+use linger_support::bench::{self, Result};
 
-use crate::support::race::race;
-use crate::support::ratios::{self, Rounds};
-use crate::support::{self, Result};
 use crate::{ROUNDS, bochs, unpatched};
 
 /// The size of `/run/tainted`.
@@ -36,12 +36,12 @@ fn seconds(job: &Job, times: &[Duration]) -> Vec<f64> {
 }
 
 fn job(cache: &Cache) -> Result<Job> {
-    let scenario = support::scenario("benches/tracking/work.toml")?;
-    support::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)
+    let scenario = bench::scenario("benches/tracking/work.toml")?;
+    bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)
 }
 
 fn in_linger(job: &Job, cache: &Cache) -> Result<Vec<f64>> {
-    let played = support::play(job, cache)?;
+    let played = bench::play(job, cache)?;
     let tainted: u64 = played.snapshots[0].rows.iter().map(|row| row.length).sum();
     if job.tracking != Tracking::Off && tainted < TAINTED_BYTES {
         return Err(format!("only {tainted} bytes were tainted").into());

@@ -5,9 +5,10 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::jdk::Jdk;
+use linger_support::jdk::Jdk;
+use linger_support::{Answer, Site};
+
 use crate::native::{COLLECTORS, HOST, PROGRAMS, Waiting};
-use crate::support::{Answer, Site};
 
 const VERIFIED: &str =
     "-XX:+UnlockDiagnosticVMOptions -XX:+VerifyBeforeGC -XX:+VerifyDuringGC -XX:+VerifyAfterGC";

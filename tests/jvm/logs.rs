@@ -1,6 +1,6 @@
 //! Values that the guest writes to a log, as the TLS server does its keys.
 
-use crate::support::{Answer, Site};
+use linger_support::{Answer, Site};
 
 fn play(site: &Site, first: &str, second: &str) -> Answer {
     let scenario = format!(

@@ -9,10 +9,9 @@ use std::sync::{Arc, LazyLock};
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::jvm;
+use linger_support::jdk::Jdk;
+use linger_support::need_host_packages;
 use memchr::memmem;
-
-use crate::jdk::Jdk;
-use crate::support::need_host_packages;
 
 pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jvm/programs");
 pub const COLLECTORS: [&str; 2] = ["-XX:+UseSerialGC", "-XX:+UseG1GC"];
@@ -28,7 +27,7 @@ pub static HOST: LazyLock<Host> = LazyLock::new(|| {
     need_host_packages(&[]);
     let cache = Cache::open(Arc::new(|_| ())).unwrap();
     let jdk = Jdk::new(&cache, 21);
-    let classes = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("jvm-classes");
+    let classes = linger_support::scratch_folder().join("jvm-classes");
     jdk.compile(PROGRAMS.as_ref(), &classes);
     Host {
         agent: jvm::agent(&cache).unwrap(),

@@ -1,8 +1,8 @@
 //! Taint through a JVM in a guest, and the names of the places where it ends up.
 
-use crate::guest::compile;
+use linger_support::{Answer, PASSWORD, Site, compile};
+
 use crate::native::HOST;
-use crate::support::{Answer, PASSWORD, Site};
 
 /// `exec` in the guest of `jvm-tls`, whose disk and boot are then shared.
 fn exec_line(rest: &str) -> String {

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use linger_support::{Answer, PASSWORD, Site};
+
 use crate::native::HOST;
-use crate::support::{Answer, PASSWORD, Site};
 
 const SCENARIOS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios");
 const COLLECTED: &str = "snapshot = 'heavy-collected' AND process IS NOT 'openssl'";

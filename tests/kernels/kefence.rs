@@ -3,7 +3,8 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site};
+
 use crate::{ROOT, cache};
 
 const FAULTS: &str =

@@ -2,8 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
+use linger_support::Site;
+
 use crate::ROOT;
-use crate::support::Site;
 
 #[test]
 fn each_layer_removes_a_copy_that_the_others_leave() {

@@ -1,16 +1,10 @@
 //! The kernels that linger compiles, the secure deallocation series, and the loop for patch authors.
 
-#[allow(dead_code)]
-#[path = "../system/guest.rs"]
-mod guest;
 mod kefence;
 mod layers;
 mod own;
 mod series;
 mod suite;
-#[allow(dead_code)]
-#[path = "../system/support.rs"]
-mod support;
 
 use std::sync::Arc;
 
@@ -19,6 +13,6 @@ use linger_build_cache::Cache;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub fn cache() -> Cache {
-    support::need_host_packages(&linger_guest_images::KERNEL_HOST_PACKAGES);
+    linger_support::need_host_packages(&linger_guest_images::KERNEL_HOST_PACKAGES);
     Cache::open(Arc::new(|_| ())).unwrap()
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+use linger_support::{Answer, PASSWORD, Site};
 
-use crate::support::{Answer, PASSWORD, Site};
 use crate::{ROOT, cache};
 
 /// The line of the series that wipes a pipe's cached page.
@@ -158,7 +158,7 @@ pub fn shell(site: &Site, script: &str) -> String {
 
 #[test]
 fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
-    crate::support::need_host_packages(&["git"]);
+    linger_support::need_host_packages(&["git"]);
     let (site, cache) = (Site::new(), cache());
     let stock = linger_guest_images::stock_tree(&cache).unwrap();
     // The tree is that of `secure`, so little is compiled. Git follows only the two files that change.

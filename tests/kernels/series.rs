@@ -2,9 +2,9 @@
 
 use std::fs;
 
+use linger_support::{PASSWORD, Site, compile};
+
 use crate::ROOT;
-use crate::guest::compile;
-use crate::support::{PASSWORD, Site};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
 const TESTED_APART: [&str; 5] = ["jvm-tls", "kefence", "server-layers", "shreds", "stamps"];

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use linger_support::{PASSWORD, Site, need_host_packages};
+
 use crate::own::shell;
-use crate::support::{PASSWORD, Site, need_host_packages};
 
 /// The secret stays in tmpfs.
 fn scenario(step: &str, check: &str) -> String {

@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use linger_build_cache::{Cache, Key, Result, Stage, files};
+use linger_support::need_host_packages;
 
 use crate::catalogue::{Form, Group};
 use crate::plan::{self, Code, Plan};
-use crate::support::need_host_packages;
 
 /// `script`, from bsdutils, lends Bochs's display a terminal.
 const PACKAGES: [&str; 5] = ["bochs", "bochs-term", "bochsbios", "vgabios", "bsdutils"];

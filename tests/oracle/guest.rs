@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use linger_support::{Answer, Site};
+
 use crate::plan::{self, Code, Plan};
-use crate::support::{Answer, Site};
 
 /// As in `guest.c`.
 const FLOWS_SIZE: usize = 96 << 20;

@@ -8,9 +8,6 @@ mod exceptions;
 mod guest;
 mod plan;
 mod state;
-#[allow(dead_code)]
-#[path = "../system/support.rs"]
-mod support;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +22,7 @@ use verdict::Fault;
 const GOAL_PERCENT: usize = 99;
 
 fn cache() -> Cache {
-    support::need_host_packages(&["binutils"]);
+    linger_support::need_host_packages(&["binutils"]);
     Cache::open(Arc::new(|_| ())).unwrap()
 }
 
@@ -119,7 +116,7 @@ fn the_catalogue_covers_the_mnemonics_of_the_guests_programs() {
 
 #[test]
 fn the_catalogue_covers_every_opcode_that_the_guest_runs_on_registers_and_memory() {
-    support::need_host_packages(&["binutils"]);
+    linger_support::need_host_packages(&["binutils"]);
     let mut census = Census::new(Grain::MnemonicAndMemory);
     let names = binaries::every_opcode().flat_map(|code| census.add(&code, 1));
     let names = names.collect();
@@ -133,7 +130,7 @@ fn the_catalogue_covers_every_opcode_that_the_guest_runs_on_registers_and_memory
 
 #[test]
 fn a_gap_in_the_catalogue_is_not_taken_for_a_gap_in_the_cpu() {
-    support::need_host_packages(&["binutils"]);
+    linger_support::need_host_packages(&["binutils"]);
     let text = "[values=zeros]\nneg eax; neg byte ptr [rax]; hlt; vpxord zmm0, zmm0, zmm0";
     let code = plan::assemble(&Group::parse("", text).forms)[0];
     let mut census = Census::new(Grain::MnemonicAndMemory);

@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
+use linger_support::{PASSWORD, Site};
+
 use crate::cookbook;
-use crate::support::{PASSWORD, Site};
 
 #[test]
 fn the_whole_password_lies_in_the_ring_and_in_ram() {

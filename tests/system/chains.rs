@@ -1,13 +1,13 @@
 //! Writers and parents, in programs whose copies are known.
 
-use crate::guest::Bench;
+use linger_support::rig::Rig;
 
 #[test]
 fn interleaved_copies_keep_their_own_parents_and_lines() {
-    let mut bench = Bench::new(&["interleave_copies"]);
-    bench.step("snapshot = 'trap', on_call = 'asm_exc_int3'");
-    bench.filter("nothing", "interleave_copies; true");
-    bench.play("");
+    let mut rig = Rig::new(&["interleave_copies"]);
+    rig.step("snapshot = 'trap', on_call = 'asm_exc_int3'");
+    rig.filter("nothing", "interleave_copies; true");
+    rig.play("");
 
     let source = include_str!("../guest/interleave_copies.c");
     for side in ["left", "right"] {
@@ -17,7 +17,7 @@ fn interleaved_copies_keep_their_own_parents_and_lines() {
             "source_line LIKE '%/interleave_copies.c:{line}' AND instruction LIKE 'mov qword ptr [%'
              AND stack LIKE 'interleave < main < %'"
         );
-        let parents: Vec<String> = bench.site.column(&format!(
+        let parents: Vec<String> = rig.site.column(&format!(
             "SELECT DISTINCT writer FROM flows WHERE id IN (SELECT parent FROM flows WHERE {copy})"
         ));
         assert_eq!(parents, [format!("fill_{side}")]);
@@ -26,17 +26,17 @@ fn interleaved_copies_keep_their_own_parents_and_lines() {
 
 #[test]
 fn a_chain_passes_through_base64_the_disk_and_out_of_the_card() {
-    let mut bench = Bench::new(&[]);
-    bench.step("run = 'base64 >/root/encoded', stdin = '{{password}}'");
-    bench.run("sync && echo 3 >/proc/sys/vm/drop_caches");
-    bench.run("base64 -d /root/encoded >/run/decoded");
-    bench.snapshot("decoded");
-    bench.fetch("cat /run/decoded");
-    bench.run("dd if=/dev/zero of=/run/decoded bs=16 count=1 conv=notrunc");
-    bench.snapshot("end");
-    bench.play("");
+    let mut rig = Rig::new(&[]);
+    rig.step("run = 'base64 >/root/encoded', stdin = '{{password}}'");
+    rig.run("sync && echo 3 >/proc/sys/vm/drop_caches");
+    rig.run("base64 -d /root/encoded >/run/decoded");
+    rig.snapshot("decoded");
+    rig.fetch("cat /run/decoded");
+    rig.run("dd if=/dev/zero of=/run/decoded bs=16 count=1 conv=notrunc");
+    rig.snapshot("end");
+    rig.play("");
 
-    let site = &bench.site;
+    let site = &rig.site;
     let decoded = "path = '/run/decoded' AND readable";
     let hops = [
         "agent by agent",

@@ -1,6 +1,6 @@
 //! Common tools keep the taint of what they convert.
 
-use crate::guest::{Bench, clean, own, whole};
+use linger_support::rig::{Rig, clean, own, whole};
 
 const UNESCAPE: &str = "perl -pe 's/%(..)/chr hex $1/ge'";
 const ESCAPE: &str = "perl -pe 's/(.)/sprintf q(%%%02X), ord $1/ge'";
@@ -9,7 +9,7 @@ const KEY: &str = "-K 000102030405060708090a0b0c0d0e0f";
 
 #[test]
 fn conversions_keep_the_taint() {
-    let mut bench = Bench::new(&[]);
+    let mut rig = Rig::new(&[]);
     for (name, command) in [
         ("base64", "base64"),
         ("base64 and back", "base64 | base64 -d"),
@@ -34,10 +34,10 @@ fn conversions_keep_the_taint() {
         ),
         ("nothing", "wc -c"),
     ] {
-        bench.filter(name, command);
+        rig.filter(name, command);
     }
-    bench.snapshot("end");
-    bench.play("packages = ['openssl']");
+    rig.snapshot("end");
+    rig.play("packages = ['openssl']");
 
     for (name, spelling) in [
         ("base64", "base64"),
@@ -50,22 +50,21 @@ fn conversions_keep_the_taint() {
     ] {
         let sql = format!(
             "SELECT coalesce(encoding, form) FROM residue WHERE {} AND secret_bytes = 16",
-            bench.on_shelf(name)
+            rig.in_slot(name)
         );
-        assert_eq!(bench.site.column::<String>(&sql), [spelling], "{name}");
+        assert_eq!(rig.site.column::<String>(&sql), [spelling], "{name}");
     }
 
     for name in ["tr", "uc", "unescape", "counter mode"] {
-        assert_eq!(bench.kept(name), whole(), "{name}");
+        assert_eq!(rig.kept(name), whole(), "{name}");
     }
     let spaced_digits = (0..16).flat_map(|position| [clean(1), own([position; 2])].concat());
-    assert_eq!(bench.kept("od"), spaced_digits.collect::<Vec<_>>());
-    assert_eq!(bench.kept("nothing"), b"");
+    assert_eq!(rig.kept("od"), spaced_digits.collect::<Vec<_>>());
+    assert_eq!(rig.kept("nothing"), b"");
 
     let bytes = |name, forms| {
-        bench
-            .site
-            .bytes(&format!("{} AND form IN ({forms})", bench.on_shelf(name)))
+        rig.site
+            .bytes(&format!("{} AND form IN ({forms})", rig.in_slot(name)))
     };
     assert_eq!(bytes("counter mode", "'transformed'"), 16);
     assert_eq!(bytes("block mode", "'derived'"), 16);
@@ -74,6 +73,6 @@ fn conversions_keep_the_taint() {
     assert_eq!(bytes("sha256sum", "'derived'"), 64 - 2);
     assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
 
-    // This also says that no copy on a shelf lost a part of its taint.
-    assert_eq!(bench.site.losses(), [""; 0]);
+    // This also says that no copy in a slot lost a part of its taint.
+    assert_eq!(rig.site.losses(), [""; 0]);
 }

@@ -1,6 +1,6 @@
 //! The SQL in the docs.
 
-use crate::support::Site;
+use linger_support::Site;
 
 /// `site` holds a run of `apache-login`.
 pub fn assert_every_query_finds_rows(site: &Site) {

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use crate::guest::compile;
-use crate::support::{PASSWORD, Site};
+use linger_support::{PASSWORD, Site, compile};
 
 /// The end of `demo:PASSWORD` in base64, since `free` overwrites the start of a block.
 const IN_BASE64: &str = "SzJ4VzlwTG00UnRZ";

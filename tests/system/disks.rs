@@ -1,7 +1,7 @@
 //! Tags cross the IDE disks in both directions, however the driver moves the data.
 
-use crate::guest::{Bench, clean, whole};
-use crate::support::PASSWORD;
+use linger_support::PASSWORD;
+use linger_support::rig::{Rig, clean, whole};
 
 const DROP_CACHES: &str = "sync && echo 3 >/proc/sys/vm/drop_caches";
 /// So that the secret lies across two sectors, and two pages.
@@ -9,30 +9,30 @@ const PADDING: usize = 4090;
 
 /// `mode` is how libata names the root disk's transfer mode.
 fn tags_cross_the_disk(append: &str, mode: &str) {
-    let mut bench = Bench::new(&[]);
-    bench.step(&format!(
+    let mut rig = Rig::new(&[]);
+    rig.step(&format!(
         "run = 'cat /sys/class/ata_device/dev1.0/xfer_mode', expect = '{mode}'"
     ));
-    bench.snapshot("placed");
-    bench.keep("placed", "/root/placed");
-    bench.step(&format!(
+    rig.snapshot("placed");
+    rig.keep("placed", "/root/placed");
+    rig.step(&format!(
         "run = '(head -c {PADDING} /dev/zero; cat) >/root/written', stdin = '{{{{password}}}}'"
     ));
-    bench.run(DROP_CACHES);
-    bench.snapshot("written");
-    bench.keep("read back", "/root/written");
-    bench.run("dd if=/root/written of=/run/direct bs=8k iflag=direct");
-    bench.keep("read directly", "/run/direct");
-    bench.run(&format!(
+    rig.run(DROP_CACHES);
+    rig.snapshot("written");
+    rig.keep("read back", "/root/written");
+    rig.run("dd if=/root/written of=/run/direct bs=8k iflag=direct");
+    rig.keep("read directly", "/run/direct");
+    rig.run(&format!(
         "dd if=/dev/zero of=/root/written bs=4k count=1 conv=notrunc oflag=direct && {DROP_CACHES}"
     ));
-    bench.keep("half wiped", "/root/written");
-    bench.snapshot("end");
-    bench.play(&format!(
+    rig.keep("half wiped", "/root/written");
+    rig.snapshot("end");
+    rig.play(&format!(
         "append = '{append}'\n[on_disk]\n'/root/placed' = 'key={{{{password}}}}'"
     ));
 
-    let site = &bench.site;
+    let site = &rig.site;
     assert_eq!(
         site.whole_copies(
             PASSWORD.as_bytes(),
@@ -45,21 +45,17 @@ fn tags_cross_the_disk(append: &str, mode: &str) {
         16,
         "it is on the disk and nowhere else"
     );
-    assert_eq!(bench.kept("placed"), [clean(4), whole()].concat());
+    assert_eq!(rig.kept("placed"), [clean(4), whole()].concat());
 
     assert_eq!(
         site.bytes("snapshot = 'written' AND place = 'disk' AND readable"),
         3 * 16
     );
     for name in ["read back", "read directly"] {
-        assert_eq!(
-            bench.kept(name),
-            [clean(PADDING), whole()].concat(),
-            "{name}"
-        );
+        assert_eq!(rig.kept(name), [clean(PADDING), whole()].concat(), "{name}");
     }
     assert_eq!(
-        bench.kept("half wiped"),
+        rig.kept("half wiped"),
         [clean(4096), whole()[6..].to_vec()].concat()
     );
     assert_eq!(site.losses(), [""; 0]);

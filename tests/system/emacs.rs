@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{PASSWORD, Site};
+use linger_support::{PASSWORD, Site};
 
 const SCENARIO: &str = include_str!("../../scenarios/emacs-su.toml");
 const LAST_STEP: &str = "{ snapshot = \"exited\" },\n";

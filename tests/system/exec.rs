@@ -3,8 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::guest::compile;
-use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, compile, need_host_packages};
 
 fn vault() -> Site {
     let site = Site::new();

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{PASSWORD, Site};
+use linger_support::{PASSWORD, Site};
 
 fn scenario(steps: &str) -> String {
     format!(

@@ -13,9 +13,7 @@ use linger_introspection::{
     Contexts, CpuState, Disk, Kernel, Namer, Observer, PhysAddr, PhysicalMemory, RegisterBank,
     Survey, Tenancies, VirtAddr, resolve_function, source_files,
 };
-
-use crate::guest::compile;
-use crate::support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site, compile};
 
 const RAM_BYTES: u64 = 128 << 20;
 const DIRECT_MAP: u64 = 0xffff_8880_0000_0000;

@@ -1,25 +1,21 @@
 //! Each example fails at its marked line with the right cure, and its mended version passes.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, need_host_packages};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
 fn run(site: &Site, name: &str, version: &str) -> Answer {
-    site.in_both_modes(|mode| {
+    site.in_each_mode(|mode| {
         let mut command = Command::new(format!("{EXAMPLES}/run"));
         command
             .args([name, version])
             .args(mode)
             .current_dir(site.path(""));
-        command.env("LINGER", env!("CARGO_BIN_EXE_linger"));
-        command.env(
-            "BUILD",
-            Path::new(env!("CARGO_TARGET_TMPDIR")).join("examples"),
-        );
+        command.env("LINGER", linger_support::linger_path());
+        command.env("BUILD", linger_support::scratch_folder().join("examples"));
         command
     })
 }

@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use crate::guest::compile;
-use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, compile, need_host_packages};
 
 #[test]
 fn lifetimes_are_those_that_the_program_was_built_to_have() {

@@ -1,27 +1,27 @@
 //! RAM and its shadow: across a reset, and above 4 GiB.
 
-use crate::guest::{Bench, clean, whole};
-use crate::support::PASSWORD;
+use linger_support::PASSWORD;
+use linger_support::rig::{Rig, clean, whole};
 
 #[test]
 fn a_warm_reboot_keeps_ram_and_its_tags() {
-    let mut bench = Bench::new(&[]);
+    let mut rig = Rig::new(&[]);
     // Each page of 32 MiB starts with a copy. The next boot needs only some of them.
-    bench.filter(
+    rig.filter(
         "nothing",
         r#"perl -ne 'print pack("a4096", $_) x 8192' >/dev/shm/copies"#,
     );
-    bench.step("run = 'cat >/root/kept && sync', stdin = '{{password}}'");
-    bench.snapshot("before");
-    bench.step("reboot = 'warm'");
-    bench.snapshot("after");
-    bench.run("test ! -e /dev/shm/copies");
-    bench.keep("from the disk", "/root/kept");
-    bench.step("type = '{{password}}', expect = '{{password}}'");
-    bench.snapshot("end");
-    bench.play("");
+    rig.step("run = 'cat >/root/kept && sync', stdin = '{{password}}'");
+    rig.snapshot("before");
+    rig.step("reboot = 'warm'");
+    rig.snapshot("after");
+    rig.run("test ! -e /dev/shm/copies");
+    rig.keep("from the disk", "/root/kept");
+    rig.step("type = '{{password}}', expect = '{{password}}'");
+    rig.snapshot("end");
+    rig.play("");
 
-    let site = &bench.site;
+    let site = &rig.site;
     let copies = |name| {
         site.whole_copies(
             PASSWORD.as_bytes(),
@@ -47,7 +47,7 @@ fn a_warm_reboot_keeps_ram_and_its_tags() {
             <= site.bytes("snapshot = 'before' AND NOT readable")
     );
 
-    assert_eq!(bench.kept("from the disk"), whole());
+    assert_eq!(rig.kept("from the disk"), whole());
     assert_eq!(
         site.bytes("snapshot = 'end' AND place = 'vga' AND readable"),
         32
@@ -57,16 +57,16 @@ fn a_warm_reboot_keeps_ram_and_its_tags() {
 
 #[test]
 fn taint_lives_above_4_gib() {
-    let mut bench = Bench::new(&[]);
+    let mut rig = Rig::new(&[]);
     // The disk's DMA reaches only the first 4 GiB, so the kernel bounces these through low memory.
-    bench.step("run = 'cat >/root/file && sync && echo 3 >/proc/sys/vm/drop_caches', stdin = '.{{password}}'");
-    bench.keep("read back", "/root/file");
-    bench.snapshot("end");
-    bench.play("memory_mib = 8192");
+    rig.step("run = 'cat >/root/file && sync && echo 3 >/proc/sys/vm/drop_caches', stdin = '.{{password}}'");
+    rig.keep("read back", "/root/file");
+    rig.snapshot("end");
+    rig.play("memory_mib = 8192");
 
-    assert_eq!(bench.kept("read back"), [clean(1), whole()].concat());
+    assert_eq!(rig.kept("read back"), [clean(1), whole()].concat());
     let copies = |range| {
-        bench.site.whole_copies(
+        rig.site.whole_copies(
             PASSWORD.as_bytes(),
             &format!("place = 'ram' AND address {range}"),
         )

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site};
 
 const RUN: [&str; 2] = ["run", "scenario.toml"];
 
@@ -142,7 +142,7 @@ fn with_peak(site: &Site, command: &str) -> (Answer, u64) {
          guest.memory_mib = 128\nsecrets.pw = '{PASSWORD}'"
     );
     site.write("scenario.toml", scenario);
-    crate::support::need_host_packages(&["time"]);
+    linger_support::need_host_packages(&["time"]);
     let mut time = Command::new("/usr/bin/time");
     time.args([
         "--quiet",

@@ -1,21 +1,21 @@
 //! Snapshots that wait for an instruction, and the registers that they catch.
 
-use crate::guest::{Bench, clean, own, tags, whole};
-use crate::support::{PASSWORD, Site};
+use linger_support::rig::{Rig, clean, own, tags, whole};
+use linger_support::{PASSWORD, Site};
 
 #[test]
 fn snapshots_are_taken_at_their_instruction() {
-    let mut bench = Bench::new(&["fill_registers"]);
+    let mut rig = Rig::new(&["fill_registers"]);
     // The call copies the name into the kernel, and then wakes those who poll `hostname_poll`.
-    bench.step("snapshot = 'return', on_return = '__x64_sys_sethostname'");
-    bench.step("snapshot = 'access', on_access = 'hostname_poll'");
-    bench.step("snapshot = 'call', on_call = '__x64_sys_sethostname'");
-    bench.run("hostname {{password}}");
-    bench.step("snapshot = 'trap', on_call = 'asm_exc_int3'");
-    bench.filter("nothing", "fill_registers");
-    bench.play("");
+    rig.step("snapshot = 'return', on_return = '__x64_sys_sethostname'");
+    rig.step("snapshot = 'access', on_access = 'hostname_poll'");
+    rig.step("snapshot = 'call', on_call = '__x64_sys_sethostname'");
+    rig.run("hostname {{password}}");
+    rig.step("snapshot = 'trap', on_call = 'asm_exc_int3'");
+    rig.filter("nothing", "fill_registers");
+    rig.play("");
 
-    let site = &bench.site;
+    let site = &rig.site;
     let order: Vec<String> =
         site.column("SELECT min(name) FROM snapshots GROUP BY instructions ORDER BY instructions");
     assert_eq!(order, ["call", "access", "return", "trap"]);

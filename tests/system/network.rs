@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::guest::{Bench, clean, own, tags, tcp_payload, trimmed, whole};
-use crate::support::{PASSWORD, Site};
+use linger_support::rig::{Rig, clean, own, tags, tcp_payload, trimmed, whole};
+use linger_support::{PASSWORD, Site};
 
 /// Where Linux's driver has the card keep the frames that it receives.
 const RING: std::ops::Range<u64> = 0x4c00..0x8000;
@@ -15,26 +15,26 @@ const TCP_CHECKSUM: std::ops::Range<usize> = 50..52;
 
 #[test]
 fn a_secret_stays_whole_across_segments_and_the_rings_end() {
-    let mut bench = Bench::new(&["receive"]);
-    bench.run(&format!("receive {DATAGRAMS} >/run/datagrams 2>&1"));
+    let mut rig = Rig::new(&["receive"]);
+    rig.run(&format!("receive {DATAGRAMS} >/run/datagrams 2>&1"));
     let datagram = "{{password}},".repeat(COPIES_IN_DATAGRAM);
     for _ in 0..DATAGRAMS {
-        bench.step(&format!("send = '{datagram}', port = 7, udp = true"));
+        rig.step(&format!("send = '{datagram}', port = 7, udp = true"));
     }
-    bench.snapshot("wrapped");
-    bench.run("receive >/run/stream 2>&1");
+    rig.snapshot("wrapped");
+    rig.run("receive >/run/stream 2>&1");
     let stream = "{{password}},".repeat(COPIES_IN_STREAM);
-    bench.step(&format!("send = '{stream}!', port = 7, expect = '!'"));
-    bench.keep("datagrams", "/run/datagrams");
-    bench.keep("stream", "/run/stream");
-    bench.snapshot("end");
-    bench.play("");
+    rig.step(&format!("send = '{stream}!', port = 7, expect = '!'"));
+    rig.keep("datagrams", "/run/datagrams");
+    rig.keep("stream", "/run/stream");
+    rig.snapshot("end");
+    rig.play("");
 
     let copies = |count| trimmed([whole(), clean(1)].concat().repeat(count));
-    assert!(bench.kept("datagrams") == copies(DATAGRAMS * COPIES_IN_DATAGRAM));
-    assert!(bench.kept("stream") == copies(COPIES_IN_STREAM));
+    assert!(rig.kept("datagrams") == copies(DATAGRAMS * COPIES_IN_DATAGRAM));
+    assert!(rig.kept("stream") == copies(COPIES_IN_STREAM));
 
-    let site = &bench.site;
+    let site = &rig.site;
     let ring = tags(site, "snapshot = 'wrapped' AND place = 'nic'", RING.start);
     assert_eq!(ring.len() as u64, RING.end - RING.start);
     let across_the_end = [ring[ring.len() - 1], ring[0]];

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::guest::Bench;
-use crate::support::Site;
+use linger_support::Site;
+use linger_support::rig::Rig;
 
 /// The bits of `/proc/kpageflags`.
 const MAPPED: u64 = 1 << 11;
@@ -19,15 +19,15 @@ struct Copy {
 }
 
 fn play(environment: &str) -> (Site, String) {
-    let mut bench = Bench::new(&["hold_copies"]);
-    bench.step(&format!(
+    let mut rig = Rig::new(&["hold_copies"]);
+    rig.step(&format!(
         "run = '{environment} hold_copies >/run/account 2>&1', stdin = '{{{{password}}}}'"
     ));
-    bench.snapshot("end");
-    bench.fetch("cat /run/account /proc/slabinfo /proc/$(pidof -s hold_copies)/maps");
-    bench.play("");
-    let account = bench.fetched();
-    (bench.site, account)
+    rig.snapshot("end");
+    rig.fetch("cat /run/account /proc/slabinfo /proc/$(pidof -s hold_copies)/maps");
+    rig.play("");
+    let account = rig.fetched();
+    (rig.site, account)
 }
 
 fn copies(account: &str) -> HashMap<&str, Copy> {

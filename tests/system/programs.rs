@@ -1,8 +1,7 @@
 //! The exact tags that each tiny program of `tests/guest` must leave.
 
+use linger_support::rig::{Rig, Tags, clean, own, trimmed, whole};
 use linger_taint_engine::tag;
-
-use crate::guest::{Bench, Tags, clean, own, trimmed, whole};
 
 /// `length` bytes that depend on one byte of the secret.
 fn all(position: usize, length: usize) -> Tags {
@@ -110,19 +109,19 @@ fn expectations() -> Vec<(&'static str, Vec<Tags>)> {
 fn each_program_leaves_exactly_the_right_tags() {
     let expectations = expectations();
     let names: Vec<_> = expectations.iter().map(|(name, _)| *name).collect();
-    let mut bench = Bench::new(&names);
-    names.iter().for_each(|name| bench.filter(name, name));
-    bench.snapshot("end");
-    bench.play("");
+    let mut rig = Rig::new(&names);
+    names.iter().for_each(|name| rig.filter(name, name));
+    rig.snapshot("end");
+    rig.play("");
 
     let mut mistakes = String::new();
     for (name, parts) in expectations {
-        let (found, expected) = (bench.kept(name), trimmed(parts.concat()));
+        let (found, expected) = (rig.kept(name), trimmed(parts.concat()));
         if found != expected {
             let [found, expected] = [found, expected].map(hex::encode);
             mistakes += &format!("{name}\n  found    {found}\n  expected {expected}\n");
         }
     }
     assert!(mistakes.is_empty(), "{mistakes}");
-    assert_eq!(bench.site.losses(), [""; 0]);
+    assert_eq!(rig.site.losses(), [""; 0]);
 }

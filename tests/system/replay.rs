@@ -3,24 +3,24 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use crate::guest::{Bench, whole};
-use crate::support::PASSWORD;
+use linger_support::PASSWORD;
+use linger_support::rig::{Rig, whole};
 
 const TOKEN: &str = "hB3nC8dF1gJ5sT0w";
 
 #[test]
 fn a_swapping_guest_replays_exactly_on_a_busy_host() {
-    let mut bench = Bench::new(&["outgrow_ram"]);
-    bench.step("snapshot = 'swapped', on_call = 'asm_exc_int3'");
-    bench.filter("from swap", "outgrow_ram");
+    let mut rig = Rig::new(&["outgrow_ram"]);
+    rig.step("snapshot = 'swapped', on_call = 'asm_exc_int3'");
+    rig.filter("from swap", "outgrow_ram");
     // Tracking starts only here in the token's play, which must not change what the guest does.
-    bench.step("type = '{{token}}', expect = '{{token}}'");
-    bench.run("cp -r /usr/share/common-licenses /root && sync");
-    bench.snapshot("end");
-    let scenario = format!("secrets.token = '{TOKEN}'\n")
-        + &bench.scenario("memory_mib = 128\nswap_mib = 256");
+    rig.step("type = '{{token}}', expect = '{{token}}'");
+    rig.run("cp -r /usr/share/common-licenses /root && sync");
+    rig.snapshot("end");
+    let scenario =
+        format!("secrets.token = '{TOKEN}'\n") + &rig.scenario("memory_mib = 128\nswap_mib = 256");
 
-    let site = &bench.site;
+    let site = &rig.site;
     site.play(&scenario, &["--name", "calm"]).expect(0);
     while_the_host_is_busy(|| site.play(&scenario, &["--name", "busy"])).expect(0);
 
@@ -44,7 +44,7 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
 
     let in_swap = "run = 'calm' AND snapshot = 'swapped' AND place = 'disk' AND region = 'swap'";
     assert!(site.whole_copies(PASSWORD.as_bytes(), in_swap) > 0);
-    assert_eq!(bench.kept("from swap"), whole());
+    assert_eq!(rig.kept("from swap"), whole());
 
     // Each secret has its own rows.
     let exposed = |secret| {
@@ -89,16 +89,15 @@ fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 #[test]
 fn the_seed_moves_a_programs_heap_though_the_boot_is_shared() {
-    let mut bench = Bench::new(&[]);
-    bench.filter("kept", "perl -pe 1");
-    bench.snapshot("end");
+    let mut rig = Rig::new(&[]);
+    rig.filter("kept", "perl -pe 1");
+    rig.snapshot("end");
     let heaps = ["1", "1", "2"].map(|seed| {
-        bench
-            .site
-            .play(&bench.scenario(""), &["--seed", seed])
+        rig.site
+            .play(&rig.scenario(""), &["--seed", seed])
             .expect(0);
         let last = "SELECT name FROM runs ORDER BY seq DESC LIMIT 1";
-        bench.site.value::<String>(&format!(
+        rig.site.value::<String>(&format!(
             "SELECT min(vaddr) FROM flows WHERE run = ({last}) AND region = 'heap'"
         ))
     });

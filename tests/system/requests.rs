@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use crate::guest::compile;
-use crate::support::{Answer, Site};
+use linger_support::{Answer, Site, compile};
 
 fn ask(options: &[&str], what: &str) -> (Site, Answer) {
     let site = Site::new();

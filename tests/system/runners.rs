@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use crate::guest::compile;
-use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, compile, need_host_packages};
 
 const LINGER: &str = env!("CARGO_BIN_EXE_linger");
 

@@ -1,7 +1,6 @@
 //! Past its budget the flow log only samples, and generated code moves the tags.
 
-use crate::guest::compile;
-use crate::support::{PASSWORD, Site};
+use linger_support::{PASSWORD, Site, compile};
 
 const AREA: &str = "snapshot = 'exit' AND in_program AND vaddr LIKE '000000001000%'";
 

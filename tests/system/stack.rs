@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::stack;
-
-use crate::support::{Answer, PASSWORD, Site, ask};
+use linger_support::{Answer, PASSWORD, Site, ask};
 
 const SOURCE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),

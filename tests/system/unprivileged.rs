@@ -8,8 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use linger_build_cache::Cache;
-
-use crate::support::{Answer, need_host_packages};
+use linger_support::{Answer, need_host_packages};
 
 const NOBODY: u32 = 65534;
 const TOP: &str = env!("CARGO_MANIFEST_DIR");

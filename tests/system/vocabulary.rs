@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use linger_build_cache::Cache;
 use linger_emulator::Vocabulary;
+use linger_support::need_host_packages;
 use linger_taint_engine::{helpers, opcodes};
-
-use crate::support::need_host_packages;
 
 #[test]
 fn every_op_and_helper_has_an_entry() {

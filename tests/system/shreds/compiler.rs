@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use linger_support::Answer;
+
 use super::{ROOT, shred_cc};
-use crate::support::Answer;
 
 /// By line.
 fn diagnostics(file: &str, flags: &str, kind: &str, status: i32) -> BTreeMap<usize, String> {

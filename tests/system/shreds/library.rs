@@ -1,7 +1,8 @@
 //! The library, in a guest, since the host need not have protection keys.
 
+use linger_support::{Answer, PASSWORD, Site};
+
 use super::{ROOT, shred_cc};
-use crate::support::{Answer, PASSWORD, Site};
 
 const ABORTED: u8 = 134;
 

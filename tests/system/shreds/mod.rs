@@ -1,7 +1,6 @@
 //! Shreds: what the compiler refuses, and what reaches a pool in a guest.
 
 mod compiler;
-mod examples;
 mod library;
 mod programs;
 
@@ -11,13 +10,12 @@ use std::sync::{Arc, LazyLock};
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::shreds;
-
-use crate::support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, need_host_packages};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 static CACHE: LazyLock<Cache> = LazyLock::new(|| {
-    need_host_packages(&examples::HOST_PACKAGES);
+    need_host_packages(&linger_support::shred_examples::HOST_PACKAGES);
     Cache::open(Arc::new(|_| ())).unwrap()
 });
 static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| shreds::compiler(&CACHE).unwrap());

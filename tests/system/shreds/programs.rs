@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::{CACHE, examples};
-use crate::support::Site;
+use linger_support::Site;
+use linger_support::shred_examples as examples;
+
+use super::CACHE;
 
 fn check(program: &str, version: &str, status: i32, edit: fn(String) -> String) -> Site {
     let site = Site::new();

@@ -1,21 +1,22 @@
-//! Puts the programs of `tests/guest` in a guest, and reads back the tags of what they made.
+//! Runs commands in a guest, and reads back the exact tags of their output.
+//!
+//! Each output is written to a named slot at a fixed address of the scratch disk, where a snapshot
+//! finds it.
 
 use std::ops::Range;
-use std::path::Path;
-use std::process::Command;
 
 use linger_taint_engine::tag;
 
-use crate::support::{PASSWORD, Site};
+use crate::{PASSWORD, Site, compile};
 
-/// The scratch disk's shelves start above the end of every other disk, so an address names one.
-const FIRST_SHELF: u64 = 32 << 30;
-const SHELF_BYTES: u64 = 1 << 20;
+/// The slots start above the end of every other disk, so an address alone identifies a slot.
+const FIRST_SLOT: u64 = 32 << 30;
+const SLOT_BYTES: u64 = 1 << 20;
 
 /// One shadow byte for each guest byte.
 pub type Tags = Vec<u8>;
 
-/// The bytes of the secret at `positions`, each as itself.
+/// The tags of unchanged copies of the secret's bytes at `positions`.
 pub fn own(positions: impl IntoIterator<Item = usize>) -> Tags {
     positions.into_iter().map(tag::of_position).collect()
 }
@@ -24,32 +25,34 @@ pub fn clean(length: usize) -> Tags {
     vec![0; length]
 }
 
+/// The tags of one whole copy of the password.
 pub fn whole() -> Tags {
     own(0..PASSWORD.len())
 }
 
-/// A scenario whose guest has test programs, and shelves on a scratch disk for their output.
-pub struct Bench {
+/// Builds a scenario step by step, and plays it in both tracking modes.
+pub struct Rig {
     pub site: Site,
     steps: Vec<String>,
-    shelves: Vec<String>,
+    slots: Vec<String>,
 }
 
-impl Bench {
+impl Rig {
+    /// The guest gets each of `programs`, compiled from `tests/guest`.
     pub fn new(programs: &[&str]) -> Self {
-        let site = Site::new();
-        site.write("files/usr/bin/keep", include_str!("../guest/keep"));
+        let site = Site::in_both_modes();
+        site.write("files/usr/bin/keep", include_str!("../../tests/guest/keep"));
         for name in programs {
             compile(name, &site.path("files/usr/bin").join(name));
         }
         Self {
             site,
             steps: Vec::new(),
-            shelves: Vec::new(),
+            slots: Vec::new(),
         }
     }
 
-    /// `keys` are the inside of a step's table.
+    /// Adds a step. `keys` is the text between the braces of its TOML table.
     pub fn step(&mut self, keys: &str) {
         self.steps.push(format!("{{ {keys} }},\n"));
     }
@@ -62,22 +65,22 @@ impl Bench {
         self.step(&format!("snapshot = {name:?}"));
     }
 
-    /// Runs `command` with the password as its input, and puts its output on the shelf `name`.
+    /// Runs `command` with the password as its input, and puts its output in the slot `name`.
     pub fn filter(&mut self, name: &str, command: &str) {
         let command = format!(
             "({command}) >/run/output && {} </run/output",
-            self.new_shelf(name)
+            self.new_slot(name)
         );
         self.step(&format!("run = {command:?}, stdin = '{{{{password}}}}'"));
     }
 
-    /// Puts a file of the guest on the shelf `name`.
+    /// Puts a file of the guest in the slot `name`.
     pub fn keep(&mut self, name: &str, path: &str) {
-        let command = format!("{} <{path}", self.new_shelf(name));
+        let command = format!("{} <{path}", self.new_slot(name));
         self.run(&command);
     }
 
-    /// Brings what `command` prints out of the guest, for [`Self::fetched`].
+    /// Sends the output of `command` out of the guest over TCP, for [`Self::fetched`].
     pub fn fetch(&mut self, command: &str) {
         self.run(&format!(
             "({command}; echo THE END) >/run/fetched; nc -l -p 9 -e cat /run/fetched >/dev/null 2>&1 & sleep 1"
@@ -94,19 +97,19 @@ impl Bench {
         String::from_utf8(payloads.collect::<Vec<_>>().concat()).unwrap()
     }
 
-    /// The command that fills it.
-    fn new_shelf(&mut self, name: &str) -> String {
-        self.shelves.push(name.to_owned());
-        format!("keep {}", self.shelf(name).start)
+    /// Adds a slot, and returns the guest's command that copies its input there.
+    fn new_slot(&mut self, name: &str) -> String {
+        self.slots.push(name.to_owned());
+        format!("keep {}", self.slot(name).start)
     }
 
-    fn shelf(&self, name: &str) -> Range<u64> {
-        let index = self.shelves.iter().position(|shelf| shelf == name).unwrap();
-        let start = FIRST_SHELF + index as u64 * SHELF_BYTES;
-        start..start + SHELF_BYTES
+    fn slot(&self, name: &str) -> Range<u64> {
+        let index = self.slots.iter().position(|slot| slot == name).unwrap();
+        let start = FIRST_SLOT + index as u64 * SLOT_BYTES;
+        start..start + SLOT_BYTES
     }
 
-    /// `rest` follows the keys of `[guest]` that every bench has.
+    /// The scenario's text. It ends inside the `[guest]` table, and `rest` is appended.
     pub fn scenario(&self, rest: &str) -> String {
         let steps = self.steps.concat();
         format!(
@@ -120,19 +123,19 @@ impl Bench {
         self.site.play(&self.scenario(rest), &[]).expect(0);
     }
 
-    /// Picks the rows of a shelf at the snapshot `end`.
-    pub fn on_shelf(&self, name: &str) -> String {
-        let Range { start, end } = self.shelf(name);
+    /// An SQL condition that selects the rows of a slot at the snapshot `end`.
+    pub fn in_slot(&self, name: &str) -> String {
+        let Range { start, end } = self.slot(name);
         format!("snapshot = 'end' AND place = 'disk' AND address BETWEEN {start} AND {end} - 1")
     }
 
-    /// The tags on a shelf, up to the last tainted byte.
+    /// The tags in a slot, up to the last tainted byte.
     pub fn kept(&self, name: &str) -> Tags {
-        tags(&self.site, &self.on_shelf(name), self.shelf(name).start)
+        tags(&self.site, &self.in_slot(name), self.slot(name).start)
     }
 }
 
-/// The tags of the rows that `condition` picks, from the address `start` to the last tainted byte.
+/// The tags of the rows that `condition` selects, from the address `start` to the last tainted byte.
 pub fn tags(site: &Site, condition: &str, start: u64) -> Tags {
     let store = site.store();
     let sql = format!(
@@ -155,7 +158,7 @@ pub fn tcp_payload(frame: &[u8]) -> Range<usize> {
     34 + 4 * usize::from(frame[46] >> 4)..end
 }
 
-/// Without the clean bytes at the end.
+/// Removes the clean bytes at the end.
 pub fn trimmed(mut tags: Tags) -> Tags {
     tags.truncate(
         tags.iter()
@@ -163,27 +166,4 @@ pub fn trimmed(mut tags: Tags) -> Tags {
             .map_or(0, |last| last + 1),
     );
     tags
-}
-
-pub fn compile(name: &str, program: &Path) {
-    std::fs::create_dir_all(program.parent().unwrap()).unwrap();
-    let mut gcc = Command::new("gcc");
-    gcc.args(["-O1", "-g", "-Wall", "-Werror", "-o"])
-        .arg(program);
-    if name.ends_with("32_bit") {
-        gcc.args([
-            "-m32",
-            "-static",
-            "-nostdlib",
-            "-ffreestanding",
-            "-fno-pie",
-            "-fno-stack-protector",
-        ]);
-    }
-    gcc.arg(concat!("-I", env!("CARGO_MANIFEST_DIR"), "/client"));
-    gcc.arg(format!(
-        "{}/tests/guest/{name}.c",
-        env!("CARGO_MANIFEST_DIR")
-    ));
-    assert!(gcc.status().unwrap().success(), "{gcc:?}");
 }

@@ -7,10 +7,10 @@ use std::process::Command;
 use linger_build_cache::{Apt, Cache, Key, Result};
 use linger_guest_images::layers::shreds;
 
-pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shreds");
+pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/shreds");
 pub const HOST_PACKAGES: [&str; 4] = ["clang-19", "cmake", "g++", "libcrypt-dev"];
 
-/// A folder with two roots, `plain` and `patched`.
+/// Builds both programs, and returns a folder with two root file systems, `plain` and `patched`.
 pub fn build(cache: &Cache) -> Result<PathBuf> {
     let compiler = shreds::compiler(cache)?;
     let inputs = ["build", "lighttpd.conf", "lighttpd.patch", "minizip.patch"]

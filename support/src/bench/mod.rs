@@ -75,7 +75,7 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 }
 
 pub fn linger(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_linger"));
+    let mut command = Command::new(crate::linger_path());
     output_of(command.args(arguments).current_dir(folder))
 }
 

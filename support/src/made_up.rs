@@ -1,0 +1,220 @@
+//! Made-up runs, for tests and benchmarks that need a store but no guest.
+
+use std::fs;
+use std::path::PathBuf;
+
+use linger_queries::{NewRun, RunName, Store, Value};
+use linger_records::{
+    Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Row, Snapshot,
+    Writer,
+};
+use linger_scenario_format::{Kernel, Options, Scenario};
+use tempfile::TempDir;
+
+pub const SECRET: &str = "Zq7vK2xW";
+
+/// A scenario with the secret `pw`, the snapshots `before` and `after`, and then `rest`.
+pub fn scenario_text(rest: &str) -> String {
+    let steps = "steps = [{ snapshot = 'before' }, { snapshot = 'after' }]";
+    format!("{steps}\nsecrets.pw = '{SECRET}'\n{rest}")
+}
+
+pub fn scenario(rest: &str) -> Scenario {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("demo.toml");
+    fs::write(&path, scenario_text(rest)).unwrap();
+    Scenario::load(&path, &Options::default()).unwrap()
+}
+
+/// A whole, plain copy of the secret.
+pub fn copy(address: u64, process: Option<&str>) -> Row {
+    Row {
+        secret: "pw".into(),
+        place: Place::Ram,
+        address,
+        length: 8,
+        content: SECRET.into(),
+        tags: vec![15; 8],
+        form: Form::Plain,
+        encoding: None,
+        positions: (0..8).collect(),
+        tracked: true,
+        flows: Vec::new(),
+        holder: Holder {
+            process: process.map(str::to_owned),
+            ..Holder::default()
+        },
+    }
+}
+
+pub fn noise(address: u64, length: u64) -> Row {
+    Row {
+        length,
+        content: vec![0xff, 0],
+        form: Form::Derived,
+        positions: Vec::new(),
+        ..copy(address, None)
+    }
+}
+
+pub fn untracked(address: u64) -> Row {
+    Row {
+        tracked: false,
+        ..copy(address, None)
+    }
+}
+
+pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
+    let snapshot = |name: &str, rows: Vec<Row>| Snapshot {
+        name: name.into(),
+        guest_ns: 1,
+        instructions: 2,
+        guarded_allocations: 0,
+        exposures: vec![Exposure {
+            has_entered: true,
+            secret: "pw".into(),
+            exposed: (0..8)
+                .map(|at| rows.iter().any(|row| row.positions.contains(&at)))
+                .collect(),
+        }],
+        rows,
+    };
+    Findings {
+        snapshots: vec![snapshot("before", before), snapshot("after", after)],
+        ..Findings::default()
+    }
+}
+
+/// A call stack. `functions` names them innermost first, with spaces between them.
+pub fn stack(functions: &str) -> Vec<Frame> {
+    let frame = |(line, function): (u32, &str)| Frame {
+        function: function.into(),
+        object: "/bin/server".into(),
+        source: Some(("server.c".into(), line)),
+        is_inlined: false,
+    };
+    (10..).zip(functions.split(' ')).map(frame).collect()
+}
+
+/// The whole secret, as the NE2000 receives it at 1 ms.
+pub fn arrival() -> Flow {
+    Flow {
+        freed_by: None,
+        secret: "pw".into(),
+        parent: None,
+        medium: Medium::Nic,
+        address: 0x4c00,
+        length: 8,
+        positions: (0..8).collect(),
+        is_mixed: false,
+        written_ns: 1_000_000,
+        overwritten_ns: None,
+        is_folded: false,
+        holder: Holder::default(),
+        writer: Writer::Device("ne2000".into()),
+    }
+}
+
+/// The whole secret, as `process` writes it to its heap at 2 ms.
+pub fn store_by(process: &str, stack: u32, parent: u32, address: u64) -> Flow {
+    Flow {
+        parent: Some(parent),
+        medium: Medium::Ram,
+        address,
+        written_ns: 2_000_000,
+        holder: Holder {
+            owner: Some(Owner::Process),
+            pid: Some(7),
+            process: Some(process.into()),
+            region: Some("heap".into()),
+            ..Holder::default()
+        },
+        writer: Writer::Code(Code {
+            pc: 0x40_1000,
+            instruction: "mov qword ptr [rdi], rax".into(),
+            pid: Some(7),
+            process: Some(process.into()),
+            in_interrupt: false,
+            stack,
+        }),
+        ..arrival()
+    }
+}
+
+/// The secret arrives, `process` reads it into a buffer that it wipes, and copies that to one that
+/// it keeps. Each snapshot has one row.
+pub fn traced(process: &str) -> Findings {
+    let row = |address, flow| Row {
+        flows: vec![flow],
+        ..copy(address, Some(process))
+    };
+    let mut findings = findings(vec![row(0x1000, 1)], vec![row(0x2000, 2)]);
+    findings.snapshots[0].guest_ns = 2_500_000;
+    findings.snapshots[1].guest_ns = 9_000_000;
+    findings.stacks = vec![stack("receive main"), stack("memcpy strdup parse main")];
+    let wiped = Flow {
+        overwritten_ns: Some(4_000_000),
+        ..store_by(process, 0, 0, 0x1000)
+    };
+    let kept = Flow {
+        written_ns: 3_000_000,
+        ..store_by(process, 1, 1, 0x2000)
+    };
+    findings.flows = vec![arrival(), wiped, kept];
+    findings
+}
+
+pub fn new_run<'a>(scenario: &'a Scenario, findings: &'a Findings) -> NewRun<'a> {
+    NewRun {
+        name: RunName::Numbered(&scenario.name),
+        scenario,
+        judged_as: &Kernel::Debian,
+        kernel_args: "quiet",
+        versions: Default::default(),
+        seed: 0,
+        tracking: "always",
+        findings,
+        failure: None,
+    }
+}
+
+/// A store in a temporary folder of its own.
+pub struct TempStore {
+    pub folder: TempDir,
+    pub store: PathBuf,
+}
+
+impl TempStore {
+    pub fn empty() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = folder.path().join("linger.db");
+        Self { folder, store }
+    }
+
+    pub fn with_run(findings: &Findings) -> Self {
+        let site = Self::empty();
+        site.save(&new_run(&scenario(""), findings));
+        site
+    }
+
+    pub fn save(&self, run: &NewRun) -> String {
+        linger_queries::save(&self.store, run).unwrap()
+    }
+
+    pub fn file_count(&self) -> usize {
+        fs::read_dir(&self.folder).unwrap().count()
+    }
+
+    /// Runs a query, and returns each row with `|` between its values.
+    pub fn select(&self, sql: &str) -> Vec<String> {
+        let text = |value: &Value| match value {
+            Value::Null => "NULL".to_owned(),
+            Value::Integer(number) => number.to_string(),
+            Value::Text(text) => text.clone(),
+            other => format!("{other:?}"),
+        };
+        let result = Store::open(&self.store).unwrap().query(sql, None).unwrap();
+        let line = |row: &Vec<Value>| row.iter().map(text).collect::<Vec<_>>().join("|");
+        result.rows.iter().map(line).collect()
+    }
+}
