@@ -1,4 +1,5 @@
--- Readable bytes 6 s after each scenario's programs have gone, as rows of a Markdown table.
+-- Prints the rows of the Markdown table in secure-deallocation.md, for update-kernel-table.sh.
+-- Each row counts the readable bytes that are left 6 s after a scenario's programs have exited.
 WITH left_over AS (
     SELECT
         scenario,
