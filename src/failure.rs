@@ -57,6 +57,12 @@ impl Failure {
     }
 }
 
+impl From<linger_pipeline::Error> for Failure {
+    fn from(error: linger_pipeline::Error) -> Self {
+        Self::of(error.is_bad_input(), error)
+    }
+}
+
 impl From<linger_scenario_format::Error> for Failure {
     fn from(error: linger_scenario_format::Error) -> Self {
         Self::bad_input(error)

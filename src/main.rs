@@ -4,10 +4,10 @@ mod answers;
 mod arguments;
 mod commands;
 mod failure;
-mod hardware;
 mod output;
 mod progress;
-mod runner;
+mod runner; // SHIM
+mod setup;
 mod shell;
 
 use std::process::ExitCode;

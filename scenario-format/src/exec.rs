@@ -1,6 +1,7 @@
 //! The `exec` step.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use crate::checks::{self, Check, Expectation};
@@ -8,7 +9,7 @@ use crate::error::Parsed;
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, GuestFile};
 use crate::guest::{self, Guest};
-use crate::host_program::Launch;
+use crate::launch::{FindHostProgram, Launch, Libc, WORKING_FOLDER};
 use crate::script::{Exec, Secret, Text, Typing};
 use crate::steps::{nonempty_text, snapshot_name};
 use crate::template::Expander;
@@ -36,7 +37,6 @@ pub(crate) const KEYS: &[&str] = &[
 ];
 const TYPING_KEYS: &[&str] = &["prompt", "text"];
 
-pub const WORKING_FOLDER: &str = "/root";
 const ENVIRONMENT: [(&str, &str); 6] = [
     (
         "PATH",
@@ -52,6 +52,7 @@ const ENVIRONMENT: [(&str, &str); 6] = [
 /// The parts of a scenario that an `exec` step adds to.
 pub(crate) struct Needs<'a> {
     pub folder: &'a Folder,
+    pub find_host_program: Option<FindHostProgram>,
     pub guest: Guest,
     pub on_disk: Vec<(String, Text)>,
     pub watched: Vec<Secret>,
@@ -89,8 +90,11 @@ pub(crate) fn read(
     let Some((&program, arguments)) = words.split_first() else {
         return Err(field.bad_value("`exec` needs a program"));
     };
-    let keeps_libc = table.optional("host_libc", Field::boolean)?;
-    let launch = needs.add_program(program, keeps_libc.unwrap_or(false))?;
+    let libc = match table.optional("host_libc", Field::boolean)? {
+        Some(true) => Libc::Host,
+        _ => Libc::PreferGuest,
+    };
+    let launch = needs.add_program(program, libc)?;
     let mut exec = Exec {
         program: launch.command[0].clone(),
         arguments: launch.command[1..].iter().map(|it| clean(&**it)).collect(),
@@ -222,15 +226,19 @@ fn check_in_guest(field: Field, path: &Path) -> Parsed<()> {
 
 impl Needs<'_> {
     /// A path is the host's, and a bare name the guest's.
-    fn add_program(&mut self, field: Field, keeps_libc: bool) -> Parsed<Launch> {
+    fn add_program(&mut self, field: Field, libc: Libc) -> Parsed<Launch> {
         let name = field.nonblank_string()?;
         let blame =
             |path: &Path, cause| field.bad_value(format!("cannot run {}: {cause}", path.display()));
         let on_host = self.folder.locate(name);
-        let launch = match name.contains('/') {
-            true => Launch::of_host_file(&on_host, keeps_libc).map_err(|it| blame(&on_host, it))?,
-            false => Launch::of_guest_program(name),
+        let launch = match (name.contains('/'), self.find_host_program) {
+            (false, _) => Ok(Launch::of_guest_program(name)),
+            (true, Some(find)) => find(&on_host, libc),
+            (true, None) => Err(io::Error::other(
+                "the scenario was loaded without `Options::find_host_program`",
+            )),
         };
+        let launch = launch.map_err(|cause| blame(&on_host, cause))?;
         self.guest
             .packages
             .extend(launch.package.map(str::to_owned));

@@ -13,6 +13,7 @@ use crate::fields::{Field, Table};
 use crate::folder::{Folder, built_in_names};
 use crate::guest::{self, Guest};
 use crate::kernel::Kernel;
+use crate::launch::FindHostProgram;
 use crate::layer::Layer;
 use crate::script::{Script, Secret, Text, numbered};
 use crate::template::Expander;
@@ -30,6 +31,8 @@ pub struct Options {
     /// Besides those in the file.
     pub layers: Vec<Layer>,
     pub lifetimes: Option<String>,
+    /// Without this function, an `exec` step can only name a program of the guest.
+    pub find_host_program: Option<FindHostProgram>,
 }
 
 #[derive(Clone, Debug)]
@@ -194,6 +197,7 @@ impl Scenario {
         let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
         let mut needs = Needs {
             folder,
+            find_host_program: options.find_host_program,
             guest: guest.unwrap_or_default(),
             on_disk: on_disk.unwrap_or_default(),
             watched,

@@ -60,7 +60,6 @@ fn in_a_step() {
         ("{ exec = §'ls' }", "needs an array"),
         ("{ exec = §[] }", "needs a program"),
         ("{ exec = [§'./absent'] }", "cannot run"),
-        ("{ exec = [§'/etc/passwd'] }", "neither a program"),
         ("{ exec = ['ls'], §prompt = 'a' }", "needs a `tty`"),
         (
             "{ exec = ['ls'], env.§'A=' = 'a' }",

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod exec;
+mod settings;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,10 +10,12 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 use linger_emulator::Tracking;
+use linger_pipeline::tracking_name;
 use linger_scenario_format::{Kernel, Layer, limits};
 
 use crate::output::Format;
 pub use exec::Exec;
+pub use settings::parse_secret;
 
 const AFTER_HELP: &str = "\
 Start with `linger run apache-login`.
@@ -250,14 +253,6 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
     numbers
         .filter(|&(k, n)| (1..=n).contains(&k))
         .ok_or("write K/N with K from 1 to N, as in 1/4")
-}
-
-pub fn tracking_name(tracking: Tracking) -> &'static str {
-    match tracking {
-        Tracking::Elastic => "elastic",
-        Tracking::Always => "always",
-        Tracking::Off => "off",
-    }
 }
 
 fn tracking(name: &str) -> Result<Tracking, &'static str> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use linger_pipeline::{Plan, Stored};
 use linger_queries::{RunName, Store};
 
 use crate::answers::{self, Whereabouts};
@@ -9,45 +10,39 @@ use crate::arguments::{Run, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
-use crate::runner::{self, Plan, Played};
+use crate::setup::{self, AskUser};
 
 pub fn execute(arguments: &Run, shared: &Shared) -> Result {
-    let plan = Plan::new(
-        &arguments.scenario,
-        arguments.kernel.as_ref(),
-        &arguments.play,
-    )?;
+    let settings = arguments.play.settings(arguments.kernel.as_ref())?;
+    let plan = Plan::load(&arguments.scenario, &settings)?;
     let wanted = arguments.play.name.as_deref();
     linger_queries::check_can_save(&shared.store, wanted)?;
 
     let stages = Arc::new(Stages::default());
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
-    let played = play(&plan, shared, name, &stages);
+    let stored = play(&plan, shared, name, &stages);
     stages.close();
-    let played = played?;
-    if let Some(wanted) = wanted.filter(|&wanted| wanted != played.name) {
+    let stored = stored?;
+    if let Some(wanted) = wanted.filter(|&wanted| wanted != stored.name) {
         note(&format!("Another run took the name `{wanted}` meanwhile."));
     }
     note(&format!(
         "Stored the run `{}` in {}",
-        played.name,
+        stored.name,
         shared.store.display()
     ));
 
     let store = Store::open(&shared.store)?;
-    let run = store.run(Some(&played.name))?;
+    let run = store.run(Some(&stored.name))?;
     show(&store, &run, arguments.play.reveal, shared.format)?;
-    answers::verdict(&run).map_err(|failure| Failure::no_verdict(played.explain(&failure.message)))
+    answers::verdict(&run).map_err(|failure| Failure::no_verdict(stored.explain(&failure.message)))
 }
 
-fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Played> {
-    let cache = runner::open_cache(stages)?;
-    plan.play(
-        plan.build(&cache)?,
-        (&shared.store, name),
-        &mut |event| stages.show_emulator(event, &plan.scenario.script),
-        |succeeded| stages.finish_emulator(succeeded),
-    )
+fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Stored> {
+    let built = plan.build(&setup::open_cache(stages)?, &AskUser)?;
+    let outcome = built.play(&mut |event| stages.show_emulator(event, &plan.scenario.script));
+    stages.finish_emulator(outcome.as_ref().is_ok_and(|it| it.failure.is_none()));
+    Ok(plan.store(&built, &outcome?, &shared.store, name)?)
 }
 
 fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) -> Result {

@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Instant;
 
+use linger_pipeline::Built;
 use linger_queries::{RunName, Verdict};
 
 use crate::arguments::{Check, Shared};
 use crate::failure::{Failure, Result, Status};
-use crate::hardware::Built;
 use crate::output::{Format, count, print, print_rows, write_private};
 use crate::progress::Stages;
-use crate::runner;
+use crate::setup::{self, AskUser};
 use outcome::Outcome;
 use suite::Entry;
 
@@ -51,7 +51,7 @@ fn play_all(
     shared: &Shared,
     stages: &Arc<Stages>,
 ) -> Result<Vec<Outcome>> {
-    let cache = runner::open_cache(stages)?;
+    let cache = setup::open_cache(stages)?;
     // All builds first: they use every core, and bad input must stop the suite before it runs.
     let mut queue: Vec<(usize, Result<Built>)> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
@@ -62,7 +62,7 @@ fn play_all(
             .find_map(|(_, it)| it.as_ref().err());
         match failed_before
             .cloned()
-            .map_or_else(|| entry.plan.build(&cache), Err)
+            .map_or_else(|| Ok(entry.plan.build(&cache, &AskUser)?), Err)
         {
             Err(failure) if failure.status == Status::BadInput => return Err(failure),
             built => queue.push((index, built)),
@@ -103,17 +103,15 @@ fn play_one(
 ) -> Outcome {
     let (title, start) = (&entry.title, Instant::now());
     let name = (entry.name.as_deref()).map_or(RunName::Numbered(&entry.stem), RunName::Exactly);
-    let played = built.and_then(|built| {
+    let stored = built.and_then(|built| {
+        let script = &entry.plan.scenario.script;
         stages.start(title);
-        entry.plan.play(
-            built,
-            (&shared.store, name),
-            &mut |event| stages.show_briefly(title, event, &entry.plan.scenario.script),
-            |succeeded| stages.finish(title, succeeded),
-        )
+        let played = built.play(&mut |event| stages.show_briefly(title, event, script));
+        stages.finish(title, played.as_ref().is_ok_and(|it| it.failure.is_none()));
+        Ok(entry.plan.store(&built, &played?, &shared.store, name)?)
     });
     let mut outcome = Outcome::new(title, &entry.plan.scenario, start.elapsed());
-    if let Err(failure) = played.and_then(|it| outcome.read(&shared.store, &it, reveal)) {
+    if let Err(failure) = stored.and_then(|it| outcome.read(&shared.store, &it, reveal)) {
         outcome.failure = Some(failure.message);
     }
     outcome

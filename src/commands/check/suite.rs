@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use linger_build_cache::files;
+use linger_pipeline::Plan;
 
 use crate::arguments::Check;
 use crate::failure::{Failure, Result};
 use crate::output::count;
-use crate::runner::Plan;
 
 /// One scenario on one kernel.
-pub struct Entry<'a> {
-    pub plan: Plan<'a>,
+pub struct Entry {
+    pub plan: Plan,
     /// Tells it from the others, for people.
     pub title: String,
     /// The run's name, if `--name` was given; or else it is `stem` and a number.
@@ -19,7 +19,7 @@ pub struct Entry<'a> {
     pub stem: String,
 }
 
-impl Entry<'_> {
+impl Entry {
     pub fn is_built_like(&self, other: &Self) -> bool {
         let (own, other) = (&self.plan.scenario.guest, &other.plan.scenario.guest);
         (&own.kernel, &own.packages) == (&other.kernel, &other.packages)
@@ -27,7 +27,7 @@ impl Entry<'_> {
 }
 
 /// Every scenario is read, so that each shard refuses the same mistakes.
-pub fn entries(arguments: &Check) -> Result<Vec<Entry<'_>>> {
+pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
     let mut paths = Vec::new();
     for argument in &arguments.scenarios {
         paths.extend(scenarios_in(argument)?);
@@ -43,7 +43,7 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry<'_>>> {
         .iter()
         .flat_map(|&it| paths.iter().map(move |path| (it, path)))
     {
-        let plan = Plan::new(path, kernel, &arguments.play)?;
+        let plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
         let (scenario, kernel) = (&plan.scenario.name, plan.scenario.guest.kernel.name());
         if plan.scenario.checks.is_empty() {
             let path = path.display();

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
+use linger_pipeline::{Plan, Stored, host_program};
 use linger_queries::{RunName, Store, Verdict};
-use linger_scenario_format::{Layer, Options, Scenario, host_program};
+use linger_scenario_format::Layer;
 
 use super::check::outcome::{self, Outcome};
 use crate::answers::{self, Sources};
@@ -17,7 +18,7 @@ use crate::arguments::{Exec, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, count, note, print, print_rows, write_private};
 use crate::progress::Stages;
-use crate::runner::{self, Plan, Played};
+use crate::setup::{self, AskUser};
 use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
@@ -27,29 +28,25 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         note("warning: --forms leaves out `plain`, so the secret's own bytes will pass");
     }
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
-    let built = runner::open_cache(&stages).and_then(|cache| plan.build(&cache));
     let wanted = arguments.play.name.as_deref();
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
     let mut relay = Relay::new(&plan.scenario.script, arguments.play.reveal, shared.format);
-    let played = built.and_then(|built| {
-        plan.play(
-            built,
-            (&shared.store, name),
-            &mut |event| relay.show(event),
-            |_| {},
-        )
+    let stored = setup::open_cache(&stages).and_then(|cache| {
+        let built = plan.build(&cache, &AskUser)?;
+        let outcome = built.play(&mut |event| relay.show(event))?;
+        Ok(plan.store(&built, &outcome, &shared.store, name)?)
     });
     stages.close();
     relay.finish();
-    let played = played?;
+    let stored = stored?;
 
-    let mut outcome = Outcome::new(&played.name, &plan.scenario, start.elapsed());
-    outcome.read(&shared.store, &played, arguments.play.reveal)?;
+    let mut outcome = Outcome::new(&stored.name, &plan.scenario, start.elapsed());
+    outcome.read(&shared.store, &stored, arguments.play.reveal)?;
     match shared.format {
         Format::Table => show(
             &outcome,
             &plan,
-            &played,
+            &stored,
             &shared.store,
             arguments.play.reveal,
         )?,
@@ -99,7 +96,7 @@ fn check_layers(arguments: &Exec) -> Result {
     Ok(())
 }
 
-fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
+fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
     check_layers(arguments)?;
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
@@ -107,12 +104,8 @@ fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
     let name = Path::new(&arguments.command[0])
         .file_name()
         .unwrap_or_default();
-    let options = Options {
-        seed: arguments.play.seed,
-        ..Options::default()
-    };
-    let scenario = Scenario::generated(&name.to_string_lossy(), &text, folder, &options)?;
-    let plan = Plan::of(scenario, &arguments.play)?;
+    let settings = arguments.play.settings_without_overrides();
+    let plan = Plan::generated(&name.to_string_lossy(), &text, folder, &settings)?;
     linger_queries::check_can_save(&shared.store, arguments.play.name.as_deref())?;
     if let Some(path) = &arguments.save {
         if path.extension().is_none_or(|it| it != "toml") {
@@ -123,10 +116,10 @@ fn plan<'a>(arguments: &'a Exec, shared: &Shared) -> Result<Plan<'a>> {
     Ok(plan)
 }
 
-fn show(outcome: &Outcome, plan: &Plan, played: &Played, store: &Path, reveal: bool) -> Result {
+fn show(outcome: &Outcome, plan: &Plan, stored: &Stored, store: &Path, reveal: bool) -> Result {
     let store = Store::open(store)?;
-    let run = store.run(Some(&played.name))?;
-    let hidden = if reveal { &[] } else { &played.secrets[..] };
+    let run = store.run(Some(&stored.name))?;
+    let hidden = if reveal { &[] } else { &stored.secrets[..] };
     let sources = Sources::new(&plan.scenario, hidden);
     print(answers::leaks(
         &store,

@@ -3,13 +3,12 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
-use linger_scenario_format::{Kernel, copy_ends, host_program};
+use linger_scenario_format::{Kernel, copy_ends, launch};
 
-use crate::arguments::Exec;
+use crate::arguments::{Exec, parse_secret};
 use crate::failure::{Failure, Result};
 // A string of JSON is one of TOML too.
 use crate::output::json_string as quoted;
-use crate::runner;
 
 /// Its paths are relative to `folder`.
 pub fn of(arguments: &Exec, folder: &Path) -> Result<String> {
@@ -103,7 +102,7 @@ fn program<'a>(arguments: &'a Exec, folder: &Path) -> Result<(String, Option<&'a
     if name.contains('/') {
         return Ok((seen_from(folder, name.as_ref())?, None));
     }
-    if host_program::interpreter(name).is_some() {
+    if launch::interpreter(name).is_some() {
         let script = rest.iter().find(|it| !it.starts_with('-'));
         return Ok((name.clone(), script.filter(|it| Path::new(it).is_file())));
     }
@@ -146,7 +145,7 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Keys> {
 fn secrets(arguments: &Exec, folder: &Path) -> Result<Keys> {
     let mut keys = Keys::new();
     for argument in &arguments.play.secrets {
-        let secret = runner::secret(argument)?;
+        let secret = parse_secret(argument)?;
         if key(&secret.name) != secret.name {
             return Err(Failure::bad_input(
                 "--secret needs NAME=VALUE, with a name of letters, digits, `_` and `-`",

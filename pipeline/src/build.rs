@@ -1,0 +1,122 @@
+//! The second and third stages: building QEMU and the guest, and playing the script on them.
+
+use std::sync::Arc;
+
+use linger_build_cache::Cache;
+use linger_emulator::{Event, Hardware, Job, Outcome};
+use linger_guest_images::{
+    FileKind, GuestFile, GuestSpec, KERNEL_HOST_PACKAGES, RUN_DISK_BYTES, RUN_DISK_OFFSET,
+};
+use linger_scenario_format::{Guest, mask_secrets};
+
+use crate::host_packages::{InstallPrompt, ensure_host_packages};
+use crate::parallel::in_parallel;
+use crate::versions::{self, Versions};
+use crate::{Error, Plan, Result, layers, qemu};
+
+/// A scenario that is ready to be played, any number of times.
+pub struct Built {
+    /// What the emulator is asked to do. A caller may change it between plays.
+    pub job: Job,
+    /// While the cache is open, no other process can prune the files that the job names.
+    pub cache: Arc<Cache>,
+    /// The version of each input, which is stored with the run.
+    pub versions: Versions,
+    pub(crate) has_secure_deallocation: bool,
+}
+
+impl Plan {
+    /// Builds whatever the cache lacks, after installing the host packages that this needs.
+    /// Progress goes to the callback that the cache was opened with.
+    pub fn build(&self, cache: &Arc<Cache>, prompt: &dyn InstallPrompt) -> Result<Built> {
+        let guest = &self.scenario.guest;
+        let own_library = qemu::library_from_environment()?;
+        ensure_host_packages(&self.extra_host_packages(), prompt)?;
+
+        let (qemu_cache, guest_cache, spec) = (cache.clone(), cache.clone(), self.guest_spec());
+        let (qemu, images) = in_parallel(
+            move || qemu::build(&qemu_cache, own_library),
+            move || Ok(linger_guest_images::build(&guest_cache, &spec)?),
+        )?;
+        let versions = versions::of_inputs(self, &qemu, &images);
+        let kernel_args = format!("{} {}", images.kernel_args, guest.append);
+        let hardware = Hardware {
+            firmware: qemu.firmware,
+            kernel: images.kernel,
+            vmlinux: images.vmlinux,
+            initramfs: images.initramfs,
+            kernel_args: kernel_args.trim_end().to_owned(),
+            root_disk: images.root_disk,
+            run_disk: run_disk(cache, images.modules, guest)?,
+            run_disk_bytes: RUN_DISK_BYTES,
+            run_disk_offset: RUN_DISK_OFFSET,
+            memory_mib: guest.memory_mib,
+            swap_mib: guest.swap_mib,
+            scratch_disk_mib: guest.scratch_disk_mib,
+        };
+        Ok(Built {
+            job: Job {
+                library: qemu.library,
+                hardware,
+                script: self.scenario.script.clone(),
+                seed: self.seed,
+                tracking: self.tracking,
+                child_program: Job::THIS_PROGRAM.into(),
+                save_machines_in: None,
+            },
+            cache: cache.clone(),
+            versions,
+            has_secure_deallocation: images.has_secure_deallocation,
+        })
+    }
+
+    /// The host packages that this plan needs beyond those that every build needs.
+    fn extra_host_packages(&self) -> Vec<&'static str> {
+        let mut packages = Vec::new();
+        if self.kernel.is_compiled() {
+            packages.extend(KERNEL_HOST_PACKAGES);
+        }
+        for &layer in &self.scenario.guest.layers {
+            packages.extend(layers::parts_of(layer).host_packages);
+        }
+        packages
+    }
+
+    fn guest_spec(&self) -> GuestSpec {
+        let mut packages = self.scenario.guest.packages.clone();
+        for &layer in &self.scenario.guest.layers {
+            let for_layer = layers::parts_of(layer).guest_packages;
+            packages.extend(for_layer.iter().map(|&name| name.to_owned()));
+        }
+        GuestSpec {
+            packages,
+            kernel: self.kernel.clone(),
+        }
+    }
+}
+
+impl Built {
+    /// Plays the job. A guest that crashes or times out is not an error here: the outcome then has
+    /// a `failure`, along with whatever was found before it.
+    pub fn play(&self, on_event: &mut dyn FnMut(Event)) -> Result<Outcome> {
+        linger_emulator::run(&self.job, &self.cache, on_event).map_err(|error| match error {
+            linger_emulator::Error::Symbol(message) => Error::BadInput(message),
+            _ => Error::NoVerdict(mask_secrets(&error.to_string(), &self.job.script.secrets)),
+        })
+    }
+}
+
+/// Archives the files that are laid over the guest's root. The scenario's own files come last, so
+/// that they replace any file of a layer with the same path.
+fn run_disk(cache: &Cache, modules: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
+    let mut files = modules;
+    for &layer in &guest.layers {
+        files.extend((layers::parts_of(layer).files)(cache)?);
+    }
+    files.extend(guest.files.iter().map(|file| GuestFile {
+        path: file.path.clone(),
+        mode: file.mode,
+        kind: FileKind::Regular(file.contents.clone()),
+    }));
+    Ok(linger_guest_images::run_disk(&files)?)
+}

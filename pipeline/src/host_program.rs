@@ -1,0 +1,158 @@
+//! Works out what a program from the host needs in order to run in the guest.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use linger_scenario_format::launch::{Launch, Libc, WORKING_FOLDER, interpreter};
+use object::elf::{EM_X86_64, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, ReadCache};
+
+const GLIBC_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+/// Debian 13 has glibc 2.41, which can run a program that was linked against any earlier version.
+const GUEST_GLIBC_MINOR: u32 = 41;
+const GLIBC_LIBRARIES: &str = "libc libm libmvec libpthread libdl librt libutil libresolv libanl";
+const LIBRARY_FOLDER: &str = "/opt/host-libraries";
+/// Linux reads at most this much of a script's first line.
+const SHEBANG_BYTES: u64 = 256;
+
+/// Returns the files to copy into the guest for the binary or script at `path`, and the command
+/// that starts it there.
+pub fn find(path: &Path, libc: Libc) -> io::Result<Launch> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut start = Vec::new();
+    (File::open(path)?.take(SHEBANG_BYTES)).read_to_end(&mut start)?;
+    let start = String::from_utf8_lossy(&start);
+    match start.trim_start_matches('\u{feff}').strip_prefix("#!") {
+        Some(rest) => launch_script(path, rest.lines().next().unwrap_or(""), libc),
+        None => launch_binary(path, libc),
+    }
+}
+
+/// Whether `path` is a binary that does not use glibc's loader, such as a static one or one linked
+/// against musl. No library can be preloaded into such a binary.
+pub fn lacks_glibc_loader(path: &Path) -> bool {
+    path.is_file() && loader_of(path).is_ok_and(|it| it.as_deref() != Some(GLIBC_LOADER))
+}
+
+fn launch_script(path: &Path, shebang: &str, libc: Libc) -> io::Result<Launch> {
+    let is_env = |word: &&str| word.ends_with("/env") || *word == "-S";
+    let mut words = shebang.split_whitespace().skip_while(is_env);
+    let named = words
+        .next()
+        .ok_or_else(|| io::Error::other("its `#!` line does not name an interpreter"))?;
+    let name = file_name(named.as_ref());
+    let mut launch = match interpreter(&name) {
+        None if named.contains('/') && Path::new(named).is_file() => {
+            launch_binary(named.as_ref(), libc)?
+        }
+        _ => Launch::of_guest_program(&name),
+    };
+    let in_guest = format!("{WORKING_FOLDER}/{}", file_name(path));
+    launch.command.extend(words.map(str::to_owned));
+    launch.command.push(in_guest.clone());
+    launch.files.push((path.to_owned(), in_guest));
+    Ok(launch)
+}
+
+fn launch_binary(path: &Path, libc: Libc) -> io::Result<Launch> {
+    let name = file_name(path);
+    let in_guest = format!("{WORKING_FOLDER}/{name}");
+    let mut launch = Launch {
+        command: vec![in_guest.clone(); 2],
+        files: vec![(path.to_owned(), in_guest.clone())],
+        ..Launch::default()
+    };
+    match loader_of(path)? {
+        None => return Ok(launch),
+        Some(loader) if loader == GLIBC_LOADER => {}
+        // Any other loader is copied as it is. That is enough for musl, whose loader is its libc.
+        Some(loader) => {
+            launch.files.push((loader.clone().into(), loader));
+            return Ok(launch);
+        }
+    }
+
+    let uses_host_libc = libc == Libc::Host || host_glibc_is_newer()?;
+    let folder = format!("{LIBRARY_FOLDER}/{name}");
+    for (library, on_host) in libraries_of(path)? {
+        let stem = library.split('.').next();
+        if uses_host_libc || !GLIBC_LIBRARIES.split(' ').any(|it| Some(it) == stem) {
+            launch.files.push((on_host, format!("{folder}/{library}")));
+        }
+    }
+    if uses_host_libc {
+        // The loader's copy is named after the program, so that the process gets the program's name.
+        let loader = format!("{folder}/loader/{name}");
+        launch.files.push((GLIBC_LOADER.into(), loader.clone()));
+        launch.command = vec![
+            loader.clone(),
+            loader,
+            "--library-path".into(),
+            folder,
+            in_guest,
+        ];
+    } else if launch.files.len() > 1 {
+        launch.library_path = Some(folder);
+    }
+    Ok(launch)
+}
+
+fn file_name(path: &Path) -> String {
+    (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
+}
+
+/// Returns the path of a binary's dynamic loader, or `None` if the binary is static.
+fn loader_of(path: &Path) -> io::Result<Option<String>> {
+    let file = &ReadCache::new(File::open(path)?);
+    let header = FileHeader64::<LittleEndian>::parse(file).ok();
+    let header = header.filter(|it| it.e_machine(LittleEndian) == EM_X86_64);
+    let segments = header.and_then(|it| it.program_headers(LittleEndian, file).ok());
+    let segments = segments.filter(|it| !it.is_empty()).ok_or_else(|| {
+        io::Error::other(
+            "it is neither a program for x86-64 Linux nor a script that starts with `#!`",
+        )
+    })?;
+    let loader = (segments.iter()).find_map(|it| it.interpreter(LittleEndian, file).ok()?);
+    Ok(loader.map(|path| String::from_utf8_lossy(path).into_owned()))
+}
+
+fn ask_loader(arguments: &[&Path]) -> io::Result<String> {
+    let output = Command::new(GLIBC_LOADER)
+        .args(arguments)
+        .env("LC_ALL", "C")
+        .output()?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(io::Error::other(
+            String::from_utf8_lossy(&output.stderr).trim(),
+        )),
+    }
+}
+
+/// Returns the soname and the host's path of each library that a binary loads. The loader maps the
+/// libraries to find this out, but runs none of their code.
+fn libraries_of(path: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+    // Symbolic links are resolved, so that `$ORIGIN` is the folder that really holds the binary.
+    let list = ask_loader(&["--list".as_ref(), &path.canonicalize()?])?;
+    let libraries = list.lines().filter_map(|line| {
+        let (name, rest) = line.trim().split_once(" => ")?;
+        Some((name.to_owned(), rest.rsplit_once(" (")?.0.into()))
+    });
+    Ok(libraries.filter(|(name, _)| !name.contains('/')).collect())
+}
+
+/// A version that cannot be read counts as newer, because the host's own glibc always works.
+fn host_glibc_is_newer() -> io::Result<bool> {
+    let banner = ask_loader(&["--version".as_ref()])?;
+    let minor = banner
+        .split_once("version 2.")
+        .and_then(|(_, rest)| rest.split('.').next());
+    Ok(minor
+        .and_then(|it| it.parse().ok())
+        .is_none_or(|it: u32| it > GUEST_GLIBC_MINOR))
+}

@@ -1,0 +1,115 @@
+//! The first stage: finds every mistake in the input that can be found without building anything.
+
+use std::path::{Path, PathBuf};
+
+use linger_emulator::Tracking;
+use linger_guest_images::{KernelSource, KernelSpec};
+use linger_scenario_format::script::Action;
+use linger_scenario_format::{Kernel, Options, Scenario};
+
+use crate::{Error, Result, host_program, qemu};
+
+/// The choices about a run that are made outside the scenario's file.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The seed, and the values that override or extend those in the scenario.
+    pub scenario: Options,
+    pub tracking: Tracking,
+    /// The same kernel with DWARF, for a kernel that is given as a bzImage or a `.deb`.
+    pub vmlinux: Option<PathBuf>,
+    /// Patches to apply to the kernel's source.
+    pub patches: Vec<PathBuf>,
+    /// Files to add to the kernel's configuration.
+    pub config_fragments: Vec<PathBuf>,
+    /// Folders of kernel modules to compile, and to load before the first step.
+    pub modules: Vec<PathBuf>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            scenario: Options::default(),
+            tracking: Tracking::Elastic,
+            vmlinux: None,
+            patches: Vec::new(),
+            config_fragments: Vec::new(),
+            modules: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    fn scenario_options(&self) -> Options {
+        Options {
+            find_host_program: Some(host_program::find),
+            ..self.scenario.clone()
+        }
+    }
+}
+
+/// A validated scenario, with the kernel to play it on.
+#[derive(Debug)]
+pub struct Plan {
+    pub scenario: Scenario,
+    pub(crate) kernel: KernelSpec,
+    pub(crate) seed: u64,
+    pub(crate) tracking: Tracking,
+}
+
+impl Plan {
+    /// Plans a built-in scenario by its name, or any other scenario by the path of its file.
+    pub fn load(name_or_path: &Path, settings: &Settings) -> Result<Self> {
+        let scenario = Scenario::load(name_or_path, &settings.scenario_options())?;
+        Self::new(scenario, settings)
+    }
+
+    /// Plans a scenario that was made from a command line. Its paths are relative to `folder`.
+    pub fn generated(name: &str, text: &str, folder: &Path, settings: &Settings) -> Result<Self> {
+        let scenario = Scenario::generated(name, text, folder, &settings.scenario_options())?;
+        Self::new(scenario, settings)
+    }
+
+    fn new(mut scenario: Scenario, settings: &Settings) -> Result<Self> {
+        linger_queries::compile_checks(&scenario)?;
+        resolve_functions(&mut scenario)?;
+        let kernel = KernelSpec {
+            source: match &scenario.guest.kernel {
+                Kernel::Debian => KernelSource::Debian,
+                Kernel::Stock => KernelSource::Stock,
+                Kernel::Secure => KernelSource::Secure,
+                Kernel::Path(path) => KernelSource::Path(path.clone()),
+            },
+            vmlinux: settings.vmlinux.clone(),
+            patches: settings.patches.clone(),
+            config_fragments: settings.config_fragments.clone(),
+            modules: settings.modules.clone(),
+        };
+        kernel.check()?;
+        qemu::library_from_environment()?;
+        Ok(Self {
+            scenario,
+            kernel,
+            seed: settings.scenario.seed,
+            tracking: settings.tracking,
+        })
+    }
+}
+
+/// Looks up each `at` function in the programs that come from the host, so that a function that is
+/// missing or inlined is refused before the run.
+fn resolve_functions(scenario: &mut Scenario) -> Result<()> {
+    for step in &mut scenario.script.steps {
+        let Action::Exec(exec) = &mut step.action else {
+            continue;
+        };
+        let code = scenario.guest.contents_of(&exec.host_code);
+        // For a script, the functions are those of the interpreter, which only the guest has.
+        if code.first().is_some_and(|it| it.starts_with(b"\x7fELF")) {
+            for (function, _) in &mut exec.returns {
+                *function = linger_introspection::resolve_function(&code, function)
+                    .map_err(|problem| Error::BadInput(problem.to_string()))?;
+            }
+        }
+    }
+    Ok(())
+}
