@@ -1,24 +1,26 @@
 //! Reads a Linux guest from outside.
 
+mod allocators;
 mod bytes;
 mod ext4;
-mod glibc;
 mod hotspot;
+mod inspector;
 mod kernel;
 mod linux;
 mod machine;
-mod observer;
 mod owners;
 mod paging;
 mod saved;
 mod symbols;
 mod writers;
 
+pub use allocators::{AllocatorCall, allocator_functions};
+pub use inspector::Inspector as Observer; // SHIM
+pub use inspector::{Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
-pub use observer::{Observer, OpenFile};
 pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{

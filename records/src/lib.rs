@@ -178,6 +178,11 @@ named!(
     }
 );
 named!(
+    /// The strings that `execve` puts at the top of the main stack. A row in them has one of these
+    /// names as a part of its `detail`.
+    ProcessStrings { Arguments = "arguments", Environment = "environment" }
+);
+named!(
     /// Which way a frame went, seen from the guest.
     Direction { In = "in", Out = "out" }
 );

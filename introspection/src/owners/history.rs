@@ -86,13 +86,13 @@ impl Survey<'_> {
         if now.holder.owner == Some(Owner::Free) {
             return then.at_most(now.length);
         }
-        let began_before_chunk =
-            now.chunk_offset
+        let began_before_block =
+            now.block_offset
                 .zip(write.start)
                 .is_some_and(|(offset, start)| {
                     start.page() == address.page() && start + offset < address
                 });
-        if began_before_chunk && now.holder.state == Some(State::Live) {
+        if began_before_block && now.holder.state == Some(State::Live) {
             now.holder.state = Some(State::Reused);
             now.note("left in an earlier chunk")
         } else if self.changed_hands(&now.holder, &then.holder, address, write) == Some(true) {

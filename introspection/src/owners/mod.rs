@@ -46,8 +46,8 @@ struct Finding {
     holder: Holder,
     /// For how many bytes the same is true.
     length: u64,
-    /// In a heap chunk: how far the byte is from the chunk's start.
-    chunk_offset: Option<u64>,
+    /// If the byte is in a heap block, its distance from the start of that block.
+    block_offset: Option<u64>,
 }
 
 impl Finding {
@@ -61,7 +61,7 @@ impl Finding {
         Self {
             holder,
             length,
-            chunk_offset: None,
+            block_offset: None,
         }
     }
 

@@ -1,13 +1,13 @@
 //! Which processes map a page, and what it is to each of them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
-use linger_records::{Owner, Region, State};
-use rustc_hash::{FxHashMap, FxHashSet};
+use linger_records::{Owner, ProcessStrings, Region, State};
+use rustc_hash::FxHashSet;
 
 use super::java::{as_native, in_java_heap};
 use super::{Finding, Survey, rest_of_page};
-use crate::glibc::{self, Chunk, ChunkUse};
+use crate::allocators::{DataSegment, Heap, Lookup};
 use crate::hotspot::JavaHeap;
 use crate::linux::Guest;
 use crate::linux::swap::SwapSlot;
@@ -25,10 +25,7 @@ pub(super) struct Process<'a> {
     /// Each `task_struct`.
     pub threads: Vec<VirtAddr>,
     mm: Option<Mm<'a>>,
-    /// None without glibc.
-    chunks: OnceCell<Option<Vec<Chunk>>>,
-    /// By the start of their mapping.
-    mmapped_chunks: RefCell<FxHashMap<VirtAddr, Vec<Chunk>>>,
+    heap: OnceCell<Option<Heap<'a>>>,
     java_heap: OnceCell<Option<JavaHeap<'a>>>,
 }
 
@@ -74,8 +71,7 @@ impl<'a> Processes<'a> {
                 // The leader may have exited before the others.
                 mm: threads.iter().find_map(|&thread| guest.mm(thread)),
                 threads,
-                chunks: OnceCell::new(),
-                mmapped_chunks: RefCell::default(),
+                heap: OnceCell::new(),
                 java_heap: OnceCell::new(),
             }));
         }
@@ -184,7 +180,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn in_mapping(&self, process: &Process, address: VirtAddr) -> Option<Finding> {
+    fn in_mapping(&self, process: &Process<'a>, address: VirtAddr) -> Option<Finding> {
         let guest = &self.guest;
         let mm = process.mm?;
         let vma = mm.vma_at(address)?;
@@ -203,21 +199,23 @@ impl<'a> Survey<'a> {
                 .path(mm.executable().and_then(|file| self.file_path(file))),
             VmaKind::MainStack => stack.in_main(address)?,
             VmaKind::Break => {
-                let chunks = self.chunks(process, mm).unwrap_or_default();
-                in_chunks(chunks, address, whole(Region::Heap, State::Unknown))
+                let otherwise = whole(Region::Heap, State::Unknown);
+                match self.heap(process, mm) {
+                    Some(heap) => in_block(heap.arena_block_at(address), address, otherwise),
+                    None => otherwise,
+                }
             }
-            VmaKind::Anonymous => match self.chunks(process, mm) {
-                Some(chunks) if glibc::is_in_thread_heap(&mm.space, address) => {
-                    in_chunks(chunks, address, whole(Region::Heap, State::Unknown))
+            VmaKind::Anonymous => match self.heap(process, mm) {
+                Some(heap) if heap.is_in_mapped_arena(address) => {
+                    let otherwise = whole(Region::Heap, State::Unknown);
+                    in_block(heap.arena_block_at(address), address, otherwise)
                 }
-                Some(_) if let Some(finding) = stack.in_thread(address) => finding,
-                Some(_) => {
-                    let mut known = process.mmapped_chunks.borrow_mut();
-                    let chunks = (known.entry(vma.extent.start))
-                        .or_insert_with(|| glibc::mmapped_chunks(&mm.space, &vma.extent));
-                    in_chunks(chunks, address, whole(Region::Anon, State::Live))
+                _ if let Some(finding) = stack.in_thread(address) => finding,
+                Some(heap) => {
+                    let lookup = heap.mmapped_block_at(&vma.extent, address);
+                    in_block(lookup, address, whole(Region::Anon, State::Live))
                 }
-                None => (stack.in_thread(address)).unwrap_or(whole(Region::Anon, State::Live)),
+                None => whole(Region::Anon, State::Live),
             },
         })
     }
@@ -230,42 +228,34 @@ impl<'a> Survey<'a> {
             .clone()
     }
 
-    fn chunks<'p>(&self, process: &'p Process, mm: Mm) -> Option<&'p [Chunk]> {
-        let census = || {
-            let is_libc = |file| {
-                self.file_path(file)
-                    .is_some_and(|path| path.contains("/libc.so"))
-            };
-            let data = || mm.vmas().filter(Vma::is_writable);
-            let libc = data().filter(|vma| vma.file.is_some_and(is_libc));
-            let program = data().filter(|vma| vma.file.is_some() && vma.file == mm.executable());
-            let arena = (libc.chain(program))
-                .find_map(|vma| glibc::find_main_arena(&mm.space, &vma.extent))?;
-            Some(glibc::chunks(&mm.space, arena))
+    fn heap<'p>(&self, process: &'p Process<'a>, mm: Mm<'a>) -> Option<&'p Heap<'a>> {
+        let find = || {
+            let data = mm.vmas().filter(Vma::is_writable).filter_map(|vma| {
+                Some(DataSegment {
+                    path: self.file_path(vma.file?),
+                    is_of_program: vma.file == mm.executable(),
+                    extent: vma.extent,
+                })
+            });
+            Heap::find(mm.space, &Vec::from_iter(data))
         };
-        process.chunks.get_or_init(census).as_deref()
+        process.heap.get_or_init(find).as_ref()
     }
 }
 
-fn in_chunks(chunks: &[Chunk], address: VirtAddr, otherwise: Finding) -> Finding {
-    let chunk = match glibc::chunk_at(chunks, address) {
-        Ok(chunk) => chunk,
-        Err(next) => return otherwise.at_most(next.map_or(u64::MAX, |next| next - address)),
+/// Describes the heap block at `address`. Between blocks, `otherwise` holds up to the next one.
+fn in_block(lookup: Lookup, address: VirtAddr, otherwise: Finding) -> Finding {
+    let block = match lookup {
+        Lookup::Inside(block) => block,
+        Lookup::Outside { next } => {
+            return otherwise.at_most(next.map_or(u64::MAX, |next| next - address));
+        }
     };
-    let (state, kind) = match chunk.usage {
-        ChunkUse::Allocated => (State::Live, "chunk"),
-        ChunkUse::Mmapped => (State::Live, "mmapped chunk"),
-        ChunkUse::Tcache => (State::Freed, "tcache chunk"),
-        ChunkUse::FastBin => (State::Freed, "fast-bin chunk"),
-        ChunkUse::Bin => (State::Freed, "binned chunk"),
-        ChunkUse::Top => (State::Freed, "top chunk"),
-        ChunkUse::Doubtful => (State::Unknown, "chunk"),
-    };
-    let (pointer, extent) = (chunk.pointer(), chunk.extent());
-    let mut finding = Finding::new(Owner::Process, Region::Heap, state, extent.end - address).note(
-        format!("{kind} of {} bytes at {pointer:?}", extent.end - pointer),
+    let (kind, pointer, end) = (block.kind, block.pointer, block.extent.end);
+    let mut finding = Finding::new(Owner::Process, Region::Heap, kind.state, end - address).note(
+        format!("{} of {} bytes at {pointer:?}", kind.name, end - pointer),
     );
-    finding.chunk_offset = Some(address - extent.start);
+    finding.block_offset = Some(address - block.extent.start);
     finding
 }
 
@@ -288,9 +278,9 @@ impl Stack<'_> {
         Some(if address < arguments {
             self.by_stack_pointer(address).at_most(arguments - address)
         } else if address < environment {
-            strings(environment).note("arguments")
+            strings(environment).note(ProcessStrings::Arguments.name())
         } else if address < end {
-            strings(end).note("environment")
+            strings(end).note(ProcessStrings::Environment.name())
         } else {
             strings(self.vma.extent.end)
         })

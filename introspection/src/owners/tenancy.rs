@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::glibc;
+use crate::allocators;
 use crate::linux::Guest;
 use crate::linux::page::{Folio, PageUse};
 use crate::linux::vma::{Mm, Vma, VmaKind};
@@ -254,10 +254,6 @@ impl Tenancies {
             control_block.is_some_and(|block| vma.control_block_room().contains(&VirtAddr(block)))
                 && guest.pointer(*task, "task_struct.group_leader") != Some(*task)
         };
-        let is_mmapped_chunk = || {
-            glibc::mmapped_chunk(&mm.space, vma.extent.start, vma.extent.end)
-                .is_some_and(|chunk| address < chunk.extent().end)
-        };
         let (region, file) = match mm.kind(vma, address)? {
             VmaKind::File => (UserRegion::Data, vma.file),
             VmaKind::Pool => (UserRegion::Pool, None),
@@ -265,8 +261,9 @@ impl Tenancies {
             VmaKind::Break => (UserRegion::Heap, None),
             VmaKind::MainStack => (UserRegion::Stack, None),
             _ if is_own_stack() => (UserRegion::Stack, None),
-            _ if glibc::is_in_thread_heap(&mm.space, address) => (UserRegion::Heap, None),
-            _ if is_mmapped_chunk() => (UserRegion::Heap, None),
+            _ if allocators::looks_like_heap(&mm.space, &vma.extent, address) => {
+                (UserRegion::Heap, None)
+            }
             VmaKind::Anonymous => (UserRegion::Anon, None),
         };
         Some(Tenant::Process {

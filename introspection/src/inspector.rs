@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use crate::allocators;
 use crate::linux::vma::{Vma, VmaKind};
 use crate::linux::{Guest, kernel_pointer};
+use crate::paging::AddressSpace;
 use crate::{
     CpuState, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr,
 };
@@ -21,12 +23,12 @@ impl OpenFile {
     }
 }
 
-pub struct Observer<'a> {
+pub struct Inspector<'a> {
     guest: Guest<'a>,
     pub cpu: CpuState,
 }
 
-impl<'a> Observer<'a> {
+impl<'a> Inspector<'a> {
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: CpuState) -> Self {
         let guest = Guest::new(kernel, memory);
         Self { guest, cpu }
@@ -59,7 +61,7 @@ impl<'a> Observer<'a> {
     }
 
     pub fn translate(&self, address: u64) -> Option<PhysAddr> {
-        (self.guest.address_space(self.cpu.page_tables())).translate(VirtAddr(address))
+        self.space().translate(VirtAddr(address))
     }
 
     /// The same in another process.
@@ -81,12 +83,21 @@ impl<'a> Observer<'a> {
         ))
     }
 
+    /// The usable size of the heap block that the current process passes to `free` or `realloc`.
+    pub fn block_size(&self, block: u64) -> Option<u64> {
+        allocators::usable_size(&self.space(), VirtAddr(block))
+    }
+
+    fn space(&self) -> AddressSpace<'a> {
+        self.guest.address_space(self.cpu.page_tables())
+    }
+
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        (self.guest.address_space(self.cpu.page_tables())).read(VirtAddr(address), buffer)
+        self.space().read(VirtAddr(address), buffer)
     }
 
     pub fn word(&self, address: u64) -> Option<u64> {
-        (self.guest.address_space(self.cpu.page_tables())).word(VirtAddr(address))
+        self.space().word(VirtAddr(address))
     }
 
     /// The files whose code the processes of this name have mapped.
