@@ -2,21 +2,24 @@
 //!
 //! | Path | Holds |
 //! |---|---|
-//! | `entries/ID/` | A finished entry: its `name`, and its `files/`. |
-//! | `unfinished/ID/` | One that is being built or removed. |
-//! | `locks/ID.build` | Exclusive: held to write to either of those. |
-//! | `locks/ID.use` | Shared: held by each user, against pruning. Its time is the last use. |
+//! | `entries/ID/` | A finished entry: its `name`, the record of its `inputs`, and its `files/`. |
+//! | `unfinished/ID/` | An entry that is being built or removed. |
+//! | `locks/ID.build` | An exclusive lock, held while writing to either of those folders. |
+//! | `locks/ID.use` | A shared lock that each user holds to prevent pruning. Its modification time is the entry's last use. |
 //! | `logs/ID.log` | The output of the last build. |
 
+use std::cell::Cell;
 use std::collections::HashMap;
-use std::env;
 use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fs};
 
 use crate::lock::Lock;
-use crate::{Error, IoContext, Key, Progress, Result, Stage, files};
+use crate::{Error, Inputs, IoContext, Key, Progress, Result, Stage, files};
 
-/// Safe to share between threads and between processes.
+pub(crate) const INPUTS_FILE: &str = "inputs";
+
+/// A folder of built artefacts. Threads and processes can share it safely.
 ///
 /// A path that came from a `Cache` is safe from pruning until that `Cache` is dropped.
 pub struct Cache {
@@ -24,6 +27,8 @@ pub struct Cache {
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
     in_use: Mutex<HashMap<String, Lock>>,
     pub(crate) package_lists_are_fresh: Mutex<bool>,
+    /// Where apt downloads from, once that has been looked up.
+    pub(crate) archive: Mutex<Option<String>>,
 }
 
 impl Cache {
@@ -46,6 +51,7 @@ impl Cache {
             progress,
             in_use: Mutex::default(),
             package_lists_are_fresh: Mutex::new(false),
+            archive: Mutex::default(),
         };
         for folder in ["entries", "unfinished", "locks", "logs"] {
             files::create_folder(&cache.root.join(folder))?;
@@ -73,26 +79,66 @@ impl Cache {
             return Ok(contents);
         }
 
-        let stage = || title.to_owned();
-        let mut announced = false;
-        let lock = Lock::exclusive(&self.build_lock_path(&id), || {
-            announced = true;
-            self.report(Progress::Waiting { stage: stage() });
+        self.with_build_lock(&id, title, |lock, start| {
+            // Another process may have built the entry while this one waited for the lock.
+            if contents.is_dir() {
+                return Ok(());
+            }
+            start();
+            self.build_entry(key, title, lock, build)
         })?;
-        let mut result = Ok(());
-        if !contents.is_dir() {
-            announced = true;
-            self.report(Progress::Started { stage: stage() });
-            result = self.build_entry(key, title, &lock, build);
-            result = result.and(files::remove_folder(&self.unfinished_path(&id)));
-        }
-        if announced {
+        Ok(contents)
+    }
+
+    /// What the artefact at `path` was made from. `path` may be any file or folder in an entry.
+    /// The inputs of a path outside the cache are unknown.
+    pub fn inputs_of(&self, path: &Path) -> Inputs {
+        let within = path.strip_prefix(self.root.join("entries")).ok();
+        let id = within.and_then(|it| it.iter().next()?.to_str());
+        let record = id.map(|id| fs::read_to_string(self.entry_path(id).join(INPUTS_FILE)));
+        Inputs::parse(&record.and_then(|it| it.ok()).unwrap_or_default())
+    }
+
+    /// Runs `work` as a stage that leaves no entry behind. `key` names its lock and its log.
+    pub(crate) fn run_uncached<T>(
+        &self,
+        key: &Key,
+        title: &str,
+        work: impl FnOnce(&Stage) -> Result<T>,
+    ) -> Result<T> {
+        self.with_build_lock(&key.id(), title, |lock, start| {
+            start();
+            work(&self.begin_stage(key, title, lock)?)
+        })
+    }
+
+    /// Runs `work` under an entry's build lock, reports its progress, and cleans up after it.
+    /// `work` calls its second argument if it starts a stage.
+    fn with_build_lock<T>(
+        &self,
+        id: &str,
+        title: &str,
+        work: impl FnOnce(&Lock, &dyn Fn()) -> Result<T>,
+    ) -> Result<T> {
+        let stage = || title.to_owned();
+        let is_announced = Cell::new(false);
+        let announce = |event| {
+            is_announced.set(true);
+            self.report(event);
+        };
+        let lock = Lock::exclusive(&self.build_lock_path(id), || {
+            announce(Progress::Waiting { stage: stage() });
+        })?;
+        let result = work(&lock, &|| announce(Progress::Started { stage: stage() }));
+        let cleaned = files::remove_folder(&self.unfinished_path(id));
+        let result = result.and_then(|value| cleaned.map(|()| value));
+        if is_announced.get() {
             self.report(Progress::Finished {
                 stage: stage(),
                 succeeded: result.is_ok(),
             });
         }
-        result.map(|()| contents)
+        result
     }
 
     fn build_entry(
@@ -102,12 +148,25 @@ impl Cache {
         lock: &Lock,
         build: impl FnOnce(&Stage) -> Result<()>,
     ) -> Result<()> {
-        let id = key.id();
+        let stage = self.begin_stage(key, title, lock)?;
+        build(&stage)?;
+        let entry = self.unfinished_path(&key.id()).join("entry");
+        stage.save_inputs(&entry)?;
+        // The scratch files go first, so that no time is spent on writing them to disk.
+        files::remove_folder(stage.scratch())?;
+        files::flush_folder(&entry)?;
+        self.publish_entry(&key.id())
+    }
+
+    fn begin_stage<'a>(&'a self, key: &Key, title: &'a str, lock: &'a Lock) -> Result<Stage<'a>> {
         let (output, scratch) = self.begin_entry(key)?;
-        let log = self.log_path(&id);
-        build(&Stage::new(self, title, output, scratch, log, lock)?)?;
-        files::flush_folder(&self.unfinished_path(&id))?;
-        self.publish_entry(&id)
+        Stage::new(self, title, output, scratch, self.log_path(&key.id()), lock)
+    }
+
+    /// Makes the next use of apt download the package lists again.
+    pub(crate) fn forget_that_lists_are_fresh(&self) {
+        let is_fresh = self.package_lists_are_fresh.lock();
+        *is_fresh.unwrap_or_else(PoisonError::into_inner) = false;
     }
 
     /// Makes empty output and scratch folders. The caller holds the build lock.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Each message is complete in itself, so no variant has a `source`.
+/// Each message includes its cause, so no variant has a `source`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The user asked for something that cannot be built.
@@ -30,9 +30,24 @@ pub enum Error {
         log: PathBuf,
     },
 
+    #[error(
+        "linger's own patch {patch} does not apply to {patched}:{details}\n\
+         This is a fault in linger, not in your input. The patch is known to apply to version \
+         {known_to_fit}.\nIf the package is older than that, or its version is unknown, run \
+         `linger cache prune --outdated` and try again. Otherwise update linger, or report this \
+         message as a bug."
+    )]
+    OwnPatchRejected {
+        patch: String,
+        patched: String,
+        details: String,
+        known_to_fit: &'static str,
+    },
+
     #[error("this host lacks packages that linger needs; install them with:\n  {command}")]
     MissingHostPackages { command: String },
 
+    /// The host cannot run builds, for example because it is not Debian or Ubuntu.
     #[error("{0}")]
     UnfitHost(String),
 }
@@ -44,9 +59,9 @@ impl Error {
     }
 }
 
-/// Says which file an I/O error is about.
+/// Adds the file's name to an I/O error.
 pub trait IoContext<T> {
-    /// `action` completes "cannot … PATH".
+    /// The message reads "cannot ACTION PATH: CAUSE".
     fn cannot(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
 }
 

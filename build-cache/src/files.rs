@@ -5,9 +5,13 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{IoContext, Result};
+
+/// Flushing the whole file system also waits for the output of every other build and compiler, so
+/// it is only worthwhile for a folder with more files than this.
+const MAX_FILES_FLUSHED_SINGLY: usize = 64;
 
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).cannot("create", path)
@@ -21,7 +25,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     fs::read_to_string(path).cannot("read", path)
 }
 
-/// Makes missing parents. An existing file is replaced, so its other hard links do not change.
+/// Writes a file, and creates missing parent folders. An existing file is replaced and not written
+/// into, so its other hard links do not change.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     if let Some(parent) = path.parent() {
         create_folder(parent)?;
@@ -44,7 +49,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).cannot("move", from)
 }
 
-/// What a folder holds, in name order.
+/// The paths of a folder's entries, sorted by name.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).cannot("list", folder)? {
@@ -54,7 +59,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Removes a folder if it exists, with any read-only folders in it.
+/// Removes a folder if it exists, even if it contains read-only folders.
 pub fn remove_folder(folder: &Path) -> Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -70,8 +75,24 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
     }
 }
 
-/// Waits until all that is in `folder` would survive a power cut.
+/// Writes everything in `folder` to disk, so that it survives a power cut.
 pub(crate) fn flush_folder(folder: &Path) -> Result<()> {
+    let walk = WalkDir::new(folder).into_iter();
+    let entries = Vec::from_iter(walk.take(MAX_FILES_FLUSHED_SINGLY + 1));
+    let flush_singly = |entry: walkdir::Result<DirEntry>| {
+        let entry = entry?;
+        match entry.file_type().is_file() || entry.file_type().is_dir() {
+            true => File::open(entry.path())?.sync_all(),
+            false => Ok(()),
+        }
+    };
+    if entries.len() <= MAX_FILES_FLUSHED_SINGLY {
+        match entries.into_iter().try_for_each(flush_singly) {
+            // A file that its owner may not read cannot be opened, but `syncfs` covers it.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            result => return result.cannot("write out", folder),
+        }
+    }
     let handle = File::open(folder).cannot("open", folder)?;
     rustix::fs::syncfs(handle).cannot("write out", folder)
 }

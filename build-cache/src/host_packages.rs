@@ -1,5 +1,8 @@
-//! The packages that builds need on the host. Installing them is all that takes root.
+//! Installs the packages that builds need on the host. This is the only step that needs root.
+//!
+//! Each builder names its own packages. The caller joins those lists, so that the user is asked once.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
@@ -7,62 +10,32 @@ use std::process::{Command, Stdio};
 use crate::supervisor::SYSTEM_PATH;
 use crate::{Error, IoContext, Result};
 
-/// Locked while we install. It is the same for every user and cache, and apt does not lock it.
+/// linger locks this folder while it installs packages. The folder suits that purpose because
+/// it is the same for every user and cache, and because apt itself does not lock it.
 const DPKG_FOLDER: &str = "/var/lib/dpkg";
 
-const REQUIRED: [&str; 20] = [
-    "bzip2",
-    "e2fsprogs",
-    "gcc",
-    "libc6-dev",
-    "libglib2.0-dev",
-    "lz4",
-    "make",
-    "mmdebstrap",
-    "ninja-build",
-    "patch",
-    "pkg-config",
-    "python3",
-    "python3-setuptools",
-    "python3-tomli",
-    "python3-venv",
-    "rsync",
-    "util-linux",
-    "xz-utils",
-    "zlib1g-dev",
-    "zstd",
-];
-
-/// Of linger's usual ones and `extra`.
-pub fn missing_host_packages<'a>(extra: &[&'a str]) -> Result<Vec<&'a str>> {
-    missing_among(&[&REQUIRED, extra].concat())
-}
-
-/// Installs what is missing: at once as root, and otherwise through `sudo`, if there is a terminal
-/// and `ask` agrees to the command line that it is given, or if `$LINGER_INSTALL_PACKAGES` is 1.
-pub fn ensure_host_packages(ask: impl FnOnce(&str) -> bool) -> Result<()> {
-    ensure_host_packages_and(&[], ask)
-}
-
-/// Like [`ensure_host_packages`], with `extra` ones. Threads and processes take turns.
-pub fn ensure_host_packages_and(extra: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
-    let wanted = [&REQUIRED, extra].concat();
-    if missing_among(&wanted)?.is_empty() {
+/// Installs those of `wanted` that are missing. Threads and processes take turns.
+///
+/// As root, it installs them without asking. Any other user needs `sudo`, which is run only if
+/// `$LINGER_INSTALL_PACKAGES` is 1, or if there is a terminal and `ask` approves the command line.
+pub fn ensure(wanted: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
+    if missing(wanted)?.is_empty() {
         return Ok(());
     }
     let turn = File::open(DPKG_FOLDER).cannot("open", DPKG_FOLDER)?;
     turn.lock().cannot("lock", DPKG_FOLDER)?;
-    match missing_among(&wanted)?.as_slice() {
+    match missing(wanted)?.as_slice() {
         [] => Ok(()),
         missing => install(missing, ask),
     }
 }
 
-fn missing_among<'a>(wanted: &[&'a str]) -> Result<Vec<&'a str>> {
+/// Those of `wanted` that are not installed, sorted and without repeats.
+pub fn missing<'a>(wanted: &[&'a str]) -> Result<Vec<&'a str>> {
     let unfit = |cause: String| {
         Error::UnfitHost(format!(
-            "linger builds its emulator and guests on x86-64 Debian or Ubuntu, but {cause}; \
-             run it in a Debian container"
+            "linger needs an x86-64 Debian or Ubuntu host to build on, but {cause}; \
+             run linger in a Debian container"
         ))
     };
     if !cfg!(target_arch = "x86_64") {
@@ -107,7 +80,8 @@ fn install(missing: &[&str], ask: impl FnOnce(&str) -> bool) -> Result<()> {
     )))
 }
 
-/// Not supervised, unlike a build: a dpkg that is killed halfway would damage the host.
+/// Unlike a build's commands, this one is not killed when linger exits, because interrupting dpkg
+/// would damage the host.
 fn apt_get(is_root: bool) -> Command {
     let mut command = Command::new(if is_root { "env" } else { "sudo" });
     command
@@ -117,7 +91,7 @@ fn apt_get(is_root: bool) -> Command {
     command
 }
 
-/// Each line of `listing` is a status, then a package's name and those that it provides.
+/// Each line of `listing` holds a package's status, its name, and the names that it provides.
 fn missing_from<'a>(listing: &str, wanted: &[&'a str]) -> Vec<&'a str> {
     let present: Vec<&str> = listing
         .lines()
@@ -125,7 +99,7 @@ fn missing_from<'a>(listing: &str, wanted: &[&'a str]) -> Vec<&'a str> {
         .flat_map(|names| names.split(','))
         .filter_map(|name| name.split_whitespace().next())
         .collect();
-    let wanted = wanted.iter().copied();
+    let wanted = BTreeSet::from_iter(wanted.iter().copied()).into_iter();
     wanted.filter(|name| !present.contains(name)).collect()
 }
 
@@ -138,9 +112,8 @@ mod tests {
         let missing = missing_from(
             "installed,gcc,c-compiler\ninstalled,pkgconf,other, pkg-config (= 1.8)\n\
              config-files,rsync,\n",
-            &REQUIRED,
+            &["rsync", "gcc", "make", "pkg-config", "make"],
         );
-        assert!(!missing.contains(&"gcc") && !missing.contains(&"pkg-config"));
-        assert!(missing.contains(&"rsync") && missing.contains(&"make"));
+        assert_eq!(missing, ["make", "rsync"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-/// Names an artefact by a hash of everything that it is made from.
+/// Names an artefact by a hash of its recipe: the scripts, options and files that go into it.
 #[derive(Clone)]
 pub struct Key {
     kind: &'static str,
@@ -11,7 +11,8 @@ pub struct Key {
 }
 
 impl Key {
-    /// `kind` starts the folder's name. `name` tells people which one of that kind this is.
+    /// `kind` becomes the prefix of the entry's folder name. `name` is shown in listings, to tell
+    /// entries of one kind apart.
     pub fn new(kind: &'static str, name: impl Into<String>) -> Self {
         let name = name.into();
         let key = Self {

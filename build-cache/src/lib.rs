@@ -1,16 +1,25 @@
 //! Builds artefacts from Debian's packages and caches them by content.
 //!
-//! A [`Key`] names an artefact by its inputs. [`Cache::artefact`] returns its folder, and first
-//! runs a [`Stage`] to fill that folder if it is missing.
+//! A [`Key`] names an artefact by a hash of its recipe. [`Cache::artefact`] returns the artefact's
+//! folder, and first runs a [`Stage`] to fill that folder if it is missing.
+//!
+//! The versions of Debian's packages are not part of a key, so an artefact stays the same when
+//! Debian publishes an update. Each entry records those versions as its [`Inputs`] instead, and
+//! [`Prune::Outdated`] removes the entries that the archive has left behind.
 
 mod apt;
 mod cache;
 mod error;
 pub mod files;
-mod host_packages;
+pub mod host_packages;
+mod inputs;
 mod key;
 mod lock;
+mod mirror;
+mod outdated;
+mod patch;
 mod progress;
+mod shims; // SHIM
 mod stage;
 mod supervisor;
 mod upkeep;
@@ -18,8 +27,10 @@ mod upkeep;
 pub use apt::{Apt, DEBIAN_SUITE};
 pub use cache::Cache;
 pub use error::{Error, IoContext, Result};
-pub use host_packages::{ensure_host_packages, ensure_host_packages_and, missing_host_packages};
+pub use inputs::{Input, Inputs, Origin};
 pub use key::Key;
+pub use patch::{Patch, PatchTarget, Rejection};
 pub use progress::Progress;
+pub use shims::{ensure_host_packages_and, missing_host_packages}; // SHIM
 pub use stage::Stage;
 pub use upkeep::{Entry, Prune, Pruned};

@@ -1,4 +1,4 @@
-//! File locks. The kernel drops them with their last holder, so none goes stale.
+//! File locks. The kernel releases a lock when its last holder exits, so no lock goes stale.
 
 use std::fs::{File, TryLockError};
 use std::os::fd::{AsRawFd, RawFd};
@@ -47,7 +47,8 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough while another thread's child is between fork and exec.
+        // Closing the file is not enough: a child that another thread has forked holds a copy of
+        // the descriptor until it calls exec.
         let _ = self.0.unlock();
     }
 }

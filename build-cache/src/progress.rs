@@ -1,10 +1,10 @@
-//! What a build tells whoever draws its progress.
+//! The events that a build reports, so that the caller can show its progress.
 
-/// `stage` is a title such as "Building QEMU". Stages nest, and those of two threads overlap.
+/// `stage` is the stage's title. Stages can nest, and the stages of two threads can overlap.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// Another process is building the same thing. Comes before `Started`, and is followed by
-    /// `Finished` alone if that process succeeds.
+    /// Another process is building the same thing. If that process succeeds, `Finished` follows
+    /// directly. Otherwise `Started` follows.
     Waiting {
         stage: String,
     },

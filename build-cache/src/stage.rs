@@ -1,4 +1,4 @@
-//! One build: its folders, its log and its commands.
+//! A stage is the build of one artefact. It has folders, a log, and a record of its inputs.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
@@ -7,9 +7,10 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::cache::INPUTS_FILE;
 use crate::lock::Lock;
 use crate::supervisor::Supervised;
-use crate::{Cache, Error, IoContext, Key, Progress, Result, files};
+use crate::{Cache, Error, Input, Inputs, IoContext, Key, Origin, Progress, Result, files};
 
 const LOG_TAIL_LINES: usize = 25;
 const LOG_TAIL_COLUMNS: usize = 240;
@@ -21,8 +22,10 @@ pub struct Stage<'a> {
     scratch: PathBuf,
     log: File,
     log_path: PathBuf,
-    /// Commands inherit these, so that nobody else starts here until the last of them is dead.
+    /// Commands inherit these locks, so no other build can use the same folders until every
+    /// command has exited.
     locks: RefCell<Vec<RawFd>>,
+    inputs: RefCell<Inputs>,
 }
 
 impl<'a> Stage<'a> {
@@ -42,6 +45,7 @@ impl<'a> Stage<'a> {
             log: File::create(&log_path).cannot("create", &log_path)?,
             log_path,
             locks: RefCell::new(vec![lock.descriptor()]),
+            inputs: RefCell::default(),
         })
     }
 
@@ -49,16 +53,48 @@ impl<'a> Stage<'a> {
         self.cache
     }
 
-    /// Becomes the artefact, under another path, if the stage succeeds.
+    /// The folder to fill. If the stage succeeds, it is moved into place as the artefact.
     pub fn output(&self) -> &Path {
         &self.output
     }
 
-    /// Is removed when the stage ends. Commands start here.
+    /// A folder that is removed when the stage ends. It is the default working folder of commands.
     pub fn scratch(&self) -> &Path {
         &self.scratch
     }
 
+    /// Records one input. [`crate::Apt`] does this by itself for the packages that it downloads.
+    pub fn record(&self, input: Input) {
+        self.inputs.borrow_mut().add(input);
+    }
+
+    /// Records that this artefact is derived from another, which holds `path`.
+    pub fn record_inputs_of(&self, path: &Path) {
+        self.inputs.borrow_mut().merge(self.cache.inputs_of(path));
+    }
+
+    /// Records the binary packages in text with Debian's control format.
+    pub fn record_packages_in(&self, control: &str) {
+        Input::listed_in(control, Origin::BinaryPackage).for_each(|input| self.record(input));
+    }
+
+    /// Records the installed version of one of the host's packages.
+    pub fn record_host_package(&self, name: &str) -> Result<()> {
+        let mut query = Command::new("dpkg-query");
+        query.args(["--show", "--showformat=${Version}\n", name]);
+        let output = query.output().cannot("run", "dpkg-query")?;
+        let versions = String::from_utf8_lossy(&output.stdout);
+        let version = versions.split_whitespace().next().unwrap_or("unknown");
+        self.record(Input::new(Origin::Host, name, version));
+        Ok(())
+    }
+
+    pub(crate) fn save_inputs(&self, entry: &Path) -> Result<()> {
+        let record = format!("{}\n", self.inputs.borrow());
+        files::write(&entry.join(INPUTS_FILE), record)
+    }
+
+    /// Shows `line` as the stage's latest progress.
     pub fn detail(&self, line: &str) {
         self.cache.report(Progress::Detail {
             stage: self.title.to_owned(),
@@ -66,7 +102,8 @@ impl<'a> Stage<'a> {
         });
     }
 
-    /// Runs a command, with its output in the log. No descendant outlives it, or this process.
+    /// Runs a command, and logs its output. Any process that the command started is killed when
+    /// the command ends, or when this process does.
     pub fn run(&self, command: &mut Command) -> Result<()> {
         self.run_with_output(command, None)
     }
@@ -79,8 +116,14 @@ impl<'a> Stage<'a> {
         files::read(&path)
     }
 
+    /// Like [`Self::capture`], for output that is text.
+    pub fn capture_text(&self, command: &mut Command) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.capture(command)?).into_owned())
+    }
+
     /// Lends `work` a folder that is kept from one build to the next, for incremental builds.
-    /// It starts empty, and may be in any state in which an earlier `work` was interrupted.
+    /// The folder is empty at first. Later it holds whatever the last `work` left, even if that
+    /// was interrupted. It takes on the inputs that the stage has recorded so far.
     pub fn in_work_tree<T>(&self, key: &Key, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let id = key.id();
         self.cache.mark_in_use(&id)?;
@@ -93,6 +136,7 @@ impl<'a> Stage<'a> {
             self.cache.publish_entry(&id)?;
             files::remove_folder(&self.cache.unfinished_path(&id))?;
         }
+        self.save_inputs(&self.cache.entry_path(&id))?;
         self.locks.borrow_mut().push(lock.descriptor());
         let result = work(&folder);
         self.locks.borrow_mut().pop();
@@ -143,6 +187,10 @@ impl<'a> Stage<'a> {
         }
         let name = program.file_name().unwrap_or_default().display();
         Err(self.failure(format!("`{name}` ended with {status}")))
+    }
+
+    pub(crate) fn log(&self, line: &str) -> Result<()> {
+        self.append_to_log(format!("{line}\n").as_bytes())
     }
 
     fn append_to_log(&self, bytes: &[u8]) -> Result<()> {

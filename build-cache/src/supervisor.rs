@@ -1,7 +1,7 @@
-//! Runs a command so that none of its descendants outlives us, however we end.
+//! Runs a command so that none of its descendants outlives linger, however linger exits.
 //!
-//! No handler can catch `kill -9`, so the cleaning up is left to a process between us and the
-//! command, `supervisor.sh`, which learns of our end when a pipe closes.
+//! No signal handler can catch `kill -9`, so a separate process does the cleaning up. That process,
+//! `supervisor.sh`, is the command's parent. It learns that linger has exited when a pipe closes.
 
 use std::env;
 use std::io;
@@ -13,10 +13,11 @@ use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{getpid, set_child_subreaper, setsid};
 
-/// The host's own tools, so that a version manager or a compiler wrapper changes no artefact.
+/// Builds use only the system's tools, so that a version manager or a compiler wrapper on the
+/// user's path cannot change an artefact.
 pub(crate) const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// All that a build sees of our environment: what it takes to reach a mirror.
+/// The only environment variables that a build inherits. It needs them to reach a mirror.
 const INHERITED: [&str; 6] = [
     "APT_CONFIG",
     "HOME",
@@ -82,9 +83,9 @@ impl Drop for Supervised {
 )]
 fn prepare_supervisor(wrapper: &mut Command, locks: Vec<RawFd>) {
     let prepare = move || {
-        // Out of our process group, it survives a signal that is sent to all of that group.
+        // In a session of its own, the supervisor survives a signal to linger's process group.
         setsid()?;
-        // Daemons and other orphans become its children, where it can find them.
+        // Daemons and other orphans become the supervisor's children, so it can find them.
         set_child_subreaper(Some(getpid()))?;
         for &lock in &locks {
             // SAFETY: the stage keeps its locks open while it runs a command.

@@ -1,4 +1,4 @@
-//! Listing, pruning, and sweeping up after interrupted builds.
+//! Lists and prunes the cache, and cleans up after interrupted builds.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -8,36 +8,40 @@ use std::time::{Duration, SystemTime};
 use walkdir::WalkDir;
 
 use crate::lock::Lock;
-use crate::{Cache, Key, Result, files};
+use crate::{Cache, Inputs, Key, Result, files};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// The name of its folder.
+    /// The name of the entry's folder.
     pub id: String,
-    /// Such as `root-disk`.
+    /// The kind that was given to [`Key::new`].
     pub kind: String,
-    /// Which one of its kind it is, such as a root disk's packages.
+    /// The name that was given to [`Key::new`].
     pub name: String,
-    /// Space on disk; holes do not count.
+    /// The space that the entry takes on disk. Holes in sparse files do not count.
     pub bytes: u64,
     pub last_use: SystemTime,
+    pub inputs: Inputs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prune {
     All,
     UnusedFor(Duration),
+    /// The entries that were made, directly or not, from a package that is not the current version
+    /// in Debian's archive, or from unknown inputs. This downloads the archive's package lists.
+    Outdated,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pruned {
     pub removed: Vec<Entry>,
-    /// Entries that were due, but that some process is using or building in.
+    /// Entries that would have been removed, but that some process is using or building.
     pub in_use: Vec<Entry>,
 }
 
 impl Cache {
-    /// Every finished entry, by kind.
+    /// Every finished entry, sorted by kind.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let ids = self.ids_in("entries")?;
         Ok(ids.into_iter().filter_map(|id| self.entry(id)).collect())
@@ -45,7 +49,11 @@ impl Cache {
 
     pub fn prune(&self, which: Prune) -> Result<Pruned> {
         let mut pruned = Pruned::default();
-        for entry in self.entries()? {
+        let candidates = match which {
+            Prune::Outdated => self.outdated_entries()?,
+            Prune::All | Prune::UnusedFor(_) => self.entries()?,
+        };
+        for entry in candidates {
             if let Prune::UnusedFor(limit) = which
                 && entry.last_use.elapsed().unwrap_or_default() < limit
             {
@@ -63,7 +71,7 @@ impl Cache {
     /// Removes what interrupted builds left behind.
     pub(crate) fn sweep(&self) -> Result<()> {
         for id in self.ids_in("unfinished")? {
-            // Anything that has no lock file is not ours.
+            // A folder without a lock file was not made by linger, so it is left alone.
             let lock_path = self.build_lock_path(&id);
             if lock_path.exists()
                 && let Some(_lock) = Lock::try_exclusive(&lock_path)?
@@ -81,7 +89,7 @@ impl Cache {
         let Some(_no_builder) = Lock::try_exclusive(&self.build_lock_path(id))? else {
             return Ok(false);
         };
-        // Move it away first, so that an interruption cannot leave half an entry.
+        // Move the entry away first, so that an interruption cannot leave half an entry.
         let doomed = self.unfinished_path(id);
         files::remove_folder(&doomed)?;
         if self.entry_path(id).exists() {
@@ -93,7 +101,7 @@ impl Cache {
         Ok(true)
     }
 
-    /// `None` if another process has just pruned it.
+    /// Returns `None` if another process has just pruned the entry.
     fn entry(&self, id: String) -> Option<Entry> {
         let folder = self.entry_path(&id);
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
@@ -102,6 +110,7 @@ impl Cache {
             name: fs::read_to_string(folder.join("name")).ok()?,
             bytes: bytes_on_disk(&folder),
             last_use: modified(&self.use_lock_path(&id)).or_else(|| modified(&folder))?,
+            inputs: self.inputs_of(&folder),
             id,
         })
     }

@@ -1,14 +1,15 @@
-//! Debian 13 with a guest's packages, as an ext4 image that holds nothing of ours.
+//! Debian 13 with a guest's packages, as an ext4 image without any of linger's own files.
 //!
-//! It is an artefact of its own so that a change to the agent or a boot script costs seconds.
+//! The image is cached separately from the root disk, so that a change to the agent or to a boot
+//! script does not install Debian again.
 
 use std::path::PathBuf;
 
-use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result};
+use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result, files};
 
 use crate::embedded::Script;
 
-/// Beyond Debian's essential set.
+/// Every guest has these packages, besides Debian's essential ones.
 const ALWAYS_INSTALLED: [&str; 4] = ["busybox", "login", "netbase", "passwd"];
 
 const AS_ROOT: Script = Script {
@@ -61,7 +62,11 @@ impl BaseSystem {
                 .env("PRIVATE_APT_SOURCES", apt.sources())
                 .env("PACK", PACK.install(stage)?)
                 .env("IMAGE", stage.output().join("root.ext4"));
-            stage.run(bootstrap.args(ALWAYS_INSTALLED).args(&self.packages))
+            stage.run(bootstrap.args(ALWAYS_INSTALLED).args(&self.packages))?;
+            // Both scripts leave the installed system in `root`.
+            let status = files::read(&stage.scratch().join("root/var/lib/dpkg/status"))?;
+            stage.record_packages_in(&String::from_utf8_lossy(&status));
+            Ok(())
         })?;
         Ok(folder.join("root.ext4"))
     }

@@ -1,4 +1,4 @@
-//! The files that this crate carries for its guests.
+//! The source files and scripts that are embedded in linger's binary, for building guests.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,10 +6,10 @@ use std::process::Command;
 use include_dir::{Dir, File, include_dir};
 use linger_build_cache::{Key, Result, Stage, files};
 
-/// Laid over every guest's root.
+/// The files that are added to every guest's root file system.
 pub(crate) static ROOTFS: Dir = include_dir!("$CARGO_MANIFEST_DIR/rootfs");
 
-/// C files and folders of them, each a static program for `/usr/lib/linger`.
+/// Each C file or folder in here is compiled into a static program in `/usr/lib/linger`.
 pub(crate) static PROGRAMS: Dir = include_dir!("$CARGO_MANIFEST_DIR/programs");
 
 /// A shell script that runs on the host.
@@ -43,7 +43,7 @@ pub(crate) fn extract(folder: &'static Dir, destination: &Path) -> Result<()> {
         .try_for_each(|file| write(&destination.join(file.path()), file.contents()))
 }
 
-/// Embedding loses modes, so a script is known by its first line.
+/// Embedding loses file modes, so a file is made executable if it starts with `#!`.
 fn write(path: &Path, contents: &[u8]) -> Result<()> {
     files::write(path, contents)?;
     let is_script = contents.starts_with(b"#!");

@@ -1,6 +1,6 @@
 //! The initramfs: busybox, a script, and the modules for the machine's disks and network card.
 //!
-//! Nothing in it is compressed, since the guest would pay for that at each boot.
+//! Nothing in it is compressed, because decompressing it would slow every boot.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -14,8 +14,8 @@ use crate::kernel::Kernel;
 
 const INIT: &str = include_str!("../scripts/initramfs-init.sh");
 
-/// The ends of modules' names, and what unpacks each.
-const PACKINGS: [(&str, &[&str]); 4] = [
+/// The file extensions that a module can have, each with the command that decompresses it.
+const DECOMPRESSORS: [(&str, &[&str]); 4] = [
     ("ko", &["cat"]),
     ("ko.gz", &["gzip", "-dc"]),
     ("ko.xz", &["xz", "-dc"]),
@@ -39,6 +39,9 @@ pub(crate) fn build(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
         Apt::new(stage)?.unpack(&["busybox-static"], &unpacked)?;
         let busybox = files::read(&unpacked.join("usr/bin/busybox"))?;
 
+        if !kernel.boot_modules.is_empty() {
+            stage.record_inputs_of(&kernel.modules());
+        }
         let mut modules = Modules::of(stage, kernel);
         (kernel.boot_modules.iter()).try_for_each(|name| modules.add(name))?;
 
@@ -57,7 +60,7 @@ struct Module {
 struct Modules<'a> {
     stage: &'a Stage<'a>,
     folder: PathBuf,
-    /// The kernel's `modules.order`: a path on each line.
+    /// The text of the kernel's `modules.order`, which has one module's path on each line.
     loadable: String,
     built_in: String,
     in_order: Vec<Module>,
@@ -75,7 +78,7 @@ impl<'a> Modules<'a> {
         }
     }
 
-    /// After those that it depends on.
+    /// Adds a module, after the modules that it depends on.
     fn add(&mut self, name: &str) -> Result<()> {
         let name = module_name(name);
         let is_it = |path: &&str| module_name(path) == name;
@@ -85,20 +88,20 @@ impl<'a> Modules<'a> {
         }
         let failure = |what| self.stage.failure(format!("the module {name} {what}"));
         let path = self.loadable.lines().find(is_it);
-        let found = PACKINGS.iter().find_map(|(end, unpack)| {
+        let found = DECOMPRESSORS.iter().find_map(|(end, unpack)| {
             let path = self.folder.join(path?).with_extension(end);
             path.is_file().then_some((path, unpack))
         });
         let (path, unpack) = found.ok_or_else(|| failure("is missing from the kernel"))?;
         let elf = (self.stage).capture(Command::new(unpack[0]).args(&unpack[1..]).arg(path))?;
-        let needed = dependencies(&elf).ok_or_else(|| failure("does not say what it needs"))?;
+        let needed = dependencies(&elf).ok_or_else(|| failure("has no list of dependencies"))?;
         needed.iter().try_for_each(|other| self.add(other))?;
         self.in_order.push(Module { name, elf });
         Ok(())
     }
 }
 
-/// The kernel's own spelling of the module at `path`.
+/// The name by which the kernel knows the module at `path`.
 pub(crate) fn module_name(path: &str) -> String {
     let stem = Path::new(path).file_stem().unwrap_or_default();
     stem.to_string_lossy().replace('-', "_")

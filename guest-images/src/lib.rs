@@ -2,6 +2,7 @@
 
 mod base_system;
 mod embedded;
+mod host_compiler;
 mod initramfs;
 mod kernel;
 pub mod layers;
@@ -15,6 +16,18 @@ use linger_build_cache::{Cache, Result};
 pub use kernel::{KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, series, stock_tree};
 pub use run_disk::{FileKind, GuestFile, RUN_DISK_BYTES, RUN_DISK_OFFSET, run_disk};
 
+/// The packages that the host needs to build any guest.
+pub const HOST_PACKAGES: [&str; 8] = [
+    "e2fsprogs",
+    "gcc",
+    "libc6-dev",
+    "lz4",
+    "mmdebstrap",
+    "util-linux",
+    "xz-utils",
+    "zstd",
+];
+
 const KERNEL_ARGS: [&str; 12] = [
     "console=tty0",
     "console=ttyS0",
@@ -24,7 +37,7 @@ const KERNEL_ARGS: [&str; 12] = [
     // Addresses match vmlinux, and each slab cache keeps its own name.
     "nokaslr",
     "slab_nomerge",
-    // A shorter boot.
+    // These shorten the boot.
     "mitigations=off",
     "cryptomgr.notests",
     "no_timer_check",
@@ -36,22 +49,34 @@ const KERNEL_ARGS: [&str; 12] = [
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GuestSpec {
-    /// From Debian 13, beyond those that every guest has. Their order does not matter.
+    /// Debian 13 packages to install, besides those that every guest has. Order does not matter.
     pub packages: Vec<String>,
     pub kernel: KernelSpec,
 }
 
-/// All that it takes to boot. The files are in the cache, and must not be changed.
+impl GuestSpec {
+    /// The packages that the host needs to build this guest.
+    pub fn host_packages(&self) -> Vec<&'static str> {
+        let mut packages = HOST_PACKAGES.to_vec();
+        if self.kernel.is_compiled() {
+            packages.extend(KERNEL_HOST_PACKAGES);
+        }
+        packages
+    }
+}
+
+/// Everything that is needed to boot a guest. The files are in the cache, and must not be changed.
+/// [`Cache::inputs_of`] tells which package versions each file was made from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Guest {
-    /// A bzImage.
+    /// The kernel as a bzImage.
     pub kernel: PathBuf,
     /// The ELF file inside `kernel`.
     pub vmlinux: PathBuf,
-    /// The modules that linger compiled, for the run disk.
+    /// The kernel modules that linger compiled. They reach the guest on the run disk.
     pub modules: Vec<GuestFile>,
     pub initramfs: PathBuf,
-    /// Raw, sparse ext4 with no partition table.
+    /// A raw, sparse ext4 image with no partition table.
     pub root_disk: PathBuf,
     pub kernel_args: String,
     /// What `uname -r` prints.
@@ -61,7 +86,7 @@ pub struct Guest {
 
 /// Builds whatever the cache lacks. An unknown package is bad input.
 pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
-    // First, as it is the part that can refuse the input.
+    // The root disk comes first, so that a misspelt package is reported before a long kernel build.
     let root_disk = root_disk::build(cache, &spec.packages)?;
     let kernel = kernel::Kernel::build(cache, &spec.kernel)?;
     Ok(Guest {

@@ -1,4 +1,4 @@
-//! The root disk: the base system, with our programs and boot scripts added.
+//! The root disk: the base system, with linger's programs and boot scripts added.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,6 +7,7 @@ use linger_build_cache::{Cache, Result, Stage, files};
 
 use crate::base_system::BaseSystem;
 use crate::embedded::{self, PROGRAMS, ROOTFS, Script};
+use crate::host_compiler;
 
 const ADD_FILES: Script = Script {
     name: "add-files.sh",
@@ -31,6 +32,7 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
         .fold(key, embedded::add_to_key);
     let folder = cache.artefact(&key, "Building the root disk", |stage| {
         let base_image = base.build(cache)?;
+        stage.record_inputs_of(&base_image);
         let ours = stage.scratch().join("ours");
         embedded::extract(&ROOTFS, &ours)?;
         compile_programs(stage, &ours.join("usr/lib/linger"))?;
@@ -43,6 +45,9 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
 }
 
 fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {
+    host_compiler::record(stage)?;
+    // The programs are static, so they contain the host's C library.
+    stage.record_host_package("libc6-dev")?;
     embedded::extract(&PROGRAMS, stage.scratch())?;
     for program in PROGRAMS.entries() {
         let parts = program

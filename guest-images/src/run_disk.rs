@@ -1,4 +1,5 @@
-//! The archive of a scenario's files, which `linger-setup` unpacks in the guest.
+//! The run disk holds a tar archive of one scenario's files, which `linger-setup` unpacks in the
+//! guest after the boot.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,15 +8,16 @@ use std::path::{Component, Path, PathBuf};
 use linger_build_cache::{Error, Result};
 use tar::{Builder, EntryType, Header};
 
-/// Where the archive starts: past all that the kernel reads while it boots.
+/// Where the archive starts on the disk. The kernel reads only the bytes before this offset while
+/// it boots, so one booted machine serves every archive.
 pub const RUN_DISK_OFFSET: u64 = 1 << 20;
 pub const RUN_DISK_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GuestFile {
-    /// From the guest's root, with or without the first `/`. Missing parents are made.
+    /// The path from the guest's root, with or without a leading `/`. Missing parents are created.
     pub path: PathBuf,
-    /// Permission bits; others are ignored.
+    /// The permission bits. Any other bits are ignored.
     pub mode: u32,
     pub kind: FileKind,
 }
@@ -23,13 +25,13 @@ pub struct GuestFile {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FileKind {
     Regular(Vec<u8>),
-    /// One that the guest already has keeps its mode and owner.
+    /// If the guest already has this folder, it keeps its mode and owner.
     Folder,
     Symlink(PathBuf),
 }
 
-/// A tar archive of `files`, owned by root, whose bytes do not depend on their order or the host.
-/// Of two files with one path, the later wins.
+/// A tar archive of `files`, all owned by root. Its bytes do not depend on the host or on the
+/// order of the files, except that the later of two files with the same path replaces the earlier.
 pub fn run_disk(files: &[GuestFile]) -> Result<Vec<u8>> {
     let mut by_path = BTreeMap::new();
     for file in files {

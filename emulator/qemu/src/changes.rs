@@ -1,11 +1,12 @@
-//! What we change in QEMU's tree.
+//! linger's changes to QEMU's source: the patches, and the overlay of added files.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
 
 use include_dir::{Dir, File, include_dir};
-use linger_build_cache::{Key, Result, Stage, files};
+use linger_build_cache::{Inputs, Key, Patch, Result, Stage, files};
+
+use crate::source::PATCH_TARGET;
 
 static PATCHES: Dir = include_dir!("$CARGO_MANIFEST_DIR/patches");
 static OVERLAY: Dir = include_dir!("$CARGO_MANIFEST_DIR/overlay");
@@ -25,7 +26,7 @@ impl Changes {
         }
     }
 
-    /// The first patch alone, which makes Debian's tarball build and chooses the devices.
+    /// Only the first patch, which makes Debian's tarball build and selects the emulated devices.
     pub fn without_hooks() -> Self {
         let mut changes = Self::all();
         changes.patches.truncate(1);
@@ -38,14 +39,17 @@ impl Changes {
         key.inputs(files.flat_map(|file| [file.path().as_os_str().as_bytes(), file.contents()]))
     }
 
-    /// Replaces files and never writes into one, so `tree` may be made of hard links.
-    pub fn apply(&self, stage: &Stage, tree: &Path) -> Result<()> {
-        for patch in &self.patches {
-            let path = stage.scratch().join(patch.path());
-            files::write(&path, patch.contents())?;
-            let mut command = Command::new("patch");
-            command.args(["-p1", "--force", "--no-backup-if-mismatch", "--input"]);
-            stage.run(command.arg(path).current_dir(tree))?;
+    /// Changes `tree`, whose source was made from `source`. Files are replaced and never written
+    /// into, so `tree` may be made of hard links.
+    pub fn apply(&self, stage: &Stage, tree: &Path, source: &Inputs) -> Result<()> {
+        for file in &self.patches {
+            let patch = Patch {
+                name: file.path().display().to_string(),
+                text: file.contents().to_vec(),
+            };
+            if let Some(rejection) = patch.apply(stage, tree, &["--force"])? {
+                return Err(rejection.of_own_patch(&PATCH_TARGET, source));
+            }
         }
         self.overlay
             .iter()
@@ -53,7 +57,7 @@ impl Changes {
     }
 }
 
-/// In name order.
+/// Every file in `folder` and below it, sorted by path.
 fn files_under(folder: &'static Dir<'static>) -> Vec<&'static File<'static>> {
     let nested = folder.dirs().flat_map(files_under);
     let mut files: Vec<_> = folder.files().chain(nested).collect();

@@ -1,4 +1,5 @@
-//! Compiles QEMU in a lasting work tree, so that a changed patch costs an incremental build.
+//! Compiles QEMU in a work tree that the cache keeps, so that a changed patch needs only an
+//! incremental build.
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -67,6 +68,7 @@ impl Variant {
             .inputs(CONFIGURE_FLAGS);
         cache.artefact(&self.changes.added_to(key), self.title, |stage| {
             let source = Source::fetch(cache)?;
+            stage.record_inputs_of(&source.tree);
             files::write(&stage.output().join("version"), &source.version)?;
             // A configured tree holds absolute paths, so it is of no use in a cache that has moved.
             let work_key = Key::new("qemu-work-tree", self.ninja_target)
@@ -89,7 +91,8 @@ impl Variant {
             command
         };
 
-        // A copy of the script that last ran to its end. Ninja notices every other change.
+        // The stamp is a copy of the last `configure` script that succeeded. Ninja notices every
+        // change except one to that script.
         let (script, stamp) = (tree.join("configure"), build.join("configured-by"));
         if files::read(&stamp).ok() != Some(files::read(&script)?) {
             files::remove_folder(&build)?;
@@ -107,11 +110,13 @@ impl Variant {
         )
     }
 
-    /// Makes `tree` equal to the changed source, whatever it held, and touches only what differs.
+    /// Makes `tree` equal to the patched source. Files that are already right keep their times, so
+    /// Ninja does not rebuild them.
     fn synchronise(&self, stage: &Stage, source: &Source, tree: &Path) -> Result<()> {
         let wanted = stage.scratch().join("source");
         stage.run(Command::new("cp").arg("-al").arg(&source.tree).arg(&wanted))?;
-        self.changes.apply(stage, &wanted)?;
+        let inputs = stage.cache().inputs_of(&source.tree);
+        self.changes.apply(stage, &wanted, &inputs)?;
         let mut rsync = Command::new("rsync");
         rsync.args([
             "--recursive",

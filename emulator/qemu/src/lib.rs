@@ -1,6 +1,6 @@
 //! Builds QEMU with linger's overlay and hooks.
 //!
-//! Each function builds its artefact on first use, and may run beside any other build.
+//! Each function builds its artefact on first use, and may run in parallel with any other build.
 
 mod changes;
 mod compile;
@@ -12,12 +12,31 @@ use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result, files};
 
 use compile::Variant;
 
-/// Our patched QEMU, as a shared library.
+/// The packages that the host needs to build QEMU.
+pub const HOST_PACKAGES: [&str; 15] = [
+    "bzip2",
+    "gcc",
+    "libc6-dev",
+    "libglib2.0-dev",
+    "make",
+    "ninja-build",
+    "patch",
+    "pkg-config",
+    "python3",
+    "python3-setuptools",
+    "python3-tomli",
+    "python3-venv",
+    "rsync",
+    "xz-utils",
+    "zlib1g-dev",
+];
+
+/// The patched QEMU, as a shared library.
 pub fn library(cache: &Cache) -> Result<PathBuf> {
     Variant::library().binary(cache)
 }
 
-/// `qemu-system-x86_64` from the same source and flags, without our hooks or overlay.
+/// `qemu-system-x86_64` from the same source and flags, without linger's hooks or overlay.
 pub fn baseline(cache: &Cache) -> Result<PathBuf> {
     Variant::baseline().binary(cache)
 }
@@ -27,7 +46,7 @@ pub fn version(cache: &Cache) -> Result<String> {
     Variant::library().version(cache)
 }
 
-/// A folder for QEMU's `-L`.
+/// The folder of BIOS images and option ROMs, for QEMU's `-L` option.
 pub fn firmware(cache: &Cache) -> Result<PathBuf> {
     const IMAGES: [(&str, &str); 4] = [
         ("usr/share/seabios", "bios-256k.bin"),

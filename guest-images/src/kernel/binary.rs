@@ -1,21 +1,26 @@
-//! Kernels that come compiled: Debian's own, a package, or a bzImage.
+//! Kernels that are already compiled: Debian's own, or the user's `.deb` or bzImage.
 
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Error, IoContext, Key, Result, Stage, files};
+use linger_build_cache::{
+    Apt, Cache, DEBIAN_SUITE, Error, Input, IoContext, Key, Origin, Result, Stage, files,
+};
 
 use super::image::{Image, check_same_build};
 use super::requirements;
 
-/// Depends on the current kernel.
+/// This package depends on the package of Debian's current kernel.
 const METAPACKAGE: &str = "linux-image-amd64";
+/// Part of each key. Raise the number when the layout of a kernel's folder changes.
 const LAYOUT: &str = "layout 2";
 
 pub fn debian(cache: &Cache) -> Result<PathBuf> {
     let key = Key::new("kernel", "debian").inputs([DEBIAN_SUITE, METAPACKAGE, LAYOUT]);
     cache.artefact(&key, "Fetching Debian's kernel", |stage| {
         let apt = Apt::new(stage)?;
+        // An old kernel stays in the archive, so only the metapackage shows that it was replaced.
+        apt.record(METAPACKAGE)?;
         let dependencies = apt.dependencies(METAPACKAGE)?;
         let package = (dependencies.iter())
             .find(|name| name.starts_with("linux-image-"))
@@ -37,18 +42,21 @@ pub fn from_file(cache: &Cache, path: &Path, vmlinux: Option<&Path>) -> Result<P
     let key = Key::new("kernel", &name).input(LAYOUT).input(&contents);
     let key = key.inputs(vmlinux.map(files::read).transpose()?);
     cache.artefact(&key, &format!("Unpacking {name}"), |stage| {
-        if !is_package {
-            return from_image(stage, &contents, vmlinux);
+        if is_package {
+            let package = path::absolute(path).cannot("find", path)?;
+            let unpacked = stage.scratch().join("unpacked");
+            stage.run(
+                Command::new("dpkg-deb")
+                    .arg("-x")
+                    .args([&package, &unpacked]),
+            )?;
+            from_package(stage, &unpacked, &name, vmlinux)?;
+        } else {
+            from_image(stage, &contents, vmlinux)?;
         }
-        let (package, unpacked) = (path::absolute(path), stage.scratch().join("unpacked"));
-        let mut extract = Command::new("dpkg-deb");
-        stage.run(
-            extract
-                .arg("-x")
-                .arg(package.cannot("find", path)?)
-                .arg(&unpacked),
-        )?;
-        from_package(stage, &unpacked, &name, vmlinux)
+        let release = files::read_text(&stage.output().join("version"))?;
+        stage.record(Input::new(Origin::Host, "kernel", &release));
+        Ok(())
     })
 }
 

@@ -1,24 +1,25 @@
-//! Compiles a kernel in a lasting work tree, so that a small change costs a small build.
+//! Compiles a kernel in a work tree that the cache keeps, so that a small change needs only an
+//! incremental build.
 
 use std::num::NonZero;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::thread;
 
-use linger_build_cache::{Cache, IoContext, Key, Result, Stage, files};
+use linger_build_cache::{Cache, IoContext, Key, Patch, Rejection, Result, Stage, files};
 
 use super::config::Fragment;
-use super::source::{self, Patch};
 use super::tree::Tree;
-use super::{KernelSource, KernelSpec, requirements};
+use super::{KernelSource, KernelSpec, patches, requirements, source};
 use crate::embedded::Script;
+use crate::host_compiler;
 
 const CONFIG: &str = include_str!("../../kernel.config");
 const CONFIGURE: Script = Script {
     name: "configure-kernel.sh",
     text: include_str!("../../scripts/configure-kernel.sh"),
 };
-/// With these the same source gives the same kernel, and so the same rows.
+/// With these variables the same source always gives the same kernel, and so the same rows.
 const REPRODUCIBLY: [(&str, &str); 5] = [
     ("KBUILD_BUILD_TIMESTAMP", "2026-01-01"),
     ("KBUILD_BUILD_USER", "linger"),
@@ -26,21 +27,35 @@ const REPRODUCIBLY: [(&str, &str); 5] = [
     ("KBUILD_BUILD_VERSION", "1"),
     ("LOCALVERSION", ""),
 ];
-/// The series changes headers that every file includes, so a tree that has it is built apart.
+/// This header shows that a tree has the secure deallocation patches. They change headers that
+/// every file includes, so such a tree gets a work tree of its own.
 const SERIES_HEADER: &str = "include/linux/secure_dealloc.h";
 
 pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
-    let (name, mut tree, mut patches) = match &spec.source {
+    let (name, debian_source, mut tree) = match &spec.source {
         KernelSource::Path(path) => {
             let root = path::absolute(path).cannot("find", path)?;
-            (path.display().to_string(), Tree::scan(&root)?, Vec::new())
+            (path.display().to_string(), None, Tree::scan(&root)?)
         }
-        KernelSource::Secure => ("secure".into(), source::stock(cache)?, source::secure()),
-        _ => ("stock".to_owned(), source::stock(cache)?, Vec::new()),
+        other => {
+            let name = if *other == KernelSource::Secure {
+                "secure"
+            } else {
+                "stock"
+            };
+            let root = source::stock_tree(cache)?;
+            let tree = source::listed(&root)?;
+            (name.to_owned(), Some(root), tree)
+        }
     };
+    let own_patches = match spec.source {
+        KernelSource::Secure => patches::secure(),
+        _ => Vec::new(),
+    };
+    let mut users_patches = Vec::new();
     for path in &spec.patches {
         let (name, text) = (path.display().to_string(), files::read(path)?);
-        patches.push(Patch { name, text });
+        users_patches.push(Patch { name, text });
     }
     let mut options = Fragment::default();
     for path in &spec.config_fragments {
@@ -51,15 +66,28 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
     let name = name + if is_changed { ", changed" } else { "" };
     let key = (tree.added_to(Key::new("kernel", &name)))
         .inputs([CONFIG, CONFIGURE.text, &options.text()])
-        .inputs(patches.iter().map(|patch| &patch.text));
+        .inputs(
+            own_patches
+                .iter()
+                .chain(&users_patches)
+                .map(|patch| &patch.text),
+        );
     cache.artefact(&key, &format!("Building the kernel ({name})"), |stage| {
-        for (number, patch) in patches.iter().enumerate() {
-            patch.apply(
-                stage,
-                &mut tree,
-                &stage.scratch().join(format!("patch-{number}")),
-            )?;
+        host_compiler::record(stage)?;
+        if let Some(root) = &debian_source {
+            stage.record_inputs_of(root);
+            let inputs = cache.inputs_of(root);
+            patches::apply(stage, &mut tree, &own_patches, "own", |rejection| {
+                rejection.of_own_patch(&source::PATCH_TARGET, &inputs)
+            })?;
         }
+        patches::apply(
+            stage,
+            &mut tree,
+            &users_patches,
+            "user",
+            Rejection::of_users_patch,
+        )?;
         stage.in_work_tree(&work_key(cache, &tree)?, |work| {
             let (source, build) = (work.join("source"), work.join("build"));
             stage.detail("copying the source");
@@ -78,11 +106,12 @@ fn work_key(cache: &Cache, tree: &Tree) -> Result<Key> {
     let [major, minor] = ["VERSION = ", "PATCHLEVEL = "].map(|it| number(it).unwrap_or("?"));
     let series = tree.path_of(SERIES_HEADER).map_or("", |_| ", secure");
     let key = Key::new("kernel-work-tree", format!("{major}.{minor}{series}"));
-    // A build tree holds absolute paths.
+    // A build tree holds absolute paths, so it is of no use in a cache that has moved.
     Ok(key.input(cache.root().as_os_str().as_encoded_bytes()))
 }
 
-/// `make`, with DWARF that names the files in `folders` by their relative paths.
+/// A reproducible `make` command. Its debug information names the files in `folders` by relative
+/// paths.
 pub fn make(folders: &[&Path]) -> Command {
     let jobs = thread::available_parallelism().map_or(1, NonZero::get);
     let maps = folders

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use linger_build_cache::{Error, Result, files};
 
-/// Options and their values; `n` for one that is not set.
+/// Options and their values. An option that is not set has the value `n`.
 #[derive(Default)]
 pub struct Fragment(BTreeMap<String, String>);
 
@@ -20,7 +20,7 @@ impl Fragment {
         })
     }
 
-    /// Fails with the number of a line.
+    /// The error is the number of the first line that cannot be parsed.
     pub fn parse(text: &str) -> std::result::Result<Self, usize> {
         let mut options = BTreeMap::new();
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
@@ -52,14 +52,16 @@ impl Fragment {
         lines.collect()
     }
 
-    /// Kconfig drops in silence what it cannot honour, and the test would then be of another kernel.
+    /// Fails unless `config` has every value that this fragment asks for. Kconfig silently drops an
+    /// option that it cannot set, and the user would then test a different kernel than intended.
     pub fn check_honoured_by(&self, config: &Self) -> Result<()> {
         let value_of = |name| config.0.get(name).map_or("n", String::as_str);
         match self.0.iter().find(|&(name, value)| value_of(name) != value) {
             None => Ok(()),
             Some((name, value)) => Err(Error::BadInput(format!(
-                "CONFIG_{name}={value} came out as {}: check its spelling, and add what it depends \
-                 on, since every option that no fragment names is off",
+                "CONFIG_{name}={value} came out as {} in the kernel's configuration; check its \
+                 spelling, and also enable the options that it depends on, because an option is \
+                 off unless a fragment enables it",
                 value_of(name)
             ))),
         }

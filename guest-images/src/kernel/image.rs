@@ -1,4 +1,4 @@
-//! The bzImage format, by Linux's `Documentation/arch/x86/boot.rst`.
+//! Reads the bzImage format, as described in Linux's `Documentation/arch/x86/boot.rst`.
 
 use std::ffi::CStr;
 use std::path::Path;
@@ -15,7 +15,7 @@ const PAYLOAD_LENGTH: usize = 0x24c;
 const APPENDED_SIZE_BYTES: usize = 4;
 
 pub struct Image<'a> {
-    /// Such as `6.12.1 (user@host) #1 SMP Fri Dec 25 00:00:00 UTC 2026`.
+    /// The version string, such as `6.12.1 (user@host) #1 SMP Fri Dec 25 00:00:00 UTC 2026`.
     description: &'a str,
     payload: &'a [u8],
 }
@@ -42,9 +42,10 @@ impl<'a> Image<'a> {
         self.description.split(' ').next().unwrap_or_default()
     }
 
-    /// The kernel's own ELF file, which has no DWARF.
+    /// Decompresses the ELF file inside the image. That file has no debug information.
     pub fn unpack(&self, stage: &Stage) -> Result<Vec<u8>> {
-        // Every format but gzip's, which ends in its size anyway, has that appended.
+        // The kernel's build appends the uncompressed size to the stream, except with gzip, whose
+        // format already ends in that size.
         let stream = &self.payload[..self.payload.len().saturating_sub(APPENDED_SIZE_BYTES)];
         let (decompressor, stream) = match self.payload {
             [0x1f, 0x8b, ..] => ("gzip", self.payload),
@@ -67,7 +68,8 @@ fn decompress(stage: &Stage, decompressor: &str, stream: &[u8]) -> Result<Vec<u8
     stage.capture(Command::new(decompressor).arg("-dc").arg(path))
 }
 
-/// Symbols from another build would give every copy a wrong owner.
+/// Fails unless `vmlinux` comes from the same build as the `unpacked` kernel. With another build's
+/// symbols, linger would report the wrong owner for every copy of a secret.
 pub fn check_same_build(unpacked: &[u8], vmlinux: &[u8], path: &Path) -> Result<()> {
     use object::{Object, ObjectSection};
     let notes = |elf| {
@@ -77,7 +79,7 @@ pub fn check_same_build(unpacked: &[u8], vmlinux: &[u8], path: &Path) -> Result<
             .data()
             .ok()
     };
-    // They hold the build's id.
+    // The notes contain the build ID.
     match notes(vmlinux).is_some() && notes(vmlinux) == notes(unpacked) {
         true => Ok(()),
         false => Err(Error::BadInput(format!(

@@ -1,19 +1,20 @@
-//! Kernels. Whatever its source, each becomes a folder of the cache with one layout:
+//! Builds kernels. Wherever a kernel comes from, it becomes a cache entry with this layout:
 //!
 //! | Path | Holds |
 //! |---|---|
-//! | `bzImage`, `vmlinux` | The kernel, to boot and to read. |
+//! | `bzImage`, `vmlinux` | The image that is booted, and the ELF file that introspection reads. |
 //! | `version` | What `uname -r` prints. |
 //! | `boot-modules` | The names of the drivers that the initramfs must load. |
-//! | `modules/` | Its `lib/modules/VERSION`, if it has one. |
-//! | `headers/` | What a module is built against, if linger compiled the kernel. |
-//! | `secure` | Nothing, and exists if the kernel has the secure deallocation series. |
+//! | `modules/` | The kernel's `lib/modules/VERSION`, if it has one. |
+//! | `headers/` | The files that a module is built against, if linger compiled the kernel. |
+//! | `secure` | An empty file that exists if the kernel has the secure deallocation series. |
 
 mod binary;
 mod compile;
 mod config;
 mod image;
 mod module;
+mod patches;
 mod requirements;
 mod source;
 mod tree;
@@ -22,18 +23,34 @@ use std::path::{Path, PathBuf};
 
 use linger_build_cache::{Cache, Error, Result, files};
 
-pub use source::{series, stock_tree};
+pub use patches::series;
+pub use source::stock_tree;
 
 use crate::GuestFile;
 
-/// What compiling a kernel needs on the host, beyond linger's usual packages.
-pub const KERNEL_HOST_PACKAGES: [&str; 6] = ["bc", "bison", "flex", "kmod", "libelf-dev", "pahole"];
+/// The packages that the host needs to compile a kernel, besides [`crate::HOST_PACKAGES`].
+pub const KERNEL_HOST_PACKAGES: [&str; 11] = [
+    "bc",
+    "bison",
+    "flex",
+    "kmod",
+    "libelf-dev",
+    "make",
+    "pahole",
+    "patch",
+    "pkg-config",
+    "python3",
+    "zlib1g-dev",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum KernelSource {
+    /// Debian's binary kernel.
     #[default]
     Debian,
+    /// Debian's source, compiled with linger's configuration.
     Stock,
+    /// The same source with linger's kernel defences.
     Secure,
     /// A source tree, a `.deb` or a bzImage.
     Path(PathBuf),
@@ -42,12 +59,12 @@ pub enum KernelSource {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelSpec {
     pub source: KernelSource,
-    /// For a bzImage or a `.deb`: the same kernel with its DWARF.
+    /// The same kernel with its debug information, if `source` is a bzImage or a `.deb`.
     pub vmlinux: Option<PathBuf>,
-    /// In the order in which they apply.
+    /// The user's patches, in the order in which they are applied.
     pub patches: Vec<PathBuf>,
     pub config_fragments: Vec<PathBuf>,
-    /// Folders, each with a `Kbuild` or a `Makefile`.
+    /// The folders of out-of-tree modules. Each has a `Kbuild` or a `Makefile`.
     pub modules: Vec<PathBuf>,
 }
 
@@ -60,7 +77,7 @@ impl KernelSpec {
         }
     }
 
-    /// Finds the mistakes that need no build to show.
+    /// Reports the mistakes in the input that can be found without building anything.
     pub fn check(&self) -> Result<()> {
         let refuse = |message: String| Err(Error::BadInput(message));
         let source = match &self.source {
@@ -85,7 +102,7 @@ impl KernelSpec {
         if let Some(folder) = (self.modules.iter()).find(|it| has_makefile(it) == [false; 2]) {
             let folder = folder.display();
             return refuse(format!(
-                "{folder} is no module's folder, as it has no Kbuild or Makefile"
+                "{folder} has no Kbuild or Makefile; give --module the folder of a kernel module"
             ));
         }
         let changes = [&self.patches, &self.config_fragments, &self.modules];
@@ -109,7 +126,7 @@ pub(crate) struct Kernel {
     folder: PathBuf,
     pub version: String,
     pub boot_modules: Vec<String>,
-    /// The modules that linger compiled, for the guest's root.
+    /// The modules that linger compiled, as files for the guest.
     pub files: Vec<GuestFile>,
 }
 

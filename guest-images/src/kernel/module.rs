@@ -1,4 +1,4 @@
-//! The modules of a kernel that linger compiled, and the user's own.
+//! Collects the modules of a kernel that linger compiled, and builds the user's own modules.
 
 use std::path::{self, Path, PathBuf};
 
@@ -7,9 +7,9 @@ use linger_build_cache::{Cache, Error, IoContext, Key, Result, files};
 
 use super::tree::Tree;
 use super::{Kernel, compile};
-use crate::{FileKind, GuestFile};
+use crate::{FileKind, GuestFile, host_compiler};
 
-/// `linger-setup` loads what it finds here, in name order.
+/// `linger-setup` loads the modules in this folder of the guest, in the order of their names.
 const LOADED_AT_SETUP: &str = "usr/lib/linger/modules";
 
 pub fn for_guest(cache: &Cache, kernel: &Kernel, folders: &[PathBuf]) -> Result<Vec<GuestFile>> {
@@ -58,16 +58,18 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
     let key = tree.added_to(Key::new("module", &name));
     let key = key.input(kernel.folder.as_os_str().as_encoded_bytes());
     cache.artefact(&key, &format!("Building the module in {name}"), |stage| {
+        stage.record_inputs_of(&kernel.folder);
+        host_compiler::record(stage)?;
         let (copy, headers) = (
             stage.scratch().join("module"),
             kernel.folder.join("headers"),
         );
         tree.copy_to(&copy, &stage.scratch().join("listing"))?;
-        // The folder may hold what a build against another kernel left.
+        // The user's folder may hold objects that were built against another kernel.
         for target in ["clean", "modules"] {
             let mut make = compile::make(&[&copy, &headers]);
             make.current_dir(&headers).env("KBUILD_EXTMOD", &copy);
-            // Kefence keeps only the end of a long `__FILE__`.
+            // Kefence truncates a long `__FILE__`, so the paths are made relative.
             make.env(
                 "KCPPFLAGS",
                 format!("-fmacro-prefix-map={}/=", copy.display()),
@@ -83,7 +85,7 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
         }
         if order.is_empty() {
             return Err(Error::BadInput(format!(
-                "{name} builds no module; it needs an obj-m"
+                "{name} builds no module; add an `obj-m` line to its Kbuild or Makefile"
             )));
         }
         files::write(&stage.output().join("order"), order)

@@ -6,8 +6,8 @@ use linger_build_cache::{Error, Result, files};
 
 use crate::initramfs::module_name;
 
-/// Each option, with a symbol that shows it in `vmlinux`, and the module that it can be instead.
-/// Modules are in loading order.
+/// Each row has a required option, a symbol that `vmlinux` has if the option is built in, and the
+/// module that can provide the option instead. Modules are listed in loading order.
 const REQUIRED: [(&str, &str, Option<&str>); 17] = [
     ("BLK_DEV_INITRD", "unpack_to_rootfs", None),
     ("BINFMT_ELF", "elf_format", None),
@@ -27,10 +27,11 @@ const REQUIRED: [(&str, &str, Option<&str>); 17] = [
     ("BLK_DEV_SD", "sd_template", Some("sd_mod")),
     ("NE2K_PCI", "ne2k_driver", Some("ne2k_pci")),
 ];
-/// What linger reads a kernel by.
+/// The options that introspection needs to read the kernel's types, symbols and call stacks.
 const FOR_INTROSPECTION: [&str; 3] = ["DEBUG_INFO_BTF", "KALLSYMS_ALL", "UNWINDER_ORC"];
-/// ext4 asks for its checksum by name as it mounts, and not as a dependency.
+/// ext4 requests this module by name when it mounts, and does not list it as a dependency.
 const CHECKSUM_MODULE: &str = "crc32c_generic";
+/// Only a kernel with the secure deallocation series has this symbol.
 const SERIES_SYMBOL: &str = "secure_dealloc_deadline_ms";
 
 fn refuse_without(options: Vec<&str>) -> Result<()> {
@@ -38,12 +39,12 @@ fn refuse_without(options: Vec<&str>) -> Result<()> {
     match settings.join(", ") {
         none if none.is_empty() => Ok(()),
         settings => Err(Error::BadInput(format!(
-            "this kernel lacks what linger needs; build it with {settings}"
+            "this kernel lacks options that linger needs; build it with {settings}"
         ))),
     }
 }
 
-/// Before the build is spent.
+/// Checks a kernel's `.config`, so that a missing option is reported before a long build.
 pub fn check_config(config: &str) -> Result<()> {
     let is = |option: &str, value| config.contains(&format!("\nCONFIG_{option}={value}\n"));
     let drivers = REQUIRED
@@ -54,7 +55,7 @@ pub fn check_config(config: &str) -> Result<()> {
     refuse_without(lacking.map(|(option, _)| option).collect())
 }
 
-/// Completes a kernel's `folder` from its `vmlinux` and `modules`.
+/// Checks the built kernel in `folder`, and writes the files `boot-modules` and `secure` there.
 pub fn examine(folder: &Path) -> Result<()> {
     let kernel = linger_introspection::Kernel::load(&files::read(&folder.join("vmlinux"))?)
         .map_err(|error| Error::BadInput(error.to_string()))?;

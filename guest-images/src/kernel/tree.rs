@@ -1,4 +1,4 @@
-//! A folder of source files, known by their contents and never by their times.
+//! A tree of source files. Changes are detected by content, never by modification time.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,20 +10,20 @@ use ignore::gitignore::GitignoreBuilder;
 use linger_build_cache::{Error, IoContext, Key, Result, files};
 use sha2::{Digest, Sha256};
 
-/// Linux has under 100,000.
+/// This bounds the scan of a folder that was given by mistake. Linux has under 100,000 files.
 const MAX_FILES: usize = 500_000;
-/// Debian's source ends its `.gitignore` with this, which would hide the whole tree.
+/// Debian's source ends its `.gitignore` with this rule, which would hide the whole tree.
 const IGNORE_EVERYTHING: &str = "/*";
 
 #[derive(Clone, PartialEq, Eq)]
 struct File {
-    /// Of its kind and contents.
+    /// A letter for the file's type, then a hash of its contents.
     hash: String,
-    /// An index in `Tree::roots`.
+    /// The folder that holds the file, as an index into `Tree::roots`.
     root: usize,
 }
 
-/// Files from one folder or from several, by their relative paths.
+/// Source files by their relative paths. Patched files lie in other folders than the originals.
 #[derive(Default)]
 pub struct Tree {
     roots: Vec<PathBuf>,
@@ -31,7 +31,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Without hidden files, and without what a `.gitignore` names, such as the products of a build.
+    /// Reads the tree at `root`. It skips hidden files, and files that a `.gitignore` names, such
+    /// as build products.
     pub fn scan(root: &Path) -> Result<Self> {
         let mut at_top = GitignoreBuilder::new(root);
         let rules = files::read_text(&root.join(".gitignore")).unwrap_or_default();
@@ -102,7 +103,7 @@ impl Tree {
         Ok(())
     }
 
-    /// What [`Self::listed`] reads.
+    /// The hash and path of each file, as text that [`Self::listed`] can read back.
     pub fn listing(&self) -> String {
         let lines = self
             .files
@@ -131,7 +132,8 @@ impl Tree {
         Some(self.roots[self.files.get(relative)?.root].join(relative))
     }
 
-    /// Lets `edit` change the files `touched` in `folder`, where they then stay.
+    /// Copies the files `touched` to `folder`, and lets `edit` change them there. From then on the
+    /// tree refers to those copies.
     pub fn change(
         &mut self,
         touched: &[&str],
@@ -164,8 +166,8 @@ impl Tree {
         Ok(())
     }
 
-    /// Makes `folder` equal to this tree, and touches only what differs, so that `make` rebuilds
-    /// just that. `record` remembers what the folder holds.
+    /// Makes `folder` equal to this tree, and writes only the files that differ, so that `make`
+    /// rebuilds no more than it must. The file `record` keeps a listing of the folder between calls.
     pub fn copy_to(&self, folder: &Path, record: &Path) -> Result<()> {
         let present = Self::listed(folder, &files::read_text(record).unwrap_or_default());
         if present.files.is_empty() {
