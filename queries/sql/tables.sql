@@ -1,5 +1,5 @@
--- Private: these may change with the format version. The views are the interface, and say what
--- each column holds.
+-- These tables are private, and may change with the format version. The views are the public
+-- interface, and their comments describe each column.
 
 CREATE TABLE _runs (
     id INTEGER PRIMARY KEY,
@@ -36,7 +36,7 @@ CREATE TABLE _secrets (
     UNIQUE (run_id, name)
 );
 
--- Names that spell part of a secret, and what answers show in their place.
+-- Names that spell part of a secret, and the masked text that linger prints instead.
 CREATE TABLE _masks (
     run_id INTEGER NOT NULL REFERENCES _runs,
     text TEXT NOT NULL,
@@ -79,7 +79,7 @@ CREATE TABLE _flows (
     id INTEGER PRIMARY KEY,
     run_id INTEGER NOT NULL REFERENCES _runs,
     secret TEXT NOT NULL,
-    -- So that every walk up a chain ends.
+    -- The constraint rules out cycles, so following parents always ends.
     parent INTEGER CHECK (parent < id),
     medium TEXT NOT NULL,
     address INTEGER NOT NULL,

@@ -1,3 +1,5 @@
+//! The errors of this crate.
+
 use std::io;
 use std::path::PathBuf;
 
@@ -7,7 +9,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("there is no store at {0}; make one with `linger run`, or name another with --store")]
     NoStore(PathBuf),
-    #[error("{0} is not a linger store, and was left as it is; name another file with --store")]
+    #[error(
+        "{0} is not a linger store, so linger has not changed it; name another file with --store"
+    )]
     NotAStore(PathBuf),
     #[error(
         "the store {path} has format {found}, and this linger knows format {known}; \
@@ -30,19 +34,19 @@ pub enum Error {
         name: String,
         choices: Vec<String>,
     },
-    #[error("the store has no row {0} of residue; `linger where` shows ids")]
+    #[error("the store has no residue row {0}; `linger where` lists rows with their ids")]
     NoRow(i64),
-    #[error("the store has no flow {0}; the view `flows` has their ids")]
+    #[error("the store has no flow {0}; the view `flows` lists the valid ids")]
     NoFlow(i64),
-    #[error("the store has no fault {0}; the view `faults` has their ids")]
+    #[error("the store has no fault {0}; the view `faults` lists the valid ids")]
     NoFault(i64),
     #[error(
-        "cannot compare `{0}` with `{1}`: it takes two runs that share a snapshot and a secret"
+        "cannot compare `{0}` with `{1}`: name two different runs that share a snapshot and a secret"
     )]
     Incomparable(String, String),
-    #[error("cannot merge {0}: there is no linger store with a run in it")]
+    #[error("cannot merge {0}: it is not a linger store, or it holds no run")]
     NotMergeable(PathBuf),
-    #[error("{0} is the store that would be merged into; name another with --store")]
+    #[error("cannot merge {0} into itself; name another destination with --store")]
     MergeWithItself(PathBuf),
     #[error("cannot run this SQL: {0}")]
     BadSql(String),

@@ -1,43 +1,35 @@
-//! The SQLite store and its views.
+//! Keeps runs in SQLite, judges their checks, and presents what they found.
 //!
-//! The schema and every statement are in `sql/`. The views there are the public interface.
+//! | Module | Job | Uses |
+//! |---|---|---|
+//! | `store` | Writes runs to the database file, and reads them back as types. | |
+//! | `judge` | Gives each of a scenario's checks a verdict. | `store` |
+//! | [`wording`] | Puts stored values into words for people. | `store` |
+//! | `report` | Draws a run as an HTML page. | `store`, `wording` |
+//!
+//! The schema and the statements are in `sql/`. The views there are the public interface.
 
-mod bytes;
-mod caller;
-mod changes;
+/// The text of a file in `sql/`, named without its extension.
+macro_rules! sql {
+    ($($name:literal),+) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/sql/", $($name,)+ ".sql"))
+    };
+}
+
 mod error;
-mod faults;
-mod holder;
 mod judge;
-mod judge_faults;
-mod lifetimes;
-mod masks;
-mod merge;
-mod named;
-mod pcap;
-mod query;
 mod report;
-mod runs;
-mod save;
-mod save_flows;
-mod schema;
 mod store;
-mod summary;
-mod trace;
-pub mod words;
+pub mod wording;
 
-pub use changes::{Change, Comparison};
+use std::path::Path;
+
 pub use error::{Error, Result};
-pub use faults::StoredFault;
-pub use holder::Holder;
-pub use judge::{Verdict, compile_checks};
-pub use masks::Masks;
-pub use merge::{Merged, merge};
-pub use named::NamedQuery;
-pub use query::{ResultSet, Value};
-pub use runs::{CheckResult, Run, UntrackedCopy};
-pub use save::{NewRun, RunName, check_can_save, save};
-pub use schema::view_definition;
-pub use store::Store;
-pub use summary::{Group, GroupKey, Summary};
-pub use trace::{Site, StoredFlow, StoredFrame, StoredRow, Subject, Trace};
+pub use judge::compile_checks;
+pub use store::*;
+
+/// Judges the run's checks, stores the run with their verdicts, and returns the run's name. If
+/// another run has taken the wanted name since [`check_can_save`], a number is added to the name.
+pub fn save(path: &Path, run: &NewRun) -> Result<String> {
+    store::write::add_run(path, run, &judge::judge_checks(run)?)
+}

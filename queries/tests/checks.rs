@@ -1,17 +1,15 @@
 //! The rules by which `[[checks]]` are judged.
 
-mod common;
-
-use common::*;
 use linger_queries::{NewRun, compile_checks};
 use linger_records::{Findings, Row};
 use linger_scenario_format::Kernel;
+use linger_support::made_up::*;
 
 /// The verdict and message of one check at `after`.
 fn judge_run(check: &str, findings: &Findings, failure: Option<&str>) -> String {
     let scenario = scenario(&format!("[[checks]]\nat = 'after'\n{check}"));
     compile_checks(&scenario).unwrap();
-    let site = Site::empty();
+    let site = TempStore::empty();
     site.save(&NewRun {
         failure: failure.map(str::to_owned),
         ..new_run(&scenario, findings)
@@ -61,7 +59,7 @@ fn a_where_that_never_matches_gives_no_verdict() {
 fn another_run_does_not_vouch_for_a_where() {
     let scenario =
         scenario("[[checks]]\nat = 'after'\nexpect = 'none'\nwhere = '0 OR address = 7'");
-    let site = Site::with_run(&findings(vec![copy(7, None)], vec![]));
+    let site = TempStore::with_run(&findings(vec![copy(7, None)], vec![]));
     site.save(&new_run(&scenario, &findings(vec![], vec![])));
     assert_eq!(site.select("SELECT verdict FROM checks"), ["no-verdict"]);
 }
@@ -133,7 +131,7 @@ fn a_check_for_one_kernel_is_skipped_on_another() {
     let scenario = scenario(&format!(
         "[[checks]]\nat = 'after'\n{NONE}\nkernel = 'debian'"
     ));
-    let (site, findings) = (Site::empty(), findings(vec![], vec![copy(0, None)]));
+    let (site, findings) = (TempStore::empty(), findings(vec![], vec![copy(0, None)]));
     for judged_as in &[Kernel::Debian, Kernel::Stock] {
         site.save(&NewRun {
             judged_as,
@@ -182,7 +180,7 @@ fn a_snapshot_from_before_the_secret_entered_gives_no_verdict() {
     let mut findings = findings(vec![], vec![]);
     findings.snapshots[0].exposures[0].has_entered = false;
     let checks = "checks = [{ at = 'before', expect = 'none' }, { at = 'after', expect = 'none' }]";
-    let site = Site::empty();
+    let site = TempStore::empty();
     site.save(&new_run(&scenario(checks), &findings));
     assert_eq!(
         site.select("SELECT verdict FROM checks"),

@@ -1,14 +1,12 @@
 //! Flows and their stacks come out of the views as they went in.
 
-mod common;
-
-use common::*;
 use linger_queries::save;
 use linger_records::Flow;
+use linger_support::made_up::*;
 
 #[test]
 fn a_row_has_the_writer_of_its_latest_flow() {
-    let site = Site::with_run(&traced("sh"));
+    let site = TempStore::with_run(&traced("sh"));
     let columns = "writer, caller, source_line, stack, instruction, written_ns, overwritten_ns";
     assert_eq!(
         site.select(&format!("SELECT {columns} FROM residue ORDER BY id")),
@@ -32,7 +30,7 @@ fn a_row_is_overwritten_when_all_of_its_flows_are() {
     });
     findings.snapshots[0].rows[0].flows = vec![3, 1];
     findings.snapshots[1].rows[0].flows = vec![3, 2];
-    let site = Site::with_run(&findings);
+    let site = TempStore::with_run(&findings);
     assert_eq!(
         site.select("SELECT flow_id, overwritten_ns FROM residue ORDER BY id"),
         ["4|4000000", "4|NULL"]
@@ -45,7 +43,7 @@ fn a_row_is_overwritten_when_all_of_its_flows_are() {
 
 #[test]
 fn a_second_run_keeps_its_own_parents_and_stacks() {
-    let site = Site::with_run(&traced("sh"));
+    let site = TempStore::with_run(&traced("sh"));
     let mut second = traced("perl");
     second.stacks[0] = stack("read_line main");
     site.save(&new_run(&scenario(""), &second));
@@ -72,7 +70,10 @@ fn flows_that_do_not_fit_together_are_refused() {
     no_stack.stacks.pop();
     no_flow.flows.pop();
     for findings in [looped, no_stack, no_flow] {
-        let saved = save(&Site::empty().store, &new_run(&scenario(""), &findings));
+        let saved = save(
+            &TempStore::empty().store,
+            &new_run(&scenario(""), &findings),
+        );
         assert!(saved.unwrap_err().to_string().contains("constraint"));
     }
 }

@@ -1,14 +1,12 @@
 //! An answer about one run must not slow down as the store grows.
 
-mod common;
-
-use common::*;
 use linger_queries::NamedQuery;
+use linger_support::made_up::*;
 use rusqlite::Connection;
 
 /// The steps of SQLite's plan that read a whole table.
 fn scans(sql: &str) -> Vec<String> {
-    let site = Site::with_run(&traced("server"));
+    let site = TempStore::with_run(&traced("server"));
     let connection = Connection::open(&site.store).unwrap();
     let mut plan = (connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))).unwrap();
     let steps = plan.raw_query().mapped(|row| row.get::<_, String>(3));

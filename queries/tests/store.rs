@@ -1,13 +1,11 @@
 //! What goes into a store comes out of its views, and nothing harms the file.
 
-mod common;
-
 use std::os::unix::fs::PermissionsExt;
 use std::{fs, thread};
 
-use common::*;
-use linger_queries::{Error, NewRun, RunName, Store, Value, check_can_save, save};
+use linger_queries::{Error, Masks, NewRun, RunName, Store, Value, check_can_save, save};
 use linger_records::{Direction, Loss, Owner, Packet, State};
+use linger_support::made_up::*;
 use pcap_file::pcap::PcapReader;
 use rusqlite::Connection;
 
@@ -28,7 +26,7 @@ fn the_views_show_what_was_saved() {
         count,
     };
     findings.losses = vec![loss(2), loss(3)];
-    let site = Site::with_run(&findings);
+    let site = TempStore::with_run(&findings);
 
     let columns = "run, snapshot, address, readable, secret_bytes, positions, owner, state, vaddr";
     assert_eq!(
@@ -61,6 +59,28 @@ fn the_views_show_what_was_saved() {
 }
 
 #[test]
+fn a_state_that_linger_does_not_know_is_an_error_and_not_a_guess() {
+    let site = TempStore::with_run(&findings(vec![], vec![copy(0, None)]));
+    let summaries_with = |state: &str| {
+        let writer = Connection::open(&site.store).unwrap();
+        writer
+            .execute("UPDATE _residue SET state = ?1", [state])
+            .unwrap();
+        let store = Store::open(&site.store).unwrap();
+        store.summaries(
+            &store.run(None).unwrap(),
+            Some("after"),
+            None,
+            &Masks::default(),
+        )
+    };
+    let summaries = summaries_with("dead-stack").unwrap();
+    assert_eq!(summaries[0].groups[0].key.state, Some(State::DeadStack));
+    let error = summaries_with("undead").unwrap_err().to_string();
+    assert!(error.contains("`undead` is not a known state"), "{error}");
+}
+
+#[test]
 fn packets_come_back_as_pcap() {
     let mut findings = findings(vec![], vec![]);
     findings.packets = vec![Packet {
@@ -69,7 +89,7 @@ fn packets_come_back_as_pcap() {
         content: vec![1, 2, 3],
         tainted: vec![false, true, true],
     }];
-    let site = Site::with_run(&findings);
+    let site = TempStore::with_run(&findings);
     let sql = "SELECT direction, length, tainted_bytes, hex(tainted) FROM packets";
     assert_eq!(site.select(sql), ["out|3|2|000101"]);
 
@@ -83,7 +103,7 @@ fn packets_come_back_as_pcap() {
 
 #[test]
 fn the_file_is_private_and_holds_no_secret_of_its_own() {
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     assert_eq!(mode(&site.store), 0o600);
     let bytes = fs::read(&site.store).unwrap();
     assert!(
@@ -92,7 +112,7 @@ fn the_file_is_private_and_holds_no_secret_of_its_own() {
             .any(|part| part == SECRET.as_bytes())
     );
 
-    let touched = Site::empty();
+    let touched = TempStore::empty();
     fs::write(&touched.store, "").unwrap();
     touched.save(&new_run(&scenario(""), &findings(vec![], vec![])));
     assert_eq!(mode(&touched.store), 0o600);
@@ -100,7 +120,7 @@ fn the_file_is_private_and_holds_no_secret_of_its_own() {
 
 #[test]
 fn looking_creates_nothing() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     check_can_save(&site.store, Some("a")).unwrap();
     assert!(matches!(Store::open(&site.store), Err(Error::NoStore(_))));
     assert!(check_can_save(&site.folder.path().join("no/such.db"), None).is_err());
@@ -111,9 +131,13 @@ fn looking_creates_nothing() {
 #[test]
 fn other_files_are_refused_and_left_untouched() {
     let findings = findings(vec![], vec![]);
-    let (text, foreign, newer) = (Site::empty(), Site::empty(), Site::with_run(&findings));
+    let (text, foreign, newer) = (
+        TempStore::empty(),
+        TempStore::empty(),
+        TempStore::with_run(&findings),
+    );
     fs::write(&text.store, "notes").unwrap();
-    let execute = |site: &Site, sql| Connection::open(&site.store).unwrap().execute_batch(sql);
+    let execute = |site: &TempStore, sql| Connection::open(&site.store).unwrap().execute_batch(sql);
     execute(&foreign, "PRAGMA journal_mode = wal; CREATE TABLE t (a)").unwrap();
     execute(&newer, "PRAGMA user_version = 99").unwrap();
 
@@ -140,7 +164,7 @@ fn other_files_are_refused_and_left_untouched() {
 
 #[test]
 fn a_run_that_cannot_be_stored_leaves_no_part_of_itself() {
-    let site = Site::with_run(&findings(vec![copy(0, None)], vec![]));
+    let site = TempStore::with_run(&findings(vec![copy(0, None)], vec![]));
     let unstorable = findings(vec![copy(0, None)], vec![copy(u64::MAX, None)]);
     assert!(save(&site.store, &new_run(&scenario(""), &unstorable)).is_err());
     assert_eq!(site.select("SELECT count(*) FROM runs"), ["1"]);
@@ -149,16 +173,16 @@ fn a_run_that_cannot_be_stored_leaves_no_part_of_itself() {
 
 #[test]
 fn a_reader_recovers_a_store_whose_writer_was_killed() {
-    let site = Site::with_run(&findings(vec![copy(0, None); 2000], vec![]));
+    let site = TempStore::with_run(&findings(vec![copy(0, None); 2000], vec![]));
     let writer = Connection::open(&site.store).unwrap();
     let spill = "PRAGMA cache_size = 1; BEGIN; UPDATE _residue SET length = 0";
     writer.execute_batch(spill).unwrap();
     assert_eq!(mode(site.store.with_extension("db-journal")), 0o600);
 
     // Copies of both files, taken halfway, are what a kill would leave.
-    let wreck = Site::empty();
+    let wreck = TempStore::empty();
     for extension in ["db", "db-journal"] {
-        let of = |site: &Site| site.store.with_extension(extension);
+        let of = |site: &TempStore| site.store.with_extension(extension);
         fs::copy(of(&site), of(&wreck)).unwrap();
     }
     assert_eq!(wreck.select("SELECT sum(length) FROM residue"), ["16000"]);
@@ -166,7 +190,7 @@ fn a_reader_recovers_a_store_whose_writer_was_killed() {
 
 #[test]
 fn runs_at_once_all_get_in_under_names_of_their_own() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let (scenario, findings) = (scenario(""), findings(vec![copy(0, None); 100], vec![]));
     thread::scope(|scope| {
         for name in [None, None, Some("same"), Some("same")] {
@@ -190,7 +214,7 @@ fn runs_at_once_all_get_in_under_names_of_their_own() {
 
 #[test]
 fn a_query_cannot_write() {
-    let site = Site::with_run(&findings(vec![copy(0, None)], vec![]));
+    let site = TempStore::with_run(&findings(vec![copy(0, None)], vec![]));
     let before = fs::read(&site.store).unwrap();
     let other = site.folder.path().join("other.db");
     for sql in [
@@ -221,7 +245,7 @@ fn a_query_cannot_write() {
 
 #[test]
 fn a_query_can_be_narrowed_to_one_run() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let (scenario, findings) = (scenario(""), findings(vec![copy(0, None)], vec![]));
     for name in [Some("it's {view}"), None] {
         site.save(&NewRun {
@@ -240,7 +264,7 @@ fn a_query_can_be_narrowed_to_one_run() {
 
 #[test]
 fn one_snapshot_needs_no_scan() {
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     for condition in [
         "run = 'a' AND snapshot = 'b'",
         "run = 'a' AND snapshot = 'b' AND secret = 'c' ORDER BY id",
@@ -259,7 +283,7 @@ fn one_snapshot_needs_no_scan() {
 #[test]
 fn the_documentation_names_every_column() {
     let documentation = include_str!("../../docs/sql.md");
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     for view in site.select("SELECT name FROM sqlite_schema WHERE type = 'view'") {
         let section = documentation.split(&format!("## `{view}`")).nth(1).unwrap();
         let section = section.split("\n## ").next().unwrap();

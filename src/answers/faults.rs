@@ -1,7 +1,7 @@
-//! Kefence's reports, for people.
+//! Describes the faults that Kefence, the kernel's guard pages, reported.
 
-use linger_queries::words::author;
-use linger_queries::{Masks, Run, Store, StoredFault};
+use linger_queries::wording::{author, task_name};
+use linger_queries::{FaultOutcome, Masks, Run, Store, StoredFault};
 
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, wrap};
@@ -9,7 +9,7 @@ use crate::output::{count, line, screen_width, wrap};
 const FAULTS_SHOWN: usize = 8;
 const FRAMES_SHOWN: usize = 12;
 
-/// A line for each of the first ones.
+/// Lists the first few faults, one to a line, and counts the rest.
 pub fn list(store: &Store, ids: &[i64], masks: &Masks, indent: &str) -> Result<String> {
     let mut text = String::new();
     for &id in ids.iter().take(FAULTS_SHOWN) {
@@ -20,12 +20,12 @@ pub fn list(store: &Store, ids: &[i64], masks: &Masks, indent: &str) -> Result<S
     }
     if ids.len() > FAULTS_SHOWN {
         let rest = count((ids.len() - FAULTS_SHOWN) as u64, "more fault");
-        text += &format!("{indent}and {rest}; the view faults has them all\n");
+        text += &format!("{indent}and {rest}; the SQL view `faults` lists them all\n");
     }
     Ok(text)
 }
 
-/// Nothing, if the run had none.
+/// Lists a run's faults under a heading. The text is empty if there are none.
 pub fn of_run(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     let faults = list(
         store,
@@ -35,7 +35,9 @@ pub fn of_run(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     )?;
     Ok(match faults.is_empty() {
         true => faults,
-        false => format!("\nKefence's reports, for `linger why --fault ID`:\n{faults}"),
+        false => format!(
+            "\nKefence reported these faults, which `linger why --fault ID` explains:\n{faults}"
+        ),
     })
 }
 
@@ -46,19 +48,22 @@ pub fn explain(fault: &StoredFault, run: &Run, is_whole: bool) -> String {
         Some(at) if is_whole || frame == &fault.frames[0] => format!("{} ({at})", frame.function),
         _ => frame.function.clone(),
     });
-    let outcome = match &*fault.outcome {
-        "stop" => "was stopped".into(),
-        "go-on" => "went on".into(),
-        page => format!("went on with a {page} page"),
+    let outcome = match &fault.outcome {
+        FaultOutcome::Stopped => "was stopped".into(),
+        FaultOutcome::FoundByFree => "continued".into(),
+        FaultOutcome::PageMapped(protection) => format!("continued with a {protection} page"),
     };
-    let task = fault.task.as_deref().unwrap_or("the kernel");
+    let task = task_name(fault.task.as_deref(), fault.task_pid).unwrap_or("the kernel".into());
     let fields = [
-        ("allocated", fault.allocator.clone()),
-        ("freed", fault.freer.clone()),
+        (
+            "allocated",
+            fault.allocator.as_ref().map(ToString::to_string),
+        ),
+        ("freed", fault.freer.as_ref().map(ToString::to_string)),
         ("task", Some(format!("{task}, which {outcome}"))),
         (
             "code",
-            (fault.outcome != "go-on").then(|| fault.instruction.clone()),
+            (fault.outcome != FaultOutcome::FoundByFree).then(|| fault.instruction.clone()),
         ),
         ("stack", Some(Vec::from_iter(functions).join(" < "))),
         ("secret", Some(reach(fault, run))),
@@ -83,9 +88,10 @@ fn headline(fault: &StoredFault) -> String {
     )
 }
 
+/// Says whether the faulting access touched a secret's bytes.
 fn reach(fault: &StoredFault, run: &Run) -> String {
     let bytes = count(fault.tainted_bytes, "byte");
-    let when = if fault.kind == "stale" {
+    let when = if fault.is_use_after_free() {
         " when it was freed"
     } else {
         ""
@@ -97,7 +103,7 @@ fn reach(fault: &StoredFault, run: &Run) -> String {
         Some(secret) => {
             format!("at risk: the buffer held {bytes} from {secret}{when}, but not at this offset")
         }
-        None if run.failure.is_some() => "unknown, as the run has no verdict".into(),
+        None if run.failure.is_some() => "unknown, because the run has no verdict".into(),
         None => format!("none: the buffer held no taint{when}"),
     }
 }

@@ -1,4 +1,4 @@
-//! What `run`, `where` and `why` print.
+//! Builds the text and the records that `run`, `check`, `exec`, `where` and `why` print.
 
 pub mod faults;
 mod leaks;
@@ -9,7 +9,7 @@ mod why;
 use linger_queries::Run;
 
 pub use leaks::{Sources, leaks};
-pub use overview::{check, checks, claim, lifetimes, loss, losses, timeline};
+pub use overview::{check, checks, claim, lifetimes, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

@@ -1,16 +1,17 @@
-//! What `run` says of a run as a whole.
+//! Describes a run as a whole: its snapshots, heap lifetimes, checks and losses.
 
+use linger_queries::wording::{self, lifetimes_table, number};
 use linger_queries::{CheckResult, Masks, ResultSet, Run, Store};
 use linger_records::Loss;
+use linger_scenario_format::View;
 
 use crate::failure::Result;
 use crate::output::{line, screen_width, shorten, table, wrap};
-use linger_queries::words::number;
 
 const LOSSES_SHOWN: usize = 5;
 const SITES_SHOWN: usize = 5;
 
-/// One line for each snapshot and secret.
+/// A table with one line for each snapshot and secret.
 pub fn timeline(store: &Store, run: &Run) -> Result<String> {
     let mut rows = Vec::new();
     for snapshot in store.snapshot_names(run)? {
@@ -35,19 +36,19 @@ pub fn timeline(store: &Store, run: &Run) -> Result<String> {
     Ok(table(&ResultSet::new(&columns, rows)))
 }
 
-/// Nothing, if none were measured.
+/// The table of heap lifetimes. The text is empty if the run measured none.
 pub fn lifetimes(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     let rows = store.lifetimes(run, SITES_SHOWN, &store.masks(run, reveal)?)?;
-    Ok(match rows.rows.is_empty() {
+    Ok(match rows.is_empty() {
         true => String::new(),
         false => format!(
-            "\nHeap bytes and their mean lives, in all and at up to {SITES_SHOWN} sites that wrote most:\n{}",
-            table(&rows)
+            "\nHeap bytes and their mean lifetimes, in total and for up to {SITES_SHOWN} of the busiest allocation sites:\n{}",
+            table(&lifetimes_table(&rows))
         ),
     })
 }
 
-/// One line for each check.
+/// One line for each check, with its verdict and the reason.
 pub fn checks(store: &Store, run: &Run, reveal: bool) -> Result<String> {
     let masks = store.masks(run, reveal)?;
     Ok(store.checks(run, &masks)?.iter().map(check).collect())
@@ -58,40 +59,31 @@ pub fn check(check: &CheckResult) -> String {
         "{}: {}: {}",
         check.verdict.name(),
         claim(check),
-        check.message
+        check.explanation()
     ))
 }
 
+/// States what a check expects, as in `expect none at exit where in_program`.
 pub fn claim(check: &CheckResult) -> String {
+    let subject = match check.view {
+        View::Residue => "",
+        View::Faults => " of faults",
+    };
     let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
+    let (expectation, snapshot) = (check.expectation.name(), &check.snapshot);
     format!(
-        "expect {}{} at {}{}",
-        check.expect,
-        if check.view == "faults" {
-            " of faults"
-        } else {
-            ""
-        },
-        check.snapshot,
+        "expect {expectation}{subject} at {snapshot}{}",
         condition.unwrap_or_default()
     )
 }
 
-/// Nothing, if there are none.
+/// Explains the most frequent losses, one to a paragraph. The text is empty if there are none.
 pub fn losses(losses: &[Loss]) -> String {
-    if losses.is_empty() {
-        return String::new();
+    let mut sentences = wording::losses(losses);
+    if sentences.len() > LOSSES_SHOWN {
+        sentences.truncate(LOSSES_SHOWN);
+        sentences.push("there are more, which the SQL view `losses` lists".into());
     }
-    let mut parts = Vec::from_iter(losses.iter().take(LOSSES_SHOWN).map(loss));
-    if losses.len() > LOSSES_SHOWN {
-        parts.push(format!(
-            "and {} more in the view `losses`",
-            losses.len() - LOSSES_SHOWN
-        ));
-    }
-    wrap("Losses: ", &parts.join(", "), screen_width())
-}
-
-pub fn loss(loss: &Loss) -> String {
-    format!("{} ({})", loss.kind, loss.count)
+    let paragraph = |sentence: &String| wrap("Loss: ", sentence, screen_width());
+    sentences.iter().map(paragraph).collect()
 }

@@ -1,6 +1,6 @@
-//! `linger diff`.
+//! `linger diff` compares the residue of two runs, and fails if the second has new readable residue.
 
-use linger_queries::words::number;
+use linger_queries::wording::number;
 use linger_queries::{Change, ResultSet, Run, Store};
 
 use crate::answers;
@@ -17,9 +17,11 @@ pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
         format => print_rows(&records(&comparison.changes), format)?,
     }
     for what in &comparison.left_out {
-        note(&format!("Not compared, as only one run has it: {what}"));
+        note(&format!(
+            "Not compared, because only one run has it: {what}"
+        ));
     }
-    // What a run with no verdict lacks may only have gone unseen.
+    // A run with no verdict may have missed residue, so the comparison proves nothing.
     runs.iter().try_for_each(answers::verdict)?;
     match comparison
         .changes
@@ -29,7 +31,7 @@ pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
     {
         0 => Ok(()),
         new => Err(Failure::failed(format!(
-            "{} has new readable residue, of {}",
+            "{} has {} of readable residue that is new or has grown",
             names[1],
             count(new as u64, "kind")
         ))),
@@ -63,7 +65,7 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
         }
     }
     if changes.is_empty() && a.failure.is_none() && b.failure.is_none() {
-        text += "Neither has any residue.\n";
+        text += "Neither run has any residue.\n";
     }
     text
 }
@@ -71,9 +73,9 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
 fn cells(change: &Change) -> [String; 6] {
     let id = change.ids[1].or(change.ids[0]);
     [
-        change.change.clone(),
-        change.owner.clone().unwrap_or_default(),
-        change.region.clone().unwrap_or_default(),
+        change.change.name().to_owned(),
+        change.owner.map_or("", |it| it.name()).to_owned(),
+        change.region.as_ref().map_or("", |it| it.text()).to_owned(),
         change.caller.clone().unwrap_or_default(),
         format!("{} -> {}", change.bytes[0], change.bytes[1]),
         id.map(|id| id.to_string()).unwrap_or_default(),
@@ -87,10 +89,10 @@ fn records(changes: &[Change]) -> ResultSet {
             it.snapshot.clone().into(),
             it.secret.clone().into(),
             it.readable.into(),
-            it.owner.clone().into(),
-            it.region.clone().into(),
+            it.owner.map(|owner| owner.name().to_owned()).into(),
+            it.region.as_ref().map(ToString::to_string).into(),
             it.caller.clone().into(),
-            it.change.clone().into(),
+            it.change.name().to_owned().into(),
             number(it.bytes[0]),
             number(it.bytes[1]),
             it.ids[0].into(),

@@ -1,4 +1,4 @@
-//! `linger list`.
+//! `linger list` lists the built-in scenarios, kernels, layers and named queries.
 
 use linger_queries::{NamedQuery, ResultSet};
 use linger_scenario_format::{Kernel, Layer, Options, Scenario, built_in_names};

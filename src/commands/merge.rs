@@ -1,4 +1,4 @@
-//! `linger merge`.
+//! `linger merge` copies the runs of other stores into this one.
 
 use std::path::PathBuf;
 

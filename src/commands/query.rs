@@ -1,4 +1,4 @@
-//! `linger query`.
+//! `linger query` runs SQL on the store, from an argument, from standard input or in a shell.
 
 use std::io::{self, IsTerminal};
 

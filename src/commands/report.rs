@@ -1,4 +1,4 @@
-//! `linger report`.
+//! `linger report` writes an HTML page about one run, or about two side by side.
 
 use std::path::Path;
 

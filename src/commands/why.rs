@@ -1,4 +1,4 @@
-//! `linger why`.
+//! `linger why` explains how a row, a flow or a Kefence fault came about.
 
 use linger_queries::{Run, Store, Subject};
 
@@ -30,7 +30,7 @@ pub fn execute(arguments: &Why, shared: &Shared) -> Result {
     answers::verdict(&run)
 }
 
-/// Then how the secret came into its buffer, if one did.
+/// Describes a fault, and then how a secret got into the faulting buffer, if the buffer held one.
 fn show_fault(store: &Store, run: &Run, arguments: &Why, format: Format) -> Result {
     let masks = store.masks(run, arguments.reveal)?;
     if format != Format::Table {

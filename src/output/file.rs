@@ -10,7 +10,8 @@ use crate::failure::{Failure, Result};
 
 const MODE: u32 = 0o600;
 
-/// `-` is standard output. The store itself is refused.
+/// Writes a file that only its owner can read, or standard output if the name is `-`. It refuses
+/// to overwrite the store.
 pub fn write_private(output: &Path, store: &Path, contents: &[u8]) -> Result {
     if output == "-" {
         return print(contents);

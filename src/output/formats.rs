@@ -1,4 +1,4 @@
-//! Rows as a table, as JSON or as CSV.
+//! Prints rows as a table, as JSON or as CSV.
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
@@ -67,7 +67,7 @@ fn json(rows: &ResultSet) -> String {
     format!("[{}]\n", objects.join(",\n"))
 }
 
-/// A join can give two columns one name, and a reader of JSON would keep only one of them.
+/// Numbers repeated column names. A join can repeat a name, and a JSON parser would keep only one.
 fn distinct_keys(columns: &[String]) -> Vec<String> {
     let mut taken = HashSet::new();
     let key = |name: &String| {

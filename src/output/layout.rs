@@ -1,4 +1,4 @@
-//! Fits answers to a screen. All text that passes through here has its controls escaped.
+//! Fits answers to a screen. All text that passes through here has its control characters escaped.
 
 use console::Term;
 
@@ -17,7 +17,7 @@ pub fn line(text: impl AsRef<str>) -> String {
     escape_controls(text.as_ref()) + "\n"
 }
 
-/// Cuts the middle out, since both ends of a path or a name tell most.
+/// Shortens text by cutting out its middle, since the ends of a path or a name say the most.
 pub fn shorten(text: &str, width: usize) -> String {
     let characters = Vec::from_iter(text.chars());
     if characters.len() <= width {
@@ -31,7 +31,8 @@ pub fn shorten(text: &str, width: usize) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
-/// Lines of at most `width`, broken at spaces. Those after the first are indented as far as `lead`.
+/// Wraps text at spaces to fit `width`. The first line starts with `lead`, and the others are
+/// indented to match.
 pub fn wrap(lead: &str, text: &str, width: usize) -> String {
     let indent = lead.chars().count();
     let room = width.saturating_sub(indent);
@@ -48,7 +49,7 @@ pub fn wrap(lead: &str, text: &str, width: usize) -> String {
     format!("{lead}{}\n", lines.join(&format!("\n{:indent$}", "")))
 }
 
-/// One line for each row: the widest columns are cut until it fits, and empty ones are dropped.
+/// Prints each row on one line. The widest columns are shortened to fit, and empty ones are dropped.
 pub fn fitted_table<const N: usize>(
     header: [&str; N],
     rows: &[[String; N]],

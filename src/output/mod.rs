@@ -1,4 +1,4 @@
-//! All that reaches standard output, and messages on standard error.
+//! Writes answers to standard output, and messages to standard error.
 
 mod escape;
 mod file;
@@ -11,10 +11,11 @@ pub use escape::{escape_controls, json_string};
 pub use file::write_private;
 pub use formats::{Format, print_rows, table};
 pub use layout::{fitted_table, line, screen_width, shorten, wrap};
+pub use linger_queries::wording::count;
 
 use crate::failure::{Failure, Result};
 
-/// A reader that has seen enough, like `head`, is no error.
+/// Ignores a closed pipe, so that `linger … | head` does not fail.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result {
     let mut stdout = io::stdout().lock();
     match stdout
@@ -32,12 +33,4 @@ pub fn note(message: &str) {
     let lines: Vec<_> = message.lines().map(escape_controls).collect();
     // There is nowhere left to report that standard error is closed.
     let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
-}
-
-/// As in "1 row" and "2 rows".
-pub fn count(number: u64, noun: &str) -> String {
-    match number {
-        1 => format!("1 {noun}"),
-        _ => format!("{number} {noun}s"),
-    }
 }

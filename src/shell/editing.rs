@@ -1,4 +1,4 @@
-//! Completes words, and tells when a statement has ended.
+//! Completes words in the shell, and detects the end of a statement.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ pub struct Editing {
 }
 
 impl Editing {
-    /// What may follow `before` in `line`.
+    /// The words that may come next, given the whole `line` and the text `before` the cursor.
     fn vocabulary(&self, before: &str, line: &str) -> Vec<&str> {
         let view_names = self.views.iter().map(|(name, _)| *name);
         let previous = before.split_whitespace().last().unwrap_or_default();
@@ -26,7 +26,7 @@ impl Editing {
             ".format" => vec!["table", "json", "csv"],
             ".schema" | "from" | "join" => view_names.collect(),
             _ => {
-                // The columns of the views that the statement names, or else of all.
+                // Offer the columns of the views that the statement names, or of all views if it names none.
                 let is_named = |view: &str| line.split(|c| !is_in_word(c)).any(|word| word == view);
                 let names_none = !view_names.clone().any(is_named);
                 let views = self
@@ -58,7 +58,7 @@ impl Completer for Editing {
         let is_command = line.trim_start().starts_with('.');
         let before = line[..at].trim_end_matches(|c| is_in_word(c) || (is_command && c == '-'));
         let typed = &line[before.len()..at];
-        // A keyword takes the case in which it was begun.
+        // A keyword is completed in the case that the user started typing it in.
         let is_lower = typed.starts_with(|c: char| c.is_ascii_lowercase());
         let in_case = |word: &str| {
             if is_lower {

@@ -1,4 +1,4 @@
-//! The shell of `linger query`.
+//! The interactive shell of `linger query`.
 
 mod editing;
 mod session;
@@ -21,7 +21,7 @@ use crate::failure::{Failure, Result};
 use crate::output::note;
 
 const HISTORY_ENTRIES: usize = 1000;
-/// A statement may spell a secret.
+/// The history is private, because a statement may contain a secret.
 const HISTORY_MODE: u32 = 0o600;
 
 pub fn interact(mut session: Session) -> Result {
@@ -36,12 +36,13 @@ pub fn interact(mut session: Session) -> Result {
     let views = session.store()?.views()?;
     editor.set_helper(Some(Editing { views }));
 
-    let forgo = |cause: &ReadlineError| note(&format!("The history is not kept: {cause}"));
+    let warn =
+        |cause: &ReadlineError| note(&format!("The command history will not be saved: {cause}"));
     let history = history_file().map_err(ReadlineError::from);
     let history = history.and_then(|path| editor.load_history(&path).map(|()| path));
-    let mut history = history.inspect_err(forgo).ok();
+    let mut history = history.inspect_err(warn).ok();
 
-    note("End a statement with `;`. Tab completes, and .help says more.");
+    note("End a statement with `;`. Tab completes, and .help lists the commands.");
     loop {
         let input = match editor.readline("linger> ") {
             Ok(input) => input,
@@ -49,10 +50,10 @@ pub fn interact(mut session: Session) -> Result {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(broken(cause)),
         };
-        // Before it runs, since Ctrl-C during a statement ends the shell.
+        // The statement is saved before it runs, because Ctrl-C during a statement ends the shell.
         editor.add_history_entry(input.trim_end()).map_err(broken)?;
-        history = history.filter(|path| editor.append_history(path).inspect_err(forgo).is_ok());
-        match session.obey(&input) {
+        history = history.filter(|path| editor.append_history(path).inspect_err(warn).is_ok());
+        match session.execute(&input) {
             Ok(ControlFlow::Break(())) => return Ok(()),
             Ok(ControlFlow::Continue(())) => {}
             Err(failure) => note(&format!("error: {}", failure.message)),
@@ -60,7 +61,7 @@ pub fn interact(mut session: Session) -> Result {
     }
 }
 
-/// Creates it if it is missing.
+/// Returns the path of the history file, and creates the file if it is missing.
 fn history_file() -> io::Result<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from);
     let state = state.filter(|path| path.is_absolute());

@@ -1,4 +1,4 @@
-//! Runs what `query` is given, be it on the command line or in the shell.
+//! Runs the statements and commands of `linger query`, from its arguments or from the shell.
 
 use std::ops::ControlFlow;
 
@@ -23,7 +23,7 @@ impl<'a> Session<'a> {
         Self { shared, format }
     }
 
-    /// Anew for each statement, so that a shell holds nothing against a run that is being stored.
+    /// Opens the store for each statement, so that an idle shell never blocks a run from being stored.
     pub(super) fn store(&self) -> Result<Store> {
         Ok(Store::open(&self.shared.store)?)
     }
@@ -33,7 +33,7 @@ impl<'a> Session<'a> {
         print_rows(&rows, self.format)
     }
 
-    /// Fails for a run with no verdict, where no rows would read as nothing left.
+    /// Fails if the run has no verdict, because an empty result would then be mistaken for a clean run.
     pub fn named(&self, name: &str) -> Result {
         let (query, store) = (NamedQuery::find(name)?, self.store()?);
         let run = store.run(self.shared.run.as_deref())?;
@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
         answers::verdict(&run)
     }
 
-    pub(super) fn obey(&mut self, input: &str) -> Result<ControlFlow<()>> {
+    pub(super) fn execute(&mut self, input: &str) -> Result<ControlFlow<()>> {
         let words = Vec::from_iter(input.trim_end().trim_end_matches(';').split_whitespace());
         match words[..] {
             [] => {}
@@ -68,12 +68,15 @@ impl<'a> Session<'a> {
                 print_rows(&ResultSet::new(&["name", "description"], rows), self.format)?;
             }
             [".format", name] => {
-                self.format = Format::from_str(name, true)
-                    .map_err(|_| Failure::bad_input("the formats are table, json and csv"))?;
+                self.format = Format::from_str(name, true).map_err(|_| {
+                    Failure::bad_input(format!(
+                        "there is no format `{name}`; use table, json or csv"
+                    ))
+                })?;
             }
             [command, ..] if command.starts_with('.') => {
                 return Err(Failure::bad_input(format!(
-                    "cannot do `{}`; .help lists the commands and what they take",
+                    "cannot run `{}`; .help lists the commands and their arguments",
                     words.join(" ")
                 )));
             }

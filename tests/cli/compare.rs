@@ -5,8 +5,8 @@ use linger_records::Findings;
 
 use crate::support::*;
 
-fn site_with(all: &[&Findings]) -> Site {
-    let site = Site::empty();
+fn site_with(all: &[&Findings]) -> TempStore {
+    let site = TempStore::empty();
     all.iter()
         .for_each(|it| _ = site.save(&new_run(&scenario(""), it)));
     site
@@ -32,7 +32,7 @@ gone    parse   8 -> 0  2
     assert!(answer.stdout.ends_with(after), "{}", answer.stdout);
     assert_bad_input(
         linger(&site, &["diff", "demo-1", "demo-1"]),
-        "it takes two runs",
+        "name two different runs",
     );
 }
 
@@ -61,10 +61,7 @@ fn merged_runs_keep_their_rows_and_chains() {
         linger(&site, &["merge", source, "absent.db"]),
         "cannot merge absent.db",
     );
-    assert_bad_input(
-        linger(&site, &["merge", "./linger.db"]),
-        "would be merged into",
-    );
+    assert_bad_input(linger(&site, &["merge", "./linger.db"]), "into itself");
     assert_eq!(site.select("SELECT name FROM runs"), ["demo-1"]);
 
     printed(&site, &["merge", source]);

@@ -1,16 +1,11 @@
-//! The `linger` command, as far as it needs no guest.
+//! Tests the parts of the `linger` command that need no guest.
 
-#[path = "../../queries/tests/common/mod.rs"]
-mod common;
 mod compare;
 mod query;
 mod released;
 mod report;
 mod shell;
 mod support;
-#[allow(dead_code)]
-#[path = "../system/support.rs"]
-mod system;
 mod whereabouts;
 mod why;
 
@@ -24,7 +19,7 @@ use support::*;
 
 #[test]
 fn bad_input_to_run_exits_2_and_creates_nothing() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let write = |name, text| fs::write(site.folder.path().join(name), text).unwrap();
     write("good.toml", scenario_text(""));
     write("key.toml", scenario_text("guest.pakages = []"));
@@ -76,13 +71,13 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
         ("good.toml --store no/such.db", "no/such.db"),
     ] {
         assert_bad_input(
-            answer(command(&site, &["run"]).args(arguments.split(' '))),
+            Answer::of(command(&site, &["run"]).args(arguments.split(' '))),
             words,
         );
     }
     let mut own_qemu = command(&site, &["run", "good.toml"]);
     assert_bad_input(
-        answer(own_qemu.env("LINGER_QEMU", "absent.so")),
+        Answer::of(own_qemu.env("LINGER_QEMU", "absent.so")),
         "LINGER_QEMU",
     );
     assert_eq!(site.file_count(), 4);
@@ -90,7 +85,7 @@ fn bad_input_to_run_exits_2_and_creates_nothing() {
 
 #[test]
 fn a_taken_name_is_refused_before_anything_is_built() {
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     fs::write(site.folder.path().join("s.toml"), scenario_text("")).unwrap();
     assert_bad_input(
         linger(&site, &["run", "s.toml", "--name", "demo-1"]),
@@ -100,7 +95,7 @@ fn a_taken_name_is_refused_before_anything_is_built() {
 
 #[test]
 fn reading_commands_create_no_store() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     for arguments in [
         &["where"][..],
         &["query", "SELECT 1"],
@@ -113,14 +108,14 @@ fn reading_commands_create_no_store() {
 
 #[test]
 fn a_closed_pipe_is_no_error() {
-    let site = Site::with_run(&findings(vec![], vec![copy(0, None)]));
+    let site = TempStore::with_run(&findings(vec![], vec![copy(0, None)]));
     let closed = || std::io::pipe().unwrap().1;
     for (arguments, status) in [
         (&["where"][..], 0),
         (&["pcap", "-o", "-"], 0),
         (&["where", "x"], 2),
     ] {
-        let answer = answer(command(&site, arguments).stdout(closed()).stderr(closed()));
+        let answer = Answer::of(command(&site, arguments).stdout(closed()).stderr(closed()));
         assert_eq!(answer.status, status);
     }
 }
@@ -134,7 +129,7 @@ fn pcap_writes_a_private_file_and_spares_the_store() {
         content: SECRET.into(),
         tainted: vec![true; 8],
     }];
-    let site = Site::with_run(&findings);
+    let site = TempStore::with_run(&findings);
     printed(&site, &["pcap", "-o", "a.pcap"]);
     let path = site.folder.path().join("a.pcap");
     assert!(fs::read(&path).unwrap().ends_with(SECRET.as_bytes()));
@@ -149,7 +144,7 @@ fn pcap_writes_a_private_file_and_spares_the_store() {
 
 #[test]
 fn list_names_scenarios_and_kernels() {
-    let list = printed(&Site::empty(), &["list", "--format", "csv"]);
+    let list = printed(&TempStore::empty(), &["list", "--format", "csv"]);
     assert!(
         list.contains("\nscenario,apache-login,A password") && list.contains("\nkernel,debian,")
     );
@@ -157,7 +152,7 @@ fn list_names_scenarios_and_kernels() {
 
 #[test]
 fn cache_lists_and_prunes() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let root = site.folder.path().join("cache");
     let cache = Cache::open_at(&root, Arc::new(|_| {})).unwrap();
     cache
@@ -165,7 +160,7 @@ fn cache_lists_and_prunes() {
         .unwrap();
     let entries = |arguments: &[&str]| {
         let mut command = command(&site, &["--format", "json", "cache"]);
-        let answer = answer(command.args(arguments).env("LINGER_CACHE", &root));
+        let answer = Answer::of(command.args(arguments).env("LINGER_CACHE", &root));
         parse(&answer.stdout).as_array().unwrap().len()
     };
     assert_eq!(entries(&["prune", "--all"]), 0, "it is in use");
@@ -176,7 +171,7 @@ fn cache_lists_and_prunes() {
 
 #[test]
 fn a_mistake_beside_a_secret_does_not_print_it() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let path = site.folder.path().join("s.toml");
     let assert_masked = |arguments: &[&str]| {
         let answer = linger(&site, &[&["run", "s.toml"], arguments].concat());
@@ -200,7 +195,7 @@ fn a_mistake_beside_a_secret_does_not_print_it() {
 
 #[test]
 fn bad_input_to_exec_exits_2_and_creates_nothing() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     for (arguments, words) in [
         ("./absent", "cannot run ./absent"),
         ("no-such-program", "not on the host's PATH"),
@@ -227,7 +222,7 @@ fn bad_input_to_exec_exits_2_and_creates_nothing() {
 
 #[test]
 fn the_companions_of_the_binary_cover_every_command() {
-    let site = Site::empty();
+    let site = TempStore::empty();
     let (completions, manual) = (
         printed(&site, &["completions", "bash"]),
         printed(&site, &["manual"]),

@@ -1,4 +1,4 @@
-// Uses the report as a reader would, and leaves what it saw at the page's end, as JSON.
+// Uses the report as a reader would, and leaves what it saw in `window.seen`.
 "use strict";
 {
   const all = (selector) => Array.from(document.querySelectorAll(selector));
@@ -17,7 +17,7 @@
   const inHex = (text) => Array.from(text, (it) => it.charCodeAt(0).toString(16)).join("");
 
   document.querySelector("#row-2 summary").click();
-  const seen = {
+  window.seen = {
     title: document.title,
     scripts: document.scripts.length,
     loaded: all("[src], link, [href]:not([href^='#'])").length,
@@ -33,5 +33,4 @@
     bySnapshot: rowsWith("snapshot", "before"),
     stack: all("details[open] li code").map((it) => it.textContent),
   };
-  document.body.appendChild(document.createElement("xmp")).textContent = JSON.stringify(seen);
 }

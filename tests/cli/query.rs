@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn query_prints_every_type_in_every_format() {
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     let sql = "SELECT NULL AS a, -1 AS b, 0.5 AS c, 'x,\"y' AS d, x'41ff0a' AS e, 2 AS e";
     let query = |format| printed(&site, &["query", sql, "--format", format]);
     assert_eq!(
@@ -36,17 +36,17 @@ fn query_prints_every_type_in_every_format() {
 
 #[test]
 fn query_reads_standard_input() {
-    let site = Site::with_run(&findings(vec![], vec![]));
+    let site = TempStore::with_run(&findings(vec![], vec![]));
     let path = site.folder.path().join("q.sql");
     fs::write(&path, "\u{feff}-- the last run\r\nSELECT :run AS r;\r\n").unwrap();
-    let answer = answer(command(&site, &["query"]).stdin(fs::File::open(path).unwrap()));
+    let answer = Answer::of(command(&site, &["query"]).stdin(fs::File::open(path).unwrap()));
     assert_eq!(answer.stdout, "r\ndemo-1\n", "{}", answer.stderr);
 }
 
 #[test]
 fn text_from_the_guest_stays_text() {
     let name = "=1+1\u{1b}[2J\u{9b}\u{202e}";
-    let site = Site::with_run(&findings(vec![], vec![copy(0, Some(name))]));
+    let site = TempStore::with_run(&findings(vec![], vec![copy(0, Some(name))]));
     let query = |format| {
         printed(
             &site,
@@ -72,7 +72,7 @@ fn text_from_the_guest_stays_text() {
 
 #[test]
 fn named_queries_are_listed_and_answer() {
-    let site = Site::with_run(&traced("server"));
+    let site = TempStore::with_run(&traced("server"));
     let list = printed(&site, &["list"]);
     for (name, rows) in [
         ("after-exit", 1),

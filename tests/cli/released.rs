@@ -1,4 +1,4 @@
-//! Stores that a release wrote, from real runs. Each must open, whole, in every later release.
+//! Tests stores that earlier releases wrote from real runs. Every later release must read them in full.
 
 use std::fs;
 
@@ -8,8 +8,8 @@ use crate::support::*;
 
 const STORES: [&[u8]; 1] = [include_bytes!("released/format-6.db")];
 
-fn site_with(store: &[u8]) -> Site {
-    let site = Site::empty();
+fn site_with(store: &[u8]) -> TempStore {
+    let site = TempStore::empty();
     fs::write(&site.store, store).unwrap();
     site
 }
@@ -50,5 +50,26 @@ fn a_released_store_answers_and_takes_new_runs() {
         }
         let findings = findings(vec![], vec![copy(0, None)]);
         assert_eq!(site.save(&new_run(&scenario(""), &findings)), "demo-1");
+    }
+}
+
+#[test]
+fn the_stored_texts_of_a_released_store_are_printed_in_plain_words() {
+    for store in STORES {
+        let site = site_with(store);
+        let run_with = |view: &str, condition: &str| {
+            site.select(&format!("SELECT run FROM {view} WHERE {condition}"))
+                .remove(0)
+        };
+        let lossy = run_with("losses", "kind LIKE '% cannot be checked by search as %'");
+        let passed = run_with("checks", "message LIKE 'let by %'");
+        for (arguments, plain) in [
+            (&["where", "--run", &lossy][..], "tracking skipped pin as"),
+            (&["report", "-o", "-", &lossy], "tracking skipped pin as"),
+            (&["report", "-o", "-", &passed], "found nothing (ignoring"),
+        ] {
+            let text = linger(&site, arguments).expect(0).says(plain).stdout;
+            assert!(!text.contains("let by") && !text.contains("checked by search"));
+        }
     }
 }

@@ -11,7 +11,7 @@ use rustix::pty::{self, OpenptFlags};
 use crate::support::*;
 
 const PROMPT: &str = "linger> ";
-const PATIENCE: Timespec = Timespec {
+const TIMEOUT: Timespec = Timespec {
     tv_sec: 60,
     tv_nsec: 0,
 };
@@ -22,7 +22,7 @@ struct Shell {
 }
 
 impl Shell {
-    fn start(site: &Site) -> Self {
+    fn start(site: &TempStore) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let master = pty::openpt(flags).unwrap();
         pty::unlockpt(&master).unwrap();
@@ -47,7 +47,7 @@ impl Shell {
         let (mut screen, mut bytes) = (String::new(), [0; 4096]);
         while !(screen.split_once(answer)).is_some_and(|(_, rest)| rest.contains(PROMPT)) {
             let terminal = PollFd::new(&self.terminal, PollFlags::IN);
-            let ready = poll(&mut [terminal], Some(&PATIENCE)).unwrap();
+            let ready = poll(&mut [terminal], Some(&TIMEOUT)).unwrap();
             assert_eq!(ready, 1, "no {answer:?} in {screen:?}");
             let count = self.terminal.read(&mut bytes).unwrap();
             screen += &String::from_utf8_lossy(&bytes[..count]);
@@ -62,7 +62,7 @@ impl Shell {
 
 #[test]
 fn the_shell_completes_outlives_an_error_and_remembers() {
-    let site = Site::with_run(&traced("server"));
+    let site = TempStore::with_run(&traced("server"));
     let mut shell = Shell::start(&site);
     shell.enter("SELECT nonsense;\r", "no such column");
     shell.enter(".named by-w\t\r", "parse");

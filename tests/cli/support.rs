@@ -2,41 +2,27 @@
 
 use std::process::{Command, Stdio};
 
-pub use crate::common::*;
+pub use linger_support::Answer;
+pub use linger_support::made_up::*;
 
-pub struct Answer {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-pub fn command(site: &Site, arguments: &[&str]) -> Command {
+pub fn command(site: &TempStore, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_linger"));
     command
         .args(arguments)
         .current_dir(&site.folder)
-        // Nothing can be built here, even if a refusal is missed.
+        // This cache cannot be created, so nothing is built even if bad input is wrongly accepted.
         .env("LINGER_CACHE", "/dev/null/cache")
         .env_remove("LINGER_QEMU")
         .stdin(Stdio::null());
     command
 }
 
-pub fn answer(command: &mut Command) -> Answer {
-    let output = command.output().unwrap();
-    Answer {
-        status: output.status.code().unwrap(),
-        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-pub fn linger(site: &Site, arguments: &[&str]) -> Answer {
-    answer(&mut command(site, arguments))
+pub fn linger(site: &TempStore, arguments: &[&str]) -> Answer {
+    Answer::of(&mut command(site, arguments))
 }
 
 #[track_caller]
-pub fn printed(site: &Site, arguments: &[&str]) -> String {
+pub fn printed(site: &TempStore, arguments: &[&str]) -> String {
     let answer = linger(site, arguments);
     assert_eq!(answer.status, 0, "{}", answer.stderr);
     answer.stdout

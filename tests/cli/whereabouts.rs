@@ -28,7 +28,7 @@ fn where_groups_readable_rows_and_sums_up_the_rest() {
         kind: "helper fsin".into(),
         count: 2,
     }];
-    let site = Site::with_run(&findings);
+    let site = TempStore::with_run(&findings);
     assert_eq!(
         printed(&site, &["where", "pw", "--at", "before"]),
         "\
@@ -40,7 +40,7 @@ perl    plain  2     whole    3
 sh      hex    1     at 0-1   2
 Other taint: 100 bytes in 1 row (derived; in ram)
 
-Losses: helper fsin (2)
+Loss: helper fsin (2)
 `linger why 3` shows how that row got there.
 "
     );
@@ -67,7 +67,7 @@ Losses: helper fsin (2)
 #[test]
 fn where_fits_a_screen() {
     let rows = (0..500).map(|n| copy(n * 8, Some(&format!("worker{n}"))));
-    let site = Site::with_run(&findings(vec![], rows.collect()));
+    let site = TempStore::with_run(&findings(vec![], rows.collect()));
     let screen = printed(&site, &["where"]);
     assert!(
         screen.lines().count() <= 24 && screen.contains("486 more groups"),
@@ -83,7 +83,7 @@ fn where_fits_a_screen() {
 
 #[test]
 fn where_masks_secrets_unless_told_to_reveal_them() {
-    let site = Site::with_run(&findings(vec![], vec![copy(0, Some(SECRET))]));
+    let site = TempStore::with_run(&findings(vec![], vec![copy(0, Some(SECRET))]));
     let in_hex = hex::encode(SECRET);
     for (format, spelling) in [("table", SECRET), ("json", &in_hex), ("csv", &in_hex)] {
         let masked = printed(&site, &["where", "--format", format]);
@@ -98,7 +98,7 @@ fn where_masks_secrets_unless_told_to_reveal_them() {
 #[test]
 fn only_a_run_with_a_verdict_is_called_clean() {
     let (scenario, nothing) = (scenario(""), findings(vec![], vec![]));
-    let site = Site::with_run(&nothing);
+    let site = TempStore::with_run(&nothing);
     assert!(printed(&site, &["where"]).contains("pw: clean"));
 
     let (missed, no_snapshot) = (findings(vec![untracked(0xabc)], vec![]), Default::default());

@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn why_prints_each_hop_from_the_source_on() {
-    let site = Site::with_run(&traced("server"));
+    let site = TempStore::with_run(&traced("server"));
     assert_eq!(
         printed(&site, &["why", "2"]),
         "\
@@ -17,7 +17,7 @@ Row 2 of run demo-1, at snapshot after
 
   1. NIC, 8 bytes at 0x4c00: bytes 0-7
      by      the device ne2000, where the secret entered
-     time    0.001000 s; outlasted the run
+     time    0.001000 s; still there when the run ended
 
   2. server[7] heap, 8 bytes at 0x1000: bytes 0-7
      by      receive (server.c:10), in server[7]
@@ -29,7 +29,7 @@ Row 2 of run demo-1, at snapshot after
      by      memcpy under parse (server.c:12), in server[7]
      code    mov qword ptr [rdi], rax  at 0x401000 in /bin/server, server.c:10
      stack   memcpy < strdup < parse < main
-     time    0.003000 s; outlasted the run
+     time    0.003000 s; still there when the run ended
 "
     );
 
@@ -44,7 +44,7 @@ Row 2 of run demo-1, at snapshot after
 
 #[test]
 fn why_masks_secrets_unless_told_to_reveal_them() {
-    let site = Site::with_run(&traced(SECRET));
+    let site = TempStore::with_run(&traced(SECRET));
     for format in ["table", "json", "csv"] {
         let arguments = ["why", "2", "--format", format, "--reveal"];
         assert!(!printed(&site, &arguments[..4]).contains(SECRET));

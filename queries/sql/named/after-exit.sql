@@ -1,7 +1,7 @@
 -- What is still readable at the last snapshot, and which task left it there
 SELECT
     x.id, x.secret, x.place, x.owner, x.region, x.state, x.secret_bytes,
-    -- A LEFT JOIN would have SQLite build the whole view.
+    -- A LEFT JOIN would make SQLite compute the whole view.
     (SELECT iif(in_interrupt, 'an interrupt', task) FROM flows WHERE id = x.flow_id) AS left_by,
     x.caller
 FROM residue AS x

@@ -1,10 +1,10 @@
--- Readable bytes at each snapshot, by the function that had them copied
+-- Readable bytes at each snapshot, by the function that asked for the copy
 SELECT
     x.snapshot, x.secret, x.caller,
     count(*) AS rows,
     sum(x.length) AS bytes,
     max(x.secret_bytes) AS secret_bytes,
-    x.id  -- The row that gives most away.
+    x.id  -- The row that exposes most of the secret.
 FROM residue AS x
 JOIN snapshots AS s ON s.run = x.run AND s.name = x.snapshot
 WHERE x.run = :run AND x.readable

@@ -4,8 +4,8 @@ SELECT
     round(p.guest_ns / 1e9, 6) AS seconds,
     p.length,
     p.tainted_bytes,
-    -- Of the copies on the card as it sent the frame, the latest that was not mixed, as a checksum
-    -- is. For `linger why --flow`.
+    -- For `linger why --flow`: the latest copy that was in the card's buffer when it sent the frame.
+    -- Unmixed copies are preferred, since a mixed one is usually just the checksum.
     (
         SELECT f.id FROM flows AS f
         WHERE f.run = p.run AND f.medium = 'nic' AND f.region = 'tx-buffer'

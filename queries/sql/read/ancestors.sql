@@ -1,4 +1,4 @@
--- The flows in the JSON array ?1, and all that they were copied from.
+-- The flows in the JSON array ?1, and all the flows that they were copied from.
 WITH RECURSIVE ancestors (id) AS (
     SELECT value FROM json_each(?1)
     UNION

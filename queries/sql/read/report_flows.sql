@@ -1,5 +1,5 @@
--- The ?2 unmixed copies that lasted longest, and how many the run has.
-SELECT f.id, count(*) OVER ()
+-- The ?2 unmixed copies that lasted longest, and the number of unmixed copies in the run.
+SELECT f.id, count(*) OVER () AS total
 FROM flows AS f
 JOIN flow_lifetimes AS l ON l.flow_id = f.id
 WHERE f.run = ?1 AND NOT f.mixed

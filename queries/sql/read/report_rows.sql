@@ -1,5 +1,5 @@
--- The ?2 rows that matter most, and how many the run has.
-SELECT *, count(*) OVER () AS all_rows
+-- The ?2 rows that expose most, with untracked ones first, and the number of rows in the run.
+SELECT *, count(*) OVER () AS total
 FROM residue
 WHERE run = ?1
 ORDER BY tracked, readable DESC, secret_bytes DESC, id DESC

@@ -1,4 +1,4 @@
--- What `where` groups: one secret's rows in one snapshot.
+-- One secret's rows in one snapshot, which `linger where` then groups.
 SELECT
     id, tracked, readable, place, owner, process, pid, path, region, state, form, encoding,
     address, length, positions, writer, caller

@@ -1,4 +1,4 @@
--- The run of that name, or the last one for NULL.
+-- The run named ?1, or the latest run if ?1 is NULL.
 SELECT name, scenario, description, kernel, memory_mib, failure, ended_ns
 FROM runs
 WHERE ?1 IS NULL OR name = ?1

@@ -1,9 +1,5 @@
--- Whole copies, by snapshot and by the kind of place. Bytes that processes share count for each.
-SELECT
-    snapshot,
-    CASE place WHEN 'ram' THEN coalesce(owner, 'unknown') WHEN 'disk' THEN 'file' ELSE 'device' END AS kind,
-    coalesce(region, place) || iif(state IN ('freed', 'reused', 'dead-stack'), ', ' || state, '') AS place,
-    sum(copies)
+-- Counts whole copies by snapshot and kind of place. Shared memory counts once for each process.
+SELECT snapshot, place, owner, region, state, sum(copies) AS copies
 FROM residue
 WHERE run = ?1 AND copies > 0
-GROUP BY 1, 2, 3
+GROUP BY snapshot, place, owner, region, state

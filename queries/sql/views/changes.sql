@@ -1,26 +1,26 @@
--- One row for each kind of residue in either of two runs, at the snapshots and for the secrets that
--- both have. It has every pair of runs, so name `run_a` and `run_b`.
+-- Compares two runs. It has one row for each kind of residue in either run, for the snapshots and
+-- secrets that both runs have. It covers every pair of runs, so filter on `run_a` and `run_b`.
 CREATE VIEW changes AS
 SELECT
-    a.name AS run_a,      -- The run before.
-    b.name AS run_b,      -- The run after.
+    a.name AS run_a,      -- The name of the earlier run.
+    b.name AS run_b,      -- The name of the later run.
     sa.name AS snapshot,  -- The snapshot's name.
     x.secret,             -- The secret's name.
-    x.form IN ('plain', 'encoded') AS readable,  -- As in `residue`, like the next three.
-    x.owner,
-    x.region,
-    coalesce(k.caller, w.device) AS caller,
-    CASE                  -- 'gone', 'new', 'unchanged', or 'grown' if a row gives more away.
+    x.form IN ('plain', 'encoded') AS readable,  -- 1 if the secret can be read from the rows.
+    x.owner,              -- The rows' `owner`, as in `residue`.
+    x.region,             -- The rows' `region`.
+    coalesce(k.caller, w.device) AS caller,  -- The rows' `caller`.
+    CASE                  -- 'gone', 'new', 'unchanged', or 'grown' if a row exposes more of the secret.
         WHEN min(x.snapshot_id = sa.id) THEN 'gone'
         WHEN min(x.snapshot_id = sb.id) THEN 'new'
         WHEN max(x.secret_bytes * (x.snapshot_id = sb.id))
             > max(x.secret_bytes * (x.snapshot_id = sa.id)) THEN 'grown'
         ELSE 'unchanged'
     END AS change,
-    sum(x.length * (x.snapshot_id = sa.id)) AS bytes_a,  -- The length of its rows in `run_a`.
-    sum(x.length * (x.snapshot_id = sb.id)) AS bytes_b,  -- And in `run_b`.
-    min(CASE WHEN x.snapshot_id = sa.id THEN x.id END) AS id_a,  -- One of them, for `linger why`.
-    min(CASE WHEN x.snapshot_id = sb.id THEN x.id END) AS id_b
+    sum(x.length * (x.snapshot_id = sa.id)) AS bytes_a,  -- The total length of the rows in `run_a`.
+    sum(x.length * (x.snapshot_id = sb.id)) AS bytes_b,  -- The total length of the rows in `run_b`.
+    min(CASE WHEN x.snapshot_id = sa.id THEN x.id END) AS id_a,  -- One such row in `run_a`, for `linger why`.
+    min(CASE WHEN x.snapshot_id = sb.id THEN x.id END) AS id_b  -- One such row in `run_b`.
 FROM _runs AS a
 JOIN _runs AS b ON b.id != a.id
 JOIN _snapshots AS sa ON sa.run_id = a.id

@@ -1,37 +1,37 @@
--- One row for each copy that was made: neighbouring bytes that one instruction, or one device,
--- wrote from one parent. Unlike `residue`, it has the copies that no snapshot saw.
+-- One row for each copy that was made. A copy is a range of bytes that one instruction or device wrote
+-- from one source. Unlike `residue`, this view includes the copies that no snapshot saw.
 CREATE VIEW flows AS
 SELECT
     f.id,                     -- Unique in the store; what other views call `flow_id`.
     r.name AS run,            -- The run's name.
     f.secret,                 -- The secret's name.
     f.parent,                 -- The flow that it was copied from, which has a lower `id`.
-    f.medium,                 -- A `place`, or 'keyboard', 'serial', 'agent' or 'program'.
+    f.medium,                 -- A `place` as in `residue`, or 'keyboard', 'serial', 'agent' or 'program'.
     f.address,                -- The physical address, or the offset in the device or register.
-    f.length,                 -- In bytes.
-    f.positions,              -- A JSON array: the offsets in the secret that its tags name.
-    json_array_length(f.positions) AS secret_bytes,  -- How many those are.
-    f.mixed,                  -- 1 if any byte was made from several of the secret's.
-    f.folded,                 -- 1 if it stands for all that a busy loop wrote to one page.
-    f.written_ns,             -- When it was made, in guest time.
-    f.overwritten_ns,         -- When its last byte went; NULL if some outlasted the run.
+    f.length,                 -- The copy's length in bytes.
+    f.positions,              -- A JSON array of the offsets in the secret that its bytes came from.
+    json_array_length(f.positions) AS secret_bytes,  -- The number of those offsets.
+    f.mixed,                  -- 1 if any byte was computed from several of the secret's bytes.
+    f.folded,                 -- 1 if it represents all of a busy loop's writes to one page.
+    f.written_ns,             -- When the copy was made, in guest time.
+    f.overwritten_ns,         -- When its last byte was overwritten; NULL if some were left at the end.
     f.owner,                  -- Who held the memory at the time of the write, as in `residue`.
-    f.pid,                    -- The owning process.
-    f.process,                -- Its name.
+    f.pid,                    -- The id of the owning process.
+    f.process,                -- The name of the owning process.
     f.vaddr,                  -- The virtual address, as 16 hex digits.
     f.path,                   -- The file that the bytes belonged to.
     f.region,                 -- 'heap', 'stack', 'slab:NAME', 'page-cache'...
-    f.detail,                 -- What `region` leaves unsaid.
+    f.detail,                 -- More about the location, such as a kernel symbol or a file offset.
     w.device,                 -- The device that wrote it; NULL if code did.
     coalesce(k.writer, w.device) AS writer,  -- The function that wrote it, or the device.
-    coalesce(k.caller, w.device) AS caller,  -- The first function that is not a copy routine.
-    k.source_line,            -- The writer's 'FILE:LINE', where there is DWARF.
+    coalesce(k.caller, w.device) AS caller,  -- The innermost function that is not a copy routine such as memcpy.
+    k.source_line,            -- The writer's 'FILE:LINE', if it has debug information.
     k.text AS stack,          -- The call stack, innermost first, with ' < ' between functions.
     w.pc,                     -- The instruction's virtual address, as 16 hex digits.
     w.instruction,            -- The instruction, disassembled.
-    w.task_pid,               -- The task that was running.
-    w.task,                   -- Its name.
-    w.in_interrupt            -- 1 if the code ran in an interrupt, and so not for that task.
+    w.task_pid,               -- The id of the task that was running.
+    w.task,                   -- That task's name.
+    w.in_interrupt            -- 1 if the code ran in an interrupt handler, and so not on that task's behalf.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
 JOIN _writers AS w ON w.id = f.writer_id

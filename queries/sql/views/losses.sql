@@ -1,8 +1,8 @@
--- All that a run could not model, check or keep.
+-- One row for each kind of thing that a run could not model, check or record.
 CREATE VIEW losses AS
 SELECT
     r.name AS run,  -- The run's name.
-    l.kind,         -- What was lost.
-    l.count         -- How often.
+    l.kind,         -- A fixed text; `linger where` explains it in plain words.
+    l.count         -- How often it happened.
 FROM _losses AS l
 JOIN _runs AS r ON r.id = l.run_id;

@@ -7,12 +7,12 @@ SELECT
     description,    -- The scenario's own description.
     kernel,         -- The kernel's name, as `--kernel` takes it.
     kernel_args,    -- The kernel's command line.
-    memory_mib,     -- The guest's RAM.
-    versions,       -- A JSON object: the versions of linger, QEMU and the kernel.
-    seed,           -- What `--seed` was.
-    tracking,       -- What `--tracking` was.
-    CASE WHEN failure IS NULL THEN 0 ELSE 3 END AS status,  -- The exit status; 3 is no verdict.
+    memory_mib,     -- The size of the guest's RAM, in MiB.
+    versions,       -- A JSON object with the versions of linger, QEMU, the kernel and other inputs.
+    seed,           -- The value of `--seed`.
+    tracking,       -- The value of `--tracking`.
+    CASE WHEN failure IS NULL THEN 0 ELSE 3 END AS status,  -- The exit status: 0, or 3 for no verdict.
     failure,        -- Why there is no verdict; NULL if there is one.
     ended_ns,       -- The guest time of the last thing that the run recorded.
-    stored_at       -- The host's time, in UTC.
+    stored_at       -- When the run was stored, by the host's clock, in UTC.
 FROM _runs;

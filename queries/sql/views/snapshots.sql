@@ -6,6 +6,6 @@ SELECT
     s.name,         -- What other views call `snapshot`.
     s.guest_ns,     -- Guest time since the machine was switched on.
     s.instructions, -- Guest instructions since the machine was switched on.
-    s.guarded_allocations  -- By Kefence, since the kernel started.
+    s.guarded_allocations  -- How many allocations Kefence has guarded since boot.
 FROM _snapshots AS s
 JOIN _runs AS r ON r.id = s.run_id;

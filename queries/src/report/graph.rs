@@ -1,10 +1,11 @@
-//! The flows that led to readable rows, with like copies as one node, laid out from the top down.
+//! Lays out the graph of the flows that led to readable rows, from the top down. Copies with the
+//! same holder and caller share a node.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::kind;
+use super::colour;
 use super::table::Table;
-use crate::trace::chain;
+use crate::store::read::trace::chain;
 
 const NODES_SHOWN: usize = 120;
 pub const NODE_WIDTH: usize = 216;
@@ -14,7 +15,7 @@ const LAYER_HEIGHT: usize = NODE_HEIGHT + 26;
 
 pub struct Graph {
     pub nodes: Vec<Node>,
-    /// The data of SVG paths.
+    /// The `d` attribute of each edge's SVG path.
     pub edges: Vec<String>,
     pub width: usize,
     pub height: usize,
@@ -25,13 +26,13 @@ pub struct Node {
     pub holder: String,
     pub caller: String,
     pub kind: &'static str,
-    /// The readable row here that gives most away.
+    /// The node's readable row that exposes most of the secret.
     pub row: Option<i64>,
-    /// Whether the last snapshot has one.
+    /// Whether the node still has a readable row in the last snapshot.
     pub remains: bool,
     pub x: usize,
     pub y: usize,
-    /// The node that its first copy came from.
+    /// The node from which this node's first copy was made.
     parent: Option<usize>,
     layer: usize,
 }
@@ -59,7 +60,7 @@ impl Graph {
                     nodes.push(Node {
                         holder: flow.holder.label(),
                         caller: flow.caller.clone().unwrap_or_default(),
-                        kind: kind(&flow.holder),
+                        kind: colour::of_holder(&flow.holder),
                         row: None,
                         remains: false,
                         x: 0,
@@ -95,7 +96,7 @@ impl Graph {
     }
 }
 
-/// Puts each node under its parent, or else in the next free column. Returns the size.
+/// Puts each node under its parent, or in the next free column, and returns the width and height.
 fn lay_out(nodes: &mut [Node]) -> (usize, usize) {
     let layers = nodes.iter().map(|node| node.layer + 1).max().unwrap_or(0);
     let mut width = 0;
@@ -122,7 +123,7 @@ fn lay_out(nodes: &mut [Node]) -> (usize, usize) {
     (width, layers * LAYER_HEIGHT)
 }
 
-/// One that skips a layer, or leads back, leaves by the side, so as not to pass for the straight one.
+/// An edge that skips a layer or leads upwards is drawn at the side, so that it overlaps no direct edge.
 fn edge(from: &Node, to: &Node) -> String {
     if to.layer == from.layer + 1 {
         let (x1, x2) = (from.x + NODE_WIDTH / 2, to.x + NODE_WIDTH / 2);

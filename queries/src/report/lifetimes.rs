@@ -3,11 +3,8 @@
 use linger_records::SPANS;
 
 use crate::error::Result;
-use crate::masks::Masks;
-use crate::query::Value;
-use crate::runs::Run;
-use crate::store::{Store, collect};
-use crate::words::duration;
+use crate::store::{Masks, Run, Store, Value};
+use crate::wording::{duration, lifetimes_table};
 
 const SITES: usize = 20;
 const WIDTH: f64 = 800.0;
@@ -30,25 +27,17 @@ pub struct Plot {
 }
 
 impl Plot {
-    /// `None` if the run measured nothing.
+    /// Returns `None` if the run measured no lifetimes.
     pub fn read(store: &Store, run: &Run, masks: &Masks) -> Result<Option<Self>> {
-        let sql = include_str!("../../sql/read/lifetime_spread.sql");
-        let read = |span| {
-            collect(&store.connection, sql, [&*run.name, span], |row| {
-                row.try_into()
-            })
-        };
-        let spreads: Vec<Vec<(u64, u64)>> = SPANS
-            .into_iter()
-            .map(read)
-            .collect::<rusqlite::Result<_>>()?;
+        let spreads = SPANS.iter().map(|span| store.lifetime_spread(run, span));
+        let spreads = spreads.collect::<Result<Vec<_>>>()?;
         let Some(longest) = spreads.iter().flatten().map(|it| it.0).max() else {
             return Ok(None);
         };
         let powers = ((longest as f64).log2() - FIRST_POWER).max(1.0);
         let x = |ns: u64| (((ns as f64).log2() - FIRST_POWER).max(0.0) / powers * WIDTH).round();
 
-        // Every ideal span has an end.
+        // Every written byte has an ideal span that ends, so that histogram counts all the bytes.
         let all: u64 = spreads[0].iter().map(|it| it.1).sum();
         let y = |gone: u64| gone as f64 / all as f64 * HEIGHT;
 
@@ -74,7 +63,7 @@ impl Plot {
         let ticks = (2..19)
             .map(|power| 10u64.pow(power))
             .take_while(|&it| it <= longest);
-        let table = store.lifetimes(run, SITES, masks)?;
+        let table = lifetimes_table(&store.lifetimes(run, SITES, masks)?);
         let text = |value: Value| match value {
             Value::Text(text) => text,
             Value::Integer(number) => number.to_string(),

@@ -1,17 +1,15 @@
-//! Physical memory as one strip for each snapshot.
+//! Draws physical memory as one strip for each snapshot.
 
 use std::collections::BTreeMap;
 
-use super::kind_of_owner;
+use linger_records::Medium;
+
+use super::colour;
 use crate::error::Result;
-use crate::runs::Run;
-use crate::store::{Store, collect};
+use crate::store::{Run, Store};
 
 const CELLS: u64 = 512;
 const MIB: u64 = 1 << 20;
-
-/// Its id, address and length, whether it is readable, and its owner.
-type RamRow = (i64, u64, u64, bool, String);
 
 pub struct MemoryMap {
     pub strips: Vec<(String, Vec<Cell>)>,
@@ -24,7 +22,7 @@ pub struct Cell {
     pub left_percent: f64,
     pub is_readable: bool,
     pub bytes: u64,
-    /// These are of the row that gives most away.
+    /// This field and the next two describe the cell's row that exposes most of a secret.
     pub kind: &'static str,
     pub row: i64,
     pub address: u64,
@@ -32,34 +30,29 @@ pub struct Cell {
 
 impl MemoryMap {
     pub fn read(store: &Store, run: &Run, snapshots: &[(String, u64)]) -> Result<Self> {
-        let sql = include_str!("../../sql/read/report_ram.sql");
-        let rows = snapshots.iter().map(|(name, _)| {
-            collect(&store.connection, sql, [&run.name, name], |row| {
-                row.try_into()
-            })
-        });
-        let rows: Vec<Vec<RamRow>> = rows.collect::<rusqlite::Result<_>>()?;
-        // A large guest has a hole under 4 GiB, and so addresses above its size.
+        let rows = snapshots.iter().map(|(name, _)| store.ram_rows(run, name));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        // A large guest has a hole below 4 GiB, so its highest address exceeds its memory size.
         let ends = rows
             .iter()
             .flatten()
-            .map(|row| (row.1 + row.2).div_ceil(MIB));
+            .map(|row| (row.address + row.length).div_ceil(MIB));
         let size_mib = ends.fold(run.memory_mib, u64::max);
         let cell_bytes = size_mib * MIB / CELLS;
 
         let strips = snapshots.iter().zip(rows).map(|((name, _), rows)| {
             let mut cells = BTreeMap::<_, Cell>::new();
-            for (row, address, length, is_readable, owner) in rows {
-                let end = address + length;
+            for row in rows {
+                let (address, end) = (row.address, row.address + row.length);
                 for index in address / cell_bytes..end.div_ceil(cell_bytes) {
                     let bytes = end.min((index + 1) * cell_bytes) - address.max(index * cell_bytes);
-                    let cell = cells.entry((is_readable, index)).or_default();
+                    let cell = cells.entry((row.readable, index)).or_default();
                     *cell = Cell {
                         left_percent: 100.0 * index as f64 / CELLS as f64,
-                        is_readable,
+                        is_readable: row.readable,
                         bytes: cell.bytes + bytes,
-                        kind: kind_of_owner(&owner),
-                        row,
+                        kind: colour::of(Medium::Ram, row.owner),
+                        row: row.id,
                         address,
                     };
                 }

@@ -1,5 +1,8 @@
-//! One run, or two side by side, as a page that needs no network. The markup is in `templates/`, which escapes all text.
+//! Draws one run, or two side by side, as a self-contained HTML page.
+//!
+//! The markup is in `templates/`, and the template engine escapes all text.
 
+mod colour;
 mod graph;
 mod lifetimes;
 mod memory_map;
@@ -8,14 +11,10 @@ mod table;
 mod timeline;
 
 use askama::Template;
-use linger_records::Loss;
 
-use crate::changes::Comparison;
 use crate::error::Result;
-use crate::holder::Holder;
-use crate::runs::{CheckResult, Run};
-use crate::store::{Store, collect};
-use crate::summary::Summary;
+use crate::store::{CheckResult, Comparison, Run, Store, Summary};
+use crate::wording;
 use graph::Graph;
 use memory_map::MemoryMap;
 use table::Table;
@@ -38,7 +37,7 @@ struct RunSections<'a> {
     description: String,
     exposures: Vec<(String, Summary)>,
     checks: Vec<CheckResult>,
-    losses: Vec<Loss>,
+    losses: Vec<String>,
     timeline: Timeline,
     graph: Graph,
     map: MemoryMap,
@@ -49,7 +48,7 @@ struct RunSections<'a> {
 }
 
 impl Store {
-    /// With no byte of a secret in it, unless `reveal` is set.
+    /// Returns the page. It contains no byte of any secret unless `reveal` is set.
     pub fn report(&self, runs: &[Run], reveal: bool) -> Result<String> {
         let sections = runs.iter().map(|run| self.sections(run, reveal));
         let page = Page {
@@ -66,9 +65,7 @@ impl Store {
 
     fn sections<'a>(&self, run: &'a Run, reveal: bool) -> Result<RunSections<'a>> {
         let masks = self.masks(run, reveal)?;
-        let sql = include_str!("../../sql/read/snapshot_times.sql");
-        let snapshots: Vec<(String, u64)> =
-            collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        let snapshots = self.snapshot_times(run)?;
         let mut exposures = Vec::new();
         for (name, _) in &snapshots {
             let summaries = self.summaries(run, Some(name), None, &masks)?;
@@ -81,7 +78,7 @@ impl Store {
             description: masks.apply(run.description.clone()),
             exposures,
             checks: self.checks(run, &masks)?,
-            losses: self.losses(run)?,
+            losses: wording::losses(&self.losses(run)?),
             timeline: Timeline::read(self, run, &snapshots, &masks)?,
             graph: Graph::new(&table, last),
             map: MemoryMap::read(self, run, &snapshots)?,
@@ -97,18 +94,4 @@ impl Store {
 fn drawing(summary: &Summary) -> Vec<bool> {
     let drawn = (0..summary.total_bytes as u32).filter(|_| summary.total_bytes <= DRAWN_BYTES);
     drawn.map(|at| summary.exposed.contains(&at)).collect()
-}
-
-/// The class that gives a holder its colour.
-fn kind(holder: &Holder) -> &'static str {
-    match &*holder.place {
-        "ram" => kind_of_owner(holder.owner.as_deref().unwrap_or_default()),
-        "disk" => "file",
-        _ => "device",
-    }
-}
-
-fn kind_of_owner(owner: &str) -> &'static str {
-    let mut kinds = linger_records::Owner::ALL.iter().map(|owner| owner.name());
-    kinds.find(|&kind| kind == owner).unwrap_or("unknown")
 }

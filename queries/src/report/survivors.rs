@@ -1,13 +1,14 @@
-//! The plot of how many whole copies each snapshot has, for a run with too many for the timeline.
+//! Plots the number of whole copies in each snapshot, when there are too many for the timeline.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::kind_of_owner;
+use linger_records::State;
+
+use super::colour;
 use crate::error::Result;
-use crate::masks::Masks;
-use crate::runs::Run;
-use crate::store::{Store, collect};
+use crate::store::read::charts::WholeCopies;
+use crate::store::{Masked, Masks, Run, Store};
 
 const LEAST_COPIES: u64 = 100;
 const PLACES: usize = 12;
@@ -19,12 +20,12 @@ const LABELS: usize = 18;
 type Counts = Vec<u64>;
 
 pub struct Plot {
-    /// Each kind of owner, and its points.
+    /// One curve for each kind of owner: its CSS class and its SVG points.
     pub curves: Vec<(&'static str, String)>,
     /// The height and the label of each power of ten.
     pub levels: Vec<(f64, u64)>,
     pub ticks: Vec<(f64, String)>,
-    /// Those with the most copies at the end: the kind of owner, the place, and the counts.
+    /// The places with the most copies at the end, each with its CSS class, label and counts.
     pub places: Vec<(&'static str, String, Counts)>,
     pub totals: Counts,
 }
@@ -36,26 +37,22 @@ impl Plot {
         snapshots: &[(String, u64)],
         masks: &Masks,
     ) -> Result<Option<Self>> {
-        let sql = include_str!("../../sql/read/survivors.sql");
-        let groups: Vec<(String, String, String, u64)> =
-            collect(&store.connection, sql, [&run.name], |row| row.try_into())?;
         let columns = BTreeMap::from_iter(snapshots.iter().map(|it| &it.0).zip(0..));
         let zeros = || vec![0; snapshots.len()];
         let (mut totals, mut kinds, mut places) = (zeros(), BTreeMap::new(), BTreeMap::new());
-        for (snapshot, kind, place, copies) in groups {
-            let (column, kind): (usize, _) = (columns[&snapshot], kind_of_owner(&kind));
-            totals[column] += copies;
-            kinds.entry(kind).or_insert_with(zeros)[column] += copies;
-            places
-                .entry((kind, masks.apply(place)))
-                .or_insert_with(zeros)[column] += copies;
+        for group in store.whole_copies(run, masks)? {
+            let column: usize = columns[&group.snapshot];
+            let kind = colour::of(group.place, group.owner);
+            totals[column] += group.copies;
+            kinds.entry(kind).or_insert_with(zeros)[column] += group.copies;
+            places.entry((kind, label(&group))).or_insert_with(zeros)[column] += group.copies;
         }
         let most = totals.iter().copied().max().unwrap_or(0);
         if most < LEAST_COPIES || snapshots.len() < 2 {
             return Ok(None);
         }
 
-        // None lies one step below 1.
+        // The axis is logarithmic, and zero is drawn one step below 1.
         let powers = most.ilog10() + 1;
         let level = |copies: u64| {
             if copies == 0 {
@@ -98,5 +95,19 @@ impl Plot {
             places,
             totals,
         }))
+    }
+}
+
+/// Names a place, as in `heap, freed`.
+fn label(group: &WholeCopies) -> String {
+    let region = group
+        .region
+        .as_ref()
+        .map_or(group.place.name(), Masked::text);
+    match group.state {
+        Some(state @ (State::Freed | State::Reused | State::DeadStack)) => {
+            format!("{region}, {}", state.name())
+        }
+        Some(State::Live | State::Unknown) | None => region.to_owned(),
     }
 }

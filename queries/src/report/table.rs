@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use linger_taint_engine::tag::{self, Meaning};
-use rusqlite::params;
 
 use crate::error::Result;
-use crate::masks::Masks;
-use crate::runs::Run;
-use crate::store::{Store, collect};
-use crate::trace::{StoredFlow, StoredFrame, StoredRow, chain};
-use crate::words::{author, duration, instant, route};
+use crate::store::read::charts::RowWithBytes;
+use crate::store::read::trace::chain;
+use crate::store::{Masks, Run, Store, StoredFlow, StoredFrame, StoredRow};
+use crate::wording::{author, duration, instant, route, spelling, task_name};
 
 const ROWS_SHOWN: u32 = 2000;
 const BYTES_SHOWN: usize = 128;
@@ -19,7 +17,7 @@ const BYTES_IN_LINE: usize = 16;
 pub struct Table {
     pub entries: Vec<Entry>,
     pub left_out: usize,
-    /// Those that wrote the rows, and their ancestors.
+    /// The flows that wrote the rows, and their ancestors.
     pub flows: BTreeMap<i64, StoredFlow>,
 }
 
@@ -27,40 +25,34 @@ pub struct Entry {
     pub row: StoredRow,
     pub author: String,
     pub dump: String,
+    pub spelling: String,
+    pub state: &'static str,
     pub frames: Vec<StoredFrame>,
-    /// Each with its name. None is empty.
+    /// The facts that are known about the row, as pairs of a title and a text.
     pub facts: Vec<(&'static str, String)>,
 }
 
 impl Table {
     pub fn read(store: &Store, run: &Run, masks: &Masks, reveal: bool) -> Result<Self> {
-        let (sql, mut all_rows) = (include_str!("../../sql/read/report_rows.sql"), 0);
-        let rows = collect(
-            &store.connection,
-            sql,
-            params![run.name, ROWS_SHOWN],
-            |row| {
-                all_rows = row.get("all_rows")?;
-                let (content, tags): (Vec<u8>, Vec<u8>) = (row.get("content")?, row.get("tags")?);
-                Ok((StoredRow::of(row, masks)?, dump(&content, &tags, reveal)))
-            },
-        )?;
-        let ends = Vec::from_iter(rows.iter().filter_map(|(row, _)| row.flow_id));
+        let rows = store.worst_rows(run, ROWS_SHOWN, masks)?;
+        let ends = Vec::from_iter(rows.items.iter().filter_map(|it| it.row.flow_id));
         let flows = store.with_ancestors(&ends, masks)?;
 
-        let entry = |(row, dump): (StoredRow, String)| {
+        let entry = |RowWithBytes { row, content, tags }| {
             let frames = row.flow_id.map(|id| store.frames(id, masks));
             Ok(Entry {
                 author: author(row.writer.as_deref(), row.caller.as_deref()),
-                dump,
+                dump: dump(&content, &tags, reveal),
+                spelling: spelling(row.form, row.encoding.as_deref()).to_owned(),
+                state: row.state.map_or("", |state| state.name()),
                 frames: frames.transpose()?.unwrap_or_default(),
                 facts: facts(&row, &flows),
                 row,
             })
         };
         Ok(Self {
-            left_out: all_rows - rows.len(),
-            entries: rows.into_iter().map(entry).collect::<Result<_>>()?,
+            left_out: rows.total - rows.items.len(),
+            entries: rows.items.into_iter().map(entry).collect::<Result<_>>()?,
             flows,
         })
     }
@@ -76,12 +68,15 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
         ("Secret", Some(row.secret.clone())),
         ("Address", Some(format!("{:#x}", row.address))),
         ("Virtual address", row.vaddr.clone()),
-        ("Detail", row.detail.clone()),
+        ("Detail", row.detail.as_ref().map(ToString::to_string)),
         (
             "Instruction",
             flow.and_then(|flow| flow.instruction.clone()),
         ),
-        ("Task", flow.and_then(StoredFlow::task_name)),
+        (
+            "Task",
+            flow.and_then(|flow| task_name(flow.task.as_deref(), flow.task_pid)),
+        ),
         ("Written", flow.map(|flow| instant(flow.written_ns))),
         ("Overwritten", life),
         ("Route", flow.map(|_| route(&chain(flows, flow), false))),
@@ -92,7 +87,7 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
     known.collect()
 }
 
-/// Lines of bytes, each over the position in the secret that its tag names.
+/// Makes a hex dump in which each byte has its position in the secret printed beneath it.
 fn dump(content: &[u8], tags: &[u8], reveal: bool) -> String {
     let shown = ..content.len().min(tags.len()).min(BYTES_SHOWN);
     let lines = (content[shown].chunks(BYTES_IN_LINE)).zip(tags[shown].chunks(BYTES_IN_LINE));

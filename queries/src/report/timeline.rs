@@ -1,23 +1,19 @@
-//! A bar for each copy, from its write to its overwrite. Like copies share a lane.
+//! Draws a bar for each copy, from its write to its overwrite. Copies with the same holder and caller
+//! share a lane.
 
 use std::collections::BTreeMap;
 
-use rusqlite::params;
-
-use super::kind;
+use super::colour;
 use crate::error::Result;
-use crate::masks::Masks;
-use crate::runs::Run;
-use crate::store::{Store, collect};
-use crate::trace::StoredFlow;
-use crate::words::{duration, instant, ranges};
+use crate::store::{Masks, Run, Store, StoredFlow};
+use crate::wording::{duration, instant, ranges};
 
 const BARS_SHOWN: u32 = 5000;
 const LANES_SHOWN: usize = 40;
 
 pub struct Timeline {
     pub lanes: Vec<Lane>,
-    /// Each snapshot, at a percentage of the width.
+    /// Each snapshot's name and position, as a percentage of the width.
     pub marks: Vec<(String, f64)>,
     pub start: String,
     pub end: String,
@@ -45,17 +41,8 @@ impl Timeline {
         snapshots: &[(String, u64)],
         masks: &Masks,
     ) -> Result<Self> {
-        let (sql, mut all_flows) = (include_str!("../../sql/read/report_flows.sql"), 0);
-        let ids = collect(
-            &store.connection,
-            sql,
-            params![run.name, BARS_SHOWN],
-            |row| {
-                all_flows = row.get(1)?;
-                row.get(0)
-            },
-        )?;
-        let flows = store.flows(&ids, masks)?;
+        let longest_lived = store.longest_lived_flows(run, BARS_SHOWN, masks)?;
+        let flows = longest_lived.items;
 
         let times = flows.iter().map(|flow| flow.written_ns);
         let start = times.chain(snapshots.iter().map(|&(_, ns)| ns)).min();
@@ -100,7 +87,7 @@ impl Timeline {
         let lane = |flows: &Vec<&StoredFlow>| Lane {
             holder: flows[0].holder.label(),
             caller: flows[0].caller.clone().unwrap_or_default(),
-            kind: kind(&flows[0].holder),
+            kind: colour::of_holder(&flows[0].holder),
             longest: spell_life(flows[0]),
             bars: flows.iter().map(bar).collect(),
         };
@@ -110,7 +97,7 @@ impl Timeline {
             marks: snapshots.iter().map(mark).collect(),
             start: instant(start),
             end: instant(run.ended_ns),
-            left_out: all_flows - lanes.iter().map(Vec::len).sum::<usize>(),
+            left_out: longest_lived.total - lanes.iter().map(Vec::len).sum::<usize>(),
         })
     }
 }

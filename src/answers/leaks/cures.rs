@@ -1,153 +1,245 @@
 //! The usual cure for each kind of leak.
+//!
+//! The first entry whose condition holds decides, so a specific entry must come before a general
+//! one. To add a kind, add it to [`LeakKind`], to one of the two tables, and to the tests.
 
-use linger_queries::StoredFrame;
+use linger_records::{Region, State};
 
-use super::Leak;
+use super::leak::Leak;
+use super::location::Location;
 
-fn calls(frames: &[StoredFrame], names: &[&str]) -> bool {
-    (frames.iter()).any(|frame| names.iter().any(|name| frame.function.contains(name)))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeakKind {
+    LazyBindingInShred,
+    ShredPool,
+    LiveJavaObject,
+    CollectedJavaObject,
+    JvmNativeMemory,
+    GoRuntime,
+    Interpreter,
+    RustRegisters,
+    Registers,
+    SignalFrame,
+    LazyBinding,
+    ArgumentsOrEnvironment,
+    StdioBuffer,
+    RustStreamBuffer,
+    PythonObject,
+    Realloc,
+    CopyOnWrite,
+    InheritedByFork,
+    ReleasedPage,
+    MappedFile,
+    ScatteredCharacters,
+    Encoded,
+    RustStack,
+    Stack,
+    RustValue,
+    FreedBlock,
+    NotWiped,
 }
 
-pub fn of(leak: &Leak) -> &'static str {
-    by_writer(leak).unwrap_or_else(|| by_place(leak))
+pub struct Cure {
+    pub kind: LeakKind,
+    applies: fn(&Leak) -> bool,
+    pub advice: &'static str,
 }
 
-/// For copies that the program's own code did not ask for.
-pub fn by_writer(leak: &Leak) -> Option<&'static str> {
-    let wrote = |names: &[&str]| calls(&leak.written, names);
-    let is_in = |file: &str| leak.written.iter().any(|it| it.object.contains(file));
-    let saves_registers = leak
-        .instruction
-        .as_ref()
-        .is_some_and(|it| it.contains("xsave"));
-    let is_live = leak.row().state.as_deref() == Some("live");
-    let is_in_pool = leak.row().holder.region.as_deref() == Some("s-pool");
-    let binds_lazily = wrote(&["_dl_runtime_resolve"]) || saves_registers && is_in("/ld-");
-    Some(match () {
-        _ if is_in_pool && binds_lazily => {
-            "lazy binding saved the registers on a stack that only a shred can reach; link with \
-             `-Wl,-z,now`, or let that be with `--allow \"region = 's-pool'\"`"
-        }
-        _ if is_in_pool => {
-            "only a shred can reach this; `--allow \"region = 's-pool'\"` checks the rest of the \
-             program's memory"
-        }
-        _ if leak.is_in_java_heap() && is_live => {
-            "the object is in use, or has not been collected yet; `Arrays.fill` an array when you \
-             are done with it; a `String` is wiped only by a collection under `--layer jvm`"
-        }
-        _ if leak.is_in_java_heap() => {
-            "the collector never wipes a place that it has emptied; `--layer jvm` loads an agent \
-             that does"
-        }
-        _ if leak.row().holder.region.as_deref() == Some("native") => {
-            "fill a direct buffer with zeros when you are done with it; `--layer heap` wipes what \
-             the JVM frees"
-        }
-        _ if leak
-            .written
-            .iter()
-            .any(|it| it.function.starts_with("runtime.")) =>
-        {
-            "`clear` a slice when you are done with it; but Go moves stacks and never wipes the old \
-             ones, so there is no cure for a value that has been on one: keep the secret in a slice \
-             from `syscall.Mmap`, and never copy it"
-        }
-        _ if ["/bash", "/dash", "/perl", "/ruby", "/node", "/php", "/lua"]
-            .iter()
-            .any(|it| is_in(it)) =>
-        {
-            "this interpreter never wipes its strings, and there is no cure for that; leave the \
-             secret to a program that reads it by itself"
-        }
-        _ if leak.is_in_register() && wrote(&["std::rt::", "core::ops::"]) => {
-            "clear the registers when the work is done: `_mm256_zeroall` from `core::arch` for the \
-             vector ones, and `asm!` for the rest"
-        }
-        _ if leak.is_in_register() => {
-            "clear the registers when the work is done: `_mm256_zeroall()` for the vector ones, and \
-             `-fzero-call-used-regs=all` or the attribute `zero_call_used_regs` for the rest"
-        }
-        _ if wrote(&["sigframe", "setup_rt_frame", "arch_do_signal"]) => {
-            "a signal saved the registers on the stack; block signals while they hold the secret, \
-             and clear them before you unblock"
-        }
-        _ if binds_lazily => {
-            "lazy binding saved the registers on the stack; link with `-Wl,-z,now`"
-        }
-        _ if wrote(&["copy_strings"]) => {
-            "other processes can read this place too; take the secret from a file, a pipe or a \
-             terminal, or else overwrite the string as soon as it has been used"
-        }
-        _ if wrote(&["_IO_file_", "_IO_new_file_", "_IO_default_"]) => {
-            "stdio keeps a buffer of its own; use `read` and `write`, or call `setvbuf` with \
-             `_IONBF` or with a buffer that you wipe"
-        }
-        _ if wrote(&["io::buffered::", "io::stdio::"]) => {
-            "Rust's standard streams keep buffers that are never wiped; read and write through a \
-             `File` that you make from the descriptor"
-        }
-        _ if is_in("python") => {
-            "there is no cure for a `str` or `bytes`, which Python never wipes; `readinto` a \
-             `bytearray` from an unbuffered file, never convert it, and overwrite it"
-        }
-        _ if calls(&leak.freed, &["realloc"]) => {
-            "`realloc` moved the block and freed the old one as it was; reserve the full size \
-             first, or allocate, copy, wipe and free by hand"
-        }
-        _ if wrote(&["wp_page_copy", "do_wp_page"]) => FORKED,
-        _ => return None,
-    })
+pub fn of(leak: &Leak) -> &'static Cure {
+    let by_location = || first_that_applies(BY_LOCATION, leak);
+    by_mechanism(leak).or_else(by_location).unwrap_or(&FALLBACK)
 }
 
-const FORKED: &str = "a forked process has a copy of its own; wipe it in both, or keep the secret in \
-                      pages that are marked with `madvise(MADV_WIPEONFORK)`";
-
-fn by_place(leak: &Leak) -> &'static str {
-    let row = leak.row();
-    let is_rust = calls(&leak.written, &["std::rt::", "core::ops::"]);
-    let is_lone_character =
-        leak.rows.len() > 1 && leak.rows.iter().all(|it| it.positions.len() == 1);
-    match (
-        row.holder.region.as_deref().unwrap_or_default(),
-        row.state.as_deref(),
-    ) {
-        _ if row
-            .holder
-            .pid
-            .zip(leak.writer_pid)
-            .is_some_and(|(holder, writer)| holder != writer) =>
-        {
-            FORKED
-        }
-        _ if leak.is_given_back() => {
-            "the kernel does not wipe a page until it hands it out again, or for up to 5 s if it is \
-             `secure`; wipe the memory before `free` or `munmap`, and in a child before it exits"
-        }
-        ("data", _) if leak.written.is_empty() && row.holder.path.is_some() => {
-            "this is a mapping of a file that holds the secret; `munmap` it, or `read` the file into \
-             a buffer that you wipe"
-        }
-        _ if is_lone_character => {
-            "each character was left in a place of its own; wipe every event or cell that carried one"
-        }
-        _ if row.encoding.is_some() => {
-            "this is the secret in another spelling; wipe the buffer that it was converted into too"
-        }
-        ("stack", _) if is_rust => {
-            "a move copies a value and leaves the old place as it was; keep the secret in a `Box` \
-             or `Vec` that you fill in place, and `zeroize` that"
-        }
-        ("stack", _) => {
-            "wipe a variable with `explicit_bzero` before its function returns, as the optimiser \
-             may remove a `memset` or a loop; what the compiler spilled has no name, so call a \
-             function that wipes a large array on the stack afterwards"
-        }
-        _ if is_rust => "wrap the value in `zeroize::Zeroizing`, and do not clone it",
-        (_, Some("freed" | "reused")) => {
-            "wipe the block with `explicit_bzero` before it is freed; the optimiser may remove a \
-             `memset` or a loop"
-        }
-        _ => "wipe it with `explicit_bzero` as soon as it has been used",
-    }
+pub fn by_mechanism(leak: &Leak) -> Option<&'static Cure> {
+    first_that_applies(BY_MECHANISM, leak)
 }
+
+fn first_that_applies(cures: &'static [Cure], leak: &Leak) -> Option<&'static Cure> {
+    cures.iter().find(|cure| (cure.applies)(leak))
+}
+
+const INTERPRETERS: &[&str] = &["/bash", "/dash", "/perl", "/ruby", "/node", "/php", "/lua"];
+
+const FORK_ADVICE: &str = "a forked process has its own copy of the secret; wipe it in both \
+    processes, or keep the secret in pages that are marked with `madvise(MADV_WIPEONFORK)`";
+
+/// Copies that a runtime, a library or the kernel made on the program's behalf. A condition here
+/// must look only at the leak's first row, because it also decides which rows form one leak.
+const BY_MECHANISM: &[Cure] = &[
+    Cure {
+        kind: LeakKind::LazyBindingInShred,
+        applies: |leak| leak.is_in(Region::Pool) && leak.was_written_by_lazy_binding(),
+        advice: "lazy binding saved the registers on a stack that only a shred can reach; link with \
+                 `-Wl,-z,now`, or accept this copy with `--allow \"region = 's-pool'\"`",
+    },
+    Cure {
+        kind: LeakKind::ShredPool,
+        applies: |leak| leak.is_in(Region::Pool),
+        advice: "only a shred can reach this memory; add `--allow \"region = 's-pool'\"` to check \
+                 just the rest of the program's memory",
+    },
+    Cure {
+        kind: LeakKind::LiveJavaObject,
+        applies: |leak| leak.is_in_java_heap() && leak.has_state(State::Live),
+        advice: "the object is in use, or has not been collected yet; clear an array with \
+                 `Arrays.fill` when you are done with it; a `String` cannot be cleared, so it is \
+                 wiped only when it is collected under `--layer jvm`",
+    },
+    Cure {
+        kind: LeakKind::CollectedJavaObject,
+        applies: Leak::is_in_java_heap,
+        advice: "the garbage collector does not wipe an object that it has moved or freed; \
+                 `--layer jvm` loads an agent that does",
+    },
+    Cure {
+        kind: LeakKind::JvmNativeMemory,
+        applies: |leak| leak.is_in(Region::Native),
+        advice: "fill a direct buffer with zeros when you are done with it; `--layer heap` wipes \
+                 the native memory that the JVM frees",
+    },
+    Cure {
+        kind: LeakKind::GoRuntime,
+        applies: Leak::was_written_by_go,
+        advice: "wipe a slice with `clear` when you are done with it; Go moves stacks without wiping \
+                 the old ones, so there is no cure for a value that has been on a stack: keep the \
+                 secret in a slice from `syscall.Mmap`, and never copy it",
+    },
+    Cure {
+        kind: LeakKind::Interpreter,
+        applies: |leak| leak.was_written_in(INTERPRETERS),
+        advice: "this interpreter never wipes its strings, and a script cannot make it do so; keep \
+                 the secret out of the script, and let the program that needs it read it directly",
+    },
+    Cure {
+        kind: LeakKind::RustRegisters,
+        applies: |leak| leak.location() == Location::Registers && leak.was_written_by_rust(),
+        advice: "clear the registers when the work is done: use `_mm256_zeroall` from `core::arch` \
+                 for the vector registers, and `asm!` for the others",
+    },
+    Cure {
+        kind: LeakKind::Registers,
+        applies: |leak| leak.location() == Location::Registers,
+        advice: "clear the registers when the work is done: use `_mm256_zeroall()` for the vector \
+                 registers, and `-fzero-call-used-regs=all` or the attribute `zero_call_used_regs` \
+                 for the others",
+    },
+    Cure {
+        kind: LeakKind::SignalFrame,
+        applies: |leak| leak.was_written_by(&["sigframe", "setup_rt_frame", "arch_do_signal"]),
+        advice: "the kernel saved the registers on the stack to deliver a signal; block signals \
+                 while the registers hold the secret, and clear the registers before you unblock \
+                 the signals",
+    },
+    Cure {
+        kind: LeakKind::LazyBinding,
+        applies: Leak::was_written_by_lazy_binding,
+        advice: "the dynamic loader saved the registers on the stack during lazy binding; link with \
+                 `-Wl,-z,now`",
+    },
+    Cure {
+        kind: LeakKind::ArgumentsOrEnvironment,
+        applies: |leak| leak.was_written_by(&["copy_strings"]),
+        advice: "other processes can read a program's arguments and environment too; read the secret \
+                 from a file, a pipe or a terminal instead, or overwrite the string as soon as it \
+                 has been used",
+    },
+    Cure {
+        kind: LeakKind::StdioBuffer,
+        applies: |leak| leak.was_written_by(&["_IO_file_", "_IO_new_file_", "_IO_default_"]),
+        advice: "stdio keeps a copy in its own buffer; use `read` and `write`, or call `setvbuf` with \
+                 `_IONBF` or with a buffer that you wipe",
+    },
+    Cure {
+        kind: LeakKind::RustStreamBuffer,
+        applies: |leak| leak.was_written_by(&["io::buffered::", "io::stdio::"]),
+        advice: "Rust's standard streams keep buffers that are never wiped; read and write through a \
+                 `File` that you make from the file descriptor",
+    },
+    Cure {
+        kind: LeakKind::PythonObject,
+        applies: |leak| leak.was_written_in(&["python"]),
+        advice: "there is no cure for a `str` or `bytes`, which Python never wipes; use `readinto` to \
+                 read from an unbuffered file into a `bytearray`, never convert that to another \
+                 type, and overwrite it when you are done",
+    },
+    Cure {
+        kind: LeakKind::Realloc,
+        applies: |leak| leak.was_freed_by(&["realloc"]),
+        advice: "`realloc` moved the block and freed the old one without wiping it; reserve the full \
+                 size first, or allocate, copy, wipe and free by hand",
+    },
+    Cure {
+        kind: LeakKind::CopyOnWrite,
+        applies: |leak| leak.was_written_by(&["wp_page_copy", "do_wp_page"]),
+        advice: FORK_ADVICE,
+    },
+];
+
+/// Copies that the program's own code made, for which the cure depends on where they are.
+const BY_LOCATION: &[Cure] = &[
+    Cure {
+        kind: LeakKind::InheritedByFork,
+        applies: Leak::was_written_by_another_process,
+        advice: FORK_ADVICE,
+    },
+    Cure {
+        kind: LeakKind::ReleasedPage,
+        applies: |leak| leak.location() == Location::ReleasedPage,
+        advice: "the kernel does not wipe a freed page until it reuses it, and even the kernel \
+                 `secure` takes up to 5 s; wipe the memory before `free` or `munmap`, and before a \
+                 child process exits",
+    },
+    Cure {
+        kind: LeakKind::MappedFile,
+        applies: |leak| {
+            leak.is_in(Region::Data) && leak.written.is_empty() && leak.row().holder.path.is_some()
+        },
+        advice: "this is a mapping of a file that holds the secret; `munmap` it, or `read` the file \
+                 into a buffer that you wipe",
+    },
+    Cure {
+        kind: LeakKind::ScatteredCharacters,
+        applies: Leak::is_scattered_characters,
+        advice: "each character was left in a place of its own; wipe every structure that held a \
+                 character, such as a key event or a screen cell",
+    },
+    Cure {
+        kind: LeakKind::Encoded,
+        applies: |leak| leak.row().encoding.is_some(),
+        advice: "this is the secret in another spelling (encoding); also wipe the buffer that \
+                 received the converted copy",
+    },
+    Cure {
+        kind: LeakKind::RustStack,
+        applies: |leak| leak.is_in(Region::Stack) && leak.was_written_by_rust(),
+        advice: "a move copies a value and does not wipe the original; keep the secret in a `Box` or \
+                 `Vec` that you fill in place, and `zeroize` that",
+    },
+    Cure {
+        kind: LeakKind::Stack,
+        applies: |leak| leak.is_in(Region::Stack),
+        advice: "wipe a variable with `explicit_bzero` before its function returns, as the optimiser \
+                 may remove a `memset` or a loop; registers that the compiler spilled have no \
+                 variable, so to wipe those, afterwards call a function that zeroes a large local array",
+    },
+    Cure {
+        kind: LeakKind::RustValue,
+        applies: Leak::was_written_by_rust,
+        advice: "wrap the value in `zeroize::Zeroizing`, and do not clone it",
+    },
+    Cure {
+        kind: LeakKind::FreedBlock,
+        applies: |leak| leak.has_state(State::Freed) || leak.has_state(State::Reused),
+        advice: "wipe the block with `explicit_bzero` before it is freed; the optimiser may remove a \
+                 `memset` or a loop",
+    },
+];
+
+const FALLBACK: Cure = Cure {
+    kind: LeakKind::NotWiped,
+    applies: |_| true,
+    advice: "wipe this copy with `explicit_bzero` as soon as it has been used",
+};
+
+#[cfg(test)]
+mod tests;

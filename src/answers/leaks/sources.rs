@@ -1,7 +1,7 @@
-//! The source files of the programs that came from the host.
+//! Reads the source files of programs that came from the host, to quote their lines.
 //!
-//! The guest names the files of its frames, so only those that the host's own copy of the program
-//! names are ever opened.
+//! The file names in call stacks come from the guest, which is untrusted. A file is therefore opened
+//! only if the debug information in the host's own copy of the program also names it.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use linger_scenario_format::{Scenario, mask_secrets};
 
 use crate::output::escape_controls;
 
-/// What marks the files of a compiler, a standard library or a downloaded package.
+/// Parts of a path that mark a file as belonging to a compiler, a standard library or a downloaded package.
 const NOT_OWN: [&str; 9] = [
     "/usr/include/",
     "/usr/lib/",
@@ -58,7 +58,7 @@ impl<'a> Sources<'a> {
         })
     }
 
-    /// The innermost `FILE:LINE` that the program's authors wrote.
+    /// The innermost `FILE:LINE` on the stack that is in the program's own source.
     pub(super) fn own_line<'f>(&self, frames: &'f [StoredFrame]) -> Option<&'f str> {
         let is_own = |(file, line): (&str, usize)| {
             line > 0
@@ -73,7 +73,7 @@ impl<'a> Sources<'a> {
         lines.find(|it| file_and_line(it).is_some_and(is_own))
     }
 
-    /// For a file that [`Sources::own_line`] gave.
+    /// Reads one line, with secrets masked. `file` must come from [`Sources::own_line`].
     pub(super) fn line(&self, file: &str, number: usize) -> Option<String> {
         let metadata = std::fs::metadata(file).ok()?;
         (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then_some(())?;
@@ -89,7 +89,7 @@ pub(super) fn file_and_line(place: &str) -> Option<(&str, usize)> {
     Some((file, line.parse().ok()?))
 }
 
-/// Relative to the working folder, if it lies there.
+/// Makes a path relative to the working folder, if the file is inside that folder.
 pub(super) fn shortened(file: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = Path::new(file);

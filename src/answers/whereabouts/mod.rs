@@ -11,7 +11,7 @@ use crate::output::{Format, print, print_rows};
 pub struct Whereabouts<'a> {
     store: &'a Store,
     run: &'a Run,
-    /// `None` if the run failed before its first.
+    /// This is `None` if the run failed before it took any snapshot.
     snapshot: Option<String>,
     summaries: Vec<Summary>,
     reveal: bool,

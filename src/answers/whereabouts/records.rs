@@ -1,10 +1,10 @@
-//! The answer for programs: one record for each group, with none left out.
+//! The JSON and CSV output of `where`, which has one record for every group of rows.
 
 use linger_queries::{Group, ResultSet, Summary, Value};
 
 use super::Whereabouts;
 use crate::failure::Result;
-use linger_queries::words::{number, ranges};
+use linger_queries::wording::{number, ranges};
 
 const COLUMNS: &[&str] = &[
     "run",
@@ -50,14 +50,14 @@ impl Whereabouts<'_> {
             self.run.name.clone().into(),
             self.snapshot.clone().into(),
             summary.secret.clone().into(),
-            key.holder.place.into(),
-            key.holder.owner.into(),
+            key.holder.place.name().to_owned().into(),
+            key.holder.owner.map(|it| it.name().to_owned()).into(),
             key.holder.process.into(),
             key.holder.pid.into(),
             key.holder.path.into(),
-            key.holder.region.into(),
-            key.state.into(),
-            key.form.into(),
+            key.holder.region.map(|it| it.to_string()).into(),
+            key.state.map(|it| it.name().to_owned()).into(),
+            key.form.name().to_owned().into(),
             key.encoding.into(),
             key.readable.into(),
             key.tracked.into(),

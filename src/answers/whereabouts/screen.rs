@@ -1,4 +1,4 @@
-//! The answer for people, which fits a screen.
+//! The terminal output of `where`, which is cut down to fit on one screen.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -8,14 +8,14 @@ use super::Whereabouts;
 use crate::answers::losses;
 use crate::failure::Result;
 use crate::output::{count, fitted_table, line, screen_width, shorten, table};
-use linger_queries::words::{author, number, ranges};
+use linger_queries::wording::{author, number, ranges, spelling};
 
 const GROUPS_SHOWN: usize = 14;
 const MISSED_COPIES_SHOWN: usize = 5;
 /// The longest secret that is drawn byte by byte.
 const DRAWN_BYTES: usize = 64;
 const CONTENT_BYTES: usize = 48;
-/// So that the function that wanted the copy is not crowded out by the one that made it.
+/// When `writer under caller` is longer than this, only the caller is shown, as it says more.
 const AUTHOR_WIDTH: usize = 40;
 
 impl Whereabouts<'_> {
@@ -71,21 +71,22 @@ impl Whereabouts<'_> {
             };
             format!("{exposed} of {total} bytes are exposed [{drawing}]")
         } else if self.run.failure.is_some() {
-            "unknown; nothing readable was recorded, but the run has no verdict".to_owned()
+            "unknown; no readable copy was recorded, but the run has no verdict".to_owned()
         } else if self
             .store
             .is_yet_to_enter(self.run, snapshot, &summary.secret)?
         {
             "has not entered the machine yet".to_owned()
         } else if summary.other_bytes > 0 {
-            "no readable byte".to_owned()
+            "no readable copy remains, only other tainted bytes".to_owned()
         } else {
             "clean".to_owned()
         };
         Ok(line(format!("{}: {finding}", summary.secret)))
     }
 
-    /// Under the drawing, with `?` for a character that no plain row spells.
+    /// With `--reveal`, prints the exposed characters under the drawing. A `?` stands for a character
+    /// that is only in encoded rows.
     fn characters(&self, summary: &Summary) -> Result<String> {
         let (exposed, total) = (&summary.exposed, summary.total_bytes);
         let is_shown = self.reveal && total <= DRAWN_BYTES && !exposed.is_empty();
@@ -141,7 +142,7 @@ impl Whereabouts<'_> {
 
     fn row(&self, group: &Group, names_holder: bool, total_bytes: usize) -> Result<[String; 9]> {
         let key = &group.key;
-        let spelling = key.encoding.as_ref().unwrap_or(&key.form);
+        let spelling = spelling(key.form, key.encoding.as_deref());
         let content = self.content(group)?.unwrap_or_default();
         let content = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
         let mut author = author(group.writer.as_deref(), key.caller.as_deref());
@@ -155,8 +156,8 @@ impl Whereabouts<'_> {
                 String::new()
             },
             key.holder.what(),
-            key.state.clone().unwrap_or_default(),
-            spelling.clone(),
+            key.state.map_or("", |it| it.name()).to_owned(),
+            spelling.to_owned(),
             group.rows.to_string(),
             match (group.whole_copies, group.positions.len() == total_bytes) {
                 (1.., _) => "whole".to_owned(),
@@ -184,7 +185,7 @@ impl Whereabouts<'_> {
         }
     }
 
-    /// At any snapshot, as each of them casts doubt on the one that is shown.
+    /// Lists the copies that tracking missed in any snapshot, since each casts doubt on the whole run.
     fn missed_copies(&self) -> Result<String> {
         let copies = self.store.untracked_copies(self.run)?;
         if copies.is_empty() {
@@ -195,7 +196,7 @@ impl Whereabouts<'_> {
                 copy.id.into(),
                 copy.snapshot.clone().into(),
                 copy.secret.clone().into(),
-                copy.place.clone().into(),
+                copy.place.name().to_owned().into(),
                 format!("{:#x}", copy.address).into(),
                 number(copy.length),
             ]
@@ -209,8 +210,8 @@ impl Whereabouts<'_> {
     }
 }
 
-/// The readable groups that are shown, with each holder's together, and those that are not. Every
-/// holder's worst group gets a line before any holder gets a second.
+/// Splits the readable groups into those that are shown, sorted by holder, and those that are not.
+/// Every holder gets a line for its worst group before any holder gets a second line.
 fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
     let groups = summary.groups.iter().filter(|group| group.key.readable);
     let (mut holders, mut regions) = (HashMap::new(), HashSet::new());
@@ -241,8 +242,8 @@ fn other_taint(summary: &Summary) -> String {
             "Other taint: {} in {} ({}; in {})",
             count(summary.other_bytes, "byte"),
             count(rows, "row"),
-            distinct(|key| &key.form),
-            distinct(|key| &key.holder.place),
+            distinct(|key| key.form.name()),
+            distinct(|key| key.holder.place.name()),
         )),
     }
 }

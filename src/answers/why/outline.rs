@@ -1,22 +1,22 @@
-//! Decides how much is said of each hop, so that a long chain stays readable.
+//! Decides how much to print about each hop (one copy in a chain), so that a long chain stays readable.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
 use linger_queries::StoredFlow;
 
-/// A chain of up to this many hops is told in full.
+/// A chain of up to this many hops is printed in full.
 const SHORT_CHAIN: usize = 8;
-/// Of a longer outline, the middle is left out.
+/// An outline with more parts than this has its middle left out.
 const LONGEST_OUTLINE: usize = 40;
 
-/// Hops are indices in the chain.
+/// One item of the outline. Its numbers are indices into the chain.
 pub enum Part {
     Paragraph(usize),
     Line(usize),
-    /// Hops that earlier ones are like, as in a loop.
+    /// Hops that repeat earlier ones, as those of a loop do.
     Repeats(Range<usize>),
-    /// Hops through stacks and registers, of which there are too many to give each a line.
+    /// A series of hops through stacks and registers that is too long to give each hop a line.
     Scratch(Range<usize>),
     LeftOut(Range<usize>),
 }

@@ -1,4 +1,4 @@
-//! The answer for programs: one record for each flow that led to the subject, with none left out.
+//! The JSON and CSV output of `why`, which has one record for every flow that led to the subject.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use linger_queries::{ResultSet, StoredFlow, Value};
 
 use super::Explanation;
 use crate::failure::Result;
-use linger_queries::words::{number, ranges};
+use linger_queries::wording::{number, ranges};
 
 const COLUMNS: &[&str] = &[
     "hop",
@@ -63,7 +63,7 @@ impl Explanation<'_> {
             flow.parent.into(),
             is_end.into(),
             flow.secret.clone().into(),
-            holder.place.into(),
+            holder.place.name().to_owned().into(),
             number(flow.address),
             number(flow.length),
             ranges(&flow.positions).into(),
@@ -71,12 +71,12 @@ impl Explanation<'_> {
             flow.folded.into(),
             number(flow.written_ns),
             flow.overwritten_ns.map_or(Value::Null, number),
-            holder.owner.into(),
+            holder.owner.map(|it| it.name().to_owned()).into(),
             holder.pid.into(),
             holder.process.into(),
             flow.vaddr.clone().into(),
             holder.path.into(),
-            holder.region.into(),
+            holder.region.map(|it| it.to_string()).into(),
             flow.detail.clone().into(),
             flow.device.clone().into(),
             flow.writer.clone().into(),

@@ -1,4 +1,5 @@
-//! The answer for people: one chain, a hop to a paragraph, and the others in brief.
+//! The terminal output of `why`: the main chain of copies with a paragraph for each hop, and then a
+//! summary of any other chains.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -10,7 +11,7 @@ use super::Explanation;
 use super::outline::{Part, outline};
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, shorten, wrap};
-use linger_queries::words::{author, duration, instant, ranges, route};
+use linger_queries::wording::{author, duration, instant, ranges, route, spelling, task_name};
 
 const FRAMES_SHOWN: usize = 8;
 const OTHER_SITES_SHOWN: usize = 6;
@@ -36,9 +37,9 @@ impl Explanation<'_> {
             paragraphs.push(match part {
                 Part::Paragraph(hop) => self.paragraph(hop, chain[hop], &sites)?,
                 Part::Line(hop) => numbered(hop, &brief(chain[hop])),
-                Part::Repeats(hops) => between(hops, "like earlier ones"),
-                Part::Scratch(hops) => between(hops, "in passing"),
-                Part::LeftOut(hops) => between(hops, "that --all shows"),
+                Part::Repeats(hops) => between(hops, "that repeat earlier ones"),
+                Part::Scratch(hops) => between(hops, "through stacks and registers"),
+                Part::LeftOut(hops) => between(hops, "left out (--all shows them)"),
             });
         }
         paragraphs.push(self.other_chains(&chain, sites));
@@ -61,7 +62,9 @@ impl Explanation<'_> {
         text += &field("route", &format!("{start}{}", route(chain, false)));
         if self.trace.ends.len() > 1 {
             let (copies, carried) = (self.trace.ends.len(), carried([*end]));
-            let remark = format!("{copies} copies wrote the row; this chain is that of {carried}");
+            let remark = format!(
+                "{copies} separate copies wrote this row; the chain below is for {carried}"
+            );
             text += &field("parts", &remark);
         }
         Ok(text)
@@ -72,7 +75,7 @@ impl Explanation<'_> {
             "Row {} of run {}, at snapshot {}",
             row.id, self.run.name, row.snapshot
         ));
-        let form = row.encoding.as_ref().unwrap_or(&row.form);
+        let form = spelling(row.form, row.encoding.as_deref());
         let holds = match row.positions.is_empty() {
             true => format!("{}, {form}", row.secret),
             false => format!(
@@ -82,11 +85,11 @@ impl Explanation<'_> {
             ),
         };
         text += &field("holds", &holds);
-        let state = row.state.as_ref().map(|state| format!(" ({state})"));
+        let state = row.state.map(|state| format!(" ({})", state.name()));
         let holder = row.holder.label() + &state.unwrap_or_default();
         let extent = extent(row.length, row.address, row.vaddr.as_deref());
         text += &field("in", &format!("{holder}, {extent}"));
-        text += &field("detail", row.detail.as_deref().unwrap_or_default());
+        text += &field("detail", row.detail.as_ref().map_or("", |it| it.text()));
         if self.options.reveal {
             let content = self.store.content(row.id)?;
             let shown = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
@@ -122,14 +125,14 @@ impl Explanation<'_> {
         if flow.folded {
             text += &field(
                 "note",
-                "this stands for all that a busy loop wrote to the page; the hop before it led to the first write",
+                "this hop represents all of a busy loop's writes to the page; the previous hop is the source of the first write",
             );
         }
         if let like @ [first, .., last] = &sites[&flow.site()][..] {
             let span = duration(last.written_ns.abs_diff(first.written_ns));
             let carried = carried(like.iter().copied());
             text += &field(
-                "alike",
+                "similar",
                 &format!("{} such copies within {span}: {carried}", like.len()),
             );
         }
@@ -154,7 +157,7 @@ impl Explanation<'_> {
         field("stack", &functions.join(" < "))
     }
 
-    /// What the row's other parts went through that the chain did not.
+    /// Lists the places that other parts of the row passed through and that the main chain did not.
     fn other_chains<'a>(&self, chain: &[&'a StoredFlow], mut sites: Sites<'a>) -> String {
         for flow in chain {
             sites.remove(&flow.site());
@@ -239,7 +242,10 @@ fn writer(flow: &StoredFlow, frames: &[StoredFrame]) -> String {
     if let Some(source) = callers.next().and_then(|frame| frame.source_line.as_ref()) {
         text += &format!(" ({source})");
     }
-    match (flow.task_name(), flow.in_interrupt) {
+    match (
+        task_name(flow.task.as_deref(), flow.task_pid),
+        flow.in_interrupt,
+    ) {
         (Some(task), true) => text + &format!(", in an interrupt of {task}"),
         (None, true) => text + ", in an interrupt",
         (Some(task), false) => text + &format!(", in {task}"),
@@ -255,7 +261,7 @@ fn life(flow: &StoredFlow) -> String {
             "{written}; overwritten {} later",
             duration(ns.saturating_sub(flow.written_ns))
         ),
-        None => format!("{written}; outlasted the run"),
+        None => format!("{written}; still there when the run ended"),
     }
 }
 
@@ -268,7 +274,7 @@ fn carried<'a>(flows: impl IntoIterator<Item = &'a StoredFlow>) -> String {
     }
     match (positions.is_empty(), is_mixed) {
         (true, _) => "mixed bytes".to_owned(),
-        (false, true) => format!("{} and mixed ones", spell_positions(&positions)),
+        (false, true) => format!("{} and mixed bytes", spell_positions(&positions)),
         (false, false) => spell_positions(&positions),
     }
 }

@@ -1,4 +1,4 @@
-//! The verdicts as JUnit XML: a suite for each run, and a case for each check.
+//! Writes the verdicts as JUnit XML, with a test suite for each run and a test case for each check.
 
 use linger_queries::Verdict;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -11,6 +11,7 @@ pub fn report(outcomes: &[Outcome]) -> Result<Vec<u8>> {
     serialize(outcomes.iter().map(suite))
 }
 
+/// The report that stands in until `check` finishes, so that an interrupted suite shows as an error.
 pub fn unfinished() -> Result<Vec<u8>> {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status.set_message("linger check did not finish");
@@ -52,7 +53,61 @@ fn suite(outcome: &Outcome) -> TestSuite {
     for check in &outcome.checks {
         let result = &check.result;
         let name = format!("{}: {}", result.seq, answers::claim(result));
-        add(name, result.verdict, &result.message, &check.offenders);
+        add(
+            name,
+            result.verdict,
+            &result.explanation(),
+            &check.offenders,
+        );
     }
     suite
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use linger_queries::{Masks, Store};
+    use linger_records::Loss;
+    use linger_support::made_up::{TempStore, findings, new_run, noise, scenario};
+
+    use super::*;
+    use crate::commands::check::outcome::{Judged, records};
+
+    #[test]
+    fn people_get_plain_words_and_programs_get_the_stored_text() {
+        let scenario = scenario("checks = [{ at = 'after', expect = 'none' }]");
+        let folder = TempStore::empty();
+        folder.save(&new_run(&scenario, &findings(vec![], vec![noise(0, 32)])));
+        let store = Store::open(&folder.store).unwrap();
+        let checks = store.checks(&store.run(None).unwrap(), &Masks::default());
+        let mut result = checks.unwrap().remove(0);
+        // JUnit has no place for the message of a pass.
+        result.verdict = Verdict::Skipped;
+
+        let mut outcome = Outcome::new("demo", &scenario, Duration::ZERO);
+        outcome.checks.push(Judged {
+            result,
+            offenders: String::new(),
+            offender_ids: Vec::new(),
+        });
+        outcome.losses.push(Loss {
+            kind: "burst in which all writers were sampled".into(),
+            count: 1,
+        });
+        let outcomes = [outcome];
+        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        for text in [xml, outcomes[0].screen()] {
+            assert!(text.contains("found nothing (ignoring 32 bytes"), "{text}");
+            assert!(
+                text.contains("tainted bytes were copied too fast"),
+                "{text}"
+            );
+        }
+        let record = format!("{:?}", records(&outcomes).rows);
+        assert!(
+            record.contains("let by 32 bytes") && record.contains("burst in which"),
+            "{record}"
+        );
+    }
 }

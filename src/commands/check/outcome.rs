@@ -1,9 +1,10 @@
-//! What came of one run of the suite, for people and for programs.
+//! The result of one run in a suite of checks, as text for the terminal and as records for JSON and CSV.
 
 use std::path::Path;
 use std::time::Duration;
 
-use linger_queries::words::{author, number, ranges};
+use linger_pipeline::Stored;
+use linger_queries::wording::{author, number, ranges, spelling};
 use linger_queries::{CheckResult, Masks, ResultSet, Store, StoredRow, Value, Verdict};
 use linger_records::Loss;
 use linger_scenario_format::Scenario;
@@ -11,7 +12,6 @@ use linger_scenario_format::Scenario;
 use crate::answers;
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, wrap};
-use crate::runner::Played;
 
 const ROWS_SHOWN: usize = 8;
 const FRAMES_SHOWN: usize = 12;
@@ -21,18 +21,18 @@ pub struct Outcome {
     pub scenario: String,
     pub kernel: String,
     pub time: Duration,
-    /// `None` if nothing was stored.
+    /// The run's name in the store, or `None` if it failed before it could be stored.
     pub run: Option<String>,
-    /// Why the run has no verdict.
+    /// Why the run has no verdict, if it has none.
     pub failure: Option<String>,
-    /// What a pass does not vouch for.
+    /// What the run could not model, check or record, which limits what a pass proves.
     pub losses: Vec<Loss>,
     pub checks: Vec<Judged>,
 }
 
 pub struct Judged {
     pub result: CheckResult,
-    /// A paragraph for each of the worst rows that failed it.
+    /// A paragraph for each of the worst rows or faults that failed the check.
     pub offenders: String,
     pub offender_ids: Vec<i64>,
 }
@@ -51,13 +51,13 @@ impl Outcome {
         }
     }
 
-    pub fn read(&mut self, store: &Path, played: &Played, reveal: bool) -> Result {
+    pub fn read(&mut self, store: &Path, stored: &Stored, reveal: bool) -> Result {
         let store = Store::open(store)?;
-        let run = store.run(Some(&played.name))?;
+        let run = store.run(Some(&stored.name))?;
         let masks = store.masks(&run, reveal)?;
         self.losses = store.losses(&run)?;
         self.run = Some(run.name.clone());
-        self.failure = run.failure.as_deref().map(|reason| played.explain(reason));
+        self.failure = run.failure.as_deref().map(|reason| stored.explain(reason));
         for result in store.checks(&run, &masks)? {
             let rows = match result.verdict {
                 Verdict::Fail => store.found_by(&run, &result, &masks)?,
@@ -70,7 +70,7 @@ impl Outcome {
             let mut offenders = shown.collect::<Result<String>>()?;
             if rows.len() > ROWS_SHOWN {
                 let rest = count((rows.len() - ROWS_SHOWN) as u64, "more row");
-                offenders += &format!("    and {rest}; the view check_rows has them all\n");
+                offenders += &format!("    and {rest}; the SQL view `check_rows` lists them all\n");
             }
             let mut offender_ids = Vec::from_iter(rows.iter().map(|row| row.id));
             if result.verdict == Verdict::Fail {
@@ -110,7 +110,7 @@ impl Outcome {
 }
 
 fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
-    let state = row.state.as_ref().map(|state| format!(" ({state})"));
+    let state = row.state.map(|state| format!(" ({})", state.name()));
     let held = match row.positions.is_empty() {
         true => format!("{} from", count(row.length, "byte")),
         false => format!("bytes {} of", ranges(&row.positions)),
@@ -119,7 +119,7 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     let what = format!(
         "{held} {}, {}, in {}{}{}",
         row.secret,
-        row.encoding.as_ref().unwrap_or(&row.form),
+        spelling(row.form, row.encoding.as_deref()),
         row.holder.label(),
         state.unwrap_or_default(),
         detail.unwrap_or_default()
@@ -146,7 +146,8 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     Ok(text)
 }
 
-/// One for each check, and one with no `seq` for each run that has no verdict.
+/// Makes one record for each check, and one without a `seq` for each run that has no verdict. Programs
+/// read these, so messages and losses appear as they are stored.
 pub fn records(outcomes: &[Outcome]) -> ResultSet {
     let columns =
         "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows";
@@ -158,9 +159,14 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 outcome.scenario.clone().into(),
                 outcome.kernel.clone().into(),
                 outcome.run.clone().into(),
-                Vec::from_iter(outcome.losses.iter().map(answers::loss))
-                    .join(", ")
-                    .into(),
+                Vec::from_iter(
+                    outcome
+                        .losses
+                        .iter()
+                        .map(|it| format!("{} ({})", it.kind, it.count)),
+                )
+                .join(", ")
+                .into(),
                 verdict.name().to_owned().into(),
                 message.to_owned().into(),
             ];
@@ -181,7 +187,7 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
             let rest = vec![
                 result.seq.into(),
                 result.snapshot.clone().into(),
-                result.expect.clone().into(),
+                result.expectation.name().to_owned().into(),
                 result.condition.clone().into(),
                 number(result.found_bytes),
                 ids.join(" ").into(),

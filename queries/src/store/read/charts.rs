@@ -1,0 +1,123 @@
+//! Reads the figures that the report draws. Each query is bounded or summed, as a run may be large.
+
+use linger_records::{Medium, Owner, Region, State};
+use rusqlite::{Row, params};
+
+use super::columns::{named, optional_named, region};
+use super::flows::StoredFlow;
+use super::rows::StoredRow;
+use super::runs::Run;
+use crate::error::Result;
+use crate::store::file::{Store, collect};
+use crate::store::masks::{Masked, Masks};
+
+/// The first results of a query, and how many results it has in all.
+pub struct Top<T> {
+    pub items: Vec<T>,
+    pub total: usize,
+}
+
+pub struct RowWithBytes {
+    pub row: StoredRow,
+    pub content: Vec<u8>,
+    pub tags: Vec<u8>,
+}
+
+pub struct RamRow {
+    pub id: i64,
+    pub address: u64,
+    pub length: u64,
+    pub readable: bool,
+    pub owner: Option<Owner>,
+}
+
+/// The number of whole copies of secrets that one snapshot has in one kind of place.
+pub struct WholeCopies {
+    pub snapshot: String,
+    pub place: Medium,
+    pub owner: Option<Owner>,
+    pub region: Option<Masked<Region>>,
+    pub state: Option<State>,
+    pub copies: u64,
+}
+
+impl Store {
+    /// Each snapshot's name and guest time in nanoseconds, in the order in which they were taken.
+    pub(crate) fn snapshot_times(&self, run: &Run) -> Result<Vec<(String, u64)>> {
+        let (sql, name) = (sql!("read/snapshot_times"), [&run.name]);
+        Ok(collect(&self.connection, sql, name, |row| row.try_into())?)
+    }
+
+    /// Untracked rows come first, and then the rows that expose most of a secret.
+    pub(crate) fn worst_rows(
+        &self,
+        run: &Run,
+        limit: u32,
+        masks: &Masks,
+    ) -> Result<Top<RowWithBytes>> {
+        self.top(sql!("read/report_rows"), run, limit, |row| {
+            Ok(RowWithBytes {
+                row: StoredRow::of(row, masks)?,
+                content: row.get("content")?,
+                tags: row.get("tags")?,
+            })
+        })
+    }
+
+    /// Leaves out the flows that mix several of the secret's bytes.
+    pub(crate) fn longest_lived_flows(
+        &self,
+        run: &Run,
+        limit: u32,
+        masks: &Masks,
+    ) -> Result<Top<StoredFlow>> {
+        let ids = self.top(sql!("read/report_flows"), run, limit, |row| row.get("id"))?;
+        Ok(Top {
+            items: self.flows(&ids.items, masks)?,
+            total: ids.total,
+        })
+    }
+
+    /// The rows that expose most of a secret come last.
+    pub(crate) fn ram_rows(&self, run: &Run, snapshot: &str) -> Result<Vec<RamRow>> {
+        let (sql, names) = (sql!("read/report_ram"), [&run.name, snapshot]);
+        Ok(collect(&self.connection, sql, names, |row| {
+            Ok(RamRow {
+                id: row.get("id")?,
+                address: row.get("address")?,
+                length: row.get("length")?,
+                readable: row.get("readable")?,
+                owner: optional_named(row, "owner")?,
+            })
+        })?)
+    }
+
+    pub(crate) fn whole_copies(&self, run: &Run, masks: &Masks) -> Result<Vec<WholeCopies>> {
+        let sql = sql!("read/survivors");
+        Ok(collect(&self.connection, sql, [&run.name], |row| {
+            Ok(WholeCopies {
+                snapshot: row.get("snapshot")?,
+                place: named(row, "place")?,
+                owner: optional_named(row, "owner")?,
+                region: region(row, masks)?,
+                state: optional_named(row, "state")?,
+                copies: row.get("copies")?,
+            })
+        })?)
+    }
+
+    fn top<T>(
+        &self,
+        sql: &str,
+        run: &Run,
+        limit: u32,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Top<T>> {
+        let mut total = 0;
+        let items = collect(&self.connection, sql, params![run.name, limit], |row| {
+            total = row.get("total")?;
+            read(row)
+        })?;
+        Ok(Top { items, total })
+    }
+}

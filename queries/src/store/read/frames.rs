@@ -1,0 +1,39 @@
+//! Reads call stacks. Each has its innermost frame first.
+
+use crate::error::Result;
+use crate::store::file::{Store, collect};
+use crate::store::masks::Masks;
+
+/// A row of the view `frames`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoredFrame {
+    pub function: String,
+    pub object: String,
+    /// The place in the source, as `FILE:LINE`.
+    pub source_line: Option<String>,
+    pub inlined: bool,
+}
+
+impl Store {
+    /// The call stack that wrote a flow. It is empty if a device wrote the flow.
+    pub fn frames(&self, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+        self.frames_by(sql!("read/frames"), flow_id, masks)
+    }
+
+    /// The call stack that freed or unmapped a flow's memory. It is empty if no such call was seen.
+    pub fn freeing_frames(&self, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+        self.frames_by(sql!("read/freeing_frames"), flow_id, masks)
+    }
+
+    pub(super) fn frames_by(&self, sql: &str, id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+        Ok(collect(&self.connection, sql, [id], |row| {
+            let source = masks.get(row, "file")?.zip(row.get("line")?);
+            Ok(StoredFrame {
+                function: masks.apply(row.get("function")?),
+                object: masks.apply(row.get("object")?),
+                source_line: source.map(|(file, line): (_, u32)| format!("{file}:{line}")),
+                inlined: row.get("inlined")?,
+            })
+        })?)
+    }
+}

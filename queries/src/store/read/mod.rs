@@ -1,0 +1,17 @@
+//! Reads runs back. Stored text becomes a type here, so nothing outside the store compares names.
+
+pub mod bytes;
+pub mod changes;
+pub mod charts;
+pub mod checks;
+pub mod columns;
+pub mod detail;
+pub mod faults;
+pub mod flows;
+pub mod frames;
+pub mod holder;
+pub mod lifetimes;
+pub mod rows;
+pub mod runs;
+pub mod summary;
+pub mod trace;

@@ -1,0 +1,99 @@
+//! Reads single rows of residue.
+
+use std::collections::BTreeSet;
+
+use linger_records::{Form, Place, State};
+use rusqlite::Row;
+
+use super::columns::{named, optional_named, positions};
+use super::detail::Detail;
+use super::holder::Holder;
+use super::runs::Run;
+use crate::error::Result;
+use crate::store::file::{Store, collect};
+use crate::store::masks::{Masked, Masks};
+
+/// A row of the view `residue`, without its bytes.
+#[derive(Debug)]
+pub struct StoredRow {
+    pub id: i64,
+    pub snapshot: String,
+    pub secret: String,
+    pub holder: Holder,
+    pub state: Option<State>,
+    pub detail: Option<Masked<Detail>>,
+    pub address: u64,
+    pub vaddr: Option<String>,
+    pub length: u64,
+    pub form: Form,
+    pub encoding: Option<String>,
+    pub readable: bool,
+    pub tracked: bool,
+    pub positions: BTreeSet<u32>,
+    pub writer: Option<String>,
+    pub caller: Option<String>,
+    pub flow_id: Option<i64>,
+}
+
+/// A copy that taint tracking missed, and that the search for the secret's value found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UntrackedCopy {
+    pub id: i64,
+    pub snapshot: String,
+    pub secret: String,
+    pub place: Place,
+    pub address: u64,
+    pub length: u64,
+}
+
+impl StoredRow {
+    pub(crate) fn of(row: &Row, masks: &Masks) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get("id")?,
+            snapshot: row.get("snapshot")?,
+            secret: row.get("secret")?,
+            holder: Holder::of(row, "place", masks)?,
+            state: optional_named(row, "state")?,
+            detail: masks.typed(row, "detail")?,
+            address: row.get("address")?,
+            vaddr: row.get("vaddr")?,
+            length: row.get("length")?,
+            form: named(row, "form")?,
+            encoding: row.get("encoding")?,
+            readable: row.get("readable")?,
+            tracked: row.get("tracked")?,
+            positions: positions(row)?,
+            writer: masks.get(row, "writer")?,
+            caller: masks.get(row, "caller")?,
+            flow_id: row.get("flow_id")?,
+        })
+    }
+}
+
+impl Store {
+    pub(crate) fn row(&self, id: i64, masks: &Masks) -> Result<StoredRow> {
+        let read = |row: &Row| StoredRow::of(row, masks);
+        Ok(self.connection.query_one(sql!("read/row"), [id], read)?)
+    }
+
+    /// The bytes of one row, which are never masked.
+    pub fn content(&self, id: i64) -> Result<Vec<u8>> {
+        let sql = sql!("read/content");
+        Ok(self.connection.query_one(sql, [id], |row| row.get(0))?)
+    }
+
+    /// The copies that tracking missed, in all of the run's snapshots.
+    pub fn untracked_copies(&self, run: &Run) -> Result<Vec<UntrackedCopy>> {
+        let sql = sql!("read/untracked");
+        Ok(collect(&self.connection, sql, [&run.name], |row| {
+            Ok(UntrackedCopy {
+                id: row.get("id")?,
+                snapshot: row.get("snapshot")?,
+                secret: row.get("secret")?,
+                place: named(row, "place")?,
+                address: row.get("address")?,
+                length: row.get("length")?,
+            })
+        })?)
+    }
+}

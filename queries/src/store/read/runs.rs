@@ -1,0 +1,115 @@
+//! Finds a run and its snapshots, and reads what applies to the run as a whole.
+
+use linger_records::Loss;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::error::{Error, Result};
+use crate::store::file::{Store, collect};
+use crate::store::masks::Masks;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub name: String,
+    pub scenario: String,
+    pub description: String,
+    pub kernel: String,
+    pub memory_mib: u64,
+    pub ended_ns: u64,
+    /// Why the run has no verdict, if it has none.
+    pub failure: Option<String>,
+}
+
+pub(crate) fn find_run(connection: &Connection, name: Option<&str>) -> Result<Option<Run>> {
+    let run = connection.query_one(sql!("read/run"), [name], |row| {
+        Ok(Run {
+            name: row.get("name")?,
+            scenario: row.get("scenario")?,
+            description: row.get("description")?,
+            kernel: row.get("kernel")?,
+            memory_mib: row.get("memory_mib")?,
+            ended_ns: row.get("ended_ns")?,
+            failure: row.get("failure")?,
+        })
+    });
+    Ok(run.optional()?)
+}
+
+pub(crate) fn snapshot_names(connection: &Connection, run: &str) -> Result<Vec<String>> {
+    let sql = sql!("read/snapshots");
+    Ok(collect(connection, sql, [run], |row| row.get(0))?)
+}
+
+/// Each tracked secret's name, and whether the secret had entered the machine by this snapshot.
+pub(crate) fn entered(
+    connection: &Connection,
+    run: &str,
+    snapshot: &str,
+) -> Result<Vec<(String, bool)>> {
+    let sql = sql!("read/entered");
+    Ok(collect(connection, sql, [run, snapshot], |row| {
+        row.try_into()
+    })?)
+}
+
+impl Store {
+    /// The run with this name, or the latest run if no name is given.
+    pub fn run(&self, name: Option<&str>) -> Result<Run> {
+        if let Some(run) = find_run(&self.connection, name)? {
+            return Ok(run);
+        }
+        let sql = sql!("read/recent_runs");
+        let choices = collect(&self.connection, sql, [], |row| row.get(0))?;
+        Err(match name {
+            Some(name) if !choices.is_empty() => Error::NotFound {
+                kind: "run",
+                name: name.to_owned(),
+                choices,
+            },
+            _ => Error::NoRuns,
+        })
+    }
+
+    /// The run's snapshots, in the order in which they were taken.
+    pub fn snapshot_names(&self, run: &Run) -> Result<Vec<String>> {
+        snapshot_names(&self.connection, &run.name)
+    }
+
+    /// The snapshot with this name, or the last one if no name is given. Returns `None` if the run
+    /// failed before it took any snapshot.
+    pub fn snapshot(&self, run: &Run, name: Option<&str>) -> Result<Option<String>> {
+        let mut names = self.snapshot_names(run)?;
+        match name {
+            None => Ok(names.pop()),
+            Some(name) if names.iter().any(|known| known == name) => Ok(Some(name.to_owned())),
+            Some(name) => Err(Error::NotFound {
+                kind: "snapshot",
+                name: name.to_owned(),
+                choices: names,
+            }),
+        }
+    }
+
+    pub fn is_yet_to_enter(&self, run: &Run, snapshot: &str, secret: &str) -> Result<bool> {
+        Ok(entered(&self.connection, &run.name, snapshot)?.contains(&(secret.to_owned(), false)))
+    }
+
+    pub fn losses(&self, run: &Run) -> Result<Vec<Loss>> {
+        let sql = sql!("read/losses");
+        Ok(collect(&self.connection, sql, [&run.name], |row| {
+            Ok(Loss {
+                kind: row.get("kind")?,
+                count: row.get("count")?,
+            })
+        })?)
+    }
+
+    /// The masks for the run's secrets, or masks that hide nothing if `reveal` is set.
+    pub fn masks(&self, run: &Run, reveal: bool) -> Result<Masks> {
+        if reveal {
+            return Ok(Masks::default());
+        }
+        let sql = sql!("read/masks");
+        let pairs = collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        Ok(Masks(pairs.into_iter().collect()))
+    }
+}

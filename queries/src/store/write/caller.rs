@@ -1,0 +1,59 @@
+//! Finds the function that asked for a copy, which says more about a bug than `memcpy` does.
+
+use linger_records::Frame;
+
+/// A function is a copy routine if its name is in this list, with or without a suffix,
+/// as in `__memmove_avx_unaligned` and `memcpy_orig`.
+const COPY_ROUTINES: &str = include_str!("copy_routines.txt");
+
+/// The index of the first frame that is not a copy routine, or of the last frame if all are.
+pub fn caller_depth(stack: &[Frame]) -> usize {
+    let is_caller = |frame: &Frame| !is_copy_routine(&frame.function);
+    let first = stack.iter().position(is_caller);
+    first.unwrap_or(stack.len().saturating_sub(1))
+}
+
+fn is_copy_routine(function: &str) -> bool {
+    let name = function.trim_start_matches('_');
+    let name = name.strip_prefix("GI_").unwrap_or(name);
+    let name = name.trim_start_matches('_');
+    let lines = COPY_ROUTINES.lines().filter(|line| !line.starts_with('#'));
+    lines
+        .flat_map(str::split_whitespace)
+        .filter_map(|routine| name.strip_prefix(routine))
+        .any(|suffix| suffix.is_empty() || suffix.starts_with(['_', '.', '<', '(', '@']))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caller(stack: &str) -> String {
+        let frame = |function: &str| Frame {
+            function: function.into(),
+            object: String::new(),
+            source: None,
+            is_inlined: false,
+        };
+        let stack: Vec<_> = stack.split(' ').map(frame).collect();
+        stack[caller_depth(&stack)].function.clone()
+    }
+
+    #[test]
+    fn copy_routines_are_passed_over_and_their_namesakes_are_not() {
+        for (stack, expected) in [
+            ("__memmove_avx_unaligned __GI___strdup parse main", "parse"),
+            ("memcpy apr_pstrdup ap_parse", "ap_parse"),
+            ("rep_movs_alternative _copy_to_iter pipe_read", "pipe_read"),
+            (
+                "core::ptr::copy_nonoverlapping<u8> vault::open",
+                "vault::open",
+            ),
+            ("insert_char memcpy main", "insert_char"),
+            ("copy_process kernel_clone", "copy_process"),
+            ("memcpy strdup", "strdup"),
+        ] {
+            assert_eq!(caller(stack), expected);
+        }
+    }
+}

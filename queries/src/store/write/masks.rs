@@ -1,0 +1,75 @@
+//! Stores a masked version of each name that spells part of a secret.
+//!
+//! The store does not keep a secret's value, so the masks must be made while the run is saved.
+
+use std::collections::BTreeSet;
+
+use linger_records::{Fault, Holder, Region, Writer};
+use linger_scenario_format::{Check, mask_bytes};
+use rusqlite::{Connection, params};
+
+use super::new_run::NewRun;
+use crate::error::Result;
+use crate::store::judgement::Judgement;
+
+pub fn insert(
+    connection: &Connection,
+    run_id: i64,
+    run: &NewRun,
+    judgements: &[Judgement],
+) -> Result<()> {
+    let mut texts = texts(run);
+    let scopes = Vec::from_iter(run.scenario.checks.iter().filter_map(Check::scope));
+    texts.extend(scopes.iter().map(String::as_str));
+    // A check's message quotes the reasons of its allowances, which the user wrote.
+    texts.extend(judgements.iter().map(|judgement| &*judgement.message));
+    let texts = Vec::from_iter(texts);
+    // The texts are masked in one call, because each call computes every spelling of the secrets.
+    let masked = mask_bytes(texts.join("\0").as_bytes(), &run.scenario.script.secrets);
+    let mut statement = connection.prepare(sql!("write/mask"))?;
+    let mut start = 0;
+    for text in texts {
+        let masked = &masked[start..start + text.len()];
+        if masked != text.as_bytes() {
+            statement.execute(params![run_id, text, String::from_utf8_lossy(masked)])?;
+        }
+        start += text.len() + 1;
+    }
+    Ok(())
+}
+
+/// Every text that comes from the guest or the scenario and that linger may print.
+fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
+    let names = |holder: &'a Holder| {
+        [
+            holder.process.as_deref(),
+            holder.path.as_deref(),
+            holder.region.as_ref().map(Region::name),
+            holder.detail.as_deref(),
+        ]
+    };
+    let (findings, mut texts) = (run.findings, BTreeSet::new());
+    for row in findings.snapshots.iter().flat_map(|at| &at.rows) {
+        texts.extend(names(&row.holder).into_iter().flatten());
+    }
+    for flow in &findings.flows {
+        texts.extend(names(&flow.holder).into_iter().flatten());
+        if let Writer::Code(code) = &flow.writer {
+            texts.extend(code.process.as_deref());
+        }
+    }
+    for Fault { report, code, .. } in &findings.faults {
+        texts.extend(code.process.as_deref());
+        for site in report.freed.iter().chain([&report.allocated]) {
+            texts.extend([&*site.module, &*site.function]);
+        }
+    }
+    for frame in findings.stacks.iter().flatten() {
+        texts.extend([&*frame.function, &*frame.object]);
+        texts.extend(frame.source.iter().map(|(file, _)| &**file));
+    }
+    let sites = findings.lifetimes.iter().flat_map(|it| &it.sites);
+    texts.extend(sites.map(|(name, _)| &**name));
+    texts.insert(&run.scenario.description);
+    texts
+}

@@ -1,0 +1,16 @@
+//! Puts what the store holds into words, for the terminal, the report and JUnit alike.
+//!
+//! The kinds of loss and the messages of checks are stored as terse, fixed texts that users' SQL may
+//! match. `losses` and `checks` translate those texts when they are printed.
+
+mod checks;
+mod holders;
+mod lifetimes;
+mod losses;
+mod numbers;
+mod phrases;
+
+pub use holders::{author, route, spelling, task_name};
+pub use lifetimes::lifetimes_table;
+pub use losses::losses;
+pub use numbers::{count, duration, instant, number, ranges};

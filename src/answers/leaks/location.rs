@@ -1,0 +1,85 @@
+//! Where a leak is, in the terms of the program's author rather than the kernel's.
+
+use linger_queries::StoredRow;
+use linger_records::{Medium, Owner, ProcessStrings, Region, State};
+
+/// Linux gives this path to a shared anonymous mapping.
+const SHARED_MEMORY_PATH: &str = "/dev/zero";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// The CPU's registers, or the kernel's saved copy of a task's registers.
+    Registers,
+    /// A page that the program has unmapped, or that was freed when the program exited.
+    ReleasedPage,
+    Arguments,
+    Environment,
+    DeadStack,
+    Stack,
+    CollectedJavaHeap,
+    JavaHeap,
+    JvmNativeMemory,
+    FreedHeap,
+    ReusedHeap,
+    Heap,
+    SharedMemory,
+    StaticData,
+    Swap,
+    OtherMapping,
+}
+
+impl Location {
+    pub fn of(row: &StoredRow) -> Self {
+        let holder = &row.holder;
+        let strings = (row.detail.as_ref()).and_then(|it| it.value().process_strings);
+        match holder.region() {
+            _ if holder.place == Medium::Register => Self::Registers,
+            Some(Region::SavedRegisters) => Self::Registers,
+            _ if holder.owner != Some(Owner::Process) => Self::ReleasedPage,
+            Some(Region::Stack) => match (strings, row.state) {
+                (Some(ProcessStrings::Arguments), _) => Self::Arguments,
+                (Some(ProcessStrings::Environment), _) => Self::Environment,
+                (None, Some(State::DeadStack)) => Self::DeadStack,
+                (None, _) => Self::Stack,
+            },
+            Some(region) if region.is_in_java_heap() => match row.state {
+                Some(State::Freed | State::Reused) => Self::CollectedJavaHeap,
+                _ => Self::JavaHeap,
+            },
+            Some(Region::Native) => Self::JvmNativeMemory,
+            Some(Region::Heap) => match row.state {
+                Some(State::Freed) => Self::FreedHeap,
+                Some(State::Reused) => Self::ReusedHeap,
+                _ => Self::Heap,
+            },
+            Some(Region::Data) => match holder.path.as_deref() {
+                Some(SHARED_MEMORY_PATH) => Self::SharedMemory,
+                _ => Self::StaticData,
+            },
+            Some(Region::Swap | Region::SwapCache) => Self::Swap,
+            _ => Self::OtherMapping,
+        }
+    }
+
+    /// Completes the sentence "the secret is left in …".
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Registers => "the registers",
+            Self::ReleasedPage => "a page that went back to the kernel",
+            Self::Arguments => "the arguments",
+            Self::Environment => "the environment",
+            Self::DeadStack => "a dead part of the stack",
+            Self::Stack => "the stack",
+            Self::CollectedJavaHeap => "a part of the Java heap that was collected",
+            Self::JavaHeap => "the Java heap",
+            Self::JvmNativeMemory => "the JVM's native memory",
+            Self::FreedHeap => "a freed block of the heap",
+            Self::ReusedHeap => "a block of the heap that was freed and allocated again",
+            Self::Heap => "the heap",
+            Self::SharedMemory => "shared memory",
+            Self::StaticData => "static data or a mapped file",
+            Self::Swap => "swapped-out memory",
+            Self::OtherMapping => "mapped memory",
+        }
+    }
+}
