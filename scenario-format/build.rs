@@ -1,4 +1,4 @@
-//! Lists everything in `scenarios/`, for `folder.rs` to embed.
+//! Lists every file in `scenarios/`, so that `folder.rs` can embed the built-in scenarios.
 
 use std::error::Error;
 use std::fmt::Write;

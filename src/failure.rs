@@ -8,13 +8,14 @@ pub type Result<T = ()> = std::result::Result<T, Failure>;
 pub enum Status {
     /// A check failed, or a diff found new residue.
     Failed = 1,
-    /// Nothing was run or changed.
+    /// The usage or the input was wrong, and nothing was run or changed.
     BadInput = 2,
+    /// Something kept linger from judging the checks.
     NoVerdict = 3,
 }
 
 impl Status {
-    /// For `git bisect run`, 125 skips a commit and 128 stops.
+    /// Returns the exit status. For `git bisect run`, 125 skips the commit and 128 stops the bisection.
     pub fn code(self, bisect: bool) -> u8 {
         match (self, bisect) {
             (Self::NoVerdict, true) => 125,

@@ -4,6 +4,7 @@ mod answers;
 mod arguments;
 mod commands;
 mod failure;
+#[allow(unused_imports)] // SHIM: `output` re-exports `json_string`, which only it uses.
 mod output;
 mod progress;
 mod runner; // SHIM
@@ -19,7 +20,7 @@ use failure::Status;
 
 fn main() -> ExitCode {
     linger_emulator::serve_if_child();
-    // Not left to clap, as it must also hold when clap refuses the arguments.
+    // This is not left to clap, because --bisect also changes the exit status of a usage error.
     let bisect = std::env::args_os().any(|argument| argument == "--bisect");
     let arguments = match arguments::Arguments::try_parse() {
         Err(error) if error.use_stderr() => {
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
     }
 }
 
-/// A stray word may be a secret's value, which clap would repeat.
+/// Clap's own message would show an unexpected argument, which may be the value of a secret.
 fn print_usage_error(error: &clap::Error) {
     let has_secret = std::env::args_os().any(|it| it.as_encoded_bytes().starts_with(b"--secret"));
     let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);

@@ -1,4 +1,4 @@
-//! Draws the stages of a run on standard error: spinners on a terminal, plain lines elsewhere.
+//! Shows the stages of a run on standard error, as spinners on a terminal and as plain lines elsewhere.
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
@@ -25,7 +25,10 @@ impl Stages {
         match event {
             Progress::Waiting { stage } => {
                 self.start(&stage);
-                self.milestone(&stage, "waiting for another linger that is doing the same");
+                self.milestone(
+                    &stage,
+                    "waiting for another linger process that is building the same thing",
+                );
             }
             Progress::Started { stage } => self.start(&stage),
             Progress::Detail { stage, line } => self.detail(&stage, &line),
@@ -39,7 +42,7 @@ impl Stages {
                 self.finish(PLAYING, true);
                 self.start(PLAYING);
                 if let Some(secret) = secret.filter(|_| script.secrets.len() > 1) {
-                    self.milestone(PLAYING, &format!("to follow `{secret}`"));
+                    self.milestone(PLAYING, &format!("tracking the secret `{secret}`"));
                 }
             }
             Event::StepStarted { index } => {
@@ -53,7 +56,7 @@ impl Stages {
         }
     }
 
-    /// For one of several runs, which gets one line.
+    /// Shows the progress of one run among several, on a single line.
     pub fn show_briefly(&self, stage: &str, event: Event, script: &Script) {
         if let Event::StepStarted { index } = event {
             self.detail(stage, &script.steps[index].label);
@@ -64,7 +67,7 @@ impl Stages {
         self.finish(PLAYING, succeeded);
     }
 
-    /// Takes the spinners off the screen for good, so that none draws over an error.
+    /// Removes the spinners permanently, so that none of them draws over an error message.
     pub fn close(&self) {
         let _ = self.screen.clear();
         self.screen
@@ -94,7 +97,7 @@ impl Stages {
         });
     }
 
-    /// Too frequent for a log.
+    /// Updates a spinner. Details change too often to be written to a log as well.
     fn detail(&self, stage: &str, line: &str) {
         if let Some(spinner) = self.running().get(stage) {
             spinner.set_message(escape_controls(line));

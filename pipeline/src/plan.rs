@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use linger_emulator::Tracking;
 use linger_guest_images::{KernelSource, KernelSpec};
 use linger_scenario_format::script::Action;
-use linger_scenario_format::{Kernel, Options, Scenario};
+use linger_scenario_format::{Document, Kernel, Options, Scenario};
 
 use crate::{Error, Result, host_program, qemu};
 
@@ -63,9 +63,15 @@ impl Plan {
         Self::new(scenario, settings)
     }
 
-    /// Plans a scenario that was made from a command line. Its paths are relative to `folder`.
-    pub fn generated(name: &str, text: &str, folder: &Path, settings: &Settings) -> Result<Self> {
-        let scenario = Scenario::generated(name, text, folder, &settings.scenario_options())?;
+    /// Plans a scenario that was built in code. Its paths are relative to `folder`.
+    pub fn from_document(
+        name: &str,
+        document: &Document,
+        folder: &Path,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let options = settings.scenario_options();
+        let scenario = Scenario::from_document(name, document, folder, &options)?;
         Self::new(scenario, settings)
     }
 

@@ -1,9 +1,8 @@
 //! The `[[checks]]` array.
 
-use std::ops::Range;
-
 use linger_records::Form;
 
+use crate::document::Origin;
 use crate::error::{Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::kernel::Kernel;
@@ -13,23 +12,23 @@ use crate::script::{Action, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
-    /// The name of a snapshot.
+    /// The name of the snapshot at which the check is judged.
     pub at: String,
     pub view: View,
     pub expect: Expectation,
     pub condition: Option<Condition>,
     /// If set, the check is judged only on this kernel.
     pub kernel: Option<Kernel>,
-    /// If set, it is judged only in a guest that has this layer.
+    /// If set, the check is judged only in a guest that has this layer.
     pub layer: Option<Layer>,
     pub forms: Vec<Form>,
     pub allowances: Vec<Allowance>,
-    /// Whether there is a verdict even if `condition` matches nothing in the whole run.
+    /// Whether to give a verdict even if `condition` matches nothing in the whole run.
     pub may_be_empty: bool,
-    /// Whether it is an `exec` step's own. That sees only rows that are `in_program`, and is also
-    /// judged at `NAME#2` and so on.
+    /// Whether an `exec` step made this check. Such a check sees only rows that are `in_program`, and
+    /// is repeated at the snapshots `NAME#2`, `NAME#3` and so on.
     pub is_of_program: bool,
-    /// False if it is dropped when its snapshot is never taken.
+    /// Whether the snapshot must be taken. If this is false and it is never taken, the check is dropped.
     pub needs_snapshot: bool,
 }
 
@@ -48,7 +47,7 @@ impl Expectation {
     }
 }
 
-/// What a check looks at.
+/// The SQL view whose rows a check looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     Residue,
@@ -64,7 +63,7 @@ impl View {
     }
 }
 
-/// Residue that an `expect = "none"` lets by.
+/// Residue that does not fail a check with `expect = "none"`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allowance {
     pub condition: Condition,
@@ -73,14 +72,23 @@ pub struct Allowance {
 }
 
 /// An SQL expression over the check's view. This crate does not compile it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Condition {
     pub sql: String,
-    pub(crate) span: Range<usize>,
+    pub(crate) origin: Origin,
 }
 
+/// Where a condition was written does not change what it means.
+impl PartialEq for Condition {
+    fn eq(&self, other: &Self) -> bool {
+        self.sql == other.sql
+    }
+}
+
+impl Eq for Condition {}
+
 impl Check {
-    /// The rows that it looks at, as SQL. `None` for all.
+    /// Returns the SQL condition that selects the rows to judge, or `None` if every row is judged.
     pub fn scope(&self) -> Option<String> {
         match (self.is_of_program, &self.condition) {
             (true, Some(condition)) => Some(format!("in_program AND ({})", condition.sql)),
@@ -122,7 +130,7 @@ pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
             _ => None,
         })
         .collect();
-    // A program may take snapshots of its own.
+    // A program may take snapshots through `linger.h`, and their names are not known until it runs.
     let has_exec = steps.iter().any(|it| matches!(it.action, Action::Exec(_)));
     let snapshots = (!has_exec).then_some(&snapshots[..]);
     let items = array.items(limits::CHECKS)?;
@@ -147,20 +155,20 @@ fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
     }
     let views = [View::Residue, View::Faults];
     let view = table.optional("view", |field| field.choice(&views, View::name))?;
-    let mut check = with_terms(&table, at, expect)?;
+    let mut check = with_shared_keys(&table, at, expect)?;
     check.view = view.unwrap_or(check.view);
     let has_bytes = check.allowances.iter().any(|it| it.max_bytes.is_some());
-    let of_bytes = table
+    let residue_only = table
         .get("forms")
         .or(table.get("allow").filter(|_| has_bytes));
-    match of_bytes.filter(|_| check.view == View::Faults) {
-        Some(field) => Err(field.bad_key("a fault has no `forms`, and no `max_bytes`")),
+    match residue_only.filter(|_| check.view == View::Faults) {
+        Some(field) => Err(field.bad_key("a check of the view `faults` can have no `forms` and no `max_bytes`, which apply only to residue")),
         None => Ok(check),
     }
 }
 
 /// Reads the keys that a check shares with an `exec` step.
-pub(crate) fn with_terms(table: &Table, at: &str, expect: Expectation) -> Parsed<Check> {
+pub(crate) fn with_shared_keys(table: &Table, at: &str, expect: Expectation) -> Parsed<Check> {
     if let (None, Some(flag)) = (table.get("where"), table.get("may_be_empty")) {
         return Err(flag.bad_key("`may_be_empty` belongs to a check with a `where`"));
     }
@@ -187,7 +195,7 @@ fn forms(field: Field) -> Parsed<Vec<Form>> {
     if forms.is_empty() {
         return Err(field
             .bad_value("`forms` is empty, so the check would look at nothing")
-            .help("leave it out to look at readable forms"));
+            .help("leave it out to look at the readable forms, `plain` and `encoded`"));
     }
     Ok(forms)
 }
@@ -195,7 +203,7 @@ fn forms(field: Field) -> Parsed<Vec<Form>> {
 fn condition(field: Field) -> Parsed<Condition> {
     Ok(Condition {
         sql: field.nonblank_string()?.to_owned(),
-        span: field.span(),
+        origin: field.origin(),
     })
 }
 

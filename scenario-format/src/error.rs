@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-/// Bad input. After its first line the message quotes the scenario, if the mistake is in it.
+use crate::document::Origin;
+
+/// Why a scenario was refused. The message quotes the file or names the flag that is at fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -23,10 +25,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// A mistake at a range of bytes in the scenario's text.
+/// An error that has not been rendered yet, with the place where the user made it.
 #[derive(Debug)]
 pub(crate) struct Mistake {
-    span: Range<usize>,
+    origin: Origin,
     message: String,
     help: Option<String>,
 }
@@ -34,9 +36,9 @@ pub(crate) struct Mistake {
 pub(crate) type Parsed<T> = Result<T, Mistake>;
 
 impl Mistake {
-    pub fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+    pub fn new(origin: Origin, message: impl Into<String>) -> Self {
         Self {
-            span,
+            origin,
             message: message.into(),
             help: None,
         }
@@ -46,25 +48,36 @@ impl Mistake {
         self.help = Some(help.into());
         self
     }
+
+    fn on_one_line(&self) -> String {
+        match &self.help {
+            Some(help) => format!("{}; {help}", self.message),
+            None => self.message.clone(),
+        }
+    }
 }
 
-#[derive(Clone, Debug)]
+/// The file that a scenario was read from. Both fields are empty if the scenario was built in code.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Source {
-    /// Empty for a text that the user has never seen, which is then not quoted.
     pub path: String,
     pub text: String,
 }
 
 impl Source {
     pub fn explain(&self, mistake: Mistake) -> Error {
-        if self.path.is_empty() {
-            let help = mistake.help.map(|help| format!("; {help}"));
-            return Error(mistake.message + &help.unwrap_or_default());
+        match mistake.origin {
+            Origin::File { start, end } => self.quote(start..end, &mistake),
+            Origin::Flag(flag) => Error(format!("{flag}: {}", mistake.on_one_line())),
+            Origin::Unknown => Error(mistake.on_one_line()),
         }
+    }
+
+    fn quote(&self, span: Range<usize>, mistake: &Mistake) -> Error {
         let text = without_secrets(&self.text);
         let snippet = Snippet::source(&text)
             .path(&self.path)
-            .annotation(AnnotationKind::Primary.span(mistake.span));
+            .annotation(AnnotationKind::Primary.span(span));
         let report = Level::ERROR
             .no_name()
             .primary_title(&mistake.message)
@@ -74,7 +87,8 @@ impl Source {
     }
 }
 
-/// With `*` for the values in `[secrets]`. It goes by lines, since the text may not parse.
+/// Replaces the values in `[secrets]` with `*`, so that an error can quote the file. This works line
+/// by line, because the text may not be valid TOML.
 fn without_secrets(text: &str) -> String {
     const STRUCTURE: [&str; 3] = ["{", "}", "="];
     let mut is_in_table = false;
@@ -102,7 +116,7 @@ fn without_secrets(text: &str) -> String {
     lines.collect()
 }
 
-/// Names the choice that `word` was probably meant to be, or else all of them.
+/// Suggests the choice that `word` is probably a misspelling of. If none is close, lists them all.
 pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
     let word = word.to_lowercase();
     let is_close = |choice: &str| {
@@ -117,7 +131,7 @@ pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
         .min_by_key(|choice| strsim::osa_distance(&word, choice));
     match closest {
         Some(choice) => format!("did you mean `{choice}`?"),
-        None if choices.is_empty() => "there is none to choose from".to_owned(),
+        None if choices.is_empty() => "there are none to choose from".to_owned(),
         None => format!("the choices are `{}`", choices.join("`, `")),
     }
 }

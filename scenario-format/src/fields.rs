@@ -1,41 +1,36 @@
-//! Typed access to TOML that keeps the place of every key and value.
+//! Typed access to a document, with errors that point at the offending key or value.
 
 use std::fmt::Display;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
+use crate::document::{Data, Document, Origin, Value};
 use crate::error::{Mistake, Parsed, suggest};
 use crate::limits;
 
 pub(crate) struct Table<'a> {
-    pub span: Range<usize>,
-    entries: &'a DeTable<'a>,
+    pub origin: Origin,
+    document: &'a Document,
 }
 
-/// A key and its value, or one item of the key's array.
+/// A key and its value, or a key and one item of its array.
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     pub key: &'a str,
-    key_span: (usize, usize),
-    value: &'a Spanned<DeValue<'a>>,
+    key_origin: Origin,
+    value: &'a Value,
 }
 
 impl<'a> Table<'a> {
-    pub fn root(entries: &'a DeTable<'a>) -> Self {
-        Self {
-            span: 0..0,
-            entries,
-        }
+    pub fn new(document: &'a Document, origin: Origin) -> Self {
+        Self { origin, document }
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
-        self.entries.iter().map(|(key, value)| Field {
-            key: key.get_ref(),
-            key_span: (key.span().start, key.span().end),
-            value,
+        self.document.entries.iter().map(|entry| Field {
+            key: &entry.key,
+            key_origin: entry.key_origin,
+            value: &entry.value,
         })
     }
 
@@ -53,7 +48,7 @@ impl<'a> Table<'a> {
 
     pub fn required(&self, key: &str, example: &str) -> Parsed<Field<'a>> {
         self.get(key).ok_or_else(|| {
-            Mistake::new(self.span.clone(), format!("`{key}` is missing"))
+            Mistake::new(self.origin, format!("`{key}` is missing"))
                 .help(format!("add it, as in: {example}"))
         })
     }
@@ -70,34 +65,36 @@ impl<'a> Table<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub fn span(self) -> Range<usize> {
-        self.value.span()
+    pub fn origin(self) -> Origin {
+        self.value.origin
     }
 
     pub fn bad_key(self, message: impl Into<String>) -> Mistake {
-        Mistake::new(self.key_span.0..self.key_span.1, message)
+        Mistake::new(self.key_origin, message)
     }
 
     pub fn bad_value(self, message: impl Into<String>) -> Mistake {
-        Mistake::new(self.span(), message)
+        Mistake::new(self.origin(), message)
     }
 
     fn wrong_type(self, wanted: &str) -> Mistake {
-        let found = self.value.get_ref().type_str();
+        let found = self.value.type_name();
         self.bad_value(format!("`{}` needs {wanted}, not this {found}", self.key))
     }
 
     pub fn is_table(self) -> bool {
-        self.value.get_ref().is_table()
+        matches!(self.value.data, Data::Table(_))
     }
 
     pub fn is_array(self) -> bool {
-        self.value.get_ref().is_array()
+        matches!(self.value.data, Data::Array(_))
     }
 
     pub fn string(self) -> Parsed<&'a str> {
-        let text = self.value.get_ref().as_str();
-        text.ok_or_else(|| self.wrong_type("a string in quotes"))
+        match &self.value.data {
+            Data::String(text) => Ok(text),
+            _ => Err(self.wrong_type("a string in quotes")),
+        }
     }
 
     pub fn nonblank_string(self) -> Parsed<&'a str> {
@@ -110,19 +107,22 @@ impl<'a> Field<'a> {
     }
 
     pub fn boolean(self) -> Parsed<bool> {
-        let flag = self.value.get_ref().as_bool();
-        flag.ok_or_else(|| self.wrong_type("true or false"))
+        match self.value.data {
+            Data::Boolean(is_true) => Ok(is_true),
+            _ => Err(self.wrong_type("true or false")),
+        }
     }
 
     pub fn integer<T>(self, range: RangeInclusive<T>) -> Parsed<T>
     where
         T: TryFrom<i64> + PartialOrd + Display,
     {
-        let digits = self.value.get_ref().as_integer();
-        let digits = digits.ok_or_else(|| self.wrong_type("a whole number"))?;
-        i64::from_str_radix(digits.as_str(), digits.radix())
-            .ok()
-            .and_then(|number| T::try_from(number).ok())
+        let number = match self.value.data {
+            Data::Integer(number) => T::try_from(number).ok(),
+            Data::HugeInteger => None,
+            _ => return Err(self.wrong_type("a whole number")),
+        };
+        number
             .filter(|number| range.contains(number))
             .ok_or_else(|| {
                 let (low, high) = (range.start(), range.end());
@@ -147,7 +147,7 @@ impl<'a> Field<'a> {
         Ok(duration)
     }
 
-    /// The one of `choices` that the string names.
+    /// Returns the choice whose name is this string.
     pub fn choice<T: Copy>(self, choices: &[T], name: fn(T) -> &'static str) -> Parsed<T> {
         let word = self.string()?;
         let found = choices.iter().copied().find(|&choice| name(choice) == word);
@@ -159,17 +159,16 @@ impl<'a> Field<'a> {
     }
 
     pub fn table(self) -> Parsed<Table<'a>> {
-        let entries = self.value.get_ref().as_table();
-        let table = Table {
-            span: self.span(),
-            entries: entries.ok_or_else(|| self.wrong_type("a table"))?,
-        };
-        Ok(table)
+        match &self.value.data {
+            Data::Table(document) => Ok(Table::new(document, self.origin())),
+            _ => Err(self.wrong_type("a table")),
+        }
     }
 
     pub fn items(self, limit: usize) -> Parsed<impl Iterator<Item = Field<'a>>> {
-        let items = self.value.get_ref().as_array();
-        let items = items.ok_or_else(|| self.wrong_type("an array"))?;
+        let Data::Array(items) = &self.value.data else {
+            return Err(self.wrong_type("an array"));
+        };
         if items.len() > limit {
             return Err(self.bad_key(format!(
                 "`{}` has {} items, and the limit is {limit}",
@@ -180,7 +179,7 @@ impl<'a> Field<'a> {
         Ok(items.iter().map(move |value| Field { value, ..self }))
     }
 
-    /// Like [`Field::list`], but one value may stand for an array of it.
+    /// Like [`Field::list`], but also accepts a single value in place of an array.
     pub fn one_or_list<T>(self, mut read: impl FnMut(Field<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
         match self.is_array() {
             true => self.list(read),

@@ -1,4 +1,5 @@
-//! Other spellings of a secret, with marks on exactly the bytes that spell it.
+//! The filters of `{{secret|filter}}`. Each one encodes a secret, and records which bytes of the
+//! secret each byte of its output came from, so that exactly those output bytes can be tainted.
 
 use std::ops::Range;
 
@@ -12,13 +13,13 @@ use crate::{limits, seeded};
 
 /// One byte of a spelling.
 #[derive(Clone)]
-pub(crate) struct Spelt {
+pub(crate) struct SpeltByte {
     pub byte: u8,
-    /// The positions in the secret that it was made from; `None` if it is clean.
+    /// The positions in the secret that the byte was made from, or `None` if it carries no taint.
     pub positions: Option<Range<u32>>,
 }
 
-impl Spelt {
+impl SpeltByte {
     pub fn plain(secret: &[u8]) -> Vec<Self> {
         let spelt = |(position, &byte)| Self {
             byte,
@@ -43,14 +44,18 @@ impl Spelt {
     }
 }
 
-pub(crate) fn bytes_of(spelling: &[Spelt]) -> Vec<u8> {
+pub(crate) fn bytes_of(spelling: &[SpeltByte]) -> Vec<u8> {
     spelling.iter().map(|spelt| spelt.byte).collect()
 }
 
 pub(crate) const NAMES: &[&str] = &["url", "hex", "base64", "sh", "sha256", "crypt"];
 
-/// `None` if there is no such filter.
-pub(crate) fn apply(name: &str, input: &[Spelt], seed: u64) -> Option<Result<Vec<Spelt>, String>> {
+/// Applies the filter called `name`. Returns `None` if there is no such filter.
+pub(crate) fn apply(
+    name: &str,
+    input: &[SpeltByte],
+    seed: u64,
+) -> Option<Result<Vec<SpeltByte>, String>> {
     Some(match name {
         "url" => Ok(url(input)),
         "hex" => Ok(hex(input)),
@@ -62,7 +67,7 @@ pub(crate) fn apply(name: &str, input: &[Spelt], seed: u64) -> Option<Result<Vec
     })
 }
 
-pub(crate) fn url(input: &[Spelt]) -> Vec<Spelt> {
+pub(crate) fn url(input: &[SpeltByte]) -> Vec<SpeltByte> {
     let mut output = Vec::new();
     for source in input.chunks(1) {
         let byte = source[0].byte;
@@ -70,19 +75,19 @@ pub(crate) fn url(input: &[Spelt]) -> Vec<Spelt> {
             output.extend_from_slice(source);
         } else {
             let escape = percent_encode_byte(byte).bytes();
-            output.extend(escape.map(|byte| Spelt::made_from(byte, source)));
+            output.extend(escape.map(|byte| SpeltByte::made_from(byte, source)));
         }
     }
     output
 }
 
-pub(crate) fn hex(input: &[Spelt]) -> Vec<Spelt> {
+pub(crate) fn hex(input: &[SpeltByte]) -> Vec<SpeltByte> {
     let digits = hex::encode(bytes_of(input));
-    let digit = |(index, byte)| Spelt::made_from(byte, &input[index / 2..=index / 2]);
+    let digit = |(index, byte)| SpeltByte::made_from(byte, &input[index / 2..=index / 2]);
     digits.bytes().enumerate().map(digit).collect()
 }
 
-pub(crate) fn base64(input: &[Spelt]) -> Vec<Spelt> {
+pub(crate) fn base64(input: &[SpeltByte]) -> Vec<SpeltByte> {
     let digits = STANDARD.encode(bytes_of(input));
     let digit = |(index, byte)| {
         let (first_bit, last_bit) = (index * 6, index * 6 + 5);
@@ -90,32 +95,32 @@ pub(crate) fn base64(input: &[Spelt]) -> Vec<Spelt> {
             b'=' => &[],
             _ => &input[first_bit / 8..input.len().min(last_bit / 8 + 1)],
         };
-        Spelt::made_from(byte, sources)
+        SpeltByte::made_from(byte, sources)
     };
     digits.bytes().enumerate().map(digit).collect()
 }
 
-pub(crate) fn sh(input: &[Spelt]) -> Vec<Spelt> {
-    let mut output: Vec<_> = Spelt::clean(b"'").collect();
+pub(crate) fn sh(input: &[SpeltByte]) -> Vec<SpeltByte> {
+    let mut output: Vec<_> = SpeltByte::clean(b"'").collect();
     for spelt in input {
         if spelt.byte == b'\'' {
-            output.extend(Spelt::clean(b"'\\"));
+            output.extend(SpeltByte::clean(b"'\\"));
             output.push(spelt.clone());
-            output.extend(Spelt::clean(b"'"));
+            output.extend(SpeltByte::clean(b"'"));
         } else {
             output.push(spelt.clone());
         }
     }
-    output.extend(Spelt::clean(b"'"));
+    output.extend(SpeltByte::clean(b"'"));
     output
 }
 
-fn sha256(input: &[Spelt]) -> Vec<Spelt> {
-    Spelt::clean(hex::encode(Sha256::digest(bytes_of(input))).as_bytes()).collect()
+fn sha256(input: &[SpeltByte]) -> Vec<SpeltByte> {
+    SpeltByte::clean(hex::encode(Sha256::digest(bytes_of(input))).as_bytes()).collect()
 }
 
-fn crypt(input: &[Spelt], seed: u64) -> Result<Vec<Spelt>, String> {
-    // In base64 these become the sixteen characters that the format allows.
+fn crypt(input: &[SpeltByte], seed: u64) -> Result<Vec<SpeltByte>, String> {
+    // In base64, twelve bytes become the sixteen characters of salt that the format allows.
     const SALT_BYTES: usize = 12;
     let password = bytes_of(input);
     if password.len() > limits::CRYPT_BYTES || password.contains(&0) {
@@ -127,5 +132,5 @@ fn crypt(input: &[Spelt], seed: u64) -> Result<Vec<Spelt>, String> {
     let hash = ShaCrypt::SHA512
         .hash_password_with_salt(&password, &seeded::bytes(seed, "salt", SALT_BYTES))
         .map_err(|cause| format!("`crypt` failed: {cause}"))?;
-    Ok(Spelt::clean(hash.as_str().as_bytes()).collect())
+    Ok(SpeltByte::clean(hash.as_str().as_bytes()).collect())
 }

@@ -9,10 +9,10 @@ use walkdir::WalkDir;
 
 use crate::limits;
 
-/// A file to lay over the guest's root.
+/// A file to add to the guest's root file system.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GuestFile {
-    /// Absolute, in the guest.
+    /// An absolute path in the guest.
     pub path: PathBuf,
     pub mode: u32,
     pub contents: Vec<u8>,
@@ -51,7 +51,7 @@ pub(crate) enum Folder {
 }
 
 impl Folder {
-    /// The path to name in a message.
+    /// Returns the full path on the host. For a built-in scenario, it is only good for messages.
     pub fn locate(&self, relative: impl AsRef<Path>) -> PathBuf {
         match self {
             Self::BuiltIn => Path::new("<built-in>").join(relative),
@@ -70,7 +70,7 @@ impl Folder {
         }
     }
 
-    /// A file, or every file under a folder, placed at `guest`.
+    /// Reads a file, or every file under a folder, and places the result at `guest`.
     pub fn copy(&self, relative: &Path, guest: &Path) -> io::Result<Vec<GuestFile>> {
         let on_host = self.locate(relative);
         if matches!(self, Self::OnDisk(_)) && on_host.is_file() {
@@ -85,7 +85,7 @@ impl Folder {
         Ok(moved.collect())
     }
 
-    /// Every file under `relative`, in a fixed order.
+    /// Reads every file under `relative`, in a fixed order.
     pub fn tree(&self, relative: &Path) -> io::Result<Vec<GuestFile>> {
         match self {
             Self::BuiltIn => embedded_tree(relative),
@@ -125,7 +125,7 @@ fn tree_on_disk(root: &Path) -> io::Result<Vec<GuestFile>> {
     if !root.metadata()?.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    // Sizes first, so that a folder past the limits is refused before any of it is read.
+    // Add up the sizes first, so that a folder that is too large is refused before it is read.
     let mut found = Vec::new();
     let mut total_bytes = 0;
     for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {

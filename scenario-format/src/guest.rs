@@ -15,12 +15,12 @@ pub struct Guest {
     pub packages: Vec<String>,
     pub files: Vec<GuestFile>,
     pub memory_mib: u32,
-    /// Zero for none.
+    /// Zero means that the guest has no swap.
     pub swap_mib: u32,
-    /// Zero for none.
+    /// Zero means that the guest has no scratch disk.
     pub scratch_disk_mib: u32,
     pub kernel: Kernel,
-    /// Added to the kernel's command line.
+    /// Arguments to add to the kernel's command line.
     pub append: String,
     pub layers: BTreeSet<Layer>,
 }
@@ -78,7 +78,7 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
 }
 
 impl Guest {
-    /// Of the files that go to these paths.
+    /// Returns the contents of the files that are copied to these paths in the guest.
     pub fn contents_of(&self, paths: &[String]) -> Vec<&[u8]> {
         let find = |path: &String| self.files.iter().find(|it| it.path == Path::new(path));
         paths
@@ -89,7 +89,7 @@ impl Guest {
     }
 
     pub(crate) fn append(&mut self, arguments: &str) -> Result<(), String> {
-        // Linux takes 2048 bytes, and the guest's own arguments need some.
+        // Linux allows 2048 bytes, and linger's own arguments need part of that.
         const LIMIT: usize = 1024;
         if arguments.contains(char::is_control) {
             return Err("kernel arguments cannot hold control characters".into());
@@ -102,7 +102,8 @@ impl Guest {
     }
 }
 
-/// By Debian's policy; it also keeps a name from being taken for one of apt's options.
+/// Reads a package's name, which must follow Debian's policy. That also keeps apt from mistaking
+/// the name for an option.
 pub(crate) fn package(field: Field) -> Parsed<String> {
     let name = field.string()?;
     let alphanumeric = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
@@ -110,7 +111,7 @@ pub(crate) fn package(field: Field) -> Parsed<String> {
     if name.len() < 2 || !name.starts_with(alphanumeric) || !name.chars().all(rest) {
         return Err(field
             .bad_value(format!("`{name}` is not the name of a Debian package"))
-            .help("give one name an item, of lower-case letters, digits, `+`, `-` and `.`"));
+            .help("give each name separately; a name has only lower-case letters, digits, `+`, `-` and `.`"));
     }
     Ok(name.to_owned())
 }

@@ -17,18 +17,22 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    /// Each with its name and description.
+    /// Each built-in kernel, with its name and its description.
     pub const BUILT_IN: [(Self, &str, &str); 3] = [
         (Self::Debian, "debian", "Debian 13's own kernel"),
         (
             Self::Stock,
             "stock",
-            "Linux 6.12, compiled small and with DWARF",
+            "Linux 6.12, compiled with a small configuration and with DWARF",
         ),
-        (Self::Secure, "secure", "The same, with secure deallocation"),
+        (
+            Self::Secure,
+            "secure",
+            "The `stock` kernel with the patches for secure deallocation",
+        ),
     ];
 
-    /// As `--kernel` takes it.
+    /// Returns the name or the path, as `--kernel` takes it.
     pub fn name(&self) -> String {
         match self {
             Self::Path(path) => path.display().to_string(),
@@ -44,13 +48,15 @@ impl Kernel {
         named.map(|(kernel, ..)| kernel)
     }
 
-    /// A path is relative to `locate`'s folder.
+    /// If `name` is not a built-in kernel, it is a relative path, which `locate` resolves.
     fn parse(name: &str, locate: impl Fn(&Path) -> PathBuf) -> Result<Self, String> {
         let path = locate(name.as_ref());
         match Self::built_in(name) {
             Some(kernel) => Ok(kernel),
             None if !name.is_empty() && path.exists() => Ok(Self::Path(path)),
-            None if name.contains(['/', '.']) => Err(format!("there is no {}", path.display())),
+            None if name.contains(['/', '.']) => {
+                Err(format!("there is no file or folder {}", path.display()))
+            }
             None => Err(unknown(name) + " (or give a path)"),
         }
     }

@@ -5,15 +5,6 @@ use crate::fields::Field;
 use crate::script::Keystroke;
 use crate::template::{Expander, Piece};
 
-/// Keys with consecutive scancodes: the first code, then what they type without and with shift.
-const ROWS: &[(u16, &[u8], &[u8])] = &[
-    (0x02, b"1234567890-=", b"!@#$%^&*()_+"),
-    (0x0f, b"\tqwertyuiop[]\n", b"\tQWERTYUIOP{}\n"),
-    (0x1e, b"asdfghjkl;'`", b"ASDFGHJKL:\"~"),
-    (0x2b, b"\\zxcvbnm,./", b"|ZXCVBNM<>?"),
-    (0x39, b" ", b" "),
-];
-
 const NAMED_KEYS: &[(&str, u16)] = &[
     ("enter", 0x1c),
     ("tab", 0x0f),
@@ -56,7 +47,7 @@ pub(crate) fn keystrokes(field: Field, expander: &mut Expander) -> Parsed<Vec<Ke
             } => {
                 for (offset, spelt) in spelling.iter().enumerate() {
                     let key = key_for(spelt.byte).ok_or_else(|| {
-                        let message = format!("no key types byte {offset} of {written}");
+                        let message = format!("no key can type byte {offset} of {written}");
                         expander
                             .mistake(field, written, message)
                             .help("a US keyboard has only ASCII; use `|hex` or a `serial` step")
@@ -104,7 +95,8 @@ fn type_literal(
     Ok(())
 }
 
-/// The `name` of a leading `<name>`. A `<` before a blank or a path, as in a shell, is none.
+/// If `text` starts with `<name>`, returns the name. A shell's `<` before a space or a path does not
+/// start a name.
 fn bracketed_name(text: &str) -> Option<&str> {
     let inner = text.strip_prefix('<')?;
     let end = inner.find(|letter: char| "<>".contains(letter) || letter.is_whitespace())?;
@@ -142,14 +134,14 @@ fn special_key(name: &str) -> Option<Keystroke> {
     }
 }
 
+/// Tab and newline are the only control characters that a text can type directly. Other keys, such as
+/// Escape and Backspace, must be written by name.
 fn key_for(character: u8) -> Option<Keystroke> {
-    ROWS.iter().find_map(|&(first, plain, shifted)| {
-        let find = |row: &[u8], shift| {
-            let column = row.iter().position(|&typed| typed == character)?;
-            Some(press(first + column as u16, shift))
-        };
-        find(plain, false).or_else(|| find(shifted, true))
-    })
+    if character.is_ascii_control() && !b"\t\n".contains(&character) {
+        return None;
+    }
+    let key = linger_keymap::key_for(character)?;
+    Some(press(key.make_code.into(), key.needs_shift))
 }
 
 fn press(scancode: u16, shift: bool) -> Keystroke {
@@ -159,5 +151,17 @@ fn press(scancode: u16, shift: bool) -> Keystroke {
         ctrl: false,
         alt: false,
         mark: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_printable_ascii_tab_and_newline_can_be_typed() {
+        let typable = Vec::from_iter((0..=u8::MAX).filter(|&it| key_for(it).is_some()));
+        let expected = [b'\t', b'\n'].into_iter().chain(b' '..=b'~');
+        assert_eq!(typable, Vec::from_iter(expected));
     }
 }

@@ -27,9 +27,9 @@ impl Layer {
 
     pub fn description(self) -> &'static str {
         match self {
-            Self::Heap => "Dynamic programs zero what they free",
-            Self::Stack => "What the guest's GCC compiles zeroes each frame as it returns",
-            Self::Jvm => "`java` zeroes what its collector leaves behind",
+            Self::Heap => "Dynamically linked programs zero heap blocks as they free them",
+            Self::Stack => "Code compiled by the guest's GCC zeroes each stack frame on return",
+            Self::Jvm => "`java` zeroes the memory that its garbage collector frees",
             Self::Shreds => "`shred-cc` compiles programs that use shreds",
         }
     }

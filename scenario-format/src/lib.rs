@@ -1,6 +1,8 @@
-//! Reads scenario files and resolves them into scripts.
+//! Reads and validates a scenario, and resolves it into a [`Guest`] to build, a [`script::Script`] to
+//! play and the [`Check`]s to judge. `docs/scenarios.md` describes the format.
 
 mod checks;
+mod document;
 mod error;
 mod exec;
 mod fields;
@@ -21,8 +23,9 @@ mod steps;
 mod template;
 
 pub use checks::{Allowance, Check, Condition, Expectation, View};
+pub use document::{Document, Value};
 pub use error::Error;
-pub use exec::copy_ends;
+pub use exec::copy_paths;
 pub use folder::{GuestFile, built_in_names};
 pub use guest::Guest;
 pub use kernel::Kernel;
@@ -30,7 +33,7 @@ pub use layer::Layer;
 pub use mask::{Masker, mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};
 
-/// For editors. It knows the keys and their types; [`Scenario::load`] checks the rest.
+/// A JSON Schema for editors. It covers only keys and their types; [`Scenario::load`] checks the rest.
 pub const JSON_SCHEMA: &str = include_str!("../scenario.schema.json");
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! How large a scenario may be.
+//! Limits on the size of a scenario and of a run.
 
 use std::time::Duration;
 
@@ -8,37 +8,37 @@ pub const SCENARIO_FILE_BYTES: usize = 4 * MIB;
 pub const SECRETS: usize = 8;
 pub const SECRET_BYTES: usize = MIB;
 pub const STEPS: usize = 10_000;
-/// Reports of Kefence, in one run.
+/// The number of Kefence reports in one run.
 pub const FAULTS: usize = 10_000;
 pub const CHECKS: usize = 1_000;
 pub const NAME_BYTES: usize = 64;
-/// What all placeholders of a scenario expand to, together.
+/// The total size of what a scenario's `{{secret}}` placeholders expand to.
 pub const EXPANDED_BYTES: usize = 16 * MIB;
-/// Linux's limit on one argument, less the closing NUL.
+/// Linux's limit on the length of one argument, without the terminating NUL.
 pub const COMMAND_BYTES: usize = 128 * 1024 - 1;
-/// What fits one Ethernet frame.
+/// The largest UDP payload that fits in one Ethernet frame.
 pub const DATAGRAM_BYTES: usize = 1472;
-/// What the guest's `crypt(3)` takes.
+/// The longest password that the guest's `crypt(3)` accepts.
 pub const CRYPT_BYTES: usize = 511;
 pub const DURATION: Duration = Duration::from_secs(24 * 3600);
 pub const GUEST_FILES: usize = 20_000;
 pub const GUEST_FILE_BYTES: usize = 1024 * MIB;
 pub const MIN_MEMORY_MIB: u32 = 128;
 pub const MAX_MEMORY_MIB: u32 = 8192;
-/// Swap, and the scratch disk.
+/// The size of swap, and of the scratch disk.
 pub const DISK_MIB: u32 = 65_536;
-/// Arguments and variables of an `exec` step, together. Their bytes are limited like a command's.
+/// The number of arguments and variables in an `exec` step. [`COMMAND_BYTES`] limits their total size.
 pub const EXEC_STRINGS: usize = 4000;
-/// What a terminal takes at once.
+/// The size of a terminal's input buffer.
 pub const TYPED_BYTES: usize = 4095;
-/// Those that functions' returns and a program's own requests take, in one run.
+/// The number of snapshots in one run that are taken at a function's return or through `linger.h`.
 pub const PROGRAM_SNAPSHOTS: usize = 200;
-/// Fewer bytes than this, zeros aside, turn up by chance.
+/// A watched value with fewer nonzero bytes than this would be found in memory by chance.
 pub const LEAST_WATCHED_BYTES: usize = 6;
-/// A `guest_log`: its size, its values, and the size of each.
+/// These three limit a `guest_log`: the size of the file, the number of values, and the size of each.
 pub const GUEST_LOG_BYTES: usize = 4 * MIB;
 pub const LOGGED_VALUES: usize = 1024;
 pub const LOGGED_VALUE_BYTES: usize = 1024;
-/// The rows of one secret in one run, and the bytes of their contents.
+/// These two limit the rows of one secret in one run: their number, and the size of their contents.
 pub const ROWS: usize = 1 << 20;
 pub const ROW_BYTES: usize = 400 * MIB;

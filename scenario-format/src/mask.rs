@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::filters::{self, Spelt};
+use crate::filters::{self, SpeltByte};
 use crate::script::Secret;
 
-/// A console wraps and cuts lines, so parts of a secret are hidden too, from this length on.
+/// A console wraps and truncates lines, so any fragment of a secret that is this long is hidden too.
 const FRAGMENT_BYTES: usize = 6;
 
 /// Replaces each byte that spells a secret, in any common spelling, with `*`.
@@ -13,12 +13,12 @@ pub fn mask_secrets(text: &str, secrets: &[Secret]) -> String {
     String::from_utf8_lossy(&mask_bytes(text.as_bytes(), secrets)).into_owned()
 }
 
-/// Like [`mask_secrets`], and every byte keeps its offset.
+/// Like [`mask_secrets`], but for bytes. Every byte keeps its offset.
 pub fn mask_bytes(text: &[u8], secrets: &[Secret]) -> Vec<u8> {
     Masker::new(secrets).mask(text)
 }
 
-/// For many texts, as spelling a long secret takes a while.
+/// Masks many texts. It computes the spellings only once, which is slow for a long secret.
 pub struct Masker {
     spellings: Vec<Vec<u8>>,
 }
@@ -31,12 +31,13 @@ impl Masker {
         }
     }
 
-    /// As [`mask_bytes`].
+    /// Does the same as [`mask_bytes`].
     pub fn mask(&self, text: &[u8]) -> Vec<u8> {
         let mut masked = text.to_vec();
         for spelling in &self.spellings {
             let width = spelling.len().clamp(1, FRAGMENT_BYTES);
-            // A long secret has millions of fragments, and this spares most of them a lookup.
+            // A long secret has millions of fragments. Testing their first and last bytes against a
+            // table avoids a hash lookup for most of them.
             let ends = |window: &[u8]| usize::from(window[0]) << 8 | usize::from(window[width - 1]);
             let mut has_ends = vec![false; 1 << 16];
             let mut starts: HashMap<&[u8], Vec<usize>> = HashMap::new();
@@ -55,7 +56,7 @@ impl Masker {
 }
 
 fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
-    let plain = Spelt::plain(value);
+    let plain = SpeltByte::plain(value);
     let as_text = String::from_utf8_lossy(value);
     let mut spellings = vec![
         value.to_vec(),

@@ -1,14 +1,13 @@
-//! A whole scenario: finding it, and putting its parts together.
+//! Finds a scenario's file, and assembles the scenario from its validated parts.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Component, Path};
 
-use toml::de::DeTable;
-
 use crate::checks::{self, Check, Condition};
+use crate::document::{Document, Origin};
 use crate::error::{Error, Mistake, Parsed, Source, suggest};
-use crate::exec::Needs;
+use crate::exec::PartialScenario;
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, built_in_names};
 use crate::guest::{self, Guest};
@@ -23,12 +22,12 @@ use crate::{limits, secrets, steps};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub seed: u64,
-    /// Values that replace those in the file.
+    /// Values that replace those of the secrets in the file.
     pub secrets: Vec<Secret>,
     /// Kernel arguments, which follow those in the file.
     pub append: Vec<String>,
     pub kernel: Option<Kernel>,
-    /// Besides those in the file.
+    /// Layers to switch on in addition to those in the file.
     pub layers: Vec<Layer>,
     pub lifetimes: Option<String>,
     /// Without this function, an `exec` step can only name a program of the guest.
@@ -37,7 +36,7 @@ pub struct Options {
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    /// The name of its file, less `.toml`.
+    /// The name of the scenario's file, without `.toml`.
     pub name: String,
     pub description: String,
     pub guest: Guest,
@@ -81,38 +80,37 @@ impl Scenario {
         }
     }
 
-    /// An error that points at one of this scenario's conditions.
+    /// Makes an error that points at one of this scenario's conditions.
     pub fn blame(&self, condition: &Condition, message: &str) -> Error {
-        let mistake = Mistake::new(condition.span.clone(), message);
+        let mistake = Mistake::new(condition.origin, message);
         let help = "a condition is an SQL expression over the view `residue`; text goes in 'single quotes'";
         self.source.explain(mistake.help(help))
     }
 
-    /// Reads a text that was made from a command line. Its paths are relative to `folder`.
-    pub fn generated(
+    /// Validates a scenario that was built in code. Its paths are relative to `folder`.
+    pub fn from_document(
         name: &str,
-        text: &str,
+        document: &Document,
         folder: &Path,
         options: &Options,
     ) -> Result<Self, Error> {
-        let (path, text) = (String::new(), text.to_owned());
-        Self::parse(
-            name,
-            Source { path, text },
-            &Folder::OnDisk(folder.to_owned()),
-            options,
-        )
+        let source = Source::default();
+        (document.refuse_repeated_keys()).map_err(|mistake| source.explain(mistake))?;
+        let root = Table::new(document, Origin::Unknown);
+        let folder = Folder::OnDisk(folder.to_owned());
+        Self::validate(name, &source, &root, &folder, options)
     }
 
-    /// With what only a run can tell: the secrets that were `born` in it, and a check for each of
-    /// the `snapshots` that a repeated return took. Watched values count among its secrets.
-    pub fn as_played(&self, born: &[Secret], snapshots: &[&str]) -> Self {
+    /// Returns the scenario completed with what is known only after a run. Its secrets also include
+    /// the watched values and those that came `from_guest`. The check of an `exec` step is repeated
+    /// for each of `NAME#2`, `NAME#3` and so on that is among `snapshots`.
+    pub fn as_played(&self, from_guest: &[Secret], snapshots: &[&str]) -> Self {
         let mut played = self.clone();
         played
             .script
             .secrets
             .extend_from_slice(&self.script.watched);
-        played.script.secrets.extend_from_slice(born);
+        played.script.secrets.extend_from_slice(from_guest);
         played.checks.clear();
         for check in &self.checks {
             let names = (1..).map(|count| (count, numbered(&check.at, count)));
@@ -131,28 +129,27 @@ impl Scenario {
     fn from_file(folder: &Folder, file: &OsStr, options: &Options) -> Result<Self, Error> {
         let name = Path::new(file).file_stem().unwrap_or(file);
         let source = read_source(folder, Path::new(file))?;
-        Self::parse(&name.to_string_lossy(), source, folder, options)
+        let document = Document::parse(&source.text).map_err(|mistake| source.explain(mistake))?;
+        let root = Table::new(&document, (0..0).into());
+        Self::validate(&name.to_string_lossy(), &source, &root, folder, options)
     }
 
-    fn parse(
+    fn validate(
         name: &str,
-        source: Source,
+        source: &Source,
+        root: &Table,
         folder: &Folder,
         options: &Options,
     ) -> Result<Self, Error> {
         let explain = |mistake| source.explain(mistake);
-        let document = DeTable::parse(&source.text).map_err(|cause| {
-            let message = format!("this is not TOML: {}", cause.message());
-            explain(Mistake::new(cause.span().unwrap_or(0..0), message))
-        })?;
-        let (root, none) = (Table::root(document.get_ref()), DeTable::new());
-        let declared = declared_secrets(&root).map_err(explain)?;
-        let declared = declared.unwrap_or(Table::root(&none));
+        let no_secrets = Document::default();
+        let declared = declared_secrets(root).map_err(explain)?;
+        let declared = declared.unwrap_or(Table::new(&no_secrets, root.origin));
         let secrets = secrets::read(&declared, folder, options).map_err(explain)?;
         secrets::check_overrides(&declared, &options.secrets)?;
 
         let mut scenario =
-            Self::assemble(name, &source, &root, folder, secrets, options).map_err(explain)?;
+            Self::assemble(name, source, root, folder, secrets, options).map_err(explain)?;
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         scenario.guest.layers.extend(&options.layers);
         for arguments in &options.append {
@@ -195,7 +192,7 @@ impl Scenario {
         }
         let guest = root.optional("guest", |field| guest::read(&field.table()?, folder))?;
         let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
-        let mut needs = Needs {
+        let mut partial = PartialScenario {
             folder,
             find_host_program: options.find_host_program,
             guest: guest.unwrap_or_default(),
@@ -203,28 +200,28 @@ impl Scenario {
             watched,
             checks: Vec::new(),
         };
-        let steps = steps::read(steps, &mut expander, &mut needs)?;
+        let steps = steps::read(steps, &mut expander, &mut partial)?;
         let checks = root.optional("checks", |field| checks::read(field, &steps))?;
-        needs.checks.extend(checks.unwrap_or_default());
+        partial.checks.extend(checks.unwrap_or_default());
         Ok(Self {
             name: name.to_owned(),
             description: description.unwrap_or_default().to_owned(),
-            guest: needs.guest,
+            guest: partial.guest,
             script: Script {
-                on_disk: needs.on_disk,
-                watched: needs.watched,
+                on_disk: partial.on_disk,
+                watched: partial.watched,
                 guest_logs,
                 secrets,
                 steps,
                 lifetimes,
             },
-            checks: needs.checks,
+            checks: partial.checks,
             source: source.clone(),
         })
     }
 }
 
-/// Its program may give birth to secrets of its own.
+/// A scenario with an `exec` step need not declare a secret, because its program may do so at run time.
 fn has_exec(steps: Field) -> bool {
     let mut steps = steps.items(usize::MAX).into_iter().flatten();
     steps.any(|step| step.table().is_ok_and(|it| it.get("exec").is_some()))
@@ -243,12 +240,12 @@ fn read_source(folder: &Folder, file: &Path) -> Result<Source, Error> {
             "{path}:{line}: this is not UTF-8; save the file as UTF-8"
         ))
     })?;
-    // TOML leaves line ends inside a multi-line string open, and a shell chokes on a CR.
+    // TOML lets a parser keep CRLF inside a multi-line string, but the guest's shell cannot handle a CR.
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     Ok(Source { path, text })
 }
 
-/// Checks the file's outline, and finds its `[secrets]`.
+/// Checks the top-level keys, and returns the `[secrets]` table.
 fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Option<Table<'a>>> {
     root.allow_only(KEYS)?;
     let stray_steps = root
@@ -257,7 +254,7 @@ fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Option<Table<'a>>> {
         .find(|steps| steps.is_array());
     if let Some(steps) = stray_steps {
         return Err(steps
-            .bad_key("TOML takes these `steps` for a key of the table above them")
+            .bad_key("in TOML, `steps` here is a key of the table above it")
             .help("move `steps` before the first [table]"));
     }
     root.optional("secrets", Field::table)
@@ -268,8 +265,9 @@ fn on_disk(table: Field, expander: &mut Expander) -> Parsed<Vec<(String, Text)>>
     let mut paths = HashSet::new();
     for field in table.table()?.fields() {
         let path = Path::new(field.key);
-        let climbs = path.components().any(|part| part == Component::ParentDir);
-        if !path.is_absolute() || climbs || field.key.ends_with('/') || field.key.contains('\0') {
+        let has_parent = path.components().any(|part| part == Component::ParentDir);
+        if !path.is_absolute() || has_parent || field.key.ends_with('/') || field.key.contains('\0')
+        {
             return Err(field
                 .bad_key(format!(
                     "`{}` is not the absolute path of a file",

@@ -1,4 +1,5 @@
-//! A scenario with every file read and every `{{secret}}` expanded: all that the player needs.
+//! A script is what the player needs from a scenario, with every file read and every `{{secret}}`
+//! expanded.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -11,7 +12,7 @@ pub struct Script {
     /// Values that the guest computes. They are found by search, and never tainted.
     pub watched: Vec<Secret>,
     pub guest_logs: Vec<GuestLog>,
-    /// Files that lie on the root disk, with their taint, before the first step.
+    /// Files that are put on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
     /// The name of the processes whose heap is measured.
@@ -24,10 +25,10 @@ pub struct Secret {
     pub value: Vec<u8>,
 }
 
-/// A file in which the guest writes down values to watch.
+/// A file in which the guest logs values for linger to search for, such as TLS session keys.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GuestLog {
-    /// That of the secret which all its values make up.
+    /// The name of the secret that all of the logged values belong to.
     pub name: String,
     pub path: String,
 }
@@ -36,7 +37,7 @@ pub struct GuestLog {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {
     pub bytes: Vec<u8>,
-    /// Ascending by `at`, with at most one for each byte.
+    /// The marks are sorted by `at`, and each byte has at most one.
     pub marks: Vec<Mark>,
 }
 
@@ -53,9 +54,9 @@ pub struct Step {
     pub action: Action,
     /// Bytes that the step's output must contain.
     pub expect: Option<Vec<u8>>,
-    /// In guest time.
+    /// How much guest time the step may take.
     pub timeout: Duration,
-    /// The step as the user wrote it, with no secret expanded, for progress and errors.
+    /// The step as the user wrote it, with no secret expanded. Progress and errors show it.
     pub label: String,
 }
 
@@ -67,7 +68,7 @@ pub enum Action {
         status: i32,
     },
     Exec(Box<Exec>),
-    /// A POST if it has a body, else a GET.
+    /// The request is a POST if it has a body, and a GET otherwise.
     Http {
         path: Text,
         headers: Vec<(String, Text)>,
@@ -85,14 +86,14 @@ pub enum Action {
     Sleep(Duration),
     Snapshot {
         name: String,
-        /// If set, the snapshot is armed now, and taken in a later step.
+        /// If set, this step only arms the snapshot, which is taken at that moment in a later step.
         when: Option<Moment>,
     },
     WarmReboot,
 }
 
 impl Action {
-    /// The names that it takes for its snapshots.
+    /// Returns the names of the snapshots that this action can take.
     pub fn snapshots(&self) -> Vec<&String> {
         match self {
             Self::Snapshot { name, .. } => vec![name],
@@ -113,25 +114,26 @@ impl Action {
 /// One program, which is followed from its start to its end.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exec {
-    /// A path in the guest, or a name for its `PATH`.
+    /// A path in the guest, or a name to look up on the guest's `PATH`.
     pub program: String,
-    /// With the program's own name first.
+    /// The whole of `argv`, starting with the program's own name.
     pub arguments: Vec<Text>,
-    /// Each as `NAME=VALUE`.
+    /// Each variable is written as `NAME=VALUE`.
     pub environment: Vec<Text>,
     pub stdin: Option<Text>,
-    /// If there is any, the program runs on a terminal.
+    /// If this is not empty, the program runs on a terminal.
     pub typing: Vec<Typing>,
     pub status: i32,
     /// The guest's paths of the program and its libraries, if they come from the host.
     pub host_code: Vec<String>,
-    /// Each function, and the snapshot that its first return takes.
+    /// Each function to follow, with the name of the snapshot to take at its first return.
     pub returns: Vec<(String, String)>,
     pub exit_snapshot: String,
-    /// For each descendant that has held the secret, as it exits; and for any process as it execs.
+    /// This snapshot is taken when a descendant that has held the secret exits, and when any of the
+    /// processes calls `execve`.
     pub child_snapshot: String,
     pub after_snapshot: String,
-    /// The indices of the secrets that it must be seen to read.
+    /// The indices of the secrets that the program must read for the run to have a verdict.
     pub secrets: Vec<usize>,
 }
 
@@ -141,13 +143,13 @@ pub struct Typing {
     pub text: Text,
 }
 
-/// Whether it may name a secret, or a snapshot that a program takes.
+/// Whether `text` is a valid name for a secret, or for a snapshot that a program takes.
 pub fn is_name(text: &[u8]) -> bool {
     let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
     (1..=crate::limits::NAME_BYTES).contains(&text.len()) && text.iter().all(is_allowed)
 }
 
-/// The name of the `count`th snapshot or secret that would be called `name`, counted from 1.
+/// Tells apart snapshots or secrets with the same name: the first is `name`, and the second `name#2`.
 pub fn numbered(name: &str, count: usize) -> String {
     match count {
         1 => name.to_owned(),
@@ -155,12 +157,12 @@ pub fn numbered(name: &str, count: usize) -> String {
     }
 }
 
-/// The next time that something happens to a symbol.
+/// When an armed snapshot is taken: at the next call, return or access of a symbol.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moment {
     pub occasion: Occasion,
     pub symbol: String,
-    /// The name of the process whose function it is. `None` for the kernel or a module.
+    /// The name of the process that has the function, or `None` if the kernel or a module has it.
     pub process: Option<String>,
 }
 
@@ -177,11 +179,11 @@ pub enum Occasion {
 /// One key of a US keyboard, pressed and released.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Keystroke {
-    /// The make code in scancode set 1; `0xe0xx` for an extended key.
+    /// The make code in scancode set 1. An extended key has a code of the form `0xe0xx`.
     pub scancode: u16,
     pub shift: bool,
     pub ctrl: bool,
     pub alt: bool,
-    /// Set if the key types a secret; `at` is the keystroke's index.
+    /// This is set if the key types a byte of a secret. Its `at` is the index of the keystroke.
     pub mark: Option<Mark>,
 }

@@ -29,13 +29,15 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
         let given = options.secrets.iter().find(|given| given.name == field.key);
         if let Some(path) = field.table().ok().and_then(|table| table.get("guest_log")) {
             if given.is_some() {
-                return Err(path.bad_key("--secret cannot replace what the guest logs"));
+                return Err(
+                    path.bad_key("--secret cannot replace a secret that comes from a `guest_log`")
+                );
             }
             declared.guest_logs.push(guest_log(field, path)?);
             continue;
         }
         let value = match given {
-            // What it replaces need not exist: it may be a file that only some hosts have.
+            // The replaced value is not read, because it may be a file that only some hosts have.
             Some(given) if field.is_table() => source(field).map(|_| given.value.clone())?,
             Some(given) => field.string().map(|_| given.value.clone())?,
             None => value(field, folder, options.seed)?,
@@ -53,7 +55,7 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
 
 fn guest_log(secret: Field, path: Field) -> Parsed<GuestLog> {
     if let Some(other) = secret.table()?.fields().find(|it| it.key != path.key) {
-        return Err(other.bad_key("`guest_log` goes with no other key"));
+        return Err(other.bad_key("a secret with `guest_log` can have no other key"));
     }
     if !path.string()?.starts_with('/') {
         return Err(path.bad_value("this is not an absolute path in the guest"));
@@ -69,7 +71,7 @@ pub(crate) fn to_watch(field: Field, value: Vec<u8>) -> Parsed<Secret> {
     let least = limits::LEAST_WATCHED_BYTES;
     if value.iter().filter(|&&byte| byte != 0).count() < least {
         return Err(field.bad_value(format!(
-            "a watched value needs {least} bytes that are not zero, or chance would match it"
+            "a watched value needs at least {least} bytes that are not zero, or chance would match it somewhere in memory"
         )));
     }
     match length_problem(&value) {
@@ -86,7 +88,7 @@ pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(),
     let names: Vec<_> = table.fields().map(|field| field.key).collect();
     for (index, Secret { name, value }) in overrides.iter().enumerate() {
         let problem = if !names.contains(&name.as_str()) {
-            // Not named: it may be a value whose name was forgotten.
+            // The message leaves the name out, because it may be a value that was given without a name.
             return Err(Error::unplaced(format!(
                 "--secret: the scenario has no such secret; {}",
                 suggest(name, &names)
@@ -126,7 +128,7 @@ fn length_problem(value: &[u8]) -> Option<String> {
     }
 }
 
-/// The key of a secret's table that gives its value.
+/// Finds the one key in a secret's table that says where its value comes from.
 fn source(secret: Field) -> Parsed<Field> {
     let table = secret.table()?;
     table.allow_only(KEYS)?;

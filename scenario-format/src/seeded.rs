@@ -1,4 +1,5 @@
-//! Bytes that look random and that the seed fixes, on every host and in every version.
+//! Pseudorandom bytes that depend only on the seed. They must be the same on every host and in every
+//! version of linger.
 
 use sha2::{Digest, Sha256};
 

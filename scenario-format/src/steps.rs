@@ -39,28 +39,17 @@ const LABEL_CHARACTERS: usize = 100;
 pub(crate) fn read(
     array: Field,
     expander: &mut Expander,
-    needs: &mut exec::Needs,
+    partial: &mut exec::PartialScenario,
 ) -> Parsed<Vec<Step>> {
     let mut steps = Vec::new();
     let mut snapshots = HashSet::new();
-    // An armed snapshot, until a step that lets the guest run follows it.
+    // The first armed snapshot that has not yet been followed by a step in which the guest runs.
     let mut never_taken = None;
     for item in array.items(limits::STEPS)? {
         let table = item.table()?;
         let field = action_field(&table)?;
-        let step = step(&table, field, expander, needs)?;
-        let help = match step.action {
-            Action::Exec(_) => r#"a `prefix`, such as "second-", sets this step's snapshots apart"#,
-            _ => "give each snapshot a name of its own",
-        };
-        let names = step.action.snapshots();
-        if let Some(name) = names
-            .into_iter()
-            .find(|&name| !snapshots.insert(name.clone()))
-        {
-            let message = format!("an earlier snapshot is also named `{name}`");
-            return Err(field.bad_value(message).help(help));
-        }
+        let step = step(&table, field, expander, partial)?;
+        claim_snapshot_names(&table, field, &step.action, &mut snapshots)?;
         never_taken = match step.action {
             Action::Snapshot { .. } => {
                 never_taken.or(occasions(&table).next().map(|(field, _)| field))
@@ -72,7 +61,7 @@ pub(crate) fn read(
     if let Some(field) = never_taken {
         return Err(field
             .bad_key("this snapshot is armed, but the guest never runs again")
-            .help("put it before the step that brings its moment about"));
+            .help("put it before the step that causes the call, the return or the access"));
     }
     if snapshots.is_empty() {
         return Err(array
@@ -80,6 +69,32 @@ pub(crate) fn read(
             .help(r#"add one, as in: { snapshot = "end" }"#));
     }
     Ok(steps)
+}
+
+/// Adds the names of a step's snapshots to `taken`, and refuses a name that is already there.
+fn claim_snapshot_names(
+    table: &Table,
+    field: Field,
+    action: &Action,
+    taken: &mut HashSet<String>,
+) -> Parsed<()> {
+    let names = action.snapshots();
+    let Some(index) = names.iter().position(|&name| !taken.insert(name.clone())) else {
+        return Ok(());
+    };
+    let name = names[index];
+    let message = format!("an earlier snapshot is also named `{name}`");
+    Err(match (action, table.get("at")) {
+        (Action::Exec(_), Some(at)) if names[..index].contains(&name) => at
+            .bad_value(message)
+            .help("list each function once; `exit` and `after` are the step's own snapshots"),
+        (Action::Exec(_), _) => field.bad_value(message).help(
+            r#"add a `prefix`, such as "second-", to make this step's snapshot names unique"#,
+        ),
+        _ => field
+            .bad_value(message)
+            .help("give each snapshot a name of its own"),
+    })
 }
 
 /// Finds the step's one action, and checks that every other key belongs to it.
@@ -99,7 +114,7 @@ fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
         Some((field, keys))
     });
     let Some((action, keys)) = actions.next() else {
-        return Err(Mistake::new(table.span.clone(), "this step has no action")
+        return Err(Mistake::new(table.origin, "this step has no action")
             .help(format!("give it one of `{}`", names.join("`, `"))));
     };
     if let Some((second, _)) = actions.next() {
@@ -122,10 +137,10 @@ fn step(
     table: &Table,
     field: Field,
     expander: &mut Expander,
-    needs: &mut exec::Needs,
+    partial: &mut exec::PartialScenario,
 ) -> Parsed<Step> {
     let action = match field.key {
-        "exec" => Action::Exec(exec::read(table, field, expander, needs)?.into()),
+        "exec" => Action::Exec(exec::read(table, field, expander, partial)?.into()),
         "run" => run(table, field, expander)?,
         "get" | "post" => http(table, field, expander)?,
         "send" => send(table, field, expander)?,
@@ -254,7 +269,7 @@ fn header(field: Field, expander: &mut Expander) -> Parsed<(String, Text)> {
     if value.bytes.iter().any(|byte| b"\r\n\0".contains(byte)) {
         return Err(field
             .bad_value("an HTTP header cannot hold a line break or a NUL")
-            .help("spell a secret with `|base64`, `|hex` or `|url`"));
+            .help("encode a secret with `|base64`, `|hex` or `|url`"));
     }
     Ok((field.key.to_owned(), value))
 }
@@ -314,7 +329,9 @@ fn moment(table: &Table) -> Parsed<Option<Moment>> {
     if let Some((second, _)) = occasions.next() {
         let both = format!("`{}` and `{}`", field.key, second.key);
         return Err(second
-            .bad_key(format!("this snapshot has two moments, {both}"))
+            .bad_key(format!(
+                "this snapshot has two moments at which to be taken, {both}"
+            ))
             .help("make them two snapshots"));
     }
     Ok(Some(Moment {

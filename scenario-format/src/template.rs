@@ -1,20 +1,19 @@
 //! Expands `{{secret|filter}}` in a string.
 
-use std::ops::Range;
-
+use crate::document::Origin;
 use crate::error::{Mistake, Parsed, suggest};
 use crate::fields::Field;
-use crate::filters::{self, Spelt};
+use crate::filters::{self, SpeltByte};
 use crate::limits;
 use crate::script::{Mark, Secret, Text};
 
 const LITERAL_BRACES: &str = "for a literal `{{`, write `{{{{`";
 
-/// Expands all texts of one scenario, which share a limit on their size.
+/// Expands every text of one scenario, and enforces the limit on their total size.
 pub(crate) struct Expander<'a> {
     pub source: &'a str,
     pub secrets: &'a [Secret],
-    /// Their names, to explain why they cannot be sent.
+    /// The names of the watched values, for the error when a text tries to send one.
     pub watched: Vec<String>,
     seed: u64,
     bytes_left: usize,
@@ -23,14 +22,14 @@ pub(crate) struct Expander<'a> {
 pub(crate) enum Piece<'a> {
     Literal(&'a str),
     Secret {
-        /// The placeholder, braces included.
+        /// The placeholder as it was written, including its braces.
         written: &'a str,
         index: usize,
-        spelling: Vec<Spelt>,
+        spelling: Vec<SpeltByte>,
     },
 }
 
-impl Spelt {
+impl SpeltByte {
     pub fn mark(&self, at: usize, secret: usize) -> Option<Mark> {
         let positions = self.positions.as_ref()?;
         Some(Mark {
@@ -52,11 +51,17 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// A mistake at `part` of a string; at all of it if TOML's escapes spell that part otherwise.
+    /// Makes an error that points at `part` of a string. If the file writes that part with escapes,
+    /// the error points at the whole string.
     pub fn mistake(&self, field: Field, part: &str, message: impl Into<String>) -> Mistake {
-        let Range { start, end } = field.span();
+        let Origin::File { start, end } = field.origin() else {
+            return field.bad_value(message);
+        };
         match self.source[start..end].find(part) {
-            Some(offset) => Mistake::new(start + offset..start + offset + part.len(), message),
+            Some(offset) => {
+                let at = start + offset;
+                Mistake::new((at..at + part.len()).into(), message)
+            }
             None => field.bad_value(message),
         }
     }
@@ -107,8 +112,9 @@ impl<'a> Expander<'a> {
         let mut words = written[2..written.len() - 2].split('|').map(str::trim);
         let name = words.next().unwrap_or_default();
         if self.watched.iter().any(|watched| watched == name) {
-            let message =
-                format!("`{name}` is watched: the guest computes it, and no step sends it");
+            let message = format!(
+                "`{name}` is a watched value, which the guest computes, so a step cannot send it"
+            );
             return Err(self.mistake(field, written, message));
         }
         let names: Vec<_> = self.secrets.iter().map(|secret| &*secret.name).collect();
@@ -120,7 +126,7 @@ impl<'a> Expander<'a> {
                     .help(format!("{} ({LITERAL_BRACES})", suggest(name, &names)))
             })?;
 
-        let mut spelling = Spelt::plain(&self.secrets[index].value);
+        let mut spelling = SpeltByte::plain(&self.secrets[index].value);
         let mut longest = spelling.len();
         for filter in words {
             if longest > self.bytes_left {
@@ -136,7 +142,8 @@ impl<'a> Expander<'a> {
         }
         self.bytes_left = self.bytes_left.checked_sub(longest).ok_or_else(|| {
             let limit = limits::EXPANDED_BYTES >> 20;
-            let message = format!("the scenario's secrets expand to more than {limit} MiB in all");
+            let message =
+                format!("the scenario's secrets expand to more than {limit} MiB in total");
             self.mistake(field, written, message)
         })?;
         Ok(Piece::Secret {

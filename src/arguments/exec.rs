@@ -9,12 +9,12 @@ use super::Play;
 
 #[derive(Args)]
 #[command(
-    after_help = r"In a TEXT or an argument, {{NAME}} stands for a secret. A TEXT also takes \n, \r, \t, \e, \0 and \\.
+    after_help = r"In a TEXT or an argument, {{NAME}} stands for a secret. A TEXT may also contain the escapes \n, \r, \t, \e, \0 and \\.
 
 Example: linger exec --secret pw=Zq7vK2xW9pLm4RtY --stdin '{{pw}}\n' -- ./unlock"
 )]
 pub struct Exec {
-    /// A binary or a script of the host; with --package, a bare name is the guest's
+    /// A binary or a script on the host, and its arguments; with --package, a bare name is looked up in the guest
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<String>,
     /// What the program reads on standard input
@@ -22,13 +22,13 @@ pub struct Exec {
     pub stdin: Option<String>,
     #[command(flatten)]
     pub terminal: Terminal,
-    /// Set a variable (may repeat)
+    /// Set an environment variable (may repeat)
     #[arg(long, value_name = "NAME=TEXT")]
     pub env: Vec<String>,
     /// Put a file on the guest's disk (may repeat)
     #[arg(long, value_name = "GUEST_PATH=TEXT")]
     pub file: Vec<String>,
-    /// A secret that is the whole of a file (may repeat)
+    /// Declare a secret whose value is the contents of a file (may repeat)
     #[arg(long, value_name = "NAME=FILE")]
     pub secret_file: Vec<String>,
     /// Also search for a value that the program computes (may repeat)
@@ -37,10 +37,10 @@ pub struct Exec {
     /// Copy a file or a folder into the guest (may repeat)
     #[arg(long, value_name = "HOST[:GUEST]")]
     pub copy: Vec<String>,
-    /// Install a package of Debian 13 in the guest (may repeat)
+    /// Install a Debian 13 package in the guest (may repeat)
     #[arg(long, value_name = "NAME")]
     pub package: Vec<String>,
-    /// Run on the host's C library, even if the guest's would do
+    /// Run on the host's C library, even if the guest's is new enough
     #[arg(long)]
     pub host_libc: bool,
     /// Also check each time that this function returns (may repeat)
@@ -49,22 +49,22 @@ pub struct Exec {
     /// Also check at a snapshot that the program takes itself, or at `after` (may repeat)
     #[arg(long, value_name = "SNAPSHOT")]
     pub check: Vec<String>,
-    /// The forms that fail the check [default: plain,encoded]
+    /// The forms of residue that fail the check: plain, encoded, transformed or derived [default: plain,encoded]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub forms: Vec<String>,
-    /// Of the program's own rows in the view `residue`, check only those for which this is true
+    /// Check only those of the program's rows in the view `residue` that match this SQL condition
     #[arg(long = "where", value_name = "SQL")]
     pub condition: Option<String>,
-    /// Give a verdict even if --where matches none of them in the whole run
+    /// Give a verdict even if --where matches no row in the whole run
     #[arg(long, requires = "condition")]
     pub may_be_empty: bool,
-    /// Let by the rows for which this is true (may repeat)
+    /// Do not fail on the rows that match this SQL condition (may repeat)
     #[arg(long, value_name = "SQL")]
     pub allow: Vec<String>,
     /// The status with which the program must exit [default: 0]
     #[arg(long, value_name = "N")]
     pub status: Option<u8>,
-    /// What the program's output must contain
+    /// Text that the program's output must contain
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub expect: Option<String>,
     /// How much guest time the program may take [default: 2m]
@@ -73,17 +73,18 @@ pub struct Exec {
     /// The guest's RAM [default: 256]
     #[arg(long, value_name = "MIB")]
     pub memory_mib: Option<u32>,
-    /// Also write the equivalent scenario, secrets included
+    /// Also write the equivalent scenario to a file, including the values of its secrets
     #[arg(long, value_name = "FILE.toml")]
     pub save: Option<PathBuf>,
-    /// As for `run` [default: debian]
+    /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: debian]
     #[arg(long)]
     pub kernel: Option<Kernel>,
     #[command(flatten)]
     pub play: Play,
 }
 
-/// Each text to type, after its prompt. A derived parser would lose their order.
+/// Each text to type, with the prompt to wait for before it. This is parsed without clap's derive
+/// macro, which would lose the order of `--prompt` and `--tty`.
 pub struct Terminal(pub Vec<(Option<String>, String)>);
 
 impl Args for Terminal {
@@ -93,7 +94,10 @@ impl Args for Terminal {
             option.action(ArgAction::Append).allow_hyphen_values(true)
         };
         command.args([
-            option("prompt", "Wait for this text before the next --tty"),
+            option(
+                "prompt",
+                "Wait for the program to print this text before typing the next --tty",
+            ),
             option(
                 "tty",
                 "Run the program on a terminal, and type this (may repeat)",

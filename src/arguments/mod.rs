@@ -20,7 +20,11 @@ pub use settings::parse_secret;
 const AFTER_HELP: &str = "\
 Start with `linger run apache-login`.
 
-Exit status: 0 done; 1 a check failed; 2 bad usage or input, and nothing was run; 3 no verdict.";
+Exit status:
+  0  Success.
+  1  A check failed, or `diff` found new residue.
+  2  The usage or the input was wrong, and nothing was run.
+  3  There is no verdict, for example because a build failed or the guest crashed.";
 
 #[derive(Parser)]
 #[command(version, about, after_help = AFTER_HELP)]
@@ -37,7 +41,7 @@ pub struct Shared {
     /// The SQLite file that holds runs
     #[arg(long, global = true, value_name = "FILE", default_value = "linger.db")]
     pub store: PathBuf,
-    /// The stored run to read [default: the last; for `query`, all]
+    /// The stored run to read [default: the last run; `query` reads all runs]
     #[arg(long, global = true, value_name = "NAME")]
     pub run: Option<String>,
     /// How to print the answer
@@ -53,16 +57,19 @@ pub enum Command {
     Check(Check),
     /// Run one program from the host in a guest, and check that it wipes its secrets
     Exec(Box<Exec>),
-    /// Show the residue that is gone, new and unchanged from one stored run to another
+    /// Compare two stored runs, and show which residue is gone, new or unchanged
     Diff {
+        /// The run to compare against, such as the one before a fix
         run_a: String,
+        /// The run to compare with it
         run_b: String,
-        /// Show names that spell a secret
+        /// Do not mask names, such as file names, that contain a secret
         #[arg(long)]
         reveal: bool,
     },
-    /// Copy other stores' runs into this one
+    /// Copy the runs of other stores into this store
     Merge {
+        /// The SQLite files to copy from
         #[arg(required = true, value_name = "STORE")]
         stores: Vec<PathBuf>,
     },
@@ -81,13 +88,13 @@ pub enum Command {
     },
     /// Write a stored run, or two side by side, as one HTML page that needs no network
     Report {
-        /// [default: that of --run, or the last]
+        /// One run, or two to compare [default: the run that --run names, or the last run]
         #[arg(value_name = "RUN", num_args = 0..=2, conflicts_with = "run")]
         runs: Vec<String>,
         /// The file to write, or - for standard output
         #[arg(short, long, value_name = "FILE.html")]
         output: PathBuf,
-        /// Put the bytes that were found in the page
+        /// Include the bytes that were found, which are masked by default
         #[arg(long)]
         reveal: bool,
     },
@@ -101,13 +108,13 @@ pub enum Command {
     List,
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
-    /// Print linger.h, with which a program declares the secrets that it makes
+    /// Print linger.h, the C header with which a program declares the secrets that it creates
     Header,
     /// Print the man page
     Manual,
     /// Print the JSON Schema of a scenario
     Schema,
-    /// List or prune what has been built
+    /// List or remove the emulators, kernels and guests that linger has built
     Cache {
         #[command(subcommand)]
         action: Option<CacheAction>,
@@ -118,7 +125,7 @@ pub enum Command {
 pub struct Run {
     /// The name of a built-in scenario, or the path of a .toml file
     pub scenario: PathBuf,
-    /// debian, stock, secure, or the path of a source tree, .deb or bzImage [default: the scenario's]
+    /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: the scenario's]
     #[arg(long)]
     pub kernel: Option<Kernel>,
     #[command(flatten)]
@@ -127,10 +134,10 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Check {
-    /// Built-in names, .toml files, or folders of them
+    /// Names of built-in scenarios, .toml files, or folders of .toml files
     #[arg(required = true, value_name = "SCENARIO_OR_FOLDER")]
     pub scenarios: Vec<PathBuf>,
-    /// As for `run`; may repeat, to play each scenario on each
+    /// The kernel to boot, as for `run`; repeat this to play each scenario on each kernel
     #[arg(long = "kernel", value_name = "KERNEL")]
     pub kernels: Vec<Kernel>,
     /// Also write the verdicts as JUnit XML
@@ -139,7 +146,7 @@ pub struct Check {
     /// How many guests run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     pub jobs: u16,
-    /// Play only the Kth of every N runs, counted from 1
+    /// Split the runs into N shards, and play only shard K, counted from 1
     #[arg(long, value_name = "K/N", default_value = "1/1", value_parser = shard)]
     pub shard: (usize, usize),
     /// Exit as `git bisect run` expects: 125 for no verdict, 128 for bad input
@@ -149,32 +156,32 @@ pub struct Check {
     pub play: Play,
 }
 
-/// What `run`, `check` and `exec` share.
+// The options that `run`, `check` and `exec` share.
 #[derive(Args)]
 pub struct Play {
     /// What to call the run [default: the scenario's name and a number]
     #[arg(long, value_name = "RUN", value_parser = run_name)]
     pub name: Option<String>,
-    /// Fixes all that is random, in the guest and in the scenario
+    /// The seed for all randomness in the guest and in the scenario
     #[arg(long, value_name = "N", default_value_t = 0)]
     #[arg(value_parser = value_parser!(u64).range(..=i64::MAX as u64))]
     pub seed: u64,
-    /// The value of a secret, in place of the scenario's (may repeat)
+    /// Set the value of a secret, replacing any value in the scenario (may repeat)
     #[arg(long = "secret", value_name = "NAME=VALUE")]
     pub secrets: Vec<OsString>,
     /// Add to the kernel's command line (may repeat)
     #[arg(long, value_name = "KERNEL_ARGS")]
     pub append: Vec<String>,
-    /// `always` is the slower reference; `off` is for timing, and gives no verdict
+    /// When to track taint: `always` finds the same as `elastic` but is slower; `off` is for timing, and gives no verdict
     #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,
-    /// Switch on a layer of wiping that `linger list` names, such as `heap` (may repeat)
+    /// Switch on a user-space defence, such as `heap`; `linger list` names them all (may repeat)
     #[arg(long = "layer", value_name = "NAME")]
     pub layers: Vec<Layer>,
-    /// Measure how long the heap bytes of the processes with this name live
+    /// Measure how long data stays in the heap of the processes with this name
     #[arg(long, value_name = "PROCESS", value_parser = NonEmptyStringValueParser::new())]
     pub lifetimes: Option<String>,
-    /// The same kernel with DWARF, for a --kernel that is a bzImage or a .deb
+    /// The vmlinux with DWARF that matches a --kernel given as a bzImage or a .deb
     #[arg(long, value_name = "FILE")]
     pub vmlinux: Option<PathBuf>,
     /// Apply a patch to the kernel's source (may repeat)
@@ -186,7 +193,7 @@ pub struct Play {
     /// Build a module against the kernel, and load it before the first step (may repeat)
     #[arg(long = "module", value_name = "FOLDER")]
     pub modules: Vec<PathBuf>,
-    /// Show the bytes that were found
+    /// Show the bytes that were found, which are masked by default
     #[arg(long)]
     pub reveal: bool,
 }
@@ -198,7 +205,7 @@ pub struct Where {
     /// The snapshot to show [default: the last]
     #[arg(long, value_name = "SNAPSHOT")]
     pub at: Option<String>,
-    /// Show the bytes that were found
+    /// Show the bytes that were found, which are masked by default
     #[arg(long)]
     pub reveal: bool,
 }
@@ -207,16 +214,16 @@ pub struct Where {
 pub struct Why {
     /// The row's id, as `linger where` and the view `residue` give it
     pub id: i64,
-    /// The id is a flow's, so that a copy that no snapshot saw can be traced too
+    /// Treat the id as that of a flow, to trace a copy that no snapshot saw
     #[arg(long)]
     pub flow: bool,
-    /// The id is a fault's: show Kefence's report, and whether the access reached a secret
+    /// Treat the id as that of a fault: show Kefence's report, and whether the access reached a secret
     #[arg(long, conflicts_with = "flow")]
     pub fault: bool,
-    /// Show every hop of the chain in full, with its whole call stack
+    /// Show every copy in the chain in full, with its whole call stack
     #[arg(long)]
     pub all: bool,
-    /// Show the row's bytes, and names that spell a secret
+    /// Show the row's bytes, and do not mask names that contain a secret
     #[arg(long)]
     pub reveal: bool,
 }
@@ -225,13 +232,13 @@ pub struct Why {
 pub enum CacheAction {
     /// List what is cached (the default)
     List,
-    /// Remove what has not been used lately
+    /// Remove what has not been used recently
     Prune {
         /// Remove what has not been used for this long
         #[arg(long, value_name = "TIME", default_value = "30d")]
         #[arg(value_parser = humantime::parse_duration)]
         unused_for: Duration,
-        /// Remove all that no running linger uses
+        /// Remove everything that no running linger process is using
         #[arg(long, conflicts_with = "unused_for")]
         all: bool,
     },
@@ -241,7 +248,7 @@ fn run_name(name: &str) -> Result<String, String> {
     let limit = limits::NAME_BYTES;
     if name.trim().is_empty() || name.len() > limit || name.contains(char::is_control) {
         return Err(format!(
-            "a name has 1 to {limit} bytes, and no control character"
+            "a name must have 1 to {limit} bytes, and no control character"
         ));
     }
     Ok(name.to_owned())

@@ -26,7 +26,10 @@ pub fn execute(action: CacheAction, format: Format) -> Result {
             })?;
             let mut summary = format!("Removed {} from {root}", size(&pruned.removed));
             if !pruned.in_use.is_empty() {
-                summary += &format!("; kept {} that another linger uses", size(&pruned.in_use));
+                summary += &format!(
+                    "; kept {} that another linger process is using",
+                    size(&pruned.in_use)
+                );
             }
             (pruned.removed, summary)
         }

@@ -1,4 +1,4 @@
-//! What a shell and `man` are told of the command line.
+//! `linger completions` and `linger manual`.
 
 use clap::CommandFactory;
 use clap_complete::Shell;
@@ -14,7 +14,7 @@ pub fn completions(shell: Shell) -> Result {
     print(text)
 }
 
-/// One page, with a section for each command.
+/// Prints one man page, with a section for each command.
 pub fn man_page() -> Result {
     let render = || {
         let (mut text, mut linger) = (

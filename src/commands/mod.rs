@@ -1,3 +1,5 @@
+//! One module for each subcommand.
+
 mod cache;
 mod check;
 mod diff;
@@ -30,7 +32,7 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         } => report::execute(&runs, &output, reveal, &shared),
         Command::Pcap { output } => pcap::execute(&output, &shared),
         _ if shared.run.is_some() => Err(Failure::bad_input(
-            "--run picks a stored run for a command that reads one; --name names a new one",
+            "--run selects a stored run, and this command does not read one; use --name to name a new run",
         )),
         Command::Run(arguments) => run::execute(&arguments, &shared),
         Command::Check(arguments) => check::execute(&arguments, &shared),

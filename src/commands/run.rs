@@ -24,7 +24,9 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     stages.close();
     let stored = stored?;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != stored.name) {
-        note(&format!("Another run took the name `{wanted}` meanwhile."));
+        note(&format!(
+            "Another run took the name `{wanted}` while this one was playing."
+        ));
     }
     note(&format!(
         "Stored the run `{}` in {}",
@@ -46,7 +48,7 @@ fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Re
 }
 
 fn show(store: &Store, run: &linger_queries::Run, reveal: bool, format: Format) -> Result {
-    // Zeros from a run with no verdict would read as a clean machine.
+    // A failed run gets no timeline, because its zeros would suggest that there is no residue.
     if format == Format::Table && run.failure.is_none() {
         print(answers::timeline(store, run)? + "\n")?;
     }

@@ -26,7 +26,8 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
     }
     linger_queries::check_can_save(&shared.store, None)?;
     if let Some(path) = &arguments.junit {
-        // Now, so that a bad path costs no run, and an earlier pass cannot stand for this one.
+        // Write a placeholder first. A bad path is then found before any run, and if linger is killed,
+        // an earlier report cannot be mistaken for this one.
         write_private(path, &shared.store, &junit::unfinished()?)?;
     }
 
@@ -52,7 +53,8 @@ fn play_all(
     stages: &Arc<Stages>,
 ) -> Result<Vec<Outcome>> {
     let cache = setup::open_cache(stages)?;
-    // All builds first: they use every core, and bad input must stop the suite before it runs.
+    // Build everything before playing anything. Each build uses every core, and bad input that a
+    // build finds must stop the suite before it starts.
     let mut queue: Vec<(usize, Result<Built>)> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         let is_alike = |&&(earlier, _): &&(usize, _)| entries[earlier].is_built_like(entry);
@@ -134,7 +136,8 @@ fn conclude(outcomes: &[Outcome], bisect: bool, format: Format) -> Result {
         checks().any(|it| it.result.verdict == Verdict::Fail && it.result.expect == "none");
     let failures = format!("{} failed", count(failed, "check"));
     match () {
-        // Only `expect = "some"` failed: the commit no longer shows what the test looks for.
+        // Only checks with `expect = "some"` failed. The scenario does not work on this commit, so a
+        // bisection should skip the commit.
         _ if failed > 0 && bisect && !found_residue => Err(Failure::no_verdict(failures)),
         _ if failed > 0 => Err(Failure::failed(failures)),
         _ if broken > 0 => Err(Failure::no_verdict(format!(

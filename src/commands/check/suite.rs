@@ -1,4 +1,4 @@
-//! Which runs `check` is asked for.
+//! Expands the arguments of `check` into the list of runs to play.
 
 use std::path::{Path, PathBuf};
 
@@ -12,9 +12,9 @@ use crate::output::count;
 /// One scenario on one kernel.
 pub struct Entry {
     pub plan: Plan,
-    /// Tells it from the others, for people.
+    /// A unique title for progress and reports.
     pub title: String,
-    /// The run's name, if `--name` was given; or else it is `stem` and a number.
+    /// The run's name, if `--name` was given. Otherwise the name is `stem` and a number.
     pub name: Option<String>,
     pub stem: String,
 }
@@ -26,7 +26,7 @@ impl Entry {
     }
 }
 
-/// Every scenario is read, so that each shard refuses the same mistakes.
+/// Returns this shard's runs. Every scenario is validated, so that all shards refuse the same mistakes.
 pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
     let mut paths = Vec::new();
     for argument in &arguments.scenarios {
@@ -38,7 +38,7 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
     };
     let is_alone = paths.len() * kernels.len() == 1;
     let mut entries = Vec::<Entry>::new();
-    // By kernel first, so that the shards' shares of each are even.
+    // Ordering the runs by kernel gives each shard an even share of each kernel.
     for (kernel, path) in kernels
         .iter()
         .flat_map(|&it| paths.iter().map(move |path| (it, path)))
@@ -84,7 +84,8 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
         .collect())
 }
 
-/// A folder stands for the `.toml` files right in it. Deeper ones may be a guest's files.
+/// A folder stands for the `.toml` files directly inside it. Those in subfolders are left out, because
+/// they may be files for the guest.
 fn scenarios_in(argument: &Path) -> Result<Vec<PathBuf>> {
     let is_built_in = |name| linger_scenario_format::built_in_names().contains(&name);
     if !argument.is_dir() || argument.to_str().is_some_and(is_built_in) {

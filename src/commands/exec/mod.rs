@@ -1,7 +1,9 @@
 //! `linger exec`.
 
 mod relay;
-mod scenario_text;
+mod scenario;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,7 +27,9 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     refuse_late_options(arguments)?;
     let plan = plan(arguments, shared)?;
     if !arguments.forms.is_empty() && !arguments.forms.iter().any(|it| it == "plain") {
-        note("warning: --forms leaves out `plain`, so the secret's own bytes will pass");
+        note(
+            "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
+        );
     }
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
     let wanted = arguments.play.name.as_deref();
@@ -55,7 +59,8 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     conclude(&outcome)
 }
 
-/// They would go to the program, and its check would quietly be another.
+/// Refuses linger's own options after the program's name, unless the user wrote `--`. They would be
+/// passed to the program, and linger would silently check something other than what the user meant.
 fn refuse_late_options(arguments: &Exec) -> Result {
     let command = Exec::augment_args(clap::Command::new("exec"));
     let is_own = |word: &&String| {
@@ -65,7 +70,7 @@ fn refuse_late_options(arguments: &Exec) -> Result {
     match arguments.command.iter().find(is_own) {
         Some(word) if !std::env::args_os().any(|it| it == "--") => {
             Err(Failure::bad_input(format!(
-                "{} comes after the program; move it before, or if it is the program's own, put `--` before the program",
+                "{} comes after the program, so it would be passed to the program; move it before the program, or, if it is the program's own option, put `--` before the program",
                 word.split('=').next().unwrap_or(word)
             )))
         }
@@ -73,7 +78,8 @@ fn refuse_late_options(arguments: &Exec) -> Result {
     }
 }
 
-/// A layer that cannot reach the program would look like one that does not help.
+/// Reports a layer that cannot affect the program, which the user would otherwise take for a layer
+/// that does not work.
 fn check_layers(arguments: &Exec) -> Result {
     let program = &arguments.command[0];
     for layer in &arguments.play.layers {
@@ -100,18 +106,18 @@ fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
     check_layers(arguments)?;
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
-    let text = scenario_text::of(arguments, folder)?;
+    let document = scenario::from_flags(arguments, folder)?;
     let name = Path::new(&arguments.command[0])
         .file_name()
         .unwrap_or_default();
     let settings = arguments.play.settings_without_overrides();
-    let plan = Plan::generated(&name.to_string_lossy(), &text, folder, &settings)?;
+    let plan = Plan::from_document(&name.to_string_lossy(), &document, folder, &settings)?;
     linger_queries::check_can_save(&shared.store, arguments.play.name.as_deref())?;
     if let Some(path) = &arguments.save {
         if path.extension().is_none_or(|it| it != "toml") {
             return Err(Failure::bad_input("--save needs a name that ends in .toml"));
         }
-        write_private(path, &shared.store, text.as_bytes())?;
+        write_private(path, &shared.store, document.to_toml().as_bytes())?;
     }
     Ok(plan)
 }

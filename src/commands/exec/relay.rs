@@ -6,15 +6,15 @@ use linger_scenario_format::script::Script;
 
 use crate::output::{Format, escape_controls, note, print};
 
-/// A longer line is broken.
+/// A line that is longer than this is printed in pieces.
 const LINE_BYTES: usize = 64 << 10;
 
 pub struct Relay {
-    /// `None` if secrets may be shown.
+    /// This is `None` under `--reveal`.
     masker: Option<Masker>,
-    /// Otherwise standard output is kept for the answer.
+    /// Whether the program's standard output goes to linger's. It does not with JSON or CSV.
     shares_output: bool,
-    /// The unfinished line of standard output, and of standard error.
+    /// The unfinished lines of standard output and of standard error, in that order.
     pending: [Vec<u8>; 2],
 }
 
@@ -68,7 +68,7 @@ impl Relay {
             let line = escape_controls(&line.replace('\t', "    "));
             match is_error || !self.shares_output {
                 true => note(&line),
-                // The verdict, which goes the same way, will report the error.
+                // If standard output is broken, printing the verdict will fail too, and report it.
                 false => _ = print(line + "\n"),
             }
         }

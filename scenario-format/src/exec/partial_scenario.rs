@@ -1,0 +1,185 @@
+//! What an `exec` step adds to the rest of its scenario: files, packages, watched values and checks.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::{entries, items};
+use crate::checks::{self, Check, Expectation};
+use crate::error::Parsed;
+use crate::fields::{Field, Table};
+use crate::folder::{Folder, GuestFile};
+use crate::guest::{self, Guest};
+use crate::launch::{FindHostProgram, Launch, Libc, WORKING_FOLDER};
+use crate::script::{Exec, Secret, Text};
+use crate::steps::snapshot_name;
+use crate::template::Expander;
+use crate::{limits, secrets};
+
+/// The parts of a scenario that `exec` steps add to while the steps are being read.
+pub(crate) struct PartialScenario<'a> {
+    pub folder: &'a Folder,
+    pub find_host_program: Option<FindHostProgram>,
+    pub guest: Guest,
+    pub on_disk: Vec<(String, Text)>,
+    pub watched: Vec<Secret>,
+    pub checks: Vec<Check>,
+}
+
+/// Splits `HOST[:GUEST]` into the path on the host and the absolute path in the guest. A relative
+/// path in the guest starts at the program's working folder.
+pub fn copy_paths(text: &str) -> (&Path, PathBuf) {
+    let (host, guest) = text.rsplit_once(':').unwrap_or((text, text));
+    let mut guest = Path::new(guest);
+    if host == text && guest.components().any(|it| it == Component::ParentDir) {
+        guest = guest.file_name().unwrap_or_default().as_ref();
+    }
+    (
+        host.as_ref(),
+        Path::new(WORKING_FOLDER).join(guest).components().collect(),
+    )
+}
+
+fn check_in_guest(field: Field, path: &Path) -> Parsed<()> {
+    let is_bad = path.components().any(|it| it == Component::ParentDir)
+        || path.as_os_str().as_encoded_bytes().contains(&0);
+    match is_bad {
+        true => Err(field.bad_value(format!(
+            "{} is not a valid path in the guest; write it with no `..` and no NUL byte",
+            path.display()
+        ))),
+        false => Ok(()),
+    }
+}
+
+impl PartialScenario<'_> {
+    /// A name with a `/` is a file on the host. Any other name is a program on the guest's `PATH`.
+    pub(super) fn add_program(&mut self, field: Field, libc: Libc) -> Parsed<Launch> {
+        let name = field.nonblank_string()?;
+        let blame =
+            |path: &Path, cause| field.bad_value(format!("cannot run {}: {cause}", path.display()));
+        let on_host = self.folder.locate(name);
+        let launch = match (name.contains('/'), self.find_host_program) {
+            (false, _) => Ok(Launch::of_guest_program(name)),
+            (true, Some(find)) => find(&on_host, libc),
+            (true, None) => Err(io::Error::other(
+                "the scenario was loaded without `Options::find_host_program`",
+            )),
+        };
+        let launch = launch.map_err(|cause| blame(&on_host, cause))?;
+        self.guest
+            .packages
+            .extend(launch.package.map(str::to_owned));
+        for (host, guest) in &launch.files {
+            let contents = Folder::OnDisk(PathBuf::new()).read(host, limits::GUEST_FILE_BYTES);
+            let contents = contents.map_err(|cause| blame(host, cause))?;
+            check_in_guest(field, guest.as_ref())?;
+            self.add_files(field, vec![GuestFile::new(guest.as_ref(), true, contents)])?;
+        }
+        Ok(launch)
+    }
+
+    fn add_files(&mut self, field: Field, files: Vec<GuestFile>) -> Parsed<()> {
+        let all = &mut self.guest.files;
+        all.extend(files);
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        all.dedup_by(|later, kept| {
+            let is_same = (&later.path, &later.contents) == (&kept.path, &kept.contents);
+            kept.mode |= if is_same { later.mode } else { 0 };
+            is_same
+        });
+        if let Some(pair) = all.windows(2).find(|pair| pair[0].path == pair[1].path) {
+            let path = pair[0].path.display();
+            return Err(
+                field.bad_value(format!("two different files would be copied to {path} in the guest; give one of them another path"))
+            );
+        }
+        let (most, most_bytes) = (limits::GUEST_FILES, limits::GUEST_FILE_BYTES);
+        if all.len() > most || all.iter().map(|it| it.contents.len()).sum::<usize>() > most_bytes {
+            let limit = format!("{most} files or {} MiB", most_bytes >> 20);
+            return Err(field.bad_value(format!(
+                "the files to copy into the guest exceed the limit of {limit}"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_inputs(&mut self, table: &Table, expander: &mut Expander) -> Parsed<()> {
+        for field in items(table, "package")? {
+            self.guest.packages.push(guest::package(field)?);
+        }
+        for field in items(table, "copy")? {
+            let (host, guest) = copy_paths(field.nonblank_string()?);
+            check_in_guest(field, &guest)?;
+            let files = self.folder.copy(host, &guest).map_err(|cause| {
+                let host = self.folder.locate(host);
+                field.bad_value(format!("cannot copy {}: {cause}", host.display()))
+            })?;
+            self.add_files(field, files)?;
+        }
+        for field in entries(table, "file")? {
+            let path = Path::new(WORKING_FOLDER).join(field.key);
+            check_in_guest(field, &path)?;
+            if field.key.is_empty() || field.key.ends_with('/') {
+                return Err(field.bad_key(format!("`{}` does not name a file", field.key)));
+            }
+            if self
+                .on_disk
+                .iter()
+                .any(|(other, _)| Path::new(other) == path)
+            {
+                return Err(field.bad_key(format!("{} is given twice", path.display())));
+            }
+            (self.on_disk).push((path.to_string_lossy().into_owned(), expander.text(field)?));
+        }
+        for field in entries(table, "watch")? {
+            let mut known = expander.secrets.iter().chain(&self.watched);
+            if expander.secrets.len() + self.watched.len() == limits::SECRETS {
+                return Err(field.bad_key(format!(
+                    "a scenario has at most {} secrets",
+                    limits::SECRETS
+                )));
+            } else if known.any(|it| it.name == field.key) {
+                return Err(field.bad_key(format!("another secret is named `{}`", field.key)));
+            }
+            (self.watched).push(secrets::to_watch(field, secrets::from_hex(field)?)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_checks(&mut self, table: &Table, exec: &mut Exec) -> Parsed<()> {
+        let prefix = table.optional("prefix", |field| snapshot_name(field, ""))?;
+        let prefix = prefix.unwrap_or_default();
+        exec.exit_snapshot = format!("{prefix}exit");
+        exec.child_snapshot = format!("{prefix}child-exit");
+        exec.after_snapshot = format!("{prefix}after");
+        for field in items(table, "at")? {
+            (exec.returns).push((field.string()?.to_owned(), snapshot_name(field, &prefix)?));
+        }
+
+        let names = exec.returns.iter().map(|(_, name)| name);
+        let mut names = Vec::from_iter(
+            names
+                .chain([&exec.child_snapshot, &exec.exit_snapshot])
+                .cloned(),
+        );
+        match table.get("check") {
+            Some(field) if let Ok(is_on) = field.boolean() => names.retain(|_| is_on),
+            Some(field) => {
+                let more = field.one_or_list(|item| snapshot_name(item, ""))?;
+                names.splice(
+                    ..0,
+                    Vec::from_iter(more.into_iter().filter(|it| !names.contains(it))),
+                );
+            }
+            None => {}
+        }
+        for name in names {
+            self.checks.push(Check {
+                is_of_program: true,
+                needs_snapshot: name != exec.child_snapshot,
+                ..checks::with_shared_keys(table, &name, Expectation::None)?
+            });
+        }
+        Ok(())
+    }
+}
