@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use linger_build_cache::Cache;
 use linger_emulator::{Event, Hardware, Job, Outcome};
-use linger_guest_images::{
-    FileKind, GuestFile, GuestSpec, KERNEL_HOST_PACKAGES, RUN_DISK_BYTES, RUN_DISK_OFFSET,
-};
+use linger_guest_images::{FileKind, GuestFile, GuestSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET};
 use linger_scenario_format::{Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
@@ -31,14 +29,19 @@ impl Plan {
     pub fn build(&self, cache: &Arc<Cache>, prompt: &dyn InstallPrompt) -> Result<Built> {
         let guest = &self.scenario.guest;
         let own_library = qemu::library_from_environment()?;
-        ensure_host_packages(&self.extra_host_packages(), prompt)?;
+        let spec = self.guest_spec();
+        let mut host_packages = spec.host_packages();
+        for &layer in &guest.layers {
+            host_packages.extend(layers::parts_of(layer).host_packages);
+        }
+        ensure_host_packages(&host_packages, prompt)?;
 
-        let (qemu_cache, guest_cache, spec) = (cache.clone(), cache.clone(), self.guest_spec());
+        let (qemu_cache, guest_cache) = (cache.clone(), cache.clone());
         let (qemu, images) = in_parallel(
             move || qemu::build(&qemu_cache, own_library),
             move || Ok(linger_guest_images::build(&guest_cache, &spec)?),
         )?;
-        let versions = versions::of_inputs(self, &qemu, &images);
+        let versions = versions::of_inputs(self, cache, &qemu, &images)?;
         let kernel_args = format!("{} {}", images.kernel_args, guest.append);
         let hardware = Hardware {
             firmware: qemu.firmware,
@@ -68,18 +71,6 @@ impl Plan {
             versions,
             has_secure_deallocation: images.has_secure_deallocation,
         })
-    }
-
-    /// The host packages that this plan needs beyond those that every build needs.
-    fn extra_host_packages(&self) -> Vec<&'static str> {
-        let mut packages = Vec::new();
-        if self.kernel.is_compiled() {
-            packages.extend(KERNEL_HOST_PACKAGES);
-        }
-        for &layer in &self.scenario.guest.layers {
-            packages.extend(layers::parts_of(layer).host_packages);
-        }
-        packages
     }
 
     fn guest_spec(&self) -> GuestSpec {

@@ -1,6 +1,6 @@
 //! Installs the Debian packages that builds need on the host.
 
-use linger_build_cache::{ensure_host_packages_and, missing_host_packages};
+use linger_build_cache::host_packages;
 
 use crate::Result;
 
@@ -23,10 +23,16 @@ impl<F: Fn(&str) -> bool> InstallPrompt for F {
 
 /// Makes sure that the host has the packages that every build needs, and also those in `extra`.
 pub fn ensure_host_packages(extra: &[&str], prompt: &dyn InstallPrompt) -> Result<()> {
-    let missing = missing_host_packages(extra)?;
+    let wanted = [
+        &linger_qemu::HOST_PACKAGES[..],
+        &linger_guest_images::HOST_PACKAGES,
+        extra,
+    ]
+    .concat();
+    let missing = host_packages::missing(&wanted)?;
     if !missing.is_empty() {
         prompt.announce(&missing);
-        ensure_host_packages_and(extra, |command| prompt.confirm(command))?;
+        host_packages::ensure(&wanted, |command| prompt.confirm(command))?;
     }
     Ok(())
 }

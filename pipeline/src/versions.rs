@@ -2,20 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use linger_build_cache::{Cache, Inputs};
 use linger_guest_images::Guest;
 
-use crate::Plan;
 use crate::qemu::Qemu;
+use crate::{Plan, Result, layers};
 
 /// Maps the name of an input to its version. Users query these names, so they must not change.
 pub type Versions = BTreeMap<&'static str, String>;
 
-pub fn of_inputs(plan: &Plan, qemu: &Qemu, images: &Guest) -> Versions {
+pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Result<Versions> {
     let mut versions = Versions::from([
         ("linger", env!("CARGO_PKG_VERSION").to_owned()),
         ("qemu", qemu.version.clone()),
         ("kernel", images.kernel_version.clone()),
     ]);
+    // These list the Debian packages that each artefact was built from.
+    for (key, artefact) in [
+        ("qemu-inputs", &qemu.library),
+        ("firmware-inputs", &qemu.firmware),
+        ("kernel-inputs", &images.kernel),
+        ("initramfs-inputs", &images.initramfs),
+        ("root-disk-inputs", &images.root_disk),
+    ] {
+        versions.insert(key, cache.inputs_of(artefact).to_string());
+    }
     for (key, paths) in [
         ("patches", &plan.kernel.patches),
         ("kernel-configs", &plan.kernel.config_fragments),
@@ -24,7 +35,15 @@ pub fn of_inputs(plan: &Plan, qemu: &Qemu, images: &Guest) -> Versions {
         let names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
         versions.extend((!names.is_empty()).then(|| (key, names.join(" "))));
     }
-    let layers = Vec::from_iter(plan.scenario.guest.layers.iter().map(|it| it.name()));
-    versions.extend((!layers.is_empty()).then(|| ("layers", layers.join(" "))));
-    versions
+    let enabled = &plan.scenario.guest.layers;
+    if !enabled.is_empty() {
+        let names = Vec::from_iter(enabled.iter().map(|layer| layer.name()));
+        let inputs = (enabled.iter()).map(|&layer| Ok((layers::parts_of(layer).inputs)(cache)?));
+        versions.insert("layers", names.join(" "));
+        versions.insert(
+            "layer-inputs",
+            inputs.collect::<Result<Inputs>>()?.to_string(),
+        );
+    }
+    Ok(versions)
 }

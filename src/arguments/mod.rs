@@ -232,7 +232,7 @@ pub struct Why {
 pub enum CacheAction {
     /// List what is cached (the default)
     List,
-    /// Remove what has not been used recently
+    /// Remove what has not been used recently, what is outdated, or everything
     Prune {
         /// Remove what has not been used for this long
         #[arg(long, value_name = "TIME", default_value = "30d")]
@@ -241,6 +241,10 @@ pub enum CacheAction {
         /// Remove everything that no running linger process is using
         #[arg(long, conflicts_with = "unused_for")]
         all: bool,
+        /// Remove what was built from Debian packages that have since been updated, or whose versions
+        /// are unknown; this downloads the package lists
+        #[arg(long, conflicts_with_all = ["unused_for", "all"])]
+        outdated: bool,
     },
 }
 

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use indicatif::HumanBytes;
-use linger_build_cache::{Cache, Entry, Prune};
+use linger_build_cache::{Entry, Prune};
 use linger_queries::{ResultSet, Value};
 
 use crate::arguments::CacheAction;
 use crate::failure::Result;
 use crate::output::{Format, note, print_rows};
+use crate::progress::Stages;
+use crate::setup;
 
 pub fn execute(action: CacheAction, format: Format) -> Result {
-    let cache = Cache::open(Arc::new(|_| {}))?;
+    let stages = Arc::new(Stages::default());
+    let cache = setup::open_cache(&stages)?;
     let root = cache.root().display();
     let (entries, summary) = match action {
         CacheAction::List => {
@@ -19,11 +22,18 @@ pub fn execute(action: CacheAction, format: Format) -> Result {
             let summary = format!("{} in {root}", size(&entries));
             (entries, summary)
         }
-        CacheAction::Prune { unused_for, all } => {
-            let pruned = cache.prune(match all {
-                true => Prune::All,
-                false => Prune::UnusedFor(unused_for),
-            })?;
+        CacheAction::Prune {
+            unused_for,
+            all,
+            outdated,
+        } => {
+            let pruned = cache.prune(match (all, outdated) {
+                (true, _) => Prune::All,
+                (_, true) => Prune::Outdated,
+                _ => Prune::UnusedFor(unused_for),
+            });
+            stages.close();
+            let pruned = pruned?;
             let mut summary = format!("Removed {} from {root}", size(&pruned.removed));
             if !pruned.in_use.is_empty() {
                 summary += &format!(
