@@ -7,7 +7,6 @@ mod failure;
 #[allow(unused_imports)] // SHIM: `output` re-exports `json_string`, which only it uses.
 mod output;
 mod progress;
-mod runner; // SHIM
 mod setup;
 mod shell;
 

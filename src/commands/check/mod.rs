@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use linger_pipeline::Built;
 use linger_queries::{RunName, Verdict};
+use linger_scenario_format::Expectation;
 
 use crate::arguments::{Check, Shared};
 use crate::failure::{Failure, Result, Status};
@@ -132,8 +133,8 @@ fn conclude(outcomes: &[Outcome], bisect: bool, format: Format) -> Result {
         print(tally + "\n")?;
     }
 
-    let found_residue =
-        checks().any(|it| it.result.verdict == Verdict::Fail && it.result.expect == "none");
+    let found_residue = checks()
+        .any(|it| it.result.verdict == Verdict::Fail && it.result.expectation == Expectation::None);
     let failures = format!("{} failed", count(failed, "check"));
     match () {
         // Only checks with `expect = "some"` failed. The scenario does not work on this commit, so a

@@ -156,7 +156,8 @@ fn conclude(outcome: &Outcome) -> Result {
         (0, Some(reason), _) => Err(Failure::no_verdict(format!("no verdict: {reason}"))),
         (0, None, Some(check)) => Err(Failure::no_verdict(format!(
             "no verdict at `{}`: {}",
-            check.result.snapshot, check.result.message
+            check.result.snapshot,
+            check.result.explanation()
         ))),
         (0, None, None) => Ok(()),
         (failed, reason, _) => {

@@ -1,2 +1,0 @@
-// SHIM: use `linger_pipeline::Stored`.
-pub use linger_pipeline::Stored as Played;
