@@ -1,4 +1,12 @@
-//! The CPU's state and its shadow, as bytes at offsets from `env`.
+//! Access to the guest CPU's registers and their tags.
+//!
+//! QEMU keeps a CPU's state in a C struct, and generated code reaches it through a pointer called
+//! `env`. The engine treats that memory as plain bytes, and [`Layout`] gives the offsets:
+//!
+//! ```text
+//! env                env + shadow             env + slots
+//! | QEMU's state ... | a tag for each byte ... | slots |
+//! ```
 
 use std::ops::Range;
 
@@ -13,26 +21,31 @@ pub const X87_BYTES: usize = 10;
 const X87_STRIDE: u32 = 16;
 const VECTOR_STRIDE: u32 = 64;
 
-/// Slots are words through which generated code and the engine pass values and tags.
+/// Slots are 64-bit words through which generated code and the engine exchange values and tags.
+/// These constants are their indices.
 pub mod slot {
-    /// Tags of an access, of port I/O or of a model's result; 16 bytes wide.
+    /// The tags of a memory access, of port I/O, or of a model's result. A 16-byte access also uses
+    /// the next slot.
     pub const TAGS: u32 = 0;
-    /// During port I/O: 1 for `out`, 0 for `in`.
+    /// During port I/O, this holds 1 for `out` and 0 for `in`.
     pub const PORT_IS_OUT: u32 = 1;
-    /// From here, a value and its tags for each of a model's scalar arguments.
+    /// The first of the slots for a model's scalar arguments. Each takes two: a value and its tags.
     pub const ARGUMENTS: u32 = 2;
-    /// During port I/O: its route, and its instruction's address as TCG has it.
+    /// During port I/O, this holds the number of the access's [`crate::flows::Route`].
     pub const PORT_ROUTE: u32 = 8;
+    /// During port I/O, this holds the instruction's address as TCG recorded it.
     pub const PORT_PC: u32 = 9;
-    /// From here, the origin of each of [`crate::flows::Cells`].
+    /// The first of the slots that hold an origin for each member of a
+    /// [`crate::flows::RegisterSet`].
     pub const ORIGINS: u32 = 10;
     pub const COUNT: u32 = ORIGINS + crate::flows::Cells::COUNT;
 }
 
-/// Offsets from `env`. The shadow of any of them lies `shadow` further on.
+/// Offsets from `env`, which QEMU supplies. Most are named after fields of its `CPUX86State`.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Layout {
+    /// The distance from any byte of the state to its tag.
     pub shadow: u32,
     pub slots: u32,
     pub regs: u32,
@@ -41,8 +54,10 @@ pub struct Layout {
     pub gs_base: u32,
     pub kernel_gs_base: u32,
     pub xcr0: u32,
+    /// The number of the x87 register that is the top of the stack.
     pub fpstt: u32,
     pub fpregs: u32,
+    /// QEMU's scratch operand for x87 instructions. `xmm_t0` and `mmx_t0` are those for vectors.
     pub ft0: u32,
     pub xmm_regs: u32,
     pub xmm_t0: u32,
@@ -50,7 +65,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// How many bytes from `env` on hold the state, its shadow and the slots.
+    /// Returns the total size of the state, its shadow and the slots.
     pub fn size(&self) -> usize {
         self.slot(slot::COUNT) as usize
     }
@@ -67,7 +82,7 @@ impl Layout {
         self.xmm_regs + VECTOR_STRIDE * number
     }
 
-    /// By its physical number, which is also its MMX name.
+    /// Returns the offset of an x87 register by its physical number, which is also its MMX number.
     pub fn x87(&self, number: u32) -> u32 {
         self.fpregs + X87_STRIDE * (number & 7)
     }
@@ -76,6 +91,7 @@ impl Layout {
         (self.general(0)..self.general(16)).contains(&offset)
     }
 
+    /// Returns the number of the vector register that contains `offset`.
     pub fn vector_at(&self, offset: u32) -> Option<u32> {
         Some(offset.checked_sub(self.xmm_regs)? / VECTOR_STRIDE).filter(|&number| number < 16)
     }
@@ -84,8 +100,8 @@ impl Layout {
         (self.fpregs..self.fpregs + 8 * X87_STRIDE).contains(&offset)
     }
 
-    /// Whether the state at `offset` can be tainted. Flags, the stack pointer, the program
-    /// counter and system registers cannot.
+    /// Returns true if the state at `offset` can be tainted. The flags, the stack pointer, the
+    /// program counter and the system registers never are.
     pub fn holds_data(&self, offset: u32) -> bool {
         let within = |start: u32, size: u32| (start..start + size).contains(&offset);
         self.is_general(offset) && !within(self.general(RSP), 8)
@@ -95,7 +111,7 @@ impl Layout {
             || within(self.mmx_t0, 8)
     }
 
-    /// The name and bytes of each register that a guest can read taint from.
+    /// Yields the name and the offsets of each general, x87 and vector register.
     pub fn registers(&self) -> impl Iterator<Item = (String, Range<u32>)> {
         const GENERAL: [&str; 8] = ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi"];
         let general = (0..16).map(|number| {
@@ -110,9 +126,10 @@ impl Layout {
     }
 }
 
+/// A view of one CPU's state, its shadow and its slots.
 pub struct Cpu<'a> {
     pub layout: &'a Layout,
-    /// [`Layout::size`] bytes from `env` on.
+    /// The [`Layout::size`] bytes that start at `env`.
     pub state: &'a mut [u8],
 }
 
@@ -146,12 +163,12 @@ impl Cpu<'_> {
             .copy_from_slice(&value.to_le_bytes());
     }
 
-    /// The first `size` bytes of [`slot::TAGS`].
+    /// Returns the first `size` bytes of [`slot::TAGS`].
     pub fn slot_tags(&mut self, size: usize) -> &mut [u8] {
         self.bytes_mut(self.layout.slot(slot::TAGS), size)
     }
 
-    /// The offset of `st(depth)`.
+    /// Returns the offset of `st(depth)`.
     pub fn x87_stack(&self, depth: u32) -> u32 {
         self.layout.x87(self.x87_top() + depth)
     }
@@ -169,13 +186,13 @@ impl Cpu<'_> {
         self.word(self.layout.hflags) & HF_CS64 != 0
     }
 
-    /// For a reset, which zeroes every register.
+    /// Clears all tags and slots. Call this when the CPU is reset, which zeroes its registers.
     pub fn clear_tags(&mut self) {
         self.state[self.layout.shadow as usize..].fill(0);
     }
 }
 
-/// The value of up to eight bytes.
+/// Reads up to eight bytes as a little-endian integer.
 pub fn little_endian(bytes: &[u8]) -> u64 {
     let mut word = [0; 8];
     word[..bytes.len()].copy_from_slice(bytes);

@@ -1,11 +1,22 @@
-//! When a block may run without its shadow ops: if none of the registers that it uses is tainted.
+//! Tells when a block can safely run without the ops that propagate tags.
+//!
+//! Most guest code never touches the secret, so elastic tracking runs it uninstrumented. That is
+//! safe for a block if [`used_registers`] and [`tainted_registers`] have no register in common. For
+//! example, a key left in `ymm0` does not slow down code that uses only general registers. Tainted
+//! memory is caught separately: a load that finds taint restarts in an instrumented block.
+//!
+//! Switching between the two kinds of block has a cost, so tracking continues until a number of
+//! instructions have run without touching taint. That number is the *patience*. It grows when taint
+//! returns soon after a switch and shrinks when it does not, and it affects only speed. The
+//! switching itself is in `emulator/qemu/overlay/linger/elastic.c`.
 
 use crate::cpu::{Cpu, Layout, RAX, RDX};
 use crate::flows::Cells;
 use crate::helpers::{Helper, Model, Scalar, Vector};
 use crate::ir::{Block, Kind, Op, Opcode, Temp};
 
-/// Every register that the block may read or write. A write would have to clear its tags.
+/// Returns every register that the block may read or write. Writes count because overwriting a
+/// tainted register has to clear its tags.
 pub fn used_registers(block: &Block, layout: &Layout) -> Cells {
     let kind = |temp: Temp| block.temps[temp.index()].kind;
     let at = |offset: u64| Cells::at(layout, offset as u32);
@@ -20,10 +31,10 @@ pub fn used_registers(block: &Block, layout: &Layout) -> Cells {
         used | match op.opcode {
             Opcode::LoadEnv { .. } | Opcode::StoreEnv { .. } | Opcode::DupEnv => match pointer {
                 Some(Kind::Env) => at(op.constant(0)),
-                // Counted where the pointer was made.
+                // Any other pointer was computed from `env` by an `Add`, which is counted below.
                 _ => Cells::NONE,
             },
-            // Such a pointer is how a helper gets a vector register.
+            // A vector register is passed to a helper as the pointer `env + offset`.
             Opcode::Add => match (kind(op.input(0)), pointer) {
                 (Kind::Env, Some(Kind::Constant(offset))) => at(offset),
                 _ => Cells::NONE,
@@ -38,7 +49,7 @@ pub fn used_registers(block: &Block, layout: &Layout) -> Cells {
         .fold(Cells::NONE, |all, op| all | of_op(op))
 }
 
-/// Those that a helper reaches though they are not its arguments.
+/// Returns the registers that a helper uses implicitly, without getting them as arguments.
 fn implied_by(helper: Helper, layout: &Layout) -> Cells {
     let general =
         |numbers: &[u32]| (numbers.iter()).fold(Cells::NONE, |all, &it| all | Cells::one(it));
@@ -52,13 +63,15 @@ fn implied_by(helper: Helper, layout: &Layout) -> Cells {
         Helper::Modelled(Model::Vector(Vector::CompareIntoXmm0, _)) => {
             Cells::at(layout, layout.vector(0))
         }
-        // The rest have no such register, or always run with their shadow ops.
+        // The other helpers use no register implicitly, or always run in an instrumented block.
         _ => Cells::NONE,
     }
 }
 
-/// Between instructions. It also clears the tags of QEMU's scratch operands, which are dead there,
-/// and which a block without shadow ops would leave stale.
+/// Returns the registers that hold taint. Call this only between instructions.
+///
+/// It also clears the tags of QEMU's scratch operands. Their values are dead between instructions,
+/// and an uninstrumented block would overwrite them and leave the old tags behind.
 pub fn tainted_registers(cpu: &mut Cpu) -> Cells {
     let layout = cpu.layout;
     for (scratch, size) in [(layout.xmm_t0, 32), (layout.mmx_t0, 8), (layout.ft0, 10)] {

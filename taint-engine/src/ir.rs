@@ -1,4 +1,16 @@
-//! A block of TCG ops, free of QEMU's types. Operands come in TCG's order.
+//! The engine's copy of QEMU's intermediate representation.
+//!
+//! QEMU's code generator, TCG, translates a run of guest instructions into a *block* of simple
+//! *ops* on variables called *temps*, and then compiles the block for the host. For example, `add
+//! rax, [rbx]` becomes roughly:
+//!
+//! ```text
+//! Load  t0, rbx
+//! Add   rax, rax, t0
+//! ```
+//!
+//! The emulator copies each block into these types, so that the rules depend on no QEMU header.
+//! Operands keep TCG's order, and QEMU's `docs/devel/tcg-ops.rst` describes each op.
 
 /// An index into [`Block::temps`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +26,7 @@ impl Temp {
 pub enum Type {
     I32,
     I64,
-    /// Only of a load or store, whose operands are two halves.
+    /// Only loads and stores have this type. Their value is a pair of 64-bit temps.
     I128,
     V64,
     V128,
@@ -36,17 +48,18 @@ impl Type {
     }
 }
 
+/// Where a temp lives, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Dead at the next label.
+    /// The value is lost at the next label.
     Scratch,
-    /// Lives as long as the block.
+    /// The value lasts until the end of the block.
     Local,
-    /// A part of the CPU's state, at this offset from `env`.
+    /// The temp is the part of the CPU's state at this offset from `env`.
     Global(u32),
-    /// The pointer to the CPU's state.
+    /// The temp is `env`, the pointer to the CPU's state.
     Env,
-    /// A vector constant repeats this value.
+    /// The temp has this fixed value. A vector repeats it in each 64 bits.
     Constant(u64),
 }
 
@@ -56,7 +69,7 @@ pub struct TempInfo {
     pub ty: Type,
 }
 
-/// What an op does. Sizes are in bytes; `None` is the op's whole type.
+/// What an op does. Sizes are in bytes, and a size of `None` means the size of the op's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Opcode {
     Mov,
@@ -73,24 +86,27 @@ pub enum Opcode {
     Add,
     Sub,
     Mul,
+    /// Adds two double-width values, each given as a low and a high half.
     Add2,
     Sub2,
     MulWide {
         signed: bool,
     },
     Shift(Shift),
-    /// Of each lane of a vector, by a constant.
+    /// Shifts each lane of a vector by a constant.
     ShiftLanes(Shift),
+    /// Replaces a bit field of the first input with the low bits of the second.
     Deposit,
     Extract {
         signed: bool,
     },
+    /// Extracts one word, at a bit offset, from the concatenation of two.
     Extract2,
     Extend {
         from: u8,
         signed: bool,
     },
-    /// From I32 to I64.
+    /// Extends a 32-bit value to 64 bits.
     Widen {
         signed: bool,
     },
@@ -105,8 +121,11 @@ pub enum Opcode {
     MovCond,
     CompareLanes,
     Lanewise(Lanewise),
+    /// Copies a scalar into every lane of a vector.
     Dup,
+    /// Like `Dup`, for a scalar that is read from the CPU's state.
     DupEnv,
+    /// Reads the CPU's state through a host pointer. `StoreEnv` writes it.
     LoadEnv {
         size: Option<u8>,
         signed: bool,
@@ -114,18 +133,21 @@ pub enum Opcode {
     StoreEnv {
         size: Option<u8>,
     },
+    /// Reads guest memory. `Store` writes it.
     Load,
     Store,
-    /// Its constant indexes [`Block::helpers`].
+    /// Calls a helper. The op's constant is an index into [`Block::helpers`].
     Call,
     Label,
     InstructionStart,
-    /// A branch, exit, barrier or discard: it yields no value.
+    /// A branch, exit, barrier or discard. None of these computes a value.
     Control,
-    /// Only among additions: the access that follows tests its shadow, and uses the slots.
-    /// Its first argument names its route.
+    /// Added by the pass to mark the next load or store as one whose tags are passed in the slots.
+    /// Its constants are the number of the access's route, and whether it is a load from an address
+    /// that is known to be clean.
     Track,
-    /// Only among additions: runs the model of the site that its constant names.
+    /// Added by the pass to run a helper's model. Its constant is the number of a
+    /// [`crate::helpers::CallSite`].
     Model,
 }
 
@@ -138,7 +160,7 @@ pub enum Shift {
     RotateRight,
 }
 
-/// Vector ops in which any byte of a lane can change any other.
+/// Vector ops in which any byte of an input lane can affect every byte of the output lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lanewise {
     Abs,
@@ -154,12 +176,12 @@ pub const MAX_ARGS: usize = 12;
 pub struct Op {
     pub opcode: Opcode,
     pub ty: Type,
-    /// The size of a vector's lanes.
+    /// The size of each lane, if the op works on vectors.
     pub lane_bytes: u8,
     pub outputs: u8,
     pub inputs: u8,
     pub constants: u8,
-    /// Outputs, then inputs, then constants.
+    /// The outputs, then the inputs, then the constants. The three fields above count them.
     pub args: [u64; MAX_ARGS],
 }
 
@@ -207,7 +229,7 @@ impl Op {
         (0..self.inputs.into()).map(|index| self.input(index))
     }
 
-    /// How a `Load` or `Store` reaches memory.
+    /// Decodes the size, signedness and byte order of a `Load` or `Store`.
     pub fn access(&self) -> Access {
         let memop = self.constant(0) >> 4;
         Access {
@@ -225,10 +247,11 @@ pub struct Access {
     pub swapped: bool,
 }
 
-/// TCG's codes for the conditions "equal" and "less, unsigned".
+/// TCG's code for the condition "equal".
 pub const EQUAL: u64 = 8;
+/// TCG's code for the condition "less than, unsigned".
 pub const BELOW: u64 = 10;
-/// Flags of `Bswap`: what fills the bytes above the swapped ones.
+/// These flags tell `Bswap` how to fill the bytes above the swapped ones.
 pub const BSWAP_ZERO_EXTEND: u64 = 2;
 pub const BSWAP_SIGN_EXTEND: u64 = 4;
 
@@ -239,15 +262,15 @@ pub struct Block {
     pub helpers: Vec<crate::helpers::Helper>,
 }
 
-/// What the pass adds to a block. New temps are numbered after the block's own.
+/// The temps and ops that the pass adds to a block. New temps are numbered after the block's own.
 #[derive(Clone, Debug, Default)]
 pub struct Additions {
     pub temps: Vec<TempInfo>,
-    /// Each with the index of the block's op that it precedes, in order.
+    /// The new ops in order, each with the index of the original op that it is inserted before.
     pub ops: Vec<(usize, Op)>,
 }
 
-/// The bits of the low `count` bytes.
+/// Returns a mask of the low `count` bytes.
 pub fn low_bytes(count: u32) -> u64 {
     u64::MAX.checked_shr(64 - 8 * count).unwrap_or(0)
 }

@@ -1,7 +1,17 @@
-//! Follows each byte of a heap from its first write to its overwriting.
+//! Measures how long each byte written to a heap stays in memory. It does not use taint.
 //!
-//! Blocks are known by process and virtual address, and bytes by physical address, so a byte is
-//! still followed when its page has gone back to the kernel.
+//! Three spans start when a byte is first written after its allocation (see docs/lifetimes.md).
+//! Arrays of three in this module hold them in this order:
+//!
+//! ```text
+//! first write ---- last read ---- free ---- overwritten
+//! |---- ideal -----|
+//! |---- secure -------------------|
+//! |---- natural ----------------------------|
+//! ```
+//!
+//! Heap blocks are identified by process and virtual address. Bytes are identified by physical
+//! address, so that they can still be followed after their page has gone back to the kernel.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,19 +21,21 @@ use rustc_hash::FxHashMap;
 
 use crate::PAGE;
 
-/// Where a block was allocated. The caller numbers them.
+/// Identifies the code that allocated a block. The caller assigns the numbers.
 pub type Site = u32;
-/// A process, and an address in it.
+/// A process ID and a virtual address in that process.
 pub type Address = (u32, u64);
 
 struct Block {
     site: Site,
     size: u64,
     freed_ns: Option<u64>,
-    /// How many cells name it.
+    /// The number of written bytes that still refer to this block. A freed block is kept until this
+    /// reaches zero.
     bytes: u64,
 }
 
+/// A byte that was written in a heap block, and has not been overwritten since the block was freed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Cell {
     block: u32,
@@ -36,7 +48,11 @@ struct Page {
     occupied: usize,
 }
 
-/// It holds the live blocks and the bytes that are not yet overwritten, and only sums of the rest.
+/// Records allocations, frees, reads and writes. Once a byte is overwritten it is added to the
+/// totals and forgotten, so memory use depends on the size of the heap and not on the length of the
+/// run.
+///
+/// Every method that takes a physical address and a size requires the range to lie within one page.
 #[derive(Default)]
 pub struct Ledger {
     blocks: FxHashMap<u32, Block>,
@@ -44,10 +60,11 @@ pub struct Ledger {
     live: BTreeMap<Address, u32>,
     pages: FxHashMap<u64, Box<Page>>,
     tallies: FxHashMap<Site, Tally>,
+    /// For each span, a histogram of bytes by the bit length of the span in nanoseconds.
     spread: [Vec<u64>; 3],
 }
 
-/// A page's number, and bytes within it.
+/// Splits a physical range into a page number and offsets within that page.
 fn split(physical: u64, size: usize) -> (u64, Range<usize>) {
     let offset = physical as usize % PAGE;
     (physical / PAGE as u64, offset..offset + size)
@@ -62,7 +79,7 @@ impl Ledger {
         Some(self.blocks[self.live.get(&start)?].size)
     }
 
-    /// The start and size of each live block of these processes.
+    /// Returns the start and size of each live block in these processes.
     pub fn blocks_of(&self, processes: std::ops::RangeInclusive<u32>) -> Vec<(Address, u64)> {
         let blocks = (self.live).range((*processes.start(), 0)..=(*processes.end(), u64::MAX));
         blocks
@@ -70,7 +87,8 @@ impl Ledger {
             .collect()
     }
 
-    /// An allocator that calls another reports a block twice, and the outer call has the last word.
+    /// Records an allocation. When one allocator function calls another, the same block is reported
+    /// twice, and the later report, from the outer function, replaces the earlier one.
     pub fn allocate(&mut self, start: Address, size: u64, site: Site, ns: u64) {
         if let Some(inner) = self
             .live
@@ -106,7 +124,7 @@ impl Ledger {
         }
     }
 
-    /// Within one page, like all that take a physical address.
+    /// Records a read. Reading a freed block does not extend the ideal span.
     pub fn read(&mut self, physical: u64, size: usize, ns: u64) {
         let (page, bytes) = split(physical, size);
         let cells = self
@@ -122,7 +140,9 @@ impl Ledger {
         }
     }
 
-    /// `through` gives the address by which a process wrote, if one did.
+    /// Records a write, which ends the spans of any freed bytes and starts those of any live bytes
+    /// that had not been written. `through` returns the virtual address that was written, or `None`
+    /// if no measured process made the write.
     pub fn write(
         &mut self,
         physical: u64,
@@ -151,6 +171,7 @@ impl Ledger {
         }
     }
 
+    /// Starts following those of `bytes`, in page `number`, that lie in a live block.
     fn begin(&mut self, number: u64, bytes: Range<usize>, (pid, address): Address, ns: u64) {
         let end = address.saturating_add(bytes.len() as u64);
         for (&(_, start), &id) in self.live.range((pid, 0)..(pid, end)).rev() {
@@ -180,6 +201,7 @@ impl Ledger {
         }
     }
 
+    /// Adds the spans of `bytes` bytes, which all have the history `byte`, to the totals.
     fn end(&mut self, cell: Cell, bytes: u64, ns: u64, is_overwritten: bool) {
         let block = self
             .blocks
@@ -206,14 +228,16 @@ impl Ledger {
         }
     }
 
-    /// For each byte, whether a live block has written it; `None` if it holds nothing.
+    /// Yields the state of each byte: `Some(true)` if it holds a live block's data, `Some(false)`
+    /// if it holds a freed block's data, and `None` if it holds neither.
     pub fn states(&self, physical: u64, size: usize) -> impl Iterator<Item = Option<bool>> {
         let (page, bytes) = split(physical, size);
         let page = self.pages.get(&page);
         bytes.map(move |at| Some(self.blocks[&page?.cells[at]?.block].freed_ns.is_none()))
     }
 
-    /// For a part of the live block at `start`, when it is last seen.
+    /// Counts the *holes* in one physical part of the live block at `start`: the bytes that still
+    /// hold a freed block's data. Call this when the block's process ends, or the run does.
     pub fn count_holes(&mut self, start: Address, physical: u64, size: usize) {
         let holes = self
             .states(physical, size)
@@ -223,7 +247,8 @@ impl Ledger {
         self.tallies.entry(site).or_default().holes += holes as u64;
     }
 
-    /// A span that has not ended counts up to `ns`. Gives the sites in order, and the spread.
+    /// Ends the measurement at `ns`, which also cuts off any unfinished span. Returns the totals of
+    /// each allocation site, sorted by site, and the histogram of each span.
     pub fn close(mut self, ns: u64) -> (Vec<(Site, Tally)>, [Vec<u64>; 3]) {
         for (_, page) in BTreeMap::from_iter(std::mem::take(&mut self.pages)) {
             for same in page.cells.chunk_by(|a, b| a == b) {

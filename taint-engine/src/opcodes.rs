@@ -1,15 +1,18 @@
-//! The table of TCG's opcodes, by the names that QEMU gives them.
+//! Maps the names of TCG's opcodes to the engine's [`Opcode`]s.
+//!
+//! Every opcode is listed, including those that should never occur. A test compares the list with
+//! the built QEMU, so an upgrade cannot add an op that silently drops taint.
 
 use crate::ir::{Lanewise, Opcode, Shift};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     Known(Opcode),
-    /// The x86 front end never emits it on an AVX2 host. Meeting it ends the run.
+    /// QEMU does not emit this op for an x86 guest on an AVX2 host. If it occurs, the run fails.
     NeverEmitted,
 }
 
-/// `None` for an opcode that a new QEMU has brought.
+/// Looks an opcode up by QEMU's name for it, such as `add_i64`. Returns `None` if it is not listed.
 pub fn entry(name: &str) -> Option<Entry> {
     use Opcode::*;
     let (stem, suffix) = match name.rsplit_once('_') {
@@ -94,15 +97,16 @@ pub fn entry(name: &str) -> Option<Entry> {
         "insn_start" => InstructionStart,
         "br" | "brcond" | "mb" | "discard" | "exit_tb" | "goto_tb" | "goto_ptr" => Control,
 
-        // Division is done by helpers.
+        // x86 division is done by helpers.
         "div" | "divu" | "rem" | "remu" | "div2" | "divu2"
-        // For other hosts, and for plugins.
+        // These are for other hosts, or for plugins.
         | "muluh" | "mulsh" | "brcond2" | "setcond2" | "dup2" | "qemu_st8" | "plugin_cb"
         | "plugin_mem_cb" | "last_generic"
-        // Vector ops of other guests. x86's variable shifts and blends are helpers.
+        // These vector ops are for other guests. x86's variable shifts and blends use helpers.
         | "rotli" | "shls" | "shrs" | "sars" | "rotls" | "shlv" | "shrv" | "sarv" | "rotlv"
         | "rotrv" | "bitsel" | "cmpsel" => return Some(Entry::NeverEmitted),
-        // The back end expands ops on lanes that x86 lacks into these.
+        // These are internal to the x86 back end, which uses them for vector ops that the host
+        // lacks.
         _ if suffix == "vec" && stem.starts_with("x86_") => return Some(Entry::NeverEmitted),
         _ => return None,
     }))

@@ -1,11 +1,19 @@
-//! A shadow byte says which byte of the secret a guest byte came from.
+//! Tags: one byte of shadow that says which byte of the secret a guest byte depends on.
 //!
-//! Zero is clean and union is bitwise OR. Each position gets a code with exactly four bits set, so
-//! the union of two different codes has five or more, and reads as "mixed".
+//! Zero means clean (untainted). Each position in the secret gets a code with exactly four bits
+//! set, and tags are combined with bitwise OR, which is one host instruction. Two different codes
+//! have five or more bits between them, so a combination is never mistaken for a single position:
+//!
+//! ```text
+//! position 0   0000_1111
+//! position 1   0001_0111
+//! both         0001_1111   five bits, so "mixed"
+//! ```
 
 use std::ops::Range;
 
-/// How many positions have a code of their own. Longer secrets reuse the codes in rotation.
+/// The number of bytes with exactly four bits set. In a longer secret, position 70 has the same
+/// code as position 0, and so on.
 pub const CODE_COUNT: usize = 70;
 
 const CODES: [u8; CODE_COUNT] = {
@@ -21,38 +29,41 @@ const CODES: [u8; CODE_COUNT] = {
     codes
 };
 
-/// What a shadow byte says.
+/// What a tag says about its byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Clean,
-    /// Depends on one position alone, counted modulo [`CODE_COUNT`].
+    /// The byte depends on this one position of the secret, modulo [`CODE_COUNT`].
     Position(usize),
+    /// The byte depends on several positions.
     Mixed,
 }
 
-/// The tag of the secret's byte at `position`.
+/// Returns the tag of the secret's byte at `position`.
 pub fn of_position(position: usize) -> u8 {
     CODES[position % CODE_COUNT]
 }
 
-/// The tag of a byte that was made from all of `positions`.
+/// Returns the tag of a byte that depends on all of `positions`.
 pub fn of_positions(positions: Range<usize>) -> u8 {
     positions.fold(0, |tag, position| tag | of_position(position))
 }
 
-/// The tag of a byte that was made from bytes with these tags.
+/// Returns the tag of a byte that was computed from bytes with these tags.
 pub fn union(tags: &[u8]) -> u8 {
     tags.iter().fold(0, |all, tag| all | tag)
 }
 
-/// What a load's address adds to each byte of `value`. A table of characters passes its index's
-/// taint on; a table of pointers does not, or all that they point to would follow.
+/// Returns the tag that a tainted address adds to each byte of the `value` loaded from it.
+///
+/// A lookup such as `keymap[scancode]` must pass the index's taint on. A value of 2^32 or more is
+/// probably a pointer and gets none, because everything read through it would become tainted too.
 pub fn through_address(address_tag: u8, value: &[u8]) -> u8 {
     let is_small = value.iter().skip(4).all(|&byte| byte == 0);
     if is_small { address_tag } else { 0 }
 }
 
-/// Whether a tag names one position: [`meaning`] without its search, for megabytes of noise.
+/// Returns true if `tag` names exactly one position. This is faster than [`meaning`].
 pub fn is_single(tag: u8) -> bool {
     tag.count_ones() == of_position(0).count_ones()
 }

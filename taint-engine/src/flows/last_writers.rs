@@ -1,4 +1,8 @@
-//! The copy that last wrote each tainted byte.
+//! Maps each tainted byte to the flow that last wrote it.
+//!
+//! A load uses this map to learn which flows it reads, and a snapshot uses it to find the writers
+//! of a row. Each page is stored as runs of bytes with the same writer, since copies are mostly
+//! contiguous.
 
 use std::ops::Range;
 
@@ -7,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::PAGE;
 
-/// A byte of RAM, of a disk or of a device. The caller numbers these spaces.
+/// The address of a byte in RAM, on a disk or in a device. The caller assigns the `space` numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub space: u8,
@@ -29,7 +33,8 @@ impl Location {
         self.address as usize % PAGE
     }
 
-    /// Cuts `size` bytes from here at page boundaries, into ranges that count from here.
+    /// Splits the `size` bytes that start here at page boundaries. The ranges are offsets from
+    /// here.
     pub fn by_page(self, size: usize) -> impl Iterator<Item = Range<usize>> {
         let mut start = 0;
         std::iter::from_fn(move || {
@@ -39,7 +44,7 @@ impl Location {
     }
 }
 
-/// Bytes of a page that have one writer.
+/// Consecutive bytes of a page that have the same last writer.
 #[derive(Clone, Copy)]
 struct Run {
     start: u16,
@@ -55,14 +60,14 @@ impl Run {
 
 #[derive(Default)]
 struct Page {
-    /// In order, and disjoint.
+    /// The runs are sorted and do not overlap.
     runs: Vec<Run>,
-    /// Stands for the writers of the tainted bytes outside them.
+    /// The flow that is reported for tainted bytes outside every run, which unlogged stores wrote.
     sample: Option<FlowId>,
 }
 
 impl Page {
-    /// The indices of the runs that meet `bytes`.
+    /// Returns the indices of the runs that overlap `bytes`.
     fn meeting(&self, bytes: &Range<usize>) -> Range<usize> {
         let first = (self.runs).partition_point(|run| run.range().end <= bytes.start);
         let rest = self.runs[first..].iter();
@@ -70,7 +75,7 @@ impl Page {
     }
 }
 
-/// Only a page that holds taint takes memory: eight bytes for each change of writer.
+/// Only pages that hold taint have an entry, and each run takes eight bytes.
 #[derive(Default)]
 pub(super) struct LastWriters(FxHashMap<Location, Page>);
 
@@ -103,7 +108,7 @@ impl LastWriters {
         self.0.get(&page)?.sample
     }
 
-    /// Gives the earlier one.
+    /// Sets the sample of `page`, and returns the previous one.
     pub fn set_sample(&mut self, page: Location, flow: Option<FlowId>) -> Option<FlowId> {
         let known = self.0.entry(page).or_default();
         let old = std::mem::replace(&mut known.sample, flow);
@@ -113,7 +118,8 @@ impl LastWriters {
         old
     }
 
-    /// Within one page. Tells `lost` each earlier writer, with a count of bytes.
+    /// Makes `flow` the last writer of `size` bytes within one page, or erases them if it is
+    /// `None`. Calls `lost` with each previous writer and the number of bytes that it loses.
     pub fn replace(
         &mut self,
         start: Location,
@@ -129,7 +135,7 @@ impl LastWriters {
             },
         };
         let bytes = start.offset()..start.offset() + size;
-        // Runs that only touch these bytes are taken too, to be joined.
+        // Include the adjacent runs, so that they can be joined to the new one.
         let near = page.meeting(&(bytes.start.saturating_sub(1)..bytes.end + 1));
         let old = &page.runs[near.clone()];
         for run in old {

@@ -1,31 +1,38 @@
-//! The latest loads that met taint, and the way from a register back to one.
+//! Remembers recent tainted loads, so that a store can find the flow that its bytes came from.
+//!
+//! Each load gets a number, which becomes the origin of the registers that it fills. A register has
+//! only one origin but can hold bytes from several loads, so the origin is a starting point. The
+//! tag of the stored byte then picks the load, and the byte within it (see [`Loads::source`]).
 
 use linger_records::FlowId;
 
 use super::{Act, Cells, Route};
 use crate::cpu::{Cpu, slot};
 
-/// The size of the largest access.
+/// The size in bytes of the largest single memory access.
 pub const WIDEST: usize = 16;
+/// This many of the latest loads are remembered.
 const RING_SIZE: u64 = 4096;
-/// A register can hold bytes of several loads, as of both halves of a vector.
+/// The search follows this many loads into one register, which may have been filled in pieces.
 const MAX_LOADS_IN_A_REGISTER: usize = 16;
-/// How far back to look for bytes whose origin was lost where two tainted registers met.
+/// When two tainted registers are combined, one of their origins is lost. The search then falls
+/// back on this many of the latest loads.
 const MAX_LOADS_SEARCHED: u64 = 64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
-    /// Counts from 1. An origin of 0 names no load.
+    /// Loads are numbered from 1, so that an origin of 0 can mean "no load".
     pub number: u64,
     pub act: Act,
-    /// The origin that its register had before.
+    /// The origin that the destination register had before this load.
     displaced: u64,
     tags: [u8; WIDEST],
     flows: [Option<FlowId>; WIDEST],
 }
 
 impl Load {
-    /// Prefers the byte at `offset`, as a secret may lie twice in one load.
+    /// Finds a loaded byte whose tag `fits`, and returns its last writer, which may be unknown. The
+    /// byte at `offset` is tried first, because one load can contain the same tag twice.
     fn flow_where(&self, offset: usize, fits: impl Fn(u8) -> bool) -> Option<Option<FlowId>> {
         let mut offsets = [offset % WIDEST].into_iter().chain(0..WIDEST);
         offsets
@@ -37,7 +44,7 @@ impl Load {
 pub struct Loads {
     ring: Vec<Load>,
     count: u64,
-    /// Those that registers still named when the ring last came round.
+    /// Older loads that registers still referred to when the ring last wrapped around.
     kept: Vec<Load>,
 }
 
@@ -52,8 +59,10 @@ impl Default for Loads {
 }
 
 impl Loads {
-    /// `tags` are those of the result. `flows` has each byte's last writer; a byte with none was
-    /// tainted by its address.
+    /// Records a load, and makes it the origin of the registers in `route.to`.
+    ///
+    /// `tags` are the tags of the loaded value, and `flows` has the last writer of each byte. A
+    /// tainted byte with no writer got its taint from the address, and takes the address's flow.
     pub fn record(
         &mut self,
         cpu: &mut Cpu,
@@ -88,12 +97,16 @@ impl Loads {
         }
     }
 
-    /// The copy from which a byte with `tag`, at `offset` in a value made from `cells`, came.
+    /// Returns the flow that a byte came from, given its `tag` and its `offset` in a value that was
+    /// computed from `registers`.
     pub fn parent(&self, cpu: &Cpu, cells: Cells, tag: u8, offset: usize) -> Option<FlowId> {
         self.source(cpu, cells, tag, offset)?.1
     }
 
-    /// The same, with the load that read it.
+    /// Like [`Self::parent`], but also returns the load that read the byte.
+    ///
+    /// It tries the last load into each register, then earlier loads into them, then any recent
+    /// load. At each stage it prefers a byte with the same tag to one whose tag is only a subset.
     pub fn source(
         &self,
         cpu: &Cpu,
@@ -118,7 +131,7 @@ impl Loads {
             .or_else(|| find(recent(), offset, part))
     }
 
-    /// The loads into a register, latest first.
+    /// Yields the loads into a register, latest first.
     fn behind(&self, cpu: &Cpu, cell: u32) -> impl Iterator<Item = &Load> {
         let latest = self.numbered(origin(cpu, cell));
         std::iter::successors(latest, |load| self.numbered(load.displaced))
@@ -132,19 +145,21 @@ impl Loads {
     }
 }
 
-/// Sampling blocks do not move these, so none may be relied on.
+/// Clears the origins of the general registers. Sampling blocks do not update them, so they would
+/// otherwise be stale.
 pub fn forget_general_origins(cpu: &mut Cpu) {
     for cell in Cells::GENERAL.indices() {
         cpu.set_slot(slot::ORIGINS + cell, 0);
     }
 }
 
-/// The origin of the first of `cells`.
+/// Returns the origin of the highest-numbered member of `registers`, or 0 if the set is empty.
 pub fn origin_of(cpu: &Cpu, cells: Cells) -> u64 {
     cells.indices().next().map_or(0, |cell| origin(cpu, cell))
 }
 
-/// A clean general register keeps the origin of whatever it held last.
+/// Returns true for an untainted general register. Its origin is left over from an earlier value
+/// and must be ignored.
 fn is_clean(cpu: &Cpu, cell: u32) -> bool {
     Cells::one(cell).meets(Cells::GENERAL) && cpu.tags(cpu.layout.general(cell), 8) == [0; 8]
 }

@@ -1,4 +1,17 @@
-//! The copies of a secret, in the order in which they were made.
+//! The list of flows, in the order in which they began.
+//!
+//! One flow for each store would be unreadable and would not fit in memory, so writes are combined
+//! in three ways:
+//!
+//! 1. Neighbouring writes by one author from one parent, such as the iterations of a `memcpy`, are
+//!    *merged* into one flow.
+//! 2. Once an author has made many flows, its further writes are *folded* into one flow for each
+//!    page.
+//! 3. Once the log is full, an author's writes are folded into one flow wherever they go.
+//!
+//! The limits apply separately to bytes with a single position's tag and to mixed bytes, so that
+//! the output of a hash cannot use up the space for readable copies. Arrays of two are indexed by
+//! `is_mixed`.
 
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
@@ -7,42 +20,47 @@ use super::last_writers::{LastWriters, Location};
 use crate::PAGE;
 use crate::tag::{self, Meaning};
 
-/// How many copies of unmixed and of mixed bytes an author makes before the rest are folded.
+/// An author can make this many flows of unmixed and of mixed bytes before the rest are folded.
 const ALLOWANCES: [u32; 2] = [1024, 4];
-/// How many copies of each kind the log keeps, so that noise cannot crowd out what is readable.
+/// The log is full when it has this many flows of one kind.
 const BUDGET: usize = 1 << 20;
-/// How many writes make an author busy enough for one of them to stand for a page.
+/// An author's writes can be sampled only after this many have been logged in full.
 const WRITES_BEFORE_SAMPLING: u32 = 64;
-/// Writes further apart than these are separate copies. The gap lets padded characters merge.
+/// Writes that are further apart in time than this are not merged.
 const MERGE_NS: u64 = 20_000;
+/// Writes can be merged across a gap of this size, such as the untainted zeros in wide characters.
 const MERGE_GAP_BYTES: u64 = 7;
 
-/// A device, or an instruction with its task and call stack. The caller numbers them densely.
+/// Identifies what made an access: a device, or an instruction together with its task and call
+/// stack. The caller assigns the numbers, counting up from zero.
 pub type Author = u32;
 
-/// Who does something, and when.
+/// The author and the guest time of an access.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Act {
     pub author: Author,
     pub ns: u64,
 }
 
-/// One copy. `T` is what the caller notes of the page that it went to.
+/// One flow. `T` is what the caller records about the destination page, such as its owner.
 #[derive(Clone, Debug)]
 pub struct Entry<T> {
     pub parent: Option<FlowId>,
     pub author: Author,
     pub start: Location,
     pub length: u64,
-    /// One bit for each position that a tag names.
+    /// A bitmap of the secret's positions that the written tags name.
     pub positions: u128,
     pub is_mixed: bool,
     pub written_ns: u64,
     pub last_written_ns: u64,
+    /// The time at which the last of the flow's bytes was overwritten.
     pub overwritten_ns: Option<u64>,
+    /// True if the flow represents many separate writes by its author.
     pub is_folded: bool,
-    /// `None` past the budget, when one entry stands for all that its author writes anywhere.
+    /// This is `None` for a flow made after the log was full, which is not tied to one page.
     pub note: Option<T>,
+    /// The number of bytes whose last writer is still this flow. A page's sample counts as one.
     living_bytes: usize,
 }
 
@@ -73,6 +91,7 @@ impl<T> Entry<T> {
         }
     }
 
+    /// Records that `bytes` of the flow's bytes were overwritten at `ns`.
     fn lose(&mut self, bytes: usize, ns: u64) {
         self.living_bytes -= bytes;
         if self.living_bytes == 0 {
@@ -80,6 +99,7 @@ impl<T> Entry<T> {
         }
     }
 
+    /// Returns true if `next`, which has the same author, can be merged into this flow.
     fn is_continued_by(&self, next: &Self) -> bool {
         let gap = |a: &Self, b: &Self| b.start.address.wrapping_sub(a.start.address + a.length);
         (self.parent, self.is_mixed) == (next.parent, next.is_mixed)
@@ -89,6 +109,7 @@ impl<T> Entry<T> {
             && gap(self, next).min(gap(next, self)) <= MERGE_GAP_BYTES
     }
 
+    /// Extends this flow to include `next`.
     fn absorb(&mut self, next: &Self) {
         if self.start.page() == next.start.page() {
             let end = (self.start.address + self.length).max(next.start.address + next.length);
@@ -102,15 +123,17 @@ impl<T> Entry<T> {
     }
 }
 
+/// What one author has written so far.
 #[derive(Clone, Copy, Default)]
 struct Account {
     latest: Option<FlowId>,
-    /// Indexed by whether they are mixed.
+    /// The number of unfolded flows of each kind.
     copies: [u32; 2],
     writes: u32,
 }
 
-/// An author, whether the bytes are mixed, and the page with the caller's name for it.
+/// Identifies a folded flow by its author, whether its bytes are mixed, and its page with that
+/// page's alias. The page is `None` once the log is full.
 type Fold = (Author, bool, Option<(Location, u64)>);
 
 pub struct Log<T> {
@@ -118,6 +141,7 @@ pub struct Log<T> {
     last_writers: LastWriters,
     accounts: Vec<Account>,
     folds: FxHashMap<Fold, FlowId>,
+    /// How many more flows of each kind fit in the log.
     room: [usize; 2],
     writes_past_budget: u64,
 }
@@ -140,7 +164,7 @@ impl<T> Log<T> {
         }
     }
 
-    /// By [`FlowId`].
+    /// Returns all flows, indexed by [`FlowId`].
     pub fn entries(&self) -> &[Entry<T>] {
         &self.entries
     }
@@ -149,19 +173,23 @@ impl<T> Log<T> {
         self.writes_past_budget
     }
 
+    /// Fills `flows` with the last writer of each byte from `start` on. `tags` are those bytes'
+    /// current tags.
     pub fn last_writers(&self, start: Location, tags: &[u8], flows: &mut [Option<FlowId>]) {
         self.last_writers.read(start, tags, flows);
     }
 
-    /// Clean bytes replace whatever was there.
+    /// Records that `size` bytes were overwritten with untainted data.
     pub fn erase(&mut self, start: Location, size: usize, ns: u64) {
         for part in start.by_page(size) {
             self.replace(start.plus(part.start), part.len(), None, ns);
         }
     }
 
-    /// `alias` tells apart the uses that one page has had, as a virtual address does. `note` is
-    /// called only for a new entry.
+    /// Records a write of bytes with these `tags`, each copied from its flow in `parents`.
+    ///
+    /// `alias` distinguishes different uses of one physical page; its virtual address serves well.
+    /// `note` is called only if a new flow is created.
     pub fn write(
         &mut self,
         act: Act,
@@ -185,12 +213,14 @@ impl<T> Log<T> {
         }
     }
 
-    /// Gives the entry that stands for `new`, which may be an earlier one.
+    /// Adds `new` to the log, or merges or folds it into an earlier flow. Returns the resulting
+    /// flow.
     fn enter(&mut self, mut new: Entry<T>, alias: u64, note: impl FnOnce() -> T) -> FlowId {
         let kind = usize::from(new.is_mixed);
         let account = *self.account(new.author);
         let entry = |id: FlowId| &self.entries[id as usize];
-        // A register that each interrupt saves and restores is one copy, not a chain of them.
+        // Each interrupt saves a tainted register to the same place and restores it. That is logged
+        // as one flow, instead of a chain that grows with every interrupt.
         let saved_again = new.parent.filter(|&id| {
             let old = entry(id);
             (
@@ -232,7 +262,8 @@ impl<T> Log<T> {
         &mut self.accounts[author as usize]
     }
 
-    /// The entry for all that the author writes to this page, which may be the next one.
+    /// Returns the folded flow that `new` belongs to. If that does not exist yet, the result is the
+    /// next unused ID, and [`Self::keep`] creates the flow.
     fn fold(&mut self, new: &mut Entry<T>, alias: u64) -> FlowId {
         let has_room = self.room[usize::from(new.is_mixed)] > 0;
         new.is_folded = true;
@@ -242,6 +273,7 @@ impl<T> Log<T> {
         *fold.or_insert(self.entries.len() as FlowId)
     }
 
+    /// Adds `new` to flow `id`, which it creates if necessary.
     fn keep(&mut self, id: FlowId, mut new: Entry<T>, note: impl FnOnce() -> T) {
         if let Some(entry) = self.entries.get_mut(id as usize) {
             return entry.absorb(&new);
@@ -258,13 +290,16 @@ impl<T> Log<T> {
     }
 }
 
-/// While stores go unlogged, one that is logged stands for the rest on its page.
+/// Support for sampling. While stores to a page go unlogged, one logged store, the page's *sample*,
+/// is reported as the writer of all of them.
 impl<T: PartialEq> Log<T> {
+    /// Returns true if `author` has written often enough for its writes to be sampled.
     pub fn is_busy(&mut self, author: Author) -> bool {
         self.account(author).writes >= WRITES_BEFORE_SAMPLING
     }
 
-    /// Like [`Log::write`], for tags that are not all clean, within one page.
+    /// Like [`Log::write`], but also makes the write its page's sample. It must lie within one
+    /// page, and at least one of `tags` must be tainted.
     pub fn sample(
         &mut self,
         act: Act,
@@ -281,13 +316,15 @@ impl<T: PartialEq> Log<T> {
         self.set_sample(start.page(), Some(id), act.ns);
     }
 
-    /// Catches up with the unlogged stores that have left `page` with these `tags`.
-    /// `was_written` is false if they were all clean.
+    /// Brings the last writers of `page` up to date after unlogged stores, by comparing them with
+    /// the page's current `tags`. `was_written` is false if those stores could only write clean
+    /// bytes.
     pub fn settle(&mut self, page: Location, tags: &[u8], was_written: bool, ns: u64) {
         let sample = self.last_writers.sample(page).filter(|_| was_written);
         for (run, flow) in self.last_writers.runs(page) {
             let entry = &self.entries[flow as usize];
-            // A copy that was made with care keeps its bytes, unless the page has changed hands.
+            // The sample takes over the bytes of a folded flow of mixed bytes, and of any flow from
+            // before the page changed owner. Other flows keep the bytes whose tags fit them.
             let yields = sample.is_some_and(|id| {
                 entry.is_folded && entry.is_mixed || self.entries[id as usize].note != entry.note
             });
@@ -306,7 +343,8 @@ impl<T: PartialEq> Log<T> {
         self.end_sample_if_clean(page, tags, ns);
     }
 
-    /// To be called after bytes of `page` have been erased, with all its `tags`.
+    /// Marks the sample of `page` as overwritten if no taint is left there. Call this after erasing
+    /// bytes of the page, with the `tags` of the whole page.
     pub fn end_sample_if_clean(&mut self, page: Location, tags: &[u8], ns: u64) {
         let is_clean = || tags.rchunks(64).all(|tags| tag::union(tags) == 0);
         if self.last_writers.sample(page).is_some() && is_clean() {

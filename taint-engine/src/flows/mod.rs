@@ -1,9 +1,20 @@
-//! The flow log: who wrote each tainted byte, and which earlier copy it came from.
+//! The flow log, which records who wrote each tainted byte and which earlier copy it came from.
 //!
-//! A load that meets taint leaves a record in [`Loads`] of the copies that it read. Each register
-//! has an *origin*, which names such a record and which generated code moves along with the
-//! register's value. A store looks its parent up through the origins that its [`Route`] names, and
-//! enters the new copy in the [`Log`].
+//! Tags show that a byte came from the secret, but not how it got there. To answer that, each copy
+//! is logged as a *flow* whose *parent* is the flow that it was copied from. The difficulty is that
+//! data passes through registers between the load and the store:
+//!
+//! ```text
+//! mov rax, [rsi]    load 7 reads bytes that flow 3 wrote; the origin of rax becomes 7
+//! mov rbx, rax      the origin of rbx becomes 7
+//! mov [rdi], rbx    origin 7 leads back to flow 3, which is the new flow's parent
+//! ```
+//!
+//! - [`Loads`] remembers recent tainted loads, and the flows that they read.
+//! - A register's *origin* is the number of such a load. Generated code moves it with the value.
+//! - The [`Route`] of an access says which registers' origins it reads and sets.
+//! - [`Log`] holds the flows, and knows the last writer of each tainted byte.
+//! - [`Sampler`] lets most accesses skip all of this when there are too many to log.
 
 mod last_writers;
 mod loads;

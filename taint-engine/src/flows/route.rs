@@ -1,4 +1,8 @@
-//! Which registers an access takes its value or address from, and gives its value to.
+//! Describes which registers take part in a memory access.
+//!
+//! When a tainted access calls the engine, the engine has to know whose origins to read and set.
+//! The pass works that out at translation time and gives the access the number of a [`Route`]. For
+//! `mov rax, [rsi]` the route is from `rsi` to `rax`, and for `mov [rdi], rbx` it is from `rbx`.
 
 use std::ops::{BitOr, BitOrAssign};
 
@@ -6,8 +10,9 @@ use rustc_hash::FxHashMap;
 
 use crate::cpu::Layout;
 
-/// A set of the places that have an origin: the 16 general registers, the 16 vector registers,
-/// the x87 stack as a whole, and what the running instruction has loaded.
+/// A set of the things that have an origin. Indices 0 to 15 are the general registers, 16 to 31 are
+/// the vector registers, 32 is the whole x87 stack, and 33 is the value that the current
+/// instruction has loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Cells(u64);
 
@@ -23,7 +28,8 @@ impl Cells {
         Self(1 << index)
     }
 
-    /// The register at this offset from `env`, if there is one.
+    /// Returns the set of the register at `offset` from `env`, which is empty if no register is
+    /// there.
     pub fn at(layout: &Layout, offset: u32) -> Self {
         if layout.is_general(offset) {
             Self::one((offset - layout.general(0)) / 8)
@@ -48,7 +54,8 @@ impl Cells {
         Self(self.0 & !other.0)
     }
 
-    /// Highest first, and so [`Cells::LOADED`] before any register.
+    /// Yields the members from the highest index down, so [`Self::LOADED`] comes before any
+    /// register.
     pub fn indices(self) -> impl Iterator<Item = u32> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
@@ -74,16 +81,16 @@ impl BitOrAssign for Cells {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Route {
-    /// What a store's value, or a load's address, is made from.
+    /// The registers from which a store's value, or a load's address, is computed.
     pub from: Cells,
-    /// The registers that a load's value reaches.
+    /// The registers that receive a load's value.
     pub to: Cells,
 }
 
-/// As many as fit the spare bits of an access.
+/// A route's number has to fit in the 15 spare bits of TCG's description of an access.
 const MAX_ROUTES: usize = 1 << 15;
 
-/// Numbers routes, for generated code to name them by.
+/// Assigns numbers to routes, so that generated code can refer to them.
 pub struct Routes {
     all: Vec<Route>,
     numbers: FxHashMap<Route, u16>,
@@ -99,7 +106,8 @@ impl Default for Routes {
 }
 
 impl Routes {
-    /// x86 has far fewer routes than there are numbers. Past them, parents would only be guessed.
+    /// Returns the number of `route`. x86 code has far fewer routes than there are numbers. If they
+    /// did run out, further accesses would get the empty route, and their parents would be guessed.
     pub fn intern(&mut self, route: Route) -> u16 {
         *self.numbers.entry(route).or_insert_with(|| {
             if self.all.len() == MAX_ROUTES {

@@ -1,35 +1,51 @@
-//! Decides when there is too much taint to log each access, and what may then go unlogged.
+//! Decides when there are too many tainted accesses to log, and which of them may then be skipped.
 //!
-//! Tags are always moved in full. Sampling gives up only the exact writer and parent of a byte.
+//! Logging an access costs about 400 ns, and hashing a secret makes millions of them. So logging
+//! draws on two token buckets that guest time refills: a small one for *noise* (bytes that depend
+//! on all of the secret, as in a hash), and a large one for everything else. When a bucket is
+//! empty, *sampling* starts. Generated code then moves such tags without calling the engine, though
+//! it stores them only to pages that have a [`Permit`].
+//!
+//! Tags stay exact throughout. Sampling gives up only the exact writer and parent of a byte.
 
 use rustc_hash::FxHashMap;
 
 use super::Location;
 use crate::tag;
 
-/// How many accesses to noise, and to anything else, are logged in a burst.
+/// The size of each bucket, in accesses: first for noise, then for everything else.
 const BURSTS: [u64; 2] = [1 << 15, 1 << 20];
-/// One more is earned in this much guest time, which keeps the log to a few percent of a run.
+/// Each bucket regains one access in this much guest time, which limits logging to a few percent of
+/// a run.
 const NS_PER_ACCESS: u64 = 32_000;
-/// Sampling ends once this many are earned: enough to find true parents again.
+/// Sampling ends when a bucket has regained this many accesses, which is enough to find exact
+/// parents again.
 const LEAST_TO_RESUME: u64 = 512;
 
-/// Which tags move without the log.
+/// Which tags may be moved without being logged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]
 pub enum Sampling {
     Nothing,
-    /// Bytes that are mixed from all of the secret, as in a hash.
+    /// Only the tag of bytes that depend on all of the secret.
     Noise,
     All,
 }
 
-/// Which of those may be stored to a page.
+/// Permission for generated code to store to one page without logging, while sampling is on.
+///
+/// A store to a page without a permit is always logged. That store can earn the page a permit, and
+/// is then reported as the writer of the unlogged stores that follow. So even under sampling, each
+/// tainted page has a recorded writer and owner. All permits are revoked when the CPU enters or
+/// leaves the kernel or changes address space, because a page may then change owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]
 pub enum Permit {
+    /// Every store that touches taint is logged.
     Nothing,
+    /// Clean bytes may be stored over tainted ones.
     Erase,
+    /// Tainted bytes may be stored too.
     Write,
 }
 
@@ -42,15 +58,16 @@ impl Permit {
     }
 }
 
-/// Guest time that is saved up, and spent on logging.
+/// A token bucket, measured in guest time. Each logged access takes [`NS_PER_ACCESS`] from it.
 #[derive(Clone, Copy)]
 struct Budget {
     most_ns: u64,
-    /// When it will be full again.
+    /// The guest time at which the bucket will be full again.
     full_at_ns: u64,
 }
 
 impl Budget {
+    /// Returns how many accesses can be logged at time `ns`.
     fn left(self, ns: u64) -> u64 {
         (self.most_ns).saturating_sub(self.full_at_ns.saturating_sub(ns)) / NS_PER_ACCESS
     }
@@ -63,7 +80,7 @@ impl Budget {
 pub struct Sampler {
     noise: u8,
     sampling: Sampling,
-    /// For noise, and for the rest.
+    /// The bucket for noise, then the bucket for everything else.
     budgets: [Budget; 2],
     permits: FxHashMap<Location, Permit>,
     /// How often each kind of sampling has begun.
@@ -86,7 +103,7 @@ impl Sampler {
         }
     }
 
-    /// The tag of noise. It is odd.
+    /// Returns the tag of noise. Its lowest bit is always set, which generated code relies on.
     pub fn noise(&self) -> u8 {
         self.noise
     }
@@ -95,7 +112,8 @@ impl Sampler {
         self.sampling
     }
 
-    /// Whether these tags may be loaded, or with a permit stored or overwritten, unlogged.
+    /// Returns true if bytes with these tags may be loaded without logging. Storing or overwriting
+    /// them also needs a permit.
     pub fn lets_by(&self, tags: &[u8]) -> bool {
         match self.sampling {
             Sampling::Nothing => false,
@@ -104,6 +122,7 @@ impl Sampler {
         }
     }
 
+    /// Returns true if a store at `at` that replaces the tags `old` with `new` need not be logged.
     pub fn lets_store(&self, at: Location, old: &[u8], new: &[u8]) -> bool {
         let is_permitted = |permit: &Permit| *permit >= Permit::needed_for(new);
         self.lets_by(old)
@@ -111,7 +130,8 @@ impl Sampler {
             && self.permits.get(&at.page()).is_some_and(is_permitted)
     }
 
-    /// Counts an access that is logged. Gives the new kind of sampling, if that starts now.
+    /// Charges one logged access, which involved these `tags`, to its bucket. If that empties the
+    /// bucket and so widens sampling, returns the new mode.
     pub fn spend(&mut self, tags: [&[u8]; 2], ns: u64) -> Option<Sampling> {
         let (kind, needed) = match tags.iter().all(|tags| self.is_noise(tags)) {
             true => (0, Sampling::Noise),
@@ -125,7 +145,7 @@ impl Sampler {
         })
     }
 
-    /// Gives the new kind of sampling, if enough has been earned for a lesser one.
+    /// If the buckets have refilled enough to reduce or end sampling, returns the new mode.
     pub fn relax(&mut self, ns: u64) -> Option<Sampling> {
         let [noise, rest] = self.budgets.map(|it| it.left(ns) < LEAST_TO_RESUME);
         let needed = match (noise, rest) {
@@ -139,16 +159,18 @@ impl Sampler {
         })
     }
 
-    /// Gives the permit that the page now has.
+    /// Raises the permit of the page at `at` to at least `permit`, and returns the resulting
+    /// permit.
     pub fn grant(&mut self, at: Location, permit: Permit) -> Permit {
         let held = self.permits.entry(at.page()).or_insert(permit);
         *held = permit.max(*held);
         *held
     }
 
-    /// A page can change hands whenever the kernel runs, and must then be sampled again.
+    /// Revokes every permit, and returns the pages that had one, sorted by address.
     pub fn revoke_all(&mut self) -> Vec<(Location, Permit)> {
-        // Taken, since clearing a map that once was large takes as long as it was.
+        // The map is replaced because clearing it takes time in proportion to its largest past
+        // size.
         let mut all: Vec<_> = std::mem::take(&mut self.permits).into_iter().collect();
         all.sort_unstable_by_key(|(page, _)| page.address);
         all

@@ -1,8 +1,13 @@
-//! Models of QEMU's helpers: the C functions that carry out its harder instructions.
+//! Taint models for QEMU's helpers.
 //!
-//! A model runs just before its helper, while the operands still stand. One for a helper that
-//! reaches memory only plans the [`Transfers`], which happen as the accesses do, so a fault
-//! halfway leaves the shadow true.
+//! QEMU carries out complex instructions, such as `pshufb`, `fadd` and `xsave`, by calling C
+//! functions called *helpers*. The pass cannot instrument those, so each has a *model*: code that
+//! does to the tags what the helper does to the data. [`entry`] finds the model by the helper's
+//! name.
+//!
+//! A model runs just before its helper, while the operands still have their values. If the helper
+//! accesses memory, its model only plans the [`Transfers`], and each tag moves when its access
+//! happens. The shadow therefore stays correct if the helper faults halfway.
 
 mod scalar;
 mod table;
@@ -25,21 +30,25 @@ use crate::tag;
 /// What a helper does to data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Helper {
-    /// Its result is clean, and so is whatever it stores, such as an interrupt frame.
+    /// The helper's result is clean, and so is anything that it stores, such as an interrupt frame.
     MovesNoData,
-    /// The same, and it overwrites these general registers.
+    /// Like `MovesNoData`, but the helper also overwrites these general registers with clean
+    /// values.
     Clears(&'static [u32]),
-    /// `div` and `idiv`, by a value of this many bytes.
+    /// `div` or `idiv`, with a divisor of this many bytes.
     Divides(u8),
-    /// The decimal adjustments.
+    /// The decimal adjustments `aaa`, `aas`, `daa` and `das`, which mix the two bytes of `ax`.
     AdjustsAx,
     PortIn,
+    /// `out`, with a value of this many bytes.
     PortOut(u8),
     Modelled(Model),
 }
 
 impl Helper {
-    /// Whether it can bring taint in from a port or from memory, and cannot be restarted then.
+    /// Returns true if a block that calls this helper must always be instrumented. Such a helper
+    /// can reach taint through a port or memory, and its instruction cannot be restarted when it
+    /// does.
     pub fn needs_tracking(self) -> bool {
         matches!(
             self,
@@ -57,18 +66,21 @@ impl Helper {
     }
 }
 
+/// Work that the engine does at run time, when generated code calls it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Model {
     Scalar(Scalar),
-    /// With the size of its registers.
+    /// A vector model, with the size of its registers in bytes.
     Vector(Vector, u8),
     X87(X87),
     Memory(Memory),
-    /// Every input taints every output, nothing is cleared, and the call counts as a loss.
+    /// The fallback for a helper with no exact model. The tags of all arguments go to the result
+    /// and to the first register argument, and the call is reported as a loss.
     Conservative,
-    /// After `out`: a device that keeps the tags, or sends them on, has taken them.
+    /// Runs after `out`. A device that tracks tags has taken them from the slot by then, so any
+    /// that remain are reported as a loss.
     PortWritten,
-    /// After a helper whose model left work to do.
+    /// Runs after a helper whose model could not finish before it.
     Sequel,
 }
 
@@ -78,24 +90,25 @@ impl Model {
     }
 }
 
-/// One of a helper's arguments, `env` aside.
+/// One of a helper's arguments. The `env` argument is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
-    /// A pointer to this offset from `env`.
+    /// A pointer to the register at this offset from `env`.
     Register(u32),
     Constant(u64),
-    /// A value in this slot, with its tags in the next.
+    /// A value that is passed in this slot, with its tags in the next slot.
     Slot(u32),
 }
 
-/// A model with its arguments.
+/// One use of a model, with the arguments that its helper gets there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     pub model: Model,
     pub arguments: Vec<Argument>,
 }
 
-/// Numbers sites, for generated code to name them by. Equal sites share a number.
+/// Assigns numbers to call sites and routes, so that generated code can refer to them. Equal call
+/// sites share a number.
 #[derive(Default)]
 pub struct Sites {
     all: Vec<Site>,
@@ -116,15 +129,17 @@ impl Sites {
     }
 }
 
-/// Something that a model could not follow.
+/// A place where tracking was not exact, which the caller reports as a loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unmodelled {
+    /// A helper with no exact model was called.
     Helper,
-    /// Taint was written to a port whose device keeps no tags.
+    /// Tainted data was written to this port, whose device does not track tags.
     Port(u16),
 }
 
-/// Linux writes whatever is in `al` here, to pass time. Nothing keeps it.
+/// Linux writes whatever is in `al` to this port to cause a short delay. No device stores the
+/// value.
 const DELAY_PORT: u16 = 0x80;
 
 impl Site {
@@ -154,7 +169,7 @@ impl Site {
     }
 }
 
-/// A helper that is about to run.
+/// A model's view of the helper call that is about to happen.
 struct Call<'a, 'b> {
     cpu: &'a mut Cpu<'b>,
     arguments: &'a [Argument],
@@ -176,7 +191,7 @@ impl Call<'_, '_> {
         }
     }
 
-    /// The tags of a scalar argument.
+    /// Returns the tags of a scalar argument.
     fn tags(&self, index: usize) -> [u8; 8] {
         match self.arguments[index] {
             Argument::Slot(slot) => self.cpu.slot(slot + 1).to_le_bytes(),
@@ -184,7 +199,8 @@ impl Call<'_, '_> {
         }
     }
 
-    /// The union of all arguments from `first` on, taking `size` bytes of a register.
+    /// Returns the union of the tags of the arguments from `first` on. For a register argument it
+    /// reads `size` bytes.
     fn union_from(&self, first: usize, size: usize) -> u8 {
         (first..self.arguments.len()).fold(0, |all, index| {
             all | match self.arguments[index] {
@@ -194,7 +210,8 @@ impl Call<'_, '_> {
         })
     }
 
-    /// Gives the result's low bytes `tags`; the rest is clean.
+    /// Sets the tags of the low bytes of the helper's return value, and makes the other bytes
+    /// clean.
     fn set_result(&mut self, tags: &[u8]) {
         let word = little_endian(tags).to_le_bytes();
         self.cpu.slot_tags(8).copy_from_slice(&word);

@@ -1,4 +1,4 @@
-//! Helpers that take or give a general register's value.
+//! Models of the helpers that take or return an integer, such as `crc32`, `pdep` and `cvtsd2si`.
 
 use super::Call;
 use crate::tag;
@@ -6,11 +6,13 @@ use crate::tag;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Crc32,
-    /// `aam` and `aad`.
+    /// `aam` and `aad`, which mix the two bytes of `ax`.
     MixesAx,
+    /// `pdep`.
     DepositBits,
+    /// `pext`.
     ExtractBits,
-    /// From a float of `from` bytes to an integer of `to`.
+    /// Converts a float of `from` bytes to an integer of `to` bytes.
     FloatToInteger {
         from: u8,
         to: u8,
@@ -18,12 +20,13 @@ pub enum Scalar {
     IntegerToFloat {
         to: u8,
     },
-    /// `movmskps` and `movmskpd`, of a register of `size` bytes.
+    /// `movmskps` and `movmskpd`, which collect the sign of each lane in a register of `size`
+    /// bytes.
     Signs {
         lane: u8,
         size: u8,
     },
-    /// `vzeroall`.
+    /// The `memset` with which QEMU carries out `vzeroall`.
     Memset,
 }
 
@@ -59,7 +62,8 @@ impl Scalar {
         }
     }
 
-    /// A tainted mask decides where every bit goes, so it taints them all.
+    /// The model of `pdep` and `pext`. The mask decides where every bit goes, so a tainted mask
+    /// taints the whole result.
     fn move_bits(self, call: &mut Call) {
         let (source, mask) = (call.tags(0), call.value(1));
         let mut result = [tag::union(&call.tags(1)); 8];

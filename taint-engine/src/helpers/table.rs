@@ -1,4 +1,7 @@
-//! The table of QEMU's helpers, by name.
+//! Maps the name of each of QEMU's helpers to what it does to data.
+//!
+//! Every helper is listed, including those that linger's machine never calls. A test compares the
+//! list with the built QEMU, so an upgrade cannot add a helper that silently drops taint.
 
 use super::vector::Shuffle;
 use super::x87::Operand::{Ft0, Pushed, St0, St1, StN};
@@ -6,7 +9,8 @@ use super::{Helper, Memory, Model, Scalar, Vector, X87};
 use crate::cpu::{R11, RAX, RBX, RCX, RDX};
 use crate::ir::Shift;
 
-/// `None` for a helper that a new QEMU has brought.
+/// Looks a helper up by QEMU's name for it, such as `pshufb_xmm`. Returns `None` if it is not
+/// listed.
 pub fn entry(name: &str) -> Option<Helper> {
     let (stem, size) = match name.rsplit_once('_') {
         Some((stem, "mmx")) => (stem, 8),
@@ -27,11 +31,12 @@ pub fn entry(name: &str) -> Option<Helper> {
         .or_else(|| model().map(Helper::Modelled))
 }
 
-/// Whether `word` is one of those in `list`.
+/// Returns true if `word` is in the space-separated `list`.
 fn among(word: &str, list: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }
 
+/// Looks up the helpers that the pass handles itself, without a [`Model`].
 fn inline(name: &str) -> Option<Helper> {
     const COMPARISONS: &str = "cc_compute_all cc_compute_c cc_compute_nz read_eflags write_eflags
         fcom_ST0_FT0 fucom_ST0_FT0 fcomi_ST0_FT0 fucomi_ST0_FT0 fxam_ST0 ucomiss comiss ucomisd
@@ -43,7 +48,8 @@ fn inline(name: &str) -> Option<Helper> {
     const SYSTEM_STATE: &str = "cr4_testbit lsl lar verr verw lldt ltr load_seg clts set_dr get_dr
         rdpid rdpmc check_io bpt_io svm_check_intercept svm_check_io flush_page wrmsr read_cr8
         write_crN xgetbv xsetbv rdpkru wrpkru rdrand";
-    // Registers keep their contents when the stack moves or is emptied, and so their tags.
+    // Moving or emptying the x87 stack leaves the registers' contents in place, so their tags stay
+    // too.
     const FPU_CONTROL: &str = "fpush fpop fdecstp fincstp ffree_STN fchs_ST0 fabs_ST0 fnstsw fnstcw
         fldcw fclex fwait fninit fstenv fldenv ldmxcsr update_mxcsr enter_mmx emms";
 
@@ -57,7 +63,8 @@ fn inline(name: &str) -> Option<Helper> {
         "divl_EAX" | "idivl_EAX" => Helper::Divides(4),
         "divq_EAX" | "idivq_EAX" => Helper::Divides(8),
         "aaa" | "aas" | "daa" | "das" => Helper::AdjustsAx,
-        // It moves its own tags, and leaves alone a string whose registers have any.
+        // This is linger's fast path for `rep movs` and `rep stos`. It moves the tags in memory
+        // itself, and does nothing if the instruction's registers are tainted.
         "linger_string" => Helper::MovesNoData,
         "inb" | "inw" | "inl" => Helper::PortIn,
         "outb" => Helper::PortOut(1),
@@ -156,7 +163,7 @@ fn memory(name: &str, size: u8) -> Option<Memory> {
     })
 }
 
-/// Those that write less than an XMM register, with how much.
+/// Looks up the vector helpers that write less than an XMM register, and how many bytes they write.
 fn narrow_vector(name: &str) -> Option<(Vector, u8)> {
     Some(match name {
         "fma4ss" => (Vector::Lanes(4), 4),
@@ -167,7 +174,7 @@ fn narrow_vector(name: &str) -> Option<(Vector, u8)> {
     })
 }
 
-/// The size that x86's mnemonics give a letter.
+/// Returns the size that the letter `b`, `w`, `d` or `q` means in an x86 mnemonic.
 fn lane_of(letter: u8) -> Option<u8> {
     b"bwdq"
         .iter()
@@ -252,7 +259,7 @@ fn vector(name: &str, size: u8) -> Option<Vector> {
     })
 }
 
-/// Families whose names spell their lanes, like `pmovzxbw`.
+/// Looks up the families whose names include their lane sizes, such as `pmovzxbw`.
 fn by_lane_letters(name: &str) -> Option<Vector> {
     let shift = |kind: &[u8], lane: u8, each| {
         let shift = match kind {
@@ -315,18 +322,18 @@ fn floating_point(name: &str, size: u8) -> Option<Vector> {
     }
 }
 
-/// Helpers that linger's machine does not reach.
+/// Returns true for the helpers that linger's machine is not expected to call.
 fn is_out_of_reach(name: &str) -> bool {
     // The CPU model has no MPX, SVM, 3DNow! or SSE4a, and the machine has no SMM.
     const NOT_OFFERED: &str = "bndck bndldx32 bndldx64 bndstx32 bndstx64 bnd_jmp rsm vmrun vmmcall
         vmload vmsave stgi clgi pi2fd pi2fw pf2id pf2iw pfacc pfadd pfcmpeq pfcmpge pfcmpgt pfmax
         pfmin pfmul pfnacc pfpnacc pfrcp pfrsqrt pfsub pfsubr pswapd pmulhrw extrq_r extrq_i
         insertq_r insertq_i";
-    // An x86-64 host does these inline. Only `ctpop` on a host without POPCNT would be called.
+    // QEMU generates inline code for these on an x86-64 host, though `ctpop` needs POPCNT for that.
     const DONE_INLINE: &str = "div_i32 rem_i32 divu_i32 remu_i32 div_i64 rem_i64 divu_i64 remu_i64
         shl_i64 shr_i64 sar_i64 mulsh_i64 muluh_i64 clrsb_i32 clrsb_i64 ctpop_i32 ctpop_i64 ld_i128
         st_i128 nonatomic_cmpxchgo";
-    // With one vCPU an atomic op is a plain load and store, and with AVX2 vectors are inline.
+    // With one vCPU, atomic ops become plain loads and stores. With AVX2, vector ops are inline.
     let is_generic = name.starts_with("atomic_") || name.starts_with("gvec_");
     is_generic || among(name, NOT_OFFERED) || among(name, DONE_INLINE)
 }

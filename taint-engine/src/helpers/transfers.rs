@@ -1,4 +1,9 @@
-//! Helpers that move registers to or from memory.
+//! Models of the helpers that move registers to or from memory, such as `xsave` and gathers.
+//!
+//! Such a helper makes many accesses, and any of them can fault, so its tags cannot be moved in
+//! advance. Instead the model makes a plan, with entries like "the 16 bytes at `area + 160` are
+//! `xmm0`". The emulator passes each access that the helper really makes to [`Transfers::load`] or
+//! [`Transfers::store`], which look the address up in the plan and move the tags.
 
 use std::ops::Range;
 
@@ -7,21 +12,22 @@ use super::x87::Operand;
 use crate::cpu::{Cpu, X87_BYTES, little_endian};
 use crate::tag;
 
-/// Where the FXSAVE and XSAVE area keeps each kind of register, 16 bytes apart.
+/// The offset of each group of registers in an FXSAVE or XSAVE area. Each register takes 16 bytes.
 const SAVED_X87: u64 = 32;
 const SAVED_XMM: u64 = 160;
 const SAVED_YMM_HIGH: u64 = 576;
-/// Their bits in an XSAVE mask.
+/// The bit for each group of registers in an XSAVE mask.
 const X87_STATE: u64 = 1;
 const SSE_STATE: u64 = 2;
 const AVX_STATE: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
-    /// `fld m80`, and `fbld`, which also converts.
+    /// `fld m80`, or `fbld`, which also converts from decimal.
     LoadX87 {
         converts: bool,
     },
+    /// `fstp m80`, or `fbstp`, which also converts to decimal.
     StoreX87 {
         converts: bool,
     },
@@ -29,16 +35,17 @@ pub enum Memory {
     LegacyState {
         saves: bool,
     },
-    /// `fxsave` and `fxrstor`; with a mask, `xsave` and `xrstor`.
+    /// `fxsave` and `fxrstor`, or `xsave` and `xrstor` if `masked` is true.
     State {
         saves: bool,
         masked: bool,
     },
-    /// Stores some of `size` bytes of the argument `source`.
+    /// Stores selected bytes of a register of `size` bytes, which is argument number `source`.
     MaskedStore {
         source: u8,
         size: u8,
     },
+    /// `vpgather*`. The fields are the sizes of an index, of an element and of the register.
     Gather {
         index: u8,
         element: u8,
@@ -52,26 +59,31 @@ struct Transfer {
     register: u32,
     size: usize,
     is_store: bool,
-    /// For a store, a tag for all bytes; for a load, that of its address.
+    /// A tag that is added to every byte. For a store it comes from a conversion, and for a load it
+    /// is the tag of the address.
     extra: u8,
     happened: bool,
 }
 
-/// What is left to do once the helper has returned.
+/// Work on the tags that must wait until the helper has returned.
 pub(super) enum Sequel {
+    /// Clears the tags at these offsets from `env`.
     Clear(Range<u32>),
+    /// Gives each byte of this x87 register the union of the register's tags.
     Mix(u32),
-    /// A restore zeroes the registers that the saved state does not hold.
+    /// Clears the registers that a restore did not load, because it has zeroed them.
     ClearUnread,
-    /// The x87 registers were loaded in stack order, before the stack's top was known.
+    /// Moves the x87 tags to their physical registers. They were loaded in stack order, because the
+    /// new top of the stack was not known yet.
     RotateX87,
+    /// Gives `st(0)` this tag if the helper pushed a value.
     IfPushed {
         old_top: u32,
         tag: u8,
     },
 }
 
-/// The plan of the running helper. Any other store by a helper is clean.
+/// The plan for the helper that is running. A helper's store that is not in the plan is clean.
 #[derive(Default)]
 pub struct Transfers {
     planned: Vec<Transfer>,
@@ -83,14 +95,14 @@ impl Transfers {
         self.planned.is_empty()
     }
 
-    /// The helper has faulted, and will not return.
+    /// Discards the plan. Call this when the helper has faulted and will not return.
     pub fn abandon(&mut self) {
         self.planned.clear();
         self.sequels.clear();
     }
 
-    /// Fills in the tags of a helper's store to `vaddr`. They start clean. Returns the register
-    /// that they came from, if any.
+    /// Fills in `tags`, which must start clean, for the helper's store to `vaddr`. Returns the
+    /// offset in the CPU's state that they came from, or `None` if the store is not in the plan.
     pub fn store(&self, cpu: &Cpu, vaddr: u64, tags: &mut [u8]) -> Option<u32> {
         let mut stored = None;
         for transfer in self.planned.iter().filter(|transfer| transfer.is_store) {
@@ -103,7 +115,8 @@ impl Transfers {
         stored
     }
 
-    /// Takes the tags of a helper's load. Returns the register that they went to, if any.
+    /// Moves the `tags` of the helper's load from `vaddr` into a register. Returns the offset in
+    /// the CPU's state that they went to, or `None` if the load is not in the plan.
     pub fn load(&mut self, cpu: &mut Cpu, vaddr: u64, value: &[u8], tags: &[u8]) -> Option<u32> {
         let mut loaded = None;
         for transfer in self
@@ -168,7 +181,7 @@ impl Transfers {
 }
 
 impl Transfer {
-    /// Where in the register `size` bytes at `vaddr` belong.
+    /// If the `size` bytes at `vaddr` are part of this transfer, returns their offset from `env`.
     fn covers(&self, vaddr: u64, size: usize) -> Option<u32> {
         let offset = vaddr.wrapping_sub(self.vaddr);
         (offset < self.size as u64 && offset as usize + size <= self.size)

@@ -1,4 +1,9 @@
-//! MMX, SSE and AVX helpers. The first argument is the output; `a` and `b` are the inputs.
+//! Models of the MMX, SSE and AVX helpers.
+//!
+//! Each model is a function from the index of an output byte to its tag. A helper's first argument
+//! is its output register, and the comments call the inputs `a`, `b` and `c`. A *lane* is one
+//! element of a vector. A *block* is 16 bytes: most AVX instructions treat a 32-byte register as
+//! two independent blocks.
 
 use super::{Argument, Call};
 use crate::cpu::little_endian;
@@ -8,31 +13,32 @@ use crate::tag::union;
 const WIDEST: usize = 32;
 type Bytes = [u8; WIDEST];
 
-/// Numbers are sizes in bytes. Most instructions work within blocks of 16.
+/// How a vector instruction's output depends on its inputs. All numbers are sizes in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vector {
-    /// Each lane of the output depends on that lane of all inputs.
+    /// Each lane of the output depends on the whole of the same lane in every input.
     Lanes(u8),
-    /// Only the low `to` bytes of each output lane depend on anything: on the low `from` of `a`
-    /// and `b`.
+    /// The low `to` bytes of each output lane depend on the low `from` bytes of that lane in `a`
+    /// and `b`. The other bytes are clean.
     PartOfLanes {
         lane: u8,
         from: u8,
         to: u8,
     },
-    /// The low `to` bytes depend on the low `from` of `b`, and of `a` if `both`. The rest is `a`.
+    /// The low `to` bytes depend on the low `from` bytes of `b`, and also of `a` if `both` is true.
+    /// The other bytes are copied from `a`.
     LowLane {
         from: u8,
         to: u8,
         both: bool,
     },
-    /// A comparison. Its low `size` bytes are clean, and the rest is `a`.
+    /// A comparison. The low `size` bytes are clean, and the other bytes are copied from `a`.
     Compare {
         size: u8,
     },
     /// `pcmpistrm`, which writes a comparison to `xmm0`.
     CompareIntoXmm0,
-    /// Each lane of `from` bytes becomes one of `to`.
+    /// Converts each lane of `from` bytes to a lane of `to` bytes.
     Convert {
         from: u8,
         to: u8,
@@ -42,15 +48,17 @@ pub enum Vector {
         to: u8,
         signed: bool,
     },
-    /// Narrows lanes of this size, first of `a` and then of `b`.
+    /// Halves the width of lanes of this size. In each block, those of `a` come before those of
+    /// `b`.
     Pack(u8),
-    /// Joins pairs of lanes, first of `a` and then of `b`.
+    /// Combines adjacent pairs of lanes. In each block, those of `a` come before those of `b`.
     Horizontal(u8),
+    /// Interleaves the lanes from the low or high half of each block of `a` and `b`.
     Unpack {
         lane: u8,
         high: bool,
     },
-    /// By the one count in `b`, or by a count for each lane.
+    /// Shifts the lanes of `a` by one count in `b`, or by a count for each lane if `each` is true.
     ShiftLanes {
         lane: u8,
         shift: Shift,
@@ -59,27 +67,31 @@ pub enum Vector {
     ShiftBytes(Shift),
     AlignRight,
     Shuffle(Shuffle),
-    /// Picks lanes of `a` or `b` by an immediate.
+    /// Picks each lane from `a` or `b` according to an immediate.
     Blend(u8),
-    /// Picks them by the signs of a third input, which is a condition, and so adds no taint.
+    /// Picks each lane from `a` or `b` by its sign in `c`. The sign is a condition, so it adds no
+    /// taint.
     BlendBySign(u8),
-    /// Keeps the lanes of `b` whose sign in `a` is set.
+    /// Keeps the lanes of `b` that are negative in `a`, and zeroes the others.
     MaskBySign(u8),
     /// A round of AES on `a`, then XOR with the key in `b`.
     AesRound,
     CarrylessMultiply,
 }
 
-/// Moves of whole lanes. An index that comes from a register is an address: it taints its lane.
+/// An index that comes from a register is treated like an address, so it taints the lane that it
+/// selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shuffle {
-    /// Four lanes of this size, from `first` on in each block, by an immediate.
+    /// Rearranges four lanes of this size according to an immediate. They start at byte `first` of
+    /// each block.
     Four {
         lane: u8,
         first: u8,
     },
-    /// `shufps`; and `shufpd`, or `vpermilpd` by an immediate, which has one input.
+    /// `shufps`.
     Singles,
+    /// `shufpd`, or `vpermilpd` with an immediate, which has only one input.
     Doubles,
     /// Repeats the odd or the even lanes.
     Duplicate {
@@ -88,7 +100,7 @@ pub enum Shuffle {
     },
     /// `pshufb`, `vpermilps` and `vpermilpd`.
     ByIndex(u8),
-    /// `vpermd`, whose indices come first.
+    /// `vpermd`, which has its indices in `a` and its data in `b`.
     AcrossBlocks,
     /// `vperm2i128`.
     Halves,
@@ -104,7 +116,7 @@ struct Inputs {
     a: Input,
     b: Input,
     c: Input,
-    /// The tags of all scalar arguments.
+    /// The union of the tags of all scalar arguments.
     scalars: u8,
     immediate: usize,
     size: usize,
@@ -112,10 +124,12 @@ struct Inputs {
 }
 
 impl Input {
+    /// Returns the union of the tags of `size` bytes from `start` on.
     fn mixed(&self, start: usize, size: usize) -> u8 {
         union(&self.tags[start..start + size])
     }
 
+    /// Returns true if the lane that contains `byte` has its sign bit set.
     fn is_negative(&self, byte: usize, lane: u8) -> bool {
         self.value[byte | (usize::from(lane) - 1)] >= 0x80
     }
@@ -132,7 +146,7 @@ impl Vector {
                 .step_by(16)
                 .for_each(|block| shuffle_bytes(call, block));
         }
-        // An MMX conversion reads more than it writes.
+        // A conversion from doubles to an MMX register reads 16 bytes but writes only 8.
         let read = match self {
             Self::Convert { from: 8, .. } => size.max(16),
             _ => size,
@@ -147,8 +161,8 @@ impl Vector {
         }
     }
 
-    /// For a move of bytes that its `immediate` alone decides: the input, and the byte of it,
-    /// that each byte of the output comes from.
+    /// If this model only moves bytes, in a pattern that `immediate` fixes, returns that pattern:
+    /// for each output byte, the input and the byte that it comes from, or `None` if it is zeroed.
     pub(crate) fn sources(
         self,
         size: usize,
@@ -164,7 +178,7 @@ impl Vector {
                 | Self::Blend(_)
                 | Self::Shuffle(Four { .. } | Singles | Doubles | Duplicate { .. } | Halves)
         );
-        // Each byte is tagged with its own number, from 1.
+        // Run the model with each input byte's number, counted from 1, in place of its tag.
         let [a, b] = [0, inputs - 1].map(|input| Input {
             tags: std::array::from_fn(|byte| (1 + input * WIDEST + byte) as u8),
             ..Input::default()
@@ -183,7 +197,7 @@ impl Vector {
         is_fixed.then(|| (0..size).map(source).collect())
     }
 
-    /// The tag of the output's byte `i`.
+    /// Returns the tag of output byte `i`.
     fn tag_of(self, i: usize, inputs: &Inputs) -> u8 {
         let &Inputs {
             ref a,
@@ -276,7 +290,7 @@ impl Vector {
     }
 }
 
-/// One block of `pshufb`, which hashes and codecs run too often for the general way.
+/// A fast path for one block of `pshufb`, which hashes and codecs run very often.
 fn shuffle_bytes(call: &mut Call, block: u32) {
     let [output, table, indices] = [0, 1, 2].map(|index| call.register(index) + block);
     let whole = |bytes: &[u8]| <[u8; 16]>::try_from(bytes).expect("it is one block");
@@ -294,7 +308,7 @@ fn shuffle_bytes(call: &mut Call, block: u32) {
     call.cpu.tags_mut(output, 16).copy_from_slice(&tags);
 }
 
-/// The tag that a shift by whole `bytes` brings to byte `i` of a lane.
+/// Returns the tag that byte `i` of a lane has after a shift by whole `bytes`.
 fn shifted(lane: &[u8], i: usize, shift: Shift, bytes: usize) -> u8 {
     match shift {
         Shift::Left => i.checked_sub(bytes).map_or(0, |from| lane[from]),
@@ -355,7 +369,7 @@ impl Shuffle {
 }
 
 impl Inputs {
-    /// With one input register, `b` is `a` again.
+    /// Reads `read` bytes of each input register. If there is only one, `b` is a copy of `a`.
     fn read(call: &Call, size: usize, read: usize) -> Self {
         let mut registers = [Input::default(); 3];
         let (mut count, mut scalars, mut immediate) = (0, 0, 0);

@@ -1,4 +1,8 @@
-//! The x87 stack. A copy keeps each byte's tag, and any calculation mixes all ten.
+//! Models of the x87 floating-point helpers.
+//!
+//! A copy between registers keeps the tag of each byte. A calculation or a conversion gives all ten
+//! bytes of its result the union of the inputs' tags. Tags belong to the physical registers, so
+//! pushing and popping the stack moves none.
 
 use super::Call;
 use super::transfers::{Sequel, Transfers};
@@ -9,19 +13,20 @@ use crate::tag;
 pub enum Operand {
     St0,
     St1,
-    /// The `st(n)` that the helper's argument names.
+    /// `st(n)`, where `n` is the helper's first argument.
     StN,
-    /// The register that the helper pushes.
+    /// The register that becomes `st(0)` when the helper pushes.
     Pushed,
-    /// QEMU's own register for a second operand.
+    /// QEMU's scratch register for a second operand.
     Ft0,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum X87 {
-    /// From the helper's argument; clean if it has none.
+    /// Converts the helper's argument into this register. A helper with no argument loads a
+    /// constant, which is clean.
     Load(Operand),
-    /// From `st(0)` to the helper's result.
+    /// Converts `st(0)` into the helper's return value.
     Store,
     Copy {
         to: Operand,
@@ -32,7 +37,8 @@ pub enum X87 {
         to: Operand,
         with: Operand,
     },
-    /// Calculates `st(0)` from itself, then pushes a second result unless that fails.
+    /// Replaces `st(0)` with a function of itself, and pushes a second result if that succeeds.
+    /// `constant` means that the second result is a constant, as for `fptan`.
     MayPush {
         constant: bool,
     },

@@ -1,4 +1,9 @@
-//! The shadow of a call to one of QEMU's helpers.
+//! Instruments calls to QEMU's helpers.
+//!
+//! The pass cannot see inside a helper, so [`crate::helpers`] says what each one does to data.
+//! Simple effects, such as those of `div` and `cpuid`, become shadow ops. For the others, the
+//! generated code writes the arguments and their tags to slots, and calls the helper's model in the
+//! engine.
 
 use super::emit::{Shape, Tags};
 use super::facts::Value;
@@ -8,7 +13,8 @@ use crate::helpers::{Argument, Helper, Model, Site};
 use crate::ir::{Op, Opcode, Type, low_bytes};
 
 impl Rewrite<'_> {
-    /// Registers change after the call, which may fault instead.
+    /// Emits the shadow ops of a call. `self.emit.before += 1` moves the insertion point past the
+    /// call, so that a helper that faults leaves the general registers' tags unchanged.
     pub(super) fn call(&mut self, op: &Op) -> Result<(), Error> {
         let mut result = None;
         match self.block.helpers[op.constant(0) as usize] {
@@ -60,6 +66,7 @@ impl Rewrite<'_> {
         Ok(())
     }
 
+    /// Gives every byte of the quotient and the remainder the tags of all operands.
     fn divide(&mut self, op: &Op, size: u32) {
         let shape = Shape::I64;
         let divisor = self.tags(op.input(1));
@@ -87,7 +94,8 @@ impl Rewrite<'_> {
         self.emit.keep(Shape::I64, tags, low_bytes(size))
     }
 
-    /// As in the CPU, a write of four bytes clears the rest, and a smaller one keeps it.
+    /// Sets the tags of a register's low `size` bytes. As on x86, writing four bytes clears the
+    /// upper ones, and writing fewer preserves them.
     fn set_register(&mut self, number: u32, tags: Tags, size: u32) {
         let register = self.general(number);
         let rest = self.tags(register).filter(|_| size < 4);
@@ -101,6 +109,7 @@ impl Rewrite<'_> {
         self.write_slot(slot::PORT_IS_OUT, Type::I64, Some(direction));
     }
 
+    /// Emits ops that pass the helper's arguments to `model` and run it.
     fn run_model(&mut self, op: &Op, model: Model) -> Result<(), Error> {
         let mut arguments = Vec::new();
         let mut next_slot = slot::ARGUMENTS;

@@ -1,16 +1,19 @@
-//! Works out, backwards, how much of each result's shadow anything will read.
+//! A backward liveness analysis that finds how much of each result's shadow is ever read.
 //!
-//! It changes no tag that reaches a register or memory. It spares the shadow of flags, and the
-//! carries of address arithmetic, which together are most of a block.
+//! Much of a block computes flags and addresses. Flags are never tainted, so the ops that feed only
+//! them need no shadow. A load needs only the union of its address's tags, so in `mov al, [rbx +
+//! rcx]` the addition needs one OR and no carry propagation. The analysis only saves work: it never
+//! changes a tag that reaches a register or memory.
 
 use crate::cpu::Layout;
 use crate::ir::{Block, Kind, Op, Opcode, Shift};
 
+/// Which of a value's tags are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
-    /// The tags of this many low bytes of each lane.
+    /// The tags of this many low bytes of each lane are needed.
     Low(u32),
-    /// Only the union of all tags, as for a load's address.
+    /// Only the union of all the tags is needed, as for a load's address.
     Union,
 }
 
@@ -18,6 +21,7 @@ impl Demand {
     pub const NONE: Self = Self::Low(0);
     pub const ALL: Self = Self::Low(8);
 
+    /// Returns a demand that satisfies both.
     fn join(self, other: Self) -> Self {
         match (self, other) {
             (Self::Low(a), Self::Low(b)) => Self::Low(a.max(b)),
@@ -26,7 +30,7 @@ impl Demand {
         }
     }
 
-    /// How many low bytes must be right, for an op that does not keep the union.
+    /// Returns how many low bytes need exact tags, for a rule that has no shortcut for `Union`.
     pub fn bytes(self) -> u32 {
         match self {
             Self::Low(count) => count,
@@ -37,9 +41,10 @@ impl Demand {
 
 #[derive(Default)]
 pub struct Demands {
-    /// For each op, of its outputs.
+    /// The demand on the outputs of each op.
     pub of_op: Vec<Demand>,
-    /// For each temp: its shadow must always be whole, as it outlives straight-line code.
+    /// Whether each temp is *pinned*: it is a guest register or is live across a label. The
+    /// analysis does not follow branches, so the shadow of such a temp is always computed in full.
     pub pinned: Vec<bool>,
     of_temp: Vec<Demand>,
 }
@@ -61,7 +66,7 @@ impl Demands {
             }
             self.of_op[index] = demand;
             for (position, input) in op.all_inputs().enumerate() {
-                // A global that holds no data reads as clean, whatever was written to it.
+                // A global is either pinned or never tainted, so reading it adds no demand.
                 if !matches!(block.temps[input.index()].kind, Kind::Global(_)) {
                     let wanted = &mut self.of_temp[input.index()];
                     *wanted = wanted.join(of_input(op, position, demand, block));
@@ -93,6 +98,7 @@ impl Demands {
     }
 }
 
+/// Returns the demand on input `position` of `op`, given the `demand` on its outputs.
 fn of_input(op: &Op, position: usize, demand: Demand, block: &Block) -> Demand {
     use Opcode::*;
     let at_most = |bytes: u32| Demand::Low(demand.bytes().min(bytes));
@@ -117,7 +123,8 @@ fn of_input(op: &Op, position: usize, demand: Demand, block: &Block) -> Demand {
     }
 }
 
-/// A shift left by less than a byte loses no tag.
+/// Returns true if a left shift is by a constant under 8, as in `[rbx + rcx * 4]`. Such a shift
+/// preserves the union of the tags.
 pub fn scales_an_index(op: &Op, block: &Block) -> bool {
     matches!(block.temps[op.input(1).index()].kind, Kind::Constant(0..8))
 }

@@ -1,4 +1,16 @@
-//! Emits shadow ops: the handful of primitives from which every rule is built.
+//! Emits shadow ops, and provides the primitives from which the rules are built.
+//!
+//! A shadow has one tag in each byte, so ordinary integer ops can move and combine tags. With the
+//! lowest byte on the right, and `.` for clean:
+//!
+//! ```text
+//! union       . . a .  and  . b . .  ->  . b a .
+//! carry_left  . . a .                ->  a a a .
+//! smear       . . a .                ->  a a a a
+//! move_bytes  . . a .  left by one   ->  . a . .
+//! ```
+//!
+//! Where an input is known to be clean, a primitive emits fewer ops or none.
 
 use crate::ir::{Additions, Kind, Op, Opcode, Shift, Temp, TempInfo, Type, low_bytes};
 
@@ -7,7 +19,7 @@ pub type Tags = Option<Temp>;
 
 const EVERY_BYTE: u64 = 0x0101_0101_0101_0101;
 
-/// A type and the size of its lanes. A scalar has one lane.
+/// A value's type and the size of its lanes in bytes. A scalar is a single lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub ty: Type,
@@ -33,7 +45,7 @@ impl Shape {
         }
     }
 
-    /// `mask` in each lane of a word.
+    /// Repeats `mask` in each lane of a 64-bit word.
     fn each_lane(self, mask: u64) -> u64 {
         let lane = low_bytes(self.lane);
         (mask & lane) * (u64::MAX / lane)
@@ -43,10 +55,10 @@ impl Shape {
 #[derive(Default)]
 pub struct Emitter {
     pub additions: Additions,
-    /// The index of the block's op that new ops precede.
+    /// New ops are inserted before the original op with this index.
     pub before: usize,
     first_new_temp: usize,
-    /// Each with whether the current op uses it.
+    /// The pool of scratch temps, each with whether the current op's rule is using it.
     scratch: Vec<(Temp, bool)>,
     constants: Vec<Temp>,
 }
@@ -60,7 +72,7 @@ impl Emitter {
         self.first_new_temp = temp_count;
     }
 
-    /// Frees all scratch temps.
+    /// Moves the insertion point to the original op `index`, and frees all scratch temps.
     pub fn next_op(&mut self, index: usize) {
         self.before = index;
         self.scratch.iter_mut().for_each(|(_, used)| *used = false);
@@ -109,7 +121,7 @@ impl Emitter {
         self.additions.ops.push((self.before, op));
     }
 
-    /// Emits an op with one output.
+    /// Emits an op with one output, and returns the scratch temp that holds it.
     pub fn op(&mut self, opcode: Opcode, shape: Shape, inputs: &[Temp], constants: &[u64]) -> Temp {
         let output = self.scratch(shape.ty);
         let mut op = Op::new(opcode, shape.ty, &[output], inputs, constants);
@@ -118,13 +130,13 @@ impl Emitter {
         output
     }
 
-    /// Emits a scalar op whose second input is a constant.
+    /// Emits an op whose second input is the constant `value`.
     pub fn op_with(&mut self, opcode: Opcode, shape: Shape, input: Temp, value: u64) -> Temp {
         let value = self.constant(shape.ty, value);
         self.op(opcode, shape, &[input, value], &[])
     }
 
-    /// `tags` as a temp, even if clean.
+    /// Returns `tags` as a temp, using the constant zero if they are known to be clean.
     pub fn or_zero(&mut self, ty: Type, tags: Tags) -> Temp {
         tags.unwrap_or_else(|| self.constant(ty, 0))
     }
@@ -136,7 +148,7 @@ impl Emitter {
         }
     }
 
-    /// Keeps the bytes of each word that `mask` covers.
+    /// Keeps the tags that `mask` covers in each 64-bit word, and clears the others.
     pub fn keep_in_word(&mut self, shape: Shape, tags: Tags, mask: u64) -> Tags {
         let whole = low_bytes(shape.ty.bytes().min(8));
         match mask & whole {
@@ -146,12 +158,13 @@ impl Emitter {
         }
     }
 
-    /// Keeps the bytes of each lane that `mask` covers.
+    /// Keeps the tags that `mask` covers in each lane, and clears the others.
     pub fn keep(&mut self, shape: Shape, tags: Tags, mask: u64) -> Tags {
         self.keep_in_word(shape, tags, shape.each_lane(mask))
     }
 
-    /// Moves tags by whole bytes within each lane. `Arithmetic` is not for this.
+    /// Shifts or rotates tags by whole bytes within each lane. `shift` must not be `Arithmetic`,
+    /// which would treat a tag's top bit as a sign.
     pub fn move_bytes(&mut self, shape: Shape, tags: Tags, shift: Shift, bytes: u32) -> Tags {
         let rotates = matches!(shift, Shift::RotateLeft | Shift::RotateRight);
         let bytes = if rotates { bytes % shape.lane } else { bytes };
@@ -167,7 +180,8 @@ impl Emitter {
         }
     }
 
-    /// Each byte gets the tags of all below it in its lane. Right in the low `bytes` bytes only.
+    /// Adds to each byte the tags of all lower bytes in its lane, as a carry can. The result is
+    /// valid only in the low `bytes` bytes.
     pub fn carry_left(&mut self, shape: Shape, mut tags: Tags, bytes: u32) -> Tags {
         for step in [1, 2, 4]
             .into_iter()
@@ -179,7 +193,7 @@ impl Emitter {
         tags
     }
 
-    /// Each byte gets the tags of its whole lane.
+    /// Gives each byte the union of the tags in its lane.
     pub fn smear(&mut self, shape: Shape, mut tags: Tags) -> Tags {
         let shifts: &[Shift] = if shape.ty.is_vector() {
             &[Shift::Left, Shift::Right]
@@ -196,7 +210,8 @@ impl Emitter {
         tags
     }
 
-    /// Each lane's bytes from `first` up get the tag of its byte `source`; the others are clean.
+    /// In each lane, copies the tag of byte `source` to the bytes from `first` up, and clears the
+    /// bytes below them.
     pub fn fill_from(&mut self, shape: Shape, tags: Tags, source: u32, first: u32) -> Tags {
         if first >= shape.lane {
             return None;
@@ -211,14 +226,15 @@ impl Emitter {
         }
     }
 
-    /// The tags of a value of `from` bytes, extended to its whole lane.
+    /// Returns the tags of a value of `from` bytes after zero or sign extension to the whole lane.
     pub fn extend(&mut self, shape: Shape, tags: Tags, from: u32, signed: bool) -> Tags {
         let kept = self.keep(shape, tags, low_bytes(from));
         let sign = self.fill_from(shape, kept.filter(|_| signed), from - 1, from);
         self.union(shape, kept, sign)
     }
 
-    /// Copies `tags` into `shadow`.
+    /// Copies `tags` into `shadow`. If the last op has just computed them, that op is redirected to
+    /// write to `shadow`, which saves a move.
     pub fn assign(&mut self, shadow: Temp, ty: Type, tags: Tags) {
         let source = self.or_zero(ty, tags);
         let is_scratch = self.scratch.iter().any(|&(temp, _)| temp == source);

@@ -1,6 +1,11 @@
-//! What is known of values within one guest instruction.
+//! Value numbering and constant folding within one guest instruction.
 //!
-//! Nothing carries over to the next instruction, so taint never depends on where a block starts.
+//! Some rules depend on values. `xor rax, rax` gives a clean result, but QEMU may first copy `rax`
+//! into two temps, so the pass has to know that they are equal. It also has to know which temps are
+//! constants, and which point into the CPU's state.
+//!
+//! Nothing is remembered from one instruction to the next. Otherwise taint would depend on where
+//! QEMU happens to start a block.
 
 use crate::ir::{Block, Kind, Op, Opcode, Temp, low_bytes};
 
@@ -9,17 +14,19 @@ pub enum Value {
     Constant(u64),
     /// A pointer to this offset from `env`.
     Env(u32),
-    /// Unknown, but equal to any other with this number.
+    /// An unknown value, which equals every other value with the same number.
     Symbol(u32),
 }
 
-/// An op on one value. Doing it twice, as `xor ah, ah` does, gives the same value twice.
+/// An op with one input, described by its opcode, input, constants and result size. Equal
+/// derivations give equal values, as when `xor ah, ah` extracts `ah` twice.
 type Derivation = (Opcode, Value, [u64; 2], u32);
 
 #[derive(Default)]
 pub struct Facts {
-    /// Each with the era in which it was learnt.
+    /// The value of each temp, with the epoch in which it was learnt. Older values are stale.
     values: Vec<(u32, Value)>,
+    /// This increases at each instruction and each label, which invalidates all values at once.
     era: u32,
     symbols: u32,
     derived: Vec<(Derivation, Value)>,
@@ -56,7 +63,7 @@ impl Facts {
         self.value(a) == self.value(b)
     }
 
-    /// Moves past `op`.
+    /// Updates what is known to the point just after `op`.
     pub fn learn(&mut self, op: &Op, block: &Block) {
         match op.opcode {
             Opcode::InstructionStart | Opcode::Label => {

@@ -1,4 +1,22 @@
-//! Adds shadow ops to a block. [`rules`] states the policy.
+//! The instrumentation pass, which adds the ops that propagate tags to a block.
+//!
+//! Each temp that can hold taint gets a *shadow* temp of the same size, which holds one tag for
+//! each of its bytes. For each op of the block, the pass adds *shadow ops* that compute the tags of
+//! the result. QEMU then optimises and compiles both together. For `xor rax, rbx`:
+//!
+//! ```text
+//! Or   shadow_rax, shadow_rax, shadow_rbx    added
+//! Xor  rax, rax, rbx
+//! ```
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `rules` | States the taint policy, and has the rule for each op. Read it first. |
+//! | `emit`, `shifts` | Provide the primitives that the rules are built from. |
+//! | `calls`, `models` | Handle calls to QEMU's helpers. |
+//! | `demand` | Finds the tags that nothing reads, so that they are not computed. |
+//! | `facts` | Finds constants and equal values, so that `xor rax, rax` is clean. |
+//! | `origins` | Adds the ops that the flow log needs. |
 
 mod calls;
 mod demand;
@@ -18,7 +36,8 @@ use crate::cpu::Layout;
 use crate::helpers::Sites;
 use crate::ir::{Additions, Block, Kind, Op, Opcode, Temp, Type};
 
-/// A block that QEMU's x86 front end was thought never to make.
+/// The block has a shape that QEMU's x86 front end is not expected to produce, so its taint cannot
+/// be tracked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a block reaches host memory through an unknown pointer")]
@@ -29,7 +48,7 @@ pub enum Error {
     TooManyArguments,
 }
 
-/// Keeps its buffers from block to block.
+/// Instruments blocks. Reuse one value for all of them, as it keeps its buffers.
 pub struct Pass {
     layout: Layout,
     demands: Demands,
@@ -49,8 +68,11 @@ impl Pass {
         }
     }
 
-    /// The block must have `env`, and a global for each general register and for its shadow.
-    /// One that `samples` leaves out the origins of those registers.
+    /// Returns the temps and ops to add to `block`.
+    ///
+    /// The block must have a temp for `env`, and a global for each general register and for its
+    /// shadow. If `samples` is true, the block is for use while the flow log is sampling, and does
+    /// not update the origins of the general registers.
     pub fn instrument(
         &mut self,
         block: &Block,
@@ -92,7 +114,7 @@ fn find(block: &Block, kind: Kind) -> Temp {
     Temp(index.unwrap_or_else(|| panic!("the block has no {kind:?}")) as u32)
 }
 
-/// The pass at work on one block.
+/// The state of the pass while it instruments one block.
 struct Rewrite<'a> {
     block: &'a Block,
     layout: &'a Layout,
@@ -103,7 +125,9 @@ struct Rewrite<'a> {
     sites: &'a mut Sites,
     samples: bool,
     env: Temp,
+    /// The shadow of each temp, which is created on first use.
     shadows: Vec<Option<Temp>>,
+    /// Whether each temp is known to be untainted at this point, so that it needs no shadow ops.
     is_clean: Vec<bool>,
 }
 
@@ -112,7 +136,7 @@ impl Rewrite<'_> {
         find(self.block, Kind::Global(self.layout.general(number)))
     }
 
-    /// `None` for a temp that is never tainted.
+    /// Returns the shadow of `temp`, or `None` if the temp can never be tainted.
     fn shadow(&mut self, temp: Temp) -> Option<Temp> {
         if self.shadows[temp.index()].is_none() {
             let info = self.block.temps[temp.index()];
@@ -133,7 +157,7 @@ impl Rewrite<'_> {
         } else if self.pinned[temp.index()] {
             self.shadow(temp)
         } else {
-            // Without a shadow so far, nothing that matters has been written to it.
+            // If the temp has no shadow yet, no tags that anything needs were written to it.
             self.shadows[temp.index()]
         }
     }
@@ -149,19 +173,21 @@ impl Rewrite<'_> {
         }
     }
 
-    /// For a result whose tags nothing reads.
+    /// Marks the outputs of `op` as clean, because nothing reads their tags.
     fn ignore(&mut self, op: &Op) {
         op.all_outputs()
             .for_each(|output| self.set_tags(output, None));
     }
 
+    /// Handles a label, where other paths join and a pinned temp may therefore be tainted.
     fn forget_what_is_clean(&mut self) {
         for (is_clean, pinned) in self.is_clean.iter_mut().zip(self.pinned) {
             *is_clean = !pinned;
         }
     }
 
-    /// Where the shadow lies of the state that `op` reaches through `base`, if it has one.
+    /// For an op that accesses the CPU's state through the pointer `base`, returns the offset of
+    /// that state's shadow from `env`, or `None` if it cannot be tainted.
     fn shadow_offset(&mut self, op: &Op, base: Temp) -> Result<Option<u64>, Error> {
         let Value::Env(base) = self.facts.value(base) else {
             return Err(Error::UnknownPointer);
@@ -195,7 +221,7 @@ impl Rewrite<'_> {
         self.read_word(self.layout.slot(index), ty)
     }
 
-    /// At `offset` from `env`.
+    /// Emits a 64-bit store at `offset` from `env`. A `value` of `None` stores zero.
     fn write_word(&mut self, offset: u32, value: Option<Temp>) {
         let inputs = [self.emit.or_zero(Type::I64, value), self.env];
         let store = Opcode::StoreEnv { size: None };

@@ -1,4 +1,8 @@
-//! The commonest models of vector helpers, as ops: a call to each would cost more than its helper.
+//! Emits the most common models of vector helpers as inline shadow ops.
+//!
+//! Cryptographic code runs AES rounds, SHA rounds and fixed shuffles in tight loops, where a call
+//! into the engine would cost more than the helper itself. The results are the same as those of the
+//! models in [`crate::helpers`].
 
 use super::Rewrite;
 use super::emit::{Shape, Tags};
@@ -6,9 +10,10 @@ use super::facts::Value;
 use crate::helpers::{Model, Vector};
 use crate::ir::{Op, Opcode, Temp, Type};
 
+/// The size of an XMM register.
 const BLOCK: u8 = 16;
 
-/// A helper's arguments. Registers are offsets from `env` of their shadows.
+/// A helper's arguments. `output` and `inputs` are the offsets of registers' shadows from `env`.
 struct Operands {
     output: u32,
     inputs: Vec<u32>,
@@ -17,7 +22,7 @@ struct Operands {
 }
 
 impl Rewrite<'_> {
-    /// Says whether `model` is one of these, and has been emitted.
+    /// Emits `model` as ops if it can, and returns whether it did.
     pub(super) fn model_inline(&mut self, op: &Op, model: Model) -> bool {
         let Model::Vector(rule, size @ BLOCK..) = model else {
             return false;
@@ -53,7 +58,8 @@ impl Rewrite<'_> {
         })
     }
 
-    /// Every byte gets the tags of all inputs, but those of a key byte by byte.
+    /// Gives every output byte the union of all input tags. If `has_key` is true, the last input is
+    /// a round key, which is only XORed in, so each of its tags goes to one byte.
     fn mix(&mut self, mut operands: Operands, has_key: bool) {
         let (key, mut mixed) = (operands.inputs.pop_if(|_| has_key), None);
         for scalar in operands.scalars {
@@ -73,7 +79,8 @@ impl Rewrite<'_> {
         }
     }
 
-    /// Declines if the bytes move in pieces of under four.
+    /// Emits a shuffle, given the input and the byte that each output byte comes from. Returns
+    /// false, and emits nothing, if the shuffle moves pieces smaller than four bytes.
     fn rearrange(&mut self, operands: &Operands, sources: &[Option<(usize, usize)>]) -> bool {
         let offset = |(input, byte): (usize, usize)| operands.inputs[input] + byte as u32;
         let offsets = Vec::from_iter(sources.iter().map(|source| source.map(offset)));
@@ -85,7 +92,7 @@ impl Rewrite<'_> {
         if !offsets.chunks(4).all(is_whole) {
             return false;
         }
-        // The output may be an input, so all is read before any is written.
+        // The output register may also be an input, so every word is read before any is written.
         let words = Vec::from_iter(offsets.chunks(8).map(|word| match is_whole(word) {
             true => word[0].and_then(|start| self.read_word(start, Type::I64)),
             false => {

@@ -1,7 +1,14 @@
-//! Moves each register's origin along with its value, and gives each access its route.
+//! Emits the ops that move each register's origin along with its value, and gives each memory
+//! access its route. [`crate::flows`] explains both terms.
 //!
-//! Within an instruction this is worked out here, once. Only a move between registers costs ops:
-//! an origin from memory is set by the engine, and only when the load meets taint.
+//! For each guest instruction, the pass tracks which registers every temp was computed from. At the
+//! end of the instruction it knows the sources of each register that was written:
+//!
+//! | Instruction | Result |
+//! |---|---|
+//! | `mov rbx, rax` | Ops copy the origin of `rax` to `rbx`. |
+//! | `add rbx, rax` | Ops copy that origin only if `rax` is tainted. |
+//! | `mov rbx, [rsi]` | The load gets a route to `rbx`. The engine sets the origin if it finds taint. |
 
 use super::Rewrite;
 use super::emit::Shape;
@@ -11,28 +18,30 @@ use crate::flows::{Cells, Route};
 use crate::helpers::{Helper, Model};
 use crate::ir::{BELOW, EQUAL, Kind, Op, Opcode, Temp, Type};
 
+/// The number of members of a [`RegisterSet`] that are registers. The last member is `LOADED`.
 const REGISTERS: usize = Cells::COUNT as usize - 1;
-/// After the registers comes QEMU's scratch operand, which lasts for one instruction.
+/// The index in `Origins::written` of QEMU's scratch operands, which last for one instruction.
 const SCRATCH: usize = REGISTERS;
-/// A write to all of a register's low 16 bytes is taken to replace its value.
+/// A mask of a register's low 16 bytes. Writing all of them counts as replacing its value.
 const WHOLE: u64 = 0xffff;
 
-/// An access or port I/O of the instruction under way.
+/// A memory access or port I/O of the current instruction, which does not have its route yet.
 struct Pending {
-    /// The index among the additions of its `Track`; `None` for a port.
+    /// The index of the access's `Track` op among the additions. Port I/O has none.
     track: Option<usize>,
     from: Cells,
     is_load: bool,
 }
 
-/// What each value of one instruction is made from.
+/// The registers from which each value in the current instruction was computed.
 #[derive(Default)]
 pub struct Origins {
     of_temp: Vec<Cells>,
-    /// For each register: what has been written to it, and to which of its bytes.
+    /// For each register, the sources of what was written to it and a mask of the written bytes.
     written: Vec<(Cells, u64)>,
     pending: Vec<Pending>,
-    /// The index of the instruction's first op, its address, and where its additions begin.
+    /// The index of the instruction's first op, its guest address, and the index of its first
+    /// addition.
     start: (usize, u64, usize),
 }
 
@@ -46,6 +55,8 @@ impl Origins {
         self.start = (0, 0, 0);
     }
 
+    /// Returns the sources of a register's current value. They include the register itself unless
+    /// this instruction has replaced it.
     fn of_register(&self, index: usize) -> Cells {
         let (sources, bytes) = self.written[index];
         if bytes & WHOLE == WHOLE || index == SCRATCH {
@@ -62,7 +73,8 @@ impl Origins {
 }
 
 impl Rewrite<'_> {
-    /// Comes after the op's rule, which has added its `Track` from `first_addition` on.
+    /// Records the sources of the outputs of `op`. Call this after the op's rule, whose additions
+    /// start at index `first_addition`.
     pub(super) fn follow_origins(&mut self, index: usize, op: &Op, first_addition: usize) {
         let mut additions = self.emit.additions.ops[first_addition..].iter();
         let track = additions.position(|(_, op)| op.opcode == Opcode::Track);
@@ -100,7 +112,9 @@ impl Rewrite<'_> {
         }
     }
 
-    /// Emits the moves of the instruction that has just ended, ahead of all its other additions.
+    /// Fills in the routes of the instruction that has just ended, and emits its moves of origins.
+    /// The moves are placed before its other additions, so that they see the registers' old tags
+    /// and a tainted load can override them.
     pub(super) fn end_instruction(&mut self) {
         let (start, pc, first_addition) = self.origins.start;
         let first_new = self.emit.additions.ops.len();
@@ -119,7 +133,8 @@ impl Rewrite<'_> {
                 continue;
             }
             let sources = sources.without(Cells::LOADED);
-            // A general register's stale origin is never chosen, as its shadow is clean.
+            // A general register that is overwritten with clean data can keep its stale origin,
+            // because the origins of untainted general registers are ignored.
             if sources != cell && (sources != Cells::NONE || !cell.meets(Cells::GENERAL)) {
                 moves.push((index as u32, self.choose_origin(sources, cell)));
             }
@@ -132,7 +147,7 @@ impl Rewrite<'_> {
             let (from, to) = (pending.from, loaded);
             let to = if pending.is_load { to } else { Cells::NONE };
             if from.meets(Cells::LOADED) && from != Cells::LOADED {
-                // If the load is clean it sets no origin, and an earlier one must not pass for it.
+                // An untainted load sets no origin, so clear the one that an earlier load left.
                 self.write_slot(slot::ORIGINS + REGISTERS as u32, Type::I64, None);
             }
             let route = u64::from(self.sites.routes.intern(Route { from, to }));
@@ -154,7 +169,9 @@ impl Rewrite<'_> {
         }
     }
 
-    /// That of a general register that is tainted, or else the latest. `own` has the last claim.
+    /// Emits ops that pick one origin among `sources` at run time. The destination, `own`, is
+    /// considered first. A general register replaces the choice so far if it is tainted, and any
+    /// other register does if its load is more recent.
     fn choose_origin(&mut self, sources: Cells, own: Cells) -> Option<Temp> {
         let first = own.indices().filter(|_| sources.meets(own));
         let mut chosen = None;
@@ -176,6 +193,7 @@ impl Rewrite<'_> {
         chosen
     }
 
+    /// Queues an access to get its route, and returns the sources of a value that it loads.
     fn access(&mut self, track: Option<usize>, from: Cells, is_load: bool) -> Cells {
         self.origins.pending.push(Pending {
             track,
@@ -185,6 +203,7 @@ impl Rewrite<'_> {
         Cells::LOADED
     }
 
+    /// Records the registers that a helper writes, and returns the sources of its result.
     fn through_helper(&mut self, op: &Op) -> Cells {
         let scalars = self.sources(op.all_inputs());
         match self.block.helpers[op.constant(0) as usize] {
@@ -203,7 +222,7 @@ impl Rewrite<'_> {
                 self.origins.write(stack, scalars, 1);
                 self.origins.of_register(stack)
             }
-            // The engine sees these accesses, with their registers.
+            // The engine learns the registers of these accesses from the model, at run time.
             Helper::Modelled(Model::Memory(_)) => Cells::NONE,
             Helper::Modelled(_) => {
                 let registers = op
@@ -244,6 +263,7 @@ impl Rewrite<'_> {
         }
     }
 
+    /// If `temp` is a general register that can be tainted, returns its index.
     fn general_behind(&self, temp: Temp) -> Option<usize> {
         match self.block.temps[temp.index()].kind {
             Kind::Global(offset) if self.layout.holds_data(offset) => {
@@ -253,7 +273,8 @@ impl Rewrite<'_> {
         }
     }
 
-    /// The register at `offset` from the pointer `base`, and how far into it that is.
+    /// Finds the vector, x87 or scratch register at `offset` from the pointer `base`. Returns its
+    /// index and the offset within it.
     fn register_behind(&mut self, base: Temp, offset: u64) -> Option<(usize, u32)> {
         let Value::Env(base) = self.facts.value(base) else {
             return None;
@@ -265,7 +286,8 @@ impl Rewrite<'_> {
         let index = Cells::at(self.layout, offset).indices().next();
         let within = match self.layout.vector_at(offset) {
             Some(number) => (offset - self.layout.vector(number)).min(32),
-            // One x87 register never replaces the whole stack.
+            // This offset is outside `WHOLE`, as writing one x87 register does not replace the
+            // stack.
             None => 16,
         };
         Some((index.map_or(SCRATCH, |index| index as usize), within))

@@ -1,16 +1,17 @@
-//! The taint policy, and the rule of each op.
+//! The taint policy, and the rule that implements it for each op.
 //!
-//! 1. Data flows byte by byte. Logic ORs the tags, arithmetic also carries them upward, and
-//!    shifts, extensions and shuffles move them. A result that is the same whatever the input, as
-//!    of `xor r, r` or of AND with a constant zero byte, is clean.
-//! 2. Comparisons are clean: flags, `setcond`, the condition of a `movcond`, `pcmp*`, `ctz` and
-//!    `clz`. They are control flow.
-//! 3. A tainted address taints the loaded value, unless that is 2^32 or more (see
-//!    [`crate::tag::through_address`]). It never taints a store. The stack pointer and the
-//!    program counter are never tainted.
+//! 1. Data flows byte by byte. Bitwise logic combines the tags of corresponding bytes. Arithmetic
+//!    also carries tags into higher bytes. Shifts, extensions and shuffles move them. A result that
+//!    does not depend on the input is clean, such as that of `xor r, r`, or a byte that is ANDed
+//!    with a constant zero.
+//! 2. The results of comparisons are clean, because they are treated as control flow. That covers
+//!    the flags, `setcond`, the condition of a `movcond`, `pcmp*`, `ctz` and `clz`.
+//! 3. A tainted address taints the value that is loaded from it, unless the value is 2^32 or more
+//!    (see [`crate::tag::through_address`]). It never taints a stored value. The stack pointer and
+//!    the program counter are never tainted.
 //! 4. A range of memory that is declared public is never tainted.
 //!
-//! docs/taint-policy.md gives the reasons, and what these rules cannot see.
+//! docs/taint-policy.md gives the reasons for these rules, and lists the flows that they miss.
 
 use super::demand::{Demand, scales_an_index};
 use super::emit::{Shape, Tags};
@@ -20,7 +21,7 @@ use crate::ir::{
     BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Op, Opcode, Shift, Temp, Type, low_bytes,
 };
 
-/// The bytes of `value` that differ from `byte`.
+/// Returns a mask of the bytes of `value` that differ from `byte`.
 fn bytes_other_than(byte: u8, value: u64) -> u64 {
     u64::from_le_bytes(
         value
@@ -30,7 +31,8 @@ fn bytes_other_than(byte: u8, value: u64) -> u64 {
 }
 
 impl Rewrite<'_> {
-    /// Emits the shadow of `op`: before it, so that its inputs still stand, unless it can fault.
+    /// Emits the shadow ops for `op`. They normally go before it, while its inputs still have their
+    /// values. If the op can fault, its outputs get their tags after it.
     pub(super) fn apply_rule(&mut self, op: &Op, demand: Demand) -> Result<(), Error> {
         use Opcode::*;
         match op.opcode {
@@ -54,7 +56,7 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// The tags of the one result of an op that only computes.
+    /// Returns the tags of the result of an op that has one output and no side effect.
     fn result(&mut self, op: &Op, demand: Demand) -> Tags {
         use Opcode::*;
         let shape = Shape::of(op);
@@ -125,7 +127,8 @@ impl Rewrite<'_> {
 
             SetCond | NegSetCond | CompareLanes => None,
             MovCond => self.choose(shape, [op.input(0), op.input(1)], op.constant(0), [c, d]),
-            // The second input is the result for zero.
+            // The count is clean (rule 2). If the first input is zero, the result is the second
+            // input.
             LeadingZeros | TrailingZeros => {
                 let zero = emit.constant(op.ty, 0);
                 self.choose(shape, [op.input(0), zero], EQUAL, [b, None])
@@ -150,7 +153,8 @@ impl Rewrite<'_> {
         }
     }
 
-    /// Logic in which a constant input's `decisive` byte fixes the result's.
+    /// The rule for AND, OR and their variants. Where input `i` is a constant whose byte equals
+    /// `decisive[i]`, such as 0x00 for AND, the result's byte is fixed and therefore clean.
     fn masked(&mut self, op: &Op, tags: [Tags; 2], decisive: [u8; 2]) -> Tags {
         let shape = Shape::of(op);
         let mut both = self.emit.union(shape, tags[0], tags[1]);
@@ -164,6 +168,7 @@ impl Rewrite<'_> {
         both
     }
 
+    /// Moves the tags as the value moves. A tainted count taints the whole result.
     fn shift(&mut self, op: &Op, shift: Shift, value: Tags, count: Tags) -> Tags {
         let shape = Shape::of(op);
         if let Some(bits) = self.facts.constant(op.input(1)) {
@@ -175,6 +180,7 @@ impl Rewrite<'_> {
         self.emit.union(shape, moved, by_count)
     }
 
+    /// Selects one of `tags` at run time, by the same condition that selects the value.
     fn choose(&mut self, shape: Shape, compared: [Temp; 2], cond: u64, tags: [Tags; 2]) -> Tags {
         tags[0].or(tags[1])?;
         let [yes, no] = tags.map(|tags| self.emit.or_zero(shape.ty, tags));
@@ -194,6 +200,8 @@ impl Rewrite<'_> {
         )
     }
 
+    /// The rule for arithmetic with a low and a high output. Tags carry from the low half into the
+    /// high half.
     fn double_width(&mut self, op: &Op) {
         let shape = Shape::of(op);
         let tags: Vec<Tags> = op.all_inputs().map(|input| self.tags(input)).collect();
@@ -243,7 +251,9 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    /// The engine is called only if the access meets taint. It applies rules 3 and 4.
+    /// Passes the address's tags in [`slot::TAGS`], and reads the loaded value's tags from there
+    /// afterwards. The engine is called only if the access touches taint, and applies rules 3 and
+    /// 4.
     fn load(&mut self, op: &Op) {
         let (shape, access) = (Shape::of(op), op.access());
         let address = self.tags(op.input(0));
@@ -272,6 +282,7 @@ impl Rewrite<'_> {
         }
     }
 
+    /// Passes the stored value's tags in [`slot::TAGS`].
     fn store(&mut self, op: &Op) {
         let (shape, access) = (Shape::of(op), op.access());
         let (size, halves) = (access.size.min(8), usize::from(op.inputs) - 1);
@@ -292,7 +303,7 @@ impl Rewrite<'_> {
         self.track(op, false);
     }
 
-    /// The route is filled in when the instruction ends.
+    /// Marks the access `op` as tracked. Its route is filled in when the instruction ends.
     fn track(&mut self, op: &Op, has_clean_address: bool) {
         let constants = [0, has_clean_address.into()];
         self.emit

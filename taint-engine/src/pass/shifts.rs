@@ -1,13 +1,19 @@
-//! Rules for ops that move bits: shifts, rotations and bit fields.
+//! Rules for shifts, rotations and bit fields.
+//!
+//! These ops move bits, but tags belong to whole bytes. So each output byte gets the tags of every
+//! input byte that gives it a bit. After a left shift by 12, for example, byte 2 has the tags of
+//! bytes 0 and 1. A `field` is a bit position and a length in bits.
 
 use super::emit::{Emitter, Shape, Tags};
 use crate::ir::{Opcode, Shift, Temp, low_bytes};
 
-/// The bytes that hold any of `length` bits from `position` on.
+/// Returns a mask of the bytes that contain any of the `length` bits from `position` on.
 fn bytes_touched(position: u32, length: u32) -> u64 {
     low_bytes((position + length).div_ceil(8)) & !low_bytes(position / 8)
 }
 
+/// Returns the shift to apply to the tags. Sign bits are handled separately, so it is never
+/// arithmetic.
 fn moves_tags(shift: Shift) -> Shift {
     match shift {
         Shift::Arithmetic => Shift::Right,
@@ -16,7 +22,8 @@ fn moves_tags(shift: Shift) -> Shift {
 }
 
 impl Emitter {
-    /// A shift by a part of a byte takes each byte from two.
+    /// Returns the tags after a shift by `bits`. Unless that is a multiple of 8, each output byte
+    /// depends on two input bytes.
     pub fn shift_by_constant(&mut self, shape: Shape, tags: Tags, shift: Shift, bits: u32) -> Tags {
         let (near, far) = (bits / 8, bits.div_ceil(8));
         let mut moved = self.move_bytes(shape, tags, moves_tags(shift), near);
@@ -31,7 +38,7 @@ impl Emitter {
         moved
     }
 
-    /// The same for a count that only the running code knows.
+    /// Like [`Self::shift_by_constant`], for a count that is known only at run time.
     pub fn shift_by(&mut self, shape: Shape, tags: Tags, shift: Shift, count: Temp) -> Tags {
         let opcode = Opcode::Shift(moves_tags(shift));
         let source = tags?;
@@ -54,6 +61,7 @@ impl Emitter {
         self.union(shape, moved, Some(sign))
     }
 
+    /// Returns the tags of a bit field after it is moved down to bit 0 and extended.
     pub fn extract(&mut self, shape: Shape, tags: Tags, field: (u32, u32), signed: bool) -> Tags {
         let (position, length) = field;
         let inside = self.keep(shape, tags, bytes_touched(position, length));
@@ -64,6 +72,8 @@ impl Emitter {
         self.union(shape, kept, sign)
     }
 
+    /// Returns the tags of `base` after `value` replaces a bit field in it. A byte that is only
+    /// partly replaced has the tags of both.
     pub fn deposit(&mut self, shape: Shape, base: Tags, value: Tags, field: (u32, u32)) -> Tags {
         let (position, length) = field;
         let replaced = low_bytes((position + length) / 8) & !low_bytes(position.div_ceil(8));

@@ -1,7 +1,10 @@
-//! Finds, in one quick pass, where a whole copy in any spelling may lie.
+//! Finds, in one fast pass, the offsets at which a whole copy of the secret may lie.
 //!
-//! The pass looks at one word every few bytes. Wherever a copy starts, one of those words falls on
-//! one of a few known places in it: its anchors.
+//! Comparing every spelling at every offset of gigabytes of RAM would be too slow. Instead the scan
+//! reads one 4-byte word every `stride` bytes (usually 4) and looks it up in a table. The table has
+//! the words at `stride` consecutive offsets of each spelling, called its *anchors*, so the scan
+//! lands on one of them however the copy is aligned. For `Zq7vK2xW` in plain bytes the anchors are
+//! `Zq7v`, `q7vK`, `7vK2` and `vK2x`. The caller then verifies the whole copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -11,11 +14,11 @@ use super::spelling::Spelling;
 use crate::tag::union;
 
 const WORD_BYTES: usize = size_of::<u32>();
-/// So many zeros are skipped at once. It is a multiple of every stride.
+/// The scan skips zeroed memory in spans of this size, which is a multiple of every stride.
 const SPAN_BYTES: usize = 252;
 const FILTER_BITS: u32 = 15;
 
-/// A word that starts `offset` bytes into symbol `index` of a spelling.
+/// The position of a word that starts `offset` bytes into symbol `index` of a spelling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Anchor {
     pub spelling: usize,
@@ -26,11 +29,13 @@ pub struct Anchor {
 pub struct Anchors {
     stride: usize,
     by_word: BTreeMap<u32, BTreeSet<Anchor>>,
+    /// A hash filter over the keys of `by_word`, which rejects most words without a map lookup.
     filter: Box<[bool; 1 << FILTER_BITS]>,
 }
 
 impl Anchors {
-    /// For the spellings with these numbers, each of which must be longer than a word.
+    /// Builds the table for the spellings at the indices `numbers`. Each of those spellings must be
+    /// longer than a word.
     pub fn new(spellings: &[Spelling], numbers: &[usize]) -> Self {
         let room = numbers
             .iter()
@@ -56,7 +61,8 @@ impl Anchors {
         for index in indices.clone().take(self.stride.div_ceil(width)) {
             for encoding in encodings(spelling, index) {
                 for offset in 0..encoding.len() {
-                    // The middle of a fixnum is only zeros, and any four neighbouring words will do.
+                    // These words lie in the zeros in the middle of a fixnum. The four remaining
+                    // offsets are consecutive, so they already cover every alignment.
                     if spelling.layout == Layout::Fixnum && (1..=WORD_BYTES).contains(&offset) {
                         continue;
                     }
@@ -73,7 +79,7 @@ impl Anchors {
         }
     }
 
-    /// Calls `visit` with each anchor that is found, and the offset of its symbol.
+    /// Calls `visit` with each anchor found in `bytes` and the offset at which its symbol starts.
     pub fn scan(&self, bytes: &[u8], mut visit: impl FnMut(Anchor, usize)) {
         if self.by_word.is_empty() {
             return;
@@ -89,8 +95,9 @@ impl Anchors {
         }
     }
 
+    /// Returns the offset and value of the next word, from `at` on, that passes the filter.
     fn next_plausible(&self, bytes: &[u8], mut at: usize) -> Option<(usize, u32)> {
-        // Much of RAM is zeros, so they must not pass the filter by mere collision.
+        // Much of RAM is zero, so a hash collision must not let the zero word through the filter.
         let seeks_zero = self
             .by_word
             .first_key_value()
@@ -122,7 +129,7 @@ fn encodings(spelling: &Spelling, index: usize) -> Vec<Vec<u8>> {
     spelling.layout.encodings(spelling.symbols.get(index).0)
 }
 
-/// Each word that starts with `prefix` and goes on with the symbols `rest`.
+/// Returns every word that starts with `prefix` and continues with the symbols `rest`.
 fn words(spelling: &Spelling, prefix: &[u8], mut rest: Range<usize>) -> Vec<u32> {
     if let Some(&word) = prefix.first_chunk() {
         return vec![u32::from_le_bytes(word)];
@@ -136,7 +143,8 @@ fn words(spelling: &Spelling, prefix: &[u8], mut rest: Range<usize>) -> Vec<u32>
         .collect()
 }
 
-/// The `count` symbols in a row that differ most, so that their words are not mere padding.
+/// Picks the `count` consecutive symbols with the most distinct non-zero values. Anchors made of
+/// padding or of one repeated byte would match all over memory.
 fn most_varied(spelling: &Spelling, count: usize) -> Range<usize> {
     let exact = spelling.symbols.exact_indices();
     let value = |index| spelling.symbols.get(index).0;

@@ -1,4 +1,4 @@
-//! A stretch of the machine, with its shadow.
+//! The input to residue analysis: a range of bytes with their tags.
 
 use std::ops::Range;
 
@@ -6,15 +6,17 @@ use linger_records::Place;
 
 use crate::tag::union;
 
+/// A contiguous range of one place, such as RAM, a register or a disk.
 #[derive(Clone, Copy, Debug)]
 pub struct Area<'a> {
     pub place: Place,
     /// The address of the first byte.
     pub address: u64,
     pub bytes: &'a [u8],
-    /// One for each byte.
+    /// The tag of each byte.
     pub tags: &'a [u8],
-    /// Addresses that are never tainted, where a clean copy is no failure.
+    /// Address ranges that are declared public. They are never tainted, so an untainted copy there
+    /// is not a tracking failure.
     pub public: &'a [Range<u64>],
 }
 
@@ -32,6 +34,7 @@ impl Area<'_> {
         self.address + offset as u64
     }
 
+    /// Returns the union of the tags in `span`.
     pub(super) fn tag_of(&self, span: Range<usize>) -> u8 {
         union(&self.tags[span])
     }
@@ -43,7 +46,7 @@ impl Area<'_> {
             .any(|public| public.start < end && start < public.end)
     }
 
-    /// Each longest run of tainted bytes, in order.
+    /// Yields each maximal run of tainted bytes, in order.
     pub(super) fn tainted_stretches(&self) -> impl Iterator<Item = Range<usize>> {
         let mut at = 0;
         std::iter::from_fn(move || {
@@ -56,7 +59,7 @@ impl Area<'_> {
 }
 
 fn first_tainted(tags: &[u8]) -> Option<usize> {
-    // A whole block's union compiles to a few vector instructions.
+    // Clean memory is skipped a block at a time, which compiles to a few vector instructions.
     const BLOCK: usize = 128;
     let blocks = tags.as_chunks::<BLOCK>().0;
     let skipped = BLOCK * blocks.iter().take_while(|block| union(*block) == 0).count();

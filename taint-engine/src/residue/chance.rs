@@ -1,6 +1,14 @@
-//! Tells a real piece of the secret from a match that noise made by chance.
+//! Separates real pieces of the secret from matches that occur by chance.
 //!
-//! A false "clean" is worse than a false alarm, so a reading stays unless noise explains it well.
+//! A hash or a cipher leaves many tainted bytes that look random (*noise*), and some of them happen
+//! to equal a byte of the secret. Reporting those as readable would be a false positive. A hit is
+//! kept if either of these holds:
+//!
+//! - It spells too many bits to be a coincidence in a stretch of that length.
+//! - One of its symbols carries exactly the tag of the secret's byte that it spells, and the rest
+//!   of the stretch does not look like noise that could have produced it.
+//!
+//! A false negative is worse than a false positive, so the thresholds favour keeping a hit.
 
 use std::ops::Range;
 
@@ -10,22 +18,28 @@ use super::reading::{Reading, Support};
 use crate::tag::CODE_COUNT;
 use crate::tag::is_single;
 
-/// A piece must be this much less likely than the number of places where it could have occurred.
+/// A hit is kept for its length if the odds of a coincidence, over all the offsets where it could
+/// have occurred, are at most 1 in 2^12.
 const MARGIN_BITS: usize = 12;
-/// A long stretch is likely one page of megabytes, so it counts as a whole machine's worth.
+/// A stretch this long is probably one page of a much larger buffer, such as a password hash's. It
+/// is assumed to offer 2^`BULK_BITS` offsets for a coincidence.
 const BULK_BYTES: usize = 1024;
 const BULK_BITS: usize = 28;
+/// A hit on the whole secret needs this smaller margin.
 const WHOLE_SECRET_MARGIN_BITS: usize = 4;
-/// With no help from a tag, less than this is never enough, unless it is the whole secret.
+/// A piece of the secret must spell at least this many bits if its tags do not identify it.
 const UNSUPPORTED_MIN_BITS: usize = 32;
-/// More values than a carry spills into a word, and fewer than the smallest hash has.
+/// This many distinct values or tags indicate noise. An arithmetic carry spreads a tag to fewer
+/// bytes, and even the smallest hash has more.
 const NOISY_VARIETY: usize = 12;
-/// Chance matches about one byte in 85. One in 8, at several positions, is no chance.
+/// In noise, about one byte in 85 matches by chance. Hits are taken as real if they cover one byte
+/// for every `DENSE_RATIO` bytes of noise, and at least `DENSE_POSITIONS` positions of the secret.
 const DENSE_RATIO: usize = 8;
 const DENSE_POSITIONS: u32 = 3;
-/// Noise of up to this size may simply lie beside a real character.
+/// A character at the edge of this much noise, or less, may be a real one that lies next to it.
 const NEIGHBOUR_BYTES: usize = 128;
 
+/// Removes the hits that chance explains, and sorts the rest by offset.
 pub fn drop_coincidences(
     readings: &mut Vec<Reading>,
     area: &Area,
@@ -33,7 +47,7 @@ pub fn drop_coincidences(
     secret_length: usize,
 ) {
     readings.sort_by_key(|reading| reading.span.start);
-    // Every reading has a tainted byte, so it has a first stretch.
+    // Every hit contains a tainted byte. It is judged with the first stretch that it overlaps.
     let stretch_of =
         |reading: &Reading| stretches.partition_point(|stretch| stretch.end <= reading.span.start);
     let mut keep = Vec::with_capacity(readings.len());
@@ -63,6 +77,7 @@ fn is_too_long_for_chance(
     stretch_length: usize,
     secret_length: usize,
 ) -> bool {
+    // This is the base-2 logarithm of the number of offsets at which a coincidence could occur.
     let places = if stretch_length < BULK_BYTES {
         log2(stretch_length)
     } else {
@@ -74,7 +89,7 @@ fn is_too_long_for_chance(
     {
         return true;
     }
-    // Zeros are everywhere, so they prove nothing.
+    // Zeros are common in memory, so matching them is not evidence.
     let symbols = &reading.spelling.symbols;
     let zeros = reading
         .indices
@@ -89,7 +104,7 @@ fn is_too_long_for_chance(
         }
         _ => (1, 0),
     };
-    // A short stretch that is nothing but the piece leaves chance no room, zeros or not.
+    // If the hit is the entire stretch, there is no noise around it, and its zeros count too.
     let fills_stretch = reading.span.len() >= stretch_length && bits > 0;
     let bits = if fills_stretch { reading.bits() } else { bits };
     bits >= least.max(places + log2(pieces) + MARGIN_BITS)
@@ -99,18 +114,21 @@ fn log2(count: usize) -> usize {
     count.next_power_of_two().ilog2() as usize
 }
 
-/// The bytes of a stretch that have a single tag but no reading. Only such bytes can match a
-/// character and its tag by chance: mixed ones, like a checksum, cast no doubt.
+/// Statistics of the bytes in a stretch that belong to no hit and have the tag of a single
+/// position. Only such bytes can match both a character and its tag by chance, so bytes with mixed
+/// tags, such as a checksum, are not counted.
 struct Noise {
+    /// The number of those bytes, not counting zeros.
     bytes: usize,
-    /// For each tag, a bit for each value that it was seen with.
+    /// For each tag, the set of byte values that occur with it, as a bitmap.
     values: Box<[[u64; 4]; 256]>,
+    /// The number of distinct tags among those bytes.
     tag_variety: usize,
     is_dense_with_readings: bool,
 }
 
 impl Noise {
-    /// `readings` ascend by their start.
+    /// `hits` must be sorted by offset.
     fn measure(area: &Area, stretch: &Range<usize>, readings: &[Reading]) -> Self {
         let mut values = Box::new([[0u64; 4]; 256]);
         let mut counts = [0usize; 256];
@@ -142,6 +160,7 @@ impl Noise {
         }
     }
 
+    /// Returns true if this noise could have produced `hit`, which carries `tag`, by chance.
     fn explains(&self, reading: &Reading, tag: u8, stretch: &Range<usize>) -> bool {
         let value_variety: u32 = self.values[usize::from(tag)]
             .iter()

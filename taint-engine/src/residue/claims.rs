@@ -1,4 +1,7 @@
-//! Gives each byte to at most one reading.
+//! Resolves overlapping hits, so that each byte belongs to at most one.
+//!
+//! The same bytes often match in several ways. For example, each character of a UTF-16 copy is also
+//! a one-byte plain hit. Hits are ranked, and each takes the bytes that no better hit has taken.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,9 +10,13 @@ use std::ops::Range;
 use super::Area;
 use super::reading::Reading;
 
-/// Keeps the best readings whole, and what is left of the others. The result ascends by offset.
+/// Keeps the best hits whole, and trims the others to the symbols that are still free. The result
+/// is sorted by offset.
+///
+/// Whole copies that lack taint rank first, so that a tracking failure is never hidden. Then come
+/// the hits that spell more bits, and then those that cover more bytes.
 pub fn without_overlap<'a>(mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<Reading<'a>> {
-    // Text in one byte order is also text in the other, a byte along: alignment tells which.
+    // Little-endian text also reads as big-endian text one byte away, so alignment breaks ties.
     readings.sort_by_cached_key(|reading| {
         let aligned = area
             .address_of(reading.span.start)
@@ -35,6 +42,7 @@ pub fn without_overlap<'a>(mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<R
     claims.0.into_values().collect()
 }
 
+/// The hits accepted so far, by their start offset.
 struct Claims<'a>(BTreeMap<usize, Reading<'a>>);
 
 impl<'a> Claims<'a> {
@@ -43,6 +51,7 @@ impl<'a> Claims<'a> {
         previous.is_none_or(|(_, reading)| reading.span.end <= span.start)
     }
 
+    /// Splits `hit` into the runs of its symbols that overlap no accepted hit.
     fn free_pieces(&self, reading: &Reading<'a>, area: &Area) -> Vec<Reading<'a>> {
         let mut pieces: Vec<Reading> = Vec::new();
         for (span, index) in reading

@@ -1,14 +1,19 @@
-//! Folds a page that is crowded with copies into one row, so that millions of them fit in a run.
+//! Merges a page full of copies into one row.
+//!
+//! A program that fills its heap with a secret can make millions of copies, which are too many to
+//! store as a row each. A *crowd* is 32 or more whole plain copies in one page that have the same
+//! holder and were written by the same flows. It becomes a single row that runs from the first copy
+//! to the last, including any clean bytes between them.
 
 use linger_records::{Form, Holder, Row};
 
 use super::Area;
 use crate::PAGE;
 
-/// Fewer whole copies than this in a page keep a row each.
+/// The smallest number of whole copies that makes a crowd.
 const CROWD: usize = 32;
 
-/// `rows` are of `area`, have their holders, and ascend.
+/// `rows` must lie in `area`, be sorted by address, and have their holders and flows filled in.
 pub fn fold(rows: Vec<Row>, area: &Area, secret_length: usize) -> Vec<Row> {
     let is_whole = |row: &&Row| row.form == Form::Plain && row.positions.len() == secret_length;
     let counts = Vec::from_iter(rows.chunk_by(belong_together).map(<[Row]>::len));
@@ -34,7 +39,7 @@ fn belong_together(last: &Row, next: &Row) -> bool {
             it.in_program,
         )
     }
-    // What a check may tell apart stays apart: forms, writers and holders.
+    // Rows that a check could treat differently (by form, writer or holder) are never merged.
     let may_fold = |row: &Row| row.tracked && row.form == Form::Plain;
     last.address / PAGE as u64 == next.address / PAGE as u64
         && last.address + last.length <= next.address
@@ -44,6 +49,7 @@ fn belong_together(last: &Row, next: &Row) -> bool {
         && identity(&last.holder) == identity(&next.holder)
 }
 
+/// Makes one row that covers all of `rows`. `copy` is any whole copy among them.
 fn as_one(rows: &[Row], copy: &Row, area: &Area) -> Row {
     let (first, last) = (&rows[0], &rows[rows.len() - 1]);
     let [start, end] = [first.address, last.address + last.length];

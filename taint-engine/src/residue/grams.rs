@@ -1,17 +1,22 @@
-//! Finds a place in the secret from a few consecutive symbols, whatever their tags.
+//! An index of the secret's n-grams, which are its runs of a few consecutive symbols.
+//!
+//! It answers "where in the secret do these bytes occur?" without using tags, which finds pieces
+//! whose tags are mixed or ambiguous. For `Zq7vK2xW`, the bytes `7vK2` give symbol 2.
 
 use super::layout::Layout;
 use super::spelling::Symbols;
 
-/// Beyond this a gram is longer, so that it stays rare in the secret, and the index is sparser.
+/// An n-gram spells 32 bits, or 64 in a secret larger than this, so that it stays rare within the
+/// secret. For such a secret, only every eighth n-gram of hex or base64 digits is indexed.
 const LARGE_SECRET_BYTES: usize = 4096;
 const FILTER_BITS_PER_GRAM: usize = 32;
 
 pub struct Grams {
+    /// The number of symbols in an n-gram.
     length: usize,
-    /// Hash and symbol index, ascending.
+    /// The hash of each n-gram and the index of its first symbol, sorted.
     entries: Vec<(u32, u32)>,
-    /// One bit for each class of hashes: nearly every look-up ends here.
+    /// A bitmap over the hashes, which rejects nearly every lookup before the binary search.
     filter: Vec<u64>,
 }
 
@@ -48,7 +53,8 @@ impl Grams {
         }
     }
 
-    /// The indices of the symbols that `bytes` may start at.
+    /// Returns the indices of the symbols at which `bytes` may start. Hashes can collide, so the
+    /// caller must verify each one.
     pub fn candidates(&self, layout: Layout, bytes: &[u8]) -> impl Iterator<Item = usize> + Clone {
         let entries = self.look_up(layout, bytes).unwrap_or_default();
         entries.iter().map(|&(_, index)| index as usize)
@@ -68,7 +74,8 @@ impl Grams {
         let head = bytes.get(..self.length)?.iter();
         match layout {
             Layout::Byte => Some(head.fold(0, |hash, &byte| mix(hash, byte.into()))),
-            // With no escape it is plain. A piece that has one has a gram with one.
+            // Without an escape, URL text is the same as plain text, and is found as that. A piece
+            // that contains an escape is found through an n-gram that includes the escape.
             Layout::Url if !head.clone().any(|&byte| byte == b'%' || byte == b'+') => None,
             _ => (0..self.length).try_fold(0, |hash, _| {
                 let (value, length) = layout.decode(bytes)?;
@@ -80,7 +87,7 @@ impl Grams {
 }
 
 fn mix(hash: u64, value: u32) -> u64 {
-    // In a URL a `+` may be either.
+    // In a URL, `+` can mean a space or a plus sign, so both hash alike.
     let value = if value == b' '.into() {
         b'+'.into()
     } else {

@@ -1,4 +1,8 @@
-//! How one symbol of a spelling lies in memory.
+//! How one symbol of a spelling is stored in memory.
+//!
+//! A spelling cuts the secret into numbers (see `spelling`), and a format turns each number into
+//! bytes. The symbol 0x5a (`Z`) is `5a` as a byte, `5a 00` in little-endian UTF-16, and either `Z`
+//! or `%5a` in a URL.
 
 use super::keyboard::{BREAK, make_code};
 
@@ -17,33 +21,36 @@ const BASE64_VALUES: [Option<u8>; 256] = {
     values
 };
 const ESCAPE_BYTES: usize = 3;
+/// The low two bits with which Emacs marks an integer.
 const FIXNUM_TAG: u64 = 2;
-/// Grey on black.
+/// The VGA attribute for grey text on black.
 const DEFAULT_ATTRIBUTE: u8 = 0x07;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     Byte,
-    /// A byte as itself, as `%xx`, or as `+` for a space.
+    /// A byte written as itself, as `%xx`, or as `+` if it is a space.
     Url,
     HexDigit,
     Base64Digit,
+    /// An integer of this many bytes.
     LittleEndian(usize),
     BigEndian(usize),
-    /// Emacs's `character << 2 | 2`, in 64 bits.
+    /// An Emacs integer, which is `character << 2 | 2` in 64 bits.
     Fixnum,
-    /// A character and any attribute. Outside VGA memory too much would look like that.
+    /// A character followed by any attribute byte. This is matched only in VGA memory, because too
+    /// much other data would fit it.
     Cell,
-    /// A character and the default attribute, as in a console's buffer in RAM.
+    /// A character followed by the default attribute, as in a console's buffer in RAM.
     DefaultCell,
-    /// The press or the release of the character's key.
+    /// The scancode for pressing or releasing the character's key.
     Scancode,
-    /// The number of the character's key, in 16 bits.
+    /// Linux's 16-bit keycode for the character's key.
     Keycode,
 }
 
 impl Layout {
-    /// Only a URL escape is longer.
+    /// Returns the size of a symbol in bytes. A URL escape is the one exception, with three.
     pub fn width(self) -> usize {
         match self {
             Self::Byte | Self::Url | Self::HexDigit | Self::Base64Digit | Self::Scancode => 1,
@@ -53,12 +60,13 @@ impl Layout {
         }
     }
 
-    /// A key stands for two characters, so its code cannot be decoded, only confirmed.
+    /// Returns true for the keyboard formats. A key types two characters (with and without shift),
+    /// so its code can be compared with a known character but cannot be decoded.
     pub fn is_key(self) -> bool {
         matches!(self, Self::Scancode | Self::Keycode)
     }
 
-    /// The value and the length of the symbol at the start of `bytes`.
+    /// Decodes the symbol at the start of `bytes`, and returns its value and its size.
     #[inline]
     pub fn decode(self, bytes: &[u8]) -> Option<(u32, usize)> {
         if self == Self::Url
@@ -86,7 +94,7 @@ impl Layout {
         Some((value, symbol.len()))
     }
 
-    /// The length of the symbol at the start of `bytes`, if it has `value` in the bits of `mask`.
+    /// If `bytes` start with a symbol whose bits under `mask` equal `value`, returns its size.
     #[inline]
     pub fn match_start(self, bytes: &[u8], value: u32, mask: u32) -> Option<usize> {
         let first = *bytes.first()?;
@@ -100,7 +108,7 @@ impl Layout {
         matches.then_some(self.width())
     }
 
-    /// The same for the symbol at the end of `bytes`.
+    /// Like [`Self::match_start`], for the symbol at the end of `bytes`.
     pub fn match_end(self, bytes: &[u8], value: u32, mask: u32) -> Option<usize> {
         let ends_with = |length: usize| {
             let symbol = &bytes[bytes.len().checked_sub(length)?..];
@@ -113,7 +121,8 @@ impl Layout {
         }
     }
 
-    /// Every way to write `value`; for a [`Self::Cell`], only the usual one.
+    /// Returns every byte sequence that can represent `value`. For [`Self::VgaCell`] it returns
+    /// only the one with the default attribute.
     pub fn encodings(self, value: u32) -> Vec<Vec<u8>> {
         let byte = value as u8;
         let key = make_code(byte).into_iter();

@@ -1,8 +1,26 @@
-//! Turns bytes and their tags into rows. docs/residue.md gives the rules.
+//! Finds what is left of a secret in a range of memory, and describes it as rows.
 //!
-//! Tags and content each propose readings (`seeds`), and so does a search that ignores tags
-//! (`search`). Those that chance explains are dropped (`chance`), the best of any that overlap win
-//! (`claims`), and all other taint becomes rows that are not readable (`rows`).
+//! Tags say which bytes depend on the secret, but not whether someone could read the secret from
+//! them. This module decides that by comparing the bytes with each known spelling of the secret.
+//! For the secret `Zq7vK2xW`:
+//!
+//! ```text
+//! bytes   Z q 7 v K 2 x W  . .  5 a 7 1 3 7  . .  ? ? ? ?
+//! tags    0 1 2 3 4 5 6 7  - -  0 0 1 1 2 2  - -  mixed
+//! rows    plain                 encoded, hex      derived
+//! ```
+//!
+//! A *hit* is a range of bytes that spells a piece of the secret, and a *stretch* is a maximal run
+//! of tainted bytes. [`Examiner::examine`] works in five steps:
+//!
+//! 1. `seeds` and `scan` find hits among the tainted bytes.
+//! 2. `chance` drops the hits that random data could explain.
+//! 3. `search` adds whole copies, found by content alone. A copy without taint shows that tracking
+//!    missed a flow.
+//! 4. `overlaps` keeps the best hit wherever several cover the same bytes.
+//! 5. `rows` makes readable rows from the hits, and unreadable rows from the remaining taint.
+//!
+//! docs/residue.md states the rules as a user sees them.
 
 mod anchors;
 mod area;
@@ -35,16 +53,17 @@ use search::Search;
 use seeds::Seeds;
 use spelling::Spelling;
 
-/// How many stretches of taint are examined at once, which bounds the memory that it takes.
+/// At most this many stretches are examined at once, to bound the host's memory use.
 const PART_STRETCHES: usize = 1 << 17;
 
+/// The residue found in an area, or in one part of a large area.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Examined {
-    /// Ascending by address, with no overlap.
+    /// The rows are sorted by address and do not overlap.
     pub rows: Vec<Row>,
-    /// Whole copies that have lost some of their taint, but not all.
+    /// The number of whole copies in which some symbols are tainted and others are not.
     pub partly_tainted_copies: u64,
-    /// It reached [`MAX_PIECES`] or [`MAX_READABLE_BYTES`], so the rows are too few.
+    /// True if rows are missing because [`MAX_PIECES`] or [`MAX_READABLE_BYTES`] was reached.
     pub is_cut_short: bool,
 }
 
@@ -55,7 +74,8 @@ pub struct Examiner {
     spellings: Vec<Spelling>,
     seeds: Seeds,
     search: Search,
-    /// For a secret that ends in a line end, which most programs strip before they copy it.
+    /// If the secret ends in a newline, this searches for it without its trailing white space,
+    /// because most programs strip that before they copy a line.
     without_line_end: Option<Box<Self>>,
 }
 
@@ -74,8 +94,8 @@ impl Examiner {
         }
     }
 
-    /// Takes memory or a disk image from before the secret entered. A spelling that is found there
-    /// is no longer searched for.
+    /// Scans memory or a disk image from before the secret entered the guest. If a spelling already
+    /// occurs there, an untainted copy of it proves nothing, so the search stops looking for it.
     pub fn note_existing(&mut self, bytes: &[u8]) {
         self.search.exclude_existing(&self.spellings, bytes);
         if let Some(line) = &mut self.without_line_end {
@@ -83,8 +103,8 @@ impl Examiner {
         }
     }
 
-    /// The spellings that the search cannot check: those that existed already, or all of them for
-    /// a secret so short that a match may be chance.
+    /// Returns the spellings that the search by content skips: those that existed before the secret
+    /// entered, and those so short that they could match by chance.
     pub fn uncheckable(&self) -> Vec<String> {
         match &self.without_line_end {
             Some(line) => line.uncheckable(),
@@ -92,7 +112,8 @@ impl Examiner {
         }
     }
 
-    /// An area with very many stretches of taint is examined in parts, in order.
+    /// Turns `area` into rows. An area with very many stretches yields several results, in address
+    /// order.
     pub fn examine(&self, area: &Area) -> impl Iterator<Item = Examined> {
         assert_eq!(area.bytes.len(), area.tags.len(), "each byte has one tag");
         let mut rest = Some(*area);
@@ -110,7 +131,9 @@ impl Examiner {
         })
     }
 
-    /// Takes rows of `area` that ascend, with their holders.
+    /// Replaces each crowd (32 or more whole plain copies in one page, with the same holder and
+    /// flows) by one row. `rows` must lie in `area`, be sorted by address, and have their holders
+    /// and flows filled in.
     pub fn fold_crowds(&self, rows: Vec<Row>, area: &Area) -> Vec<Row> {
         crowds::fold(rows, area, self.secret_length)
     }
@@ -133,7 +156,7 @@ impl Examiner {
         examined
     }
 
-    /// Whole copies, by their content alone. That is for a value whose bytes carry no tags of its own.
+    /// Finds whole copies by content alone, for a watched value that has no tags of its own.
     pub fn search(&self, area: &Area) -> Examined {
         let copies = self.search.copies(&self.spellings, area);
         Examined {
@@ -164,7 +187,7 @@ impl Examiner {
         }
     }
 
-    /// Which bytes of the secret these rows make readable, all together.
+    /// Returns which bytes of the secret can be read from at least one of `rows`.
     pub fn exposure(&self, rows: &[Row], has_entered: bool) -> Exposure {
         let mut exposed = vec![false; self.secret_length];
         for row in rows
@@ -182,7 +205,8 @@ impl Examiner {
         }
     }
 
-    /// The part of `row` at the addresses `range`, with the same form. `area` must hold the row.
+    /// Returns the part of `row` at the addresses `range`, for splitting a row where its holder
+    /// changes. The part keeps the row's form. `area` must contain the row.
     pub fn slice(&self, row: &Row, range: Range<u64>, area: &Area) -> Row {
         let offset = |address: u64| {
             (address.clamp(row.address, row.address + row.length) - area.address) as usize

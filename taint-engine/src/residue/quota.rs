@@ -1,18 +1,20 @@
-//! Bounds what one search of an area collects, and with it the host's memory.
+//! Limits how many hits one scan collects, so that a guest cannot exhaust the host's memory.
 
 use std::ops::Range;
 
 use super::reading::Reading;
 
+/// A scan stops after this many hits.
 pub const MAX_PIECES: usize = 1 << 20;
+/// A scan stops once its hits cover more than this many bytes.
 pub const MAX_READABLE_BYTES: usize = 400 << 20;
 
-/// Counts readings in the order in which a scan finds them.
+/// Counts hits and their bytes. The hits must come in the order in which the scan finds them.
 #[derive(Default)]
 pub struct Quota {
     pieces: usize,
     bytes: usize,
-    /// Bytes before this have been counted.
+    /// Bytes before this offset have been counted, so overlapping hits do not count them twice.
     end: usize,
 }
 

@@ -1,4 +1,7 @@
-//! A claim that some bytes spell a piece of the secret.
+//! A hit: a range of bytes that spells a piece of the secret.
+//!
+//! For the secret `Zq7vK2xW`, the bytes `7137` are a hit in the `hex` spelling. It covers symbols
+//! 2..6 of that spelling, and reveals positions 1..3 of the secret (`q7`).
 
 use std::ops::Range;
 
@@ -9,36 +12,40 @@ use crate::tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// Consecutive symbols, all tainted.
+    /// Consecutive symbols of the secret, all of them tainted.
     Taint,
-    /// One tainted symbol, over and over.
+    /// One tainted symbol repeated many times, as `memset` leaves it.
     Fill,
+    /// A whole copy in which some symbols have no taint.
     PartlyTaintedCopy,
+    /// A whole copy with no taint at all, which means that tracking missed a flow.
     UntaintedCopy,
 }
 
-/// How far the tags agree with a reading, going by its best symbol.
+/// How well the tags confirm a hit, judged by its best symbol. The variants go from weak to strong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Support {
+    /// No symbol has the tag that it would be expected to have.
     ContentAlone,
-    /// A symbol that is made from several bytes has just their tags.
+    /// A symbol made from several bytes of the secret has exactly the union of their tags.
     MixedTag,
-    /// A symbol that is made from one byte has that byte's tag.
+    /// A symbol made from one byte of the secret has exactly that byte's tag.
     OwnTag(u8),
 }
 
 #[derive(Clone)]
 pub struct Reading<'a> {
     pub spelling: &'a Spelling,
-    /// Offsets in the area.
+    /// The matching bytes, as offsets in the area.
     pub span: Range<usize>,
-    /// Which of the spelling's symbols.
+    /// The symbols of the spelling that those bytes match.
     pub indices: Range<usize>,
     pub origin: Origin,
 }
 
 impl<'a> Reading<'a> {
-    /// The longest reading that has symbol `index` at `at`, and only symbols that `admits`.
+    /// Matches symbol `index` at offset `at`, then extends the match in both directions as far as
+    /// it goes. `admits` gets the offsets and index of each symbol, and can stop the extension.
     pub fn grow(
         spelling: &'a Spelling,
         bytes: &[u8],
@@ -73,7 +80,7 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// The offsets and the index of each symbol.
+    /// Yields the offsets and the index of each symbol.
     pub fn symbols(&self, bytes: &[u8]) -> impl Iterator<Item = (Range<usize>, usize)> {
         let (mut at, mut index) = (self.span.start, self.indices.start);
         std::iter::from_fn(move || {
@@ -81,7 +88,8 @@ impl<'a> Reading<'a> {
                 return None;
             }
             let length = match self.spelling.layout {
-                // An escaped `%` and a literal `%25` start alike; only the bytes left tell them apart.
+                // `%25` is either an escaped `%` or three literal characters. Leaving a byte for
+                // each remaining symbol tells the two apart.
                 Layout::Url => {
                     let room = self.span.end - (self.indices.end - index - 1);
                     self.spelling
@@ -97,12 +105,12 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// How many bits of the secret it spells.
+    /// Returns how many bits of the secret the hit spells.
     pub fn bits(&self) -> usize {
         self.spelling.symbols.bits(self.indices.clone()).len()
     }
 
-    /// The bytes of the secret that it spells in full.
+    /// Returns the positions of the secret's bytes that the hit spells completely.
     pub fn positions(&self) -> Range<usize> {
         let bits = self.spelling.symbols.bits(self.indices.clone());
         bits.start.div_ceil(8)..bits.end / 8
@@ -119,7 +127,8 @@ impl<'a> Reading<'a> {
         )
     }
 
-    /// Whether it gives a byte away, and says more than a plain reading of the same bytes would.
+    /// Returns true if the hit reveals a whole byte of the secret and is not merely a plain hit
+    /// under another name, as URL text without escapes or a single wide character would be.
     pub fn is_telling(&self, bytes: &[u8]) -> bool {
         let distinct = match self.spelling.layout {
             Layout::Url => {
@@ -153,7 +162,8 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// Ascending, and once each. Ranges are joined first, as megabytes may repeat the same few.
+/// Returns the positions in `ranges`, sorted and without duplicates. The ranges are merged before
+/// they are expanded, because a row of megabytes may repeat the same few.
 pub fn each_position(ranges: impl Iterator<Item = Range<usize>>) -> Vec<u32> {
     let mut joined: Vec<Range<usize>> = Vec::new();
     for range in ranges {

@@ -1,4 +1,8 @@
-//! Covers every tainted byte with exactly one row.
+//! Turns hits and the remaining taint into rows, so that every tainted byte is in exactly one row.
+//!
+//! Adjacent hits in the same spelling become one readable row (`plain` or `encoded`), together with
+//! the tainted zeros that pad them. Among the other tainted bytes, runs in which each byte depends
+//! on one byte of the secret become `transformed` rows, and the rest become `derived` rows.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -11,13 +15,16 @@ use super::spelling::PLAIN;
 use crate::tag::is_single;
 use crate::tag::{self, CODE_COUNT};
 
-/// On each side of a character: the rest of a vector register.
+/// The most padding on each side of a hit. One character in a 32-byte vector register has this
+/// much.
 const MAX_PADDING_BYTES: usize = 31;
-/// The high byte of a character's keysym in Linux's keymap, as stored and with its type extracted.
+/// Values that the high byte of a character's keysym has in Linux's keymap, either as stored or
+/// after the kernel has extracted the type.
 const KEYSYM_TYPES: [u8; 3] = [0xf0, 0xfb, 0x0b];
-/// In noise, single and mixed tags alternate without end. Only so many runs of single ones get a
-/// row of their own, and if there are more, only those of some length.
+/// In the output of a hash, single and mixed tags alternate constantly, which would give a row for
+/// every few bytes. So only this many runs of single tags, the longest, get a row of their own.
 const MAX_TRANSFORMED_ROWS: usize = 3;
+/// If there are more runs than that, a run must also be this long to get a row.
 const MIN_TRANSFORMED_BYTES_IN_NOISE: usize = 8;
 
 pub struct RowMaker<'a> {
@@ -27,7 +34,7 @@ pub struct RowMaker<'a> {
 }
 
 impl RowMaker<'_> {
-    /// Both lists ascend, and neither has overlaps.
+    /// Makes the rows. `hits` and `stretches` must each be sorted and free of overlaps.
     pub fn cover(&self, readings: &[Reading], stretches: &[Range<usize>]) -> Vec<Row> {
         let padded = self.padded(readings);
         let groups = padded.chunk_by(|(left, a), (right, b)| {
@@ -52,7 +59,8 @@ impl RowMaker<'_> {
         rows
     }
 
-    /// A tracked row with no encoding. Its positions are filled in only if it is not readable.
+    /// Makes a tracked row with no encoding. For a readable form, the caller fills in the
+    /// positions.
     pub fn row(&self, span: Range<usize>, form: Form) -> Row {
         let limit = if form.is_readable() {
             span.len()
@@ -111,7 +119,8 @@ impl RowMaker<'_> {
         }
     }
 
-    /// Widens each reading over the tainted bytes beside it that only pad its value.
+    /// Widens each hit over adjacent tainted bytes that only pad its value: zeros, sign extension,
+    /// or the type byte of a keysym.
     fn padded<'r>(&self, readings: &'r [Reading<'r>]) -> Vec<(Range<usize>, &'r Reading<'r>)> {
         let Area { bytes, tags, .. } = *self.area;
         let mut padded = Vec::with_capacity(readings.len());
@@ -162,7 +171,7 @@ impl RowMaker<'_> {
         }
     }
 
-    /// The runs of single tags that get rows of their own, in order.
+    /// Returns the runs of single-position tags that get rows of their own, in address order.
     fn transformed_runs(&self, span: Range<usize>) -> Vec<Range<usize>> {
         let mut longest: Vec<Range<usize>> = Vec::new();
         let (mut at, mut run_count) = (span.start, 0);

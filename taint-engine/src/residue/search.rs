@@ -1,4 +1,8 @@
-//! The cross-check: finds whole copies of the secret by their content alone.
+//! Finds whole copies of the secret by content alone, as a cross-check on taint tracking.
+//!
+//! Tracking has blind spots, such as data that is copied through branches. A whole copy without
+//! taint shows that one was hit, and the run then gives no verdict. `anchors` proposes offsets, and
+//! this module verifies them and classifies each copy by its taint.
 
 use std::collections::BTreeSet;
 
@@ -11,15 +15,18 @@ use super::quota::Quota;
 use super::reading::{Origin, Reading};
 use super::spelling::Spelling;
 
-/// Fewer bytes than this, zeros aside, turn up by chance in gigabytes.
+/// A value with fewer non-zero bytes than this occurs by chance in gigabytes of memory, so it is
+/// not searched for.
 const MIN_BYTES: usize = 6;
-/// How many symbols, spread over the secret, are compared before all of them are.
+/// This many symbols, spread over the secret, are compared before the full comparison.
 const PROBES: usize = 16;
 
 pub struct Search {
     anchors: Anchors,
-    /// Spellings with no fixed word, which only occur in VGA memory.
+    /// The indices of the spellings that contain no fixed word, and so are tried at every offset.
+    /// They occur only in VGA memory, which is small.
     unanchored: Vec<usize>,
+    /// The names of the spellings that are not searched for.
     excluded: BTreeSet<&'static str>,
 }
 
@@ -48,6 +55,7 @@ impl Search {
         self.excluded.iter().copied()
     }
 
+    /// Stops searching for any spelling that has a whole copy in `bytes`.
     pub fn exclude_existing(&mut self, spellings: &[Spelling], bytes: &[u8]) {
         let mut excluded = self.excluded.clone();
         self.each_copy(spellings, bytes, Place::Ram, |copy| {
@@ -58,7 +66,7 @@ impl Search {
         }
     }
 
-    /// Every whole copy, but for the clean ones that are public.
+    /// Returns every whole copy, except those whose untainted symbols all lie in a public range.
     pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Reading<'a>> {
         let (mut copies, mut quota) = (Vec::new(), Quota::default());
         self.each_copy(spellings, area.bytes, area.place, |copy| {
@@ -115,6 +123,7 @@ impl Search {
     }
 }
 
+/// Returns the whole copy that has symbol `index` at offset `at`, if there is one.
 fn whole_copy<'a>(
     spelling: &'a Spelling,
     bytes: &[u8],
@@ -122,7 +131,8 @@ fn whole_copy<'a>(
     index: usize,
 ) -> Option<Reading<'a>> {
     if spelling.layout != Layout::Url {
-        // Without this a long part of a repetitive secret is walked again from each of its bytes.
+        // Reject most candidates with a few probes. Otherwise a long piece of a repetitive secret
+        // would be compared again from each of its bytes, in quadratic time.
         let (width, count) = (spelling.layout.width(), spelling.symbols.count());
         let copy = bytes
             .get(at.checked_sub(index * width)?..)?

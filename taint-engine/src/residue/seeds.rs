@@ -1,5 +1,12 @@
-//! Proposes readings of tainted bytes: one where a tag names the symbol that is there, and one
-//! where the content matches a few symbols in a row.
+//! Lookup tables that say where, among tainted bytes, a piece of the secret may start.
+//!
+//! Pieces are found by seed and extend: a cheap lookup proposes that a certain symbol lies at a
+//! certain offset, and `scan` extends that match in both directions. There are two kinds of seed:
+//!
+//! - By tag. A byte `q` with the tag of position 1 is a seed if the secret has `q` there. This
+//!   finds even a lone character, but needs a secret short enough that each position has its own
+//!   tag.
+//! - By content. A few consecutive symbols occur in the secret (see `ngrams`), whatever their tags.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,19 +21,22 @@ use super::spelling::Spelling;
 use crate::PAGE;
 use crate::tag::{self, CODE_COUNT, Meaning};
 
-/// How many bytes decide which spellings are worth a look-up.
+/// This many bytes are tested to decide which spellings are worth an n-gram lookup.
 const LOOKAHEAD: usize = 4;
-/// A big-endian symbol may start with this many clean zeros.
+/// The scan starts this far before a stretch, as a big-endian symbol can begin with untainted
+/// zeros.
 const CLEAN_LEAD: usize = 3;
-/// In a repetitive secret a gram has many places. So many are looked at, and so many grown.
+/// In a repetitive secret, one n-gram occurs at many positions. At most this many are checked
+/// against the tag.
 const CANDIDATES_SEEN: usize = 4096;
+/// At most this many that agree with the tag, and as many that do not, are extended.
 const CANDIDATES_GROWN: usize = 8;
-/// A run of one byte with one tag is read at once from this length on.
+/// A run of one byte value with one tag becomes a single hit if it is at least this long.
 const FILL_BYTES: usize = 64;
-/// The end of such a run is read as usual, as it may begin something else.
+/// This many bytes at the end of such a run are scanned normally, as they may start another piece.
 const FILL_MARGIN: usize = 8;
 
-/// A byte at `offset` in symbol `index` of a spelling.
+/// The byte at `offset` in symbol `index` of a spelling.
 #[derive(Clone, Copy)]
 struct Part {
     spelling: usize,
@@ -35,15 +45,19 @@ struct Part {
 }
 
 pub struct Seeds {
-    /// By tag and byte. Empty when codes rotate, as a tag then names no one symbol.
+    /// For each pair of a tag and a byte value, the symbol bytes that it could be. The lists are
+    /// empty if the secret is so long that positions share tags.
     parts: Vec<Vec<Part>>,
+    /// Whether each of those lists has entries. This compact copy is what the inner loop reads.
     has_parts: Vec<bool>,
-    /// For each spelling but the keys.
+    /// The n-gram index of each spelling. The keyboard spellings have none.
     grams: Vec<Option<Arc<Grams>>>,
-    /// For each offset and byte, one bit for each spelling whose gram can have that byte there.
+    /// For each offset and byte value, a bitmap of the spellings in which an n-gram can have that
+    /// value at that offset.
     gram_bytes: Box<[[u32; 256]; LOOKAHEAD]>,
 }
 
+/// Returns the index of a tag and a byte value in the tables of [`Seeds`].
 fn slot(tag: u8, byte: u8) -> usize {
     usize::from(tag) << 8 | usize::from(byte)
 }
@@ -104,7 +118,7 @@ impl Seeds {
             .into_iter()
             .flat_map(|value| layout.encodings(value))
             .collect();
-        // The gram of a tiny secret may end before the lookahead does.
+        // The n-gram of a very short secret may end within the lookahead, so any byte may follow.
         let tiny = symbols.count() < LOOKAHEAD + 2;
         for (offset, allowed) in self.gram_bytes.iter_mut().enumerate() {
             let in_symbol = offset % layout.width();
@@ -122,6 +136,7 @@ impl Seeds {
         }
     }
 
+    /// Returns the hits in `stretches`. They may overlap, and some may be coincidences.
     pub fn readings<'a>(
         &self,
         spellings: &'a [Spelling],
@@ -159,6 +174,7 @@ impl Seeds {
         scan.readings
     }
 
+    /// Returns a bitmap of the spellings in which `bytes` could start an n-gram.
     fn plausible_spellings(&self, bytes: &[u8]) -> u32 {
         let allowed = self.gram_bytes.iter().zip(bytes);
         allowed.fold(u32::MAX, |all, (allowed, &byte)| {
@@ -167,19 +183,21 @@ impl Seeds {
     }
 }
 
-/// One pass over an area.
+/// The state of one pass over an area.
 struct Scan<'a, 's> {
     seeds: &'s Seeds,
     spellings: &'a [Spelling],
     area: &'s Area<'s>,
     readings: Vec<Reading<'a>>,
     quota: Quota,
-    /// For each spelling, where its last reading ended: a seed before that finds nothing new.
+    /// For each spelling, the offset where its last hit from each kind of seed ended. A seed before
+    /// that offset would find the same hit again.
     read_by_tag: Vec<usize>,
     read_by_gram: Vec<usize>,
 }
 
 impl<'a> Scan<'a, '_> {
+    /// Extends each seed that the tag and value of the byte at `at` give.
     fn follow_tag(&mut self, at: usize) {
         let area = self.area;
         for part in &self.seeds.parts[slot(area.tags[at], area.bytes[at])] {
@@ -191,7 +209,8 @@ impl<'a> Scan<'a, '_> {
                 continue;
             }
             let admits = |span: Range<usize>, index| {
-                // The low byte is also the scancode. A keycode comes whole out of a table.
+                // A scancode followed by an untainted zero looks like a keycode. A real keycode is
+                // loaded from a table, so both of its bytes are tainted.
                 if spelling.layout == Layout::Keycode && area.tags[span.clone()].contains(&0) {
                     return false;
                 }
@@ -210,6 +229,7 @@ impl<'a> Scan<'a, '_> {
         }
     }
 
+    /// Looks up the n-gram at `at` in spelling `number`, and keeps its longest extension.
     fn follow_gram(&mut self, at: usize, number: usize) {
         let (area, spelling) = (self.area, &self.spellings[number]);
         if at < self.read_by_gram[number] || !spelling.occurs_in(area.place) {
@@ -238,7 +258,9 @@ impl<'a> Scan<'a, '_> {
             .filter_map(|index| {
                 let trusts_tags = agrees(&index);
                 Reading::grow(spelling, area.bytes, at, index, |span, index| {
-                    // The next page is another stretch of memory, and may fit by chance.
+                    // The next physical page holds unrelated data, which may continue the match by
+                    // chance. If the seed's tag was right, stop at a page boundary where the tag
+                    // names another position.
                     let edge = if span.start > at {
                         span.start
                     } else {
@@ -267,6 +289,7 @@ impl<'a> Scan<'a, '_> {
         }
     }
 
+    /// Records `hit` if it is informative, and returns whether it was.
     fn keep(&mut self, reading: &Reading<'a>) -> bool {
         let telling = reading.is_telling(self.area.bytes);
         if telling {
@@ -280,7 +303,8 @@ impl<'a> Scan<'a, '_> {
         self.readings.push(reading);
     }
 
-    /// Reads a `memset` as one reading, not millions. Returns how far to move on.
+    /// Records a long run of one byte, as `memset` leaves, as one hit instead of millions. Returns
+    /// how many bytes the scan should advance.
     fn read_fill(&mut self, at: usize) -> usize {
         let (byte, tag) = (self.area.bytes[at], self.area.tags[at]);
         if tag == 0 || self.read_by_gram.iter().any(|&end| end > at + FILL_BYTES) {

@@ -1,4 +1,8 @@
-//! Finds which bytes of the secret lie in one part of a readable row.
+//! Works out which positions of the secret lie in one part of a readable row.
+//!
+//! A row is split where its holder changes, for example at the end of a heap block. A row lists the
+//! positions that it reveals but not where each one lies, so the part has to be matched against the
+//! secret again.
 
 use std::ops::Range;
 
@@ -9,10 +13,11 @@ use super::seeds::Seeds;
 use super::spelling::{PLAIN, Spelling};
 use super::{Area, claims};
 
-/// How much on each side of the part is read again. It exceeds any padding.
+/// This many bytes on each side of the part are scanned with it. No padding is this long.
 const CONTEXT_BYTES: usize = 256;
 
-/// `area` is just the row, and `part` holds offsets in it.
+/// Returns the positions that `part` reveals. `area` must cover exactly the row, and `part` is a
+/// range of offsets in it.
 pub fn positions(
     row: &Row,
     area: &Area,
@@ -28,7 +33,8 @@ pub fn positions(
     positions
 }
 
-/// Most rows are one piece of the secret between zeros. That needs no tags, which a copy may lack.
+/// Handles the common case of a row that is one piece of the secret, padded with zeros. This does
+/// not use tags, so it also works for an untainted copy.
 fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Option<Reading<'a>> {
     let positions = *row.positions.first()? as usize..*row.positions.last()? as usize + 1;
     let is_padding = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
@@ -44,7 +50,7 @@ fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Optio
         .find_map(|spelling| {
             let index = (0..spelling.symbols.count())
                 .find(|&index| spelling.positions(index).end > positions.start)?;
-            // One more, for a base64 digit that ends the byte before.
+            // Try one byte further too, as a leading base64 digit may belong to the previous byte.
             let starts = 0..bytes.len().min(zeros + 2);
             starts
                 .filter_map(|at| Reading::grow(spelling, bytes, at, index, |_, _| true))
@@ -56,6 +62,7 @@ fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Optio
         })
 }
 
+/// Handles any other row by scanning the part and its surroundings for hits again.
 fn read_again(
     row: &Row,
     area: &Area,
@@ -77,7 +84,8 @@ fn read_again(
         &(part.start - window.start..part.end - window.start),
     );
     if sees_whole_row {
-        // A scrap that only its neighbours identified could lie in any part.
+        // The scan can miss a fragment that was identified only by bytes outside the row. Its
+        // offset is unknown, so every part reports it.
         let placed = positions_in(&readings, &area, &(0..window.len()));
         positions.extend(
             row.positions

@@ -1,4 +1,17 @@
-//! The known ways to write a secret: each is a sequence of symbols in a layout.
+//! The known ways in which a program may write a secret.
+//!
+//! A *spelling* cuts the secret into a sequence of numbers, its *symbols*, and stores each one in a
+//! [`SymbolFormat`]. For the secret `Zq` (0x5a, 0x71):
+//!
+//! | Spelling | Symbols | Bytes in memory |
+//! |---|---|---|
+//! | `plain` | 0x5a, 0x71 | `Zq` |
+//! | `hex` | 0x5, 0xa, 0x7, 0x1 | `5a71` or `5A71` |
+//! | `utf-16` | 0x5a, 0x71 | `Z\0q\0` or `\0Z\0q` |
+//!
+//! Several spellings can share a name: there is one for each byte order, and one for each of the
+//! three alignments that the secret can have within base64 text. To add a spelling, list it in
+//! [`all`].
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,17 +30,20 @@ pub struct Spelling {
 
 /// A secret cut into symbols.
 pub enum Symbols {
-    /// Groups of `size` bits. The first group starts with `lead` bits of some other data.
+    /// Groups of `size` bits. The first group starts with `lead` bits of whatever data precedes the
+    /// secret, as happens in base64.
     Bits {
         secret: Arc<[u8]>,
         size: usize,
         lead: usize,
     },
-    /// The code units of text that is not all ASCII, each with its character's place in the UTF-8.
+    /// The code units of non-ASCII text, each with the byte range of its character in the UTF-8
+    /// secret.
     Units(Vec<(u32, Range<u32>)>),
 }
 
-/// Of two readings that are equally good, the one whose spelling comes first here wins.
+/// Returns every spelling of `secret`. The order breaks ties between equally good hits: the earlier
+/// spelling wins.
 pub fn all(secret: &[u8]) -> Vec<Spelling> {
     let shared: Arc<[u8]> = secret.into();
     let bits = |size, lead| {
@@ -53,7 +69,8 @@ pub fn all(secret: &[u8]) -> Vec<Spelling> {
     for lead in [0, 2, 4] {
         add("base64", Layout::Base64Digit, &bits(6, lead));
     }
-    // Bytes are also widened one by one, by programs that take them for Latin-1.
+    // A program that treats the secret as Latin-1 widens it byte by byte. One that decodes it as
+    // UTF-8 gets different code units, unless the text is ASCII.
     let mut widenings = vec![(bytes.clone(), bytes.clone())];
     if let Ok(text) = str::from_utf8(secret)
         && !text.is_ascii()
@@ -100,7 +117,7 @@ impl Symbols {
         }
     }
 
-    /// A symbol's value, and a mask of the bits in it that the secret decides.
+    /// Returns a symbol's value, and a mask of the bits in it that come from the secret.
     #[inline]
     pub fn get(&self, index: usize) -> (u32, u32) {
         match self {
@@ -125,20 +142,21 @@ impl Symbols {
         }
     }
 
-    /// The value of a symbol that the secret alone decides.
+    /// Returns a symbol's value, unless some of its bits come from neighbouring data.
     pub fn exact(&self, index: usize) -> Option<u32> {
         let (value, mask) = self.get(index);
         (mask == u32::MAX).then_some(value)
     }
 
-    /// All but a first or last base64 digit that other data shares.
+    /// Returns the symbols that depend on the secret alone. That excludes only a first or last
+    /// base64 digit that is shared with neighbouring data.
     pub fn exact_indices(&self) -> Range<usize> {
         let count = self.count();
         let shared = |index| usize::from(count > 0 && self.exact(index).is_none());
         shared(0)..count - shared(count.saturating_sub(1))
     }
 
-    /// The bits of the secret that some symbols spell.
+    /// Returns the range of the secret's bits that the symbols `indices` spell.
     pub fn bits(&self, indices: Range<usize>) -> Range<usize> {
         match self {
             Self::Bits { secret, size, lead } => {
@@ -152,7 +170,7 @@ impl Symbols {
         }
     }
 
-    /// How many bits of the secret a symbol spells, at least.
+    /// Returns how many bits of the secret a typical symbol spells. A code unit counts as 8.
     pub fn size(&self) -> usize {
         match self {
             Self::Bits { size, .. } => *size,
@@ -166,18 +184,18 @@ impl Spelling {
         self.layout != Layout::Cell || place == Place::Vga
     }
 
-    /// The least number of bytes in a copy that the secret alone decides.
+    /// Returns the smallest size in memory of the symbols that depend on the secret alone.
     pub fn exact_bytes(&self) -> usize {
         self.symbols.exact_indices().len() * self.layout.width()
     }
 
-    /// The bytes of the secret that a symbol depends on.
+    /// Returns the positions of the secret's bytes that symbol `index` depends on.
     pub fn positions(&self, index: usize) -> Range<usize> {
         let bits = self.symbols.bits(index..index + 1);
         bits.start / 8..bits.end.div_ceil(8)
     }
 
-    /// The length of symbol `index`, if `bytes` start with it.
+    /// If `bytes` start with symbol `index`, returns its size.
     #[inline]
     pub fn match_start(&self, bytes: &[u8], index: usize) -> Option<usize> {
         let (value, mask) = self.symbols.get(index);

@@ -1,4 +1,4 @@
-//! Memory to examine, built with encoders that share nothing with the code under test.
+//! Builds tagged memory for the residue tests. Its encoders share no code with the code under test.
 
 mod examples;
 mod properties;
@@ -54,7 +54,7 @@ impl Memory {
         }
     }
 
-    /// Also checks what holds for every input.
+    /// Examines this memory, and asserts the invariants that hold for every input.
     fn examine(&self, examiner: &Examiner) -> Examined {
         let examined = joined(examiner, &self.area());
         let mut at = 0;
@@ -98,7 +98,7 @@ fn joined(examiner: &Examiner, area: &Area) -> Examined {
     examiner.examine(area).reduce(join).unwrap()
 }
 
-/// Such as `plain 0+16 =16`: the kind, offset, length and number of positions of each row.
+/// Describes each row by its kind, offset, length and number of positions: `plain 0+16 =16`.
 fn summary(rows: &[Row]) -> String {
     let describe = |row: &Row| {
         let kind = row.encoding.as_deref().unwrap_or(row.form.name());
@@ -121,7 +121,7 @@ fn clean(bytes: &[u8]) -> Memory {
     tagged(bytes, 0)
 }
 
-/// Each byte spelled on its own, with its tag throughout.
+/// Encodes each byte of `secret` with `spell`, and gives the result that byte's tag.
 fn spelled(secret: &[u8], mut spell: impl FnMut(u8) -> Vec<u8>) -> Memory {
     let bytes = secret.iter().enumerate();
     bytes
@@ -137,7 +137,7 @@ fn plain(secret: &[u8]) -> Memory {
     spelled(secret, |byte| vec![byte])
 }
 
-/// Each character spelled on its own, with clean zeros.
+/// Encodes each character of `secret` with `spell`, and leaves the zeros in the result untainted.
 fn wide(secret: &str, spell: impl Fn(char) -> Vec<u8>) -> Memory {
     let characters = secret.char_indices().flat_map(|(at, character)| {
         let tag = tag::of_positions(at..at + character.len_utf8());
@@ -192,7 +192,7 @@ fn base64(data: &Memory, last_digits: &[u8; 2]) -> Memory {
     (0..data.bytes.len() * 8).step_by(6).map(digit).collect()
 }
 
-/// SplitMix64.
+/// Yields reproducible random bytes from the SplitMix64 generator.
 fn random(mut state: u64) -> impl Iterator<Item = u8> {
     let words = std::iter::repeat_with(move || {
         state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);

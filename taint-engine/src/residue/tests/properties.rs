@@ -1,3 +1,5 @@
+//! Properties that hold for random secrets in every spelling.
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -31,7 +33,7 @@ fn spell(secret: &[u8], spelling: usize, seed: u64) -> Memory {
     }
 }
 
-/// Binary, text and repetitive, on both sides of the number of codes.
+/// Generates binary, text and repetitive secrets, both shorter and longer than `CODE_COUNT`.
 fn secrets() -> impl Strategy<Value = Vec<u8>> {
     let text = |letters: &'static str| {
         let letters: Vec<char> = letters.chars().collect();
