@@ -38,7 +38,7 @@ pub mod slot {
     /// The first of the slots that hold an origin for each member of a
     /// [`crate::flows::RegisterSet`].
     pub const ORIGINS: u32 = 10;
-    pub const COUNT: u32 = ORIGINS + crate::flows::Cells::COUNT;
+    pub const COUNT: u32 = ORIGINS + crate::flows::RegisterSet::COUNT;
 }
 
 /// Offsets from `env`, which QEMU supplies. Most are named after fields of its `CPUX86State`.

@@ -23,7 +23,7 @@ impl Temp {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
+pub enum ValueType {
     I32,
     I64,
     /// Only loads and stores have this type. Their value is a pair of 64-bit temps.
@@ -33,7 +33,7 @@ pub enum Type {
     V256,
 }
 
-impl Type {
+impl ValueType {
     pub fn bytes(self) -> u32 {
         match self {
             Self::I32 => 4,
@@ -50,7 +50,7 @@ impl Type {
 
 /// Where a temp lives, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TempKind {
     /// The value is lost at the next label.
     Scratch,
     /// The value lasts until the end of the block.
@@ -65,8 +65,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TempInfo {
-    pub kind: Kind,
-    pub ty: Type,
+    pub kind: TempKind,
+    pub ty: ValueType,
 }
 
 /// What an op does. Sizes are in bytes, and a size of `None` means the size of the op's type.
@@ -175,7 +175,7 @@ pub const MAX_ARGS: usize = 12;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Op {
     pub opcode: Opcode,
-    pub ty: Type,
+    pub ty: ValueType,
     /// The size of each lane, if the op works on vectors.
     pub lane_bytes: u8,
     pub outputs: u8,
@@ -188,7 +188,7 @@ pub struct Op {
 impl Op {
     pub fn new(
         opcode: Opcode,
-        ty: Type,
+        ty: ValueType,
         outputs: &[Temp],
         inputs: &[Temp],
         constants: &[u64],
@@ -230,9 +230,9 @@ impl Op {
     }
 
     /// Decodes the size, signedness and byte order of a `Load` or `Store`.
-    pub fn access(&self) -> Access {
+    pub fn access(&self) -> MemoryAccess {
         let memop = self.constant(0) >> 4;
-        Access {
+        MemoryAccess {
             size: 1 << (memop & 7),
             signed: memop & 8 != 0,
             swapped: memop & 16 != 0,
@@ -241,7 +241,7 @@ impl Op {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
+pub struct MemoryAccess {
     pub size: u32,
     pub signed: bool,
     pub swapped: bool,
@@ -274,3 +274,6 @@ pub struct Additions {
 pub fn low_bytes(count: u32) -> u64 {
     u64::MAX.checked_shr(64 - 8 * count).unwrap_or(0)
 }
+
+// SHIM
+pub use self::{TempKind as Kind, ValueType as Type};

@@ -22,12 +22,14 @@ use rustc_hash::FxHashMap;
 use crate::PAGE;
 
 /// Identifies the code that allocated a block. The caller assigns the numbers.
-pub type Site = u32;
+pub type AllocationSite = u32;
+// SHIM
+pub use self::AllocationSite as Site;
 /// A process ID and a virtual address in that process.
 pub type Address = (u32, u64);
 
-struct Block {
-    site: Site,
+struct HeapBlock {
+    site: AllocationSite,
     size: u64,
     freed_ns: Option<u64>,
     /// The number of written bytes that still refer to this block. A freed block is kept until this
@@ -37,14 +39,14 @@ struct Block {
 
 /// A byte that was written in a heap block, and has not been overwritten since the block was freed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Cell {
+struct WrittenByte {
     block: u32,
     written_ns: u64,
     read_ns: u64,
 }
 
-struct Page {
-    cells: [Option<Cell>; PAGE],
+struct HeapPage {
+    written: [Option<WrittenByte>; PAGE],
     occupied: usize,
 }
 
@@ -55,11 +57,11 @@ struct Page {
 /// Every method that takes a physical address and a size requires the range to lie within one page.
 #[derive(Default)]
 pub struct Ledger {
-    blocks: FxHashMap<u32, Block>,
+    blocks: FxHashMap<u32, HeapBlock>,
     next_block: u32,
     live: BTreeMap<Address, u32>,
-    pages: FxHashMap<u64, Box<Page>>,
-    tallies: FxHashMap<Site, Tally>,
+    pages: FxHashMap<u64, Box<HeapPage>>,
+    tallies: FxHashMap<AllocationSite, Tally>,
     /// For each span, a histogram of bytes by the bit length of the span in nanoseconds.
     spread: [Vec<u64>; 3],
 }
@@ -89,7 +91,7 @@ impl Ledger {
 
     /// Records an allocation. When one allocator function calls another, the same block is reported
     /// twice, and the later report, from the outer function, replaces the earlier one.
-    pub fn allocate(&mut self, start: Address, size: u64, site: Site, ns: u64) {
+    pub fn allocate(&mut self, start: Address, size: u64, site: AllocationSite, ns: u64) {
         if let Some(inner) = self
             .live
             .get(&start)
@@ -103,7 +105,7 @@ impl Ledger {
         while self.blocks.contains_key(&self.next_block) {
             self.next_block = self.next_block.wrapping_add(1);
         }
-        let block = Block {
+        let block = HeapBlock {
             site,
             size,
             freed_ns: None,
@@ -127,16 +129,16 @@ impl Ledger {
     /// Records a read. Reading a freed block does not extend the ideal span.
     pub fn read(&mut self, physical: u64, size: usize, ns: u64) {
         let (page, bytes) = split(physical, size);
-        let cells = self
+        let written = self
             .pages
             .get_mut(&page)
             .into_iter()
-            .flat_map(|it| &mut it.cells[bytes.clone()]);
-        for cell in cells
+            .flat_map(|it| &mut it.written[bytes.clone()]);
+        for byte in written
             .flatten()
             .filter(|it| self.blocks[&it.block].freed_ns.is_none())
         {
-            cell.read_ns = ns;
+            byte.read_ns = ns;
         }
     }
 
@@ -154,15 +156,15 @@ impl Ledger {
         let mut is_all_live = false;
         if let Some(mut page) = self.pages.remove(&number) {
             let is_freed =
-                |ledger: &Self, cell: &Cell| ledger.blocks[&cell.block].freed_ns.is_some();
-            for same in page.cells[bytes.clone()].chunk_by_mut(|a, b| a == b) {
-                if let Some(cell) = same[0].filter(|it| is_freed(self, it)) {
-                    self.end(cell, same.len() as u64, ns, true);
+                |ledger: &Self, byte: &WrittenByte| ledger.blocks[&byte.block].freed_ns.is_some();
+            for same in page.written[bytes.clone()].chunk_by_mut(|a, b| a == b) {
+                if let Some(byte) = same[0].filter(|it| is_freed(self, it)) {
+                    self.end(byte, same.len() as u64, ns, true);
                     page.occupied -= same.len();
                     same.fill(None);
                 }
             }
-            is_all_live = page.cells[bytes.clone()].iter().all(Option::is_some);
+            is_all_live = page.written[bytes.clone()].iter().all(Option::is_some);
             self.pages
                 .extend((page.occupied > 0).then_some((number, page)));
         }
@@ -179,15 +181,15 @@ impl Ledger {
             let within = start.max(address)..start.saturating_add(block.size).min(end);
             if !within.is_empty() {
                 let blank = || {
-                    Box::new(Page {
-                        cells: [None; PAGE],
+                    Box::new(HeapPage {
+                        written: [None; PAGE],
                         occupied: 0,
                     })
                 };
                 let page = self.pages.entry(number).or_insert_with(blank);
-                let cells = &mut page.cells[bytes.start + (within.start - address) as usize..];
-                for cell in (cells.iter_mut().take(within.count())).filter(|it| it.is_none()) {
-                    *cell = Some(Cell {
+                let written = &mut page.written[bytes.start + (within.start - address) as usize..];
+                for byte in (written.iter_mut().take(within.count())).filter(|it| it.is_none()) {
+                    *byte = Some(WrittenByte {
                         block: id,
                         written_ns: ns,
                         read_ns: ns,
@@ -202,20 +204,20 @@ impl Ledger {
     }
 
     /// Adds the spans of `bytes` bytes, which all have the history `byte`, to the totals.
-    fn end(&mut self, cell: Cell, bytes: u64, ns: u64, is_overwritten: bool) {
+    fn end(&mut self, byte: WrittenByte, bytes: u64, ns: u64, is_overwritten: bool) {
         let block = self
             .blocks
-            .get_mut(&cell.block)
-            .expect("a cell's block is kept");
+            .get_mut(&byte.block)
+            .expect("a block is kept while any byte refers to it");
         let tally = self.tallies.entry(block.site).or_default();
         tally.written += bytes;
         tally.freed += bytes * u64::from(block.freed_ns.is_some());
         tally.overwritten += bytes * u64::from(is_overwritten);
-        let ends = [cell.read_ns, block.freed_ns.unwrap_or(ns), ns];
+        let ends = [byte.read_ns, block.freed_ns.unwrap_or(ns), ns];
         let have_ended = [true, block.freed_ns.is_some(), is_overwritten];
         let figures = tally.sums.iter_mut().zip(&mut self.spread);
         for ((end, has_ended), (sums, spread)) in ends.into_iter().zip(have_ended).zip(figures) {
-            let span = end.saturating_sub(cell.written_ns);
+            let span = end.saturating_sub(byte.written_ns);
             sums[0] += bytes as f64 * span as f64;
             sums[1] += bytes as f64 * (span as f64).powi(2);
             let bucket = (u64::BITS - span.leading_zeros()) as usize;
@@ -224,7 +226,7 @@ impl Ledger {
         }
         block.bytes -= bytes;
         if block.bytes == 0 && block.freed_ns.is_some() {
-            self.blocks.remove(&cell.block);
+            self.blocks.remove(&byte.block);
         }
     }
 
@@ -233,7 +235,7 @@ impl Ledger {
     pub fn states(&self, physical: u64, size: usize) -> impl Iterator<Item = Option<bool>> {
         let (page, bytes) = split(physical, size);
         let page = self.pages.get(&page);
-        bytes.map(move |at| Some(self.blocks[&page?.cells[at]?.block].freed_ns.is_none()))
+        bytes.map(move |at| Some(self.blocks[&page?.written[at]?.block].freed_ns.is_none()))
     }
 
     /// Counts the *holes* in one physical part of the live block at `start`: the bytes that still
@@ -249,12 +251,12 @@ impl Ledger {
 
     /// Ends the measurement at `ns`, which also cuts off any unfinished span. Returns the totals of
     /// each allocation site, sorted by site, and the histogram of each span.
-    pub fn close(mut self, ns: u64) -> (Vec<(Site, Tally)>, [Vec<u64>; 3]) {
+    pub fn close(mut self, ns: u64) -> (Vec<(AllocationSite, Tally)>, [Vec<u64>; 3]) {
         for (_, page) in BTreeMap::from_iter(std::mem::take(&mut self.pages)) {
-            for same in page.cells.chunk_by(|a, b| a == b) {
+            for same in page.written.chunk_by(|a, b| a == b) {
                 same[0]
                     .into_iter()
-                    .for_each(|cell| self.end(cell, same.len() as u64, ns, false));
+                    .for_each(|byte| self.end(byte, same.len() as u64, ns, false));
             }
         }
         (

@@ -6,14 +6,14 @@
 use crate::ir::{Lanewise, Opcode, Shift};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
+pub enum OpcodeStatus {
     Known(Opcode),
     /// QEMU does not emit this op for an x86 guest on an AVX2 host. If it occurs, the run fails.
     NeverEmitted,
 }
 
 /// Looks an opcode up by QEMU's name for it, such as `add_i64`. Returns `None` if it is not listed.
-pub fn entry(name: &str) -> Option<Entry> {
+pub fn entry(name: &str) -> Option<OpcodeStatus> {
     use Opcode::*;
     let (stem, suffix) = match name.rsplit_once('_') {
         Some((stem, suffix @ ("i32" | "i64" | "i128" | "vec"))) => (stem, suffix),
@@ -22,7 +22,7 @@ pub fn entry(name: &str) -> Option<Entry> {
     let load = |size, signed| LoadEnv { size, signed };
     let extend = |from, signed| Extend { from, signed };
 
-    Some(Entry::Known(match stem {
+    Some(OpcodeStatus::Known(match stem {
         "mov" => Mov,
         "not" => Not,
         "and" => And,
@@ -104,10 +104,10 @@ pub fn entry(name: &str) -> Option<Entry> {
         | "plugin_mem_cb" | "last_generic"
         // These vector ops are for other guests. x86's variable shifts and blends use helpers.
         | "rotli" | "shls" | "shrs" | "sars" | "rotls" | "shlv" | "shrv" | "sarv" | "rotlv"
-        | "rotrv" | "bitsel" | "cmpsel" => return Some(Entry::NeverEmitted),
+        | "rotrv" | "bitsel" | "cmpsel" => return Some(OpcodeStatus::NeverEmitted),
         // These are internal to the x86 back end, which uses them for vector ops that the host
         // lacks.
-        _ if suffix == "vec" && stem.starts_with("x86_") => return Some(Entry::NeverEmitted),
+        _ if suffix == "vec" && stem.starts_with("x86_") => return Some(OpcodeStatus::NeverEmitted),
         _ => return None,
     }))
 }
@@ -121,3 +121,6 @@ fn lanewise(stem: &str) -> Lanewise {
         _ => Lanewise::SaturatingSub { signed },
     }
 }
+
+// SHIM
+pub use self::OpcodeStatus as Entry;

@@ -46,29 +46,29 @@ impl Location {
 
 /// Consecutive bytes of a page that have the same last writer.
 #[derive(Clone, Copy)]
-struct Run {
+struct WriterRun {
     start: u16,
     end: u16,
     flow: FlowId,
 }
 
-impl Run {
+impl WriterRun {
     fn range(self) -> Range<usize> {
         self.start.into()..self.end.into()
     }
 }
 
 #[derive(Default)]
-struct Page {
+struct PageWriters {
     /// The runs are sorted and do not overlap.
-    runs: Vec<Run>,
+    runs: Vec<WriterRun>,
     /// The flow that is reported for tainted bytes outside every run, which unlogged stores wrote.
     sample: Option<FlowId>,
 }
 
-impl Page {
+impl PageWriters {
     /// Returns the indices of the runs that overlap `bytes`.
-    fn meeting(&self, bytes: &Range<usize>) -> Range<usize> {
+    fn overlapping(&self, bytes: &Range<usize>) -> Range<usize> {
         let first = (self.runs).partition_point(|run| run.range().end <= bytes.start);
         let rest = self.runs[first..].iter();
         first..first + rest.take_while(|run| run.range().start < bytes.end).count()
@@ -77,7 +77,7 @@ impl Page {
 
 /// Only pages that hold taint have an entry, and each run takes eight bytes.
 #[derive(Default)]
-pub(super) struct LastWriters(FxHashMap<Location, Page>);
+pub(super) struct LastWriters(FxHashMap<Location, PageWriters>);
 
 impl LastWriters {
     pub fn read(&self, start: Location, tags: &[u8], flows: &mut [Option<FlowId>]) {
@@ -92,7 +92,7 @@ impl LastWriters {
                 *flow = page.sample.filter(|_| tag != 0);
             }
             let bytes = first..first + flows.len();
-            for run in &page.runs[page.meeting(&bytes)] {
+            for run in &page.runs[page.overlapping(&bytes)] {
                 let shared = overlap(&run.range(), &bytes);
                 flows[shared.start - first..shared.end - first].fill(Some(run.flow));
             }
@@ -136,7 +136,7 @@ impl LastWriters {
         };
         let bytes = start.offset()..start.offset() + size;
         // Include the adjacent runs, so that they can be joined to the new one.
-        let near = page.meeting(&(bytes.start.saturating_sub(1)..bytes.end + 1));
+        let near = page.overlapping(&(bytes.start.saturating_sub(1)..bytes.end + 1));
         let old = &page.runs[near.clone()];
         for run in old {
             let count = overlap(&run.range(), &bytes).len();
@@ -146,7 +146,7 @@ impl LastWriters {
         }
 
         let (from, to) = (bytes.start as u16, bytes.end as u16);
-        let run = |start, end, flow| (start < end).then_some(Run { start, end, flow });
+        let run = |start, end, flow| (start < end).then_some(WriterRun { start, end, flow });
         let mut new = [
             old.first().and_then(|it| run(it.start, from, it.flow)),
             flow.and_then(|flow| run(from, to, flow)),

@@ -6,7 +6,7 @@
 
 use linger_records::FlowId;
 
-use super::{Act, Cells, Route};
+use super::{Act, RegisterSet, Route};
 use crate::cpu::{Cpu, slot};
 
 /// The size in bytes of the largest single memory access.
@@ -72,7 +72,7 @@ impl Loads {
         flows: &[Option<FlowId>],
     ) {
         if self.count.is_multiple_of(RING_SIZE) {
-            let all = (0..Cells::COUNT).flat_map(|cell| self.behind(cpu, cell));
+            let all = (0..RegisterSet::COUNT).flat_map(|register| self.loads_into(cpu, register));
             self.kept = all.copied().collect();
         }
         let mut load = Load {
@@ -92,15 +92,21 @@ impl Loads {
 
         self.ring[(self.count % RING_SIZE) as usize] = load;
         self.count += 1;
-        for cell in (route.to | Cells::LOADED).indices() {
-            cpu.set_slot(slot::ORIGINS + cell, load.number);
+        for register in (route.to | RegisterSet::LOADED).indices() {
+            cpu.set_slot(slot::ORIGINS + register, load.number);
         }
     }
 
     /// Returns the flow that a byte came from, given its `tag` and its `offset` in a value that was
     /// computed from `registers`.
-    pub fn parent(&self, cpu: &Cpu, cells: Cells, tag: u8, offset: usize) -> Option<FlowId> {
-        self.source(cpu, cells, tag, offset)?.1
+    pub fn parent(
+        &self,
+        cpu: &Cpu,
+        registers: RegisterSet,
+        tag: u8,
+        offset: usize,
+    ) -> Option<FlowId> {
+        self.source(cpu, registers, tag, offset)?.1
     }
 
     /// Like [`Self::parent`], but also returns the load that read the byte.
@@ -110,15 +116,19 @@ impl Loads {
     pub fn source(
         &self,
         cpu: &Cpu,
-        cells: Cells,
+        registers: RegisterSet,
         tag: u8,
         offset: usize,
     ) -> Option<(&Load, Option<FlowId>)> {
         let same = |other: u8| other == tag;
         let part = |other: u8| other != 0 && other & !tag == 0;
-        let tainted = || cells.indices().filter(|&cell| !is_clean(cpu, cell));
-        let last = || tainted().flat_map(|cell| self.numbered(origin(cpu, cell)));
-        let earlier = || tainted().flat_map(|cell| self.behind(cpu, cell));
+        let tainted = || {
+            registers
+                .indices()
+                .filter(|&register| !is_clean(cpu, register))
+        };
+        let last = || tainted().flat_map(|register| self.numbered(origin(cpu, register)));
+        let earlier = || tainted().flat_map(|register| self.loads_into(cpu, register));
         let recent = || {
             let first = self.count.saturating_sub(MAX_LOADS_SEARCHED) + 1;
             (first..=self.count).rev().flat_map(|n| self.numbered(n))
@@ -132,8 +142,8 @@ impl Loads {
     }
 
     /// Yields the loads into a register, latest first.
-    fn behind(&self, cpu: &Cpu, cell: u32) -> impl Iterator<Item = &Load> {
-        let latest = self.numbered(origin(cpu, cell));
+    fn loads_into(&self, cpu: &Cpu, register: u32) -> impl Iterator<Item = &Load> {
+        let latest = self.numbered(origin(cpu, register));
         std::iter::successors(latest, |load| self.numbered(load.displaced))
             .take(MAX_LOADS_IN_A_REGISTER)
     }
@@ -148,24 +158,28 @@ impl Loads {
 /// Clears the origins of the general registers. Sampling blocks do not update them, so they would
 /// otherwise be stale.
 pub fn forget_general_origins(cpu: &mut Cpu) {
-    for cell in Cells::GENERAL.indices() {
-        cpu.set_slot(slot::ORIGINS + cell, 0);
+    for register in RegisterSet::GENERAL.indices() {
+        cpu.set_slot(slot::ORIGINS + register, 0);
     }
 }
 
 /// Returns the origin of the highest-numbered member of `registers`, or 0 if the set is empty.
-pub fn origin_of(cpu: &Cpu, cells: Cells) -> u64 {
-    cells.indices().next().map_or(0, |cell| origin(cpu, cell))
+pub fn origin_of(cpu: &Cpu, registers: RegisterSet) -> u64 {
+    registers
+        .indices()
+        .next()
+        .map_or(0, |register| origin(cpu, register))
 }
 
 /// Returns true for an untainted general register. Its origin is left over from an earlier value
 /// and must be ignored.
-fn is_clean(cpu: &Cpu, cell: u32) -> bool {
-    Cells::one(cell).meets(Cells::GENERAL) && cpu.tags(cpu.layout.general(cell), 8) == [0; 8]
+fn is_clean(cpu: &Cpu, register: u32) -> bool {
+    RegisterSet::one(register).meets(RegisterSet::GENERAL)
+        && cpu.tags(cpu.layout.general(register), 8) == [0; 8]
 }
 
-fn origin(cpu: &Cpu, cell: u32) -> u64 {
-    cpu.slot(slot::ORIGINS + cell)
+fn origin(cpu: &Cpu, register: u32) -> u64 {
+    cpu.slot(slot::ORIGINS + register)
 }
 
 fn find<'a>(

@@ -16,156 +16,61 @@
 use linger_records::FlowId;
 use rustc_hash::FxHashMap;
 
+use super::flow::{Act, Author, LoggedFlow};
 use super::last_writers::{LastWriters, Location};
 use crate::PAGE;
-use crate::tag::{self, Meaning};
+use crate::tag;
 
 /// An author can make this many flows of unmixed and of mixed bytes before the rest are folded.
-const ALLOWANCES: [u32; 2] = [1024, 4];
+const MAX_FLOWS_PER_AUTHOR: [u32; 2] = [1024, 4];
 /// The log is full when it has this many flows of one kind.
-const BUDGET: usize = 1 << 20;
+const MAX_FLOWS: usize = 1 << 20;
 /// An author's writes can be sampled only after this many have been logged in full.
 const WRITES_BEFORE_SAMPLING: u32 = 64;
-/// Writes that are further apart in time than this are not merged.
-const MERGE_NS: u64 = 20_000;
-/// Writes can be merged across a gap of this size, such as the untainted zeros in wide characters.
-const MERGE_GAP_BYTES: u64 = 7;
-
-/// Identifies what made an access: a device, or an instruction together with its task and call
-/// stack. The caller assigns the numbers, counting up from zero.
-pub type Author = u32;
-
-/// The author and the guest time of an access.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Act {
-    pub author: Author,
-    pub ns: u64,
-}
-
-/// One flow. `T` is what the caller records about the destination page, such as its owner.
-#[derive(Clone, Debug)]
-pub struct Entry<T> {
-    pub parent: Option<FlowId>,
-    pub author: Author,
-    pub start: Location,
-    pub length: u64,
-    /// A bitmap of the secret's positions that the written tags name.
-    pub positions: u128,
-    pub is_mixed: bool,
-    pub written_ns: u64,
-    pub last_written_ns: u64,
-    /// The time at which the last of the flow's bytes was overwritten.
-    pub overwritten_ns: Option<u64>,
-    /// True if the flow represents many separate writes by its author.
-    pub is_folded: bool,
-    /// This is `None` for a flow made after the log was full, which is not tied to one page.
-    pub note: Option<T>,
-    /// The number of bytes whose last writer is still this flow. A page's sample counts as one.
-    living_bytes: usize,
-}
-
-impl<T> Entry<T> {
-    fn new(act: Act, start: Location, tags: &[u8], parent: Option<FlowId>) -> Self {
-        let is_mixed = !tags.iter().any(|&tag| tag::is_single(tag));
-        Self {
-            parent,
-            author: act.author,
-            start,
-            length: tags.len() as u64,
-            positions: if is_mixed { 0 } else { positions(tags) },
-            is_mixed,
-            written_ns: act.ns,
-            last_written_ns: act.ns,
-            overwritten_ns: None,
-            is_folded: false,
-            note: None,
-            living_bytes: tags.len(),
-        }
-    }
-
-    fn could_have_written(&self, tag: u8) -> bool {
-        match tag {
-            0 => false,
-            _ if tag::is_single(tag) => self.positions & positions(&[tag]) != 0,
-            _ => self.is_mixed,
-        }
-    }
-
-    /// Records that `bytes` of the flow's bytes were overwritten at `ns`.
-    fn lose(&mut self, bytes: usize, ns: u64) {
-        self.living_bytes -= bytes;
-        if self.living_bytes == 0 {
-            self.overwritten_ns = Some(ns.max(self.last_written_ns));
-        }
-    }
-
-    /// Returns true if `next`, which has the same author, can be merged into this flow.
-    fn is_continued_by(&self, next: &Self) -> bool {
-        let gap = |a: &Self, b: &Self| b.start.address.wrapping_sub(a.start.address + a.length);
-        (self.parent, self.is_mixed) == (next.parent, next.is_mixed)
-            && self.start.page() == next.start.page()
-            && self.living_bytes > 0
-            && next.written_ns.saturating_sub(self.last_written_ns) <= MERGE_NS
-            && gap(self, next).min(gap(next, self)) <= MERGE_GAP_BYTES
-    }
-
-    /// Extends this flow to include `next`.
-    fn absorb(&mut self, next: &Self) {
-        if self.start.page() == next.start.page() {
-            let end = (self.start.address + self.length).max(next.start.address + next.length);
-            self.start.address = self.start.address.min(next.start.address);
-            self.length = end - self.start.address;
-        }
-        self.positions |= next.positions;
-        self.last_written_ns = next.written_ns;
-        self.living_bytes += next.living_bytes;
-        self.overwritten_ns = None;
-    }
-}
 
 /// What one author has written so far.
 #[derive(Clone, Copy, Default)]
-struct Account {
+struct AuthorStats {
     latest: Option<FlowId>,
     /// The number of unfolded flows of each kind.
-    copies: [u32; 2],
+    flow_count: [u32; 2],
     writes: u32,
 }
 
 /// Identifies a folded flow by its author, whether its bytes are mixed, and its page with that
 /// page's alias. The page is `None` once the log is full.
-type Fold = (Author, bool, Option<(Location, u64)>);
+type FoldKey = (Author, bool, Option<(Location, u64)>);
 
 pub struct Log<T> {
-    entries: Vec<Entry<T>>,
+    entries: Vec<LoggedFlow<T>>,
     last_writers: LastWriters,
-    accounts: Vec<Account>,
-    folds: FxHashMap<Fold, FlowId>,
+    stats_by_author: Vec<AuthorStats>,
+    folds: FxHashMap<FoldKey, FlowId>,
     /// How many more flows of each kind fit in the log.
-    room: [usize; 2],
+    flows_left: [usize; 2],
     writes_past_budget: u64,
 }
 
 impl<T> Default for Log<T> {
     fn default() -> Self {
-        Self::with_budget(BUDGET)
+        Self::with_budget(MAX_FLOWS)
     }
 }
 
 impl<T> Log<T> {
-    pub fn with_budget(copies: usize) -> Self {
+    pub fn with_budget(flow_count: usize) -> Self {
         Self {
             entries: Vec::new(),
             last_writers: LastWriters::default(),
-            accounts: Vec::new(),
+            stats_by_author: Vec::new(),
             folds: FxHashMap::default(),
-            room: [copies; 2],
+            flows_left: [flow_count; 2],
             writes_past_budget: 0,
         }
     }
 
     /// Returns all flows, indexed by [`FlowId`].
-    pub fn entries(&self) -> &[Entry<T>] {
+    pub fn entries(&self) -> &[LoggedFlow<T>] {
         &self.entries
     }
 
@@ -205,7 +110,7 @@ impl<T> Log<T> {
                 let end = (at + 1..page.end).find(|&next| kind(next) != kind(at));
                 let (here, tags) = (start.plus(at), &tags[at..end.unwrap_or(page.end)]);
                 let flow = kind(at).map(|(parent, _)| {
-                    self.enter(Entry::new(act, here, tags, parent), alias, &mut note)
+                    self.enter(LoggedFlow::new(act, here, tags, parent), alias, &mut note)
                 });
                 self.replace(here, tags.len(), flow, act.ns);
                 at += tags.len();
@@ -215,9 +120,9 @@ impl<T> Log<T> {
 
     /// Adds `new` to the log, or merges or folds it into an earlier flow. Returns the resulting
     /// flow.
-    fn enter(&mut self, mut new: Entry<T>, alias: u64, note: impl FnOnce() -> T) -> FlowId {
+    fn enter(&mut self, mut new: LoggedFlow<T>, alias: u64, note: impl FnOnce() -> T) -> FlowId {
         let kind = usize::from(new.is_mixed);
-        let account = *self.account(new.author);
+        let stats = *self.stats(new.author);
         let entry = |id: FlowId| &self.entries[id as usize];
         // Each interrupt saves a tainted register to the same place and restores it. That is logged
         // as one flow, instead of a chain that grows with every interrupt.
@@ -235,37 +140,38 @@ impl<T> Log<T> {
                 new.length,
                 new.positions,
                 new.is_mixed,
-            ) && old.living_bytes > 0
+            ) && old.live_bytes > 0
         });
-        let continued = || account.latest.filter(|&id| entry(id).is_continued_by(&new));
+        let continued = || stats.latest.filter(|&id| entry(id).is_continued_by(&new));
 
         let known = saved_again.or_else(continued);
-        let is_allowed = self.room[kind] > 0 && account.copies[kind] < ALLOWANCES[kind];
+        let is_allowed =
+            self.flows_left[kind] > 0 && stats.flow_count[kind] < MAX_FLOWS_PER_AUTHOR[kind];
         let (author, is_new) = (new.author, known.is_none() && is_allowed);
         let id = known.unwrap_or_else(|| match is_allowed {
             true => self.entries.len() as FlowId,
             false => self.fold(&mut new, alias),
         });
         self.keep(id, new, note);
-        let account = self.account(author);
-        account.copies[kind] += u32::from(is_new);
-        account.writes = account.writes.saturating_add(1);
-        account.latest = Some(id);
+        let stats = self.stats(author);
+        stats.flow_count[kind] += u32::from(is_new);
+        stats.writes = stats.writes.saturating_add(1);
+        stats.latest = Some(id);
         id
     }
 
-    fn account(&mut self, author: Author) -> &mut Account {
-        if self.accounts.len() <= author as usize {
-            self.accounts
-                .resize(author as usize + 1, Account::default());
+    fn stats(&mut self, author: Author) -> &mut AuthorStats {
+        if self.stats_by_author.len() <= author as usize {
+            self.stats_by_author
+                .resize(author as usize + 1, AuthorStats::default());
         }
-        &mut self.accounts[author as usize]
+        &mut self.stats_by_author[author as usize]
     }
 
     /// Returns the folded flow that `new` belongs to. If that does not exist yet, the result is the
     /// next unused ID, and [`Self::keep`] creates the flow.
-    fn fold(&mut self, new: &mut Entry<T>, alias: u64) -> FlowId {
-        let has_room = self.room[usize::from(new.is_mixed)] > 0;
+    fn fold(&mut self, new: &mut LoggedFlow<T>, alias: u64) -> FlowId {
+        let has_room = self.flows_left[usize::from(new.is_mixed)] > 0;
         new.is_folded = true;
         self.writes_past_budget += u64::from(!has_room);
         let page = has_room.then(|| (new.start.page(), alias));
@@ -274,13 +180,13 @@ impl<T> Log<T> {
     }
 
     /// Adds `new` to flow `id`, which it creates if necessary.
-    fn keep(&mut self, id: FlowId, mut new: Entry<T>, note: impl FnOnce() -> T) {
+    fn keep(&mut self, id: FlowId, mut new: LoggedFlow<T>, note: impl FnOnce() -> T) {
         if let Some(entry) = self.entries.get_mut(id as usize) {
             return entry.absorb(&new);
         }
-        let room = &mut self.room[usize::from(new.is_mixed)];
-        new.note = (*room > 0).then(note);
-        *room = room.saturating_sub(1);
+        let flows_left = &mut self.flows_left[usize::from(new.is_mixed)];
+        new.note = (*flows_left > 0).then(note);
+        *flows_left = flows_left.saturating_sub(1);
         self.entries.push(new);
     }
 
@@ -295,7 +201,7 @@ impl<T> Log<T> {
 impl<T: PartialEq> Log<T> {
     /// Returns true if `author` has written often enough for its writes to be sampled.
     pub fn is_busy(&mut self, author: Author) -> bool {
-        self.account(author).writes >= WRITES_BEFORE_SAMPLING
+        self.stats(author).writes >= WRITES_BEFORE_SAMPLING
     }
 
     /// Like [`Log::write`], but also makes the write its page's sample. It must lie within one
@@ -309,8 +215,8 @@ impl<T: PartialEq> Log<T> {
         note: impl FnOnce() -> T,
     ) {
         self.replace(start, tags.len(), None, act.ns);
-        let mut new = Entry::new(act, start.page(), tags, parent);
-        (new.length, new.living_bytes) = (PAGE as u64, 1);
+        let mut new = LoggedFlow::new(act, start.page(), tags, parent);
+        (new.length, new.live_bytes) = (PAGE as u64, 1);
         let id = self.fold(&mut new, alias);
         self.keep(id, new, note);
         self.set_sample(start.page(), Some(id), act.ns);
@@ -325,13 +231,13 @@ impl<T: PartialEq> Log<T> {
             let entry = &self.entries[flow as usize];
             // The sample takes over the bytes of a folded flow of mixed bytes, and of any flow from
             // before the page changed owner. Other flows keep the bytes whose tags fit them.
-            let yields = sample.is_some_and(|id| {
+            let sample_takes_over = sample.is_some_and(|id| {
                 entry.is_folded && entry.is_mixed || self.entries[id as usize].note != entry.note
             });
-            let stands = |tag: u8| !yields && entry.could_have_written(tag);
+            let is_still_its_own = |tag: u8| !sample_takes_over && entry.could_have_written(tag);
             let (mut gone, mut at) = (Vec::new(), run.start);
             for same in tags[run].chunk_by(|a, b| a == b) {
-                if !stands(same[0]) {
+                if !is_still_its_own(same[0]) {
                     gone.push((at, same.len()));
                 }
                 at += same.len();
@@ -357,11 +263,4 @@ impl<T: PartialEq> Log<T> {
             self.entries[old as usize].lose(1, ns);
         }
     }
-}
-
-fn positions(tags: &[u8]) -> u128 {
-    tags.iter().fold(0, |all, &tag| match tag::meaning(tag) {
-        Meaning::Position(position) => all | 1 << position,
-        _ => all,
-    })
 }

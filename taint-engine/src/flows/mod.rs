@@ -16,6 +16,7 @@
 //! - [`Log`] holds the flows, and knows the last writer of each tainted byte.
 //! - [`Sampler`] lets most accesses skip all of this when there are too many to log.
 
+mod flow;
 mod last_writers;
 mod loads;
 mod log;
@@ -24,8 +25,12 @@ mod sampler;
 #[cfg(test)]
 mod tests;
 
+pub use flow::{Act, Author, LoggedFlow};
 pub use last_writers::Location;
 pub use loads::{Load, Loads, WIDEST, forget_general_origins, origin_of};
-pub use log::{Act, Author, Entry, Log};
-pub use route::{Cells, Route, Routes};
+pub use log::Log;
+pub use route::{RegisterSet, Route, Routes};
 pub use sampler::{Permit, Sampler, Sampling};
+
+// SHIM
+pub use {flow::LoggedFlow as Entry, route::RegisterSet as Cells};

@@ -14,9 +14,9 @@ use crate::cpu::Layout;
 /// the vector registers, 32 is the whole x87 stack, and 33 is the value that the current
 /// instruction has loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Cells(u64);
+pub struct RegisterSet(u64);
 
-impl Cells {
+impl RegisterSet {
     pub const COUNT: u32 = 34;
     pub const NONE: Self = Self(0);
     pub const GENERAL: Self = Self(0xffff);
@@ -66,14 +66,14 @@ impl Cells {
     }
 }
 
-impl BitOr for Cells {
+impl BitOr for RegisterSet {
     type Output = Self;
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 }
 
-impl BitOrAssign for Cells {
+impl BitOrAssign for RegisterSet {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
     }
@@ -82,9 +82,9 @@ impl BitOrAssign for Cells {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Route {
     /// The registers from which a store's value, or a load's address, is computed.
-    pub from: Cells,
+    pub from: RegisterSet,
     /// The registers that receive a load's value.
-    pub to: Cells,
+    pub to: RegisterSet,
 }
 
 /// A route's number has to fit in the 15 spare bits of TCG's description of an access.

@@ -14,13 +14,13 @@ use super::Location;
 use crate::tag;
 
 /// The size of each bucket, in accesses: first for noise, then for everything else.
-const BURSTS: [u64; 2] = [1 << 15, 1 << 20];
+const BUCKET_SIZES: [u64; 2] = [1 << 15, 1 << 20];
 /// Each bucket regains one access in this much guest time, which limits logging to a few percent of
 /// a run.
 const NS_PER_ACCESS: u64 = 32_000;
 /// Sampling ends when a bucket has regained this many accesses, which is enough to find exact
 /// parents again.
-const LEAST_TO_RESUME: u64 = 512;
+const MIN_ACCESSES_TO_RESUME: u64 = 512;
 
 /// Which tags may be moved without being logged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,20 +60,20 @@ impl Permit {
 
 /// A token bucket, measured in guest time. Each logged access takes [`NS_PER_ACCESS`] from it.
 #[derive(Clone, Copy)]
-struct Budget {
-    most_ns: u64,
+struct TokenBucket {
+    capacity_ns: u64,
     /// The guest time at which the bucket will be full again.
     full_at_ns: u64,
 }
 
-impl Budget {
+impl TokenBucket {
     /// Returns how many accesses can be logged at time `ns`.
     fn left(self, ns: u64) -> u64 {
-        (self.most_ns).saturating_sub(self.full_at_ns.saturating_sub(ns)) / NS_PER_ACCESS
+        (self.capacity_ns).saturating_sub(self.full_at_ns.saturating_sub(ns)) / NS_PER_ACCESS
     }
 
     fn spend(&mut self, ns: u64) {
-        self.full_at_ns = (self.full_at_ns.max(ns) + NS_PER_ACCESS).min(ns + self.most_ns);
+        self.full_at_ns = (self.full_at_ns.max(ns) + NS_PER_ACCESS).min(ns + self.capacity_ns);
     }
 }
 
@@ -81,23 +81,23 @@ pub struct Sampler {
     noise: u8,
     sampling: Sampling,
     /// The bucket for noise, then the bucket for everything else.
-    budgets: [Budget; 2],
+    buckets: [TokenBucket; 2],
     permits: FxHashMap<Location, Permit>,
-    /// How often each kind of sampling has begun.
+    // SHIM: rename this field to `start_counts`, make it private, and keep the method.
     pub spells: [u64; 2],
 }
 
 impl Sampler {
     pub fn new(secret_length: usize) -> Self {
         let all = tag::of_positions(0..secret_length.min(tag::CODE_COUNT));
-        let budget = |accesses| Budget {
-            most_ns: accesses * NS_PER_ACCESS,
+        let bucket = |accesses| TokenBucket {
+            capacity_ns: accesses * NS_PER_ACCESS,
             full_at_ns: 0,
         };
         Self {
             noise: if secret_length > 1 { all } else { u8::MAX },
             sampling: Sampling::Nothing,
-            budgets: BURSTS.map(budget),
+            buckets: BUCKET_SIZES.map(bucket),
             permits: FxHashMap::default(),
             spells: [0; 2],
         }
@@ -108,13 +108,18 @@ impl Sampler {
         self.noise
     }
 
+    /// Returns how many times sampling has started: first for noise, then for all tags.
+    pub fn start_counts(&self) -> [u64; 2] {
+        self.spells
+    }
+
     pub fn sampling(&self) -> Sampling {
         self.sampling
     }
 
     /// Returns true if bytes with these tags may be loaded without logging. Storing or overwriting
     /// them also needs a permit.
-    pub fn lets_by(&self, tags: &[u8]) -> bool {
+    pub fn may_go_unlogged(&self, tags: &[u8]) -> bool {
         match self.sampling {
             Sampling::Nothing => false,
             Sampling::Noise => self.is_noise(tags),
@@ -123,10 +128,10 @@ impl Sampler {
     }
 
     /// Returns true if a store at `at` that replaces the tags `old` with `new` need not be logged.
-    pub fn lets_store(&self, at: Location, old: &[u8], new: &[u8]) -> bool {
+    pub fn may_store_unlogged(&self, at: Location, old: &[u8], new: &[u8]) -> bool {
         let is_permitted = |permit: &Permit| *permit >= Permit::needed_for(new);
-        self.lets_by(old)
-            && self.lets_by(new)
+        self.may_go_unlogged(old)
+            && self.may_go_unlogged(new)
             && self.permits.get(&at.page()).is_some_and(is_permitted)
     }
 
@@ -137,8 +142,8 @@ impl Sampler {
             true => (0, Sampling::Noise),
             false => (1, Sampling::All),
         };
-        self.budgets[kind].spend(ns);
-        (self.sampling < needed && self.budgets[kind].left(ns) == 0).then(|| {
+        self.buckets[kind].spend(ns);
+        (self.sampling < needed && self.buckets[kind].left(ns) == 0).then(|| {
             self.spells[kind] += 1;
             self.sampling = needed;
             needed
@@ -147,7 +152,7 @@ impl Sampler {
 
     /// If the buckets have refilled enough to reduce or end sampling, returns the new mode.
     pub fn relax(&mut self, ns: u64) -> Option<Sampling> {
-        let [noise, rest] = self.budgets.map(|it| it.left(ns) < LEAST_TO_RESUME);
+        let [noise, rest] = self.buckets.map(|it| it.left(ns) < MIN_ACCESSES_TO_RESUME);
         let needed = match (noise, rest) {
             (_, true) => Sampling::All,
             (true, _) => Sampling::Noise,
@@ -178,5 +183,16 @@ impl Sampler {
 
     fn is_noise(&self, tags: &[u8]) -> bool {
         tags.iter().all(|&tag| tag == 0 || tag == self.noise)
+    }
+}
+
+// SHIM
+impl Sampler {
+    pub fn lets_by(&self, tags: &[u8]) -> bool {
+        self.may_go_unlogged(tags)
+    }
+
+    pub fn lets_store(&self, at: Location, old: &[u8], new: &[u8]) -> bool {
+        self.may_store_unlogged(at, old, new)
     }
 }

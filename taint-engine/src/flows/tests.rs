@@ -1,3 +1,5 @@
+//! Tests of the flow log and the sampler.
+
 use linger_records::FlowId;
 
 use super::{Act, Location, Log, Permit, Sampler, Sampling};
@@ -151,12 +153,15 @@ fn a_burst_of_noise_starts_sampling_that_spares_the_rest_and_ends() {
         (spent, sampler.sampling()),
         (Some(1 << 15), Sampling::Noise)
     );
-    assert!(sampler.lets_by(&noise) && !sampler.lets_by(&plain));
+    assert!(sampler.may_go_unlogged(&noise) && !sampler.may_go_unlogged(&plain));
 
     sampler.grant(ram(8), Permit::Erase);
-    assert!(sampler.lets_store(ram(0), &noise, &[0]) && !sampler.lets_store(ram(0), &[0], &noise));
+    assert!(
+        sampler.may_store_unlogged(ram(0), &noise, &[0])
+            && !sampler.may_store_unlogged(ram(0), &[0], &noise)
+    );
     assert_eq!(sampler.revoke_all(), [(ram(0), Permit::Erase)]);
-    assert!(!sampler.lets_store(ram(0), &noise, &[0]));
+    assert!(!sampler.may_store_unlogged(ram(0), &noise, &[0]));
     assert_eq!(
         [1000, 1_000_000_000].map(|ns| sampler.relax(ns)),
         [None, Some(Sampling::Nothing)]

@@ -10,6 +10,7 @@
 //! happens. The shadow therefore stays correct if the helper faults halfway.
 
 mod scalar;
+mod shuffle;
 mod table;
 mod transfers;
 mod vector;
@@ -19,7 +20,7 @@ use std::collections::HashMap;
 
 pub use scalar::Scalar;
 pub use table::entry;
-pub use transfers::{Memory, Transfers};
+pub use transfers::{MemoryModel, Transfers};
 pub use vector::Vector;
 pub use x87::X87;
 
@@ -73,7 +74,7 @@ pub enum Model {
     /// A vector model, with the size of its registers in bytes.
     Vector(Vector, u8),
     X87(X87),
-    Memory(Memory),
+    Memory(MemoryModel),
     /// The fallback for a helper with no exact model. The tags of all arguments go to the result
     /// and to the first register argument, and the call is reported as a loss.
     Conservative,
@@ -81,12 +82,12 @@ pub enum Model {
     /// that remain are reported as a loss.
     PortWritten,
     /// Runs after a helper whose model could not finish before it.
-    Sequel,
+    FollowUp,
 }
 
 impl Model {
-    pub(crate) fn has_sequel(self) -> bool {
-        matches!(self, Self::Memory(_) | Self::X87(X87::MayPush { .. }))
+    pub(crate) fn has_follow_up(self) -> bool {
+        matches!(self, Self::MemoryModel(_) | Self::X87(X87::MayPush { .. }))
     }
 }
 
@@ -102,7 +103,7 @@ pub enum Argument {
 
 /// One use of a model, with the arguments that its helper gets there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Site {
+pub struct CallSite {
     pub model: Model,
     pub arguments: Vec<Argument>,
 }
@@ -110,21 +111,21 @@ pub struct Site {
 /// Assigns numbers to call sites and routes, so that generated code can refer to them. Equal call
 /// sites share a number.
 #[derive(Default)]
-pub struct Sites {
-    all: Vec<Site>,
-    numbers: HashMap<Site, u32>,
+pub struct CallSites {
+    all: Vec<CallSite>,
+    numbers: HashMap<CallSite, u32>,
     pub routes: Routes,
 }
 
-impl Sites {
-    pub fn intern(&mut self, site: Site) -> u32 {
+impl CallSites {
+    pub fn intern(&mut self, site: CallSite) -> u32 {
         *self.numbers.entry(site).or_insert_with_key(|site| {
             self.all.push(site.clone());
             self.all.len() as u32 - 1
         })
     }
 
-    pub fn get(&self, number: u32) -> &Site {
+    pub fn get(&self, number: u32) -> &CallSite {
         &self.all[number as usize]
     }
 }
@@ -142,9 +143,9 @@ pub enum Unmodelled {
 /// value.
 const DELAY_PORT: u16 = 0x80;
 
-impl Site {
+impl CallSite {
     pub fn run(&self, cpu: &mut Cpu, transfers: &mut Transfers) -> Result<(), Unmodelled> {
-        let mut call = Call {
+        let mut call = HelperCall {
             cpu,
             arguments: &self.arguments,
         };
@@ -153,7 +154,7 @@ impl Site {
             Model::Vector(model, size) => model.run(&mut call, size.into()),
             Model::X87(model) => model.run(&mut call, transfers),
             Model::Memory(model) => model.plan(&mut call, transfers),
-            Model::Sequel => transfers.finish(cpu),
+            Model::FollowUp => transfers.finish(cpu),
             Model::PortWritten => {
                 let port = call.value(0) as u16;
                 if cpu.slot(slot::TAGS) != 0 && port != DELAY_PORT {
@@ -170,16 +171,16 @@ impl Site {
 }
 
 /// A model's view of the helper call that is about to happen.
-struct Call<'a, 'b> {
+struct HelperCall<'a, 'b> {
     cpu: &'a mut Cpu<'b>,
     arguments: &'a [Argument],
 }
 
-impl Call<'_, '_> {
+impl HelperCall<'_, '_> {
     fn register(&self, index: usize) -> u32 {
         match self.arguments[index] {
             Argument::Register(offset) => offset,
-            other => panic!("a model took {other:?} for a register"),
+            other => panic!("the model expects a register, but the argument is {other:?}"),
         }
     }
 
@@ -187,7 +188,7 @@ impl Call<'_, '_> {
         match self.arguments[index] {
             Argument::Constant(value) => value,
             Argument::Slot(slot) => self.cpu.slot(slot),
-            other => panic!("a model took {other:?} for a value"),
+            other => panic!("the model expects a value, but the argument is {other:?}"),
         }
     }
 
@@ -226,3 +227,6 @@ impl Call<'_, '_> {
         }
     }
 }
+
+// SHIM
+pub use self::CallSites as Sites;

@@ -1,6 +1,6 @@
 //! Models of the helpers that take or return an integer, such as `crc32`, `pdep` and `cvtsd2si`.
 
-use super::Call;
+use super::HelperCall;
 use crate::tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    pub(super) fn run(self, call: &mut Call) {
+    pub(super) fn run(self, call: &mut HelperCall) {
         match self {
             Self::Crc32 => {
                 let message = &call.tags(1)[..call.value(2) as usize / 8];
@@ -64,7 +64,7 @@ impl Scalar {
 
     /// The model of `pdep` and `pext`. The mask decides where every bit goes, so a tainted mask
     /// taints the whole result.
-    fn move_bits(self, call: &mut Call) {
+    fn move_bits(self, call: &mut HelperCall) {
         let (source, mask) = (call.tags(0), call.value(1));
         let mut result = [tag::union(&call.tags(1)); 8];
         for (packed, spread) in (0..64).filter(|bit| mask >> bit & 1 != 0).enumerate() {

@@ -3,9 +3,9 @@
 //! Every helper is listed, including those that linger's machine never calls. A test compares the
 //! list with the built QEMU, so an upgrade cannot add a helper that silently drops taint.
 
-use super::vector::Shuffle;
+use super::shuffle::Shuffle;
 use super::x87::Operand::{Ft0, Pushed, St0, St1, StN};
-use super::{Helper, Memory, Model, Scalar, Vector, X87};
+use super::{Helper, MemoryModel, Model, Scalar, Vector, X87};
 use crate::cpu::{R11, RAX, RBX, RCX, RDX};
 use crate::ir::Shift;
 
@@ -24,7 +24,7 @@ pub fn entry(name: &str) -> Option<Helper> {
             .or_else(|| memory(stem, size).map(Model::Memory))
             .or_else(|| narrow_vector(stem).map(|(rule, size)| Model::Vector(rule, size)))
             .or_else(|| vector(stem, size).map(|rule| Model::Vector(rule, size)))
-            .or_else(|| is_out_of_reach(stem).then_some(Model::Conservative))
+            .or_else(|| is_never_called(stem).then_some(Model::Conservative))
     };
     inline(name)
         .or_else(|| inline(stem))
@@ -124,37 +124,37 @@ fn x87(name: &str) -> Option<X87> {
     })
 }
 
-fn memory(name: &str, size: u8) -> Option<Memory> {
-    let gather = |index, element| Memory::Gather {
+fn memory(name: &str, size: u8) -> Option<MemoryModel> {
+    let gather = |index, element| MemoryModel::Gather {
         index,
         element,
         size,
     };
     Some(match name {
-        "fldt_ST0" => Memory::LoadX87 { converts: false },
-        "fbld_ST0" => Memory::LoadX87 { converts: true },
-        "fstt_ST0" => Memory::StoreX87 { converts: false },
-        "fbst_ST0" => Memory::StoreX87 { converts: true },
-        "fsave" => Memory::LegacyState { saves: true },
-        "frstor" => Memory::LegacyState { saves: false },
-        "fxsave" => Memory::State {
+        "fldt_ST0" => MemoryModel::LoadX87 { converts: false },
+        "fbld_ST0" => MemoryModel::LoadX87 { converts: true },
+        "fstt_ST0" => MemoryModel::StoreX87 { converts: false },
+        "fbst_ST0" => MemoryModel::StoreX87 { converts: true },
+        "fsave" => MemoryModel::LegacyState { saves: true },
+        "frstor" => MemoryModel::LegacyState { saves: false },
+        "fxsave" => MemoryModel::State {
             saves: true,
             masked: false,
         },
-        "fxrstor" => Memory::State {
+        "fxrstor" => MemoryModel::State {
             saves: false,
             masked: false,
         },
-        "xsave" | "xsaveopt" => Memory::State {
+        "xsave" | "xsaveopt" => MemoryModel::State {
             saves: true,
             masked: true,
         },
-        "xrstor" => Memory::State {
+        "xrstor" => MemoryModel::State {
             saves: false,
             masked: true,
         },
-        "maskmov" => Memory::MaskedStore { source: 0, size },
-        "vpmaskmovd_st" | "vpmaskmovq_st" => Memory::MaskedStore { source: 1, size },
+        "maskmov" => MemoryModel::MaskedStore { source: 0, size },
+        "vpmaskmovd_st" | "vpmaskmovq_st" => MemoryModel::MaskedStore { source: 1, size },
         "vpgatherdd" => gather(4, 4),
         "vpgatherdq" => gather(4, 8),
         "vpgatherqd" => gather(8, 4),
@@ -323,7 +323,7 @@ fn floating_point(name: &str, size: u8) -> Option<Vector> {
 }
 
 /// Returns true for the helpers that linger's machine is not expected to call.
-fn is_out_of_reach(name: &str) -> bool {
+fn is_never_called(name: &str) -> bool {
     // The CPU model has no MPX, SVM, 3DNow! or SSE4a, and the machine has no SMM.
     const NOT_OFFERED: &str = "bndck bndldx32 bndldx64 bndstx32 bndstx64 bnd_jmp rsm vmrun vmmcall
         vmload vmsave stgi clgi pi2fd pi2fw pf2id pf2iw pfacc pfadd pfcmpeq pfcmpge pfcmpgt pfmax

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::Call;
+use super::HelperCall;
 use super::x87::Operand;
 use crate::cpu::{Cpu, X87_BYTES, little_endian};
 use crate::tag;
@@ -22,35 +22,19 @@ const SSE_STATE: u64 = 2;
 const AVX_STATE: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Memory {
+pub enum MemoryModel {
     /// `fld m80`, or `fbld`, which also converts from decimal.
-    LoadX87 {
-        converts: bool,
-    },
+    LoadX87 { converts: bool },
     /// `fstp m80`, or `fbstp`, which also converts to decimal.
-    StoreX87 {
-        converts: bool,
-    },
+    StoreX87 { converts: bool },
     /// `fsave` and `frstor`.
-    LegacyState {
-        saves: bool,
-    },
+    LegacyState { saves: bool },
     /// `fxsave` and `fxrstor`, or `xsave` and `xrstor` if `masked` is true.
-    State {
-        saves: bool,
-        masked: bool,
-    },
+    State { saves: bool, masked: bool },
     /// Stores selected bytes of a register of `size` bytes, which is argument number `source`.
-    MaskedStore {
-        source: u8,
-        size: u8,
-    },
+    MaskedStore { source: u8, size: u8 },
     /// `vpgather*`. The fields are the sizes of an index, of an element and of the register.
-    Gather {
-        index: u8,
-        element: u8,
-        size: u8,
-    },
+    Gather { index: u8, element: u8, size: u8 },
 }
 
 /// Bytes of a register that the running helper may move to or from `vaddr`.
@@ -66,7 +50,7 @@ struct Transfer {
 }
 
 /// Work on the tags that must wait until the helper has returned.
-pub(super) enum Sequel {
+pub(super) enum FollowUp {
     /// Clears the tags at these offsets from `env`.
     Clear(Range<u32>),
     /// Gives each byte of this x87 register the union of the register's tags.
@@ -77,17 +61,14 @@ pub(super) enum Sequel {
     /// new top of the stack was not known yet.
     RotateX87,
     /// Gives `st(0)` this tag if the helper pushed a value.
-    IfPushed {
-        old_top: u32,
-        tag: u8,
-    },
+    IfPushed { old_top: u32, tag: u8 },
 }
 
 /// The plan for the helper that is running. A helper's store that is not in the plan is clean.
 #[derive(Default)]
 pub struct Transfers {
     planned: Vec<Transfer>,
-    sequels: Vec<Sequel>,
+    follow_ups: Vec<FollowUp>,
 }
 
 impl Transfers {
@@ -98,7 +79,7 @@ impl Transfers {
     /// Discards the plan. Call this when the helper has faulted and will not return.
     pub fn abandon(&mut self) {
         self.planned.clear();
-        self.sequels.clear();
+        self.follow_ups.clear();
     }
 
     /// Fills in `tags`, which must start clean, for the helper's store to `vaddr`. Returns the
@@ -136,8 +117,8 @@ impl Transfers {
         loaded
     }
 
-    pub(super) fn then(&mut self, sequel: Sequel) {
-        self.sequels.push(sequel);
+    pub(super) fn then(&mut self, follow_up: FollowUp) {
+        self.follow_ups.push(follow_up);
     }
 
     fn plan(&mut self, is_store: bool, vaddr: u64, register: u32, size: usize, extra: u8) {
@@ -152,28 +133,28 @@ impl Transfers {
     }
 
     pub(super) fn finish(&mut self, cpu: &mut Cpu) {
-        for sequel in self.sequels.drain(..) {
-            match sequel {
-                Sequel::Clear(range) => cpu.tags_mut(range.start, range.len()).fill(0),
-                Sequel::Mix(register) => {
+        for follow_up in self.follow_ups.drain(..) {
+            match follow_up {
+                FollowUp::Clear(range) => cpu.tags_mut(range.start, range.len()).fill(0),
+                FollowUp::Mix(register) => {
                     let tags = cpu.tags_mut(register, X87_BYTES);
                     tags.fill(tag::union(tags));
                 }
-                Sequel::ClearUnread => {
+                FollowUp::ClearUnread => {
                     for unread in self.planned.iter().filter(|transfer| !transfer.happened) {
                         cpu.tags_mut(unread.register, unread.size).fill(0);
                     }
                 }
-                Sequel::RotateX87 => {
+                FollowUp::RotateX87 => {
                     let (first, stride) =
                         (cpu.layout.x87(0), cpu.layout.x87(1) - cpu.layout.x87(0));
                     let by = (stride * cpu.x87_top()) as usize;
                     cpu.tags_mut(first, 8 * stride as usize).rotate_right(by);
                 }
-                Sequel::IfPushed { old_top, tag } if cpu.x87_top() != old_top => {
+                FollowUp::IfPushed { old_top, tag } if cpu.x87_top() != old_top => {
                     cpu.tags_mut(cpu.x87_stack(0), X87_BYTES).fill(tag);
                 }
-                Sequel::IfPushed { .. } => {}
+                FollowUp::IfPushed { .. } => {}
             }
         }
         self.planned.clear();
@@ -189,14 +170,14 @@ impl Transfer {
     }
 }
 
-impl Memory {
-    pub(super) fn plan(self, call: &mut Call, transfers: &mut Transfers) {
+impl MemoryModel {
+    pub(super) fn plan(self, call: &mut HelperCall, transfers: &mut Transfers) {
         match self {
             Self::LoadX87 { converts } => {
                 let register = Operand::Pushed.offset(call);
                 transfers.plan(false, call.value(0), register, X87_BYTES, 0);
                 if converts {
-                    transfers.then(Sequel::Mix(register));
+                    transfers.then(FollowUp::Mix(register));
                 }
             }
             Self::StoreX87 { converts } => {
@@ -258,13 +239,13 @@ fn plan_x87_stack(cpu: &Cpu, transfers: &mut Transfers, saves: bool, first: u64,
         transfers.plan(saves, vaddr, register, X87_BYTES, 0);
     }
     if !saves {
-        transfers.then(Sequel::RotateX87);
+        transfers.then(FollowUp::RotateX87);
     }
 }
 
 fn plan_state(cpu: &Cpu, transfers: &mut Transfers, saves: bool, area: u64, parts: u64) {
     if !saves {
-        transfers.then(Sequel::ClearUnread);
+        transfers.then(FollowUp::ClearUnread);
     }
     if parts & X87_STATE != 0 {
         plan_x87_stack(cpu, transfers, saves, area.wrapping_add(SAVED_X87), 16);
@@ -278,7 +259,7 @@ fn plan_state(cpu: &Cpu, transfers: &mut Transfers, saves: bool, area: u64, part
     }
 }
 
-fn plan_gather(call: &Call, transfers: &mut Transfers, index: u32, element: u32, size: u32) {
+fn plan_gather(call: &HelperCall, transfers: &mut Transfers, index: u32, element: u32, size: u32) {
     let [output, mask, indices] = [0, 1, 2].map(|argument| call.register(argument));
     let (base, scale, address_mask) = (call.value(3), call.value(4), call.value(5));
     let count = size / index.max(element);
@@ -299,6 +280,6 @@ fn plan_gather(call: &Call, transfers: &mut Transfers, index: u32, element: u32,
             by_address,
         );
     }
-    transfers.then(Sequel::Clear(mask..mask + size));
-    transfers.then(Sequel::Clear(output + element * count..output + size));
+    transfers.then(FollowUp::Clear(mask..mask + size));
+    transfers.then(FollowUp::Clear(output + element * count..output + size));
 }

@@ -5,13 +5,14 @@
 //! element of a vector. A *block* is 16 bytes: most AVX instructions treat a 32-byte register as
 //! two independent blocks.
 
-use super::{Argument, Call};
+use super::shuffle::{Shuffle, shuffle_bytes};
+use super::{Argument, HelperCall};
 use crate::cpu::little_endian;
 use crate::ir::Shift;
 use crate::tag::union;
 
 const WIDEST: usize = 32;
-type Bytes = [u8; WIDEST];
+type RegisterBytes = [u8; WIDEST];
 
 /// How a vector instruction's output depends on its inputs. All numbers are sizes in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,51 +80,24 @@ pub enum Vector {
     CarrylessMultiply,
 }
 
-/// An index that comes from a register is treated like an address, so it taints the lane that it
-/// selects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shuffle {
-    /// Rearranges four lanes of this size according to an immediate. They start at byte `first` of
-    /// each block.
-    Four {
-        lane: u8,
-        first: u8,
-    },
-    /// `shufps`.
-    Singles,
-    /// `shufpd`, or `vpermilpd` with an immediate, which has only one input.
-    Doubles,
-    /// Repeats the odd or the even lanes.
-    Duplicate {
-        lane: u8,
-        odd: bool,
-    },
-    /// `pshufb`, `vpermilps` and `vpermilpd`.
-    ByIndex(u8),
-    /// `vpermd`, which has its indices in `a` and its data in `b`.
-    AcrossBlocks,
-    /// `vperm2i128`.
-    Halves,
-}
-
 #[derive(Clone, Copy, Default)]
-struct Input {
-    value: Bytes,
-    tags: Bytes,
+pub(super) struct VectorInput {
+    pub value: RegisterBytes,
+    pub tags: RegisterBytes,
 }
 
-struct Inputs {
-    a: Input,
-    b: Input,
-    c: Input,
+pub(super) struct VectorInputs {
+    pub a: VectorInput,
+    pub b: VectorInput,
+    c: VectorInput,
     /// The union of the tags of all scalar arguments.
     scalars: u8,
-    immediate: usize,
+    pub immediate: usize,
     size: usize,
-    block: usize,
+    pub block: usize,
 }
 
-impl Input {
+impl VectorInput {
     /// Returns the union of the tags of `size` bytes from `start` on.
     fn mixed(&self, start: usize, size: usize) -> u8 {
         union(&self.tags[start..start + size])
@@ -136,7 +110,7 @@ impl Input {
 }
 
 impl Vector {
-    pub(super) fn run(self, call: &mut Call, size: usize) {
+    pub(super) fn run(self, call: &mut HelperCall, size: usize) {
         if self == Self::CompareIntoXmm0 {
             return call.cpu.tags_mut(call.cpu.layout.vector(0), 16).fill(0);
         }
@@ -155,7 +129,7 @@ impl Vector {
             return call.cpu.tags_mut(output, size).fill(0);
         }
 
-        let inputs = Inputs::read(call, size, read);
+        let inputs = VectorInputs::read(call, size, read);
         for (byte, tag) in call.cpu.tags_mut(output, size).iter_mut().enumerate() {
             *tag = self.tag_of(byte, &inputs);
         }
@@ -179,14 +153,14 @@ impl Vector {
                 | Self::Shuffle(Four { .. } | Singles | Doubles | Duplicate { .. } | Halves)
         );
         // Run the model with each input byte's number, counted from 1, in place of its tag.
-        let [a, b] = [0, inputs - 1].map(|input| Input {
+        let [a, b] = [0, inputs - 1].map(|input| VectorInput {
             tags: std::array::from_fn(|byte| (1 + input * WIDEST + byte) as u8),
-            ..Input::default()
+            ..VectorInput::default()
         });
-        let inputs = Inputs {
+        let inputs = VectorInputs {
             a,
             b,
-            c: Input::default(),
+            c: VectorInput::default(),
             scalars: 0,
             immediate: immediate.into(),
             size,
@@ -198,8 +172,8 @@ impl Vector {
     }
 
     /// Returns the tag of output byte `i`.
-    fn tag_of(self, i: usize, inputs: &Inputs) -> u8 {
-        let &Inputs {
+    fn tag_of(self, i: usize, inputs: &VectorInputs) -> u8 {
+        let &VectorInputs {
             ref a,
             ref b,
             ref c,
@@ -290,24 +264,6 @@ impl Vector {
     }
 }
 
-/// A fast path for one block of `pshufb`, which hashes and codecs run very often.
-fn shuffle_bytes(call: &mut Call, block: u32) {
-    let [output, table, indices] = [0, 1, 2].map(|index| call.register(index) + block);
-    let whole = |bytes: &[u8]| <[u8; 16]>::try_from(bytes).expect("it is one block");
-    let (table, mut tags) = (
-        whole(call.cpu.tags(table, 16)),
-        whole(call.cpu.tags(indices, 16)),
-    );
-    for (tag, index) in tags.iter_mut().zip(whole(call.cpu.bytes(indices, 16))) {
-        *tag |= if index < 0x80 {
-            table[usize::from(index % 16)]
-        } else {
-            0
-        };
-    }
-    call.cpu.tags_mut(output, 16).copy_from_slice(&tags);
-}
-
 /// Returns the tag that byte `i` of a lane has after a shift by whole `bytes`.
 fn shifted(lane: &[u8], i: usize, shift: Shift, bytes: usize) -> u8 {
     match shift {
@@ -317,61 +273,10 @@ fn shifted(lane: &[u8], i: usize, shift: Shift, bytes: usize) -> u8 {
     }
 }
 
-impl Shuffle {
-    fn tag_of(self, i: usize, inputs: &Inputs) -> u8 {
-        let &Inputs {
-            ref a,
-            ref b,
-            immediate,
-            block,
-            ..
-        } = inputs;
-        let base = i - i % block;
-        let two_bits = |field: usize| immediate >> (2 * field) & 3;
-        match self {
-            Self::Four { lane, first } => {
-                let lane = usize::from(lane);
-                let start = i - i % block.max(4 * lane) + usize::from(first);
-                match i.checked_sub(start).map(|offset| offset / lane) {
-                    Some(field @ 0..4) => a.tags[start + two_bits(field) * lane + i % lane],
-                    _ => a.tags[i],
-                }
-            }
-            Self::Singles => {
-                let input = if i % 16 < 8 { a } else { b };
-                input.tags[base + two_bits(i % 16 / 4) * 4 + i % 4]
-            }
-            Self::Doubles => {
-                let input = if i % 16 < 8 { a } else { b };
-                input.tags[base + (immediate >> (i / 8) & 1) * 8 + i % 8]
-            }
-            Self::Duplicate { lane, odd: true } => a.tags[i | usize::from(lane)],
-            Self::Duplicate { lane, odd: false } => a.tags[i & !usize::from(lane)],
-            Self::ByIndex(lane) => {
-                let lane = usize::from(lane);
-                let (index, by_index) = (usize::from(b.value[i - i % lane]), b.tags[i - i % lane]);
-                by_index
-                    | match lane {
-                        1 if index >= 0x80 => 0,
-                        8 => a.tags[base + (index >> 1 & 1) * 8 + i % 8],
-                        _ => a.tags[base + index * lane % block + i % lane],
-                    }
-            }
-            Self::AcrossBlocks => {
-                a.tags[i - i % 4] | b.tags[usize::from(a.value[i - i % 4] & 7) * 4 + i % 4]
-            }
-            Self::Halves => match immediate >> (i / 16 * 4) {
-                choice if choice & 8 != 0 => 0,
-                choice => [a, b][choice >> 1 & 1].tags[(choice & 1) * 16 + i % 16],
-            },
-        }
-    }
-}
-
-impl Inputs {
+impl VectorInputs {
     /// Reads `read` bytes of each input register. If there is only one, `b` is a copy of `a`.
-    fn read(call: &Call, size: usize, read: usize) -> Self {
-        let mut registers = [Input::default(); 3];
+    fn read(call: &HelperCall, size: usize, read: usize) -> Self {
+        let mut registers = [VectorInput::default(); 3];
         let (mut count, mut scalars, mut immediate) = (0, 0, 0);
         for (index, argument) in call.arguments.iter().enumerate().skip(1) {
             match *argument {

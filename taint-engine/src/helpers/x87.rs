@@ -4,8 +4,8 @@
 //! bytes of its result the union of the inputs' tags. Tags belong to the physical registers, so
 //! pushing and popping the stack moves none.
 
-use super::Call;
-use super::transfers::{Sequel, Transfers};
+use super::HelperCall;
+use super::transfers::{FollowUp, Transfers};
 use crate::cpu::X87_BYTES;
 use crate::tag;
 
@@ -45,7 +45,7 @@ pub enum X87 {
 }
 
 impl Operand {
-    pub(super) fn offset(self, call: &Call) -> u32 {
+    pub(super) fn offset(self, call: &HelperCall) -> u32 {
         match self {
             Self::St0 => call.cpu.x87_stack(0),
             Self::St1 => call.cpu.x87_stack(1),
@@ -55,13 +55,13 @@ impl Operand {
         }
     }
 
-    pub(super) fn tags(self, call: &Call) -> [u8; X87_BYTES] {
+    pub(super) fn tags(self, call: &HelperCall) -> [u8; X87_BYTES] {
         let mut tags = [0; X87_BYTES];
         tags.copy_from_slice(call.cpu.tags(self.offset(call), X87_BYTES));
         tags
     }
 
-    fn set(self, call: &mut Call, tags: [u8; X87_BYTES]) {
+    fn set(self, call: &mut HelperCall, tags: [u8; X87_BYTES]) {
         call.cpu
             .tags_mut(self.offset(call), X87_BYTES)
             .copy_from_slice(&tags);
@@ -69,8 +69,8 @@ impl Operand {
 }
 
 impl X87 {
-    pub(super) fn run(self, call: &mut Call, transfers: &mut Transfers) {
-        let mixed = |operand: Operand, call: &Call| tag::union(&operand.tags(call));
+    pub(super) fn run(self, call: &mut HelperCall, transfers: &mut Transfers) {
+        let mixed = |operand: Operand, call: &HelperCall| tag::union(&operand.tags(call));
         match self {
             Self::Load(to) => to.set(call, [call.union_from(0, 0); X87_BYTES]),
             Self::Store => call.set_result(&[mixed(Operand::St0, call); 8]),
@@ -87,7 +87,7 @@ impl X87 {
                 let all = mixed(Operand::St0, call);
                 Operand::St0.set(call, [all; X87_BYTES]);
                 let (old_top, tag) = (call.cpu.x87_top(), if constant { 0 } else { all });
-                transfers.then(Sequel::IfPushed { old_top, tag });
+                transfers.then(FollowUp::IfPushed { old_top, tag });
             }
         }
     }

@@ -9,8 +9,8 @@ use super::emit::{Shape, Tags};
 use super::facts::Value;
 use super::{Error, Rewrite};
 use crate::cpu::{RAX, RDX, slot};
-use crate::helpers::{Argument, Helper, Model, Site};
-use crate::ir::{Op, Opcode, Type, low_bytes};
+use crate::helpers::{Argument, CallSite, Helper, Model};
+use crate::ir::{Op, Opcode, ValueType, low_bytes};
 
 impl Rewrite<'_> {
     /// Emits the shadow ops of a call. `self.emit.before += 1` moves the insertion point past the
@@ -35,13 +35,13 @@ impl Rewrite<'_> {
             Helper::PortIn => {
                 self.start_port_io(None, false);
                 self.emit.before += 1;
-                result = self.read_slot(slot::TAGS, Type::I64);
+                result = self.read_slot(slot::TAGS, ValueType::I64);
             }
             Helper::PortOut(size) => {
                 let tags = self.tags(op.input(2));
-                let tags = self
-                    .emit
-                    .keep(Shape::scalar(Type::I32), tags, low_bytes(size.into()));
+                let tags =
+                    self.emit
+                        .keep(Shape::scalar(ValueType::I32), tags, low_bytes(size.into()));
                 self.start_port_io(tags, true);
                 self.emit.before += 1;
                 self.run_model(op, Model::PortWritten)?;
@@ -50,8 +50,8 @@ impl Rewrite<'_> {
             Helper::Modelled(model) => {
                 self.run_model(op, model)?;
                 self.emit.before += 1;
-                if model.has_sequel() {
-                    self.call_site(Model::Sequel, Vec::new());
+                if model.has_follow_up() {
+                    self.call_site(Model::FollowUp, Vec::new());
                 }
                 if op.outputs > 0 {
                     let ty = self.block.temps[op.output(0).index()].ty;
@@ -104,9 +104,9 @@ impl Rewrite<'_> {
     }
 
     fn start_port_io(&mut self, tags: Tags, is_out: bool) {
-        self.write_slot(slot::TAGS, Type::I32, tags);
-        let direction = self.emit.constant(Type::I64, is_out.into());
-        self.write_slot(slot::PORT_IS_OUT, Type::I64, Some(direction));
+        self.write_slot(slot::TAGS, ValueType::I32, tags);
+        let direction = self.emit.constant(ValueType::I64, is_out.into());
+        self.write_slot(slot::PORT_IS_OUT, ValueType::I64, Some(direction));
     }
 
     /// Emits ops that pass the helper's arguments to `model` and run it.
@@ -135,8 +135,13 @@ impl Rewrite<'_> {
     }
 
     fn call_site(&mut self, model: Model, arguments: Vec<Argument>) {
-        let site = self.sites.intern(Site { model, arguments });
-        self.emit
-            .push(Op::new(Opcode::Model, Type::I32, &[], &[], &[site.into()]));
+        let site = self.sites.intern(CallSite { model, arguments });
+        self.emit.push(Op::new(
+            Opcode::Model,
+            ValueType::I32,
+            &[],
+            &[],
+            &[site.into()],
+        ));
     }
 }

@@ -6,7 +6,7 @@
 //! changes a tag that reaches a register or memory.
 
 use crate::cpu::Layout;
-use crate::ir::{Block, Kind, Op, Opcode, Shift};
+use crate::ir::{Block, Op, Opcode, Shift, TempKind};
 
 /// Which of a value's tags are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Demands {
             self.of_op[index] = demand;
             for (position, input) in op.all_inputs().enumerate() {
                 // A global is either pinned or never tainted, so reading it adds no demand.
-                if !matches!(block.temps[input.index()].kind, Kind::Global(_)) {
+                if !matches!(block.temps[input.index()].kind, TempKind::Global(_)) {
                     let wanted = &mut self.of_temp[input.index()];
                     *wanted = wanted.join(of_input(op, position, demand, block));
                 }
@@ -77,22 +77,19 @@ impl Demands {
 
     fn pin(&mut self, block: &Block, layout: &Layout) {
         self.pinned.clear();
-        self.pinned.extend(
-            block
-                .temps
-                .iter()
-                .map(|temp| matches!(temp.kind, Kind::Global(offset) if layout.holds_data(offset))),
-        );
+        self.pinned.extend(block.temps.iter().map(
+            |temp| matches!(temp.kind, TempKind::Global(offset) if layout.holds_data(offset)),
+        ));
         let mut written_in = vec![usize::MAX; block.temps.len()];
-        let mut stretch = 0;
+        let mut labels_seen = 0;
         for op in &block.ops {
-            stretch += usize::from(op.opcode == Opcode::Label);
+            labels_seen += usize::from(op.opcode == Opcode::Label);
             for input in op.all_inputs() {
-                let is_local = block.temps[input.index()].kind == Kind::Local;
-                self.pinned[input.index()] |= is_local && written_in[input.index()] != stretch;
+                let is_local = block.temps[input.index()].kind == TempKind::Local;
+                self.pinned[input.index()] |= is_local && written_in[input.index()] != labels_seen;
             }
             for output in op.all_outputs() {
-                written_in[output.index()] = stretch;
+                written_in[output.index()] = labels_seen;
             }
         }
     }
@@ -126,5 +123,8 @@ fn of_input(op: &Op, position: usize, demand: Demand, block: &Block) -> Demand {
 /// Returns true if a left shift is by a constant under 8, as in `[rbx + rcx * 4]`. Such a shift
 /// preserves the union of the tags.
 pub fn scales_an_index(op: &Op, block: &Block) -> bool {
-    matches!(block.temps[op.input(1).index()].kind, Kind::Constant(0..8))
+    matches!(
+        block.temps[op.input(1).index()].kind,
+        TempKind::Constant(0..8)
+    )
 }

@@ -12,7 +12,7 @@
 //!
 //! Where an input is known to be clean, a primitive emits fewer ops or none.
 
-use crate::ir::{Additions, Kind, Op, Opcode, Shift, Temp, TempInfo, Type, low_bytes};
+use crate::ir::{Additions, Op, Opcode, Shift, Temp, TempInfo, TempKind, ValueType, low_bytes};
 
 /// A temp that holds a value's tags, or `None` for a value that is known to be clean.
 pub type Tags = Option<Temp>;
@@ -22,15 +22,15 @@ const EVERY_BYTE: u64 = 0x0101_0101_0101_0101;
 /// A value's type and the size of its lanes in bytes. A scalar is a single lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    pub ty: Type,
+    pub ty: ValueType,
     pub lane: u32,
 }
 
 impl Shape {
-    pub const I64: Self = Self::scalar(Type::I64);
+    pub const I64: Self = Self::scalar(ValueType::I64);
 
-    pub const fn scalar(ty: Type) -> Self {
-        let lane = if matches!(ty, Type::I32) { 4 } else { 8 };
+    pub const fn scalar(ty: ValueType) -> Self {
+        let lane = if matches!(ty, ValueType::I32) { 4 } else { 8 };
         Self { ty, lane }
     }
 
@@ -38,7 +38,7 @@ impl Shape {
         if op.ty.is_vector() {
             let (ty, lane) = (op.ty, op.lane_bytes.into());
             Self { ty, lane }
-        } else if op.ty == Type::I128 {
+        } else if op.ty == ValueType::I128 {
             Self::I64
         } else {
             Self::scalar(op.ty)
@@ -78,7 +78,7 @@ impl Emitter {
         self.scratch.iter_mut().for_each(|(_, used)| *used = false);
     }
 
-    pub fn new_temp(&mut self, kind: Kind, ty: Type) -> Temp {
+    pub fn new_temp(&mut self, kind: TempKind, ty: ValueType) -> Temp {
         self.additions.temps.push(TempInfo { kind, ty });
         Temp((self.first_new_temp + self.additions.temps.len() - 1) as u32)
     }
@@ -87,14 +87,14 @@ impl Emitter {
         self.additions.temps[new.index() - self.first_new_temp]
     }
 
-    pub fn constant(&mut self, ty: Type, value: u64) -> Temp {
+    pub fn constant(&mut self, ty: ValueType, value: u64) -> Temp {
         // TCG keeps a 32-bit constant sign-extended.
-        let value = if ty == Type::I32 {
+        let value = if ty == ValueType::I32 {
             value as i32 as u64
         } else {
             value
         };
-        let kind = Kind::Constant(value);
+        let kind = TempKind::Constant(value);
         let mut known = self.constants.iter().copied();
         known
             .find(|&temp| self.info(temp) == TempInfo { kind, ty })
@@ -105,11 +105,11 @@ impl Emitter {
             })
     }
 
-    fn scratch(&mut self, ty: Type) -> Temp {
+    fn scratch(&mut self, ty: ValueType) -> Temp {
         let mut free = self.scratch.iter();
         let index = free.position(|&(temp, used)| !used && self.info(temp).ty == ty);
         let index = index.unwrap_or_else(|| {
-            let temp = self.new_temp(Kind::Scratch, ty);
+            let temp = self.new_temp(TempKind::Scratch, ty);
             self.scratch.push((temp, false));
             self.scratch.len() - 1
         });
@@ -137,7 +137,7 @@ impl Emitter {
     }
 
     /// Returns `tags` as a temp, using the constant zero if they are known to be clean.
-    pub fn or_zero(&mut self, ty: Type, tags: Tags) -> Temp {
+    pub fn or_zero(&mut self, ty: ValueType, tags: Tags) -> Temp {
         tags.unwrap_or_else(|| self.constant(ty, 0))
     }
 
@@ -235,7 +235,7 @@ impl Emitter {
 
     /// Copies `tags` into `shadow`. If the last op has just computed them, that op is redirected to
     /// write to `shadow`, which saves a move.
-    pub fn assign(&mut self, shadow: Temp, ty: Type, tags: Tags) {
+    pub fn assign(&mut self, shadow: Temp, ty: ValueType, tags: Tags) {
         let source = self.or_zero(ty, tags);
         let is_scratch = self.scratch.iter().any(|&(temp, _)| temp == source);
         match self.additions.ops.last_mut() {

@@ -7,7 +7,7 @@
 //! Nothing is remembered from one instruction to the next. Otherwise taint would depend on where
 //! QEMU happens to start a block.
 
-use crate::ir::{Block, Kind, Op, Opcode, Temp, low_bytes};
+use crate::ir::{Block, Op, Opcode, Temp, TempKind, low_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -27,7 +27,7 @@ pub struct Facts {
     /// The value of each temp, with the epoch in which it was learnt. Older values are stale.
     values: Vec<(u32, Value)>,
     /// This increases at each instruction and each label, which invalidates all values at once.
-    era: u32,
+    epoch: u32,
     symbols: u32,
     derived: Vec<(Derivation, Value)>,
 }
@@ -37,17 +37,17 @@ impl Facts {
         self.values.clear();
         self.values
             .extend(block.temps.iter().map(|temp| match temp.kind {
-                Kind::Constant(value) => (u32::MAX, Value::Constant(value)),
-                Kind::Env => (u32::MAX, Value::Env(0)),
+                TempKind::Constant(value) => (u32::MAX, Value::Constant(value)),
+                TempKind::Env => (u32::MAX, Value::Env(0)),
                 _ => (0, Value::Symbol(0)),
             }));
-        (self.era, self.symbols) = (1, 0);
+        (self.epoch, self.symbols) = (1, 0);
         self.derived.clear();
     }
 
     pub fn value(&mut self, temp: Temp) -> Value {
-        if self.values[temp.index()].0 < self.era {
-            self.values[temp.index()] = (self.era, self.fresh());
+        if self.values[temp.index()].0 < self.epoch {
+            self.values[temp.index()] = (self.epoch, self.fresh());
         }
         self.values[temp.index()].1
     }
@@ -67,14 +67,14 @@ impl Facts {
     pub fn learn(&mut self, op: &Op, block: &Block) {
         match op.opcode {
             Opcode::InstructionStart | Opcode::Label => {
-                self.era += 1;
+                self.epoch += 1;
                 self.derived.clear();
             }
             Opcode::StoreEnv { .. } => self.derived.clear(),
             Opcode::Call => {
                 self.derived.clear();
                 for (known, temp) in self.values.iter_mut().zip(&block.temps) {
-                    if matches!(temp.kind, Kind::Global(_)) {
+                    if matches!(temp.kind, TempKind::Global(_)) {
                         known.0 = 0;
                     }
                 }
@@ -83,7 +83,7 @@ impl Facts {
         }
         for output in op.all_outputs() {
             let value = self.result(op).unwrap_or_else(|| self.fresh());
-            self.values[output.index()] = (self.era, value);
+            self.values[output.index()] = (self.epoch, value);
         }
     }
 

@@ -33,18 +33,27 @@ use facts::{Facts, Value};
 use origins::Origins;
 
 use crate::cpu::Layout;
-use crate::helpers::Sites;
-use crate::ir::{Additions, Block, Kind, Op, Opcode, Temp, Type};
+use crate::helpers::CallSites;
+use crate::ir::{Additions, Block, Op, Opcode, Temp, TempKind, ValueType};
 
 /// The block has a shape that QEMU's x86 front end is not expected to produce, so its taint cannot
 /// be tracked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("a block reaches host memory through an unknown pointer")]
+    #[error(
+        "QEMU generated code that uses a host pointer which the taint engine cannot follow; \
+         this is a bug in linger, so please report it"
+    )]
     UnknownPointer,
-    #[error("a block reaches a general register other than through its global")]
+    #[error(
+        "QEMU generated code that accesses a general register as memory, which the taint engine cannot follow; \
+         this is a bug in linger, so please report it"
+    )]
     RegisterInMemory,
-    #[error("a helper has more scalar arguments than there are slots")]
+    #[error(
+        "QEMU called a helper with more scalar arguments than the taint engine supports; \
+         this is a bug in linger, so please report it"
+    )]
     TooManyArguments,
 }
 
@@ -77,7 +86,7 @@ impl Pass {
         &mut self,
         block: &Block,
         samples: bool,
-        sites: &mut Sites,
+        sites: &mut CallSites,
     ) -> Result<&Additions, Error> {
         self.demands.analyse(block, &self.layout);
         self.facts.start(block);
@@ -93,7 +102,7 @@ impl Pass {
             emit: &mut self.emit,
             sites,
             samples,
-            env: find(block, Kind::Env),
+            env: find(block, TempKind::Env),
             shadows: vec![None; block.temps.len()],
             is_clean: vec![false; block.temps.len()],
         };
@@ -109,7 +118,7 @@ impl Pass {
     }
 }
 
-fn find(block: &Block, kind: Kind) -> Temp {
+fn find(block: &Block, kind: TempKind) -> Temp {
     let index = block.temps.iter().position(|temp| temp.kind == kind);
     Temp(index.unwrap_or_else(|| panic!("the block has no {kind:?}")) as u32)
 }
@@ -122,7 +131,7 @@ struct Rewrite<'a> {
     facts: &'a mut Facts,
     origins: &'a mut Origins,
     emit: &'a mut Emitter,
-    sites: &'a mut Sites,
+    sites: &'a mut CallSites,
     samples: bool,
     env: Temp,
     /// The shadow of each temp, which is created on first use.
@@ -133,7 +142,7 @@ struct Rewrite<'a> {
 
 impl Rewrite<'_> {
     fn general(&self, number: u32) -> Temp {
-        find(self.block, Kind::Global(self.layout.general(number)))
+        find(self.block, TempKind::Global(self.layout.general(number)))
     }
 
     /// Returns the shadow of `temp`, or `None` if the temp can never be tainted.
@@ -141,11 +150,12 @@ impl Rewrite<'_> {
         if self.shadows[temp.index()].is_none() {
             let info = self.block.temps[temp.index()];
             self.shadows[temp.index()] = match info.kind {
-                Kind::Scratch | Kind::Local => Some(self.emit.new_temp(info.kind, info.ty)),
-                Kind::Global(offset) if self.layout.holds_data(offset) => {
-                    Some(find(self.block, Kind::Global(self.layout.shadow + offset)))
-                }
-                Kind::Global(_) | Kind::Env | Kind::Constant(_) => None,
+                TempKind::Scratch | TempKind::Local => Some(self.emit.new_temp(info.kind, info.ty)),
+                TempKind::Global(offset) if self.layout.holds_data(offset) => Some(find(
+                    self.block,
+                    TempKind::Global(self.layout.shadow + offset),
+                )),
+                TempKind::Global(_) | TempKind::Env | TempKind::Constant(_) => None,
             };
         }
         self.shadows[temp.index()]
@@ -202,9 +212,9 @@ impl Rewrite<'_> {
             .then(|| (self.layout.shadow + offset).into()))
     }
 
-    fn widened(&mut self, ty: Type, value: Option<Temp>) -> Option<Temp> {
+    fn widened(&mut self, ty: ValueType, value: Option<Temp>) -> Option<Temp> {
         match value? {
-            narrow if ty == Type::I32 => {
+            narrow if ty == ValueType::I32 => {
                 let widen = Opcode::Widen { signed: false };
                 Some(self.emit.op(widen, Shape::I64, &[narrow], &[]))
             }
@@ -212,23 +222,29 @@ impl Rewrite<'_> {
         }
     }
 
-    fn write_slot(&mut self, index: u32, ty: Type, value: Option<Temp>) {
+    fn write_slot(&mut self, index: u32, ty: ValueType, value: Option<Temp>) {
         let value = self.widened(ty, value);
         self.write_word(self.layout.slot(index), value);
     }
 
-    fn read_slot(&mut self, index: u32, ty: Type) -> Tags {
+    fn read_slot(&mut self, index: u32, ty: ValueType) -> Tags {
         self.read_word(self.layout.slot(index), ty)
     }
 
     /// Emits a 64-bit store at `offset` from `env`. A `value` of `None` stores zero.
     fn write_word(&mut self, offset: u32, value: Option<Temp>) {
-        let inputs = [self.emit.or_zero(Type::I64, value), self.env];
+        let inputs = [self.emit.or_zero(ValueType::I64, value), self.env];
         let store = Opcode::StoreEnv { size: None };
-        (self.emit).push(Op::new(store, Type::I64, &[], &inputs, &[offset.into()]));
+        (self.emit).push(Op::new(
+            store,
+            ValueType::I64,
+            &[],
+            &inputs,
+            &[offset.into()],
+        ));
     }
 
-    fn read_word(&mut self, offset: u32, ty: Type) -> Tags {
+    fn read_word(&mut self, offset: u32, ty: ValueType) -> Tags {
         let load = Opcode::LoadEnv {
             size: None,
             signed: false,

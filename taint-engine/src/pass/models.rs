@@ -8,7 +8,7 @@ use super::Rewrite;
 use super::emit::{Shape, Tags};
 use super::facts::Value;
 use crate::helpers::{Model, Vector};
-use crate::ir::{Op, Opcode, Temp, Type};
+use crate::ir::{Op, Opcode, Temp, ValueType};
 
 /// The size of an XMM register.
 const BLOCK: u8 = 16;
@@ -68,12 +68,12 @@ impl Rewrite<'_> {
             mixed = self.emit.union(Shape::I64, mixed, tags);
         }
         for half in operands.inputs.iter().flat_map(|&start| [start, start + 8]) {
-            let tags = self.read_word(half, Type::I64);
+            let tags = self.read_word(half, ValueType::I64);
             mixed = self.emit.union(Shape::I64, mixed, tags);
         }
         let mixed = self.emit.smear(Shape::I64, mixed);
         for half in [0, 8] {
-            let of_key = key.and_then(|key| self.read_word(key + half, Type::I64));
+            let of_key = key.and_then(|key| self.read_word(key + half, ValueType::I64));
             let tags = self.emit.union(Shape::I64, mixed, of_key);
             self.write_word(operands.output + half, tags);
         }
@@ -94,7 +94,7 @@ impl Rewrite<'_> {
         }
         // The output register may also be an input, so every word is read before any is written.
         let words = Vec::from_iter(offsets.chunks(8).map(|word| match is_whole(word) {
-            true => word[0].and_then(|start| self.read_word(start, Type::I64)),
+            true => word[0].and_then(|start| self.read_word(start, ValueType::I64)),
             false => {
                 let [low, high] = [word[0], word[4]].map(|start| self.read_half(start?));
                 self.emit.deposit(Shape::I64, low, high, (32, 32))

@@ -14,32 +14,32 @@ use super::Rewrite;
 use super::emit::Shape;
 use super::facts::Value;
 use crate::cpu::{RAX, RDX, slot};
-use crate::flows::{Cells, Route};
+use crate::flows::{RegisterSet, Route};
 use crate::helpers::{Helper, Model};
-use crate::ir::{BELOW, EQUAL, Kind, Op, Opcode, Temp, Type};
+use crate::ir::{BELOW, EQUAL, Op, Opcode, Temp, TempKind, ValueType};
 
 /// The number of members of a [`RegisterSet`] that are registers. The last member is `LOADED`.
-const REGISTERS: usize = Cells::COUNT as usize - 1;
+const REGISTERS: usize = RegisterSet::COUNT as usize - 1;
 /// The index in `Origins::written` of QEMU's scratch operands, which last for one instruction.
 const SCRATCH: usize = REGISTERS;
 /// A mask of a register's low 16 bytes. Writing all of them counts as replacing its value.
 const WHOLE: u64 = 0xffff;
 
 /// A memory access or port I/O of the current instruction, which does not have its route yet.
-struct Pending {
+struct PendingAccess {
     /// The index of the access's `Track` op among the additions. Port I/O has none.
     track: Option<usize>,
-    from: Cells,
+    from: RegisterSet,
     is_load: bool,
 }
 
 /// The registers from which each value in the current instruction was computed.
 #[derive(Default)]
 pub struct Origins {
-    of_temp: Vec<Cells>,
+    of_temp: Vec<RegisterSet>,
     /// For each register, the sources of what was written to it and a mask of the written bytes.
-    written: Vec<(Cells, u64)>,
-    pending: Vec<Pending>,
+    written: Vec<(RegisterSet, u64)>,
+    pending: Vec<PendingAccess>,
     /// The index of the instruction's first op, its guest address, and the index of its first
     /// addition.
     start: (usize, u64, usize),
@@ -48,25 +48,25 @@ pub struct Origins {
 impl Origins {
     pub fn start(&mut self, temp_count: usize) {
         self.of_temp.clear();
-        self.of_temp.resize(temp_count, Cells::NONE);
+        self.of_temp.resize(temp_count, RegisterSet::NONE);
         self.written.clear();
-        self.written.resize(REGISTERS + 1, (Cells::NONE, 0));
+        self.written.resize(REGISTERS + 1, (RegisterSet::NONE, 0));
         self.pending.clear();
         self.start = (0, 0, 0);
     }
 
     /// Returns the sources of a register's current value. They include the register itself unless
     /// this instruction has replaced it.
-    fn of_register(&self, index: usize) -> Cells {
+    fn of_register(&self, index: usize) -> RegisterSet {
         let (sources, bytes) = self.written[index];
         if bytes & WHOLE == WHOLE || index == SCRATCH {
             sources
         } else {
-            sources | Cells::one(index as u32)
+            sources | RegisterSet::one(index as u32)
         }
     }
 
-    fn write(&mut self, index: usize, sources: Cells, bytes: u64) {
+    fn write(&mut self, index: usize, sources: RegisterSet, bytes: u64) {
         self.written[index].0 |= sources;
         self.written[index].1 |= bytes;
     }
@@ -85,17 +85,19 @@ impl Rewrite<'_> {
                 self.origins.start = (index + 1, op.constant(0), self.emit.additions.ops.len());
                 return;
             }
-            Opcode::Load if track.is_none() => Cells::NONE,
+            Opcode::Load if track.is_none() => RegisterSet::NONE,
             Opcode::Load => self.access(track, self.sources(op.all_inputs()), true),
             Opcode::Store => {
                 let value = op.all_inputs().take(usize::from(op.inputs) - 1);
                 self.access(track, self.sources(value), false)
             }
             Opcode::LoadEnv { .. } | Opcode::DupEnv => self
-                .register_behind(op.input(0), op.constant(0))
-                .map_or(Cells::NONE, |(index, _)| self.origins.of_register(index)),
+                .register_at(op.input(0), op.constant(0))
+                .map_or(RegisterSet::NONE, |(index, _)| {
+                    self.origins.of_register(index)
+                }),
             Opcode::StoreEnv { size } => {
-                if let Some((index, offset)) = self.register_behind(op.input(1), op.constant(0)) {
+                if let Some((index, offset)) = self.register_at(op.input(1), op.constant(0)) {
                     let size = size.map_or(op.ty.bytes(), u32::from);
                     let sources = self.sources([op.input(0)]);
                     self.origins
@@ -120,48 +122,57 @@ impl Rewrite<'_> {
         let first_new = self.emit.additions.ops.len();
         self.emit.next_op(start);
 
-        let (mut loaded, mut moves) = (Cells::NONE, Vec::new());
+        let (mut loaded, mut moves) = (RegisterSet::NONE, Vec::new());
         for index in 0..REGISTERS {
             if self.origins.written[index].1 == 0 {
                 continue;
             }
-            let (cell, sources) = (Cells::one(index as u32), self.origins.of_register(index));
-            if sources.meets(Cells::LOADED) {
-                loaded |= cell;
+            let (register, sources) = (
+                RegisterSet::one(index as u32),
+                self.origins.of_register(index),
+            );
+            if sources.meets(RegisterSet::LOADED) {
+                loaded |= register;
             }
-            if self.samples && cell.meets(Cells::GENERAL) {
+            if self.samples && register.meets(RegisterSet::GENERAL) {
                 continue;
             }
-            let sources = sources.without(Cells::LOADED);
+            let sources = sources.without(RegisterSet::LOADED);
             // A general register that is overwritten with clean data can keep its stale origin,
             // because the origins of untainted general registers are ignored.
-            if sources != cell && (sources != Cells::NONE || !cell.meets(Cells::GENERAL)) {
-                moves.push((index as u32, self.choose_origin(sources, cell)));
+            if sources != register
+                && (sources != RegisterSet::NONE || !register.meets(RegisterSet::GENERAL))
+            {
+                moves.push((index as u32, self.choose_origin(sources, register)));
             }
         }
-        for (cell, origin) in moves {
-            self.write_slot(slot::ORIGINS + cell, Type::I64, origin);
+        for (register, origin) in moves {
+            self.write_slot(slot::ORIGINS + register, ValueType::I64, origin);
         }
 
         while let Some(pending) = self.origins.pending.pop() {
             let (from, to) = (pending.from, loaded);
-            let to = if pending.is_load { to } else { Cells::NONE };
-            if from.meets(Cells::LOADED) && from != Cells::LOADED {
+            let to = if pending.is_load {
+                to
+            } else {
+                RegisterSet::NONE
+            };
+            if from.meets(RegisterSet::LOADED) && from != RegisterSet::LOADED {
                 // An untainted load sets no origin, so clear the one that an earlier load left.
-                self.write_slot(slot::ORIGINS + REGISTERS as u32, Type::I64, None);
+                self.write_slot(slot::ORIGINS + REGISTERS as u32, ValueType::I64, None);
             }
             let route = u64::from(self.sites.routes.intern(Route { from, to }));
             match pending.track {
                 Some(track) => self.emit.additions.ops[track].1.args[0] = route,
                 None => {
-                    let route = self.emit.constant(Type::I64, route);
-                    self.write_slot(slot::PORT_ROUTE, Type::I64, Some(route));
-                    let pc = self.emit.constant(Type::I64, pc);
-                    self.write_slot(slot::PORT_PC, Type::I64, Some(pc));
+                    let route = self.emit.constant(ValueType::I64, route);
+                    self.write_slot(slot::PORT_ROUTE, ValueType::I64, Some(route));
+                    let pc = self.emit.constant(ValueType::I64, pc);
+                    self.write_slot(slot::PORT_PC, ValueType::I64, Some(pc));
                 }
             }
         }
-        self.origins.written.fill((Cells::NONE, 0));
+        self.origins.written.fill((RegisterSet::NONE, 0));
         let additions = &mut self.emit.additions.ops;
         let count = additions.len() - first_new;
         if count > 0 {
@@ -172,17 +183,17 @@ impl Rewrite<'_> {
     /// Emits ops that pick one origin among `sources` at run time. The destination, `own`, is
     /// considered first. A general register replaces the choice so far if it is tainted, and any
     /// other register does if its load is more recent.
-    fn choose_origin(&mut self, sources: Cells, own: Cells) -> Option<Temp> {
+    fn choose_origin(&mut self, sources: RegisterSet, own: RegisterSet) -> Option<Temp> {
         let first = own.indices().filter(|_| sources.meets(own));
         let mut chosen = None;
-        for cell in first.chain(sources.without(own).indices()) {
-            let origin = self.read_slot(slot::ORIGINS + cell, Type::I64)?;
+        for register in first.chain(sources.without(own).indices()) {
+            let origin = self.read_slot(slot::ORIGINS + register, ValueType::I64)?;
             let Some(before) = chosen.replace(origin) else {
                 continue;
             };
-            let (inputs, condition) = if Cells::one(cell).meets(Cells::GENERAL) {
-                let tags = self.shadow(self.general(cell))?;
-                let clean = self.emit.constant(Type::I64, 0);
+            let (inputs, condition) = if RegisterSet::one(register).meets(RegisterSet::GENERAL) {
+                let tags = self.shadow(self.general(register))?;
+                let clean = self.emit.constant(ValueType::I64, 0);
                 ([tags, clean, before, origin], EQUAL)
             } else {
                 ([before, origin, origin, before], BELOW)
@@ -194,20 +205,20 @@ impl Rewrite<'_> {
     }
 
     /// Queues an access to get its route, and returns the sources of a value that it loads.
-    fn access(&mut self, track: Option<usize>, from: Cells, is_load: bool) -> Cells {
-        self.origins.pending.push(Pending {
+    fn access(&mut self, track: Option<usize>, from: RegisterSet, is_load: bool) -> RegisterSet {
+        self.origins.pending.push(PendingAccess {
             track,
             from,
             is_load,
         });
-        Cells::LOADED
+        RegisterSet::LOADED
     }
 
     /// Records the registers that a helper writes, and returns the sources of its result.
-    fn through_helper(&mut self, op: &Op) -> Cells {
+    fn through_helper(&mut self, op: &Op) -> RegisterSet {
         let scalars = self.sources(op.all_inputs());
         match self.block.helpers[op.constant(0) as usize] {
-            Helper::PortIn => self.access(None, Cells::NONE, true),
+            Helper::PortIn => self.access(None, RegisterSet::NONE, true),
             Helper::PortOut(_) => self.access(None, self.sources([op.input(2)]), false),
             Helper::Divides(_) => {
                 let results = [RAX, RDX].map(|number| self.general(number));
@@ -215,19 +226,19 @@ impl Rewrite<'_> {
                 for result in results {
                     self.set_sources(result, all);
                 }
-                Cells::NONE
+                RegisterSet::NONE
             }
             Helper::Modelled(Model::X87(_)) => {
-                let stack = Cells::X87.indices().next().unwrap_or_default() as usize;
+                let stack = RegisterSet::X87.indices().next().unwrap_or_default() as usize;
                 self.origins.write(stack, scalars, 1);
                 self.origins.of_register(stack)
             }
             // The engine learns the registers of these accesses from the model, at run time.
-            Helper::Modelled(Model::Memory(_)) => Cells::NONE,
+            Helper::Modelled(Model::Memory(_)) => RegisterSet::NONE,
             Helper::Modelled(_) => {
                 let registers = op
                     .all_inputs()
-                    .filter_map(|input| self.register_behind(input, 0));
+                    .filter_map(|input| self.register_at(input, 0));
                 let registers: Vec<usize> = registers.map(|(index, _)| index).collect();
                 let has_destination = op.outputs == 0 && !registers.is_empty();
                 let read = registers.iter().skip(has_destination.into());
@@ -238,36 +249,36 @@ impl Rewrite<'_> {
                 }
                 all
             }
-            _ => Cells::NONE,
+            _ => RegisterSet::NONE,
         }
     }
 
-    fn sources(&self, temps: impl IntoIterator<Item = Temp>) -> Cells {
-        let of = |temp: Temp| match self.general_behind(temp) {
+    fn sources(&self, temps: impl IntoIterator<Item = Temp>) -> RegisterSet {
+        let of = |temp: Temp| match self.general_index(temp) {
             Some(index) => self.origins.of_register(index),
             None => self.origins.of_temp[temp.index()],
         };
-        (temps.into_iter()).fold(Cells::NONE, |all, temp| all | of(temp))
+        (temps.into_iter()).fold(RegisterSet::NONE, |all, temp| all | of(temp))
     }
 
-    fn set_sources(&mut self, temp: Temp, sources: Cells) {
+    fn set_sources(&mut self, temp: Temp, sources: RegisterSet) {
         let is_clean = self.is_clean[temp.index()];
-        let sources = if is_clean { Cells::NONE } else { sources };
+        let sources = if is_clean { RegisterSet::NONE } else { sources };
         match (
-            self.general_behind(temp),
+            self.general_index(temp),
             self.block.temps[temp.index()].kind,
         ) {
             (Some(index), _) => self.origins.written[index] = (sources, WHOLE),
-            (None, Kind::Global(_)) => {}
+            (None, TempKind::Global(_)) => {}
             (None, _) => self.origins.of_temp[temp.index()] = sources,
         }
     }
 
     /// If `temp` is a general register that can be tainted, returns its index.
-    fn general_behind(&self, temp: Temp) -> Option<usize> {
+    fn general_index(&self, temp: Temp) -> Option<usize> {
         match self.block.temps[temp.index()].kind {
-            Kind::Global(offset) if self.layout.holds_data(offset) => {
-                Some(Cells::at(self.layout, offset).indices().next()? as usize)
+            TempKind::Global(offset) if self.layout.holds_data(offset) => {
+                Some(RegisterSet::at(self.layout, offset).indices().next()? as usize)
             }
             _ => None,
         }
@@ -275,7 +286,7 @@ impl Rewrite<'_> {
 
     /// Finds the vector, x87 or scratch register at `offset` from the pointer `base`. Returns its
     /// index and the offset within it.
-    fn register_behind(&mut self, base: Temp, offset: u64) -> Option<(usize, u32)> {
+    fn register_at(&mut self, base: Temp, offset: u64) -> Option<(usize, u32)> {
         let Value::Env(base) = self.facts.value(base) else {
             return None;
         };
@@ -283,7 +294,7 @@ impl Rewrite<'_> {
         if self.layout.is_general(offset) || !self.layout.holds_data(offset) {
             return None;
         }
-        let index = Cells::at(self.layout, offset).indices().next();
+        let index = RegisterSet::at(self.layout, offset).indices().next();
         let within = match self.layout.vector_at(offset) {
             Some(number) => (offset - self.layout.vector(number)).min(32),
             // This offset is outside `WHOLE`, as writing one x87 register does not replace the

@@ -18,7 +18,7 @@ use super::emit::{Shape, Tags};
 use super::{Error, Rewrite};
 use crate::cpu::slot;
 use crate::ir::{
-    BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Op, Opcode, Shift, Temp, Type, low_bytes,
+    BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Op, Opcode, Shift, Temp, ValueType, low_bytes,
 };
 
 /// Returns a mask of the bytes of `value` that differ from `byte`.
@@ -257,9 +257,9 @@ impl Rewrite<'_> {
     fn load(&mut self, op: &Op) {
         let (shape, access) = (Shape::of(op), op.access());
         let address = self.tags(op.input(0));
-        self.write_slot(slot::TAGS, Type::I64, address);
+        self.write_slot(slot::TAGS, ValueType::I64, address);
         if access.size == 16 {
-            self.write_slot(slot::TAGS + 1, Type::I64, None);
+            self.write_slot(slot::TAGS + 1, ValueType::I64, None);
         }
         self.track(op, address.is_none());
 

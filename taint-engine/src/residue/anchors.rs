@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::layout::Layout;
+use super::format::SymbolFormat;
 use super::spelling::Spelling;
 use crate::tag::union;
 
@@ -53,7 +53,7 @@ impl Anchors {
     }
 
     fn add(&mut self, number: usize, spelling: &Spelling) {
-        let width = spelling.layout.width();
+        let width = spelling.format.width();
         let indices = most_varied(
             spelling,
             (self.stride + WORD_BYTES - 1).div_ceil(width).max(2),
@@ -63,7 +63,8 @@ impl Anchors {
                 for offset in 0..encoding.len() {
                     // These words lie in the zeros in the middle of a fixnum. The four remaining
                     // offsets are consecutive, so they already cover every alignment.
-                    if spelling.layout == Layout::Fixnum && (1..=WORD_BYTES).contains(&offset) {
+                    if spelling.format == SymbolFormat::Fixnum && (1..=WORD_BYTES).contains(&offset)
+                    {
                         continue;
                     }
                     for word in words(spelling, &encoding[offset..], index + 1..indices.end) {
@@ -126,7 +127,7 @@ fn filter_slot(word: u32) -> usize {
 }
 
 fn encodings(spelling: &Spelling, index: usize) -> Vec<Vec<u8>> {
-    spelling.layout.encodings(spelling.symbols.get(index).0)
+    spelling.format.encodings(spelling.symbols.get(index).0)
 }
 
 /// Returns every word that starts with `prefix` and continues with the symbols `rest`.

@@ -13,8 +13,8 @@
 use std::ops::Range;
 
 use super::area::Area;
-use super::layout::Layout;
-use super::reading::{Reading, Support};
+use super::format::SymbolFormat;
+use super::hit::{Hit, Support};
 use crate::tag::CODE_COUNT;
 use crate::tag::is_single;
 
@@ -41,38 +41,37 @@ const NEIGHBOUR_BYTES: usize = 128;
 
 /// Removes the hits that chance explains, and sorts the rest by offset.
 pub fn drop_coincidences(
-    readings: &mut Vec<Reading>,
+    hits: &mut Vec<Hit>,
     area: &Area,
     stretches: &[Range<usize>],
     secret_length: usize,
 ) {
-    readings.sort_by_key(|reading| reading.span.start);
+    hits.sort_by_key(|hit| hit.span.start);
     // Every hit contains a tainted byte. It is judged with the first stretch that it overlaps.
-    let stretch_of =
-        |reading: &Reading| stretches.partition_point(|stretch| stretch.end <= reading.span.start);
-    let mut keep = Vec::with_capacity(readings.len());
-    for group in readings.chunk_by(|a, b| stretch_of(a) == stretch_of(b)) {
+    let stretch_of = |hit: &Hit| stretches.partition_point(|stretch| stretch.end <= hit.span.start);
+    let mut keep = Vec::with_capacity(hits.len());
+    for group in hits.chunk_by(|a, b| stretch_of(a) == stretch_of(b)) {
         let stretch = &stretches[stretch_of(&group[0])];
         let mut noise = None;
-        keep.extend(group.iter().map(|reading| {
-            let support = reading.support(area);
-            is_too_long_for_chance(reading, support, stretch.len(), secret_length)
+        keep.extend(group.iter().map(|hit| {
+            let support = hit.support(area);
+            is_too_long_for_chance(hit, support, stretch.len(), secret_length)
                 || match support {
                     Support::OwnTag(tag) if secret_length <= CODE_COUNT => {
                         let noise =
                             noise.get_or_insert_with(|| Noise::measure(area, stretch, group));
-                        !noise.explains(reading, tag, stretch)
+                        !noise.explains(hit, tag, stretch)
                     }
                     _ => false,
                 }
         }));
     }
     let mut keep = keep.into_iter();
-    readings.retain(|_| keep.next() == Some(true));
+    hits.retain(|_| keep.next() == Some(true));
 }
 
 fn is_too_long_for_chance(
-    reading: &Reading,
+    hit: &Hit,
     support: Support,
     stretch_length: usize,
     secret_length: usize,
@@ -83,20 +82,17 @@ fn is_too_long_for_chance(
     } else {
         BULK_BITS
     };
-    if reading.is_whole()
-        && secret_length > 1
-        && reading.bits() >= places + WHOLE_SECRET_MARGIN_BITS
-    {
+    if hit.is_whole() && secret_length > 1 && hit.bits() >= places + WHOLE_SECRET_MARGIN_BITS {
         return true;
     }
     // Zeros are common in memory, so matching them is not evidence.
-    let symbols = &reading.spelling.symbols;
-    let zeros = reading
+    let symbols = &hit.spelling.symbols;
+    let zeros = hit
         .indices
         .clone()
         .filter(|&index| symbols.get(index).0 == 0)
         .count();
-    let bits = reading.bits().saturating_sub(zeros * symbols.size());
+    let bits = hit.bits().saturating_sub(zeros * symbols.size());
     let (pieces, least) = match support {
         Support::ContentAlone => (secret_length, UNSUPPORTED_MIN_BITS),
         _ if secret_length > CODE_COUNT => {
@@ -105,8 +101,8 @@ fn is_too_long_for_chance(
         _ => (1, 0),
     };
     // If the hit is the entire stretch, there is no noise around it, and its zeros count too.
-    let fills_stretch = reading.span.len() >= stretch_length && bits > 0;
-    let bits = if fills_stretch { reading.bits() } else { bits };
+    let fills_stretch = hit.span.len() >= stretch_length && bits > 0;
+    let bits = if fills_stretch { hit.bits() } else { bits };
     bits >= least.max(places + log2(pieces) + MARGIN_BITS)
 }
 
@@ -124,16 +120,16 @@ struct Noise {
     values: Box<[[u64; 4]; 256]>,
     /// The number of distinct tags among those bytes.
     tag_variety: usize,
-    is_dense_with_readings: bool,
+    is_dense_with_hits: bool,
 }
 
 impl Noise {
     /// `hits` must be sorted by offset.
-    fn measure(area: &Area, stretch: &Range<usize>, readings: &[Reading]) -> Self {
+    fn measure(area: &Area, stretch: &Range<usize>, hits: &[Hit]) -> Self {
         let mut values = Box::new([[0u64; 4]; 256]);
         let mut counts = [0usize; 256];
         let (mut at, mut read_bytes, mut read_positions) = (stretch.start, 0, 0u128);
-        let spans = readings.iter().map(|reading| reading.span.clone());
+        let spans = hits.iter().map(|hit| hit.span.clone());
         for span in spans.chain(std::iter::once(stretch.end..stretch.end)) {
             for unread in at..span.start {
                 let (tag, byte) = (usize::from(area.tags[unread]), area.bytes[unread]);
@@ -143,10 +139,8 @@ impl Noise {
             read_bytes += span.end.saturating_sub(at.max(span.start));
             at = at.max(span.end);
         }
-        for reading in readings {
-            read_positions |= reading
-                .positions()
-                .fold(0, |all, position| all | 1 << position);
+        for hit in hits {
+            read_positions |= hit.positions().fold(0, |all, position| all | 1 << position);
         }
         let singles = (0..=u8::MAX).filter(|&tag| is_single(tag));
         let counts = singles.map(|tag| counts[usize::from(tag)]);
@@ -155,22 +149,22 @@ impl Noise {
             bytes,
             values,
             tag_variety: counts.filter(|&count| count > 0).count(),
-            is_dense_with_readings: read_positions.count_ones() >= DENSE_POSITIONS
+            is_dense_with_hits: read_positions.count_ones() >= DENSE_POSITIONS
                 && read_bytes * DENSE_RATIO >= bytes,
         }
     }
 
     /// Returns true if this noise could have produced `hit`, which carries `tag`, by chance.
-    fn explains(&self, reading: &Reading, tag: u8, stretch: &Range<usize>) -> bool {
+    fn explains(&self, hit: &Hit, tag: u8, stretch: &Range<usize>) -> bool {
         let value_variety: u32 = self.values[usize::from(tag)]
             .iter()
             .map(|word| word.count_ones())
             .sum();
         let is_hash_of_this_byte = value_variety as usize >= NOISY_VARIETY;
-        let is_beside = reading.spelling.layout == Layout::Byte
+        let is_beside = hit.spelling.format == SymbolFormat::Byte
             && self.bytes <= NEIGHBOUR_BYTES
-            && (reading.span.start <= stretch.start || reading.span.end >= stretch.end);
+            && (hit.span.start <= stretch.start || hit.span.end >= stretch.end);
         let is_inside_noise = self.tag_variety >= NOISY_VARIETY && !is_beside;
-        (is_hash_of_this_byte || is_inside_noise) && !self.is_dense_with_readings
+        (is_hash_of_this_byte || is_inside_noise) && !self.is_dense_with_hits
     }
 }

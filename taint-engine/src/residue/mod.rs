@@ -25,14 +25,14 @@
 mod anchors;
 mod area;
 mod chance;
-mod claims;
 mod crowds;
-mod grams;
-mod keyboard;
-mod layout;
+mod format;
+mod hit;
+mod ngrams;
+mod overlaps;
 mod quota;
-mod reading;
 mod rows;
+mod scan;
 mod search;
 mod seeds;
 mod slicing;
@@ -45,9 +45,9 @@ use std::ops::Range;
 use linger_records::{Exposure, Row};
 
 pub use area::Area;
+use hit::HitKind;
 use quota::Quota;
 pub use quota::{MAX_PIECES, MAX_READABLE_BYTES};
-use reading::Origin;
 use rows::RowMaker;
 use search::Search;
 use seeds::Seeds;
@@ -76,16 +76,16 @@ pub struct Examiner {
     search: Search,
     /// If the secret ends in a newline, this searches for it without its trailing white space,
     /// because most programs strip that before they copy a line.
-    without_line_end: Option<Box<Self>>,
+    without_newline: Option<Box<Self>>,
 }
 
 impl Examiner {
     pub fn new(name: &str, secret: &[u8]) -> Self {
         let spellings = spelling::all(secret);
         let line = secret.trim_ascii_end();
-        let has_line_end = secret.ends_with(b"\n") && !line.is_empty();
+        let has_newline = secret.ends_with(b"\n") && !line.is_empty();
         Self {
-            without_line_end: has_line_end.then(|| Self::new(name, line).into()),
+            without_newline: has_newline.then(|| Self::new(name, line).into()),
             name: name.into(),
             secret_length: secret.len(),
             seeds: Seeds::new(&spellings, secret.len()),
@@ -98,7 +98,7 @@ impl Examiner {
     /// occurs there, an untainted copy of it proves nothing, so the search stops looking for it.
     pub fn note_existing(&mut self, bytes: &[u8]) {
         self.search.exclude_existing(&self.spellings, bytes);
-        if let Some(line) = &mut self.without_line_end {
+        if let Some(line) = &mut self.without_newline {
             line.note_existing(bytes);
         }
     }
@@ -106,7 +106,7 @@ impl Examiner {
     /// Returns the spellings that the search by content skips: those that existed before the secret
     /// entered, and those so short that they could match by chance.
     pub fn uncheckable(&self) -> Vec<String> {
-        match &self.without_line_end {
+        match &self.without_newline {
             Some(line) => line.uncheckable(),
             None => self.search.excluded().map(String::from).collect(),
         }
@@ -140,7 +140,7 @@ impl Examiner {
 
     fn examine_part(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
         let mut examined = self.examine_whole(area, stretches);
-        let Some(line) = &self.without_line_end else {
+        let Some(line) = &self.without_newline else {
             return examined;
         };
         let rows = &mut examined.rows;
@@ -161,7 +161,7 @@ impl Examiner {
         let copies = self.search.copies(&self.spellings, area);
         Examined {
             is_cut_short: Quota::is_spent_by(&copies),
-            rows: (self.row_maker(area)).cover(&claims::without_overlap(copies, area), &[]),
+            rows: (self.row_maker(area)).cover(&overlaps::without_overlap(copies, area), &[]),
             partly_tainted_copies: 0,
         }
     }
@@ -171,18 +171,18 @@ impl Examiner {
     }
 
     fn examine_whole(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
-        let mut readings = self.seeds.readings(&self.spellings, area, stretches);
+        let mut hits = scan::hits(&self.seeds, &self.spellings, area, stretches);
         let copies = self.search.copies(&self.spellings, area);
-        let is_cut_short = Quota::is_spent_by(&readings) || Quota::is_spent_by(&copies);
-        chance::drop_coincidences(&mut readings, area, stretches, self.secret_length);
-        readings.extend(copies);
-        let readings = claims::without_overlap(readings, area);
-        let partly_tainted = readings
+        let is_cut_short = Quota::is_spent_by(&hits) || Quota::is_spent_by(&copies);
+        chance::drop_coincidences(&mut hits, area, stretches, self.secret_length);
+        hits.extend(copies);
+        let hits = overlaps::without_overlap(hits, area);
+        let partly_tainted = hits
             .iter()
-            .filter(|reading| reading.origin == Origin::PartlyTaintedCopy);
+            .filter(|hit| hit.kind == HitKind::PartlyTaintedCopy);
         Examined {
             partly_tainted_copies: partly_tainted.count() as u64,
-            rows: self.row_maker(area).cover(&readings, stretches),
+            rows: self.row_maker(area).cover(&hits, stretches),
             is_cut_short,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::reading::Reading;
+use super::hit::Hit;
 
 /// A scan stops after this many hits.
 pub const MAX_PIECES: usize = 1 << 20;
@@ -19,9 +19,9 @@ pub struct Quota {
 }
 
 impl Quota {
-    pub fn is_spent_by(readings: &[Reading]) -> bool {
+    pub fn is_spent_by(hits: &[Hit]) -> bool {
         let mut quota = Self::default();
-        readings.iter().for_each(|it| quota.count(&it.span));
+        hits.iter().for_each(|it| quota.count(&it.span));
         quota.is_spent()
     }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use linger_records::{Form, Holder, Row};
 
 use super::area::Area;
-use super::reading::{Origin, Reading, each_position};
+use super::hit::{Hit, HitKind, each_position};
 use super::spelling::PLAIN;
 use crate::tag::is_single;
 use crate::tag::{self, CODE_COUNT};
@@ -35,8 +35,8 @@ pub struct RowMaker<'a> {
 
 impl RowMaker<'_> {
     /// Makes the rows. `hits` and `stretches` must each be sorted and free of overlaps.
-    pub fn cover(&self, readings: &[Reading], stretches: &[Range<usize>]) -> Vec<Row> {
-        let padded = self.padded(readings);
+    pub fn cover(&self, hits: &[Hit], stretches: &[Range<usize>]) -> Vec<Row> {
+        let padded = self.padded(hits);
         let groups = padded.chunk_by(|(left, a), (right, b)| {
             left.end == right.start
                 && a.spelling.name == b.spelling.name
@@ -99,15 +99,15 @@ impl RowMaker<'_> {
         positions.map(|position| position as u32).collect()
     }
 
-    fn readable_row(&self, group: &[(Range<usize>, &Reading)]) -> Row {
-        let (first, reading) = &group[0];
+    fn readable_row(&self, group: &[(Range<usize>, &Hit)]) -> Row {
+        let (first, hit) = &group[0];
         let span = first.start..group[group.len() - 1].0.end;
-        let encoding = Some(reading.spelling.name).filter(|&name| name != PLAIN);
-        let positions = each_position(group.iter().map(|(_, reading)| reading.positions()));
+        let encoding = Some(hit.spelling.name).filter(|&name| name != PLAIN);
+        let positions = each_position(group.iter().map(|(_, hit)| hit.positions()));
         Row {
             encoding: encoding.map(String::from),
             positions,
-            tracked: reading.origin != Origin::UntaintedCopy,
+            tracked: hit.kind != HitKind::UntaintedCopy,
             ..self.row(
                 span,
                 if encoding.is_some() {
@@ -121,23 +121,23 @@ impl RowMaker<'_> {
 
     /// Widens each hit over adjacent tainted bytes that only pad its value: zeros, sign extension,
     /// or the type byte of a keysym.
-    fn padded<'r>(&self, readings: &'r [Reading<'r>]) -> Vec<(Range<usize>, &'r Reading<'r>)> {
+    fn padded<'r>(&self, hits: &'r [Hit<'r>]) -> Vec<(Range<usize>, &'r Hit<'r>)> {
         let Area { bytes, tags, .. } = *self.area;
-        let mut padded = Vec::with_capacity(readings.len());
+        let mut padded = Vec::with_capacity(hits.len());
         let mut previous_end = 0;
-        for (number, reading) in readings.iter().enumerate() {
-            let Range { mut start, mut end } = reading.span;
-            if !reading.lacks_taint() {
+        for (number, hit) in hits.iter().enumerate() {
+            let Range { mut start, mut end } = hit.span;
+            if !hit.lacks_taint() {
                 let floor = previous_end.max(start.saturating_sub(MAX_PADDING_BYTES));
                 while start > floor && tags[start - 1] != 0 && bytes[start - 1] == 0 {
                     start -= 1;
                 }
-                let next_start = readings
+                let next_start = hits
                     .get(number + 1)
                     .map_or(bytes.len(), |next| next.span.start);
                 let ceiling = next_start.min(end + MAX_PADDING_BYTES);
                 let is_keysym = |at: usize| {
-                    reading.spelling.name == PLAIN
+                    hit.spelling.name == PLAIN
                         && tags[at] == tags[at - 1]
                         && KEYSYM_TYPES.contains(&bytes[at])
                 };
@@ -149,7 +149,7 @@ impl RowMaker<'_> {
                 }
             }
             previous_end = end;
-            padded.push((start..end, reading));
+            padded.push((start..end, hit));
         }
         padded
     }

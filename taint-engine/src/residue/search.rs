@@ -10,9 +10,9 @@ use linger_records::Place;
 
 use super::Area;
 use super::anchors::Anchors;
-use super::layout::Layout;
+use super::format::SymbolFormat;
+use super::hit::{Hit, HitKind};
 use super::quota::Quota;
-use super::reading::{Origin, Reading};
 use super::spelling::Spelling;
 
 /// A value with fewer non-zero bytes than this occurs by chance in gigabytes of memory, so it is
@@ -32,18 +32,18 @@ pub struct Search {
 
 impl Search {
     pub fn new(spellings: &[Spelling], secret: &[u8]) -> Self {
-        let substance = secret.iter().filter(|&&byte| byte != 0).count();
+        let nonzero_bytes = secret.iter().filter(|&&byte| byte != 0).count();
         let too_short = spellings.iter().filter(|spelling| {
-            !spelling.layout.is_key() && substance.min(spelling.exact_bytes()) < MIN_BYTES
+            !spelling.format.is_key() && nonzero_bytes.min(spelling.exact_bytes()) < MIN_BYTES
         });
         Self::excluding(spellings, too_short.map(|spelling| spelling.name).collect())
     }
 
     fn excluding(spellings: &[Spelling], excluded: BTreeSet<&'static str>) -> Self {
         let (unanchored, anchored): (Vec<_>, Vec<_>) = (0..spellings.len())
-            .filter(|&number| !spellings[number].layout.is_key())
+            .filter(|&number| !spellings[number].format.is_key())
             .filter(|&number| !excluded.contains(spellings[number].name))
-            .partition(|&number| spellings[number].layout == Layout::Cell);
+            .partition(|&number| spellings[number].format == SymbolFormat::VgaCell);
         Self {
             anchors: Anchors::new(spellings, &anchored),
             unanchored,
@@ -67,7 +67,7 @@ impl Search {
     }
 
     /// Returns every whole copy, except those whose untainted symbols all lie in a public range.
-    pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Reading<'a>> {
+    pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Hit<'a>> {
         let (mut copies, mut quota) = (Vec::new(), Quota::default());
         self.each_copy(spellings, area.bytes, area.place, |copy| {
             if quota.is_spent() {
@@ -83,14 +83,14 @@ impl Search {
                     some_missed = true;
                 }
             }
-            let origin = match (some_tainted, some_missed) {
-                (true, true) => Some(Origin::PartlyTaintedCopy),
-                (false, true) => Some(Origin::UntaintedCopy),
-                (_, false) => (!some_public).then_some(Origin::Taint),
+            let kind = match (some_tainted, some_missed) {
+                (true, true) => Some(HitKind::PartlyTaintedCopy),
+                (false, true) => Some(HitKind::UntaintedCopy),
+                (_, false) => (!some_public).then_some(HitKind::Taint),
             };
-            if let Some(origin) = origin {
+            if let Some(kind) = kind {
                 quota.count(&copy.span);
-                copies.push(Reading { origin, ..copy });
+                copies.push(Hit { kind, ..copy });
             }
         });
         copies
@@ -101,7 +101,7 @@ impl Search {
         spellings: &'a [Spelling],
         bytes: &[u8],
         place: Place,
-        mut visit: impl FnMut(Reading<'a>),
+        mut visit: impl FnMut(Hit<'a>),
     ) {
         let mut last_copy_end = vec![0; spellings.len()];
         let mut try_at = |number: usize, at: usize, index: usize| {
@@ -129,11 +129,11 @@ fn whole_copy<'a>(
     bytes: &[u8],
     at: usize,
     index: usize,
-) -> Option<Reading<'a>> {
-    if spelling.layout != Layout::Url {
+) -> Option<Hit<'a>> {
+    if spelling.format != SymbolFormat::Url {
         // Reject most candidates with a few probes. Otherwise a long piece of a repetitive secret
         // would be compared again from each of its bytes, in quadratic time.
-        let (width, count) = (spelling.layout.width(), spelling.symbols.count());
+        let (width, count) = (spelling.format.width(), spelling.symbols.count());
         let copy = bytes
             .get(at.checked_sub(index * width)?..)?
             .get(..count * width)?;
@@ -141,6 +141,6 @@ fn whole_copy<'a>(
             spelling.match_start(&copy[probe * width..], probe)?;
         }
     }
-    Reading::grow(spelling, bytes, at, index, |_, _| true)
-        .filter(|copy| copy.is_whole() && copy.is_telling(bytes))
+    Hit::grow(spelling, bytes, at, index, |_, _| true)
+        .filter(|copy| copy.is_whole() && copy.is_informative(bytes))
 }

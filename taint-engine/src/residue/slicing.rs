@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use linger_records::Row;
 
-use super::reading::{Reading, each_position};
+use super::hit::{Hit, each_position};
 use super::seeds::Seeds;
 use super::spelling::{PLAIN, Spelling};
-use super::{Area, claims};
+use super::{Area, overlaps, scan};
 
 /// This many bytes on each side of the part are scanned with it. No padding is this long.
 const CONTEXT_BYTES: usize = 256;
@@ -26,8 +26,8 @@ pub fn positions(
     seeds: &Seeds,
 ) -> Vec<u32> {
     let mut positions = match as_one_piece(row, area.bytes, spellings) {
-        Some(reading) => positions_in(&[reading], area, &part),
-        None => read_again(row, area, part, spellings, seeds),
+        Some(hit) => positions_in(&[hit], area, &part),
+        None => scan_again(row, area, part, spellings, seeds),
     };
     positions.retain(|position| row.positions.binary_search(position).is_ok());
     positions
@@ -35,7 +35,7 @@ pub fn positions(
 
 /// Handles the common case of a row that is one piece of the secret, padded with zeros. This does
 /// not use tags, so it also works for an untainted copy.
-fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Option<Reading<'a>> {
+fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Option<Hit<'a>> {
     let positions = *row.positions.first()? as usize..*row.positions.last()? as usize + 1;
     let is_padding = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
     let zeros = bytes
@@ -53,17 +53,17 @@ fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Optio
             // Try one byte further too, as a leading base64 digit may belong to the previous byte.
             let starts = 0..bytes.len().min(zeros + 2);
             starts
-                .filter_map(|at| Reading::grow(spelling, bytes, at, index, |_, _| true))
-                .find(|reading| {
-                    reading.positions() == positions
-                        && is_padding(&bytes[..reading.span.start])
-                        && is_padding(&bytes[reading.span.end..])
+                .filter_map(|at| Hit::grow(spelling, bytes, at, index, |_, _| true))
+                .find(|hit| {
+                    hit.positions() == positions
+                        && is_padding(&bytes[..hit.span.start])
+                        && is_padding(&bytes[hit.span.end..])
                 })
         })
 }
 
 /// Handles any other row by scanning the part and its surroundings for hits again.
-fn read_again(
+fn scan_again(
     row: &Row,
     area: &Area,
     part: Range<usize>,
@@ -74,19 +74,24 @@ fn read_again(
         part.start.saturating_sub(CONTEXT_BYTES)..area.bytes.len().min(part.end + CONTEXT_BYTES);
     let sees_whole_row = window.len() == area.bytes.len();
     let area = area.part(window.clone());
-    let readings = claims::without_overlap(
-        seeds.readings(spellings, &area, &Vec::from_iter(area.tainted_stretches())),
+    let hits = overlaps::without_overlap(
+        scan::hits(
+            seeds,
+            spellings,
+            &area,
+            &Vec::from_iter(area.tainted_stretches()),
+        ),
         &area,
     );
     let mut positions = positions_in(
-        &readings,
+        &hits,
         &area,
         &(part.start - window.start..part.end - window.start),
     );
     if sees_whole_row {
         // The scan can miss a fragment that was identified only by bytes outside the row. Its
         // offset is unknown, so every part reports it.
-        let placed = positions_in(&readings, &area, &(0..window.len()));
+        let placed = positions_in(&hits, &area, &(0..window.len()));
         positions.extend(
             row.positions
                 .iter()
@@ -97,10 +102,10 @@ fn read_again(
     positions
 }
 
-fn positions_in(readings: &[Reading], area: &Area, part: &Range<usize>) -> Vec<u32> {
-    each_position(readings.iter().flat_map(|reading| {
-        (reading.symbols(area.bytes))
+fn positions_in(hits: &[Hit], area: &Area, part: &Range<usize>) -> Vec<u32> {
+    each_position(hits.iter().flat_map(|hit| {
+        (hit.symbols(area.bytes))
             .filter(|(span, _)| span.start.max(part.start) < span.end.min(part.end))
-            .map(|(_, index)| reading.spelling.positions(index))
+            .map(|(_, index)| hit.spelling.positions(index))
     }))
 }

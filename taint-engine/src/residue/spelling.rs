@@ -18,18 +18,18 @@ use std::sync::Arc;
 
 use linger_records::Place;
 
-use super::layout::Layout;
+use super::format::SymbolFormat;
 
 pub const PLAIN: &str = "plain";
 
 pub struct Spelling {
     pub name: &'static str,
-    pub layout: Layout,
-    pub symbols: Arc<Symbols>,
+    pub format: SymbolFormat,
+    pub symbols: Arc<SymbolSequence>,
 }
 
 /// A secret cut into symbols.
-pub enum Symbols {
+pub enum SymbolSequence {
     /// Groups of `size` bits. The first group starts with `lead` bits of whatever data precedes the
     /// secret, as happens in base64.
     Bits {
@@ -47,27 +47,27 @@ pub enum Symbols {
 pub fn all(secret: &[u8]) -> Vec<Spelling> {
     let shared: Arc<[u8]> = secret.into();
     let bits = |size, lead| {
-        Arc::new(Symbols::Bits {
+        Arc::new(SymbolSequence::Bits {
             secret: shared.clone(),
             size,
             lead,
         })
     };
     let mut spellings = Vec::new();
-    let mut add = |name, layout, symbols: &Arc<Symbols>| {
+    let mut add = |name, format, symbols: &Arc<SymbolSequence>| {
         spellings.push(Spelling {
             name,
-            layout,
+            format,
             symbols: symbols.clone(),
         });
     };
 
     let bytes = bits(8, 0);
-    add(PLAIN, Layout::Byte, &bytes);
-    add("url", Layout::Url, &bytes);
-    add("hex", Layout::HexDigit, &bits(4, 0));
+    add(PLAIN, SymbolFormat::Byte, &bytes);
+    add("url", SymbolFormat::Url, &bytes);
+    add("hex", SymbolFormat::HexDigit, &bits(4, 0));
     for lead in [0, 2, 4] {
-        add("base64", Layout::Base64Digit, &bits(6, lead));
+        add("base64", SymbolFormat::Base64Digit, &bits(6, lead));
     }
     // A program that treats the secret as Latin-1 widens it byte by byte. One that decodes it as
     // UTF-8 gets different code units, unless the text is ASCII.
@@ -85,30 +85,30 @@ pub fn all(secret: &[u8]) -> Vec<Spelling> {
         widenings.push((utf16, units(text, |character| vec![character.into()])));
     }
     for (utf16, utf32) in &widenings {
-        add("utf-16", Layout::LittleEndian(2), utf16);
-        add("utf-16", Layout::BigEndian(2), utf16);
-        add("utf-32", Layout::LittleEndian(4), utf32);
-        add("utf-32", Layout::BigEndian(4), utf32);
-        add("fixnum", Layout::Fixnum, utf32);
+        add("utf-16", SymbolFormat::LittleEndian(2), utf16);
+        add("utf-16", SymbolFormat::BigEndian(2), utf16);
+        add("utf-32", SymbolFormat::LittleEndian(4), utf32);
+        add("utf-32", SymbolFormat::BigEndian(4), utf32);
+        add("fixnum", SymbolFormat::Fixnum, utf32);
     }
-    add("vga", Layout::Cell, &bytes);
-    add("vga", Layout::DefaultCell, &bytes);
-    add("scancode", Layout::Scancode, &bytes);
-    add("keycode", Layout::Keycode, &bytes);
+    add("vga", SymbolFormat::VgaCell, &bytes);
+    add("vga", SymbolFormat::DefaultVgaCell, &bytes);
+    add("scancode", SymbolFormat::Scancode, &bytes);
+    add("keycode", SymbolFormat::Keycode, &bytes);
     spellings
 }
 
-fn units(text: &str, encode: impl Fn(char) -> Vec<u32>) -> Arc<Symbols> {
+fn units(text: &str, encode: impl Fn(char) -> Vec<u32>) -> Arc<SymbolSequence> {
     let units = text.char_indices().flat_map(|(at, character)| {
         let place = at as u32..(at + character.len_utf8()) as u32;
         encode(character)
             .into_iter()
             .map(move |unit| (unit, place.clone()))
     });
-    Arc::new(Symbols::Units(units.collect()))
+    Arc::new(SymbolSequence::Units(units.collect()))
 }
 
-impl Symbols {
+impl SymbolSequence {
     pub fn count(&self) -> usize {
         match self {
             Self::Bits { secret, .. } if secret.is_empty() => 0,
@@ -181,12 +181,12 @@ impl Symbols {
 
 impl Spelling {
     pub fn occurs_in(&self, place: Place) -> bool {
-        self.layout != Layout::Cell || place == Place::Vga
+        self.format != SymbolFormat::VgaCell || place == Place::Vga
     }
 
     /// Returns the smallest size in memory of the symbols that depend on the secret alone.
     pub fn exact_bytes(&self) -> usize {
-        self.symbols.exact_indices().len() * self.layout.width()
+        self.symbols.exact_indices().len() * self.format.width()
     }
 
     /// Returns the positions of the secret's bytes that symbol `index` depends on.
@@ -199,11 +199,11 @@ impl Spelling {
     #[inline]
     pub fn match_start(&self, bytes: &[u8], index: usize) -> Option<usize> {
         let (value, mask) = self.symbols.get(index);
-        self.layout.match_start(bytes, value, mask)
+        self.format.match_start(bytes, value, mask)
     }
 
     pub fn match_end(&self, bytes: &[u8], index: usize) -> Option<usize> {
         let (value, mask) = self.symbols.get(index);
-        self.layout.match_end(bytes, value, mask)
+        self.format.match_end(bytes, value, mask)
     }
 }

@@ -1,5 +1,7 @@
 //! Checks the shadow rules against what the ops really do, with no QEMU.
 
+mod arithmetic;
+mod builder;
 mod interpreter;
 mod policy;
 mod programs;

@@ -1,9 +1,10 @@
 //! The places where the policy says "clean", each beside one where it does not.
 
 use linger_taint_engine::cpu::{RAX, RBX, RCX, RSP};
-use linger_taint_engine::ir::{Kind, Opcode, Temp, Type};
+use linger_taint_engine::ir::{Opcode, Temp, TempKind, ValueType};
 
-use crate::interpreter::{Builder, LAYOUT, Machine, Program};
+use crate::builder::Builder;
+use crate::interpreter::{LAYOUT, Machine, Program};
 
 const SECRET: [u8; 8] = [0x0f, 0x17, 0x1b, 0x1d, 0x1e, 0x27, 0x2b, 0x2d];
 const CLEAN: [u8; 8] = [0; 8];
@@ -34,9 +35,9 @@ fn a_value_cancels_itself_even_through_a_copy() {
     for opcode in [Opcode::Xor, Opcode::Sub] {
         let with = |source: Temp| {
             result(0, |builder, output, secret| {
-                let copy = builder.temp(Kind::Local, Type::I64);
-                builder.op(Opcode::Mov, Type::I64, &[copy], &[source], &[]);
-                builder.op(opcode, Type::I64, &[output], &[secret, copy], &[]);
+                let copy = builder.temp(TempKind::Local, ValueType::I64);
+                builder.op(Opcode::Mov, ValueType::I64, &[copy], &[source], &[]);
+                builder.op(opcode, ValueType::I64, &[output], &[secret, copy], &[]);
             })
         };
         assert_eq!(with(Builder::general(RBX)), CLEAN);
@@ -47,8 +48,8 @@ fn a_value_cancels_itself_even_through_a_copy() {
 #[test]
 fn a_constant_zero_byte_clears() {
     let tags = result(0, |builder, output, secret| {
-        let mask = builder.constant(Type::I64, 0x0100ff);
-        builder.op(Opcode::And, Type::I64, &[output], &[secret, mask], &[]);
+        let mask = builder.constant(ValueType::I64, 0x0100ff);
+        builder.op(Opcode::And, ValueType::I64, &[output], &[secret, mask], &[]);
     });
     assert_eq!(tags, [SECRET[0], 0, SECRET[2], 0, 0, 0, 0, 0]);
 }
@@ -57,8 +58,8 @@ fn a_constant_zero_byte_clears() {
 fn the_flags_and_the_stack_pointer_hold_no_taint() {
     let through = |global: Temp| {
         result(0, |builder, output, secret| {
-            builder.op(Opcode::Mov, Type::I64, &[global], &[secret], &[]);
-            builder.op(Opcode::Mov, Type::I64, &[output], &[global], &[]);
+            builder.op(Opcode::Mov, ValueType::I64, &[global], &[secret], &[]);
+            builder.op(Opcode::Mov, ValueType::I64, &[output], &[global], &[]);
         })
     };
     assert_eq!(through(Builder::FLAGS), CLEAN);
@@ -70,7 +71,13 @@ fn the_flags_and_the_stack_pointer_hold_no_taint() {
 fn an_address_taints_a_loaded_value_unless_that_could_be_a_pointer() {
     let load = |value| {
         result(value, |builder, output, secret| {
-            builder.op(Opcode::Load, Type::I64, &[output], &[secret], &[MEMOP_64]);
+            builder.op(
+                Opcode::Load,
+                ValueType::I64,
+                &[output],
+                &[secret],
+                &[MEMOP_64],
+            );
         })
     };
     assert_eq!(load(u32::MAX.into()), [0x3f; 8]);
@@ -82,7 +89,7 @@ fn only_its_value_taints_a_store() {
     let store = |value: u32| {
         let machine = run(0, |builder, _, secret| {
             let inputs = [Builder::general(value), secret];
-            builder.op(Opcode::Store, Type::I64, &[], &inputs, &[MEMOP_64]);
+            builder.op(Opcode::Store, ValueType::I64, &[], &inputs, &[MEMOP_64]);
         });
         machine.memory_tags[..8].to_vec()
     };
@@ -94,18 +101,18 @@ fn only_its_value_taints_a_store() {
 fn a_128_bit_copy_keeps_its_tags_in_order() {
     const MEMOP_128: u64 = 4 << 4;
     let mut builder = Builder::new();
-    let [low, high] = [0, 1].map(|_| builder.temp(Kind::Local, Type::I64));
-    let [from, to] = [3, 100].map(|address| builder.constant(Type::I64, address));
+    let [low, high] = [0, 1].map(|_| builder.temp(TempKind::Local, ValueType::I64));
+    let [from, to] = [3, 100].map(|address| builder.constant(ValueType::I64, address));
     builder.op(
         Opcode::Load,
-        Type::I128,
+        ValueType::I128,
         &[low, high],
         &[from],
         &[MEMOP_128],
     );
     builder.op(
         Opcode::Store,
-        Type::I128,
+        ValueType::I128,
         &[],
         &[low, high, to],
         &[MEMOP_128],

@@ -1,10 +1,11 @@
 //! Random blocks, in which results feed one another, overwrite their inputs and go unread.
 
 use linger_taint_engine::cpu::RSP;
-use linger_taint_engine::ir::{Kind, Opcode, Shift, Temp, Type};
+use linger_taint_engine::ir::{Opcode, Shift, Temp, TempKind, ValueType};
 use proptest::prelude::*;
 
-use crate::interpreter::{Builder, LAYOUT, MEMORY_BYTES, Machine, Program};
+use crate::builder::Builder;
+use crate::interpreter::{LAYOUT, MEMORY_BYTES, Machine, Program};
 use crate::seeded;
 
 const TAG: u8 = 0x33;
@@ -16,14 +17,23 @@ fn block(steps: &[[u8; 5]]) -> Builder {
     let mut builder = Builder::new();
     let mut pool: Vec<Temp> = (0..REGISTERS).map(Builder::general).collect();
     for number in 0..3 {
-        let local = builder.temp(Kind::Local, Type::I64);
-        builder.op(Mov, Type::I64, &[local], &[Builder::general(number)], &[]);
+        let local = builder.temp(TempKind::Local, ValueType::I64);
+        builder.op(
+            Mov,
+            ValueType::I64,
+            &[local],
+            &[Builder::general(number)],
+            &[],
+        );
         pool.push(local);
     }
     for &[kind, to, a, b, n] in steps {
         let [to, a, b] = [to, a, b].map(|index| pool[usize::from(index) % pool.len()]);
-        let small = builder.constant(Type::I64, u64::from(n % 64));
-        let mask = builder.constant(Type::I64, 0xff00_ffff_0000_0fff_u64.rotate_left(n.into()));
+        let small = builder.constant(ValueType::I64, u64::from(n % 64));
+        let mask = builder.constant(
+            ValueType::I64,
+            0xff00_ffff_0000_0fff_u64.rotate_left(n.into()),
+        );
         let other = pool[(pool.iter().position(|&temp| temp == to).unwrap() + 1) % pool.len()];
         // Up to four bytes, so that rule 3 holds with no exception.
         let memop = u64::from((n % 3) | n & 8 | if n % 3 > 0 { n & 16 } else { 0 }) << 4;
@@ -32,7 +42,7 @@ fn block(steps: &[[u8; 5]]) -> Builder {
             signed: n & 8 != 0,
         };
         let mut op = |opcode, outputs: &[Temp], inputs: &[Temp], constants: &[u64]| {
-            builder.op(opcode, Type::I64, outputs, inputs, constants);
+            builder.op(opcode, ValueType::I64, outputs, inputs, constants);
         };
         match kind % 18 {
             0 => op(Mov, &[to], &[a], &[]),

@@ -5,10 +5,11 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use linger_taint_engine::helpers::entry;
-use linger_taint_engine::ir::{Kind, Opcode, Type};
+use linger_taint_engine::ir::{Opcode, TempKind, ValueType};
 use proptest::prelude::*;
 
-use crate::interpreter::{Builder, LAYOUT, Machine, Program};
+use crate::builder::Builder;
+use crate::interpreter::{LAYOUT, Machine, Program};
 use crate::seeded;
 
 type Bytes = [u8; 32];
@@ -20,23 +21,23 @@ fn model(helper: &str, inputs: &[Register], immediate: Option<u64>) -> Bytes {
     let (mut builder, mut machine) = (Builder::new(), Machine::new());
     let mut arguments = vec![Builder::ENV];
     for number in 0..=inputs.len() as u32 {
-        let pointer = builder.temp(Kind::Local, Type::I64);
-        let offset = builder.constant(Type::I64, LAYOUT.vector(number).into());
+        let pointer = builder.temp(TempKind::Local, ValueType::I64);
+        let offset = builder.constant(ValueType::I64, LAYOUT.vector(number).into());
         builder.op(
             Opcode::Add,
-            Type::I64,
+            ValueType::I64,
             &[pointer],
             &[Builder::ENV, offset],
             &[],
         );
         arguments.push(pointer);
     }
-    arguments.extend(immediate.map(|value| builder.constant(Type::I32, value)));
+    arguments.extend(immediate.map(|value| builder.constant(ValueType::I32, value)));
     builder
         .block
         .helpers
         .push(entry(&format!("{helper}_ymm")).unwrap());
-    builder.op(Opcode::Call, Type::I32, &[], &arguments, &[0]);
+    builder.op(Opcode::Call, ValueType::I32, &[], &arguments, &[0]);
 
     machine.cpu().tags_mut(LAYOUT.vector(0), 32).fill(0xff);
     for (number, (tags, value)) in (1..).zip(inputs) {

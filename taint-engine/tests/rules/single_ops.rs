@@ -1,10 +1,13 @@
 //! Each op alone: inputs come from vector registers 0 to 3, and outputs go to 4 and 5.
 
-use linger_taint_engine::ir::{BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Kind, Opcode, Type};
+use linger_taint_engine::ir::{
+    BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Opcode, TempKind, ValueType,
+};
 use linger_taint_engine::opcodes::{Entry, entry};
 use proptest::prelude::*;
 
-use crate::interpreter::{Builder, LAYOUT, Machine, Program};
+use crate::builder::Builder;
+use crate::interpreter::{LAYOUT, Machine, Program};
 use crate::seeded;
 
 const SCALAR: &str =
@@ -77,9 +80,9 @@ fn case(name: &str, choices: &Choices) -> Case {
     };
     let [x, y, z] = choices.numbers;
     let ty = match name.rsplit('_').next() {
-        Some("i32") => Type::I32,
-        Some("i64") => Type::I64,
-        _ => [Type::V64, Type::V128, Type::V256][z as usize % 3],
+        Some("i32") => ValueType::I32,
+        Some("i64") => ValueType::I64,
+        _ => [ValueType::V64, ValueType::V128, ValueType::V256][z as usize % 3],
     };
     let smallest_lane = u32::from(matches!(opcode, ShiftLanes(_)));
     let lane = if ty.is_vector() {
@@ -116,8 +119,8 @@ fn case(name: &str, choices: &Choices) -> Case {
         _ => (2, vec![]),
     };
     let input_type = match opcode {
-        Widen { .. } => Type::I32,
-        LowHalf | HighHalf | Dup => Type::I64,
+        Widen { .. } => ValueType::I32,
+        LowHalf | HighHalf | Dup => ValueType::I64,
         _ => ty,
     };
     let output_count = match opcode {
@@ -142,7 +145,7 @@ fn case(name: &str, choices: &Choices) -> Case {
         inputs.push(Builder::ENV);
     }
     let outputs: Vec<_> = (0..output_count)
-        .map(|_| builder.temp(Kind::Local, ty))
+        .map(|_| builder.temp(TempKind::Local, ty))
         .collect();
     builder.op(opcode, ty, &outputs, &inputs, &constants);
     builder.block.ops.last_mut().unwrap().lane_bytes = lane as u8;

@@ -1,3 +1,5 @@
+//! One example for each rule in docs/residue.md.
+
 use super::*;
 use crate::residue::{MAX_READABLE_BYTES, PART_STRETCHES};
 

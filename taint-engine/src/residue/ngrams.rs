@@ -3,15 +3,15 @@
 //! It answers "where in the secret do these bytes occur?" without using tags, which finds pieces
 //! whose tags are mixed or ambiguous. For `Zq7vK2xW`, the bytes `7vK2` give symbol 2.
 
-use super::layout::Layout;
-use super::spelling::Symbols;
+use super::format::SymbolFormat;
+use super::spelling::SymbolSequence;
 
 /// An n-gram spells 32 bits, or 64 in a secret larger than this, so that it stays rare within the
 /// secret. For such a secret, only every eighth n-gram of hex or base64 digits is indexed.
 const LARGE_SECRET_BYTES: usize = 4096;
-const FILTER_BITS_PER_GRAM: usize = 32;
+const FILTER_BITS_PER_NGRAM: usize = 32;
 
-pub struct Grams {
+pub struct Ngrams {
     /// The number of symbols in an n-gram.
     length: usize,
     /// The hash of each n-gram and the index of its first symbol, sorted.
@@ -20,8 +20,8 @@ pub struct Grams {
     filter: Vec<u64>,
 }
 
-impl Grams {
-    pub fn new(symbols: &Symbols, secret_length: usize) -> Self {
+impl Ngrams {
+    pub fn new(symbols: &SymbolSequence, secret_length: usize) -> Self {
         let large = secret_length > LARGE_SECRET_BYTES;
         let bits: usize = if large { 64 } else { 32 };
         let stride = if large && symbols.size() < 8 { 8 } else { 1 };
@@ -41,7 +41,7 @@ impl Grams {
             .collect();
         entries.sort_unstable();
 
-        let mut filter = vec![0; (entries.len() * FILTER_BITS_PER_GRAM / 64).next_power_of_two()];
+        let mut filter = vec![0; (entries.len() * FILTER_BITS_PER_NGRAM / 64).next_power_of_two()];
         for &(hash, _) in &entries {
             let (word, bit) = filter_slot(&filter, hash);
             filter[word] |= bit;
@@ -55,13 +55,17 @@ impl Grams {
 
     /// Returns the indices of the symbols at which `bytes` may start. Hashes can collide, so the
     /// caller must verify each one.
-    pub fn candidates(&self, layout: Layout, bytes: &[u8]) -> impl Iterator<Item = usize> + Clone {
-        let entries = self.look_up(layout, bytes).unwrap_or_default();
+    pub fn candidates(
+        &self,
+        format: SymbolFormat,
+        bytes: &[u8],
+    ) -> impl Iterator<Item = usize> + Clone {
+        let entries = self.look_up(format, bytes).unwrap_or_default();
         entries.iter().map(|&(_, index)| index as usize)
     }
 
-    fn look_up(&self, layout: Layout, bytes: &[u8]) -> Option<&[(u32, u32)]> {
-        let hash = finish(self.hash(layout, bytes)?);
+    fn look_up(&self, format: SymbolFormat, bytes: &[u8]) -> Option<&[(u32, u32)]> {
+        let hash = finish(self.hash(format, bytes)?);
         let (word, bit) = filter_slot(&self.filter, hash);
         if self.filter[word] & bit == 0 {
             return None;
@@ -70,15 +74,15 @@ impl Grams {
         Some(&rest[..rest.partition_point(|entry| entry.0 == hash)])
     }
 
-    fn hash(&self, layout: Layout, mut bytes: &[u8]) -> Option<u64> {
+    fn hash(&self, format: SymbolFormat, mut bytes: &[u8]) -> Option<u64> {
         let head = bytes.get(..self.length)?.iter();
-        match layout {
-            Layout::Byte => Some(head.fold(0, |hash, &byte| mix(hash, byte.into()))),
+        match format {
+            SymbolFormat::Byte => Some(head.fold(0, |hash, &byte| mix(hash, byte.into()))),
             // Without an escape, URL text is the same as plain text, and is found as that. A piece
             // that contains an escape is found through an n-gram that includes the escape.
-            Layout::Url if !head.clone().any(|&byte| byte == b'%' || byte == b'+') => None,
+            SymbolFormat::Url if !head.clone().any(|&byte| byte == b'%' || byte == b'+') => None,
             _ => (0..self.length).try_fold(0, |hash, _| {
-                let (value, length) = layout.decode(bytes)?;
+                let (value, length) = format.decode(bytes)?;
                 bytes = &bytes[length..];
                 Some(mix(hash, value))
             }),

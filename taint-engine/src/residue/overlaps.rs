@@ -8,53 +8,48 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Area;
-use super::reading::Reading;
+use super::hit::Hit;
 
 /// Keeps the best hits whole, and trims the others to the symbols that are still free. The result
 /// is sorted by offset.
 ///
 /// Whole copies that lack taint rank first, so that a tracking failure is never hidden. Then come
 /// the hits that spell more bits, and then those that cover more bytes.
-pub fn without_overlap<'a>(mut readings: Vec<Reading<'a>>, area: &Area) -> Vec<Reading<'a>> {
+pub fn without_overlap<'a>(mut hits: Vec<Hit<'a>>, area: &Area) -> Vec<Hit<'a>> {
     // Little-endian text also reads as big-endian text one byte away, so alignment breaks ties.
-    readings.sort_by_cached_key(|reading| {
+    hits.sort_by_cached_key(|hit| {
         let aligned = area
-            .address_of(reading.span.start)
-            .is_multiple_of(reading.spelling.layout.width() as u64);
-        let merit = (
-            reading.lacks_taint(),
-            reading.bits(),
-            reading.span.len(),
-            aligned,
-        );
-        (Reverse(merit), std::ptr::from_ref(reading.spelling))
+            .address_of(hit.span.start)
+            .is_multiple_of(hit.spelling.format.width() as u64);
+        let rank = (hit.lacks_taint(), hit.bits(), hit.span.len(), aligned);
+        (Reverse(rank), std::ptr::from_ref(hit.spelling))
     });
-    let mut claims = Claims(BTreeMap::new());
-    for reading in readings {
-        if claims.is_free(&reading.span) {
-            claims.0.insert(reading.span.start, reading);
-        } else if !reading.lacks_taint() {
-            for piece in claims.free_pieces(&reading, area) {
-                claims.0.insert(piece.span.start, piece);
+    let mut accepted = Accepted(BTreeMap::new());
+    for hit in hits {
+        if accepted.is_free(&hit.span) {
+            accepted.0.insert(hit.span.start, hit);
+        } else if !hit.lacks_taint() {
+            for piece in accepted.free_pieces(&hit, area) {
+                accepted.0.insert(piece.span.start, piece);
             }
         }
     }
-    claims.0.into_values().collect()
+    accepted.0.into_values().collect()
 }
 
 /// The hits accepted so far, by their start offset.
-struct Claims<'a>(BTreeMap<usize, Reading<'a>>);
+struct Accepted<'a>(BTreeMap<usize, Hit<'a>>);
 
-impl<'a> Claims<'a> {
+impl<'a> Accepted<'a> {
     fn is_free(&self, span: &Range<usize>) -> bool {
         let previous = self.0.range(..span.end).next_back();
-        previous.is_none_or(|(_, reading)| reading.span.end <= span.start)
+        previous.is_none_or(|(_, hit)| hit.span.end <= span.start)
     }
 
     /// Splits `hit` into the runs of its symbols that overlap no accepted hit.
-    fn free_pieces(&self, reading: &Reading<'a>, area: &Area) -> Vec<Reading<'a>> {
-        let mut pieces: Vec<Reading> = Vec::new();
-        for (span, index) in reading
+    fn free_pieces(&self, hit: &Hit<'a>, area: &Area) -> Vec<Hit<'a>> {
+        let mut pieces: Vec<Hit> = Vec::new();
+        for (span, index) in hit
             .symbols(area.bytes)
             .filter(|(span, _)| self.is_free(span))
         {
@@ -63,10 +58,10 @@ impl<'a> Claims<'a> {
                     piece.span.end = span.end;
                     piece.indices.end = index + 1;
                 }
-                _ => pieces.push(Reading {
+                _ => pieces.push(Hit {
                     span,
                     indices: index..index + 1,
-                    ..*reading
+                    ..*hit
                 }),
             }
         }

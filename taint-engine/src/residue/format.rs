@@ -4,7 +4,7 @@
 //! bytes. The symbol 0x5a (`Z`) is `5a` as a byte, `5a 00` in little-endian UTF-16, and either `Z`
 //! or `%5a` in a URL.
 
-use super::keyboard::{BREAK, make_code};
+use linger_keymap::{BREAK, key_for};
 
 const BASE64_ALPHABETS: [&[u8; 64]; 2] = [
     b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
@@ -27,7 +27,7 @@ const FIXNUM_TAG: u64 = 2;
 const DEFAULT_ATTRIBUTE: u8 = 0x07;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub enum SymbolFormat {
     Byte,
     /// A byte written as itself, as `%xx`, or as `+` if it is a space.
     Url,
@@ -40,21 +40,21 @@ pub enum Layout {
     Fixnum,
     /// A character followed by any attribute byte. This is matched only in VGA memory, because too
     /// much other data would fit it.
-    Cell,
+    VgaCell,
     /// A character followed by the default attribute, as in a console's buffer in RAM.
-    DefaultCell,
+    DefaultVgaCell,
     /// The scancode for pressing or releasing the character's key.
     Scancode,
     /// Linux's 16-bit keycode for the character's key.
     Keycode,
 }
 
-impl Layout {
+impl SymbolFormat {
     /// Returns the size of a symbol in bytes. A URL escape is the one exception, with three.
     pub fn width(self) -> usize {
         match self {
             Self::Byte | Self::Url | Self::HexDigit | Self::Base64Digit | Self::Scancode => 1,
-            Self::Cell | Self::DefaultCell | Self::Keycode => 2,
+            Self::VgaCell | Self::DefaultVgaCell | Self::Keycode => 2,
             Self::LittleEndian(width) | Self::BigEndian(width) => width,
             Self::Fixnum => 8,
         }
@@ -77,8 +77,8 @@ impl Layout {
         let symbol = bytes.get(..self.width())?;
         let append = |value: u32, &byte: &u8| value << 8 | u32::from(byte);
         let value = match self {
-            Self::Byte | Self::Url | Self::Cell => symbol[0].into(),
-            Self::DefaultCell => (symbol[1] == DEFAULT_ATTRIBUTE).then_some(symbol[0].into())?,
+            Self::Byte | Self::Url | Self::VgaCell => symbol[0].into(),
+            Self::DefaultVgaCell => (symbol[1] == DEFAULT_ATTRIBUTE).then_some(symbol[0].into())?,
             Self::HexDigit => hex_value(symbol[0])?,
             Self::Base64Digit => BASE64_VALUES[usize::from(symbol[0])]?.into(),
             Self::LittleEndian(_) => symbol.iter().rev().fold(0, append),
@@ -142,7 +142,7 @@ impl Layout {
             Self::LittleEndian(width) => vec![value.to_le_bytes()[..width].into()],
             Self::BigEndian(width) => vec![value.to_be_bytes()[4 - width..].into()],
             Self::Fixnum => vec![(u64::from(value) << 2 | FIXNUM_TAG).to_le_bytes().into()],
-            Self::Cell | Self::DefaultCell => vec![vec![byte, DEFAULT_ATTRIBUTE]],
+            Self::VgaCell | Self::DefaultVgaCell => vec![vec![byte, DEFAULT_ATTRIBUTE]],
             Self::Scancode => key
                 .flat_map(|code| [vec![code], vec![code | BREAK]])
                 .collect(),
@@ -152,6 +152,10 @@ impl Layout {
         encodings.dedup();
         encodings
     }
+}
+
+fn make_code(character: u8) -> Option<u8> {
+    key_for(character).map(|key| key.make_code)
 }
 
 fn hex_value(digit: u8) -> Option<u32> {

@@ -6,12 +6,12 @@
 use std::ops::Range;
 
 use super::Area;
-use super::layout::Layout;
+use super::format::SymbolFormat;
 use super::spelling::Spelling;
 use crate::tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum HitKind {
     /// Consecutive symbols of the secret, all of them tainted.
     Taint,
     /// One tainted symbol repeated many times, as `memset` leaves it.
@@ -34,16 +34,16 @@ pub enum Support {
 }
 
 #[derive(Clone)]
-pub struct Reading<'a> {
+pub struct Hit<'a> {
     pub spelling: &'a Spelling,
     /// The matching bytes, as offsets in the area.
     pub span: Range<usize>,
     /// The symbols of the spelling that those bytes match.
     pub indices: Range<usize>,
-    pub origin: Origin,
+    pub kind: HitKind,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Hit<'a> {
     /// Matches symbol `index` at offset `at`, then extends the match in both directions as far as
     /// it goes. `admits` gets the offsets and index of each symbol, and can stop the extension.
     pub fn grow(
@@ -76,7 +76,7 @@ impl<'a> Reading<'a> {
             spelling,
             span,
             indices,
-            origin: Origin::Taint,
+            kind: HitKind::Taint,
         })
     }
 
@@ -87,20 +87,20 @@ impl<'a> Reading<'a> {
             if at == self.span.end || index == self.indices.end {
                 return None;
             }
-            let length = match self.spelling.layout {
+            let length = match self.spelling.format {
                 // `%25` is either an escaped `%` or three literal characters. Leaving a byte for
                 // each remaining symbol tells the two apart.
-                Layout::Url => {
+                SymbolFormat::Url => {
                     let room = self.span.end - (self.indices.end - index - 1);
                     self.spelling
                         .match_start(&bytes[at..room.max(at)], index)
                         .unwrap_or(1)
                 }
-                layout => layout.width(),
+                format => format.width(),
             };
             let symbol = (at..at + length, index);
             at += length;
-            index += usize::from(self.origin != Origin::Fill);
+            index += usize::from(self.kind != HitKind::Fill);
             Some(symbol)
         })
     }
@@ -122,25 +122,26 @@ impl<'a> Reading<'a> {
 
     pub fn lacks_taint(&self) -> bool {
         matches!(
-            self.origin,
-            Origin::PartlyTaintedCopy | Origin::UntaintedCopy
+            self.kind,
+            HitKind::PartlyTaintedCopy | HitKind::UntaintedCopy
         )
     }
 
     /// Returns true if the hit reveals a whole byte of the secret and is not merely a plain hit
     /// under another name, as URL text without escapes or a single wide character would be.
-    pub fn is_telling(&self, bytes: &[u8]) -> bool {
-        let distinct = match self.spelling.layout {
-            Layout::Url => {
+    pub fn is_informative(&self, bytes: &[u8]) -> bool {
+        let distinct = match self.spelling.format {
+            SymbolFormat::Url => {
                 let secret = self
                     .indices
                     .clone()
                     .map(|index| self.spelling.symbols.get(index).0 as u8);
                 !secret.eq(bytes[self.span.clone()].iter().copied())
             }
-            Layout::LittleEndian(_) | Layout::BigEndian(_) | Layout::Cell | Layout::DefaultCell => {
-                self.bits() > 8
-            }
+            SymbolFormat::LittleEndian(_)
+            | SymbolFormat::BigEndian(_)
+            | SymbolFormat::VgaCell
+            | SymbolFormat::DefaultVgaCell => self.bits() > 8,
             _ => true,
         };
         distinct && !self.positions().is_empty()

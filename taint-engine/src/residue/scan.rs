@@ -1,0 +1,217 @@
+//! Walks over the tainted bytes of an area, and extends each seed into a hit.
+//!
+//! For the secret `Zq7vK2xW` and the tainted bytes `..7vK2x..`, a seed proposes that `7` is symbol
+//! 2 of the plain spelling. The scan compares outwards from there, and records one hit of five
+//! symbols. Later seeds inside that hit are skipped.
+
+use std::ops::Range;
+
+use super::Area;
+use super::format::SymbolFormat;
+use super::hit::{Hit, HitKind};
+use super::quota::{MAX_READABLE_BYTES, Quota};
+use super::seeds::Seeds;
+use super::spelling::Spelling;
+use crate::PAGE;
+use crate::tag::{self, Meaning};
+
+/// The scan starts this far before a stretch, as a big-endian symbol can begin with untainted
+/// zeros.
+const CLEAN_LEAD: usize = 3;
+/// In a repetitive secret, one n-gram occurs at many positions. At most this many are checked
+/// against the tag.
+const CANDIDATES_SEEN: usize = 4096;
+/// At most this many that agree with the tag, and as many that do not, are extended.
+const CANDIDATES_GROWN: usize = 8;
+/// A run of one byte value with one tag becomes a single hit if it is at least this long.
+const FILL_BYTES: usize = 64;
+/// This many bytes at the end of such a run are scanned normally, as they may start another piece.
+const FILL_MARGIN: usize = 8;
+
+/// Returns the hits in `stretches`. They may overlap, and some may be coincidences.
+pub fn hits<'a>(
+    seeds: &Seeds,
+    spellings: &'a [Spelling],
+    area: &Area,
+    stretches: &[Range<usize>],
+) -> Vec<Hit<'a>> {
+    let mut scan = Scan {
+        seeds,
+        spellings,
+        area,
+        hits: Vec::new(),
+        quota: Quota::default(),
+        tag_hit_ends: vec![0; spellings.len()],
+        ngram_hit_ends: vec![0; spellings.len()],
+    };
+    let mut at = 0;
+    for stretch in stretches {
+        at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
+        while at < stretch.end && !scan.quota.is_spent() {
+            if !seeds.by_tag(area.tags[at], area.bytes[at]).is_empty() {
+                scan.follow_tag(at);
+            }
+            let mut plausible = seeds.plausible_spellings(&area.bytes[at..]);
+            while plausible != 0 {
+                scan.follow_ngram(at, plausible.trailing_zeros() as usize);
+                plausible &= plausible - 1;
+            }
+            at += if at.is_multiple_of(FILL_BYTES) {
+                scan.skip_fill(at)
+            } else {
+                1
+            };
+        }
+    }
+    scan.hits
+}
+
+/// The state of one pass over an area.
+struct Scan<'a, 's> {
+    seeds: &'s Seeds,
+    spellings: &'a [Spelling],
+    area: &'s Area<'s>,
+    hits: Vec<Hit<'a>>,
+    quota: Quota,
+    /// For each spelling, the offset where its last hit from each kind of seed ended. A seed before
+    /// that offset would find the same hit again.
+    tag_hit_ends: Vec<usize>,
+    ngram_hit_ends: Vec<usize>,
+}
+
+impl<'a> Scan<'a, '_> {
+    /// Extends each seed that the tag and value of the byte at `at` give.
+    fn follow_tag(&mut self, at: usize) {
+        let area = self.area;
+        for seed in self.seeds.by_tag(area.tags[at], area.bytes[at]) {
+            let spelling = &self.spellings[seed.spelling];
+            if at < self.tag_hit_ends[seed.spelling]
+                || at < seed.offset
+                || !spelling.occurs_in(area.place)
+            {
+                continue;
+            }
+            let admits = |span: Range<usize>, index| {
+                // A scancode followed by an untainted zero looks like a keycode. A real keycode is
+                // loaded from a table, so both of its bytes are tainted.
+                if spelling.format == SymbolFormat::Keycode && area.tags[span.clone()].contains(&0)
+                {
+                    return false;
+                }
+                match tag::meaning(area.tag_of(span)) {
+                    Meaning::Clean => false,
+                    Meaning::Position(position) => spelling.positions(index).contains(&position),
+                    Meaning::Mixed => true,
+                }
+            };
+            if let Some(hit) = Hit::grow(spelling, area.bytes, at - seed.offset, seed.index, admits)
+                && self.keep(&hit)
+            {
+                self.tag_hit_ends[seed.spelling] = hit.span.end;
+            }
+        }
+    }
+
+    /// Looks up the n-gram at `at` in spelling `number`, and keeps its longest extension.
+    fn follow_ngram(&mut self, at: usize, number: usize) {
+        let (area, spelling) = (self.area, &self.spellings[number]);
+        if at < self.ngram_hit_ends[number] || !spelling.occurs_in(area.place) {
+            return;
+        }
+        let Some(ngrams) = self.seeds.ngrams(number) else {
+            return;
+        };
+        let candidates = ngrams.candidates(spelling.format, &area.bytes[at..]);
+        if candidates.clone().next().is_none() {
+            return;
+        }
+        let tag = area.tag_of(at..at + spelling.format.width());
+        let agrees = |&index: &usize| tag::of_positions(spelling.positions(index)) == tag;
+        let agreeing = candidates
+            .clone()
+            .take(CANDIDATES_SEEN)
+            .filter(agrees)
+            .take(CANDIDATES_GROWN);
+        let longest = agreeing
+            .chain(
+                candidates
+                    .take(CANDIDATES_GROWN)
+                    .filter(|index| !agrees(index)),
+            )
+            .filter_map(|index| {
+                let trusts_tags = agrees(&index);
+                Hit::grow(spelling, area.bytes, at, index, |span, index| {
+                    // The next physical page holds unrelated data, which may continue the match by
+                    // chance. If the seed's tag was right, stop at a page boundary where the tag
+                    // names another position.
+                    let edge = if span.start > at {
+                        span.start
+                    } else {
+                        span.end
+                    };
+                    let enters_page =
+                        span.start != at && area.address_of(edge).is_multiple_of(PAGE as u64);
+                    let tag = area.tag_of(span);
+                    let is_elsewhere = || {
+                        tag::is_single(tag)
+                            && tag & tag::of_positions(spelling.positions(index)) != tag
+                    };
+                    tag != 0 && !(trusts_tags && enters_page && is_elsewhere())
+                })
+            })
+            .reduce(|best, other| {
+                if other.bits() > best.bits() {
+                    other
+                } else {
+                    best
+                }
+            });
+        if let Some(hit) = longest {
+            self.keep(&hit);
+            self.ngram_hit_ends[number] = hit.span.end;
+        }
+    }
+
+    /// Records `hit` if it is informative, and returns whether it was.
+    fn keep(&mut self, hit: &Hit<'a>) -> bool {
+        let is_informative = hit.is_informative(self.area.bytes);
+        if is_informative {
+            self.push(hit.clone());
+        }
+        is_informative
+    }
+
+    fn push(&mut self, hit: Hit<'a>) {
+        self.quota.count(&hit.span);
+        self.hits.push(hit);
+    }
+
+    /// Records a long run of one byte, as `memset` leaves, as one hit instead of millions. Returns
+    /// how many bytes the scan should advance.
+    fn skip_fill(&mut self, at: usize) -> usize {
+        let (byte, tag) = (self.area.bytes[at], self.area.tags[at]);
+        if tag == 0 || self.ngram_hit_ends.iter().any(|&end| end > at + FILL_BYTES) {
+            return 1;
+        }
+        let rest = self.area.bytes[at..].iter().zip(&self.area.tags[at..]);
+        let rest = rest.take(MAX_READABLE_BYTES + FILL_BYTES);
+        let run = rest.take_while(|&pair| pair == (&byte, &tag)).count();
+        if run < FILL_BYTES {
+            return 1;
+        }
+        let length = run - FILL_MARGIN;
+        for seed in self.seeds.by_tag(tag, byte) {
+            let spelling = &self.spellings[seed.spelling];
+            if matches!(spelling.format, SymbolFormat::Byte | SymbolFormat::Scancode) {
+                let (span, indices) = (at..at + length, seed.index..seed.index + 1);
+                self.push(Hit {
+                    spelling,
+                    span,
+                    indices,
+                    kind: HitKind::Fill,
+                });
+            }
+        }
+        length
+    }
+}
