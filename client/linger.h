@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT-0 */
 /*
- * Tells linger of the secrets that a program makes. On real hardware each call is a no-op.
- * A name has 1 to 64 letters, digits, `_` and `-`.
+ * Lets a program tell linger about secrets that it creates, such as generated keys. Outside
+ * linger these calls have no effect. A name is 1 to 64 letters, digits, `_` or `-`.
  */
 #ifndef LINGER_H
 #define LINGER_H
@@ -11,7 +11,7 @@
 
 struct linger_request {
     uint64_t kind, address, size;
-    /* One more than a name may have, so that linger can refuse one that is too long. */
+    /* The extra byte lets linger detect and reject a name that is too long. */
     char name[65];
 };
 
@@ -32,19 +32,19 @@ static __inline void linger_send_(uint64_t kind, const void *start, size_t size,
 #endif
 }
 
-/* From now on these bytes are the secret `name`. They do not change. */
+/* Starts tracking these bytes as the secret `name`. The call does not modify them. */
 static __inline void linger_taint(const void *start, size_t size, const char *name)
 {
     linger_send_(1, start, size, name);
 }
 
-/* These bytes, such as a ciphertext, are no secret any more. */
+/* Removes the taint from bytes that are safe to reveal, such as a ciphertext. */
 static __inline void linger_declare_public(const void *start, size_t size)
 {
     linger_send_(2, start, size, "");
 }
 
-/* Records all residue now. */
+/* Takes a snapshot called `name`, which records every copy of each secret at this point. */
 static __inline void linger_snapshot(const char *name)
 {
     linger_send_(3, NULL, 0, name);

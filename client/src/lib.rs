@@ -1,6 +1,6 @@
-//! Tells linger of the secrets that a program makes. On real hardware each call is a no-op.
+//! Lets a program tell linger about secrets that it creates, such as generated keys.
 //!
-//! A name has 1 to 64 letters, digits, `_` and `-`.
+//! Outside linger these calls have no effect. A name is 1 to 64 letters, digits, `_` or `-`.
 //!
 //! ```
 //! let mut key = [7; 32];
@@ -11,10 +11,10 @@
 //! ```
 #![no_std]
 
-/// One more than a name may have, so that linger can refuse one that is too long.
+/// The extra byte lets linger detect and reject a name that is too long.
 const NAME_BYTES: usize = 65;
 
-/// As in `linger.h`.
+/// This must match `struct linger_request` in `linger.h`.
 #[repr(C)]
 struct Request {
     kind: u64,
@@ -23,18 +23,18 @@ struct Request {
     name: [u8; NAME_BYTES],
 }
 
-/// From now on these bytes are the secret `name`. They do not change, but copies that the
-/// compiler holds of them must be read again, hence the `mut`.
+/// Starts tracking these bytes as the secret `name`. The call does not modify them. It takes
+/// `&mut` so that the compiler reloads them afterwards, instead of reusing an untainted copy.
 pub fn taint(secret: &mut [u8], name: &str) {
     send(1, secret.as_mut_ptr(), secret.len(), name);
 }
 
-/// These bytes, such as a ciphertext, are no secret any more.
+/// Removes the taint from bytes that are safe to reveal, such as a ciphertext.
 pub fn declare_public(bytes: &[u8]) {
     send(2, bytes.as_ptr(), bytes.len(), "");
 }
 
-/// Records all residue now.
+/// Takes a snapshot called `name`, which records every copy of each secret at this point.
 pub fn snapshot(name: &str) {
     send(3, core::ptr::null(), 0, name);
 }

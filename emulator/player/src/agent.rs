@@ -1,6 +1,11 @@
-//! The player's side of the agent's protocol (docs/agent-protocol.md).
+//! The host's side of the protocol with the agent, which is the program that runs commands in the
+//! guest.
+//!
+//! A message is a 32-bit kind, a 32-bit length and a payload (see docs/agent-protocol.md). One
+//! request is outstanding at a time. A malformed or unexpected message is an error that ends the
+//! run.
 
-use crate::output::{Output, shown};
+use crate::output::{StepOutput, shown};
 use crate::{Machine, Tagged, Written};
 
 const READY: u32 = 1;
@@ -18,7 +23,8 @@ const EXTENT_BYTES: usize = 16;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const MAX_EXTENTS: usize = 1 << 16;
 
-pub struct Extent {
+/// A range of bytes on the root disk that holds part of a file.
+pub struct DiskExtent {
     pub offset: u64,
     pub length: u64,
 }
@@ -26,28 +32,28 @@ pub struct Extent {
 pub enum Reply {
     Ready,
     Exit(i32),
-    Extents(Vec<Extent>),
+    Extents(Vec<DiskExtent>),
 }
 
-/// What the agent has yet to answer.
+/// The request that the agent has not answered yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pending {
+enum PendingRequest {
     Nothing,
     Boot,
     Run,
     Exec,
-    Place,
+    PlaceFile,
 }
 
 pub struct Agent {
-    pending: Pending,
-    /// The message that is arriving.
+    pending: PendingRequest,
+    /// The bytes received so far of the next message.
     partial: Vec<u8>,
-    /// The same, with its tainted bytes masked.
+    /// A copy of `partial` with `*` for each tainted byte, for use in messages.
     shown: Vec<u8>,
     reply: Option<Reply>,
-    output: Output,
-    /// What a program has written since it was last taken.
+    output: StepOutput,
+    /// The output of an `exec` step's program since the last call to [`Self::take_written`].
     written: Vec<Written>,
     error: Option<String>,
 }
@@ -55,16 +61,17 @@ pub struct Agent {
 impl Agent {
     pub fn booting() -> Self {
         Self {
-            pending: Pending::Boot,
+            pending: PendingRequest::Boot,
             partial: Vec::new(),
             shown: Vec::new(),
             reply: None,
-            output: Output::new(None),
+            output: StepOutput::new(None),
             written: Vec::new(),
             error: None,
         }
     }
 
+    /// Asks the agent to run a shell command.
     pub fn run(
         &mut self,
         machine: &mut dyn Machine,
@@ -75,12 +82,12 @@ impl Agent {
         let mut payload = Tagged::clean(&length_field(command)?);
         payload.push(command);
         payload.push(stdin);
-        self.pending = Pending::Run;
-        self.output = Output::new(expect);
+        self.pending = PendingRequest::Run;
+        self.output = StepOutput::new(expect);
         send(machine, RUN, &payload)
     }
 
-    /// `strings` are the program with its arguments, and its variables.
+    /// Asks the agent to start a program. `strings` holds its `argv` and its environment variables.
     pub fn exec(
         &mut self,
         machine: &mut dyn Machine,
@@ -96,8 +103,8 @@ impl Agent {
             payload.push(string);
         }
         stdin.into_iter().for_each(|stdin| payload.push(stdin));
-        self.pending = Pending::Exec;
-        self.output = Output::new(expect);
+        self.pending = PendingRequest::Exec;
+        self.output = StepOutput::new(expect);
         send(machine, EXEC, &payload)
     }
 
@@ -109,6 +116,7 @@ impl Agent {
         std::mem::take(&mut self.written)
     }
 
+    /// Asks the agent to create a file of `size` bytes, and to report where it lies on the disk.
     pub fn place(
         &mut self,
         machine: &mut dyn Machine,
@@ -117,8 +125,8 @@ impl Agent {
     ) -> Result<(), String> {
         let mut payload = Tagged::clean(&size.to_le_bytes());
         payload.push_clean(path.as_bytes());
-        self.pending = Pending::Place;
-        self.output = Output::new(None);
+        self.pending = PendingRequest::PlaceFile;
+        self.output = StepOutput::new(None);
         send(machine, PLACE, &payload)
     }
 
@@ -126,8 +134,8 @@ impl Agent {
         self.reply.take()
     }
 
-    /// The output of the last request.
-    pub fn output(&self) -> &Output {
+    /// Returns the output of the most recent request.
+    pub fn output(&self) -> &StepOutput {
         &self.output
     }
 
@@ -135,6 +143,7 @@ impl Agent {
         self.error.as_deref()
     }
 
+    /// Takes one byte from the agent.
     pub fn feed(&mut self, byte: u8, is_tainted: bool) {
         if self.error.is_none() {
             self.partial.push(byte);
@@ -170,18 +179,18 @@ impl Agent {
         };
         if !well_formed {
             return Err(format!(
-                "the agent sent a malformed message (kind {kind}, {length} bytes)"
+                "the guest's agent sent a malformed message (kind {kind}, {length} bytes)"
             ));
         }
         match (kind, self.pending) {
-            (READY, Pending::Boot)
-            // A daemon writes between steps too.
+            (READY, PendingRequest::Boot)
+            // A daemon that an earlier step started can write output at any time.
             | (OUTPUT | ERRORS, _)
-            | (EXIT, Pending::Run | Pending::Exec | Pending::Place)
-            | (EXTENTS, Pending::Place) => Ok(()),
+            | (EXIT, PendingRequest::Run | PendingRequest::Exec | PendingRequest::PlaceFile)
+            | (EXTENTS, PendingRequest::PlaceFile) => Ok(()),
             (READY, _) => Err("the guest restarted unexpectedly".into()),
             _ => Err(format!(
-                "the agent sent a message that nothing asked for (kind {kind})"
+                "the guest's agent sent a reply when no such request was pending (kind {kind})"
             )),
         }
     }
@@ -191,7 +200,7 @@ impl Agent {
             OUTPUT | ERRORS => {
                 let masked = &self.shown[HEADER_BYTES..];
                 self.written
-                    .extend((self.pending == Pending::Exec).then(|| Written {
+                    .extend((self.pending == PendingRequest::Exec).then(|| Written {
                         is_error: kind == ERRORS,
                         bytes: payload.to_vec(),
                         masked: masked.to_vec(),
@@ -202,13 +211,13 @@ impl Agent {
             EXTENTS => Reply::Extents(payload.as_chunks().0.iter().map(extent).collect()),
             _ => Reply::Ready,
         });
-        self.pending = Pending::Nothing;
+        self.pending = PendingRequest::Nothing;
     }
 }
 
-fn extent(bytes: &[u8; EXTENT_BYTES]) -> Extent {
+fn extent(bytes: &[u8; EXTENT_BYTES]) -> DiskExtent {
     let pair = u128::from_le_bytes(*bytes);
-    Extent {
+    DiskExtent {
         offset: pair as u64,
         length: (pair >> 64) as u64,
     }
@@ -217,7 +226,9 @@ fn extent(bytes: &[u8; EXTENT_BYTES]) -> Extent {
 fn length_field(data: &Tagged) -> Result<[u8; 4], String> {
     u32::try_from(data.bytes.len())
         .map(u32::to_le_bytes)
-        .map_err(|_| "a message to the agent must be under 4 GiB".into())
+        .map_err(|_| {
+            "the step's input is too large to send to the guest; keep it under 4 GiB".into()
+        })
 }
 
 fn send(machine: &mut dyn Machine, kind: u32, payload: &Tagged) -> Result<(), String> {

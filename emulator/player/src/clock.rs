@@ -1,7 +1,8 @@
-//! Guest time, in nanoseconds.
+//! Arithmetic on guest time, which is counted in nanoseconds.
 
 use std::time::Duration;
 
+/// The wake-up time of something that needs no timer.
 pub const NEVER: u64 = u64::MAX;
 
 pub fn after(now_ns: u64, delay: Duration) -> u64 {

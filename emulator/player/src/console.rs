@@ -1,19 +1,21 @@
-//! What the guest shows on its serial console and its screen.
+//! Watches the guest's serial console and screen for expected text and for kernel panics.
 
 use crate::output::{Matcher, Tail, shown};
 
 const TAIL_BYTES: usize = 8192;
 const COLUMNS: usize = 80;
+/// The value of a screen cell that the guest has not drawn since the last input step.
 const UNDRAWN: u8 = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Panic {
-    /// The kernel is still printing its reason.
+    /// The kernel has started the line that gives the reason for its panic.
     Begun,
+    /// That line is complete.
     Explained,
 }
 
-/// One text that a step will wait for.
+/// Looks for a text that a step will wait for, both with and without carriage returns.
 struct Watch {
     exact: Matcher,
     without_returns: Matcher,
@@ -36,7 +38,8 @@ impl Console {
         }
     }
 
-    /// Starts afresh. Knowing the texts ahead means that no output need be kept for them.
+    /// Forgets earlier matches, and starts looking for `texts`. Text can appear before the step
+    /// that waits for it begins, and knowing it in advance avoids storing all of the output.
     pub fn watch_for(&mut self, texts: Vec<&[u8]>) {
         let watch = |text| Watch {
             exact: Matcher::new(text),
@@ -78,6 +81,7 @@ impl Console {
     }
 }
 
+/// Returns true if `text` is on the screen and at least one of its cells was newly drawn.
 pub fn screen_shows(cells: &[u8], text: &[u8]) -> bool {
     (0..cells.len()).any(|start| {
         match_end(cells, start, text)
@@ -85,8 +89,9 @@ pub fn screen_shows(cells: &[u8], text: &[u8]) -> bool {
     })
 }
 
+/// If `text` is on the screen at cell `start`, returns the cell after its end.
 fn match_end(cells: &[u8], start: usize, text: &[u8]) -> Option<usize> {
-    // Programs skip over cells that are already blank.
+    // Programs do not redraw cells that are already blank, so an undrawn cell counts as a space.
     let blank = |&cell: &u8| cell == b' ' || cell == UNDRAWN;
     text.iter().try_fold(start, |at, &byte| match byte {
         b'\n' => {

@@ -1,14 +1,17 @@
-//! Writes an HTTP/1.1 request, and decodes its response as it arrives.
+//! Builds an HTTP/1.1 request, and decodes the response as it arrives.
+//!
+//! An ordinary HTTP client cannot be used, because each byte of the request has to keep its tag.
 
 use httparse::Status;
 
 use crate::Tagged;
 use crate::network::GUEST_ADDRESS;
-use crate::output::Output;
+use crate::output::StepOutput;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
 
+/// Builds a POST request if there is a `body`, and a GET request otherwise.
 pub fn request(
     path: &Tagged,
     headers: &[(&str, Tagged)],
@@ -48,9 +51,9 @@ pub fn request(
     request
 }
 
-/// The part of a response that comes next.
+/// The part of the response that the decoder expects next.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Part {
+enum ResponsePart {
     #[default]
     Head,
     BodyUntilClose,
@@ -68,8 +71,8 @@ enum Part {
 
 #[derive(Default)]
 pub struct Response {
-    next: Part,
-    /// The head or the framing line that is arriving.
+    next: ResponsePart,
+    /// The bytes received so far of the headers, or of a line of chunked framing.
     held: Vec<u8>,
     status: u16,
 }
@@ -80,26 +83,26 @@ impl Response {
     }
 
     pub fn is_complete(&self, closed: bool) -> bool {
-        self.next == Part::End || (closed && self.next == Part::BodyUntilClose)
+        self.next == ResponsePart::End || (closed && self.next == ResponsePart::BodyUntilClose)
     }
 
-    /// Passes the head and the decoded body on to `output`.
-    pub fn feed(&mut self, mut bytes: &[u8], output: &mut Output) -> Result<(), String> {
+    /// Decodes more of the response, and passes its headers and decoded body to `output`.
+    pub fn feed(&mut self, mut bytes: &[u8], output: &mut StepOutput) -> Result<(), String> {
         while !bytes.is_empty() {
             let used = match self.next {
-                Part::End => return Ok(()),
-                Part::BodyUntilClose => {
+                ResponsePart::End => return Ok(()),
+                ResponsePart::BodyUntilClose => {
                     output.feed(bytes);
                     bytes.len()
                 }
-                Part::Body { left } | Part::Chunk { left } => {
+                ResponsePart::Body { left } | ResponsePart::Chunk { left } => {
                     let used = left.min(bytes.len() as u64);
                     output.feed(&bytes[..used as usize]);
                     self.next = match (self.next, left - used) {
-                        (Part::Body { .. }, 0) => Part::End,
-                        (Part::Body { .. }, left) => Part::Body { left },
-                        (_, 0) => Part::ChunkEnd,
-                        (_, left) => Part::Chunk { left },
+                        (ResponsePart::Body { .. }, 0) => ResponsePart::End,
+                        (ResponsePart::Body { .. }, left) => ResponsePart::Body { left },
+                        (_, 0) => ResponsePart::ChunkEnd,
+                        (_, left) => ResponsePart::Chunk { left },
                     };
                     used as usize
                 }
@@ -110,13 +113,13 @@ impl Response {
         Ok(())
     }
 
-    fn feed_line(&mut self, bytes: &[u8], output: &mut Output) -> Result<usize, String> {
+    fn feed_line(&mut self, bytes: &[u8], output: &mut StepOutput) -> Result<usize, String> {
         let used = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
-        if self.next == Part::Head {
+        if self.next == ResponsePart::Head {
             output.feed(&bytes[..used]);
         }
         if self.held.len() + used > MAX_HEAD_BYTES {
-            return Err("the response's head, or a line of its framing, is over 64 KiB".into());
+            return Err("the response has over 64 KiB of headers or chunk framing".into());
         }
         self.held.extend_from_slice(&bytes[..used]);
         if self.held.ends_with(b"\n")
@@ -128,23 +131,25 @@ impl Response {
         Ok(used)
     }
 
-    fn parse_held(&mut self) -> Result<Option<Part>, String> {
+    fn parse_held(&mut self) -> Result<Option<ResponsePart>, String> {
         let blank = self.held.trim_ascii().is_empty();
         Ok(Some(match self.next {
-            Part::Head => return self.parse_head(),
-            Part::ChunkSize => match httparse::parse_chunk_size(&self.held) {
-                Ok(Status::Complete((_, 0))) => Part::Trailer,
-                Ok(Status::Complete((_, left))) => Part::Chunk { left },
+            ResponsePart::Head => return self.parse_head(),
+            ResponsePart::ChunkSize => match httparse::parse_chunk_size(&self.held) {
+                Ok(Status::Complete((_, 0))) => ResponsePart::Trailer,
+                Ok(Status::Complete((_, left))) => ResponsePart::Chunk { left },
                 _ => return Err("the response has a malformed chunk size".into()),
             },
-            Part::ChunkEnd if blank => Part::ChunkSize,
-            Part::ChunkEnd => return Err("a chunk of the response is longer than it says".into()),
-            _ if blank => Part::End,
-            _ => Part::Trailer,
+            ResponsePart::ChunkEnd if blank => ResponsePart::ChunkSize,
+            ResponsePart::ChunkEnd => {
+                return Err("a chunk of the response is longer than its declared size".into());
+            }
+            _ if blank => ResponsePart::End,
+            _ => ResponsePart::Trailer,
         }))
     }
 
-    fn parse_head(&mut self) -> Result<Option<Part>, String> {
+    fn parse_head(&mut self) -> Result<Option<ResponsePart>, String> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut head = httparse::Response::new(&mut headers);
         let parsed = head.parse(&self.held);
@@ -165,13 +170,13 @@ impl Response {
         let chunked =
             header("Transfer-Encoding").is_some_and(|codings| codings.ends_with("chunked"));
         Ok(Some(match (self.status, header("Content-Length")) {
-            (101 | 204 | 304, _) => Part::End,
-            (100..200, _) => Part::Head,
-            _ if chunked => Part::ChunkSize,
-            (_, None) => Part::BodyUntilClose,
+            (101 | 204 | 304, _) => ResponsePart::End,
+            (100..200, _) => ResponsePart::Head,
+            _ if chunked => ResponsePart::ChunkSize,
+            (_, None) => ResponsePart::BodyUntilClose,
             (_, Some(length)) => match length.parse() {
-                Ok(0) => Part::End,
-                Ok(left) => Part::Body { left },
+                Ok(0) => ResponsePart::End,
+                Ok(left) => ResponsePart::Body { left },
                 Err(_) => return Err("the response has a malformed Content-Length".into()),
             },
         }))
@@ -191,7 +196,7 @@ mod tests {
         ] {
             for size in 1..wire.len() {
                 let (mut response, mut output) =
-                    (Response::default(), Output::new(Some(b"\nWelcome")));
+                    (Response::default(), StepOutput::new(Some(b"\nWelcome")));
                 for chunk in wire.as_bytes().chunks(size) {
                     assert!(!response.is_complete(true));
                     response.feed(chunk, &mut output).unwrap();
@@ -211,7 +216,7 @@ mod tests {
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nab\r\n",
             &"x".repeat(MAX_HEAD_BYTES + 1),
         ] {
-            let result = Response::default().feed(wire.as_bytes(), &mut Output::new(None));
+            let result = Response::default().feed(wire.as_bytes(), &mut StepOutput::new(None));
             assert!(result.is_err(), "{wire:.60}");
         }
     }

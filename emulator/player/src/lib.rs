@@ -1,7 +1,12 @@
-//! Plays a script against a machine, on the machine's own clock.
+//! Carries out a scenario's steps against a machine: it runs commands, types, and sends requests.
 //!
-//! Nothing here reads the host's time or opens a socket, so a run can be replayed exactly. All that
-//! the guest sends is untrusted, and is kept only in bounded buffers.
+//! The [`Player`] is everything outside the guest: its user, its network peer, and the other end of
+//! its agent. It never blocks. The emulator passes it whatever the guest sends and calls
+//! [`Player::tick`], which does what is due through the [`Machine`] trait and says when to call
+//! again. Bytes that spell the secret are tagged as they are handed to the machine.
+//!
+//! Nothing here reads the host's clock or opens a socket, so a run can be replayed exactly.
+//! Everything that the guest sends is untrusted, and is kept only in bounded buffers.
 
 mod agent;
 mod clock;
@@ -15,4 +20,7 @@ mod steps;
 mod tagging;
 
 pub use machine::{Machine, Tagged, Written};
-pub use player::{Player, Progress};
+pub use player::{PlayStatus, Player};
+
+// SHIM
+pub use player::PlayStatus as Progress;

@@ -1,65 +1,71 @@
-//! What the player can do to a machine.
+//! The interface through which the player acts on a machine.
+//!
+//! The emulator implements it with QEMU, and the tests implement it with a mock.
 
 use linger_scenario_format::script::{Exec, Moment};
 
-/// Bytes with one tag each.
+/// Bytes, each with its taint tag.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tagged {
     pub bytes: Vec<u8>,
     pub tags: Vec<u8>,
 }
 
-/// What the program of an `exec` step has written.
+/// A chunk of output from the program of an `exec` step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Written {
+    /// True if the program wrote it to standard error.
     pub is_error: bool,
     pub bytes: Vec<u8>,
-    /// The same, with `*` for each tainted byte.
+    /// A copy of `bytes` with `*` for each tainted byte.
     pub masked: Vec<u8>,
 }
 
-/// A stopped machine. No guest time passes during a call to the player.
+/// A paused machine. No guest time passes while the player runs.
 pub trait Machine {
-    /// The guest's clock.
+    /// Returns the guest's time.
     fn now_ns(&self) -> u64;
 
     fn step_begins(&mut self, index: usize);
 
-    /// Hands the NE2000 a frame. False if its ring is full or it is stopped: try again later.
+    /// Gives the network card a frame. Returns false if the card is stopped or its ring is full, in
+    /// which case the player tries again later.
     fn receive_frame(&mut self, frame: &Tagged) -> bool;
 
-    /// Hands the serial console a byte. False if its FIFO is full: try again later.
+    /// Gives the serial console a byte. Returns false if its FIFO is full, in which case the player
+    /// tries again later.
     fn receive_serial(&mut self, byte: u8, tag: u8) -> bool;
 
-    /// Presses or releases a key, given by its make code in set 1 (`0xe0xx` if extended).
+    /// Presses or releases a key, given by its make code in scancode set 1 (`0xe0xx` if extended).
     fn key(&mut self, scancode: u16, down: bool, tag: u8);
 
-    /// Queues bytes on the control device, and rings the agent's doorbell.
+    /// Queues bytes on the control device, and notifies the agent.
     fn send_to_agent(&mut self, message: &Tagged);
 
-    /// Writes straight to the root disk, behind the guest's back.
+    /// Writes directly to the root disk, so that the data does not pass through the guest's RAM.
     fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String>;
 
-    /// The character of each cell in VGA text memory, 80 to a line; 0 for one that has not been
-    /// drawn since `forget_screen`.
+    /// Returns the character in each cell of VGA text memory, 80 to a line. A cell is 0 if it has
+    /// not been drawn since [`Self::forget_screen`].
     fn drawn_cells(&self) -> Vec<u8>;
 
     fn forget_screen(&mut self);
 
-    /// Records all residue now.
+    /// Takes a snapshot immediately.
     fn snapshot(&mut self, name: &str);
 
-    /// Records all residue when `moment` comes.
+    /// Arranges for a snapshot to be taken later, at the given point in the guest's execution.
     fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String>;
 
-    /// The next process that the agent starts is this program.
+    /// Tells the machine that the next process the agent starts is the program of `exec`.
     fn follow_program(&mut self, exec: &Exec) -> Result<(), String>;
 
     fn program_wrote(&mut self, written: Written);
 
-    /// An error says what was expected of the program and never seen.
+    /// Tells the machine that the program has exited. Fails if something that the step required,
+    /// such as a call to an `--at` function, never happened.
     fn program_ended(&mut self) -> Result<(), String>;
 
-    /// Resets the machine and keeps its RAM and disks.
+    /// Resets the machine, but keeps the contents of its RAM and disks.
     fn reset(&mut self);
 }

@@ -1,4 +1,6 @@
-//! Watches a stream of any length in bounded memory.
+//! Searches a guest's output for expected text, and keeps its end for error messages.
+//!
+//! The guest can write any amount, so everything here uses a bounded amount of memory.
 
 use std::collections::VecDeque;
 
@@ -30,7 +32,7 @@ impl Tail {
     }
 }
 
-/// Looks for one text in a stream, however that is cut into chunks.
+/// Looks for one text in a stream, even if the text is split between chunks.
 pub struct Matcher {
     finder: Box<Finder<'static>>,
     window: Vec<u8>,
@@ -65,13 +67,13 @@ impl Matcher {
     }
 }
 
-/// What a step wrote, as far as its `expect` and its error messages need it.
-pub struct Output {
+/// The end of a step's output, and whether the step's `expect` text has appeared in it.
+pub struct StepOutput {
     tail: Tail,
     expect: Option<Matcher>,
 }
 
-impl Output {
+impl StepOutput {
     const TAIL_BYTES: usize = 2048;
 
     pub fn new(expect: Option<&[u8]>) -> Self {
@@ -85,7 +87,7 @@ impl Output {
         self.feed_masked(chunk, chunk);
     }
 
-    /// Error messages get `shown` in place of `chunk`.
+    /// Searches `chunk` for the expected text, but keeps `shown` for error messages.
     pub fn feed_masked(&mut self, chunk: &[u8], shown: &[u8]) {
         self.tail.feed(shown);
         if let Some(expect) = &mut self.expect {
@@ -97,7 +99,7 @@ impl Output {
         self.expect.is_some()
     }
 
-    /// The expected text, if it has not come.
+    /// Returns the expected text if it has not appeared yet.
     pub fn missing(&self) -> Option<&[u8]> {
         self.expect
             .as_ref()
@@ -105,7 +107,7 @@ impl Output {
             .map(Matcher::text)
     }
 
-    /// Judges output that is complete.
+    /// Fails if the expected text never appeared. Call this once the output is complete.
     pub fn check(&self) -> Result<(), String> {
         match self.missing() {
             Some(text) => Err(self.explain(&format!("the output lacks {}", quoted(text)))),
@@ -113,13 +115,13 @@ impl Output {
         }
     }
 
-    /// The problem, followed by the end of the output.
+    /// Returns an error message made of `problem` and the end of the output.
     pub fn explain(&self, problem: &str) -> String {
         let tail = self.tail.to_vec();
         if tail.is_empty() {
             return format!("{problem}; there was no output");
         }
-        // The message goes to the user's terminal, which the guest must not be able to drive.
+        // Control characters are escaped, so that the guest cannot control the user's terminal.
         let mut message = format!("{problem}; the output ends with:\n");
         for character in String::from_utf8_lossy(&tail).trim_end().chars() {
             match character {
@@ -133,7 +135,7 @@ impl Output {
     }
 }
 
-/// A byte as an error message may show it.
+/// Masks a tainted byte, so that error messages do not reveal the secret.
 pub fn shown(byte: u8, is_tainted: bool) -> u8 {
     if is_tainted { b'*' } else { byte }
 }
@@ -161,7 +163,7 @@ mod tests {
 
     #[test]
     fn an_explanation_holds_only_the_end_and_no_escape_sequence() {
-        let mut output = Output::new(None);
+        let mut output = StepOutput::new(None);
         output.feed(&[b'x'; 100_000]);
         output.feed(b"\x1b[2Jend\r\n");
         let message = output.explain("failed");

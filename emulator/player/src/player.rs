@@ -1,4 +1,8 @@
 //! Takes a guest from power-on through the last step of a script.
+//!
+//! The phases are: wait for the boot, run the guest's set-up script, write the scenario's on-disk
+//! files, and then run each step. A phase starts an [`Activity`], which is advanced on every tick
+//! until it finishes, fails or times out.
 
 use std::time::Duration;
 
@@ -8,30 +12,31 @@ use crate::agent::Agent;
 use crate::clock::after;
 use crate::console::{Console, Panic};
 use crate::network::Network;
-use crate::steps::{self, Activity, Boot, Channels, Place, Run, Status};
+use crate::steps::{self, Activity, Boot, Channels, PlaceFile, RunCommand, StepStatus};
 use crate::tagging::Tagger;
 use crate::{Machine, Tagged};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
-/// Unpacking the run disk may move gigabytes.
+/// The set-up gets a long time because unpacking the run disk can copy gigabytes.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 const SETUP_COMMAND: &[u8] = b"/sbin/linger-setup";
-/// How long a panicking kernel gets to finish the line that says why.
+/// A panicking kernel gets this long to finish printing the reason.
 const PANIC_GRACE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// Tick again at this guest time, which is later than now, or when the guest sends something.
+pub enum PlayStatus {
+    /// Call [`Player::tick`] again at this future guest time, or sooner if the guest sends
+    /// something.
     WakeAt(u64),
     Done,
     Failed(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Phase {
     Boot,
     Setup,
-    Place(usize),
+    PlaceFile(usize),
     Step(usize),
 }
 
@@ -44,21 +49,21 @@ pub struct Player {
     script: Script,
     tagger: Tagger,
     channels: Channels,
-    stage: Stage,
-    /// The first stage that is not played.
-    end: Stage,
+    phase: Phase,
+    /// The player is done when it reaches this phase.
+    end: Phase,
     running: Option<Running>,
     panic_deadline_ns: Option<u64>,
-    outcome: Option<Progress>,
+    outcome: Option<PlayStatus>,
 }
 
 impl Player {
-    /// `tracked` is the index of the one secret whose bytes get tags.
+    /// `tracked` is the index of the secret whose bytes are tagged. A play tracks at most one.
     pub fn new(script: Script, tracked: Option<usize>, seed: u64) -> Self {
         let mut console = Console::new();
         console.watch_for(steps::awaited_texts(&script.steps));
         Self {
-            end: Stage::Step(script.steps.len()),
+            end: Phase::Step(script.steps.len()),
             script,
             tagger: Tagger { tracked },
             channels: Channels {
@@ -66,26 +71,28 @@ impl Player {
                 console,
                 network: Network::new(seed),
             },
-            stage: Stage::Boot,
+            phase: Phase::Boot,
             running: None,
             panic_deadline_ns: None,
             outcome: None,
         }
     }
 
+    /// Makes the player finish as soon as the guest has booted, so that the machine can be saved.
     pub fn stop_once_booted(&mut self) {
-        self.end = Stage::Setup;
+        self.end = Phase::Setup;
     }
 
-    /// Does all that is due. It may be called at any time, and repeats its outcome once it has one.
-    pub fn tick(&mut self, machine: &mut dyn Machine) -> Progress {
+    /// Does everything that is due. It is safe to call at any time. Once the script has finished or
+    /// failed, every call returns the same result.
+    pub fn tick(&mut self, machine: &mut dyn Machine) -> PlayStatus {
         if let Some(outcome) = &self.outcome {
             return outcome.clone();
         }
         let outcome = match self.play(machine) {
-            Ok(Status::Until(wake_ns)) => return Progress::WakeAt(wake_ns),
-            Ok(Status::Finished) => Progress::Done,
-            Err(problem) => Progress::Failed(format!("{}: {problem}", self.stage_name())),
+            Ok(StepStatus::Until(wake_ns)) => return PlayStatus::WakeAt(wake_ns),
+            Ok(StepStatus::Finished) => PlayStatus::Done,
+            Err(problem) => PlayStatus::Failed(format!("{}: {problem}", self.phase_name())),
         };
         self.outcome.insert(outcome).clone()
     }
@@ -102,42 +109,42 @@ impl Player {
         self.channels.network.guest_sent(frame);
     }
 
-    /// The serial console's last few KiB.
+    /// Returns the last few KiB of the serial console's output, with tainted bytes masked.
     pub fn console_tail(&self) -> Vec<u8> {
         self.channels.console.tail()
     }
 
-    fn play(&mut self, machine: &mut dyn Machine) -> Result<Status, String> {
+    fn play(&mut self, machine: &mut dyn Machine) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         if let Some(panic) = self.channels.console.panic() {
             let deadline_ns = *self
                 .panic_deadline_ns
                 .get_or_insert(after(now_ns, PANIC_GRACE));
             if panic == Panic::Begun && now_ns < deadline_ns {
-                return Ok(Status::Until(deadline_ns));
+                return Ok(StepStatus::Until(deadline_ns));
             }
             return Err("the guest's kernel panicked".into());
         }
         if let Some(error) = self.channels.agent.error() {
             return Err(error.into());
         }
-        // Once so that steps see what came in, and again to send what they wrote.
+        // Poll first so that steps see incoming data, and again below to send what they wrote.
         self.channels.network.poll(machine);
-        while self.stage != self.end {
-            if let Status::Until(wake_ns) = self.advance_stage(machine)? {
-                return Ok(Status::Until(
+        while self.phase != self.end {
+            if let StepStatus::Until(wake_ns) = self.advance_phase(machine)? {
+                return Ok(StepStatus::Until(
                     wake_ns.min(self.channels.network.poll(machine)),
                 ));
             }
-            self.leave_stage();
+            self.leave_phase();
         }
-        Ok(Status::Finished)
+        Ok(StepStatus::Finished)
     }
 
-    fn advance_stage(&mut self, machine: &mut dyn Machine) -> Result<Status, String> {
+    fn advance_phase(&mut self, machine: &mut dyn Machine) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         if self.running.is_none() {
-            self.running = self.begin_stage(machine)?.map(|activity| Running {
+            self.running = self.begin_phase(machine)?.map(|activity| Running {
                 activity,
                 started_ns: now_ns,
             });
@@ -148,10 +155,10 @@ impl Player {
             started_ns,
         }) = &mut self.running
         else {
-            return Ok(Status::Finished);
+            return Ok(StepStatus::Finished);
         };
-        let Status::Until(wake_ns) = activity.advance(machine, &mut self.channels)? else {
-            return Ok(Status::Finished);
+        let StepStatus::Until(wake_ns) = activity.advance(machine, &mut self.channels)? else {
+            return Ok(StepStatus::Finished);
         };
         let deadline_ns = after(*started_ns, timeout);
         if now_ns >= deadline_ns {
@@ -160,35 +167,35 @@ impl Player {
                 "timed out after {timeout:?} of guest time, waiting for {awaited}"
             ));
         }
-        Ok(Status::Until(wake_ns.min(deadline_ns)))
+        Ok(StepStatus::Until(wake_ns.min(deadline_ns)))
     }
 
-    fn begin_stage(
+    fn begin_phase(
         &mut self,
         machine: &mut dyn Machine,
     ) -> Result<Option<Box<dyn Activity>>, String> {
         let channels = &mut self.channels;
-        match self.stage {
-            Stage::Boot => Ok(Some(Box::new(Boot))),
-            Stage::Setup => {
+        match self.phase {
+            Phase::Boot => Ok(Some(Box::new(Boot))),
+            Phase::Setup => {
                 channels.agent.run(
                     machine,
                     &Tagged::clean(SETUP_COMMAND),
                     &Tagged::default(),
                     None,
                 )?;
-                Ok(Some(Box::new(Run { status: 0 })))
+                Ok(Some(Box::new(RunCommand { status: 0 })))
             }
-            Stage::Place(index) => {
+            Phase::PlaceFile(index) => {
                 let (path, text) = &self.script.on_disk[index];
                 channels
                     .agent
                     .place(machine, path, text.bytes.len() as u64)?;
-                Ok(Some(Box::new(Place {
+                Ok(Some(Box::new(PlaceFile {
                     content: self.tagger.text(text),
                 })))
             }
-            Stage::Step(index) => {
+            Phase::Step(index) => {
                 machine.step_begins(index);
                 let step = &self.script.steps[index];
                 if steps::is_input(step) {
@@ -202,40 +209,42 @@ impl Player {
         }
     }
 
-    fn leave_stage(&mut self) {
+    fn leave_phase(&mut self) {
         let place_from = |index| {
             if index < self.script.on_disk.len() {
-                Stage::Place(index)
+                Phase::PlaceFile(index)
             } else {
-                Stage::Step(0)
+                Phase::Step(0)
             }
         };
         self.running = None;
-        self.stage = match self.stage {
-            Stage::Boot => Stage::Setup,
-            Stage::Setup => place_from(0),
-            Stage::Place(index) => place_from(index + 1),
-            Stage::Step(index) => Stage::Step(index + 1),
+        self.phase = match self.phase {
+            Phase::Boot => Phase::Setup,
+            Phase::Setup => place_from(0),
+            Phase::PlaceFile(index) => place_from(index + 1),
+            Phase::Step(index) => Phase::Step(index + 1),
         };
     }
 
     fn timeout(&self) -> Duration {
-        match self.stage {
-            Stage::Boot => BOOT_TIMEOUT,
-            Stage::Setup | Stage::Place(_) => SETUP_TIMEOUT,
-            Stage::Step(index) => match self.script.steps[index].action {
+        match self.phase {
+            Phase::Boot => BOOT_TIMEOUT,
+            Phase::Setup | Phase::PlaceFile(_) => SETUP_TIMEOUT,
+            Phase::Step(index) => match self.script.steps[index].action {
                 Action::Sleep(_) => Duration::MAX,
                 _ => self.script.steps[index].timeout,
             },
         }
     }
 
-    fn stage_name(&self) -> String {
-        match self.stage {
-            Stage::Boot => "booting the guest".into(),
-            Stage::Setup => "setting the guest up".into(),
-            Stage::Place(index) => format!("placing {} on the disk", self.script.on_disk[index].0),
-            Stage::Step(index) => {
+    fn phase_name(&self) -> String {
+        match self.phase {
+            Phase::Boot => "booting the guest".into(),
+            Phase::Setup => "setting the guest up".into(),
+            Phase::PlaceFile(index) => {
+                format!("placing {} on the disk", self.script.on_disk[index].0)
+            }
+            Phase::Step(index) => {
                 format!("step {} ({})", index + 1, self.script.steps[index].label)
             }
         }

@@ -1,4 +1,7 @@
-//! Builds tagged bytes from a script's texts.
+//! Turns a script's texts into tagged bytes.
+//!
+//! A text has a mark on each byte that spells part of a secret. In `pw={{pw}}`, for example, the
+//! fourth byte is marked as position 0 of `pw`, and so gets that position's tag.
 
 use std::ops::Range;
 
@@ -7,7 +10,7 @@ use linger_taint_engine::tag;
 
 use crate::Tagged;
 
-/// Gives tags to the one secret that a run tracks, and none to the others.
+/// Tags the bytes of the one secret that this play tracks. Other secrets stay untainted.
 #[derive(Clone, Copy)]
 pub struct Tagger {
     pub tracked: Option<usize>,

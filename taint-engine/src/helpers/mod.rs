@@ -87,7 +87,7 @@ pub enum Model {
 
 impl Model {
     pub(crate) fn has_follow_up(self) -> bool {
-        matches!(self, Self::MemoryModel(_) | Self::X87(X87::MayPush { .. }))
+        matches!(self, Self::Memory(_) | Self::X87(X87::MayPush { .. }))
     }
 }
 

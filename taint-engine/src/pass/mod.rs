@@ -46,7 +46,7 @@ pub enum Error {
     )]
     UnknownPointer,
     #[error(
-        "QEMU generated code that accesses a general register as memory, which the taint engine cannot follow; \
+        "QEMU generated code that accesses a general register as memory, which cannot be tracked; \
          this is a bug in linger, so please report it"
     )]
     RegisterInMemory,

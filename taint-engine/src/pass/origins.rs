@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `mov rbx, rax` | Ops copy the origin of `rax` to `rbx`. |
 //! | `add rbx, rax` | Ops copy that origin only if `rax` is tainted. |
-//! | `mov rbx, [rsi]` | The load gets a route to `rbx`. The engine sets the origin if it finds taint. |
+//! | `mov rbx, [rsi]` | The load gets a route to `rbx`. The engine sets the origin. |
 
 use super::Rewrite;
 use super::emit::Shape;

@@ -6,7 +6,7 @@ fn signed(value: u64, bits: u32) -> i64 {
     (value << (64 - bits)) as i64 >> (64 - bits)
 }
 
-pub fn extended(value: u64, bits: u32, is_signed: bool) -> u64 {
+fn extended(value: u64, bits: u32, is_signed: bool) -> u64 {
     if is_signed {
         signed(value, bits) as u64
     } else {

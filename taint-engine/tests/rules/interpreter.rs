@@ -2,11 +2,11 @@
 
 use linger_taint_engine::cpu::{Cpu, Layout, little_endian, slot};
 use linger_taint_engine::helpers::{CallSites, Transfers};
-use linger_taint_engine::ir::{Block, Op, Opcode, Temp, TempInfo, TempKind, ValueType, low_bytes};
+use linger_taint_engine::ir::{Block, Op, Opcode, Temp, TempInfo, TempKind};
 use linger_taint_engine::pass::Pass;
 use linger_taint_engine::tag;
 
-use crate::arithmetic::{compute, extended};
+use crate::arithmetic::compute;
 
 pub const LAYOUT: Layout = Layout {
     shadow: 2048,

@@ -1,4 +1,4 @@
-//! The places where the policy says "clean", each beside one where it does not.
+//! Tests each case that the policy makes clean, next to a similar case that stays tainted.
 
 use linger_taint_engine::cpu::{RAX, RBX, RCX, RSP};
 use linger_taint_engine::ir::{Opcode, Temp, TempKind, ValueType};

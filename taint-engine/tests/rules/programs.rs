@@ -9,7 +9,7 @@ use crate::interpreter::{LAYOUT, MEMORY_BYTES, Machine, Program};
 use crate::seeded;
 
 const TAG: u8 = 0x33;
-/// All below the stack pointer, which holds no taint.
+/// Programs use only the registers numbered below the stack pointer, which is never tainted.
 const REGISTERS: u32 = RSP;
 
 fn block(steps: &[[u8; 5]]) -> Builder {
@@ -35,7 +35,7 @@ fn block(steps: &[[u8; 5]]) -> Builder {
             0xff00_ffff_0000_0fff_u64.rotate_left(n.into()),
         );
         let other = pool[(pool.iter().position(|&temp| temp == to).unwrap() + 1) % pool.len()];
-        // Up to four bytes, so that rule 3 holds with no exception.
+        // Loads are at most four bytes, so rule 3's exception for pointers never applies.
         let memop = u64::from((n % 3) | n & 8 | if n % 3 > 0 { n & 16 } else { 0 }) << 4;
         let extend = Extend {
             from: 1 << (n % 3),
@@ -58,7 +58,7 @@ fn block(steps: &[[u8; 5]]) -> Builder {
             11 => op(Deposit, &[to], &[a, b], &[8, 8]),
             12 => op(MulWide { signed: false }, &[to, other], &[a, b], &[]),
             13 | 14 => op(Load, &[to], &[a], &[memop]),
-            // To a constant address, as a tainted one changes memory and taints nothing.
+            // The address is constant, as a tainted one would change memory but taint nothing.
             15 => op(Store, &[], &[a, small], &[memop]),
             16 => op(Label, &[], &[], &[0]),
             _ => op(InstructionStart, &[], &[], &[0]),

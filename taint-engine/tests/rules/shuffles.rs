@@ -194,7 +194,7 @@ proptest! {
     #[test]
     fn a_shuffle_moves_tags_as_it_moves_bytes(a: Bytes, b: Bytes, control: Bytes) {
         assert!(is_x86_feature_detected!("avx2"), "linger needs a host with AVX2");
-        // SAFETY: just checked.
+        // SAFETY: the host was just found to have the required instructions.
         unsafe { compare_with_host(a, b, control) };
     }
 }

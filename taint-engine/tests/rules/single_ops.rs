@@ -1,4 +1,4 @@
-//! Each op alone: inputs come from vector registers 0 to 3, and outputs go to 4 and 5.
+//! Tests each op's rule alone. Inputs come from vector registers 0 to 3, and outputs go to 4 and 5.
 
 use linger_taint_engine::ir::{
     BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Opcode, TempKind, ValueType,
@@ -33,7 +33,7 @@ fn names() -> Vec<String> {
     scalars.chain(with(VECTOR, "_vec")).collect()
 }
 
-/// The free choices in one op.
+/// The randomly chosen parameters of one op.
 #[derive(Clone, Debug)]
 struct Choices {
     numbers: [u32; 3],
@@ -42,7 +42,7 @@ struct Choices {
     inputs: Vec<u8>,
 }
 
-/// Carries and saturation need runs of extreme bytes, which uniform ones never give.
+/// Carries and saturation need runs of extreme bytes, which uniform random bytes rarely give.
 fn edgy_byte() -> impl Strategy<Value = u8> {
     prop_oneof![
         Just(0),
@@ -172,7 +172,7 @@ fn case(name: &str, choices: &Choices) -> Case {
 }
 
 impl Case {
-    /// With one input byte tainted: which output bytes are tainted, and which it can change.
+    /// Taints one input byte, and finds the output bytes that get tainted and those it can change.
     fn probe(&self, register: u32, byte: u32) -> (Vec<bool>, Vec<bool>) {
         let (input, outputs) = (LAYOUT.vector(register) + byte, LAYOUT.vector(4));
         let mut machine = self.machine.clone();
@@ -203,7 +203,7 @@ impl Case {
             .flat_map(|&(register, size)| (0..size).map(move |byte| (register, byte)))
     }
 
-    /// Rule 2 of the policy.
+    /// Comparisons give clean results, by rule 2 of the policy.
     fn is_compared(&self, register: u32) -> bool {
         match self.opcode {
             Opcode::SetCond | Opcode::NegSetCond | Opcode::CompareLanes => true,

@@ -1,14 +1,14 @@
-//! A TCP connection that sends one piece of data.
+//! A TCP connection to the guest that sends one buffer and receives the reply.
 
 use std::time::Duration;
 
 use smoltcp::socket::tcp::{Socket, SocketBuffer, State};
 
-use super::{BUFFER_BYTES, CLOSE_PATIENCE, Endpoint, GUEST_ADDRESS, Network, drain};
+use super::{BUFFER_BYTES, CLOSE_TIMEOUT, Endpoint, GUEST_ADDRESS, Network, drain};
 use crate::Tagged;
 use crate::clock::{NEVER, after};
 
-/// Servers start slowly, so a refusal is not final.
+/// The server may still be starting, so a refused connection is tried again after this delay.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Connection {
@@ -40,7 +40,7 @@ impl Connection {
         }
     }
 
-    /// Connects, sends and receives as far as it can, and says when it next needs a turn.
+    /// Connects, sends and receives as far as is possible now. Returns when to call it again.
     pub fn advance(
         &mut self,
         network: &mut Network,
@@ -94,13 +94,13 @@ impl Connection {
         })
     }
 
-    /// Closes in good order, in the background.
+    /// Starts an orderly close, which the network completes in the background.
     pub fn close(&mut self, network: &mut Network, now_ns: u64) {
         if let Some(endpoint) = self.endpoint.take() {
             network.sockets.get_mut::<Socket>(endpoint.handle).close();
             network
                 .closing
-                .push((endpoint, after(now_ns, CLOSE_PATIENCE)));
+                .push((endpoint, after(now_ns, CLOSE_TIMEOUT)));
         }
     }
 
@@ -108,7 +108,7 @@ impl Connection {
         self.acknowledged
     }
 
-    /// Whether the guest will send no more.
+    /// Returns true if the guest will send no more data.
     pub fn guest_closed(&self) -> bool {
         self.guest_closed
     }
@@ -117,7 +117,7 @@ impl Connection {
         self.was_reset
     }
 
-    /// What stands in the way of the data, if anything does.
+    /// If the data is not delivered yet, describes what is being waited for, for a timeout message.
     pub fn obstacle(&self) -> Option<String> {
         let port = self.guest_port;
         match (self.established, self.refusals) {

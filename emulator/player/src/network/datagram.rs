@@ -1,11 +1,11 @@
-//! One UDP datagram, and the answers to it.
+//! Sends one UDP datagram to the guest, and receives the replies.
 
 use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
 
 use super::{BUFFER_BYTES, Endpoint, GUEST_ADDRESS, Network};
 use crate::Tagged;
 
-/// What fits in one frame.
+/// The largest payload that fits in one Ethernet frame.
 const MAX_BYTES: usize = 1472;
 const MAX_QUEUED_ANSWERS: usize = 256;
 
@@ -16,7 +16,8 @@ impl Datagram {
         if data.bytes.len() > MAX_BYTES {
             let length = data.bytes.len();
             return Err(format!(
-                "a datagram holds at most {MAX_BYTES} bytes, and this has {length}"
+                "the data has {length} bytes, but a UDP datagram holds at most {MAX_BYTES}; \
+                 split the data between steps, or use TCP"
             ));
         }
         let buffer = |packets| {

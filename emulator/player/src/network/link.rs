@@ -1,4 +1,8 @@
-//! The cable between smoltcp and the NE2000, where frames get their tags.
+//! The Ethernet link between smoltcp and the guest's network card, which adds tags to frames.
+//!
+//! The link knows the tags of all the data that each local port sends. For an outgoing TCP segment,
+//! the sequence number gives the payload's offset in that data, and so its tags. Retransmitted and
+//! split segments are therefore tagged correctly too.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -14,17 +18,17 @@ use crate::{Machine, Tagged};
 
 const MIN_FRAME_BYTES: usize = 60;
 const MAX_FRAME_BYTES: usize = 1514;
-/// In each direction. Beyond it frames are lost, as on a real link.
+/// Each direction queues this many frames. Further frames are dropped, as on a real link.
 const MAX_QUEUED_FRAMES: usize = 1024;
 const MIN_RETRY_NS: u64 = 100_000;
-/// The IP and UDP headers of the datagram that an ICMP error quotes.
+/// The size of the IP and UDP headers of the datagram that an ICMP error quotes.
 const QUOTED_HEADER_BYTES: usize = 28;
 
-/// All that one local port sends.
+/// The tags of all the data that one local port sends.
 struct Stream {
     tags: Vec<u8>,
     first_sequence: TcpSeqNumber,
-    /// Whether the NIC has taken a frame of it.
+    /// True once the network card has accepted a frame of this stream.
     delivered: bool,
 }
 
@@ -44,7 +48,7 @@ pub struct Link {
 impl Link {
     pub fn guest_sent(&mut self, frame: &[u8]) {
         if self.from_guest.len() < MAX_QUEUED_FRAMES {
-            // What lies past the largest frame can only be padding or a checksum.
+            // Bytes beyond the largest frame size can only be padding or a checksum.
             self.from_guest
                 .push_back(frame[..frame.len().min(MAX_FRAME_BYTES)].to_vec());
         }
@@ -73,12 +77,12 @@ impl Link {
             .is_some_and(|stream| stream.delivered)
     }
 
-    /// Hands the NIC all that it will take, and says when to try the rest.
+    /// Gives the network card as many frames as it accepts, and returns when to retry the rest.
     pub fn deliver(&mut self, machine: &mut dyn Machine) -> u64 {
         let now_ns = machine.now_ns();
         while let Some(Outgoing { frame, port }) = self.to_guest.front() {
             if !machine.receive_frame(frame) {
-                // Backing off keeps a long sleep cheap when the guest has stopped its NIC.
+                // Back off, so that a long sleep stays cheap when the guest has stopped its card.
                 let refused_for_ns = now_ns - *self.refused_since_ns.get_or_insert(now_ns);
                 return now_ns.saturating_add(MIN_RETRY_NS.max(refused_for_ns / 4));
             }
@@ -101,8 +105,8 @@ impl Link {
         }
     }
 
-    /// Returns the port of the stream that the frame belongs to. The frame is smoltcp's, so it is
-    /// well formed.
+    /// Tags the payload of `frame`, and returns the local port of its stream. smoltcp built the
+    /// frame, so it needs no validation.
     fn tag_payload(&mut self, frame: &mut Tagged) -> Option<u16> {
         let mut ethernet = EthernetFrame::new_unchecked(&mut frame.bytes[..]);
         if ethernet.ethertype() != EthernetProtocol::Ipv4 {
@@ -136,7 +140,8 @@ impl Link {
     }
 }
 
-/// An ICMP error quotes the guest's own datagram, which would bring a secret back with no tags.
+/// Zeroes the payload that an ICMP error quotes from the guest's own datagram. Otherwise a secret
+/// that the guest sent would come back to it without tags.
 fn blank_quotation(icmp: &mut [u8]) {
     let mut icmp = Icmpv4Packet::new_unchecked(icmp);
     if let Some(quoted_payload) = icmp.data_mut().get_mut(QUOTED_HEADER_BYTES..) {

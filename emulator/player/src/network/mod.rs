@@ -1,4 +1,8 @@
-//! The guest's one neighbour on its network.
+//! The only other host on the guest's network.
+//!
+//! It is a TCP/IP stack (smoltcp) that runs in this process on guest time, so the guest has no
+//! route to the real network and every packet can be replayed. smoltcp knows nothing of tags, so
+//! `link` adds them to each outgoing frame.
 
 mod connection;
 mod datagram;
@@ -24,12 +28,12 @@ const PEER_MAC: EthernetAddress = EthernetAddress([0x52, 0x55, 10, 0, 2, 2]);
 const FIRST_LOCAL_PORT: u16 = 49152;
 const LOCAL_PORT_COUNT: u16 = 16384;
 const BUFFER_BYTES: usize = 65535;
-/// How long a FIN is sent again to a guest that does not answer.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(60);
-/// Time must move between polls, even when smoltcp asks for one at once.
+/// A closing connection is dropped if the guest has not acknowledged its FIN after this long.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Guest time must advance between polls, even when smoltcp asks to be polled immediately.
 const MIN_POLL_INTERVAL: Duration = Duration::from_micros(50);
 
-/// A socket, and the local port whose stream holds its tags.
+/// A socket and its local port, under which the link keeps the socket's tags.
 #[derive(Clone, Copy)]
 struct Endpoint {
     handle: SocketHandle,
@@ -40,7 +44,7 @@ pub struct Network {
     interface: Interface,
     sockets: SocketSet<'static>,
     link: Link,
-    /// Connections whose step has ended, and when to give up on each.
+    /// Connections whose step has ended, each with the time at which to give up closing it.
     closing: Vec<(Endpoint, u64)>,
     port_counter: u16,
     seed: u64,
@@ -64,7 +68,7 @@ impl Network {
         }
     }
 
-    /// Forgets every connection and every frame on its way.
+    /// Discards every connection and every queued frame, for a reboot.
     pub fn drop_connections(&mut self) {
         *self = Self {
             port_counter: self.port_counter,
@@ -76,25 +80,25 @@ impl Network {
         self.link.guest_sent(frame);
     }
 
-    /// Moves frames both ways, and says when to do so again.
+    /// Moves frames in both directions, and returns the time of the next poll.
     pub fn poll(&mut self, machine: &mut dyn Machine) -> u64 {
         let now_ns = machine.now_ns();
         let now = Instant::from_micros((now_ns / 1000) as i64);
         self.interface.poll(now, &mut self.link, &mut self.sockets);
-        self.tend_closing(now_ns);
+        self.advance_closing(now_ns);
         let retry_ns = self.link.deliver(machine);
         let timer = self.interface.poll_at(now, &self.sockets);
         let timer_ns = timer.map_or(NEVER, |at| (at.total_micros() as u64).saturating_mul(1000));
         retry_ns.min(timer_ns.max(after(now_ns, MIN_POLL_INTERVAL)))
     }
 
-    fn tend_closing(&mut self, now_ns: u64) {
+    fn advance_closing(&mut self, now_ns: u64) {
         for (endpoint, give_up_ns) in std::mem::take(&mut self.closing) {
             let socket = self.sockets.get_mut::<tcp::Socket>(endpoint.handle);
             drain(socket, &mut |_| ());
             let finished = match socket.state() {
                 tcp::State::Closed => true,
-                // The guest may hold its half open for as long as it likes: that needs no timer.
+                // Our FIN was acknowledged. The guest may keep its side open indefinitely.
                 tcp::State::FinWait2 | tcp::State::TimeWait => false,
                 _ => now_ns >= give_up_ns,
             };
@@ -106,6 +110,7 @@ impl Network {
         }
     }
 
+    /// Picks a free local port, and registers the `tags` of the data that it will send.
     fn open_stream(&mut self, tags: Vec<u8>) -> Result<u16, String> {
         for _ in 0..LOCAL_PORT_COUNT {
             self.port_counter = self.port_counter.wrapping_add(1);
@@ -115,7 +120,10 @@ impl Network {
                 return Ok(port);
             }
         }
-        Err("the guest holds a connection open on every local port".into())
+        Err(
+            "no local port is free, because the guest has not closed its earlier connections"
+                .into(),
+        )
     }
 
     fn remove(&mut self, endpoint: Endpoint) {

@@ -1,17 +1,21 @@
-//! Steps that wait for the agent.
+//! Activities that wait for a reply from the agent: booting, running a command and placing a file.
 
-use super::{Activity, Channels, Status, wrong_status};
-use crate::agent::{Extent, Reply};
+use super::{Activity, Channels, StepStatus, wrong_status};
+use crate::agent::{DiskExtent, Reply};
 use crate::clock::NEVER;
 use crate::{Machine, Tagged};
 
 pub struct Boot;
 
 impl Activity for Boot {
-    fn advance(&mut self, _: &mut dyn Machine, channels: &mut Channels) -> Result<Status, String> {
+    fn advance(
+        &mut self,
+        _: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<StepStatus, String> {
         Ok(match channels.agent.take_reply() {
-            Some(Reply::Ready) => Status::Finished,
-            _ => Status::Until(NEVER),
+            Some(Reply::Ready) => StepStatus::Finished,
+            _ => StepStatus::Until(NEVER),
         })
     }
 
@@ -20,20 +24,24 @@ impl Activity for Boot {
     }
 }
 
-pub struct Run {
+pub struct RunCommand {
     pub status: i32,
 }
 
-impl Activity for Run {
-    fn advance(&mut self, _: &mut dyn Machine, channels: &mut Channels) -> Result<Status, String> {
+impl Activity for RunCommand {
+    fn advance(
+        &mut self,
+        _: &mut dyn Machine,
+        channels: &mut Channels,
+    ) -> Result<StepStatus, String> {
         let Some(Reply::Exit(status)) = channels.agent.take_reply() else {
-            return Ok(Status::Until(NEVER));
+            return Ok(StepStatus::Until(NEVER));
         };
         let output = channels.agent.output();
         if status != self.status {
             return Err(output.explain(&wrong_status("the command", status, self.status)));
         }
-        output.check().map(|()| Status::Finished)
+        output.check().map(|()| StepStatus::Finished)
     }
 
     fn awaited(&self, channels: &Channels) -> String {
@@ -41,19 +49,22 @@ impl Activity for Run {
     }
 }
 
-/// Writes a file's content into the blocks that the agent has made for it.
-pub struct Place {
+/// Writes a file's content directly into the disk blocks that the agent has allocated for it, so
+/// that the secret starts out on the disk and nowhere in RAM.
+pub struct PlaceFile {
     pub content: Tagged,
 }
 
-impl Place {
-    fn write(&self, machine: &mut dyn Machine, extents: &[Extent]) -> Result<(), String> {
+impl PlaceFile {
+    fn write(&self, machine: &mut dyn Machine, extents: &[DiskExtent]) -> Result<(), String> {
         let size = self.content.bytes.len();
         let mut written = 0;
         for extent in extents {
             let length = extent.length.min((size - written) as u64);
             if extent.offset.checked_add(length).is_none() {
-                return Err("the agent named blocks beyond any disk".into());
+                return Err(
+                    "the guest's agent reported an invalid disk offset for the file".into(),
+                );
             }
             let end = written + length as usize;
             if end > written {
@@ -63,32 +74,32 @@ impl Place {
         }
         if written < size {
             return Err(format!(
-                "the file's blocks hold only {written} of its {size} bytes"
+                "the disk blocks allocated for the file hold only {written} of its {size} bytes"
             ));
         }
         Ok(())
     }
 }
 
-impl Activity for Place {
+impl Activity for PlaceFile {
     fn advance(
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         match channels.agent.take_reply() {
             Some(Reply::Extents(extents)) => {
-                self.write(machine, &extents).map(|()| Status::Finished)
+                self.write(machine, &extents).map(|()| StepStatus::Finished)
             }
             Some(_) => Err(channels
                 .agent
                 .output()
-                .explain("the guest could not make the file")),
-            None => Ok(Status::Until(NEVER)),
+                .explain("the guest could not create the file")),
+            None => Ok(StepStatus::Until(NEVER)),
         }
     }
 
     fn awaited(&self, _: &Channels) -> String {
-        "the guest to make the file".into()
+        "the guest to create the file".into()
     }
 }

@@ -1,29 +1,31 @@
-//! The step that runs one program, and answers its prompts.
+//! The `exec` step, which runs one program and types the answers to its prompts.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use linger_scenario_format::script::Exec;
 
-use super::{Activity, Channels, Status, wrong_status};
+use super::{Activity, Channels, StepStatus, wrong_status};
 use crate::agent::Reply;
 use crate::clock::{NEVER, after};
 use crate::output::{Matcher, quoted};
 use crate::tagging::Tagger;
 use crate::{Machine, Tagged};
 
-/// A program that turns echo off throws away what was typed before, and may do so after its prompt.
+/// Turning echo off discards earlier input, and a program may do that after it shows its prompt. So
+/// typing waits this long.
 const PAUSE_AFTER_PROMPT: Duration = Duration::from_millis(100);
 const PAUSE_WITHOUT_PROMPT: Duration = Duration::from_secs(2);
 
-pub struct Program {
+pub struct ExecStep {
     status: i32,
     after_snapshot: String,
+    /// The texts that remain to be typed, each with the prompt to wait for first.
     typing: VecDeque<(Option<Matcher>, Tagged)>,
     type_at_ns: Option<u64>,
 }
 
-impl Program {
+impl ExecStep {
     pub fn start(
         exec: &Exec,
         expect: Option<&[u8]>,
@@ -52,7 +54,7 @@ impl Program {
         })
     }
 
-    /// Gives the time of its next turn.
+    /// Types each text whose prompt and pause have passed. Returns when to call it again.
     fn type_what_is_due(
         &mut self,
         machine: &mut dyn Machine,
@@ -89,17 +91,17 @@ impl Program {
         match self.missing_prompt() {
             Some(prompt) => Err(format!("the program ended without showing {prompt}")),
             None if self.typing.is_empty() => Ok(()),
-            None => Err("the program ended before all was typed".into()),
+            None => Err("the program ended before all of its terminal input was typed".into()),
         }
     }
 }
 
-impl Activity for Program {
+impl Activity for ExecStep {
     fn advance(
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         for written in channels.agent.take_written() {
             if let Some((Some(prompt), _)) = self.typing.front_mut() {
                 prompt.feed(&written.bytes);
@@ -107,12 +109,14 @@ impl Activity for Program {
             machine.program_wrote(written);
         }
         let Some(Reply::Exit(status)) = channels.agent.take_reply() else {
-            return self.type_what_is_due(machine, channels).map(Status::Until);
+            return self
+                .type_what_is_due(machine, channels)
+                .map(StepStatus::Until);
         };
         machine.snapshot(&self.after_snapshot);
         let (seen, output) = (machine.program_ended(), channels.agent.output());
         self.judge(status).map_err(|it| output.explain(&it))?;
-        output.check().and(seen).map(|()| Status::Finished)
+        output.check().and(seen).map(|()| StepStatus::Finished)
     }
 
     fn awaited(&self, channels: &Channels) -> String {

@@ -1,4 +1,4 @@
-//! Paced input at the keyboard or the serial console.
+//! The `type` and `serial` steps, which send input slowly enough for the guest to keep up.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,16 +6,16 @@ use std::time::Duration;
 use linger_scenario_format::script::Keystroke;
 
 use super::wait::Wait;
-use super::{Activity, Channels, Status};
+use super::{Activity, Channels, StepStatus};
 use crate::clock::after;
 use crate::tagging::Tagger;
 use crate::{Machine, Tagged};
 
-/// About 115200 baud.
+/// This gives about 115200 baud.
 const SERIAL_BYTE_GAP: Duration = Duration::from_micros(100);
 const SERIAL_RETRY_GAP: Duration = Duration::from_millis(1);
 const SCANCODE_GAP: Duration = Duration::from_millis(4);
-/// After each keystroke and the last serial byte, so that the guest has dealt with it.
+/// The guest gets this long to handle each keystroke, and the last byte of serial input.
 const PAUSE: Duration = Duration::from_millis(26);
 
 const LEFT_CTRL: u16 = 0x1d;
@@ -23,31 +23,31 @@ const LEFT_SHIFT: u16 = 0x2a;
 const LEFT_ALT: u16 = 0x38;
 
 #[derive(Clone, Copy)]
-enum Signal {
+enum InputEvent {
     Serial { byte: u8, tag: u8 },
     Key { scancode: u16, down: bool, tag: u8 },
     Pause,
 }
 
-pub struct Input {
-    signals: VecDeque<Signal>,
+pub struct PacedInput {
+    events: VecDeque<InputEvent>,
     next_ns: u64,
     expect: Option<Wait>,
 }
 
-impl Input {
+impl PacedInput {
     pub fn serial(text: &Tagged, expect: Option<Wait>) -> Self {
         let bytes = text.bytes.iter().zip(&text.tags);
-        let signals = bytes.map(|(&byte, &tag)| Signal::Serial { byte, tag });
+        let events = bytes.map(|(&byte, &tag)| InputEvent::Serial { byte, tag });
         Self {
-            signals: signals.chain([Signal::Pause]).collect(),
+            events: events.chain([InputEvent::Pause]).collect(),
             next_ns: 0,
             expect,
         }
     }
 
     pub fn keyboard(strokes: &[Keystroke], tagger: Tagger, expect: Option<Wait>) -> Self {
-        let mut signals = VecDeque::new();
+        let mut events = VecDeque::new();
         for stroke in strokes {
             let modifiers = [
                 (stroke.ctrl, LEFT_CTRL),
@@ -61,33 +61,34 @@ impl Input {
             let tag = stroke.mark.as_ref().map_or(0, |mark| tagger.mark(mark));
             let keys = held.chain([(stroke.scancode, tag)]);
             let event = |down| {
-                move |(scancode, tag)| Signal::Key {
+                move |(scancode, tag)| InputEvent::Key {
                     scancode,
                     down,
                     tag,
                 }
             };
-            signals.extend(keys.clone().map(event(true)));
-            signals.extend(keys.rev().map(event(false)));
-            signals.push_back(Signal::Pause);
+            events.extend(keys.clone().map(event(true)));
+            events.extend(keys.rev().map(event(false)));
+            events.push_back(InputEvent::Pause);
         }
         Self {
-            signals,
+            events,
             next_ns: 0,
             expect,
         }
     }
 
-    /// Tries the next signal, and returns the gap that must follow.
+    /// Tries to send the next event, and returns the delay before the next attempt. Returns `None`
+    /// when all of the input has been sent.
     fn emit(&mut self, machine: &mut dyn Machine) -> Option<Duration> {
-        let gap = match *self.signals.front()? {
-            Signal::Serial { byte, tag } => {
+        let gap = match *self.events.front()? {
+            InputEvent::Serial { byte, tag } => {
                 if !machine.receive_serial(byte, tag) {
                     return Some(SERIAL_RETRY_GAP);
                 }
                 SERIAL_BYTE_GAP
             }
-            Signal::Key {
+            InputEvent::Key {
                 scancode,
                 down,
                 tag,
@@ -95,23 +96,23 @@ impl Input {
                 machine.key(scancode, down, tag);
                 SCANCODE_GAP
             }
-            Signal::Pause => PAUSE,
+            InputEvent::Pause => PAUSE,
         };
-        self.signals.pop_front();
+        self.events.pop_front();
         Some(gap)
     }
 }
 
-impl Activity for Input {
+impl Activity for PacedInput {
     fn advance(
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
-        // Look while the input lasts too: more of it may wipe the text from the screen.
+    ) -> Result<StepStatus, String> {
+        // Look for the expected text during the input too, as later input may clear the screen.
         let expected = match &mut self.expect {
             Some(wait) => wait.advance(machine, channels)?,
-            None => Status::Finished,
+            None => StepStatus::Finished,
         };
         if machine.now_ns() >= self.next_ns {
             let Some(gap) = self.emit(machine) else {
@@ -119,13 +120,13 @@ impl Activity for Input {
             };
             self.next_ns = after(machine.now_ns(), gap);
         }
-        Ok(Status::Until(self.next_ns))
+        Ok(StepStatus::Until(self.next_ns))
     }
 
     fn awaited(&self, channels: &Channels) -> String {
         match &self.expect {
-            Some(wait) if self.signals.is_empty() => wait.awaited(channels),
-            _ => "the guest to take all of the input".into(),
+            Some(wait) if self.events.is_empty() => wait.awaited(channels),
+            _ => "the guest to accept all of the input".into(),
         }
     }
 }

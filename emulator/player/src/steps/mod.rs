@@ -1,4 +1,6 @@
-//! Each kind of step, as a small state machine.
+//! Implements each kind of step as a small state machine, because the player must never block.
+//!
+//! To add a kind of step, implement [`Activity`] for it and start it in [`begin`].
 
 mod command;
 mod exec;
@@ -12,11 +14,11 @@ use nix::sys::signal::Signal;
 use crate::agent::Agent;
 use crate::console::Console;
 use crate::network::{Connection, Datagram, Network};
-use crate::output::Output;
+use crate::output::StepOutput;
 use crate::tagging::Tagger;
 use crate::{Machine, clock, http};
-pub use command::{Boot, Place, Run};
-use input::Input;
+pub use command::{Boot, PlaceFile, RunCommand};
+use input::PacedInput;
 use request::{Http, SendTcp, SendUdp};
 use wait::{Sleep, Wait};
 
@@ -27,25 +29,25 @@ pub struct Channels {
     pub network: Network,
 }
 
-pub enum Status {
+pub enum StepStatus {
     Finished,
-    /// Needs a turn at this time, or when the guest sends something.
+    /// Advance the step again at this guest time, or sooner if the guest sends something.
     Until(u64),
 }
 
-/// A step that has begun.
+/// A step that is in progress.
 pub trait Activity: Send {
     fn advance(
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String>;
+    ) -> Result<StepStatus, String>;
 
-    /// Completes "timed out waiting for".
+    /// Describes what the step is waiting for, to follow the words "timed out waiting for".
     fn awaited(&self, channels: &Channels) -> String;
 }
 
-/// Begins a step. There is no activity for one that is over at once.
+/// Starts a step. Returns `None` if the step finished immediately.
 pub fn begin(
     step: &Step,
     tagger: Tagger,
@@ -62,9 +64,9 @@ pub fn begin(
             channels
                 .agent
                 .run(machine, &tagger.text(command), &tagger.text(stdin), expect)?;
-            Box::new(Run { status: *status })
+            Box::new(RunCommand { status: *status })
         }
-        Action::Exec(exec) => Box::new(exec::Program::start(
+        Action::Exec(exec) => Box::new(exec::ExecStep::start(
             exec, expect, tagger, machine, channels,
         )?),
         Action::Http {
@@ -81,7 +83,7 @@ pub fn begin(
             let request = http::request(&tagger.text(path), &headers, body.as_ref(), *port);
             Box::new(Http::new(
                 Connection::new(request, *port),
-                Output::new(expect),
+                StepOutput::new(expect),
             ))
         }
         Action::Send {
@@ -90,7 +92,7 @@ pub fn begin(
             udp: false,
         } => Box::new(SendTcp {
             connection: Connection::new(tagger.text(data), *port),
-            output: Output::new(expect),
+            output: StepOutput::new(expect),
         }),
         Action::Send {
             data,
@@ -98,10 +100,15 @@ pub fn begin(
             udp: true,
         } => Box::new(SendUdp {
             datagram: Datagram::send(&mut channels.network, tagger.text(data), *port)?,
-            output: Output::new(expect),
+            output: StepOutput::new(expect),
         }),
-        Action::Serial(text) => Box::new(Input::serial(&tagger.text(text), expect.map(Wait::new))),
-        Action::Type(strokes) => Box::new(Input::keyboard(strokes, tagger, expect.map(Wait::new))),
+        Action::Serial(text) => Box::new(PacedInput::serial(
+            &tagger.text(text),
+            expect.map(Wait::new),
+        )),
+        Action::Type(strokes) => {
+            Box::new(PacedInput::keyboard(strokes, tagger, expect.map(Wait::new)))
+        }
         Action::Wait(text) => Box::new(Wait::new(text)),
         Action::Sleep(duration) => Box::new(Sleep {
             end_ns: clock::after(machine.now_ns(), *duration),
@@ -122,8 +129,9 @@ pub fn begin(
     }))
 }
 
-/// Whether later waits ignore what was shown before this step. A `run` does not count, so that a
-/// scenario can set the guest up and then wait for the login prompt that the boot drew.
+/// Returns true if later waits should ignore whatever was shown before this step. A `run` step does
+/// not count, so that a scenario can set the guest up and then wait for the login prompt that was
+/// drawn during the boot.
 pub fn is_input(step: &Step) -> bool {
     match step.action {
         Action::Http { .. }
@@ -139,7 +147,8 @@ pub fn is_input(step: &Step) -> bool {
     }
 }
 
-/// What the first of `steps`, and those after it up to the next input, wait to see on a console.
+/// Returns the texts that `steps` wait to see on a console, from the first step up to the next
+/// input step.
 pub fn awaited_texts(steps: &[Step]) -> Vec<&[u8]> {
     let count = 1 + steps
         .iter()
@@ -157,7 +166,8 @@ pub fn awaited_texts(steps: &[Step]) -> Vec<&[u8]> {
     texts.collect()
 }
 
-/// The agent reports death by a signal as a shell does.
+/// Describes an unexpected exit status. Like a shell, the agent reports death by a signal as 128
+/// plus the signal's number.
 fn wrong_status(who: &str, status: i32, expected: i32) -> String {
     let signal = status
         .checked_sub(128)

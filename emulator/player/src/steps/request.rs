@@ -1,26 +1,26 @@
-//! Steps that go through the network.
+//! The steps that use the network: HTTP requests, and raw data over TCP or UDP.
 
 use std::time::Duration;
 
-use super::{Activity, Channels, Status};
+use super::{Activity, Channels, StepStatus};
 use crate::Machine;
 use crate::clock::{NEVER, after};
 use crate::http::Response;
 use crate::network::{Connection, Datagram};
-use crate::output::{Output, quoted};
+use crate::output::{StepOutput, quoted};
 
-/// How long a server gets to finish with a request and close, once its response is whole.
+/// After a complete response, the server gets this long to clean up and close the connection.
 const CLOSE_GRACE: Duration = Duration::from_millis(100);
 
 pub struct Http {
     connection: Connection,
     response: Response,
-    output: Output,
+    output: StepOutput,
     grace_end_ns: Option<u64>,
 }
 
 impl Http {
-    pub fn new(connection: Connection, output: Output) -> Self {
+    pub fn new(connection: Connection, output: StepOutput) -> Self {
         Self {
             connection,
             response: Response::default(),
@@ -35,7 +35,7 @@ impl Activity for Http {
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         let mut received = Vec::new();
         let wake_ns = self
@@ -52,13 +52,13 @@ impl Activity for Http {
             if closed {
                 return Err(self
                     .output
-                    .explain("the server closed the connection before its response was whole"));
+                    .explain("the server closed the connection before its response was complete"));
             }
-            return Ok(Status::Until(wake_ns));
+            return Ok(StepStatus::Until(wake_ns));
         }
         let grace_end_ns = *self.grace_end_ns.get_or_insert(after(now_ns, CLOSE_GRACE));
         if !closed && now_ns < grace_end_ns {
-            return Ok(Status::Until(grace_end_ns));
+            return Ok(StepStatus::Until(grace_end_ns));
         }
         self.connection.close(&mut channels.network, now_ns);
         let status = self.response.status();
@@ -67,7 +67,7 @@ impl Activity for Http {
                 .output
                 .explain(&format!("the server answered with status {status}")));
         }
-        self.output.check().map(|()| Status::Finished)
+        self.output.check().map(|()| StepStatus::Finished)
     }
 
     fn awaited(&self, _: &Channels) -> String {
@@ -79,7 +79,7 @@ impl Activity for Http {
 
 pub struct SendTcp {
     pub connection: Connection,
-    pub output: Output,
+    pub output: StepOutput,
 }
 
 impl Activity for SendTcp {
@@ -87,7 +87,7 @@ impl Activity for SendTcp {
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         let wake_ns = self
             .connection
@@ -96,7 +96,7 @@ impl Activity for SendTcp {
             })?;
         if self.connection.is_acknowledged() && self.output.missing().is_none() {
             self.connection.close(&mut channels.network, now_ns);
-            return Ok(Status::Finished);
+            return Ok(StepStatus::Finished);
         }
         if self.connection.was_reset() {
             return Err(self.output.explain("the guest reset the connection"));
@@ -104,7 +104,7 @@ impl Activity for SendTcp {
         if self.connection.guest_closed() {
             self.output.check()?;
         }
-        Ok(Status::Until(wake_ns))
+        Ok(StepStatus::Until(wake_ns))
     }
 
     fn awaited(&self, _: &Channels) -> String {
@@ -116,7 +116,7 @@ impl Activity for SendTcp {
 
 pub struct SendUdp {
     pub datagram: Datagram,
-    pub output: Output,
+    pub output: StepOutput,
 }
 
 impl Activity for SendUdp {
@@ -124,17 +124,17 @@ impl Activity for SendUdp {
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         let network = &mut channels.network;
-        // The guest does not announce a delivery, so it must happen before it is looked for.
+        // Nothing wakes the player when the card accepts a frame, so deliver it before checking.
         network.poll(machine);
         self.datagram
             .receive(network, &mut |bytes| self.output.feed(bytes));
         if !self.datagram.is_delivered(network) || self.output.missing().is_some() {
-            return Ok(Status::Until(NEVER));
+            return Ok(StepStatus::Until(NEVER));
         }
         self.datagram.close(network);
-        Ok(Status::Finished)
+        Ok(StepStatus::Finished)
     }
 
     fn awaited(&self, channels: &Channels) -> String {
@@ -146,9 +146,9 @@ impl Activity for SendUdp {
     }
 }
 
-fn awaited_answer(output: &Output) -> String {
+fn awaited_answer(output: &StepOutput) -> String {
     output.explain(&format!(
-        "an answer with {}",
+        "a reply that contains {}",
         quoted(output.missing().unwrap_or_default())
     ))
 }

@@ -1,8 +1,8 @@
-//! Steps that only let time pass.
+//! The `wait` and `sleep` steps, which let the guest run until a text appears or a time has passed.
 
 use std::time::Duration;
 
-use super::{Activity, Channels, Status};
+use super::{Activity, Channels, StepStatus};
 use crate::Machine;
 use crate::clock::after;
 use crate::console::screen_shows;
@@ -31,15 +31,15 @@ impl Activity for Wait {
         &mut self,
         machine: &mut dyn Machine,
         channels: &mut Channels,
-    ) -> Result<Status, String> {
+    ) -> Result<StepStatus, String> {
         if !self.drawn && machine.now_ns() >= self.next_poll_ns {
             self.drawn = screen_shows(&machine.drawn_cells(), &self.text);
             self.next_poll_ns = after(machine.now_ns(), SCREEN_POLL_INTERVAL);
         }
         Ok(if self.drawn || channels.console.has_shown(&self.text) {
-            Status::Finished
+            StepStatus::Finished
         } else {
-            Status::Until(self.next_poll_ns)
+            StepStatus::Until(self.next_poll_ns)
         })
     }
 
@@ -53,11 +53,15 @@ pub struct Sleep {
 }
 
 impl Activity for Sleep {
-    fn advance(&mut self, machine: &mut dyn Machine, _: &mut Channels) -> Result<Status, String> {
+    fn advance(
+        &mut self,
+        machine: &mut dyn Machine,
+        _: &mut Channels,
+    ) -> Result<StepStatus, String> {
         Ok(if machine.now_ns() >= self.end_ns {
-            Status::Finished
+            StepStatus::Finished
         } else {
-            Status::Until(self.end_ns)
+            StepStatus::Until(self.end_ns)
         })
     }
 

@@ -1,4 +1,4 @@
-//! Whatever a guest answers, the player goes on or fails with a message.
+//! Checks that a damaged reply from the guest never makes the player panic or hang.
 
 use linger_scenario_format::script::Action;
 
@@ -10,7 +10,7 @@ const RESPONSES: [&str; 2] = [
     "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhe\r\n3\r\nllo\r\n0\r\nA: b\r\n\r\n",
 ];
 
-/// How many damaged copies of `bytes` are still accepted.
+/// Damages 400 copies of `bytes`, and returns how many of them are still accepted.
 fn accepted(bytes: &[u8], is_accepted: impl Fn(Vec<u8>) -> bool) -> usize {
     let mut random = fastrand::Rng::with_seed(0);
     let copies = (0..400).map(|_| {

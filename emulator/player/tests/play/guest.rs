@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use linger_player::{Machine, Player, Progress, Tagged, Written};
+use linger_player::{Machine, PlayStatus, Player, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
@@ -74,11 +74,11 @@ pub struct Behaviour {
     /// What the serial console prints, and when.
     pub prints: VecDeque<(u64, Vec<u8>)>,
     pub listens_from_ns: u64,
-    /// Sent once a request ends in `.` or a blank line; the server then closes.
+    /// The server sends this once a request ends in `.` or a blank line, and then closes.
     pub response: Option<Vec<u8>>,
     /// Which of the frames that reach the ring is lost.
     pub lost_frame: Option<usize>,
-    /// Sent to a closed port of the peer at boot.
+    /// The guest sends this to a closed port of the peer when it boots.
     pub stray_datagram: Option<Vec<u8>>,
 }
 
@@ -119,9 +119,9 @@ pub fn play(script: Script, behaviour: Behaviour) -> (Result<(), String>, Record
         let progress = player.tick(&mut guest);
         guest.record.ticks += 1;
         match progress {
-            Progress::WakeAt(wake_ns) => guest.run_until(wake_ns, &mut player),
-            Progress::Done => return (Ok(()), guest.record),
-            Progress::Failed(message) => return (Err(message), guest.record),
+            PlayStatus::WakeAt(wake_ns) => guest.run_until(wake_ns, &mut player),
+            PlayStatus::Done => return (Ok(()), guest.record),
+            PlayStatus::Failed(message) => return (Err(message), guest.record),
         }
         assert!(guest.record.ticks < 100_000, "the player spins");
     }
@@ -161,12 +161,12 @@ impl Guest {
         }
     }
 
-    /// Stops early if the guest sends something.
+    /// Lets guest time pass, but stops early if the guest sends something.
     fn run_until(&mut self, wake_ns: u64, player: &mut Player) {
         assert!(wake_ns > self.record.now_ns);
         self.serve();
         let mut spoke = !self.from_agent.is_empty() || !self.nic.sent.is_empty();
-        // Byte by byte, as through the control device.
+        // The real control device also delivers one byte at a time.
         self.from_agent
             .drain(..)
             .for_each(|byte| player.agent_sent(byte, false));
@@ -263,7 +263,7 @@ impl Machine for Guest {
         true
     }
 
-    /// Draws a star for each release.
+    /// Draws a star for each key release.
     fn key(&mut self, scancode: u16, down: bool, tag: u8) {
         self.record.keys.push((scancode, down, tag));
         self.cells.extend((!down).then_some(b'*'));

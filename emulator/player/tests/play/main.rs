@@ -140,7 +140,7 @@ fn a_bad_message_from_the_agent_is_an_error() {
         (message(9, &[]), "malformed"),
         (message(4, &[0]), "malformed"),
         (vec![3, 0, 0, 0, 0xff, 0xff, 0xff, 0xff], "malformed"),
-        (message(6, &[]), "nothing asked for"),
+        (message(6, &[]), "no such request was pending"),
         (message(1, &[]), "restarted"),
     ] {
         assert_fails(script([run(None)]), replying(&[reply]), &[complaint]);
@@ -180,7 +180,7 @@ fn a_file_is_written_over_its_extents() {
         extents(&[8192, 2]),
         &["/key", "only 2 of its 3"],
     );
-    assert_fails(script, extents(&[u64::MAX, 3]), &["beyond any disk"]);
+    assert_fails(script, extents(&[u64::MAX, 3]), &["invalid disk offset"]);
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn a_response_is_judged_by_its_expectation_or_else_its_status() {
     assert_fails(
         script([http(None, None)]),
         cut,
-        &["before its response was whole"],
+        &["before its response was complete"],
     );
 }
 
