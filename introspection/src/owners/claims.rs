@@ -35,11 +35,17 @@ struct Claimant<'a> {
     task: Option<Task>,
     /// Such as `tty1`; may be empty.
     name: &'a str,
+    pipe_inode: Option<u64>,
 }
 
 impl<'a> Claimant<'a> {
     fn new(region: Region, task: Option<Task>, name: &'a str) -> Self {
-        Self { region, task, name }
+        Self {
+            region,
+            task,
+            name,
+            pipe_inode: None,
+        }
     }
 }
 
@@ -64,6 +70,7 @@ impl Claims {
             }
             let mut finding =
                 Finding::new(Owner::Kernel, by.region.clone(), buffer.state, u64::MAX);
+            finding.pipe_inode = by.pipe_inode;
             if let Some(task) = by.task {
                 finding = finding.task(task);
             }
@@ -205,29 +212,22 @@ impl Survey<'_> {
         let mut seen = FxHashSet::default();
         let (mut fragments, mut terminals) = (Vec::new(), Vec::new());
         for process in self.processes().all.iter().rev() {
-            let by = |region, name: &str, buffers: Vec<Buffer>, claims: &mut Claims| {
-                claims.add(
-                    guest,
-                    Claimant::new(region, Some(process.task), name),
-                    buffers,
-                );
-            };
             let has_files = |&&task: &&VirtAddr| guest.pointer(task, "task_struct.files").is_some();
             let thread = process.threads.iter().find(has_files);
             for file in thread.into_iter().flat_map(|&task| guest.open_files(task)) {
                 if let Some(pipe) = guest.pipe_of(file).filter(|&pipe| seen.insert(pipe)) {
-                    let number = guest.file_inode(file).and_then(|i| guest.inode_number(i));
-                    let name = number.map(pipe_name).unwrap_or_default();
-                    by(
-                        Region::Pipe,
-                        &name,
-                        guest.pipe_buffers(pipe).unwrap_or_default(),
-                        claims,
-                    );
+                    let pipe_inode = guest.file_inode(file).and_then(|i| guest.inode_number(i));
+                    let name = pipe_inode.map(pipe_name).unwrap_or_default();
+                    let by = Claimant {
+                        pipe_inode,
+                        ..Claimant::new(Region::Pipe, Some(process.task), &name)
+                    };
+                    claims.add(guest, by, guest.pipe_buffers(pipe).unwrap_or_default());
                 }
                 if let Some(socket) = guest.socket_of(file).filter(|&socket| seen.insert(socket)) {
                     let name = guest.socket_protocol(socket).unwrap_or_default();
-                    by(Region::Socket, &name, guest.socket_buffers(socket), claims);
+                    let by = Claimant::new(Region::Socket, Some(process.task), &name);
+                    claims.add(guest, by, guest.socket_buffers(socket));
                     fragments.push((process.task, guest.send_fragments(socket, "sock.sk_frag")));
                 }
                 for (end, terminal) in guest.terminals_of(file).enumerate() {

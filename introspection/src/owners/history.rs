@@ -95,7 +95,7 @@ impl Survey<'_> {
         if began_before_block && now.holder.state == Some(State::Live) {
             now.holder.state = Some(State::Reused);
             now.note("left in an earlier chunk")
-        } else if self.changed_hands(&now.holder, &then.holder, address, write) == Some(true) {
+        } else if self.changed_hands(&now, &then.holder, address, write) == Some(true) {
             now.holder.state = Some(State::Reused);
             now.note(format!("left by {}", describe(&then.holder)))
         } else {
@@ -128,7 +128,7 @@ impl Survey<'_> {
             Tenant::Process {
                 page, region, path, ..
             } => {
-                let mut finding = of_writer(freed(region.region()));
+                let mut finding = of_writer(freed(region.clone()));
                 finding.holder.vaddr = page.map(|page| (page + offset).0);
                 finding.path(path.and_then(|path| tenancies.name(path)))
             }
@@ -167,7 +167,11 @@ impl Survey<'_> {
 
     fn changed_hands(
         &self,
-        now: &Holder,
+        Finding {
+            holder: now,
+            pipe_inode,
+            ..
+        }: &Finding,
         then: &Holder,
         address: PhysAddr,
         write: &LastWrite,
@@ -210,9 +214,7 @@ impl Survey<'_> {
             (Tenant::Process { .. } | Tenant::Anonymous | Tenant::File { .. }, _) => {
                 now.owner == Some(Owner::Kernel)
             }
-            (Tenant::Pipe { inode }, _) => {
-                has_purpose && !now.detail.as_deref()?.starts_with(&pipe_name(inode))
-            }
+            (Tenant::Pipe { inode }, _) => has_purpose && *pipe_inode != Some(inode),
             (Tenant::Socket, _) => has_purpose && !is_now(Region::Socket),
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
                 self.guest.physical(page) != Some(address.page())

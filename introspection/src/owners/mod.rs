@@ -48,6 +48,8 @@ struct Finding {
     length: u64,
     /// If the byte is in a heap block, its distance from the start of that block.
     block_offset: Option<u64>,
+    /// If the byte is in a pipe's buffer, the number of that pipe's inode.
+    pipe_inode: Option<u64>,
 }
 
 impl Finding {
@@ -62,6 +64,7 @@ impl Finding {
             holder,
             length,
             block_offset: None,
+            pipe_inode: None,
         }
     }
 

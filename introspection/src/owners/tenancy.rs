@@ -21,27 +21,6 @@ const SEND_CALLS: [u64; 5] = [1, 20, 44, 46, 307];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Name(u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum UserRegion {
-    Anon,
-    Data,
-    Heap,
-    Pool,
-    Stack,
-}
-
-impl UserRegion {
-    pub fn region(self) -> Region {
-        match self {
-            Self::Anon => Region::Anon,
-            Self::Data => Region::Data,
-            Self::Heap => Region::Heap,
-            Self::Pool => Region::Pool,
-            Self::Stack => Region::Stack,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Tenant {
     #[default]
@@ -49,7 +28,8 @@ pub(super) enum Tenant {
     /// The writer's process.
     Process {
         page: Option<VirtAddr>,
-        region: UserRegion,
+        /// A reference keeps a tenancy small and `Copy`. The flow log holds one for each flow.
+        region: &'static Region,
         path: Option<Name>,
         is_shared: bool,
     },
@@ -225,7 +205,7 @@ impl Tenancies {
             // `execve` fills the new stack before it is the task's.
             PageUse::Anonymous if store.is_in(&EXEC_CALLS) => Tenant::Process {
                 page: None,
-                region: UserRegion::Stack,
+                region: &Region::Stack,
                 path: None,
                 is_shared: false,
             },
@@ -255,16 +235,16 @@ impl Tenancies {
                 && guest.pointer(*task, "task_struct.group_leader") != Some(*task)
         };
         let (region, file) = match mm.kind(vma, address)? {
-            VmaKind::File => (UserRegion::Data, vma.file),
-            VmaKind::Pool => (UserRegion::Pool, None),
-            VmaKind::Bss => (UserRegion::Data, mm.executable()),
-            VmaKind::Break => (UserRegion::Heap, None),
-            VmaKind::MainStack => (UserRegion::Stack, None),
-            _ if is_own_stack() => (UserRegion::Stack, None),
+            VmaKind::File => (&Region::Data, vma.file),
+            VmaKind::Pool => (&Region::Pool, None),
+            VmaKind::Bss => (&Region::Data, mm.executable()),
+            VmaKind::Break => (&Region::Heap, None),
+            VmaKind::MainStack => (&Region::Stack, None),
+            _ if is_own_stack() => (&Region::Stack, None),
             _ if allocators::looks_like_heap(&mm.space, &vma.extent, address) => {
-                (UserRegion::Heap, None)
+                (&Region::Heap, None)
             }
-            VmaKind::Anonymous => (UserRegion::Anon, None),
+            VmaKind::Anonymous => (&Region::Anon, None),
         };
         Some(Tenant::Process {
             page: Some(address.page()),
