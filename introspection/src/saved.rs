@@ -7,11 +7,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::machine::PAGE_SIZE;
-use crate::{CpuState, Disk, Kernel};
+use crate::{CpuState, Disk, Inspector, Kernel, Survey};
 
 const RAM: &str = "ram";
 const DESCRIPTION: &str = "description";
@@ -27,7 +28,7 @@ pub struct MachineDescription {
 }
 
 pub struct SavedMachine {
-    pub kernel: Kernel,
+    pub kernel: Arc<Kernel>,
     /// Indexed by physical address.
     pub ram: Vec<u8>,
     pub cpu: CpuState,
@@ -35,6 +36,10 @@ pub struct SavedMachine {
 }
 
 impl SavedMachine {
+    /// Raise this when the folder's layout, [`MachineDescription`] or [`CpuState`] changes, so that
+    /// cached machines are made again.
+    pub const FORMAT: u32 = 1;
+
     /// `banks` are the stretches of RAM, each with its physical address.
     pub fn save<'a>(
         folder: &Path,
@@ -60,8 +65,9 @@ impl SavedMachine {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let description: MachineDescription =
             postcard::from_bytes(&fs::read(folder.join(DESCRIPTION))?).map_err(io::Error::other)?;
+        let kernel = Kernel::load(&fs::read(description.vmlinux)?).map_err(io::Error::other)?;
         Ok(Self {
-            kernel: Kernel::load(&fs::read(description.vmlinux)?).map_err(io::Error::other)?,
+            kernel: Arc::new(kernel),
             ram: fs::read(folder.join(RAM))?,
             cpu: description.cpu,
             root_disk: SavedDisk {
@@ -69,6 +75,14 @@ impl SavedMachine {
                 writes: description.root_writes,
             },
         })
+    }
+
+    pub fn survey(&self) -> Survey<'_> {
+        Survey::new(&self.kernel, &self.ram, &self.cpu, Some(&self.root_disk))
+    }
+
+    pub fn inspector(&self) -> Inspector<'_> {
+        Inspector::new(&self.kernel, &self.ram, self.cpu)
     }
 }
 

@@ -1,0 +1,4 @@
+//! Tests against saved machines. A guest boots only the first time; see [`machines`].
+
+mod introspection;
+mod machines;
