@@ -12,6 +12,8 @@ mod owners;
 mod paging;
 mod saved;
 mod symbols;
+#[cfg(test)]
+mod testing;
 mod writers;
 
 pub use allocators::{AllocatorCall, allocator_functions};

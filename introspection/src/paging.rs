@@ -131,3 +131,90 @@ pub(crate) fn read_pages(
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::PageTables;
+
+    const USER: u64 = 0x7f12_4000_0000;
+    const KERNEL: u64 = 0xffff_8880_0000_0000;
+    const NO_EXECUTE: u64 = 1 << 63;
+
+    fn translate(tables: &PageTables, address: u64) -> Option<u64> {
+        Some(tables.space().translate(VirtAddr(address))?.0)
+    }
+
+    fn user_pages(tables: &PageTables) -> Vec<(u64, Entry)> {
+        let mut pages = Vec::new();
+        tables.space().visit_user_pages(|address, entry| {
+            pages.push((address.0, entry));
+            Some(())
+        });
+        pages
+    }
+
+    #[test]
+    fn pages_of_each_size_translate_with_four_or_five_levels() {
+        for levels in [4, 5] {
+            for (level, size) in [(1, 4 << 10), (2, 2 << 20), (3, 1 << 30)] {
+                let mut tables = PageTables::new(levels);
+                let huge = if level > 1 { HUGE } else { 0 };
+                tables.set_entry(USER, level, 0x8000_0000 | huge | PRESENT | NO_EXECUTE);
+                let last = size - 1;
+                assert_eq!(translate(&tables, USER + last), Some(0x8000_0000 + last));
+                assert_eq!(translate(&tables, USER + size), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_non_canonical_address_does_not_alias_a_mapped_one() {
+        let mut tables = PageTables::new(4);
+        tables.set_entry(KERNEL, 1, 0x5000 | PRESENT);
+        assert_eq!(translate(&tables, KERNEL), Some(0x5000));
+        assert_eq!(translate(&tables, KERNEL & ((1 << 48) - 1)), None);
+    }
+
+    #[test]
+    fn a_prot_none_page_is_found_by_its_inverted_frame_number() {
+        let mut tables = PageTables::new(4);
+        tables.set_entry(USER, 1, !0x5000 & FRAME | NO_ACCESS);
+        assert_eq!(translate(&tables, USER + 7), Some(0x5007));
+    }
+
+    #[test]
+    fn a_swapped_page_has_a_slot_and_no_physical_address() {
+        let mut tables = PageTables::new(4);
+        let (device, slot) = (3, 77_u64);
+        // This is Linux's __swp_entry.
+        tables.set_entry(USER, 1, !slot << 14 >> 5 | u64::from(device) << 59);
+        assert_eq!(translate(&tables, USER), None);
+        let swapped = Entry::Swapped { device, slot };
+        assert_eq!(user_pages(&tables), [(USER, swapped)]);
+    }
+
+    #[test]
+    fn a_read_follows_the_page_tables_across_a_page_boundary() {
+        let mut tables = PageTables::new(4);
+        // The higher page gets the lower frame.
+        tables.set_word(USER + 4096, 0x1122_3344);
+        tables.set_word(USER + 4088, 0x5566_7788 << 32);
+        assert_eq!(tables.word(USER + 4092), 0x1122_3344_5566_7788);
+        assert_eq!(tables.space().word(VirtAddr(USER + 8188)), None);
+    }
+
+    #[test]
+    fn a_visit_skips_the_kernel_and_tables_that_loop_or_lie_outside_ram() {
+        let mut tables = PageTables::new(4);
+        tables.set_entry(USER, 1, 0x5000 | PRESENT);
+        tables.set_entry(KERNEL, 1, 0x6000 | PRESENT);
+        for index in 0..200 {
+            tables.set_entry(index << 39, 4, PRESENT);
+        }
+        tables.set_entry(200 << 39, 4, 1 << 40 | PRESENT);
+        let (start, size) = (PhysAddr(0x5000), PAGE_SIZE);
+        assert_eq!(user_pages(&tables), [(USER, Entry::Page { start, size })]);
+        assert_eq!(translate(&tables, 200 << 39), None);
+    }
+}

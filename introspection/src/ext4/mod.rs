@@ -4,6 +4,8 @@
 //! crates do not show where a file's blocks lie, which is most of what we need.
 
 mod block_map;
+#[cfg(test)]
+mod tests;
 
 pub use block_map::{BlockMap, BlockUse};
 

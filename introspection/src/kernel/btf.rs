@@ -227,3 +227,90 @@ impl Btf {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::BtfBuilder;
+
+    fn section() -> Vec<u8> {
+        let mut btf = BtfBuilder::default();
+        let int = btf.integer(4);
+        let (pointer, array) = (btf.pointer(0), btf.array(int, 5));
+        let thread = btf.structure(
+            "thread",
+            16,
+            &[("ip", pointer, 0, 0), ("sp", pointer, 64, 0)],
+        );
+        let alias = btf.typedef(thread);
+        let anonymous = btf.structure("", 8, &[("pid", int, 32, 0)]);
+        btf.structure("task", 4, &[("unrelated", int, 0, 0)]);
+        let members = [
+            ("", anonymous, 64, 0),
+            ("thread", alias, 128, 0),
+            ("counts", array, 256, 0),
+            ("mode", int, 422, 3),
+        ];
+        btf.structure("task", 56, &members);
+        btf.constant("PG_head", 6);
+        btf.constant("HUGE", 5 << 40);
+        btf.finish()
+    }
+
+    #[test]
+    fn members_are_found_through_typedefs_anonymous_structs_and_namesakes() {
+        let btf = Btf::parse(&section()).unwrap();
+        let extent = |path| btf.field(path).map(Field::extent);
+        assert_eq!(extent("task.pid"), Some(12..16));
+        assert_eq!(extent("task.thread.sp"), Some(24..32));
+        assert_eq!(extent("task.counts"), Some(32..52));
+        assert_eq!(btf.size_of("thread"), Some(16));
+        for missing in ["task", "task.pi", "task.pids", "task.pid.sp", "tas.pid"] {
+            assert_eq!(extent(missing), None, "{missing}");
+        }
+    }
+
+    #[test]
+    fn a_bit_field_covers_every_byte_that_it_touches() {
+        let field = Btf::parse(&section()).unwrap().field("task.mode").unwrap();
+        assert_eq!((field.extent(), field.bits), (52..54, Some((6, 3))));
+    }
+
+    #[test]
+    fn enumerators_of_both_widths_are_read() {
+        let btf = Btf::parse(&section()).unwrap();
+        let values = ["PG_head", "HUGE", "PG"].map(|name| btf.constant(name));
+        assert_eq!(values, [Some(6), Some(5 << 40), None]);
+    }
+
+    #[test]
+    fn types_that_contain_themselves_have_no_fields() {
+        let mut btf = BtfBuilder::default();
+        let alias = btf.typedef(btf.next_id());
+        let array = btf.array(btf.next_id(), 2);
+        let members = [
+            ("alias", alias, 0, 0),
+            ("array", array, 0, 0),
+            ("", btf.next_id(), 0, 0),
+        ];
+        btf.structure("loop", 8, &members);
+        let btf = Btf::parse(&btf.finish()).unwrap();
+        assert_eq!(btf.size_of("loop"), Some(8));
+        for path in ["loop.alias", "loop.array", "loop.other"] {
+            assert_eq!(btf.field(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_truncated_section_is_refused_and_a_corrupt_one_does_not_panic() {
+        let whole = section();
+        assert!((0..whole.len()).all(|end| Btf::parse(&whole[..end]).is_none()));
+        let parsed = (0..8 * whole.len()).filter_map(|bit| {
+            let mut bytes = whole.clone();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            let btf = Btf::parse(&bytes)?;
+            Some((btf.field("task.thread.sp"), btf.constant("HUGE")))
+        });
+        assert!(parsed.count() > whole.len());
+    }
+}

@@ -34,3 +34,27 @@ impl<T: Copy> Memo<T> {
         known.filter(|entry| entry.1.is_none()).map(|entry| entry.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn hits_and_misses_are_both_looked_up_once() {
+        let (memo, look_ups) = (Memo::default(), Cell::new(0));
+        // The two keys start at the same address, so they compete for one slot.
+        let long = "task_struct.pid";
+        let short = &long[..4];
+        for (key, answer) in [(long, Some(15)), (short, None)].repeat(2) {
+            let look_up = |key: &str| {
+                look_ups.update(|count| count + 1);
+                key.contains('.').then_some(key.len())
+            };
+            assert_eq!(memo.get(key, look_up), answer);
+        }
+        assert_eq!(look_ups.get(), 2);
+        assert_eq!(Vec::from_iter(memo.misses()), [short]);
+    }
+}

@@ -202,3 +202,49 @@ impl Disk for CachedDisk<'_> {
         self.read_cached(offset, buffer).is_some() || self.disk.read(offset, buffer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{FakeMachine, KernelBuilder};
+
+    /// A dentry with no parent is its own parent, as in the kernel.
+    fn dentry(machine: &mut FakeMachine, name: &str, parent: Option<VirtAddr>) -> VirtAddr {
+        let (text, dentry) = (machine.allocate(), machine.allocate());
+        machine.write(text, name.as_bytes());
+        let parent = parent.unwrap_or(dentry);
+        machine.set(dentry, &[("dentry.d_name.name", text.0), ("dentry.d_parent", parent.0)]);
+        dentry
+    }
+
+    #[test]
+    fn a_path_crosses_mounts_and_gives_up_on_a_loop() {
+        let mut machine = KernelBuilder::default()
+            .structure("qstr", "name:8")
+            .structure("dentry", "d_parent:8 d_name:qstr")
+            .structure("vfsmount", "mnt_root:8")
+            .structure("mount", "mnt_parent:8 mnt_mountpoint:8 mnt:vfsmount")
+            .build();
+        let root = dentry(&mut machine, "/", None);
+        let run = dentry(&mut machine, "run", Some(root));
+        let tmpfs_root = dentry(&mut machine, "/", None);
+        let keys = dentry(&mut machine, "keys", Some(tmpfs_root));
+        let key = dentry(&mut machine, "id", Some(keys));
+        let memfd = dentry(&mut machine, "memfd:x", None);
+        let top = machine.object(&[("mount.mnt.mnt_root", root.0)]);
+        machine.set(top, &[("mount.mnt_parent", top.0)]);
+        let tmpfs = machine.object(&[
+            ("mount.mnt.mnt_root", tmpfs_root.0),
+            ("mount.mnt_parent", top.0),
+            ("mount.mnt_mountpoint", run.0),
+        ]);
+        let guest = machine.guest();
+        assert_eq!(guest.path(tmpfs, key).unwrap(), "/run/keys/id");
+        assert_eq!(guest.path(top, root).unwrap(), "/");
+        assert_eq!(guest.path(top, memfd).unwrap(), "/memfd:x");
+        assert_eq!(guest.path(top, key), None);
+
+        machine.set(keys, &[("dentry.d_parent", key.0)]);
+        assert_eq!(machine.guest().path(tmpfs, key), None);
+    }
+}

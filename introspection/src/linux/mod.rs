@@ -198,3 +198,34 @@ impl<'a> Guest<'a> {
 pub fn kernel_pointer(value: u64) -> Option<VirtAddr> {
     Some(VirtAddr(value)).filter(|address| address.is_kernel())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::KernelBuilder;
+
+    #[test]
+    fn members_are_read_at_their_own_width_and_missing_ones_are_recorded() {
+        let members = "low:6b middle:5b high:5b short:2 wide:16";
+        let mut machine = KernelBuilder::default().structure("s", members).build();
+        let object = machine.allocate();
+        machine.write(object, &[0b1100_0001, 0b1111_1010, 0x34, 0x12, 0xff]);
+        let paths = ["s.low", "s.middle", "s.short", "s.wide", "s.absent"];
+        let values = paths.map(|path| machine.guest().get(object, path));
+        assert_eq!(values, [Some(1), Some(0b01011), Some(0x1234), None, None]);
+        let lacks = machine.kernel.lacks();
+        assert!(lacks.contains(&"s.absent") && !lacks.contains(&"s.low"));
+    }
+
+    #[test]
+    fn a_string_may_end_at_the_end_of_ram_but_must_end() {
+        let mut machine = KernelBuilder::default().build();
+        let end = machine.guest().direct_address(machine.guest().ram_end);
+        machine.write(end - 3, b"ok\0");
+        assert_eq!(machine.guest().string(end - 3).as_deref(), Some("ok"));
+        let page = machine.allocate();
+        machine.write(page + 4090, b"across pages\0");
+        assert_eq!(machine.guest().string(page + 4090).unwrap(), "across pages");
+        machine.write(page, &[b'x'; 256]);
+        assert_eq!(machine.guest().string(page), None);
+    }
+}

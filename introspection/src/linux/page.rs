@@ -177,3 +177,102 @@ impl Guest<'_> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{FakeMachine, KernelBuilder};
+
+    const HEAD: u64 = 1 << 6;
+    const RESERVED: u64 = 1 << 7;
+    const SWAP_CACHE: u64 = 3 << 8;
+    const SLAB: u64 = 0xf5 << 24;
+    const TABLE: u64 = 0xf2 << 24;
+    const BUDDY: u64 = 0xf0 << 24;
+    const MAPPING: u64 = 0xffff_8880_0001_0000;
+
+    /// A machine in which only the first 64 pages have room for their `struct page`.
+    fn machine() -> FakeMachine {
+        let page = "flags:8 mapping:8 compound_head:8 lru:list_head private:8 page_type:4 _refcount:4";
+        let mut machine = KernelBuilder::default()
+            .structure("list_head", "next:8 prev:8")
+            .structure("page", page)
+            .structure("folio", "flags:8 mapping:8 rest:40 _flags_1:8")
+            .constant("PG_head", 6)
+            .constant("PG_reserved", 7)
+            .constant("PG_swapbacked", 8)
+            .constant("PG_swapcache", 9)
+            .constant("PGTY_slab", SLAB >> 24)
+            .constant("PGTY_table", TABLE >> 24)
+            .constant("PGTY_buddy", BUDDY >> 24)
+            .symbol("vmemmap_populate")
+            .symbol("vmemmap_base")
+            .build();
+        let vmemmap = machine.allocate();
+        machine.set_word(machine.symbol("vmemmap_base"), vmemmap.0);
+        machine
+    }
+
+    fn frame(number: u64) -> PhysAddr {
+        PhysAddr(number * PAGE_SIZE)
+    }
+
+    fn set(machine: &mut FakeMachine, number: u64, members: &[(&'static str, u64)]) -> VirtAddr {
+        let page = machine.guest().page_struct(frame(number)).unwrap();
+        machine.set(page, members);
+        page
+    }
+
+    #[test]
+    fn a_page_is_classified_by_its_type_flags_and_mapping() {
+        for (page_type, flags, mapping, references, expected) in [
+            (SLAB, 0, MAPPING, 1, PageUse::Slab),
+            (TABLE, 0, 0, 1, PageUse::PageTable),
+            (0, RESERVED, 0, 1, PageUse::Reserved),
+            (0, SWAP_CACHE, MAPPING | 1, 1, PageUse::SwapCache),
+            (0, 0, MAPPING | 1, 1, PageUse::Anonymous),
+            (0, 0, MAPPING, 1, PageUse::Cache(VirtAddr(MAPPING))),
+            (0, 0, MAPPING, 0, PageUse::Unreferenced),
+            (0, 0, 0x400, 1, PageUse::Unmarked),
+        ] {
+            let mut machine = machine();
+            let members = [
+                ("page.page_type", page_type),
+                ("page.flags", flags),
+                ("page.mapping", mapping),
+                ("page._refcount", references),
+            ];
+            set(&mut machine, 5, &members);
+            let guest = machine.guest();
+            assert_eq!(guest.page_use(guest.folio(frame(5)).unwrap()), Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_tail_page_belongs_to_its_head_only_if_the_folio_covers_it() {
+        let mut machine = machine();
+        let head = set(&mut machine, 8, &[("page.flags", HEAD), ("folio._flags_1", 2)]);
+        for tail in [11, 12] {
+            set(&mut machine, tail, &[("page.compound_head", head.0 | 1)]);
+        }
+        let (start, size) = (frame(8), 4 * PAGE_SIZE);
+        assert_eq!(machine.guest().folio(frame(11) + 9), Some(Folio { head, start, size }));
+        assert_eq!(machine.guest().folio(frame(12)), None);
+        assert_eq!(machine.guest().folio(machine.guest().ram_end), None);
+        machine.set(head, &[("folio._flags_1", 200)]);
+        assert_eq!(machine.guest().folio(frame(8)), None);
+    }
+
+    #[test]
+    fn an_unreferenced_page_is_free_only_inside_a_block_that_is_on_a_list() {
+        let mut machine = machine();
+        set(&mut machine, 8, &[("page.page_type", BUDDY), ("page.private", 2)]);
+        set(&mut machine, 16, &[("page._refcount", 1)]);
+        let list = machine.allocate();
+        let page = set(&mut machine, 20, &[("page.lru.next", list.0)]);
+        let link = machine.guest().member(page, "page.lru").unwrap();
+        machine.set(list, &[("list_head.prev", link.0)]);
+        let lists = [11, 12, 17, 20].map(|number| machine.guest().free_list(frame(number)));
+        assert_eq!(lists, [Some("buddy allocator"), None, None, Some("per-CPU list")]);
+    }
+}

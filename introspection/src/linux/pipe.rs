@@ -44,3 +44,47 @@ impl Guest<'_> {
         Some(buffers)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::KernelBuilder;
+
+    #[test]
+    fn only_the_unread_part_of_a_pipes_own_page_is_live() {
+        let mut machine = KernelBuilder::default()
+            .structure("page", "all:8")
+            .structure("pipe_buffer", "page:8 offset:4 len:4 ops:8")
+            .structure("pipe_inode_info", "head:4 tail:4 ring_size:4 bufs:8 tmp_page:8")
+            .symbol("anon_pipe_buf_ops")
+            .symbol("vmemmap_populate")
+            .symbol("vmemmap_base")
+            .build();
+        let (vmemmap, ring) = (machine.allocate(), machine.allocate());
+        machine.set_word(machine.symbol("vmemmap_base"), vmemmap.0);
+        // The counters have wrapped. The last slot holds a spliced page, and the first an own one.
+        let pipe = machine.object(&[
+            ("pipe_inode_info.tail", u32::MAX.into()),
+            ("pipe_inode_info.head", 1),
+            ("pipe_inode_info.ring_size", 4),
+            ("pipe_inode_info.bufs", ring.0),
+        ]);
+        machine.set(ring + 3 * 24, &[("pipe_buffer.page", vmemmap.0)]);
+        let own = [
+            ("pipe_buffer.page", vmemmap.0 + 8 * 7),
+            ("pipe_buffer.offset", 100),
+            ("pipe_buffer.len", 20),
+            ("pipe_buffer.ops", machine.symbol("anon_pipe_buf_ops").0),
+        ];
+        machine.set(ring, &own);
+        let page = machine.guest().direct_address(crate::PhysAddr(7 * PAGE_SIZE));
+        let expected = vec![
+            Buffer::new(page + 100, 20, State::Live, "unread"),
+            Buffer::new(page, PAGE_SIZE, State::Freed, "already read"),
+        ];
+        assert_eq!(machine.guest().pipe_buffers(pipe), Some(expected));
+
+        machine.set(pipe, &[("pipe_inode_info.head", 9)]);
+        assert_eq!(machine.guest().pipe_buffers(pipe), None);
+    }
+}

@@ -96,3 +96,112 @@ impl Guest<'_> {
         Some(free)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use linger_records::State::{Freed, Live, Unknown};
+
+    use super::*;
+    use crate::testing::{FakeMachine, KernelBuilder};
+
+    const KEY: u64 = 0x1234_5678_9abc_def0;
+
+    /// A slab of four 1000-byte objects with hardened free lists. Objects 1 and 3 are free.
+    struct Fixture {
+        machine: FakeMachine,
+        folio: Folio,
+        cpu: VirtAddr,
+        objects: [VirtAddr; 4],
+    }
+
+    impl Fixture {
+        fn new() -> Self {
+            let mut machine = KernelBuilder::default()
+                .structure("kmem_cache", "name:8 size:4 offset:4 random:8 cpu_slab:8")
+                .structure("kmem_cache_cpu", "slab:8 freelist:8")
+                .structure("slab", "slab_cache:8 freelist:8 inuse:2 objects:2 frozen:1")
+                .build();
+            let [name, cpu, page] = [(); 3].map(|()| machine.allocate());
+            machine.write(name, b"test-1000\0");
+            let cache = machine.object(&[
+                ("kmem_cache.name", name.0),
+                ("kmem_cache.size", 1000),
+                ("kmem_cache.offset", 496),
+                ("kmem_cache.random", KEY),
+                ("kmem_cache.cpu_slab", cpu.0),
+            ]);
+            let objects = [0, 1000, 2000, 3000].map(|offset| page + offset);
+            let head = machine.object(&[
+                ("slab.slab_cache", cache.0),
+                ("slab.freelist", objects[3].0),
+                ("slab.inuse", 2),
+                ("slab.objects", 4),
+            ]);
+            let (start, size) = (machine.guest().physical(page).unwrap(), 4096);
+            let folio = Folio { head, start, size };
+            let mut fixture = Self {
+                machine,
+                folio,
+                cpu,
+                objects,
+            };
+            fixture.link(3, objects[1].0);
+            fixture.link(1, 0);
+            fixture
+        }
+
+        fn link(&mut self, object: usize, next: u64) {
+            let link = self.objects[object] + 496;
+            (self.machine).set_word(link, next ^ KEY ^ link.0.swap_bytes());
+        }
+
+        fn slab(&self) -> Option<Slab> {
+            self.machine.guest().slab(self.folio)
+        }
+
+        fn states(&self) -> [State; 4] {
+            let slab = self.slab().unwrap();
+            self.objects.map(|it| slab.object_at(it + 999).unwrap().1)
+        }
+    }
+
+    #[test]
+    fn objects_on_the_slabs_or_the_cpus_free_list_are_freed() {
+        let mut it = Fixture::new();
+        assert_eq!(it.states(), [Live, Freed, Live, Freed]);
+        assert_eq!(it.slab().unwrap().cache_name, "test-1000");
+        assert_eq!(it.slab().unwrap().object_at(it.objects[3] + 1000), None);
+
+        it.link(0, 0);
+        let cpu = [
+            ("kmem_cache_cpu.slab", it.folio.head.0),
+            ("kmem_cache_cpu.freelist", it.objects[0].0),
+        ];
+        it.machine.set(it.cpu, &cpu);
+        assert_eq!(it.states(), [Freed, Freed, Live, Freed]);
+    }
+
+    #[test]
+    fn an_inconsistent_free_list_makes_every_object_unknown() {
+        let corruptions: [fn(&mut Fixture); 4] = [
+            |it| it.link(1, it.objects[3].0),
+            |it| it.link(3, it.objects[1].0 + 8),
+            |it| it.machine.set(it.folio.head, &[("slab.inuse", 3)]),
+            |it| it.machine.set(it.folio.head, &[("slab.frozen", 1)]),
+        ];
+        for corrupt in corruptions {
+            let mut fixture = Fixture::new();
+            corrupt(&mut fixture);
+            assert_eq!(fixture.states(), [Unknown; 4]);
+        }
+    }
+
+    #[test]
+    fn a_slab_whose_objects_do_not_fit_is_refused() {
+        for count in [0, 5] {
+            let mut it = Fixture::new();
+            it.machine.set(it.folio.head, &[("slab.objects", count)]);
+            assert!(it.slab().is_none());
+        }
+    }
+}

@@ -107,3 +107,115 @@ impl Orc {
         (!is_stuck).then_some(caller)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{FakeMachine, KernelBuilder};
+
+    /// A machine with one module, whose ORC table covers the code at `text` in steps of 16 bytes.
+    struct Fixture {
+        machine: FakeMachine,
+        module: VirtAddr,
+        text: VirtAddr,
+        stack: VirtAddr,
+    }
+
+    impl Fixture {
+        /// Each entry is its type, the base and offset of the stack pointer, and those of rbp.
+        fn new(table: &[(u64, u64, i16, u64, i16)]) -> Self {
+            let entry = "sp_offset:2 bp_offset:2 sp_reg:4b bp_reg:4b type:3b signal:1b";
+            let mut machine = KernelBuilder::default()
+                .structure("orc_entry", entry)
+                .structure("arch", "orc_unwind_ip:8 orc_unwind:8 num_orcs:4")
+                .structure("module", "arch:arch")
+                .structure("pt_regs", "bp:8 di:8 ip:8 cs:8 flags:8 sp:8")
+                .build();
+            let [text, starts, entries, stack] = [(); 4].map(|()| machine.allocate());
+            for (index, &(kind, sp, sp_offset, bp, bp_offset)) in (0..).zip(table) {
+                let slot = starts + 4 * index;
+                machine.write(slot, &((text + 16 * index - slot) as u32).to_le_bytes());
+                let members = [
+                    ("orc_entry.type", kind),
+                    ("orc_entry.sp_reg", sp),
+                    ("orc_entry.sp_offset", sp_offset as u64),
+                    ("orc_entry.bp_reg", bp),
+                    ("orc_entry.bp_offset", bp_offset as u64),
+                    ("orc_entry.signal", (kind != kind::CALL).into()),
+                ];
+                machine.set(entries + 6 * index, &members);
+            }
+            let module = machine.object(&[
+                ("module.arch.orc_unwind_ip", starts.0),
+                ("module.arch.orc_unwind", entries.0),
+                ("module.arch.num_orcs", table.len() as u64),
+            ]);
+            // Each word of the stack holds its own offset, plus 0x1000.
+            for offset in (0..256).step_by(8) {
+                machine.set_word(stack + offset, 0x1000 + offset);
+            }
+            Self {
+                machine,
+                module,
+                text,
+                stack,
+            }
+        }
+
+        /// Unwinds from `pc`, with rsp at the start of the stack and rbp 128 bytes into it.
+        fn caller(&self, pc: VirtAddr) -> Option<Registers> {
+            let guest = self.machine.guest();
+            let frame = Registers::caller(pc.0, self.stack, Some(self.stack.0 + 128));
+            Orc::find(&guest, Some(self.module), pc)?.caller(&guest, &frame)
+        }
+    }
+
+    fn rip_rsp_rbp(frame: Registers) -> [u64; 3] {
+        [RIP, RSP, RBP].map(|number| frame.values[number].unwrap())
+    }
+
+    #[test]
+    fn each_instruction_is_unwound_by_the_last_entry_at_or_before_it() {
+        let it = Fixture::new(&[
+            (kind::CALL, base::SP, 8, base::UNCHANGED, 0),
+            (kind::CALL, base::SP, 48, base::PREVIOUS_SP, -16),
+            (kind::CALL, base::BP, 16, base::BP, 0),
+        ]);
+        let caller = |offset| rip_rsp_rbp(it.caller(it.text + offset).unwrap());
+        let stack = it.stack.0;
+        assert_eq!(caller(15), [0x1000, stack + 8, stack + 128]);
+        assert_eq!(caller(16), [0x1000 + 40, stack + 48, 0x1000 + 32]);
+        assert_eq!(caller(40), [0x1000 + 136, stack + 144, 0x1000 + 128]);
+        assert!(it.caller(it.text).unwrap().after_call);
+        assert_eq!(it.caller(it.text - 1), None);
+    }
+
+    #[test]
+    fn an_interrupt_frame_leads_to_the_interrupted_instruction() {
+        let it = Fixture::new(&[
+            (kind::REGISTERS, base::SP, 0, base::UNCHANGED, 0),
+            (kind::RETURN_FRAME, base::SP, 16, base::UNCHANGED, 0),
+        ]);
+        for (offset, rbp) in [(0, 0x1000), (16, it.stack.0 + 128)] {
+            let caller = it.caller(it.text + offset).unwrap();
+            assert_eq!(rip_rsp_rbp(caller), [0x1000 + 16, 0x1000 + 40, rbp]);
+            assert_eq!(
+                (caller.after_call, caller.saved_in),
+                (false, Some(it.stack))
+            );
+        }
+    }
+
+    #[test]
+    fn unwinding_stops_at_the_end_of_a_stack_and_where_it_makes_no_progress() {
+        const END_OF_STACK: u64 = 1;
+        let mut it = Fixture::new(&[
+            (END_OF_STACK, base::SP, 8, base::UNCHANGED, 0),
+            (kind::CALL, base::R10, 0, base::UNCHANGED, 0),
+            (kind::CALL, base::SP, 0, base::UNCHANGED, 0),
+        ]);
+        assert!(it.caller(it.text + 32).is_some());
+        it.machine.set_word(it.stack - 8, it.text.0 + 32);
+        assert_eq!([0, 16, 32].map(|at| it.caller(it.text + at)), [None; 3]);
+    }
+}

@@ -6,6 +6,8 @@
 
 mod arenas;
 mod layout;
+#[cfg(test)]
+mod tests;
 
 use std::mem::offset_of;
 use std::ops::Range;

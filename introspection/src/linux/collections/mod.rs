@@ -1,5 +1,8 @@
 //! Lists and trees. A walk that loops, leaves memory or does not end gives `None`.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Guest, kernel_pointer};
 use crate::VirtAddr;
 
