@@ -1,9 +1,9 @@
-//! Little-endian reads that fail, instead of panicking, outside their slice.
+//! Little-endian reads that return `None`, instead of panicking, when they run off the slice.
 
 pub(crate) trait Bytes {
     fn array_at<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
 
-    /// The text before the first NUL, or all of it.
+    /// Returns the bytes before the first NUL, or all of them if there is no NUL.
     fn until_nul(&self) -> &[u8];
 
     fn u16_at(&self, offset: usize) -> Option<u16> {

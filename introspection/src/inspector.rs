@@ -1,4 +1,4 @@
-//! What a probe needs to know of the running guest.
+//! Answers the questions that a probe asks about the running guest.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use crate::{
     CpuState, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr,
 };
 
-/// In `signal_struct.flags`.
+/// This bit of `signal_struct.flags` is set when a whole process exits.
 const SIGNAL_GROUP_EXIT: u64 = 4;
 
-/// A `struct file`, for as long as the guest stands still.
+/// The address of a `struct file`. It is valid only until the guest runs again.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct OpenFile(pub(crate) VirtAddr);
 
@@ -23,6 +23,8 @@ impl OpenFile {
     }
 }
 
+/// A cheap, read-only view of a guest that has stopped at one instruction. Addresses are virtual,
+/// in the current address space, unless a method says otherwise.
 pub struct Inspector<'a> {
     guest: Guest<'a>,
     pub cpu: CpuState,
@@ -34,16 +36,18 @@ impl<'a> Inspector<'a> {
         Self { guest, cpu }
     }
 
+    /// The task that the CPU is running.
     pub fn task(&self) -> Option<Task> {
         self.guest.running_task(&self.cpu)
     }
 
-    /// From the address of its `task_struct`.
+    /// The task whose `task_struct` is at `pointer`.
     pub fn task_at(&self, pointer: u64) -> Option<Task> {
         self.guest.task(kernel_pointer(pointer)?)
     }
 
-    /// As a thread begins to exit: whether its whole process goes with it.
+    /// Whether the whole process ends with the current thread. Call this as the thread begins to
+    /// exit.
     pub fn process_is_ending(&self) -> Option<bool> {
         let guest = &self.guest;
         let signal = guest.pointer(guest.current()?, "task_struct.signal")?;
@@ -64,7 +68,7 @@ impl<'a> Inspector<'a> {
         self.space().translate(VirtAddr(address))
     }
 
-    /// The same in another process.
+    /// Returns a function that translates the virtual addresses of the process `pid`.
     pub fn translator_of(&self, pid: u32) -> impl Fn(u64) -> Option<PhysAddr> {
         let guest = &self.guest;
         let mut leaders = guest.leaders().unwrap_or_default().into_iter();
@@ -73,7 +77,7 @@ impl<'a> Inspector<'a> {
         move |address| mm?.space.translate(VirtAddr(address))
     }
 
-    /// Whether an allocator could hand this address of the current process out.
+    /// Whether this address of the current process is in a mapping that an allocator could use.
     pub fn may_be_heap(&self, address: u64) -> Option<bool> {
         let (mm, address) = (self.guest.mm(self.guest.current()?)?, VirtAddr(address));
         let kind = mm.kind(&mm.vma_at(address)?, address)?;
@@ -113,24 +117,25 @@ impl<'a> Inspector<'a> {
         code.filter_map(|vma| vma.file.map(OpenFile)).collect()
     }
 
-    /// Zeros in a kernel without Kefence.
+    /// Kefence's counters, which are zero in a kernel without Kefence.
     pub fn kefence_counts(&self) -> KefenceCounts {
         self.guest.kefence_counts().unwrap_or_default()
     }
 
-    /// At [`crate::KefenceFunctions::report`].
+    /// Reads the report that is being made. Call this on entry to
+    /// [`crate::KefenceFunctions::report`].
     pub fn kefence_report(&self) -> Option<KefenceReport> {
         (self.guest).kefence_report(kernel_pointer(self.cpu.registers[CpuState::RDI])?, self.cpu)
     }
 
-    /// At [`crate::KefenceFunctions::release`]: the buffer that is being freed.
+    /// The buffer that is being freed. Call this on entry to [`crate::KefenceFunctions::release`].
     pub fn guarded_extent(&self) -> Option<Range<u64>> {
         let extent =
             (self.guest).guarded_extent(kernel_pointer(self.cpu.registers[CpuState::RDI])?)?;
         Some(extent.start.0..extent.end.0)
     }
 
-    /// A function or variable of a loaded module.
+    /// The addresses of a function or variable in any loaded module.
     pub fn module_symbol(&self, name: &str) -> Option<Range<u64>> {
         let mut modules = self.guest.modules()?.into_iter();
         modules.find_map(|module| self.guest.module_symbols(module)?.named(name))

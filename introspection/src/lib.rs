@@ -1,4 +1,12 @@
-//! Reads a Linux guest from outside.
+//! Reads a Linux guest from outside, through its RAM, its root disk and its kernel's image.
+//!
+//! - [`Survey`] says who holds each byte of a stopped machine.
+//! - [`Tenancies`] records who held a page at the moment when it was written.
+//! - [`Contexts`] and [`Namer`] take call stacks and turn them into function names.
+//! - [`Inspector`] answers questions about the running task.
+//!
+//! The guest is not trusted. Every walk of its memory is bounded, and a structure that is corrupt
+//! or half updated gives `None` or an unknown state instead of a guess.
 
 mod allocators;
 mod bytes;
@@ -30,12 +38,15 @@ pub use writers::{
     source_files,
 };
 
-/// Why a kernel cannot be read. What a guest does at run time is never an error, only unknown.
+/// The reason why a kernel image cannot be used. Nothing that a guest does at run time is an error
+/// here: unreadable memory gives an unknown answer instead.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("this is not the vmlinux of an x86-64 kernel")]
+    #[error(
+        "the file is not the vmlinux of an x86-64 Linux kernel; give an uncompressed ELF image"
+    )]
     NotAKernel,
-    #[error("the kernel has no usable BTF; build it with CONFIG_DEBUG_INFO_BTF=y")]
+    #[error("the kernel has no usable BTF type information; build it with CONFIG_DEBUG_INFO_BTF=y")]
     NoBtf,
     #[error("the kernel has no symbols for its data; build it with CONFIG_KALLSYMS_ALL=y")]
     NoSymbols,

@@ -1,4 +1,4 @@
-//! What the caller shows us of the machine: its memory, its disks and its CPU.
+//! The parts of a machine that the caller provides: its memory, its disks and its CPU's state.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -106,9 +106,10 @@ pub struct CpuState {
     pub cr3: u64,
     /// The address of the instruction that is being executed.
     pub rip: u64,
-    /// In the order of their encoding: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15.
+    /// The general registers in the order of their encoding: rax, rcx, rdx, rbx, rsp, rbp, rsi,
+    /// rdi, and r8 to r15.
     pub registers: [u64; 16],
-    /// 0 in the kernel, 3 in a process.
+    /// The privilege level, which is 0 in the kernel and 3 in user mode.
     pub privilege: u8,
     pub gs_base: u64,
     pub kernel_gs_base: u64,
@@ -128,7 +129,7 @@ impl CpuState {
         self.privilege == 3
     }
 
-    /// The low bits of cr3 are flags, or the address space's number.
+    /// The address of the top-level page table. The low bits of cr3 hold flags or the PCID.
     pub(crate) fn page_tables(&self) -> PhysAddr {
         PhysAddr(self.cr3).page()
     }

@@ -1,4 +1,4 @@
-//! x86-64 page tables.
+//! Walks x86-64 page tables, with four or five levels.
 
 use rustc_hash::FxHashSet;
 
@@ -8,7 +8,7 @@ use crate::{PhysAddr, PhysicalMemory, VirtAddr};
 
 const PRESENT: u64 = 1;
 const HUGE: u64 = 1 << 7;
-/// Linux's mark on a page that is resident but `PROT_NONE`. Its frame number is stored inverted.
+/// Linux sets this bit for a page that is resident but `PROT_NONE`, and inverts its frame number.
 const NO_ACCESS: u64 = 1 << 8;
 const FRAME: u64 = 0x000f_ffff_ffff_f000;
 const ENTRIES: u64 = 512;
@@ -39,7 +39,7 @@ impl Entry {
             (true, true) => page(bits),
             (true, false) => Some(Self::Table(PhysAddr(bits & FRAME))),
             (false, true) if bits & NO_ACCESS != 0 => page(!bits),
-            // __swp_type and __swp_offset in asm/pgtable_64.h.
+            // This follows __swp_type and __swp_offset in asm/pgtable_64.h.
             (false, true) if level == 1 && bits != 0 => Some(Self::Swapped {
                 device: (bits >> 59) as u8,
                 slot: !bits << 5 >> 14,
@@ -88,7 +88,8 @@ impl AddressSpace<'_> {
         Some(u64::from_le_bytes(bytes))
     }
 
-    /// Visits each page and swap entry of the user half. No table is entered twice.
+    /// Visits each page and swap entry in user space, until `visit` returns `None`. No table is
+    /// entered twice, so the walk ends even if the tables form a loop.
     pub fn visit_user_pages(
         &self,
         mut visit: impl FnMut(VirtAddr, Entry) -> Option<()>,

@@ -17,19 +17,19 @@ use crate::{CpuState, Disk, Inspector, Kernel, Survey};
 const RAM: &str = "ram";
 const DESCRIPTION: &str = "description";
 
-/// All of a machine except its RAM.
+/// Everything about a saved machine except the contents of its RAM.
 #[derive(Serialize, Deserialize)]
 pub struct MachineDescription {
     pub cpu: CpuState,
     pub vmlinux: PathBuf,
     pub root_image: PathBuf,
-    /// What the guest has written over that image, with the offset of each stretch.
+    /// The ranges that the guest has written over that image, each as an offset and its bytes.
     pub root_writes: Vec<(u64, Vec<u8>)>,
 }
 
 pub struct SavedMachine {
     pub kernel: Arc<Kernel>,
-    /// Indexed by physical address.
+    /// The contents of RAM, indexed by physical address.
     pub ram: Vec<u8>,
     pub cpu: CpuState,
     pub root_disk: SavedDisk,
@@ -40,7 +40,7 @@ impl SavedMachine {
     /// cached machines are made again.
     pub const FORMAT: u32 = 1;
 
-    /// `banks` are the stretches of RAM, each with its physical address.
+    /// Writes a machine to `folder`. `banks` are the ranges of RAM, each with its physical address.
     pub fn save<'a>(
         folder: &Path,
         description: &MachineDescription,

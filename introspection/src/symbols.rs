@@ -1,8 +1,8 @@
-//! A table of symbols: the kernel's, a module's or a program's.
+//! A symbol table of the kernel, a module or a program.
 
 use std::ops::Range;
 
-/// No function or variable is this large, so a wider gap separates sections.
+/// No function or variable is this large. A wider gap between symbols is the end of a section.
 const LONGEST_GAP: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,8 @@ pub(crate) struct SymbolsBuilder {
 }
 
 impl SymbolsBuilder {
-    /// A symbol with no `size` reaches to the next one. Of aliases, the first added names an address.
+    /// Adds a symbol. One without a `size` extends to the next symbol. If several symbols share an
+    /// address, the first one added gives that address its name.
     pub fn add(&mut self, name: &str, address: u64, size: Option<u64>) {
         let start = self.names.len();
         self.names.push_str(name);
@@ -51,7 +52,7 @@ impl SymbolsBuilder {
 #[derive(Default)]
 pub(crate) struct Symbols {
     names: String,
-    /// By address.
+    /// The symbols, sorted by address.
     entries: Vec<Entry>,
 }
 
@@ -61,7 +62,8 @@ impl Symbols {
         self.entries.iter().map(|entry| self.symbol(entry))
     }
 
-    /// A scan, as the few names that we ask for cost less than an index of them all would.
+    /// Finds a symbol by a linear search. Few names are ever looked up, so an index would cost
+    /// more.
     pub fn named(&self, name: &str) -> Option<Range<u64>> {
         let names = self.names.as_bytes();
         self.entries

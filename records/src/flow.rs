@@ -9,38 +9,41 @@ pub type FlowId = u32;
 /// An index in [`crate::Findings::stacks`].
 pub type StackId = u32;
 
-/// One copy: neighbouring bytes that one instruction, or one device, wrote from one parent.
+/// One copy of tainted data: neighbouring bytes that a single instruction or device wrote, and that
+/// all came from the same earlier flow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flow {
     pub secret: String,
-    /// Where the bytes were copied from; always an earlier flow. `None` where the secret entered
-    /// the machine, and for a copy whose parent was not kept.
+    /// The earlier flow that the bytes were copied from. This is `None` where the secret entered
+    /// the machine, and where the parent was not recorded.
     pub parent: Option<FlowId>,
     pub medium: Medium,
-    /// Physical address, or offset in the device or register.
+    /// The physical address, or the offset in the device or register.
     pub address: u64,
     pub length: u64,
-    /// The positions in the secret that its bytes' tags name, ascending, modulo 70.
+    /// The positions in the secret that the flow's tags refer to, in ascending order. A tag holds a
+    /// position only modulo 70.
     pub positions: Vec<u32>,
-    /// Whether any of its bytes was mixed from several positions.
+    /// Whether any of the bytes was computed from several positions of the secret.
     pub is_mixed: bool,
     pub written_ns: u64,
-    /// When the last of its bytes went. `None` if some outlasted the run.
+    /// The time at which the last of the bytes was overwritten, or `None` if some remained at the
+    /// end of the run.
     pub overwritten_ns: Option<u64>,
-    /// Whether it stands for all that a busy loop wrote to one page. Then `address` and `length`
-    /// span those writes, and `written_ns` and `parent` are the first one's.
+    /// Whether the flow summarises all that a busy loop wrote to one page. If so, `address` and
+    /// `length` span all those writes, and `written_ns` and `parent` are those of the first.
     pub is_folded: bool,
-    /// Who held the memory at the time of the write. `state` is always `None`.
+    /// The holder of the memory at the time of the write. Its `state` is always `None`.
     pub holder: Holder,
     pub writer: Writer,
-    /// The call by which the program of an `exec` step first gave its memory back.
+    /// The call stack with which the program of an `exec` step first released this memory.
     pub freed_by: Option<StackId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Writer {
-    /// By name: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`, `ide-pio`, `on_disk` or
-    /// `linger_taint`.
+    /// A device or other source outside the CPU: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`,
+    /// `ide-pio`, `on_disk` or `linger_taint`.
     Device(String),
     Code(Code),
 }
@@ -49,9 +52,10 @@ pub enum Writer {
 pub struct Code {
     /// The instruction's virtual address.
     pub pc: u64,
-    /// Disassembled.
+    /// The instruction, disassembled.
     pub instruction: String,
-    /// The task that was running. An interrupt does not act for it.
+    /// The process that was running. If `in_interrupt` is set, the code was not working for that
+    /// process.
     pub pid: Option<u32>,
     pub process: Option<String>,
     pub in_interrupt: bool,
@@ -61,12 +65,13 @@ pub struct Code {
 /// One function on a call stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
-    /// Demangled. Where no symbol covers the address, `FILE+0xOFFSET`.
+    /// The demangled name, or `FILE+0xOFFSET` if no symbol covers the address.
     pub function: String,
-    /// `vmlinux`, a module's name, a path in the guest, `[vdso]` or `[anon]`.
+    /// The file that holds the code: `vmlinux`, a module's name, a path in the guest, `[vdso]` or
+    /// `[anon]`.
     pub object: String,
     /// The source file and line.
     pub source: Option<(String, u32)>,
-    /// Whether the compiler put this function's code into the next frame's.
+    /// Whether the compiler inlined this function into the function of the next frame.
     pub is_inlined: bool,
 }

@@ -1,6 +1,7 @@
-//! What a run reports, as plain data.
+//! The results of a run, as plain data.
 //!
-//! The emulator produces these and the store keeps them, so neither needs to know the other.
+//! The emulator produces these records and the store saves them, so neither of those crates depends
+//! on the other. `docs/glossary.md` defines the terms that are used here.
 
 mod fault;
 mod flow;
@@ -17,14 +18,15 @@ pub use region::{Region, SlabCache};
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
-    /// If they were asked for.
+    /// The heap lifetimes, if the run was asked to measure them.
     pub lifetimes: Option<Lifetimes>,
     pub snapshots: Vec<Snapshot>,
     pub packets: Vec<Packet>,
     pub faults: Vec<Fault>,
     pub losses: Vec<Loss>,
     pub flows: Vec<Flow>,
-    /// Each has at least one frame, and its innermost first.
+    /// The call stacks that flows and faults refer to. Each has at least one frame, innermost
+    /// first.
     pub stacks: Vec<Vec<Frame>>,
 }
 
@@ -34,42 +36,44 @@ pub struct Snapshot {
     pub name: String,
     pub guest_ns: u64,
     pub instructions: u64,
-    /// By Kefence, since the kernel started.
+    /// The number of allocations that Kefence has guarded since the kernel started.
     pub guarded_allocations: u64,
     pub rows: Vec<Row>,
     pub exposures: Vec<Exposure>,
 }
 
-/// One stretch of bytes with one owner and one form.
+/// A contiguous range of residue that has one holder and one form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub secret: String,
     pub place: Place,
-    /// Physical address, or offset in the device or register.
+    /// The physical address, or the offset in the device or register.
     pub address: u64,
     pub length: u64,
-    /// The first [`Row::CONTENT_LIMIT`] bytes of a row that is not readable; all of one that is.
+    /// The row's bytes. A row that is not readable keeps only the first [`Row::CONTENT_LIMIT`].
     pub content: Vec<u8>,
-    /// The shadow of `content`, byte for byte.
+    /// The tag of each byte of `content`.
     pub tags: Vec<u8>,
     pub form: Form,
     pub encoding: Option<String>,
-    /// The positions in the secret that the row gives away, ascending.
+    /// The positions of the secret's bytes that the row reveals, in ascending order.
     pub positions: Vec<u32>,
-    /// False for a copy that only the search found: a tracking failure.
+    /// Whether taint tracking found the row. If only the search for the secret's value found it,
+    /// tracking has missed a copy.
     pub tracked: bool,
     pub holder: Holder,
-    /// The copies that wrote its bytes, the latest first. That one is the row's writer, and the
-    /// row is overwritten when all of them are. Empty for a copy that tracking missed.
+    /// The flows that wrote the row's bytes, most recent first. The first is reported as the row's
+    /// writer, and the row counts as overwritten once all of them are. The list is empty if
+    /// tracking missed the copy.
     pub flows: Vec<FlowId>,
 }
 
 impl Row {
-    /// A password hash can leave megabytes of noise, which nobody reads.
+    /// A password hash can leave megabytes of derived bytes, which are not worth storing.
     pub const CONTENT_LIMIT: usize = 256;
 }
 
-/// Who holds a row's bytes, as far as that is known.
+/// Describes who holds a row's bytes. A field is `None` if it does not apply or is not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holder {
     pub owner: Option<Owner>,
@@ -79,10 +83,11 @@ pub struct Holder {
     pub path: Option<String>,
     pub region: Option<Region>,
     pub state: Option<State>,
-    /// What `region` leaves unsaid, such as a kernel symbol or a slab object and offset.
+    /// Further facts for people to read, such as a kernel symbol or a slab object and offset.
+    /// Several facts are separated by "; ".
     pub detail: Option<String>,
-    /// Whether the bytes are, or were until it gave them back, in the memory or registers of the
-    /// program of the latest `exec` step, or of one of its descendants.
+    /// Whether the bytes are in the memory or registers of the program that the latest `exec` step
+    /// started, or of one of its descendants. Memory that such a process has released counts too.
     pub in_program: bool,
 }
 
@@ -90,9 +95,9 @@ pub struct Holder {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exposure {
     pub secret: String,
-    /// One flag for each byte of the secret.
+    /// Whether each byte of the secret can be read somewhere.
     pub exposed: Vec<bool>,
-    /// False while the secret is still outside the machine.
+    /// Whether the secret has entered the machine yet.
     pub has_entered: bool,
 }
 
@@ -102,18 +107,19 @@ pub struct Packet {
     pub guest_ns: u64,
     pub direction: Direction,
     pub content: Vec<u8>,
-    /// One flag for each byte of `content`.
+    /// Whether each byte of `content` is tainted.
     pub tainted: Vec<bool>,
 }
 
-/// Something that the run could not model, check or keep.
+/// Counts one kind of event that the run could not model, check or record, and that may make its
+/// results less complete.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub kind: String,
     pub count: u64,
 }
 
-/// An enum whose values have fixed names in SQL.
+/// Declares an enum whose values are stored under fixed names.
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($value:ident = $text:literal),* $(,)? }) => {
         $(#[$doc])*
@@ -183,11 +189,12 @@ named!(
     ProcessStrings { Arguments = "arguments", Environment = "environment" }
 );
 named!(
-    /// Which way a frame went, seen from the guest.
+    /// The direction of an Ethernet frame, as the guest sees it.
     Direction { In = "in", Out = "out" }
 );
 
 impl Form {
+    /// Whether the secret's bytes can be read from a row of this form.
     pub fn is_readable(self) -> bool {
         matches!(self, Self::Plain | Self::Encoded)
     }

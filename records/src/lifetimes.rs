@@ -1,31 +1,36 @@
-//! How long the bytes of a heap live.
+//! Statistics on how long data stays in a process's heap.
 
 use serde::{Deserialize, Serialize};
 
-/// The three spans, each of which starts at a byte's first write: until its last read, until it is
-/// freed, and until it is next overwritten.
+/// The names of the three lifetimes that are measured for each byte. All start at the byte's first
+/// write. The ideal one ends at its last read, the secure one when it is freed, and the natural one
+/// when it is next overwritten.
 pub const SPANS: [&str; 3] = ["ideal", "secure", "natural"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lifetimes {
     pub process: String,
-    /// By the function that allocated.
+    /// The totals for each function that allocated memory.
     pub sites: Vec<(String, Tally)>,
-    /// For each span, how many bytes ended it after under 2^n ns, and no less than half that.
+    /// A histogram for each of [`SPANS`]. Entry n counts the bytes whose lifetime was at least
+    /// 2^(n-1) ns and less than 2^n ns.
     pub spread: [Vec<u64>; 3],
 }
 
-/// Counts are of bytes.
+/// The totals for one allocation site. Every count is a number of bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub allocated: u64,
     pub written: u64,
-    /// These two are among those that were written.
+    /// The written bytes that were later freed.
     pub freed: u64,
+    /// The written bytes that were later overwritten.
     pub overwritten: u64,
-    /// Allocated here, and still holding an earlier block's data when their process was last seen.
+    /// The bytes that were allocated here and still held an earlier block's data when their process
+    /// was last seen.
     pub holes: u64,
-    /// For each span, over all written bytes: the sum of nanoseconds, and of their squares.
+    /// For each of [`SPANS`], the sum of the written bytes' lifetimes in nanoseconds, and the sum
+    /// of their squares.
     pub sums: [[f64; 2]; 3],
 }
 

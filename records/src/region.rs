@@ -8,7 +8,7 @@ const SLAB_PREFIX: &str = "slab:";
 
 macro_rules! regions {
     ($($(#[$doc:meta])* $value:ident = $text:literal,)*) => {
-        /// The value of the `region` column. `docs/owners.md` describes each.
+        /// The value of the `region` column. The documentation on owners describes each one.
         #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Region {
             $($(#[$doc])* $value,)*
@@ -29,7 +29,8 @@ macro_rules! regions {
             }
         }
 
-        /// Reads the text that the store keeps. Only registers have names of their own choosing.
+        /// Parses the text that the store keeps. Any name that is not known is taken to be a
+        /// register's.
         impl From<&str> for Region {
             fn from(text: &str) -> Self {
                 match text {

@@ -1,4 +1,4 @@
-//! From a block of the disk back to its file.
+//! Maps a block of the disk back to the file that uses it.
 
 use rustc_hash::FxHashMap;
 
@@ -6,7 +6,8 @@ use super::{Ext4, Extent, ROOT_INODE, descriptor, inode};
 use crate::Disk;
 use crate::bytes::Bytes;
 
-/// Groups, inodes, extents and names together. A root disk has some tens of thousands.
+/// The limit on groups, inodes, extents and names together. A real root disk has some tens of
+/// thousands.
 const MAX_WORK: usize = 1 << 22;
 const MAX_PATH_DEPTH: usize = 256;
 
@@ -14,7 +15,7 @@ const MAX_PATH_DEPTH: usize = 256;
 pub enum BlockUse {
     File {
         inode: u32,
-        /// Where the block lies in the file.
+        /// The byte offset of the block in the file.
         offset: u64,
         file_size: u64,
         is_written: bool,
@@ -26,9 +27,9 @@ pub enum BlockUse {
 
 pub struct BlockMap<D> {
     filesystem: Ext4<D>,
-    /// By their place on the disk, each with its inode's number and size.
+    /// Every extent in order of its position on the disk, with the number and size of its inode.
     extents: Vec<(Extent, u32, u64)>,
-    /// Each inode's directory, and its name there.
+    /// For each inode, the directory that contains it and its name there.
     names: FxHashMap<u32, (u32, String)>,
     /// Whether every file's blocks are known, so that any other used block is metadata.
     is_complete: bool,
@@ -51,7 +52,8 @@ impl<D: Disk> BlockMap<D> {
         map
     }
 
-    /// Goes by the inode bitmaps, so that it also finds files that are deleted but still open.
+    /// Reads every inode that the bitmaps mark as used, so that it also finds files that are
+    /// deleted but still open.
     fn scan(&mut self) -> Option<()> {
         let filesystem = &self.filesystem;
         let per_group = u64::from(filesystem.inodes_per_group);
@@ -132,7 +134,7 @@ impl<D: Disk> BlockMap<D> {
         bit(&bitmap, index % filesystem.blocks_per_group)
     }
 
-    /// None for a file that is deleted.
+    /// The path of an inode, or `None` if the file is deleted.
     pub fn path(&self, mut inode: u32) -> Option<String> {
         let mut path = String::new();
         for _ in 0..MAX_PATH_DEPTH {

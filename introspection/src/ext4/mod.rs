@@ -1,7 +1,8 @@
-//! Enough of ext4's disk format to read a file and to say whose a block is.
+//! Parses enough of ext4 to read a file and to find which file a block belongs to.
 //!
-//! The offsets here are the format's (Documentation/filesystems/ext4), which no kernel changes. The ext4
-//! crates do not show where a file's blocks lie, which is most of what we need.
+//! The offsets here are those of the on-disk format (Documentation/filesystems/ext4), which is the
+//! same for every kernel. The existing ext4 crates do not expose where a file's blocks lie, and
+//! that is most of what linger needs.
 
 mod block_map;
 #[cfg(test)]
@@ -62,9 +63,9 @@ mod inode {
 
 mod extent {
     pub const MAGIC_VALUE: u16 = 0xf30a;
-    /// Of a node's header, and of each entry behind it.
+    /// The size of a node's header, and of each entry after it.
     pub const SIZE: usize = 12;
-    /// Added to the length of an extent that is allocated but not yet written.
+    /// This is added to the length of an extent that is allocated but not yet written.
     pub const UNWRITTEN: u16 = 32768;
 
     pub const ENTRY_COUNT: usize = 2;
@@ -80,7 +81,8 @@ mod entry {
     pub const NAME: usize = 8;
 }
 
-/// A filesystem of fewer than 2^32 blocks, of which only the metadata is read from `metadata`.
+/// A filesystem of fewer than 2^32 blocks. It reads only metadata from its disk. To read a file's
+/// data, the caller uses [`Ext4::locate`].
 pub struct Ext4<D> {
     metadata: D,
     pub block_size: u64,
@@ -96,7 +98,7 @@ pub struct Ext4<D> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Extent {
-    /// The first block, counted in the file.
+    /// The index in the file of the extent's first block.
     logical: u64,
     start: u64,
     length: u64,
@@ -106,7 +108,8 @@ struct Extent {
 pub struct Inode {
     pub size: u64,
     file_type: u16,
-    /// In the file's order. None if they cannot be read, or are in the older, indirect form.
+    /// The extents in order of file offset. This is `None` if they are corrupt, or if the inode
+    /// uses the older indirect blocks.
     extents: Option<Vec<Extent>>,
 }
 
@@ -200,7 +203,8 @@ impl<D: Disk> Ext4<D> {
         Some(extents)
     }
 
-    /// Where byte `offset` of a file is on the disk; none in a hole.
+    /// The position on the disk of a file's byte, or `None` if that byte is in a hole or is not yet
+    /// written.
     pub fn locate(&self, inode: &Inode, offset: u64) -> Option<u64> {
         let (block, extents) = (offset / self.block_size, inode.extents.as_ref()?);
         let extent = extents[..extents.partition_point(|e| e.logical <= block)].last()?;
@@ -210,7 +214,8 @@ impl<D: Disk> Ext4<D> {
         })
     }
 
-    /// Visits a directory's names. A hashed directory's index looks like unused entries.
+    /// Visits the name and inode number of each entry. The index blocks of a hashed directory look
+    /// like unused entries, so they need no special case.
     fn visit_entries(&self, directory: &Inode, mut visit: impl FnMut(&[u8], u32)) {
         let extents = directory.extents.iter().flatten();
         let blocks = extents.flat_map(|extent| extent.start..extent.start + extent.length);

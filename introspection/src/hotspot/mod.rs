@@ -1,4 +1,5 @@
-//! HotSpot's heap: which space holds a byte, and on which side of that space's top.
+//! Reads the heap of the HotSpot JVM: which space holds a byte, and whether that byte is in the
+//! allocated part of the space.
 
 mod tables;
 
@@ -26,7 +27,7 @@ pub struct JavaHeap<'a> {
     /// The `CollectedHeap`.
     heap: VirtAddr,
     pub extent: Range<VirtAddr>,
-    /// What threads have taken to allocate from, and not yet used; in order of address.
+    /// The unused parts of the thread-local allocation buffers (TLABs), in order of address.
     unused_buffers: Vec<Range<VirtAddr>>,
 }
 
@@ -39,7 +40,7 @@ pub struct Space {
 }
 
 impl<'a> JavaHeap<'a> {
-    /// None until the JVM has made its heap.
+    /// Returns `None` if the JVM has not yet created its heap.
     pub fn new(tables: Tables<'a>) -> Option<Self> {
         let heap = tables.global("Universe::_collectedHeap")?;
         let reserved = tables.member(heap, "CollectedHeap::_reserved")?;
@@ -53,7 +54,8 @@ impl<'a> JavaHeap<'a> {
         })
     }
 
-    /// While objects move, a top says nothing of them.
+    /// Whether a garbage collection is under way. Objects are being moved then, so a space's top
+    /// does not show which bytes are in use.
     pub fn is_collecting(&self) -> bool {
         let names = [
             "CollectedHeap::_is_stw_gc_active",
@@ -63,13 +65,13 @@ impl<'a> JavaHeap<'a> {
         flag.and_then(|flag| self.tables.bytes(flag)) != Some([0])
     }
 
-    /// The first that ends after `address`.
+    /// The first unused part of a TLAB that ends after `address`.
     pub fn next_unused_buffer(&self, address: VirtAddr) -> Option<&Range<VirtAddr>> {
         let buffers = &self.unused_buffers;
         buffers.get(buffers.partition_point(|it| it.end <= address))
     }
 
-    /// None under another collector.
+    /// The space that holds `address`. Only the Serial and G1 collectors are understood.
     pub fn space_at(&self, address: VirtAddr) -> Option<Space> {
         let is_it = |space: &Space| space.extent.contains(&address);
         if self.tables.is_on("UseSerialGC") {

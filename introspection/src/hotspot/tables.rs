@@ -1,4 +1,4 @@
-//! The tables in which HotSpot describes its own structures, as BTF does the kernel's.
+//! Reads VMStructs, the tables in which HotSpot describes its own types for debuggers.
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
@@ -8,25 +8,26 @@ use crate::VirtAddr;
 use crate::bytes::Bytes;
 use crate::paging::AddressSpace;
 
-/// HotSpot 21 has under 2,000 in each table, and as many flags.
+/// HotSpot 21 has fewer than 2,000 entries in each table, and about as many flags.
 const MAX_ENTRIES: u64 = 1 << 14;
 const MAX_NAME_BYTES: usize = 256;
 
-/// Every name is as in C++, such as `Space::_bottom`.
+/// HotSpot's fields, constants and flags, by their C++ names, such as `Space::_bottom`.
 pub struct Tables<'a> {
     pub space: AddressSpace<'a>,
-    /// An offset, or the address of a static field.
+    /// The offset of each field, or its address if the field is static.
     fields: FxHashMap<String, u64>,
     constants: FxHashMap<String, u32>,
     flags: FxHashMap<String, VirtAddr>,
 }
 
-/// libjvm, as its file and as a process has loaded it.
+/// libjvm, both as a file and as it is loaded in a process.
 struct Library<'a> {
     space: AddressSpace<'a>,
     base: VirtAddr,
     symbols: FxHashMap<&'a str, u64>,
-    /// The process need never have touched the pages that hold the names.
+    /// The address and contents of `.rodata`. Names are read from the file, because the process may
+    /// never have touched the pages that hold them.
     constant_data: (VirtAddr, &'a [u8]),
 }
 
@@ -57,7 +58,8 @@ impl<'a> Library<'a> {
         str::from_utf8(rest[..rest.len().min(MAX_NAME_BYTES)].until_nul()).ok()
     }
 
-    /// For each entry, its name, which is in the first column, and where each column lies.
+    /// Lists a table's entries. Each has a name, taken from the first column, and the address of
+    /// each column.
     fn entries<const N: usize>(
         &self,
         table: &str,
@@ -78,7 +80,7 @@ impl<'a> Library<'a> {
 }
 
 impl<'a> Tables<'a> {
-    /// `file` is libjvm, which the process has loaded at `base`.
+    /// Reads the tables. `file` is the contents of libjvm, which the process has loaded at `base`.
     pub fn read(space: AddressSpace<'a>, base: VirtAddr, file: &[u8]) -> Option<Self> {
         let library = Library::new(space, base, file)?;
         let mut tables = Self {
@@ -125,7 +127,7 @@ impl<'a> Tables<'a> {
         Some(object + *self.fields.get(field)?)
     }
 
-    /// A field of the size of a pointer.
+    /// Reads a pointer-sized field.
     pub fn get(&self, object: VirtAddr, field: &str) -> Option<VirtAddr> {
         self.space.word(self.member(object, field)?).map(VirtAddr)
     }
@@ -134,7 +136,7 @@ impl<'a> Tables<'a> {
         (self.bytes(self.member(object, field)?)).map(u32::from_le_bytes)
     }
 
-    /// A static field of the size of a pointer.
+    /// Reads a pointer-sized static field.
     pub fn global(&self, field: &str) -> Option<VirtAddr> {
         self.get(VirtAddr(0), field)
     }

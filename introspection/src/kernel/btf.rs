@@ -1,4 +1,4 @@
-//! The kernel's description of its own types (Documentation/bpf/btf.rst).
+//! Parses BTF, the kernel's description of its own types (Documentation/bpf/btf.rst).
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use crate::bytes::Bytes;
 const MAGIC: u16 = 0xeb9f;
 const HEADER_SIZE: usize = 12;
 const MEMBER_SIZE: usize = 12;
-/// Types nest far less deeply than this, unless the file is damaged.
+/// Real types nest far less deeply than this. The limit stops loops in a corrupt file.
 const MAX_DEPTH: usize = 16;
 
 mod kind {
@@ -33,9 +33,9 @@ mod kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
     pub offset: u64,
-    /// In bytes. For a bit field, the bytes that it touches.
+    /// The size in bytes. For a bit field, this counts every byte that holds a part of it.
     pub size: u64,
-    /// For a bit field, its shift in those bytes and its width.
+    /// For a bit field, its shift within those bytes and its width, both in bits.
     pub bits: Option<(u8, u8)>,
 }
 
@@ -59,7 +59,7 @@ struct Type<'a> {
     name: u32,
     kind: u32,
     size_or_target: u32,
-    /// Members, enumerators, or an array's description.
+    /// The data after the header: members, enumerators, or an array's element type and length.
     body: &'a [u8],
 }
 
@@ -138,7 +138,7 @@ impl Btf {
     /// Looks up a path such as `task_struct.thread.sp`, through anonymous members as C does.
     pub fn field(&self, path: &str) -> Option<Field> {
         let (name, members) = path.split_once('.')?;
-        // Unrelated structs may share a name; the one that is meant has the member.
+        // Unrelated structs may share a name, so take the first that has the member.
         self.structs_named(name).find_map(|mut type_id| {
             let (mut bit_offset, mut bit_width) = (0, 0);
             for name in members.split('.') {

@@ -1,12 +1,14 @@
 //! Finds and decodes the compressed symbol table that scripts/kallsyms.c puts in `.rodata`.
 //!
-//! Nothing in a stripped image points at it. The token table is found by its content, and the other
-//! tables by their places around it, each confirmed by a property that chance would not give.
+//! A stripped image has no pointer to it. The token table is found by its content, and the other
+//! tables by their positions around the token table. Each is then checked for a property that other
+//! data is very unlikely to have.
 
 use crate::bytes::Bytes;
 use crate::symbols::{Symbols, SymbolsBuilder};
 
-/// A character that occurs in some name is its own token, and every digit does.
+/// Every character that occurs in a symbol's name is a token of its own, so the token table always
+/// contains the ten digits in order.
 const DIGIT_TOKENS: &[u8] = b"0\x001\x002\x003\x004\x005\x006\x007\x008\x009\x00";
 const TOKENS: usize = 256;
 const NAMES_PER_MARKER: usize = 256;
@@ -67,7 +69,8 @@ impl<'a> Tokens<'a> {
     }
 }
 
-/// Finds `kallsyms_num_syms`: the word before names whose last marker is where that count puts it.
+/// Finds `kallsyms_num_syms`, and returns its offset and value. It is the word before the names. A
+/// candidate is right if it predicts where the markers are and where the last name ends.
 fn find_count(rodata: &[u8], tokens_start: usize) -> Option<(usize, usize)> {
     (0..tokens_start / ALIGNMENT).rev().find_map(|word| {
         let count_at = word * ALIGNMENT;
@@ -102,14 +105,14 @@ fn next_name<'a>(names: &mut &'a [u8]) -> Option<&'a [u8]> {
     names.split_off(..length).filter(|name| !name.is_empty())
 }
 
-/// Decodes `kallsyms_offsets`, if it is at `start` with `kallsyms_relative_base` behind it.
+/// Decodes `kallsyms_offsets`, if it is at `start` and `kallsyms_relative_base` follows it.
 fn addresses(rodata: &[u8], start: usize, count: usize) -> Option<Vec<u64>> {
     let base = rodata.u64_at(aligned(start + 4 * count))?;
     if base >> 31 != u64::MAX >> 31 {
         return None;
     }
     let offset = |index: usize| rodata.u32_at(start + 4 * index);
-    // Where per-CPU symbols are absolute, all the others count down from -1.
+    // If per-CPU symbols have absolute addresses, the offsets of all others count down from -1.
     let absolute_per_cpu = offset(count - 1)?.cast_signed() < 0;
     let decode = |offset: u32| match (absolute_per_cpu, offset.cast_signed() < 0) {
         (true, false) => offset.into(),

@@ -1,13 +1,13 @@
-//! Remembers the answers to lookups by a string literal, for a few nanoseconds each.
+//! Caches look-ups whose key is a string literal, so that repeating one takes a few nanoseconds.
 
 use std::sync::OnceLock;
 
-/// Several times as many as this crate has literals.
+/// This is several times the number of keys that this crate uses.
 const SLOTS: usize = 2048;
 
 type Slot<T> = OnceLock<(&'static str, Option<T>)>;
 
-/// Keyed by the literal's address, so a hit never looks at its text.
+/// A cache that is keyed by the address of a string literal, so a hit never compares text.
 pub(super) struct Memo<T>(Box<[Slot<T>]>);
 
 impl<T> Default for Memo<T> {
@@ -28,7 +28,7 @@ impl<T: Copy> Memo<T> {
         look_up(key)
     }
 
-    /// The keys that had no answer.
+    /// The keys whose look-up found nothing.
     pub fn misses(&self) -> impl Iterator<Item = &'static str> {
         let known = self.0.iter().filter_map(OnceLock::get);
         known.filter(|entry| entry.1.is_none()).map(|entry| entry.0)

@@ -1,4 +1,4 @@
-//! What a kernel's image says about it: symbols, types and where it is loaded.
+//! Reads a kernel's symbols, types and load address from its `vmlinux`.
 
 mod btf;
 mod kallsyms;
@@ -16,7 +16,7 @@ use memo::Memo;
 use crate::symbols::{Symbols, SymbolsBuilder};
 use crate::{Error, PhysAddr, Result, VirtAddr};
 
-/// A kernel image that is booted with `nokaslr`.
+/// A kernel image. Its addresses are right only if the guest boots it with `nokaslr`.
 pub struct Kernel {
     symbols: Symbols,
     btf: Btf,
@@ -71,7 +71,8 @@ impl Kernel {
         }
     }
 
-    /// The virtual addresses of a function or variable; up to the next symbol if it has no size.
+    /// The virtual addresses of a function or variable. A symbol without a size extends to the next
+    /// one.
     pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
         self.symbols.named(name)
     }
@@ -91,9 +92,11 @@ impl Kernel {
         &self.btf
     }
 
-    /// The symbols, types and fields that were asked for so far and that this kernel lacks.
+    /// Lists the symbols, types and fields that have been looked up so far and that this kernel
+    /// lacks.
     ///
-    /// Some always are, as they are alternatives. The rest explain why an owner is unknown.
+    /// Some are always missing, because linger tries the names of several kernel versions. The
+    /// others may explain why an owner is unknown.
     pub fn lacks(&self) -> Vec<&'static str> {
         let mut names: Vec<_> = (self.fields.misses())
             .chain(self.sizes.misses())
@@ -135,7 +138,8 @@ impl Kernel {
 fn symbol_table(elf: &ElfFile64<LittleEndian>) -> Option<Symbols> {
     elf.symbol_table()?;
     let mut symbols = SymbolsBuilder::default();
-    // Sized symbols first, so that a linker's marker does not name the function that it sits on.
+    // Symbols with a size go first, so that a function is not named after a linker symbol at the
+    // same address.
     for sized in [true, false] {
         for symbol in elf.symbols().filter(|s| (s.size() > 0) == sized) {
             let names_memory = !matches!(symbol.kind(), SymbolKind::File | SymbolKind::Section)

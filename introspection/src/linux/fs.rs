@@ -1,4 +1,4 @@
-//! Paths, open files and the page cache.
+//! Reads paths, open files and the page cache.
 
 use super::{Guest, kernel_pointer};
 use crate::machine::PAGE_SIZE;
@@ -26,7 +26,7 @@ impl Guest<'_> {
         self.get(inode, "inode.i_ino")
     }
 
-    /// The inode that a page cache belongs to, if it agrees.
+    /// The inode that owns an `address_space`, provided that the inode points back at it.
     pub fn mapping_inode(&self, mapping: VirtAddr) -> Option<VirtAddr> {
         let inode = self.pointer(mapping, "address_space.host")?;
         (self.pointer(inode, "inode.i_mapping")? == mapping).then_some(inode)
@@ -86,7 +86,7 @@ impl Guest<'_> {
             .find_map(|mount| self.path(mount, dentry))
     }
 
-    /// The path as process 1 would spell it.
+    /// The path of a dentry, relative to the root directory of process 1.
     fn path(&self, mut mount: VirtAddr, mut dentry: VirtAddr) -> Option<String> {
         let root = self.root_dentry();
         let name = |dentry| self.string(self.pointer(dentry, "dentry.d_name.name")?);
@@ -101,7 +101,7 @@ impl Guest<'_> {
                 dentry = self.pointer(mount, "mount.mnt_mountpoint")?;
                 mount = parent_mount;
             } else if parent == dentry {
-                // A file in no folder, such as a memfd; or else one that this mount does not show.
+                // This file has no directory, like a memfd, or else it lies outside this mount.
                 return path.is_empty().then_some(format!("/{}", name(dentry)?));
             } else {
                 path = format!("/{}{path}", name(dentry)?);
@@ -127,7 +127,7 @@ impl Guest<'_> {
         (0..count).filter_map(move |descriptor| self.follow(files + 8 * descriptor))
     }
 
-    /// The private data of a file whose operations are the kernel's `operations`.
+    /// Returns the file's `private_data`, if its `f_op` points at the symbol `operations`.
     pub fn file_data(&self, file: VirtAddr, operations: &'static str) -> Option<VirtAddr> {
         self.points_at(file, "file.f_op", operations)
             .then(|| self.pointer(file, "file.private_data"))?
@@ -140,7 +140,7 @@ impl Guest<'_> {
         inodes.find(|&inode| self.inode_number(inode) == Some(number))
     }
 
-    /// The folio that caches byte `offset`, and that byte's address.
+    /// The folio that caches the byte at `offset`, and that byte's physical address.
     fn cached(&self, mapping: VirtAddr, offset: u64) -> Option<(VirtAddr, PhysAddr)> {
         let pages = self.member(mapping, "address_space.i_pages")?;
         let entry = self.xarray_load(pages, offset / PAGE_SIZE)?;
@@ -172,7 +172,7 @@ impl Guest<'_> {
     }
 }
 
-/// The root disk's metadata as the kernel sees it: with the changes that it has not yet written.
+/// The root disk's metadata as the kernel sees it, including changes that are not yet written back.
 pub struct CachedDisk<'a> {
     guest: Guest<'a>,
     disk: &'a dyn Disk,
@@ -197,7 +197,7 @@ impl<'a> CachedDisk<'a> {
 }
 
 impl Disk for CachedDisk<'_> {
-    /// No read may cross a block of the filesystem.
+    /// A read must not cross a block boundary of the filesystem.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> bool {
         self.read_cached(offset, buffer).is_some() || self.disk.read(offset, buffer)
     }
@@ -213,7 +213,13 @@ mod tests {
         let (text, dentry) = (machine.allocate(), machine.allocate());
         machine.write(text, name.as_bytes());
         let parent = parent.unwrap_or(dentry);
-        machine.set(dentry, &[("dentry.d_name.name", text.0), ("dentry.d_parent", parent.0)]);
+        machine.set(
+            dentry,
+            &[
+                ("dentry.d_name.name", text.0),
+                ("dentry.d_parent", parent.0),
+            ],
+        );
         dentry
     }
 

@@ -1,4 +1,5 @@
-//! The buffers and reports of Kefence, linger's series of guard pages.
+//! Reads the buffers and reports of Kefence, linger's kernel patches that put guard pages around
+//! allocations.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::{CpuState, Kernel, VirtAddr};
 /// `KMALLOC_MAX_SIZE`.
 const MAX_SIZE: u64 = 4 << 20;
 
-/// The kernel's constants, and their names in SQL.
+/// Pairs each of the kernel's constants with the name that the store uses for it.
 type Names = [(&'static str, &'static str)];
 
 const KINDS: &Names = &[
@@ -32,7 +33,8 @@ const OUTCOMES: &Names = &[
 ];
 const ALIGNMENTS: &Names = &[("KEFENCE_UPPER", "upper"), ("KEFENCE_LOWER", "lower")];
 
-/// Where a kernel with Kefence tells of its work. Each function's argument says the rest.
+/// The addresses of the two functions to probe in a kernel with Kefence. The first argument of each
+/// describes the event.
 #[derive(Clone, Copy)]
 pub struct KefenceFunctions {
     pub report: u64,
@@ -48,7 +50,7 @@ impl KefenceFunctions {
     }
 }
 
-/// Since the kernel started.
+/// The numbers of guarded allocations and of reports since the kernel started.
 #[derive(Clone, Copy, Default)]
 pub struct KefenceCounts {
     pub guarded: u64,
@@ -57,9 +59,11 @@ pub struct KefenceCounts {
 
 pub struct KefenceReport {
     pub report: FaultReport,
-    /// As it was at the access, or else as it is now.
+    /// The CPU's state at the faulting access if the kernel saved it, and otherwise its current
+    /// state.
     pub cpu: CpuState,
-    /// The return address of a free that the kernel could not name.
+    /// If the buffer was freed from a call site that the kernel has no name for, that call's return
+    /// address.
     pub freed_from: Option<u64>,
 }
 
@@ -81,7 +85,7 @@ impl Guest<'_> {
         (size <= MAX_SIZE).then(|| start..start + size)
     }
 
-    /// Those in use, each with the place that allocated it.
+    /// The guarded buffers that are allocated, each with the call site that allocated it.
     pub fn guarded_buffers(&self) -> Option<Vec<(Buffer, CallSite)>> {
         KefenceFunctions::of(self.kernel)?;
         let slots = self.xarray_entries(self.kernel.address_of("kefence_slots")?)?;

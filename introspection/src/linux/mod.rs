@@ -1,6 +1,7 @@
-//! The kernel's data structures, one module for each subsystem.
+//! Reads the kernel's data structures, with one module for each subsystem.
 //!
-//! Every read returns `None` where memory is missing, a type lacks a field, or a value makes no sense.
+//! Offsets come from BTF. A read returns `None` if the memory is missing, if the type lacks the
+//! field, or if the value is impossible.
 
 pub mod collections;
 pub mod fs;
@@ -25,12 +26,13 @@ use crate::machine::PAGE_SIZE;
 use crate::paging::{AddressSpace, read_pages};
 use crate::{Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
-/// Where a kernel that cannot move them has RAM and its `struct page`s (Documentation/arch/x86/x86_64/mm.rst).
+/// The addresses of the direct map and of the `struct page` array in a kernel that does not
+/// randomise them (Documentation/arch/x86/x86_64/mm.rst).
 const FIXED_DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
 const FIXED_VMEMMAP: u64 = 0xffff_ea00_0000_0000;
 const MAX_RAM: u64 = 1 << 40;
 
-/// A stretch of kernel memory that a subsystem knows the purpose of.
+/// A range of kernel memory whose purpose and state a subsystem knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Buffer {
     pub extent: Range<VirtAddr>,
@@ -49,7 +51,7 @@ impl Buffer {
     }
 }
 
-/// A running kernel. Making one costs a few reads.
+/// A view of a running kernel's memory. Creating one takes only a few reads.
 #[derive(Clone, Copy)]
 pub struct Guest<'a> {
     pub kernel: &'a Kernel,
@@ -129,12 +131,12 @@ impl<'a> Guest<'a> {
         self.array(address).map(u64::from_le_bytes)
     }
 
-    /// The kernel pointer at `address`, unless it is null.
+    /// Reads a pointer. Returns `None` if it is null or does not point into the kernel.
     pub fn follow(&self, address: VirtAddr) -> Option<VirtAddr> {
         kernel_pointer(self.word(address)?)
     }
 
-    /// The integer member `path` of the struct at `base`.
+    /// Reads the integer member `path`, such as `task_struct.pid`, of the struct at `base`.
     pub fn get(&self, base: VirtAddr, path: &'static str) -> Option<u64> {
         let Field { offset, size, bits } = self.kernel.field(path)?;
         let mut bytes = [0; 8];
@@ -146,7 +148,8 @@ impl<'a> Guest<'a> {
         })
     }
 
-    /// The member `path`, which points into the kernel, unless it is null.
+    /// Reads the pointer member `path`. Returns `None` if it is null or does not point into the
+    /// kernel.
     pub fn pointer(&self, base: VirtAddr, path: &'static str) -> Option<VirtAddr> {
         kernel_pointer(self.get(base, path)?)
     }
@@ -171,7 +174,7 @@ impl<'a> Guest<'a> {
         Some(array + index.wrapping_mul(self.kernel.size_of(name)?))
     }
 
-    /// The one CPU's instance of a per-CPU pointer.
+    /// Turns a per-CPU pointer into the address of the instance for the guest's only CPU.
     pub fn this_cpu(&self, pointer: VirtAddr) -> VirtAddr {
         pointer + self.per_cpu_offset
     }
@@ -180,7 +183,7 @@ impl<'a> Guest<'a> {
         Some(self.this_cpu(self.kernel.address_of(symbol)?))
     }
 
-    /// A C string of fewer than 256 bytes.
+    /// Reads a C string of fewer than 256 bytes.
     pub fn string(&self, address: VirtAddr) -> Option<String> {
         let mut bytes = [0; 256];
         let on_first_page = bytes

@@ -1,4 +1,4 @@
-//! Loaded modules.
+//! Reads the names, memory and symbols of loaded kernel modules.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ impl Guest<'_> {
         self.string(self.member(module, "module.name")?)
     }
 
-    /// Its text first, then its other kinds of memory.
+    /// The ranges of a module's memory, starting with its text.
     pub fn module_extents(&self, module: VirtAddr) -> impl Iterator<Item = Range<VirtAddr>> {
         let count = self.kernel.constant("MOD_MEM_NUM_TYPES").unwrap_or(0);
         (0..count).filter_map(move |index| {

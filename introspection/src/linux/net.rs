@@ -1,4 +1,4 @@
-//! Sockets, their queued packets, and the pages that packets are carved from.
+//! Reads sockets, their queued packets, and the pages from which packet data is allocated.
 
 use linger_records::State;
 
@@ -19,7 +19,7 @@ impl Guest<'_> {
         self.pointer(self.file_data(file, "socket_file_ops")?, "socket.sk")
     }
 
-    /// Such as `TCP` or `UNIX-STREAM`.
+    /// The name of a socket's protocol, such as `TCP` or `UNIX-STREAM`.
     pub fn socket_protocol(&self, socket: VirtAddr) -> Option<String> {
         let protocol = self.pointer(socket, "sock.__sk_common.skc_prot")?;
         self.string(self.member(protocol, "proto.name")?)
@@ -86,14 +86,15 @@ impl Guest<'_> {
         Some(buffers)
     }
 
-    /// The page that the member `path` of a task or socket carves outgoing data from.
+    /// The page from which a task or socket allocates outgoing data. `path` names its `page_frag`
+    /// member.
     pub fn send_fragments(&self, holder: VirtAddr, path: &'static str) -> Option<Buffer> {
         let page = self.pointer(self.member(holder, path)?, "page_frag.page")?;
         let start = self.direct_address(self.page_start(page)?);
         self.fragment_page(start, 1, "page fragments for sending")
     }
 
-    /// The pages that drivers carve received packets from.
+    /// The pages from which drivers allocate received packets.
     pub fn receive_fragments(&self) -> impl Iterator<Item = Buffer> {
         let napi = self.per_cpu("napi_alloc_cache");
         let caches = [
@@ -109,7 +110,8 @@ impl Guest<'_> {
 
     fn fragment_page(&self, start: VirtAddr, own: u64, purpose: &'static str) -> Option<Buffer> {
         let folio = self.folio(self.physical(start)?)?;
-        // Any further reference is a packet's, and may be to any part of the page.
+        // Any reference beyond the cache's own belongs to a packet, which may be anywhere in the
+        // page.
         let is_idle = self.references(folio.head)? == own;
         let state = if is_idle {
             State::Freed

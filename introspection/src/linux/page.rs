@@ -1,4 +1,4 @@
-//! `struct page`: what the page allocator's customers say that a page is for.
+//! Reads `struct page` to learn what a physical page is used for.
 
 use super::{Guest, kernel_pointer};
 use crate::machine::PAGE_SIZE;
@@ -12,7 +12,7 @@ const SECTION_SIZE: u64 = 1 << 27;
 const MAPPING_ANONYMOUS: u64 = 1;
 const MAPPING_FLAGS: u64 = 3;
 
-/// One page, or several that were allocated as a compound.
+/// A single page, or a compound page made of several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Folio {
     /// The first `struct page`.
@@ -26,19 +26,21 @@ pub enum PageUse {
     Slab,
     Anonymous,
     SwapCache,
-    /// In the page cache, under this `struct address_space`.
+    /// The page is in the page cache of this `struct address_space`.
     Cache(VirtAddr),
     PageTable,
-    /// Never given to the page allocator: the kernel's image, early allocations, firmware.
+    /// The page allocator never had the page. It holds the kernel's image, an early allocation or
+    /// firmware.
     Reserved,
-    /// Free, or a later page of a block that is not a compound.
+    /// The reference count is zero. The page is free, or is a later page of a multi-page allocation
+    /// that is not a compound page.
     Unreferenced,
-    /// Allocated by some part of the kernel that leaves no mark.
+    /// The kernel allocated the page, and its `struct page` does not say what for.
     Unmarked,
 }
 
 impl Guest<'_> {
-    /// What `struct page` pointers count from, in the section that holds `address`.
+    /// The address that page frame 0 would have in the `struct page` array that covers `address`.
     fn page_array(&self, address: PhysAddr) -> Option<VirtAddr> {
         self.vmemmap.or_else(|| {
             let section = address.0 / SECTION_SIZE;
@@ -102,7 +104,8 @@ impl Guest<'_> {
         Some(count as i32 >= 0)
     }
 
-    /// Whether one points at the page of `address`. A huge page outlasts the unmapping of a part of it.
+    /// Whether any page table points at the page that holds `address`. A huge page stays allocated
+    /// when only a part of it is unmapped.
     pub fn is_page_mapped(&self, folio: Folio, address: PhysAddr) -> Option<bool> {
         let counts = |page, field| Some(self.get(page, field)? as i32 >= 0);
         let is_mapped = self.is_mapped(folio)?;
@@ -113,7 +116,7 @@ impl Guest<'_> {
         Some(as_a_whole || counts(self.page_struct(address)?, "page._mapcount")?)
     }
 
-    /// The offset of `address` in its file, or in its anonymous mapping's page numbering.
+    /// The offset of `address` in its file. For anonymous memory, this is relative to `vm_pgoff`.
     pub fn offset_in_mapping(&self, folio: Folio, address: PhysAddr) -> Option<u64> {
         let start = self
             .get(folio.head, "folio.index")?
@@ -152,10 +155,11 @@ impl Guest<'_> {
         })
     }
 
-    /// The kind of free list that holds an unreferenced page, if one does.
+    /// Names the kind of free list that holds an unreferenced page, if any does.
     ///
-    /// A free block is aligned to its size, has no references, and has its first page on a list. Asking
-    /// that of the page, instead of walking every list, also covers the lists that a patch adds.
+    /// A free block is aligned to its size, has no references, and has its first page on a list.
+    /// Testing the page for that, instead of walking every known list, also finds the lists that a
+    /// kernel patch adds.
     pub fn free_list(&self, address: PhysAddr) -> Option<&'static str> {
         for order in 0..=MAX_BUDDY_ORDER {
             let page = self.page_struct(PhysAddr(address.0 & !((PAGE_SIZE << order) - 1)))?;
@@ -193,7 +197,8 @@ mod tests {
 
     /// A machine in which only the first 64 pages have room for their `struct page`.
     fn machine() -> FakeMachine {
-        let page = "flags:8 mapping:8 compound_head:8 lru:list_head private:8 page_type:4 _refcount:4";
+        let page =
+            "flags:8 mapping:8 compound_head:8 lru:list_head private:8 page_type:4 _refcount:4";
         let mut machine = KernelBuilder::default()
             .structure("list_head", "next:8 prev:8")
             .structure("page", page)
@@ -244,19 +249,29 @@ mod tests {
             ];
             set(&mut machine, 5, &members);
             let guest = machine.guest();
-            assert_eq!(guest.page_use(guest.folio(frame(5)).unwrap()), Some(expected));
+            assert_eq!(
+                guest.page_use(guest.folio(frame(5)).unwrap()),
+                Some(expected)
+            );
         }
     }
 
     #[test]
     fn a_tail_page_belongs_to_its_head_only_if_the_folio_covers_it() {
         let mut machine = machine();
-        let head = set(&mut machine, 8, &[("page.flags", HEAD), ("folio._flags_1", 2)]);
+        let head = set(
+            &mut machine,
+            8,
+            &[("page.flags", HEAD), ("folio._flags_1", 2)],
+        );
         for tail in [11, 12] {
             set(&mut machine, tail, &[("page.compound_head", head.0 | 1)]);
         }
         let (start, size) = (frame(8), 4 * PAGE_SIZE);
-        assert_eq!(machine.guest().folio(frame(11) + 9), Some(Folio { head, start, size }));
+        assert_eq!(
+            machine.guest().folio(frame(11) + 9),
+            Some(Folio { head, start, size })
+        );
         assert_eq!(machine.guest().folio(frame(12)), None);
         assert_eq!(machine.guest().folio(machine.guest().ram_end), None);
         machine.set(head, &[("folio._flags_1", 200)]);
@@ -266,13 +281,20 @@ mod tests {
     #[test]
     fn an_unreferenced_page_is_free_only_inside_a_block_that_is_on_a_list() {
         let mut machine = machine();
-        set(&mut machine, 8, &[("page.page_type", BUDDY), ("page.private", 2)]);
+        set(
+            &mut machine,
+            8,
+            &[("page.page_type", BUDDY), ("page.private", 2)],
+        );
         set(&mut machine, 16, &[("page._refcount", 1)]);
         let list = machine.allocate();
         let page = set(&mut machine, 20, &[("page.lru.next", list.0)]);
         let link = machine.guest().member(page, "page.lru").unwrap();
         machine.set(list, &[("list_head.prev", link.0)]);
         let lists = [11, 12, 17, 20].map(|number| machine.guest().free_list(frame(number)));
-        assert_eq!(lists, [Some("buddy allocator"), None, None, Some("per-CPU list")]);
+        assert_eq!(
+            lists,
+            [Some("buddy allocator"), None, None, Some("per-CPU list")]
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! Pipes and FIFOs.
+//! Reads the buffers of pipes and FIFOs.
 
 use linger_records::State;
 
@@ -14,7 +14,8 @@ impl Guest<'_> {
             .or_else(|| self.file_data(file, "pipeanon_fops"))
     }
 
-    /// The pages of a pipe's own, unread parts first. Spliced pages keep their owners.
+    /// The pages that the pipe allocated, each with its unread part listed first. Pages that were
+    /// spliced in are left out, because they keep their own owners.
     pub fn pipe_buffers(&self, pipe: VirtAddr) -> Option<Vec<Buffer>> {
         let page_at = |page| Some(self.direct_address(self.page_start(page)?));
         let ring = self.pointer(pipe, "pipe_inode_info.bufs")?;
@@ -55,7 +56,10 @@ mod tests {
         let mut machine = KernelBuilder::default()
             .structure("page", "all:8")
             .structure("pipe_buffer", "page:8 offset:4 len:4 ops:8")
-            .structure("pipe_inode_info", "head:4 tail:4 ring_size:4 bufs:8 tmp_page:8")
+            .structure(
+                "pipe_inode_info",
+                "head:4 tail:4 ring_size:4 bufs:8 tmp_page:8",
+            )
             .symbol("anon_pipe_buf_ops")
             .symbol("vmemmap_populate")
             .symbol("vmemmap_base")
@@ -77,7 +81,9 @@ mod tests {
             ("pipe_buffer.ops", machine.symbol("anon_pipe_buf_ops").0),
         ];
         machine.set(ring, &own);
-        let page = machine.guest().direct_address(crate::PhysAddr(7 * PAGE_SIZE));
+        let page = machine
+            .guest()
+            .direct_address(crate::PhysAddr(7 * PAGE_SIZE));
         let expected = vec![
             Buffer::new(page + 100, 20, State::Live, "unread"),
             Buffer::new(page, PAGE_SIZE, State::Freed, "already read"),

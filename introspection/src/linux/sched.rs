@@ -1,4 +1,5 @@
-//! Tasks: who runs now, who exists, and where their kernel stacks and saved registers are.
+//! Reads tasks: which one is running, which exist, and where their kernel stacks and saved
+//! registers are.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -20,7 +21,7 @@ impl TaskName {
         String::from_utf8_lossy(self.0.until_nul())
     }
 
-    /// The kernel keeps only the first 15 bytes of a name.
+    /// Compares with `name`, of which the kernel would keep only the first 15 bytes.
     pub fn is(&self, name: &str) -> bool {
         self.0.until_nul() == &name.as_bytes()[..name.len().min(self.0.len() - 1)]
     }
@@ -38,19 +39,19 @@ impl fmt::Debug for TaskName {
     }
 }
 
-/// A thread, at one instant.
+/// The identity of a thread at one instant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Task {
     pub pid: u32,
     pub tid: u32,
-    /// The process's name, whatever the thread calls itself.
+    /// The name of the process, even if the thread has renamed itself.
     pub name: TaskName,
-    /// The CPU is serving an interrupt, which has nothing to do with this task.
+    /// Whether the CPU is serving an interrupt, and so is not working for this task.
     pub in_interrupt: bool,
 }
 
 impl Guest<'_> {
-    /// The task that the CPU runs; none early in the boot.
+    /// The task that the CPU is running. There is none early in the boot.
     pub fn running_task(&self, cpu: &CpuState) -> Option<Task> {
         Some(Task {
             in_interrupt: !cpu.in_user_mode() && self.in_interrupt(),
@@ -58,7 +59,8 @@ impl Guest<'_> {
         })
     }
 
-    /// Found through the kernel's own record of the per-CPU area, which `swapgs` cannot confuse.
+    /// The address of the current `task_struct`. It is found through `__per_cpu_offset` and not
+    /// through the GS base, which `swapgs` changes on every entry to the kernel.
     pub fn current(&self) -> Option<VirtAddr> {
         match self.per_cpu("pcpu_hot") {
             Some(hot) => self.pointer(hot, "pcpu_hot.current_task"),
@@ -86,7 +88,7 @@ impl Guest<'_> {
         })
     }
 
-    /// Each process's first thread, oldest first, starting with the idle task.
+    /// The main thread of each process, oldest first, starting with the idle task.
     pub fn leaders(&self) -> Option<Vec<VirtAddr>> {
         let idle = self.kernel.address_of("init_task")?;
         let mut leaders =
@@ -95,7 +97,7 @@ impl Guest<'_> {
         Some(leaders)
     }
 
-    /// Process 1, which is the first that the idle task made.
+    /// The `task_struct` of process 1, which comes first in the idle task's list.
     pub fn init_process(&self) -> Option<VirtAddr> {
         let first = self.pointer(
             self.kernel.address_of("init_task")?,
@@ -119,7 +121,7 @@ impl Guest<'_> {
 
     /// The `pt_regs` in which a task's user registers lie while it is in the kernel.
     pub fn user_registers(&self, task: VirtAddr) -> Option<VirtAddr> {
-        // FRED's larger frame is provided for whether or not the CPU has it.
+        // A kernel that supports FRED reserves 16 more bytes, even on a CPU without it.
         let padding = self
             .kernel
             .address_of("asm_fred_entrypoint_user")
@@ -147,7 +149,8 @@ impl Guest<'_> {
         Some(start..start + self.get(state, "fpstate.size")?)
     }
 
-    /// Whether the CPU's vector registers are this task's. They stay so while kernel threads run.
+    /// Whether the CPU's vector registers hold this task's values. They still do while a kernel
+    /// thread runs.
     pub fn owns_fpu(&self, task: VirtAddr) -> bool {
         let owner = self
             .per_cpu("fpu_fpregs_owner_ctx")
@@ -155,7 +158,7 @@ impl Guest<'_> {
         owner.is_some() && owner == self.fpu(task)
     }
 
-    /// The stacks of dead tasks that are kept for the next ones.
+    /// The stacks of exited tasks that the kernel has cached for new tasks.
     pub fn cached_stacks(&self) -> Option<Vec<Range<VirtAddr>>> {
         let slots = self.kernel.symbol("cached_stacks")?;
         let areas = slots.step_by(8).take(2).filter_map(|slot| {

@@ -1,4 +1,4 @@
-//! SLUB: which cache and object a byte belongs to, and whether that object is free.
+//! Reads SLUB's slabs: which cache and object a byte belongs to, and whether that object is free.
 
 use std::ops::Range;
 
@@ -14,12 +14,13 @@ pub struct Slab {
     first_object: VirtAddr,
     stride: u64,
     count: u64,
-    /// Sorted. `None` if the free lists do not add up.
+    /// The sorted addresses of the free objects, or `None` if the free lists are inconsistent.
     free: Option<Vec<u64>>,
 }
 
 impl Slab {
-    /// The object that holds `address`; none in the padding at either end of the slab.
+    /// The object that holds `address`, and its state. The padding at either end of a slab has no
+    /// object.
     pub fn object_at(&self, address: VirtAddr) -> Option<(Range<VirtAddr>, State)> {
         let index = (address - self.first_object) / self.stride;
         (index < self.count).then_some(())?;
@@ -70,7 +71,8 @@ impl Guest<'_> {
         Some(slab)
     }
 
-    /// Partial lists link whole slabs, so only the CPU's current slab has a second free list.
+    /// Lists a slab's free objects. Each slab has a free list, and the CPU's active slab has a
+    /// second one in `kmem_cache_cpu`.
     fn free_objects(&self, head: VirtAddr, cache: VirtAddr, slab: &Slab) -> Option<Vec<u64>> {
         let link_offset = self.get(cache, "kmem_cache.offset")?;
         let key = self.get(cache, "kmem_cache.random");
@@ -88,7 +90,8 @@ impl Guest<'_> {
             Some(cpu) if self.pointer(cpu, "kmem_cache_cpu.slab") == Some(head) => {
                 free.extend(chain(self.get(cpu, "kmem_cache_cpu.freelist")?, 0, next)?);
             }
-            // On its way to or from the CPU, a slab's free list is in a register.
+            // A frozen slab that is not the active one is being handed over, and its free list is
+            // in a register.
             _ if self.get(head, "slab.frozen") == Some(1) => return None,
             _ => {}
         }

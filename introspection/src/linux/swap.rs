@@ -1,15 +1,16 @@
-//! Swap slots.
+//! Reads swap areas: which slots are in use, and by what.
 
 use super::page::Folio;
 use super::{Guest, kernel_pointer};
 use crate::machine::PAGE_SIZE;
 use crate::{PhysAddr, VirtAddr};
 
-/// A `swp_entry_t` has its device above this many bits of slot.
+/// The low bits of a `swp_entry_t` are the slot, and the bits above them are the device.
 const SLOT_BITS: u32 = 58;
 const SLOTS_PER_SPACE: u64 = 1 << 14;
 const MAX_DEVICES: u8 = 32;
-/// In `swap_map`: the swap cache has the slot. The other bits count its users.
+/// This bit of a `swap_map` entry is set if the slot is in the swap cache. The other bits count its
+/// users.
 const HAS_CACHE: u8 = 0x40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +33,8 @@ impl Guest<'_> {
         self.follow(self.kernel.address_of("swap_info")? + 8 * u64::from(device))
     }
 
-    /// The first swap area that is a whole block device, whose slots are therefore its pages.
+    /// The first swap area that is a whole block device. Slot N of such an area is page N of the
+    /// device.
     pub fn swap_disk(&self) -> Option<u8> {
         let is_block_device = |device| {
             let file = self.pointer(self.swap_device(device)?, "swap_info_struct.swap_file")?;
@@ -43,7 +45,8 @@ impl Guest<'_> {
             .find(|&device| is_block_device(device) == Some(true))
     }
 
-    /// Whether a page table or a tmpfs file refers to the slot, and whether the swap cache does.
+    /// Returns whether a page table or a tmpfs file refers to the slot, and whether the swap cache
+    /// does.
     pub fn swap_slot_users(&self, slot: SwapSlot) -> Option<(bool, bool)> {
         let device = self.swap_device(slot.device)?;
         (slot.slot < self.get(device, "swap_info_struct.max")?).then_some(())?;

@@ -1,4 +1,5 @@
-//! Terminals: flip buffers, the line discipline, write buffers and the virtual consoles' screens.
+//! Reads terminals: their flip buffers, line disciplines, write buffers and virtual console
+//! screens.
 
 use linger_records::State;
 
@@ -8,7 +9,8 @@ use crate::VirtAddr;
 const MAX_LINES: u64 = 256;
 const MAX_BUFFER: u64 = 1 << 22;
 
-/// A queue in a ring: its waiting bytes are live, and the rest were taken out.
+/// Describes a ring buffer. The bytes from `tail` to `head` are live, and the rest have been
+/// consumed. The live parts come first, because the earlier of two overlapping buffers wins.
 fn ring(start: VirtAddr, size: u64, tail: u64, head: u64, purpose: &'static str) -> Vec<Buffer> {
     let waiting = (head as u32).wrapping_sub(tail as u32).into();
     if size == 0 || size > MAX_BUFFER {
@@ -35,7 +37,8 @@ impl Guest<'_> {
         near.into_iter().chain(far)
     }
 
-    /// Whether it is the task's controlling terminal, or else nobody's, as a pty's master is.
+    /// Whether `terminal` is the task's controlling terminal, or controls no session at all, like a
+    /// pty's master.
     pub fn may_control(&self, task: VirtAddr, terminal: VirtAddr) -> bool {
         let signal = self.pointer(task, "task_struct.signal");
         signal.and_then(|signal| self.pointer(signal, "signal_struct.tty")) == Some(terminal)
@@ -123,7 +126,8 @@ impl Guest<'_> {
     }
 
     fn flip_buffer(&self, flip: VirtAddr, is_queued: bool) -> Option<Vec<Buffer>> {
-        // A buffer has room for a flag beside each byte, which it may use for more bytes instead.
+        // A flip buffer has room for a flag for each byte, and may use that room for more data
+        // instead.
         let size = self.get(flip, "tty_buffer.size")?.checked_mul(2)?;
         let read = self.get(flip, "tty_buffer.read")?;
         let used = if is_queued {
@@ -145,7 +149,7 @@ impl Guest<'_> {
         Some(ring(start, size, tail, head, "transmit buffer"))
     }
 
-    /// The text of each virtual console, by its number.
+    /// The screen buffers of each virtual console, with that console's number.
     pub fn screens(&self) -> Option<Vec<(u64, Buffer)>> {
         let consoles = self.kernel.symbol("vc_cons")?;
         let count = (consoles.end - consoles.start) / self.kernel.size_of("vc")?;

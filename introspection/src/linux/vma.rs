@@ -1,4 +1,4 @@
-//! A process's mappings.
+//! Reads a process's memory mappings (VMAs).
 
 use std::ops::Range;
 
@@ -11,9 +11,9 @@ const VM_READ: u64 = 1;
 const VM_WRITE: u64 = 2;
 const VM_EXEC: u64 = 4;
 const VM_PROTECTION_KEY: u64 = 0xf << 32;
-/// A mapping and a gap for each of the default `vm.max_map_count`.
+/// This allows for the default `vm.max_map_count` of mappings, each with a gap beside it.
 const MAX_SLOTS: usize = 2 * 65530;
-/// A thread's control block takes less than this, at the top of the stack that libc made for it.
+/// libc puts a thread's control block within this many bytes of the top of the thread's stack.
 const CONTROL_BLOCK_ROOM: u64 = PAGE_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,17 +39,18 @@ impl Vma {
         self.offset.wrapping_add(address - self.extent.start)
     }
 
-    /// Where a thread's control block would be, if this were its stack.
+    /// The range in which a thread's control block would lie, if this mapping were that thread's
+    /// stack.
     pub fn control_block_room(&self) -> Range<VirtAddr> {
         self.extent.end - CONTROL_BLOCK_ROOM..self.extent.end
     }
 }
 
-/// What the kernel knows a mapping to be.
+/// The purpose of a mapping, as far as the kernel knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VmaKind {
     File,
-    /// Memory from `memfd_secret` that has a protection key, or no access at all.
+    /// A shred's pool: memory from `memfd_secret` that has a protection key or is `PROT_NONE`.
     Pool,
     /// The program's zero-filled data, past the end of its file.
     Bss,
@@ -67,7 +68,7 @@ pub struct Mm<'a> {
 }
 
 impl<'a> Guest<'a> {
-    /// None for a kernel thread, and for a task that has exited.
+    /// A task's address space. Kernel threads and exited tasks have none.
     pub fn mm(&self, task: VirtAddr) -> Option<Mm<'a>> {
         let address = self.pointer(task, "task_struct.mm")?;
         let root = self.physical(self.pointer(address, "mm_struct.pgd")?)?;
@@ -80,8 +81,8 @@ impl<'a> Guest<'a> {
 }
 
 impl Mm<'_> {
-    /// A member that holds a user address, such as `mm_struct.brk`.
-    pub fn landmark(&self, path: &'static str) -> Option<VirtAddr> {
+    /// Reads a member that holds a user address, such as `mm_struct.brk`.
+    pub fn user_address(&self, path: &'static str) -> Option<VirtAddr> {
         self.guest.get(self.address, path).map(VirtAddr)
     }
 
@@ -113,7 +114,7 @@ impl Mm<'_> {
         self.slot(address)?.0
     }
 
-    /// In order of address, as far as they can be read.
+    /// The mappings in order of address, up to the first part of the tree that cannot be read.
     pub fn vmas(&self) -> impl Iterator<Item = Vma> {
         let mut next = Some(0);
         let slots = std::iter::from_fn(move || {
@@ -124,7 +125,8 @@ impl Mm<'_> {
         slots.take(MAX_SLOTS).flatten()
     }
 
-    /// The kind of the page at `address`; the kernel may have merged the bss and the break.
+    /// Classifies the page at `address`. The address matters because the kernel may merge the bss
+    /// and the `brk` heap into one mapping.
     pub fn kind(&self, vma: &Vma, address: VirtAddr) -> Option<VmaKind> {
         let is_open =
             vma.flags & VM_PROTECTION_KEY == 0 && vma.flags & (VM_READ | VM_WRITE | VM_EXEC) != 0;
@@ -133,10 +135,10 @@ impl Mm<'_> {
         } else if vma.file.is_some() {
             return Some(VmaKind::File);
         }
-        let start_brk = self.landmark("mm_struct.start_brk")?;
-        let last_of_data = self.landmark("mm_struct.end_data")? - 1;
-        let stack = self.landmark("mm_struct.start_stack")?;
-        let brk = start_brk.page()..self.landmark("mm_struct.brk")?;
+        let start_brk = self.user_address("mm_struct.start_brk")?;
+        let last_of_data = self.user_address("mm_struct.end_data")? - 1;
+        let stack = self.user_address("mm_struct.start_stack")?;
+        let brk = start_brk.page()..self.user_address("mm_struct.brk")?;
         Some(if brk.contains(&address.page()) {
             VmaKind::Break
         } else if vma.extent.contains(&stack) {

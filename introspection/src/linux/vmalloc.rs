@@ -1,4 +1,4 @@
-//! Areas of the kernel's virtually contiguous memory.
+//! Reads the areas that `vmalloc` has allocated.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -9,14 +9,15 @@ use crate::machine::PAGE_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VmallocArea {
-    /// Without the guard page. Empty where the area maps pages that it did not allocate.
+    /// The area without its guard page. This is empty if the area maps pages that it did not
+    /// allocate.
     pub extent: Range<VirtAddr>,
-    /// A return address in the function that asked for it.
+    /// A return address in the function that allocated the area.
     pub caller: VirtAddr,
 }
 
 impl Guest<'_> {
-    /// One CPU means one `vmap_node`.
+    /// The tree of areas in use. A guest with one CPU has only one `vmap_node`.
     fn vmap_tree(&self) -> Option<VirtAddr> {
         match self.kernel.address_of("vmap_nodes") {
             Some(nodes) => self.member(self.follow(nodes)?, "vmap_node.busy.root"),

@@ -1,4 +1,8 @@
-//! Kernel memory that only its user can identify: stacks, and the buffers of pipes, sockets and terminals.
+//! Finds kernel memory that can be identified only from the object that uses it: stacks, saved
+//! registers, and the buffers of pipes, sockets and terminals.
+//!
+//! Nothing leads from such a page back to its user. So this module visits every task, open file and
+//! device, and records a *claim* on each buffer that it finds.
 
 use std::ops::Range;
 
@@ -20,7 +24,8 @@ struct Part {
     finding: usize,
 }
 
-/// Where two claims overlap, the earlier one holds.
+/// The claims on kernel memory, by physical page. Where two overlap, the one that was added first
+/// wins.
 #[derive(Default)]
 pub(super) struct Claims {
     findings: Vec<Finding>,
@@ -28,12 +33,12 @@ pub(super) struct Claims {
     part_count: usize,
 }
 
-/// Who a buffer belongs to.
+/// The object that a buffer belongs to.
 #[derive(Clone)]
 struct Claimant<'a> {
     region: Region,
     task: Option<Task>,
-    /// Such as `tty1`; may be empty.
+    /// A name such as `tty1`, or an empty string.
     name: &'a str,
     pipe_inode: Option<u64>,
 }
@@ -82,7 +87,8 @@ impl Claims {
         }
     }
 
-    /// The claim on `address`, or else the distance to the next one in its page.
+    /// Returns the claim on `address`. If there is none, the error is the distance to the next
+    /// claim or to the end of the page.
     pub fn at(&self, address: PhysAddr) -> Result<Finding, u64> {
         let mut distance = rest_of_page(address.0);
         for part in self.pages.get(&address.page()).into_iter().flatten() {
@@ -102,7 +108,7 @@ fn whole(extent: Range<VirtAddr>, state: State, purpose: &'static str) -> Buffer
     Buffer::new(extent.start, extent.end - extent.start, state, purpose)
 }
 
-/// A stack is dead below `pointer`.
+/// Splits a stack into the dead part below `pointer` and the live part above it.
 fn stack(extent: Range<VirtAddr>, pointer: Option<VirtAddr>, purpose: &'static str) -> Vec<Buffer> {
     match pointer.filter(|pointer| (extent.start..=extent.end).contains(pointer)) {
         Some(pointer) => vec![
@@ -164,7 +170,7 @@ impl Survey<'_> {
         };
         let saved = Claimant::new(Region::SavedRegisters, Some(task), &name);
         let fpu = guest.saved_fpu_state(address);
-        // While the CPU has the registers, this is an old copy of them.
+        // While the task's registers are loaded in the CPU, the saved ones are a stale copy.
         let state = match guest.owns_fpu(address) {
             true => State::DeadStack,
             false => State::Live,
@@ -197,7 +203,8 @@ impl Survey<'_> {
         Some(())
     }
 
-    /// The current task's kernel stack pointer, which an interrupt keeps at the top of its own stack.
+    /// The current task's kernel stack pointer. During an interrupt, it is saved at the top of the
+    /// interrupt stack.
     fn own_stack_pointer(&self) -> Option<VirtAddr> {
         let pointer = self.cpu.stack_pointer();
         match self.guest.interrupt_stack() {
@@ -206,7 +213,8 @@ impl Survey<'_> {
         }
     }
 
-    /// What several processes have open goes to the newest, which the others usually made it for.
+    /// Claims the buffers of open files. A file that several processes have open goes to the newest
+    /// of them, because a parent usually opens it for a child.
     fn claim_open_files(&self, claims: &mut Claims) {
         let guest = &self.guest;
         let mut seen = FxHashSet::default();
@@ -243,7 +251,8 @@ impl Survey<'_> {
             };
             fragments.extend(process.threads.iter().map(of_thread));
         }
-        // A descriptor that was only inherited, or is for a pty's other end, is the weaker claim.
+        // A terminal goes first to a process that has this very end open, and among those to one
+        // that it controls.
         terminals.sort_by_key(|&(weakness, ..)| weakness);
         for (_, task, terminal) in terminals {
             if seen.insert(terminal) {
@@ -252,7 +261,7 @@ impl Survey<'_> {
                 claims.add(guest, by, guest.terminal_buffers(terminal));
             }
         }
-        // Last, as any socket's packets may lie inside them.
+        // These pages are claimed last, because the packets of any socket may lie inside them.
         for (task, page) in fragments {
             claims.add(guest, Claimant::new(Region::Socket, Some(task), ""), page);
         }
@@ -279,7 +288,7 @@ impl Survey<'_> {
     }
 }
 
-/// As `/proc/PID/fd` shows it.
+/// A pipe's name, as `/proc/PID/fd` shows it.
 pub(super) fn pipe_name(inode: u64) -> String {
     format!("pipe:[{inode}]")
 }

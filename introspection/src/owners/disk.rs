@@ -1,4 +1,4 @@
-//! The root disk and swap.
+//! Finds the holders of the root disk's blocks and of swap slots.
 
 use std::ops::Range;
 
@@ -13,12 +13,13 @@ use crate::machine::PAGE_SIZE;
 use crate::{PhysAddr, VirtAddr};
 
 impl<'a> Survey<'a> {
-    /// Who holds a range of the root disk, by the filesystem as the kernel has it in memory.
+    /// The holders of a range of the root disk. Metadata that the kernel has changed but not yet
+    /// written back is taken into account.
     pub fn root_disk_holders(&self, offsets: Range<u64>) -> Pieces {
         cut(offsets, |offset| Vec::from_iter(self.on_root_disk(offset)))
     }
 
-    /// Who holds a range of the swap disk.
+    /// The holders of a range of the swap disk.
     pub fn swap_holders(&self, offsets: Range<u64>) -> Pieces {
         let device = self.guest.swap_disk();
         cut(offsets, |offset| match device {
@@ -45,7 +46,8 @@ impl<'a> Survey<'a> {
             |owner, region, state| Finding::new(owner, region, state, blocks.block_size() - within);
         Some(match blocks.block_use(position / blocks.block_size())? {
             BlockUse::Free => finding(Owner::Free, Region::Free, State::Freed),
-            // Whether a block of the journal would still be replayed, we do not know.
+            // linger does not parse the journal, so it cannot tell whether this block would be
+            // replayed.
             BlockUse::Journal => finding(Owner::Kernel, Region::Journal, State::Unknown),
             BlockUse::Metadata => finding(Owner::Kernel, Region::Metadata, State::Live),
             BlockUse::File {
@@ -55,7 +57,8 @@ impl<'a> Survey<'a> {
                 is_written,
             } => {
                 let offset = offset + within;
-                // The size on disk is raised, and the extent marked, only after the data is written.
+                // ext4 raises the file's size and marks the extent as written only after the data
+                // is on disk.
                 let finding = match file_size.checked_sub(offset) {
                     _ if !is_written => finding(Owner::File, Region::File, State::Unknown),
                     Some(rest @ 1..) => {
@@ -77,7 +80,8 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// Says more of a page that caches the root disk itself.
+    /// If the page is in the page cache of the root block device, adds what its disk block is used
+    /// for.
     pub(super) fn with_block_use(
         &self,
         finding: Finding,
@@ -112,7 +116,7 @@ impl<'a> Survey<'a> {
             Some((is_referenced, _)) => is_referenced,
         };
         let mut sharers = self.swapped_sharers(slot, offset);
-        // A page that was read back in keeps its slot until it changes.
+        // A page that has been swapped back in keeps its slot until it is modified.
         if let Some(page) = self.guest.swap_cache_page(slot) {
             sharers.extend(self.sharers(page + offset));
         }

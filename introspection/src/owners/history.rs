@@ -1,4 +1,7 @@
-//! Sets who holds a byte now beside who held it when it was written.
+//! Compares the current holder of a byte with its holder at the time when it was written.
+//!
+//! This gives a free page its last owner, and shows when memory has been reused without being
+//! overwritten.
 
 use std::ops::Range;
 
@@ -10,8 +13,8 @@ use super::{Finding, Pieces, Survey, Tenancies, Tenancy, cut, rest_of_page};
 use crate::linux::page::PageUse;
 use crate::{PhysAddr, Task};
 
-/// The regions of plain kernel pages whose purpose is known.
-const PURPOSES: [Region; 7] = [
+/// The regions that identify the user of a kernel page whose `struct page` says nothing about it.
+const IDENTIFIED_REGIONS: [Region; 7] = [
     Region::KernelStack,
     Region::Pipe,
     Region::SavedRegisters,
@@ -21,19 +24,20 @@ const PURPOSES: [Region; 7] = [
     Region::Vmalloc,
 ];
 
-/// The copy that last wrote some bytes, within one page.
+/// The most recent write to some bytes that lie within one page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LastWrite {
     pub tenancy: Tenancy,
     pub task: Option<Task>,
-    /// Where the copy began, though its first bytes may be gone. If that is before the heap chunk
-    /// that holds the rest now, the chunk is a later one. `None` for scattered writes.
+    /// The address at which the write began, even if its first bytes have been overwritten since.
+    /// If that is before the heap block that holds the remaining bytes, the block was allocated
+    /// after the write. This is `None` for writes that were not contiguous.
     pub start: Option<PhysAddr>,
 }
 
 impl Survey<'_> {
-    /// Like [`Survey::holders`], but a free page has its last owner, and memory that has changed hands
-    /// since `write` is `reused`.
+    /// Works like [`Survey::holders`], except that a free page is given its last owner, and memory
+    /// that has passed to another owner since `write` is `reused`.
     pub fn holders_since(
         &self,
         physical: Range<u64>,
@@ -46,12 +50,12 @@ impl Survey<'_> {
             if findings.is_empty() {
                 findings.push(Finding::unknown(rest_of_page(address.0)));
             }
-            let settle = |now| self.settle(now, address, write, tenancies);
-            findings.into_iter().map(settle).collect()
+            let reconcile = |now| self.reconcile(now, address, write, tenancies);
+            findings.into_iter().map(reconcile).collect()
         })
     }
 
-    /// Who held a byte when it was written.
+    /// The holder of a byte at the time when it was written.
     pub fn holder_then(
         &self,
         address: PhysAddr,
@@ -73,7 +77,8 @@ impl Survey<'_> {
         }
     }
 
-    fn settle(
+    /// Corrects the current holder, `now`, with what is known from the time of the write.
+    fn reconcile(
         &self,
         mut now: Finding,
         address: PhysAddr,
@@ -118,7 +123,8 @@ impl Survey<'_> {
             Some(task) => finding.task(task),
             None => finding,
         };
-        // A kernel buffer is not the memory of the process that happened to fill it.
+        // The process that filled a kernel buffer does not own it, so it is named only in the
+        // detail.
         let filled = |finding: Finding| match write.task.filter(|task| !task.in_interrupt) {
             Some(task) => finding.note(format!("written by {} ({})", task.name, task.pid)),
             None => finding,
@@ -153,7 +159,7 @@ impl Survey<'_> {
                     .at(caller.0)
                     .map(|symbol| symbol.name);
                 let region = match function {
-                    // That reserves the addresses of every guarded buffer.
+                    // This function reserves the address range of all guarded buffers.
                     Some("kefence_init") => return Some(freed(Region::Kefence).at(page + offset)),
                     Some("n_tty_open") => Region::Tty,
                     Some("vc_uniscr_alloc") => Region::Screen,
@@ -165,6 +171,7 @@ impl Survey<'_> {
         })
     }
 
+    /// Whether the page has passed to another owner since it was written.
     fn changed_hands(
         &self,
         Finding {
@@ -177,19 +184,20 @@ impl Survey<'_> {
         write: &LastWrite,
     ) -> Option<bool> {
         let (folio, usage) = self.page(address)?;
-        let has_purpose = now
+        let is_identified = now
             .region
             .as_ref()
-            .is_some_and(|region| PURPOSES.contains(region));
+            .is_some_and(|region| IDENTIFIED_REGIONS.contains(region));
         let is_now = |region| now.region == Some(region);
         Some(match (write.tenancy.0, usage) {
-            // A process is only ever given pages that are zeroed or wholly overwritten.
+            // A page is zeroed or completely overwritten before a process gets it.
             (_, PageUse::Anonymous | PageUse::SwapCache | PageUse::Reserved) => false,
             (Tenant::Slab(_), PageUse::Slab) => {
                 let cache = self.guest.cache_name(self.guest.slab_cache(folio)?)?;
                 *then.region.as_ref()? != Region::slab(&cache)
             }
-            // Without vmalloc, a stack is whatever the page allocator gives.
+            // Without CONFIG_VMAP_STACK a stack has no address range of its own, so compare the
+            // tasks.
             (Tenant::KernelStack(_), _)
                 if is_now(Region::KernelStack) || is_now(Region::SavedRegisters) =>
             {
@@ -208,14 +216,14 @@ impl Survey<'_> {
                 (mapping, page_offset) != (present, offset)
             }
             (Tenant::Process { is_shared, .. }, PageUse::Cache(_)) => !is_shared,
-            // A page is filled first and put in the cache afterwards when it migrates or leaves swap.
+            // A page that is migrated or swapped in is filled before it joins the page cache.
             (Tenant::Kernel | Tenant::Anonymous, PageUse::Cache(_)) => false,
             (_, PageUse::Cache(_)) => true,
             (Tenant::Process { .. } | Tenant::Anonymous | Tenant::File { .. }, _) => {
                 now.owner == Some(Owner::Kernel)
             }
-            (Tenant::Pipe { inode }, _) => has_purpose && *pipe_inode != Some(inode),
-            (Tenant::Socket, _) => has_purpose && !is_now(Region::Socket),
+            (Tenant::Pipe { inode }, _) => is_identified && *pipe_inode != Some(inode),
+            (Tenant::Socket, _) => is_identified && !is_now(Region::Socket),
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
                 self.guest.physical(page) != Some(address.page())
             }
@@ -224,7 +232,7 @@ impl Survey<'_> {
     }
 }
 
-/// Such as "the heap of perl (213)".
+/// Names a holder in words, such as "the heap of perl (213)".
 fn describe(holder: &Holder) -> String {
     let region = holder.region.as_ref().map_or("", Region::name);
     match (&holder.process, holder.pid, &holder.path) {

@@ -1,4 +1,4 @@
-//! What a byte is to a JVM.
+//! Describes the memory of a process that runs a JVM.
 
 use linger_records::{Owner, Region, State};
 
@@ -10,7 +10,7 @@ use crate::linux::vma::Mm;
 const MAX_LIBRARY_BYTES: u64 = 1 << 29;
 
 impl<'a> Survey<'a> {
-    /// None unless the process has loaded HotSpot.
+    /// The process's Java heap, or `None` if the process has not loaded HotSpot.
     pub(super) fn java_heap(&self, mm: Mm<'a>) -> Option<JavaHeap<'a>> {
         let is_libjvm = |&file: &VirtAddr| {
             self.file_path(file)
@@ -25,7 +25,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// `address` is within the heap's extent.
+/// Describes `address`, which must be within the heap's extent.
 pub(super) fn in_java_heap(heap: &JavaHeap, address: VirtAddr) -> Finding {
     let Some(space) = heap.space_at(address) else {
         return Finding::new(Owner::Process, Region::JavaHeap, State::Unknown, u64::MAX);
@@ -48,7 +48,8 @@ pub(super) fn in_java_heap(heap: &JavaHeap, address: VirtAddr) -> Finding {
     }
 }
 
-/// In a JVM, "heap" would be taken for Java's.
+/// Renames a JVM's `malloc` heap and anonymous memory to `native`, so that users do not mistake
+/// them for the Java heap.
 pub(super) fn as_native(mut finding: Finding) -> Finding {
     if let Some(Region::Heap | Region::Anon) = finding.holder.region {
         finding.holder.region = Some(Region::Native);

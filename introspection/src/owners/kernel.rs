@@ -1,4 +1,5 @@
-//! The kernel's own memory: its image, slabs, vmalloc areas, and plain and free pages.
+//! Describes the kernel's own memory: its image, slabs, vmalloc areas, other allocated pages and
+//! free pages.
 
 use linger_records::{Owner, Region, State};
 use rustc_hash::FxHashMap;
@@ -10,7 +11,7 @@ use crate::machine::PAGE_SIZE;
 use crate::symbols::Symbols;
 use crate::{PhysAddr, VirtAddr};
 
-/// For each page of a vmalloc area: its virtual address, and the area's caller.
+/// Maps each page of a vmalloc area to its virtual address and to the code that allocated the area.
 pub(super) type VmallocPages = FxHashMap<PhysAddr, (VirtAddr, VirtAddr)>;
 
 fn vmalloc_pages(guest: &Guest) -> VmallocPages {
@@ -44,7 +45,8 @@ fn by_symbol(symbols: &Symbols, region: Region, address: u64) -> Finding {
 }
 
 impl Survey<'_> {
-    /// What the user of an address says, which is more than its allocator can.
+    /// Prefers a claim on `address`, which says more than the allocator can, and falls back on
+    /// `otherwise`.
     fn claimed_or(&self, address: PhysAddr, otherwise: impl FnOnce() -> Finding) -> Finding {
         let claim = self.claims().at(address);
         claim.unwrap_or_else(|distance| otherwise().at_most(distance))
@@ -76,7 +78,8 @@ impl Survey<'_> {
             _ => match self.claims().at(physical) {
                 Ok(claim) => claim.at_most(finding.length).note(format!("in {region}")),
                 Err(distance) if distance < rest_of_page(physical.0) => finding.at_most(distance),
-                // Nothing is claimed in this page, so the object may go on into the next.
+                // The rest of this page is unclaimed, but the object may continue into a claim on
+                // the next page.
                 Err(distance) => match self.claims().at(physical + distance) {
                     Ok(_) => finding.at_most(distance),
                     Err(further) => finding.at_most(distance + further),

@@ -1,4 +1,10 @@
-//! Who holds each byte of a stopped machine.
+//! Finds the holder of each byte of a stopped machine.
+//!
+//! A search starts at the byte's `struct page`. A page that processes map is described by their
+//! mappings and allocators (`process`, `java`). A kernel page is described by the object that uses
+//! it (`claims`), or else by the allocator that it came from (`kernel`). `disk` covers the root
+//! disk and swap. `history` compares the result with the `tenancy` that was recorded when the byte
+//! was written.
 
 mod claims;
 mod disk;
@@ -28,11 +34,12 @@ use crate::symbols::Symbols;
 use crate::writers::Files;
 use crate::{CpuState, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 
-/// A range in pieces, in order and with no gap. Each has one holder, or one for each process that
-/// shares it. A holder's `vaddr`, and any offset in its `detail`, are those of the piece's first byte.
+/// A range that is cut into pieces, in order and without gaps. Each piece has one holder, or one
+/// for each process that shares it. A holder's `vaddr`, and any offset in its `detail`, refer to
+/// the piece's first byte.
 pub type Pieces = Vec<(Range<u64>, Vec<Holder>)>;
 
-/// The two sets of registers, which need not belong to the same task.
+/// The two sets of registers. They may hold the values of different tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegisterBank {
     General,
@@ -40,11 +47,11 @@ pub enum RegisterBank {
     Vector,
 }
 
-/// One holder of some byte, and of the bytes that follow it.
+/// A holder of some byte, together with how far that holder's memory extends.
 #[derive(Clone)]
 struct Finding {
     holder: Holder,
-    /// For how many bytes the same is true.
+    /// The number of bytes, from that byte on, that have the same holder.
     length: u64,
     /// If the byte is in a heap block, its distance from the start of that block.
     block_offset: Option<u64>,
@@ -113,7 +120,8 @@ fn rest_of_page(address: u64) -> u64 {
     PAGE_SIZE - address % PAGE_SIZE
 }
 
-/// Asks `find` at the start of each piece, and joins the pieces that only a page boundary parts.
+/// Cuts `range` into pieces by calling `find` at the start of each. Neighbouring pieces with the
+/// same holders, such as the pages of one mapping, are joined.
 fn cut(range: Range<u64>, mut find: impl FnMut(u64) -> Vec<Finding>) -> Pieces {
     let mut pieces = Pieces::new();
     let mut start = range.start;
@@ -144,7 +152,8 @@ fn continues(before: &[Holder], distance: u64, after: &[Holder]) -> bool {
     before.len() == after.len() && before.iter().zip(after).all(|(b, a)| moved(b) == *a)
 }
 
-/// A look at a machine that stays stopped while this lives. It reads only what its answers need.
+/// Answers questions about who holds memory. It caches what it reads, so the machine must stay
+/// stopped for as long as the survey exists.
 pub struct Survey<'a> {
     guest: Guest<'a>,
     cpu: CpuState,
@@ -154,7 +163,7 @@ pub struct Survey<'a> {
     vmalloc_pages: OnceCell<kernel::VmallocPages>,
     slabs: RefCell<FxHashMap<VirtAddr, Option<Slab>>>,
     module_symbols: RefCell<FxHashMap<VirtAddr, Symbols>>,
-    /// By `struct file` or by inode.
+    /// Paths that have been looked up, by the address of a `struct file` or of an inode.
     paths: RefCell<FxHashMap<VirtAddr, Option<String>>>,
     blocks: OnceCell<Option<BlockMap<CachedDisk<'a>>>>,
     swapped_tmpfs: OnceCell<FxHashMap<SwapSlot, (VirtAddr, u64)>>,
@@ -182,12 +191,13 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Who holds a range of physical memory now.
+    /// The current holders of a range of physical memory.
     pub fn holders(&self, physical: Range<u64>) -> Pieces {
         cut(physical, |address| self.find(PhysAddr(address)))
     }
 
-    /// Whose values are in the CPU's registers. The caller names the register in `region`.
+    /// The holder of the values in one set of the CPU's registers. The caller fills in `region`
+    /// with the register's name.
     pub fn register_holder(&self, bank: RegisterBank) -> Holder {
         let guest = &self.guest;
         let (owner, task) = match bank {
@@ -208,7 +218,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// A file on the root disk, with the writes that the kernel has yet to make.
+    /// Reads a file on the root disk, including changes that are still only in the page cache.
+    /// Returns `None` if it is missing or larger than `max_size`.
     pub fn read_file(&self, path: &str, max_size: u64) -> Option<Vec<u8>> {
         self.files(max_size)?.read_path(path)
     }
@@ -264,11 +275,12 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// An anonymous page that no process that we know of maps.
+    /// Describes an anonymous page that is not in the page tables of any known process.
     fn in_orphaned_page(&self, folio: Folio, address: PhysAddr) -> Option<Finding> {
         let length = rest_of_page(address.0);
         Some(if self.guest.is_page_mapped(folio, address)? {
-            // Its address space is being built by `execve` or torn down by `exit`, or is damaged.
+            // The page is mapped, so its address space is being built by `execve`, is being torn
+            // down by `exit`, or is corrupt.
             Finding::new(Owner::Process, Region::Anon, State::Unknown, length)
         } else {
             Finding::new(Owner::Free, Region::Anon, State::Freed, length)
@@ -302,7 +314,7 @@ impl<'a> Survey<'a> {
     }
 
     fn inode_path(&self, inode: VirtAddr) -> Option<String> {
-        // The kernel may have dropped the name while it keeps the data.
+        // The kernel may have evicted a file's dentry while its data is still cached.
         let on_disk = || {
             (self.guest.filesystem(inode)? == Filesystem::Root).then_some(())?;
             self.blocks()?

@@ -1,4 +1,4 @@
-//! Which processes map a page, and what it is to each of them.
+//! Finds the processes that map a page, and what each of them uses it for.
 
 use std::cell::OnceCell;
 
@@ -15,14 +15,14 @@ use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::paging::{Entry, PAGE_SIZES};
 use crate::{CpuState, PhysAddr, Task, VirtAddr};
 
-/// Sixteen mappings of every page of an 8 GiB guest.
+/// This is enough for every page of an 8 GiB guest to be mapped sixteen times.
 const MAX_MAPPINGS: usize = 1 << 25;
 const MAX_TASKS: usize = 1 << 16;
 const CONTROL_BLOCK_ALIGNMENT: usize = 64;
 
 pub(super) struct Process<'a> {
     pub task: Task,
-    /// Each `task_struct`.
+    /// The address of each thread's `task_struct`.
     pub threads: Vec<VirtAddr>,
     mm: Option<Mm<'a>>,
     heap: OnceCell<Option<Heap<'a>>>,
@@ -36,7 +36,8 @@ struct Mapping<Target> {
     address: VirtAddr,
 }
 
-/// Every page table, turned around. Each list is sorted.
+/// Maps physical pages and swap slots back to the virtual addresses that refer to them. Each list
+/// is sorted.
 #[derive(Default)]
 struct ReverseMap {
     /// One list for each of `PAGE_SIZES`.
@@ -51,7 +52,7 @@ fn mappings_of<T: Ord>(list: &[Mapping<T>], target: T) -> impl Iterator<Item = &
 }
 
 pub(super) struct Processes<'a> {
-    /// Oldest first; kernel threads too.
+    /// Every process and kernel thread, oldest first.
     pub all: Vec<Process<'a>>,
     reverse_map: OnceCell<ReverseMap>,
 }
@@ -68,7 +69,7 @@ impl<'a> Processes<'a> {
             }
             all.extend(guest.task(leader).map(|task| Process {
                 task,
-                // The leader may have exited before the others.
+                // The main thread may have exited before the others.
                 mm: threads.iter().find_map(|&thread| guest.mm(thread)),
                 threads,
                 heap: OnceCell::new(),
@@ -130,6 +131,7 @@ impl<'a> Survey<'a> {
         self.processes.get_or_init(|| Processes::new(&self.guest))
     }
 
+    /// Describes the byte at `address` once for each process that maps it.
     pub(super) fn sharers(&self, address: PhysAddr) -> Vec<Finding> {
         let lists = self
             .processes()
@@ -148,7 +150,8 @@ impl<'a> Survey<'a> {
         sharers.collect()
     }
 
-    /// The processes whose page is in `slot`, at `offset` in that page.
+    /// Describes the byte at `offset` in a swap slot, once for each process that refers to the
+    /// slot.
     pub(super) fn swapped_sharers(&self, slot: SwapSlot, offset: u64) -> Vec<Finding> {
         mappings_of(
             &self.processes().reverse_map().swapped,
@@ -270,9 +273,9 @@ struct Stack<'a> {
 
 impl Stack<'_> {
     fn in_main(&self, address: VirtAddr) -> Option<Finding> {
-        let arguments = self.mm.landmark("mm_struct.arg_start")?;
-        let environment = self.mm.landmark("mm_struct.env_start")?;
-        let end = self.mm.landmark("mm_struct.env_end")?;
+        let arguments = self.mm.user_address("mm_struct.arg_start")?;
+        let environment = self.mm.user_address("mm_struct.env_start")?;
+        let end = self.mm.user_address("mm_struct.env_end")?;
         let strings =
             |end: VirtAddr| Finding::new(Owner::Process, Region::Stack, State::Live, end - address);
         Some(if address < arguments {
@@ -286,7 +289,9 @@ impl Stack<'_> {
         })
     }
 
-    /// Only on a stack that libc made. A runtime that carves stacks from its heap has live data below them.
+    /// Describes `address` if this mapping is a thread's stack that libc allocated. Other stacks
+    /// are not recognised, because a runtime that allocates stacks from its heap has live data
+    /// below them.
     fn in_thread(&self, address: VirtAddr) -> Option<Finding> {
         let room = self.vma.control_block_room();
         let points_at_itself = |&block: &u64| {

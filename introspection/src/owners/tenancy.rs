@@ -1,4 +1,12 @@
-//! Who holds a page at the moment of a store, found from the page and the current task alone.
+//! Records who holds a page at the moment when a secret is stored in it.
+//!
+//! By the time of a snapshot the page may be free, or may belong to someone else, and then the
+//! kernel no longer knows who had it. A *tenancy* keeps that fact. For example, it lets a row say
+//! that a free page was once the heap of `perl`, or that a socket's buffer still has bytes that a
+//! pipe left there.
+//!
+//! A tenancy is taken during a store, so it must be cheap. It is found from the `struct page` and
+//! the current task alone, without the walks over all processes that a survey makes.
 
 use linger_records::Region;
 use std::sync::Arc;
@@ -21,11 +29,12 @@ const SEND_CALLS: [u64; 5] = [1, 20, 44, 46, 307];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Name(u32);
 
+/// The user of a page, with enough detail to tell later whether the page still has the same user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Tenant {
     #[default]
     Unknown,
-    /// The writer's process.
+    /// The page is mapped in the process that made the store.
     Process {
         page: Option<VirtAddr>,
         /// A reference keeps a tenancy small and `Copy`. The flow log holds one for each flow.
@@ -33,7 +42,7 @@ pub(super) enum Tenant {
         path: Option<Name>,
         is_shared: bool,
     },
-    /// Some process's page, such as one that is being read back from swap.
+    /// The page belongs to a process that is not known, as when it is being read back from swap.
     Anonymous,
     File {
         mapping: VirtAddr,
@@ -41,7 +50,7 @@ pub(super) enum Tenant {
         page_offset: u64,
     },
     Slab(Name),
-    /// The writer's.
+    /// The page is in the kernel stack of the task that made the store.
     KernelStack(VirtAddr),
     InterruptStack(VirtAddr),
     Pipe {
@@ -52,21 +61,27 @@ pub(super) enum Tenant {
         page: VirtAddr,
         caller: VirtAddr,
     },
-    /// The kernel's, for a purpose that it does not show.
+    /// The kernel holds the page, for a purpose that is not known.
     Kernel,
 }
 
-/// Who held a physical page when it was written. It is the same for every byte of the page.
+/// A record of who held a physical page at the moment when it was written. It applies to the whole
+/// page.
+///
+/// [`Tenancies::take`] makes one, and [`crate::Survey::holders_since`] compares it with the page's
+/// holder at a snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tenancy(pub(super) Tenant);
 
 impl Tenancy {
-    /// Whether it was some process's, which need not be the writer: a disk may have filled it.
+    /// Whether the page belonged to an unidentified process. That need not be the process that was
+    /// running, because a disk may have filled the page.
     pub fn is_anonymous(self) -> bool {
         self.0 == Tenant::Anonymous
     }
 
-    /// Whether the page may have been the writer's own, and was not the kernel's or a file's.
+    /// Whether the page may have belonged to the process that wrote it, and not to the kernel or a
+    /// file.
     pub fn may_be_writers(self) -> bool {
         matches!(
             self.0,
@@ -75,20 +90,23 @@ impl Tenancy {
     }
 }
 
-/// Takes tenancies, and keeps the names that they refer to, which outlive their files and caches.
+/// Takes tenancies. It also keeps the paths and slab cache names that they refer to, because the
+/// files and caches may be gone by the time of a snapshot.
 pub struct Tenancies {
     kernel: Arc<Kernel>,
     names: Vec<String>,
-    /// By the address of a cache or an inode, and what tells it from an earlier one at that address.
+    /// The name of each slab cache or inode, by its address and by a value that tells it apart from
+    /// earlier objects at that address.
     known: FxHashMap<(VirtAddr, u64), Option<Name>>,
-    /// The last answer that took a search, for the task, the destination and the source of a copy.
+    /// The result of the last copy-on-write search, with the task, destination and source that it
+    /// was for.
     last_search: Option<((VirtAddr, PhysAddr, PhysAddr), Option<Tenant>)>,
 }
 
-/// A store, and what is known of it already.
+/// The store whose tenancy is being taken.
 struct Store<'a> {
     guest: Guest<'a>,
-    /// `None` for a device's write.
+    /// The CPU that makes the store, or `None` if a device makes it.
     cpu: Option<&'a CpuState>,
     task: VirtAddr,
     folio: Folio,
@@ -106,7 +124,8 @@ impl Tenancies {
         }
     }
 
-    /// To be called during a store to `physical`, which the CPU addresses as `address`.
+    /// Takes the tenancy of the page at `physical`. Call this during a store to it through the
+    /// virtual `address`.
     pub fn take(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -117,7 +136,7 @@ impl Tenancies {
         self.find(memory, Some((cpu, address)), physical)
     }
 
-    /// To be called while a device writes to `physical`.
+    /// Takes the tenancy of the page at `physical`. Call this while a device writes to it.
     pub fn take_for_device(&mut self, memory: &dyn PhysicalMemory, physical: PhysAddr) -> Tenancy {
         self.find(memory, None, physical)
     }
@@ -202,7 +221,7 @@ impl Tenancies {
                 path: self.path(guest, guest.mapping_inode(mapping)?),
                 page_offset: guest.offset_in_mapping(*folio, store.physical.page())?,
             },
-            // `execve` fills the new stack before it is the task's.
+            // `execve` fills the new stack before the task switches to the new address space.
             PageUse::Anonymous if store.is_in(&EXEC_CALLS) => Tenant::Process {
                 page: None,
                 region: &Region::Stack,
@@ -254,7 +273,8 @@ impl Tenancies {
         })
     }
 
-    /// A page's copy is mapped only after it is filled, but the original still shows where it will be.
+    /// Recognises a copy-on-write fault. The new page is not mapped until it has been filled, so
+    /// its future address is found from the page that is being copied.
     fn copy_on_write(&mut self, store: &Store) -> Option<Tenant> {
         let (guest, cpu) = (&store.guest, store.cpu?);
         // Every copy routine keeps its pointers in rsi and rdi, within a few words of each other.
@@ -295,7 +315,8 @@ impl Store<'_> {
             && !self.guest.in_interrupt()
     }
 
-    /// Pages have no way back to their pipe or socket, but the system call names it.
+    /// Finds the pipe or socket that is being written. A page does not point back to either, but
+    /// the current system call has its file descriptor.
     fn descriptor_tenant(&self) -> Option<Tenant> {
         let guest = &self.guest;
         let address = guest.direct_address(self.physical);

@@ -1,4 +1,4 @@
-//! Unwinds a program by its `.eh_frame`.
+//! Unwinds user-mode frames with the call frame information in a program's `.eh_frame`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,11 +26,12 @@ type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 pub struct CallFrames {
     section: Arc<[u8]>,
     bases: BaseAddresses,
-    /// Each function's addresses, in order. A static program has no `.eh_frame_hdr` to search instead.
+    /// The address range of each function, sorted. This index is built here because a static
+    /// program has no `.eh_frame_hdr`.
     functions: Vec<(Range<u64>, EhFrameOffset)>,
 }
 
-/// How to get from one instruction's frame to its caller's.
+/// The rule that recovers the caller's registers at one instruction.
 pub struct Rule {
     section: Arc<[u8]>,
     frame_address: CfaRule<usize>,

@@ -1,4 +1,5 @@
-//! Numbers the contexts in which code runs: an instruction, its task and its call stack.
+//! Gives a number to each *context* in which code runs: an instruction together with its task and
+//! its call stack.
 
 use std::sync::Arc;
 
@@ -13,18 +14,19 @@ use crate::paging::AddressSpace;
 use crate::{CpuState, Disk, Kernel, OpenFile, PhysicalMemory, Task, VirtAddr};
 
 const LONGEST_INSTRUCTION: usize = 15;
-/// How many places, and how many callers at each, are remembered to spare an unwinding.
-const MAX_PLACES: usize = 1 << 18;
+/// Recent call stacks are cached to avoid unwinding. These limit the number of positions in the
+/// cache, and the number of stacks for each position.
+const MAX_POSITIONS: usize = 1 << 18;
 const MAX_CALLERS: usize = 16;
 
-/// Counts from 0.
+/// An index in [`Contexts`], counted from 0.
 pub type ContextId = u32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Context {
     pub pc: u64,
     pub task: Option<Task>,
-    /// Innermost first.
+    /// The call stack, innermost frame first.
     pub stack: Arc<[CodeAddress]>,
     code: [u8; LONGEST_INSTRUCTION],
 }
@@ -35,17 +37,18 @@ impl Context {
     }
 }
 
-/// An instruction, a stack pointer and a task.
-type Place = (u64, VirtAddr, Option<Task>);
-type Witnesses = Vec<(VirtAddr, u64)>;
+/// The key of the cache: an instruction's address, a stack pointer and a task.
+type Position = (u64, VirtAddr, Option<Task>);
+type SourceWords = Vec<(VirtAddr, u64)>;
 
+/// Every distinct context that has been taken so far.
 pub struct Contexts {
     kernel: Arc<Kernel>,
     unwinder: Unwinder,
     all: Vec<Context>,
     numbers: FxHashMap<Context, ContextId>,
-    /// The latest first.
-    recent: FxHashMap<Place, Vec<(Witnesses, ContextId)>>,
+    /// The contexts that were seen at each position, most recent first.
+    recent: FxHashMap<Position, Vec<(SourceWords, ContextId)>>,
     entries: FxHashMap<(ObjectId, String), Vec<Entry>>,
 }
 
@@ -73,7 +76,7 @@ impl Contexts {
         self.unwinder.objects()
     }
 
-    /// The functions of this name in a program or library.
+    /// Finds the entry points of the functions with this name in a program or library.
     pub fn entries(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -93,7 +96,8 @@ impl Contexts {
         known.or_insert_with(find).clone()
     }
 
-    /// The instruction at `pc` in the current process, if it is from a program or library.
+    /// Identifies the instruction at `pc` in the current process, if it belongs to a program or
+    /// library.
     pub fn code_at(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -111,7 +115,8 @@ impl Contexts {
         Some(CodeAddress { object, offset })
     }
 
-    /// To be called while `cpu` executes the instruction.
+    /// Returns the number of the current context. Call this while `cpu` is executing the
+    /// instruction.
     pub fn take(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -123,14 +128,15 @@ impl Contexts {
             guest.running_task(cpu),
             guest.address_space(cpu.page_tables()),
         );
-        if self.recent.len() == MAX_PLACES {
+        if self.recent.len() == MAX_POSITIONS {
             self.recent.clear();
         }
-        let place = (cpu.rip, cpu.stack_pointer(), task);
-        let callers = self.recent.entry(place).or_default();
+        let position = (cpu.rip, cpu.stack_pointer(), task);
+        let callers = self.recent.entry(position).or_default();
         let mut word = stack_reader(space);
-        let mut stands = |words: &Witnesses| words.iter().all(|&(at, was)| word(at) == Some(was));
-        if let Some(index) = callers.iter().position(|(words, _)| stands(words)) {
+        let mut is_unchanged =
+            |words: &SourceWords| words.iter().all(|&(at, was)| word(at) == Some(was));
+        if let Some(index) = callers.iter().position(|(words, _)| is_unchanged(words)) {
             callers[..=index].rotate_right(1);
             return callers[0].1;
         }
@@ -146,9 +152,9 @@ impl Contexts {
             self.all.push(context.clone());
             self.all.len() as ContextId - 1
         });
-        if let Some(witnesses) = stack.witnesses {
+        if let Some(source_words) = stack.source_words {
             callers.truncate(MAX_CALLERS - 1);
-            callers.insert(0, (witnesses, id));
+            callers.insert(0, (source_words, id));
         }
         id
     }
@@ -156,7 +162,8 @@ impl Contexts {
 
 fn code_at(space: AddressSpace, pc: VirtAddr) -> [u8; LONGEST_INSTRUCTION] {
     let mut code = [0; LONGEST_INSTRUCTION];
-    // This fills what it can, and the next page is mapped if the instruction reaches it.
+    // A failed read still fills the bytes on the first page. If the instruction reaches the next
+    // page, that page is mapped.
     let _ = space.read(pc, &mut code);
     code
 }

@@ -1,4 +1,4 @@
-//! One instruction as text.
+//! Disassembles one instruction.
 
 use capstone::Capstone;
 use capstone::arch::x86::{ArchMode, ArchSyntax};

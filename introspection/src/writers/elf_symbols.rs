@@ -1,4 +1,4 @@
-//! The functions of a program, from every table that it has.
+//! Collects a program's functions from all of its symbol tables.
 
 use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::{Object, ObjectSection, ObjectSymbol};
@@ -18,7 +18,7 @@ struct Function {
     is_local: bool,
 }
 
-/// `debug_file` is the program's separate one.
+/// Merges the functions in the program, in its separate debug file and in its MiniDebugInfo.
 pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
     let elf = Elf::parse(&program.bytes[..]).ok();
     let mini_debug = elf.as_ref().and_then(mini_debug_file);
@@ -37,7 +37,7 @@ pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
             functions.extend(variants(elf, call_frames, &resolver).unwrap_or_default());
         }
     }
-    // Of aliases, the one that a programmer would have written.
+    // Among aliases, prefer the name that a programmer would have written.
     functions.sort_by_cached_key(|function| {
         let name = &function.name;
         let underscores = name.len() - name.trim_start_matches('_').len();
@@ -78,9 +78,10 @@ fn mini_debug_file(elf: &Elf) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// The versions of a function such as `memcpy`, which have no symbols in a stripped libc.
+/// Finds the CPU-specific variants of an IFUNC such as `memcpy`, which have no symbols in a
+/// stripped libc.
 ///
-/// The function's resolver loads the address of each, with `lea disp32(%rip), %reg`.
+/// The IFUNC's resolver loads the address of each variant with `lea disp32(%rip), %reg`.
 fn variants(elf: &Elf, call_frames: &CallFrames, resolver: &Function) -> Option<Vec<Function>> {
     const LEA_SIZE: usize = 7;
     let text = elf.section_by_name(".text")?;

@@ -9,21 +9,21 @@ use object::{Object, ObjectSymbol};
 use super::namer::{demangle, dwarf};
 use super::objects::{CodeAddress, Elf, ObjectId, Program};
 
-/// Where a function starts.
+/// The entry point of a function.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub address: CodeAddress,
-    /// Its stack can move during a call.
+    /// Whether the function is in a Go program, whose stack can move during a call.
     pub is_go: bool,
 }
 
-/// C++ adds the types of the arguments.
+/// Removes the argument types from a demangled C++ name.
 fn without_arguments(name: &str) -> &str {
     let arguments = name.find('(').filter(|&at| !name[..at].ends_with('.'));
     &name[..arguments.unwrap_or(name.len())]
 }
 
-/// Those that may be meant by `name`, demangled, with their addresses.
+/// Lists the functions that `name` might refer to, with their demangled names and addresses.
 fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
     let last_word = without_arguments(name)
         .rsplit([':', '.'])
@@ -34,7 +34,7 @@ fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
         symbols.filter(|it| it.elf_symbol().st_type() == STT_FUNC && !it.is_undefined());
     let named = functions.filter_map(|symbol| {
         let raw = symbol.name().ok()?.split('@').next()?;
-        // Nothing calls these pieces of a function.
+        // The compiler split these parts off a function, and they are not its entry point.
         let is_piece = raw.contains(".cold") || raw.contains(".part.");
         (raw.contains(last_word) && !is_piece).then(|| (demangle(raw), symbol.address()))
     });
@@ -59,8 +59,10 @@ pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<En
     entries.collect()
 }
 
-/// The full name of the function that `name` stands for, in a program or else in its libraries.
-/// An error says why its returns cannot all be seen.
+/// Expands `name` to the full name of a function in the first of `files` that has one. `files` are
+/// a program and then its libraries.
+///
+/// The error is a message for the user. It says that the function is missing, ambiguous or inlined.
 pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
     let files = Vec::from_iter(files.iter().filter_map(|&bytes| Elf::parse(bytes).ok()));
     let ends_in_name = |function: &str| {
@@ -69,7 +71,7 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
     };
     let inlined = || {
         format!(
-            "`{name}` is inlined, so not all of its returns can be seen; mark it \
+            "`{name}` is inlined, so linger cannot see all of its returns; mark it \
              `__attribute__((noipa))` (`noinline` for Clang), `#[inline(never)]` or `//go:noinline`"
         )
     };
@@ -81,7 +83,12 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
             _ if found.iter().any(|it| is_named(it, name)) => name,
             [] => continue,
             [only] => only,
-            ref several => return Err(format!("`{name}` could be `{}`", several.join("`, `"))),
+            ref several => {
+                let names = several.join("`, `");
+                return Err(format!(
+                    "`{name}` could be `{names}`; give the full name of one of them"
+                ));
+            }
         };
         return match is_inlined(elf, |function| is_named(function, full)) {
             true => Err(inlined()),
@@ -92,12 +99,14 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
     match files.first().is_some_and(|elf| is_inlined(elf, is_it)) {
         true => Err(inlined()),
         false => Err(format!(
-            "the program has no function `{name}`: it is misspelt, inlined or stripped"
+            "the program has no function `{name}`: check the spelling, and that the function is \
+             not inlined and the program is not stripped"
         )),
     }
 }
 
-/// Only DWARF can tell.
+/// Whether a matching function is inlined anywhere. Without DWARF this cannot be detected, and the
+/// answer is false.
 fn is_inlined(elf: &Elf, is_it: impl Fn(&str) -> bool) -> bool {
     let Some(dwarf) = dwarf(elf) else {
         return false;
@@ -115,7 +124,7 @@ fn is_inlined(elf: &Elf, is_it: impl Fn(&str) -> bool) -> bool {
             else {
                 continue;
             };
-            // A method is named where its class declares it.
+            // A method's name is in its declaration inside the class.
             let declaration = match entry.attr_value(gimli::DW_AT_specification) {
                 Some(AttributeValue::UnitRef(offset)) => unit.entry(offset).ok(),
                 _ => None,

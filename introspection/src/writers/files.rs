@@ -6,7 +6,7 @@ use crate::linux::fs::{CachedDisk, Filesystem};
 use crate::machine::PAGE_SIZE;
 use crate::{Disk, VirtAddr};
 
-/// The smallest block of a filesystem.
+/// The disk is read in steps of ext4's smallest block size.
 const STEP: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Files<'_> {
         self.read(Some(inode), number)
     }
 
-    /// Only on the root filesystem.
+    /// Reads a file by its path, which must be on the root filesystem.
     pub fn read_path(&self, path: &str) -> Option<Vec<u8>> {
         let number = self.filesystem()?.find(path)?;
         self.read(self.guest.root_inode(number.into()), Some(number))
@@ -39,7 +39,8 @@ impl Files<'_> {
         self.filesystem().is_some_and(|it| it.find(path).is_some())
     }
 
-    /// What is in neither place reads as zeros, like a hole.
+    /// Reads each page from the page cache or else from the disk. A page that is in neither reads
+    /// as zeros, like a hole.
     fn read(&self, in_memory: Option<VirtAddr>, number: Option<u32>) -> Option<Vec<u8>> {
         let filesystem = self.filesystem();
         let on_disk = filesystem

@@ -1,4 +1,5 @@
-//! Who wrote a byte: call stacks, taken during the store, and their names, found later.
+//! Identifies the code that wrote a byte. A call stack is taken during the store, as offsets in
+//! files, and is turned into function names at the end of the run.
 
 mod call_frames;
 mod contexts;

@@ -25,7 +25,8 @@ struct Tables {
     lines: Option<Lines>,
 }
 
-/// Names the addresses of one unwinder. It reads a file's tables when it first needs them.
+/// Names the addresses that one [`super::Contexts`] has collected. It reads a file's tables when it
+/// first needs them.
 pub struct Namer {
     kernel: Arc<Kernel>,
     debug_folders: Vec<PathBuf>,
@@ -41,7 +42,7 @@ impl Namer {
         }
     }
 
-    /// Also looks for debug files in a folder of the host that has a `.build-id` in it.
+    /// Adds a directory on the host whose `.build-id` subdirectory is searched for debug files.
     pub fn with_debug_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.debug_folders.push(folder.into());
         self
@@ -54,7 +55,8 @@ impl Namer {
         self
     }
 
-    /// The function at `address`, last, after any that are inlined into it there.
+    /// Returns the functions that are inlined at `address`, innermost first, and then the function
+    /// that contains them.
     pub fn frames(&mut self, objects: &CodeObjects, address: CodeAddress) -> Vec<Frame> {
         let object = objects.get(address.object);
         let tables = self
@@ -69,12 +71,12 @@ impl Namer {
             Code::Module { base, symbols } => (symbols, *base),
             Code::Program(_) | Code::Opaque => (&tables.functions, 0),
         };
-        let mut places = tables
+        let mut locations = tables
             .lines
             .iter()
-            .flat_map(|l| places(l, address.offset))
+            .flat_map(|l| locations(l, address.offset))
             .collect::<Vec<_>>();
-        let outermost = places.pop().unwrap_or_default();
+        let outermost = locations.pop().unwrap_or_default();
         let symbol = symbols
             .at(address.offset)
             .map(|symbol| demangle(symbol.name));
@@ -87,9 +89,9 @@ impl Namer {
             source,
             is_inlined,
         };
-        let inlined = places
+        let inlined = locations
             .into_iter()
-            .map(|place| frame(place.function, place.source, true));
+            .map(|location| frame(location.function, location.source, true));
         let function = symbol.or(outermost.function);
         inlined
             .chain([frame(function, outermost.source, false)])
@@ -120,14 +122,14 @@ fn program_tables(program: &Program, debug_folders: &[PathBuf]) -> Tables {
     }
 }
 
-/// The files that a program's own line tables name, spelt as its frames have them.
+/// The source files in a program's line tables, with the same paths as its frames have.
 pub fn source_files(program: &[u8]) -> BTreeSet<String> {
     let lines = Elf::parse(program).ok().as_ref().and_then(lines);
-    let places = lines
+    let locations = lines
         .iter()
         .flat_map(|it| it.find_location_range(0, u64::MAX))
         .flatten();
-    let files = BTreeSet::from_iter(places.filter_map(|(.., place)| place.file));
+    let files = BTreeSet::from_iter(locations.filter_map(|(.., location)| location.file));
     (files
         .into_iter()
         .map(|it| it.trim_start_matches("./").into()))
@@ -141,7 +143,7 @@ fn lines(elf: &Elf) -> Option<Lines> {
 pub(super) fn dwarf(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
     elf.section_by_name(".debug_info")?;
     let load = |id: SectionId| {
-        // Locations and macros are large, and say nothing of lines.
+        // Location lists and macros are large, and are not needed for line numbers.
         let is_needed = !matches!(
             id,
             SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro
@@ -167,19 +169,19 @@ fn section(elf: &Elf, name: &str) -> Option<Arc<[u8]>> {
 }
 
 #[derive(Default)]
-struct Place {
+struct SourceLocation {
     function: Option<String>,
     source: Option<(String, u32)>,
 }
 
-/// Innermost first.
-fn places(lines: &Lines, address: u64) -> Vec<Place> {
+/// The function and source line at `address` for each level of inlining, innermost first.
+fn locations(lines: &Lines, address: u64) -> Vec<SourceLocation> {
     let Ok(mut frames) = lines.find_frames(address).skip_all_loads() else {
         return Vec::new();
     };
-    let mut places = Vec::new();
+    let mut locations = Vec::new();
     while let Ok(Some(frame)) = frames.next() {
-        places.push(Place {
+        locations.push(SourceLocation {
             function: frame
                 .function
                 .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
@@ -188,11 +190,12 @@ fn places(lines: &Lines, address: u64) -> Vec<Place> {
                 .and_then(|at| Some((at.file?.trim_start_matches("./").into(), at.line?))),
         });
     }
-    places
+    locations
 }
 
 pub(super) fn demangle(name: &str) -> String {
-    // The marks of a compiler's clones, which come and go from build to build.
+    // Compilers add these suffixes to specialised copies of a function. They are removed because
+    // they differ from build to build.
     const CLONES: [&str; 6] = [
         ".isra.",
         ".part.",
@@ -203,7 +206,8 @@ pub(super) fn demangle(name: &str) -> String {
     ];
     let end = CLONES.iter().filter_map(|mark| name.find(mark)).min();
     let name = &name[..end.unwrap_or(name.len())];
-    // A short C name can be a valid C++ type: `f` is `float`.
+    // Only mangled names are demangled, because a short C name can also be a mangled C++ type: `f`
+    // would become `float`.
     match name.starts_with("_Z") || name.starts_with("_R") {
         true => addr2line::demangle_auto(name.into(), None).into_owned(),
         false => name.into(),

@@ -1,4 +1,5 @@
-//! The code that stacks run through, kept so that it can be named after it is gone from the guest.
+//! Keeps the programs, libraries and modules that call stacks refer to, so that their functions can
+//! be named after the guest has unloaded or deleted them.
 
 use std::ops::Range;
 
@@ -19,11 +20,13 @@ impl ObjectId {
     pub const ANONYMOUS: Self = Self(1);
 }
 
-/// An instruction, wherever its file was loaded. It has meaning beside its unwinder's [`CodeObjects`].
+/// Identifies an instruction independently of where its file was loaded. It is meaningful only with
+/// the [`CodeObjects`] that it came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CodeAddress {
     pub(super) object: ObjectId,
-    /// The address by which the object's own symbols go. For a caller, the last byte of its call.
+    /// The address as the object's own symbol table has it. In a caller's frame, this is the last
+    /// byte of the call instruction.
     pub(super) offset: u64,
 }
 
@@ -47,15 +50,16 @@ pub(super) enum Code {
 /// An executable, a shared library or the vDSO.
 pub(super) struct Program {
     pub bytes: Vec<u8>,
-    /// The guest's separate debug file.
+    /// The separate debug file, if the guest has one.
     pub debug_bytes: Option<Vec<u8>>,
     pub call_frames: Option<CallFrames>,
-    /// Each segment's place in the file, and its address.
+    /// Each segment's range in the file, and its virtual address.
     segments: Vec<(Range<u64>, u64)>,
 }
 
 impl Program {
-    /// `read_file` is asked for the debug file's path in the guest.
+    /// Parses an ELF file. `read_file` is called with the path that its debug file would have in
+    /// the guest.
     pub fn new(bytes: Vec<u8>, read_file: impl FnOnce(&str) -> Option<Vec<u8>>) -> Option<Self> {
         let elf = Elf::parse(&bytes[..]).ok()?;
         let segments = elf.segments().map(|segment| {
@@ -76,7 +80,7 @@ impl Program {
     }
 }
 
-/// Where a file's debug file lies under a folder of them.
+/// The path of a file's separate debug file, relative to a directory such as `/usr/lib/debug`.
 pub(super) fn debug_path(elf: &Elf) -> Option<String> {
     let (first, rest) = elf.build_id().ok()??.split_first()?;
     let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
@@ -88,7 +92,7 @@ pub(super) struct CodeObject {
     pub code: Code,
 }
 
-/// The kernel, modules and files that an unwinder has met.
+/// The kernel, and every module and file that has appeared in a call stack.
 pub struct CodeObjects(Vec<CodeObject>);
 
 impl CodeObjects {
@@ -110,7 +114,8 @@ impl CodeObjects {
             .unwrap_or(&self.0[ObjectId::ANONYMOUS.0 as usize])
     }
 
-    /// `vmlinux`, a module's name, a path in the guest, `[vdso]` or `[anon]`.
+    /// The name of the object that holds `address`: `vmlinux`, a module's name, a path in the
+    /// guest, `[vdso]` or `[anon]`.
     pub fn name(&self, address: CodeAddress) -> &str {
         &self.get(address.object).name
     }

@@ -4,7 +4,7 @@ use super::registers::{R10, R13, RBP, RDI, RDX, RIP, RSP, Registers};
 use crate::VirtAddr;
 use crate::linux::Guest;
 
-/// From asm/orc_types.h. They are macros, so BTF does not have them.
+/// The register numbers in asm/orc_types.h. They are macros, so BTF does not have them.
 mod base {
     pub const UNCHANGED: u64 = 0;
     pub const PREVIOUS_SP: u64 = 1;
@@ -35,7 +35,8 @@ pub struct Orc {
 }
 
 impl Orc {
-    /// The entry for an instruction of the kernel, or of `module`.
+    /// Finds the ORC entry for an instruction in `module`, or in the kernel's image if `module` is
+    /// `None`.
     pub fn find(guest: &Guest, module: Option<VirtAddr>, address: VirtAddr) -> Option<Self> {
         let (starts, entries, count) = match module {
             Some(module) => (

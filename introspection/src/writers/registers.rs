@@ -1,9 +1,9 @@
-//! The registers of one frame, as far as they are known.
+//! Holds the registers of one stack frame, as far as unwinding has recovered them.
 
 use crate::linux::Guest;
 use crate::{CpuState, VirtAddr};
 
-// DWARF's numbers.
+// Registers are indexed by their DWARF numbers.
 pub const RDX: usize = 1;
 pub const RDI: usize = 5;
 pub const RBP: usize = 6;
@@ -14,7 +14,7 @@ pub const RIP: usize = 16;
 pub const COUNT: usize = 17;
 pub const CALLEE_SAVED: [usize; 6] = [3, RBP, 12, R13, 14, 15];
 
-/// For each of DWARF's numbers, the index in `CpuState::registers`.
+/// Maps a DWARF register number to an index in `CpuState::registers`.
 const ENCODINGS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
 const SAVED_AS: [&str; COUNT] = [
     "pt_regs.ax",
@@ -62,7 +62,8 @@ impl Registers {
         }
     }
 
-    /// These registers, at the place that a `pt_regs` of which only the end is filled returns to.
+    /// Takes rip and rsp from an interrupt's return frame, and keeps the other registers. Such a
+    /// frame is the end of a `pt_regs` whose other fields are not filled in yet.
     pub fn returning_by(mut self, guest: &Guest, pt_regs: VirtAddr) -> Self {
         for number in [RIP, RSP] {
             self.values[number] = guest.get(pt_regs, SAVED_AS[number]);
@@ -75,12 +76,13 @@ impl Registers {
         Some(VirtAddr((*self.values.get(number)?)?))
     }
 
-    /// An address inside the instruction that this frame is at. A call may be a function's last.
+    /// An address inside this frame's current instruction. A return address is moved back by one,
+    /// because a call may be the last instruction of its function.
     pub fn instruction(&self) -> Option<VirtAddr> {
         Some(self.address(RIP)? - u64::from(self.after_call))
     }
 
-    /// A caller of which only the stack is known.
+    /// A caller's frame in which only rip, rsp and perhaps rbp are known.
     pub fn caller(rip: u64, rsp: VirtAddr, rbp: Option<u64>) -> Self {
         let mut values = [None; COUNT];
         (values[RIP], values[RSP], values[RBP]) = (Some(rip), Some(rsp.0), rbp);
@@ -91,7 +93,7 @@ impl Registers {
         }
     }
 
-    /// The caller, if this frame keeps a frame pointer.
+    /// Finds the caller's frame, assuming that rbp is a frame pointer.
     pub fn by_frame_pointer(&self, mut word: impl FnMut(VirtAddr) -> Option<u64>) -> Option<Self> {
         let frame = self.address(RBP)?;
         let is_plausible = frame.0.is_multiple_of(8) && frame >= self.address(RSP)?;

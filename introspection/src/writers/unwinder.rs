@@ -16,12 +16,13 @@ use crate::paging::{AddressSpace, read_pages};
 use crate::{CpuState, Disk, Kernel, PhysicalMemory, VirtAddr};
 
 const MAX_FRAMES: usize = 64;
-/// How much of the guest's files the host keeps, in all.
+/// The limit on the total size of the guest's files that are kept in the host's memory.
 const FILE_BUDGET: u64 = 1 << 30;
 const MAX_VDSO_SIZE: u64 = 1 << 16;
 const MODULE_NAME_SIZE: usize = 56;
 
-/// Tells a file from any other that has had its inode, and from its own earlier contents.
+/// Distinguishes a file from earlier files with the same inode number, and from its own earlier
+/// contents.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FileVersion([u64; 5]);
 
@@ -42,7 +43,7 @@ impl FileVersion {
     }
 }
 
-/// A stretch of a module's memory, as it was when it was first met.
+/// One range of a module's memory, as it was when a call stack first referred to it.
 struct ModulePart {
     module: VirtAddr,
     name: [u8; MODULE_NAME_SIZE],
@@ -52,18 +53,19 @@ struct ModulePart {
 
 /// A call stack.
 pub struct Stack {
-    /// At most 64, innermost first.
+    /// Up to 64 frames, innermost first.
     pub frames: Vec<CodeAddress>,
-    /// Words on the guest's stacks. While they, rip and rsp are the same, so is the call stack.
-    /// `None` if there are no such words.
-    pub(super) witnesses: Option<Vec<(VirtAddr, u64)>>,
+    /// The addresses and values of the stack words that the frames were derived from. As long as
+    /// those words, rip and rsp are unchanged, so is the call stack. This is `None` if some frame
+    /// did not come from such a word.
+    pub(super) source_words: Option<Vec<(VirtAddr, u64)>>,
 }
 
 impl Stack {
     fn push(&mut self, guest: &Guest, address: CodeAddress, frame: &Registers) {
         let is_innermost = self.frames.is_empty();
         self.frames.push(address);
-        let witness = |words: &mut Vec<_>| {
+        let add_source_words = |words: &mut Vec<_>| {
             let (rip, rsp) = (frame.address(RIP)?, frame.address(RSP)?);
             match frame.saved_in {
                 Some(saved) => words.extend([
@@ -75,13 +77,19 @@ impl Stack {
             }
             Some(())
         };
-        if self.witnesses.as_mut().and_then(witness).is_none() {
-            self.witnesses = None;
+        if self
+            .source_words
+            .as_mut()
+            .and_then(add_source_words)
+            .is_none()
+        {
+            self.source_words = None;
         }
     }
 }
 
-/// Keeps each file that a stack runs through, and each instruction's unwinding rule.
+/// Unwinds call stacks. It caches each file that a stack refers to, and each instruction's
+/// unwinding rule.
 pub struct Unwinder {
     kernel: Arc<Kernel>,
     objects: CodeObjects,
@@ -111,7 +119,8 @@ impl Unwinder {
         &self.objects
     }
 
-    /// A system call or a fault goes on into its process; an interrupt does not.
+    /// Takes the current call stack. In a system call or a fault, the stack continues into the
+    /// process. In an interrupt it does not, because the interrupted process is not the cause.
     pub fn stack(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -122,7 +131,7 @@ impl Unwinder {
         let guest = Guest::new(&kernel, memory);
         let mut stack = Stack {
             frames: Vec::new(),
-            witnesses: Some(Vec::new()),
+            source_words: Some(Vec::new()),
         };
         let user_frame = if cpu.in_user_mode() {
             Some(Registers::of(cpu))
@@ -142,7 +151,8 @@ impl Unwinder {
         stack
     }
 
-    /// Returns the process's registers, if the stack leads to them.
+    /// Adds the kernel's frames to `stack`. Returns the user-mode registers if unwinding reaches
+    /// them.
     fn unwind_kernel(
         &mut self,
         guest: &Guest,
@@ -245,7 +255,7 @@ impl Unwinder {
     fn object_of(&mut self, files: Files, mm: Mm, vma: &Vma) -> Option<ObjectId> {
         let guest = &files.guest;
         let Some(file) = vma.file else {
-            (vma.extent.start == mm.landmark("mm_struct.context.vdso")?).then_some(())?;
+            (vma.extent.start == mm.user_address("mm_struct.context.vdso")?).then_some(())?;
             self.vdso = self.vdso.or_else(|| self.add_vdso(guest));
             return self.vdso;
         };
@@ -280,7 +290,8 @@ impl Unwinder {
         Some(object)
     }
 
-    /// From the kernel's copy, as a process has only the pages of it that it has touched.
+    /// Reads the vDSO from the kernel's copy, because a process has mapped only the pages that it
+    /// has touched.
     fn add_vdso(&mut self, guest: &Guest) -> Option<ObjectId> {
         let image = (guest.kernel.address_of("vdso_image_64"))
             .or_else(|| guest.kernel.address_of("vdso64_image"))?;
@@ -310,14 +321,16 @@ pub(super) fn stack_reader(space: AddressSpace<'_>) -> impl FnMut(VirtAddr) -> O
     }
 }
 
-/// A kernel with frame pointers marks an interrupt's `pt_regs` by an odd one.
+/// Unwinds one frame in a kernel without ORC. There, an odd frame pointer refers to an interrupt's
+/// `pt_regs`.
 fn by_kernel_frame_pointer(guest: &Guest, frame: &Registers) -> Option<Registers> {
     match frame.address(super::registers::RBP)? {
         pointer if pointer.0 & 1 == 1 && pointer.is_kernel() && frame.after_call => {
             Some(Registers::saved_in(guest, pointer - 1))
         }
         _ => {
-            // An interrupt's stack may lie above or below the task's.
+            // The interrupt stack may lie above or below the task's, so allow any kernel address as
+            // the next frame.
             let mut frame = *frame;
             frame.values[RSP] = Some(1 << 63);
             frame.by_frame_pointer(|address| guest.word(address))
@@ -325,7 +338,8 @@ fn by_kernel_frame_pointer(guest: &Guest, frame: &Registers) -> Option<Registers
     }
 }
 
-/// The registers with which the current task entered the kernel, for a stack that stops short of them.
+/// The registers with which the current task entered the kernel. They are used when unwinding the
+/// kernel's stack fails before it reaches user mode.
 fn entry_frame(guest: &Guest, cpu: &CpuState) -> Option<Registers> {
     let task = guest.current()?;
     let saved = guest.user_registers(task)?;
@@ -333,7 +347,7 @@ fn entry_frame(guest: &Guest, cpu: &CpuState) -> Option<Registers> {
     let frame = if (guest.kernel_stack(task)?.start..saved).contains(&pointer) {
         Registers::saved_in(guest, saved)
     } else if (saved..=guest.member(saved, "pt_regs.ip")?).contains(&pointer) {
-        // The entry code is still pushing them.
+        // The kernel's entry code is still pushing the registers.
         Registers::of(cpu).returning_by(guest, saved)
     } else {
         return None;

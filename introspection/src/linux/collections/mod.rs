@@ -1,4 +1,6 @@
-//! Lists and trees. A walk that loops, leaves memory or does not end gives `None`.
+//! Walks the kernel's lists, red-black trees, XArrays and maple trees.
+//!
+//! A walk returns `None` if it loops, leaves readable memory or exceeds its limit.
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +16,8 @@ pub fn chain(first: u64, end: u64, next: impl Fn(u64) -> Option<u64>) -> Option<
     let mut items = Vec::new();
     let mut item = first;
     while item != end {
-        // In a loop, the newest item soon equals the one that is half as far along.
+        // This is Floyd's cycle detection: in a loop, the newest item soon equals the one half as
+        // far along.
         if items.get(items.len() / 2) == Some(&item) || items.len() == MAX_ITEMS {
             return None;
         }
@@ -34,7 +37,8 @@ impl Guest<'_> {
             .collect()
     }
 
-    /// The structs from `first` on, each of which points to the next by its member `next`.
+    /// The structs on a null-terminated list that starts at `first` and is linked by the member
+    /// `next`.
     pub fn linked(&self, first: u64, next: &'static str) -> Option<Vec<VirtAddr>> {
         let items = chain(first, 0, |item| self.get(VirtAddr(item), next))?;
         Some(items.into_iter().map(VirtAddr).collect())
@@ -56,7 +60,8 @@ impl Guest<'_> {
         Some(items)
     }
 
-    /// Descends a red-black tree; `compare` says where the wanted struct lies from the given one.
+    /// Searches a red-black tree. `compare` says whether the wanted struct sorts before or after
+    /// the one that it is given.
     pub fn tree_find(
         &self,
         root: VirtAddr,
@@ -75,7 +80,7 @@ impl Guest<'_> {
         None
     }
 
-    /// The entry at `index` of an XArray; 0 where there is none.
+    /// The entry at `index` of an XArray, or 0 if that slot is empty.
     pub fn xarray_load(&self, array: VirtAddr, index: u64) -> Option<u64> {
         let slot_count = self.kernel.field("xa_node.slots")?.size / 8;
         let mut entry = self.get(array, "xarray.xa_head")?;
@@ -91,7 +96,8 @@ impl Guest<'_> {
             }
             let slots = self.member(node, "xa_node.slots")?;
             entry = self.word(slots + 8 * slot)?;
-            // A large folio fills several slots, and all but the first name that one.
+            // A large folio fills several slots. The later ones are sibling entries that refer to
+            // the first.
             if entry & 3 == 2 && entry >> 2 < slot_count {
                 entry = self.word(slots + 8 * (entry >> 2))?;
             }
@@ -100,14 +106,15 @@ impl Guest<'_> {
         None
     }
 
-    /// The indices and integers that an XArray holds in place of pointers.
+    /// The value entries of an XArray (integers that it holds in place of pointers), with their
+    /// indices.
     pub fn xarray_values(&self, array: VirtAddr) -> Option<Vec<(u64, u64)>> {
         let entries = self.xarray_entries(array)?.into_iter();
         let values = entries.filter(|(_, entry)| entry & 1 == 1);
         Some(values.map(|(index, entry)| (index, entry >> 1)).collect())
     }
 
-    /// All that are not null, with their indices.
+    /// Every entry of an XArray that is not null, with its index.
     pub fn xarray_entries(&self, array: VirtAddr) -> Option<Vec<(u64, u64)>> {
         let slot_count = self.kernel.field("xa_node.slots")?.size / 8;
         let mut pending = vec![(0, self.get(array, "xarray.xa_head")?)];
@@ -133,7 +140,8 @@ impl Guest<'_> {
         None
     }
 
-    /// The entry of a maple tree at `index` (0 in a gap), and the last index that shares it.
+    /// Returns the entry of a maple tree at `index`, which is 0 in a gap, and the last index of
+    /// that entry's range.
     pub fn maple_load(&self, tree: VirtAddr, index: u64) -> Option<(u64, u64)> {
         let mut entry = self.get(tree, "maple_tree.ma_root")?;
         let mut last = u64::MAX;
