@@ -15,7 +15,7 @@ use super::{first_holders, marks};
 use crate::machines::{IN_PROGRAM, IN_SYSTEM_CALL, fact};
 
 const DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
-/// A round on the intact machine takes well under a hundredth of this.
+/// A round that reads more often than this is taken to be stuck in a loop.
 const MAX_READS: u64 = 200_000_000;
 const OBJECTS: [&str; 8] = [
     "allocated",
