@@ -8,17 +8,17 @@ use std::path::PathBuf;
 
 use linger_build_cache::{Cache, Key};
 
-use crate::Error;
+use crate::error::Error;
 use crate::job::{Hardware, Job, Outcome, Tracking};
+use crate::play::play;
 use crate::protocol::Purpose;
-use crate::run::play;
 
-/// Raise it with any change to what `child/boot.rs` saves, or to how our devices answer a guest.
-const FORMAT: &str = "1";
-/// The guest's generator takes the run's own seed as it is set up.
+/// Raise this whenever a boot saves something else, or our devices answer a guest differently.
+const FORMAT: &str = "2";
+/// Every boot uses this seed. The guest's random generator gets the run's own seed afterwards.
 const SEED: u64 = 0;
 
-/// The folder of the booted machine, or else what came of a boot that failed.
+/// Gives the folder of the booted machine. If the guest does not boot, gives that play's outcome.
 pub fn booted(job: &Job, cache: &Cache) -> Result<Result<PathBuf, Outcome>, Error> {
     let mut failed = None;
     let folder = cache.artefact(&key(job)?, "Booting the guest", |stage| {
@@ -42,7 +42,8 @@ pub fn booted(job: &Job, cache: &Cache) -> Result<Result<PathBuf, Outcome>, Erro
 
 fn key(job: &Job) -> std::io::Result<Key> {
     let hardware = &job.hardware;
-    // The other files are named by their contents, but this may be a developer's own.
+    // The paths of cached files stand for their contents. The library may be a developer's own file,
+    // so its time counts too.
     let library = job.library.metadata()?;
     let sizes = [hardware.swap_mib, hardware.scratch_disk_mib].map(u64::from);
     let arguments = (hardware.qemu_arguments().into_iter())

@@ -1,11 +1,12 @@
-//! Puts together what the children report.
+//! Joins the reports of one or more plays into the findings of a run.
 
 use linger_records::{Fault, Findings, FlowId, StackId, Writer};
 use linger_scenario_format::script::numbered;
 
 use crate::protocol::History;
 
-/// Rows forget the flows that `history` leaves out, and the rest are numbered without gaps.
+/// Adds a play's flows, and numbers them without gaps. Rows lose their references to the flows that
+/// `history` has left out.
 pub fn add_history(findings: &mut Findings, history: History) {
     let old_ids: Vec<FlowId>;
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
@@ -27,8 +28,8 @@ fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) 
     }
 }
 
-/// Keeps those of the snapshots called `name` that have rows, and numbers them.
-pub fn thin_out(findings: &mut Findings, name: &str) {
+/// Of the snapshots called `name`, drops those that have no rows, and numbers the others.
+pub fn drop_empty_snapshots(findings: &mut Findings, name: &str) {
     (findings.snapshots).retain(|it| it.name != name || !it.rows.is_empty());
     let kept = findings.snapshots.iter_mut().filter(|it| it.name == name);
     (1..)
@@ -36,6 +37,7 @@ pub fn thin_out(findings: &mut Findings, name: &str) {
         .for_each(|(count, it)| it.name = numbered(name, count));
 }
 
+/// Tells whether two plays ran alike, as far as their snapshots, packets and faults show.
 pub fn same_execution(a: &Findings, b: &Findings) -> bool {
     let moments = |findings: &Findings| -> Vec<u64> {
         let snapshots = findings
@@ -50,7 +52,7 @@ pub fn same_execution(a: &Findings, b: &Findings) -> bool {
     moments(a) == moments(b)
 }
 
-/// Adds what the play for another secret found.
+/// Adds the findings of the play for another secret.
 pub fn join(all: &mut Findings, mut next: Findings) {
     let (first_flow, first_stack) = (all.flows.len() as FlowId, all.stacks.len() as StackId);
     renumber(&mut next, |id| Some(first_flow + id));

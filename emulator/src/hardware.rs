@@ -6,8 +6,8 @@ use crate::job::Hardware;
 
 pub(crate) const MIB: u64 = 1 << 20;
 
-/// Fixed, as `-cpu max` changes with QEMU and turns on five-level paging. It lacks ERMS and FSRM,
-/// because QEMU counts each byte of a `rep movsb` as a block of its own.
+/// The model is spelt out, because `-cpu max` changes with QEMU's version and turns on five-level
+/// paging. It lacks ERMS and FSRM, because QEMU runs each byte of a `rep movsb` as a block of its own.
 const CPU: &str = "qemu64,vendor=GenuineIntel,family=6,model=60,stepping=1,model-id=linger,\
     svm=off,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt,+abm,+movbe,+bmi1,+bmi2,+adx,+xsave,+xsaveopt,\
     +avx,+avx2,+f16c,+fma,+aes,+pclmulqdq,+sha-ni,+rdrand,+rdseed,+rdtscp,+fsgsbase,+clflushopt,\
@@ -18,7 +18,8 @@ fn words(line: &str) -> impl Iterator<Item = OsString> {
 }
 
 impl Hardware {
-    /// The machine without its disks, serial ports and clock. An unpatched QEMU takes these too.
+    /// Describes the machine without its disks, serial ports and clock. An unpatched QEMU accepts
+    /// these arguments too.
     pub fn qemu_arguments(&self) -> Vec<OsString> {
         let mut arguments: Vec<OsString> = words(&format!(
             "-nodefaults -no-user-config -no-reboot -display none -accel tcg \
@@ -38,7 +39,8 @@ impl Hardware {
         arguments
     }
 
-    /// The rest, for linger's QEMU: a clock that only the guest moves, and drives with no data.
+    /// Gives the other arguments, for linger's QEMU: a clock that only the guest's instructions
+    /// advance, and drives whose data the child serves.
     pub(crate) fn replay_arguments(seed: u64, disk_sizes: [u64; 4]) -> Vec<OsString> {
         let mut line = format!(
             "-S -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \

@@ -36,34 +36,33 @@ pub struct Hardware {
     pub vmlinux: PathBuf,
     pub initramfs: PathBuf,
     pub kernel_args: String,
-    /// Never written to.
+    /// The image is only read. The guest's writes stay in the child's memory.
     pub root_disk: PathBuf,
-    /// A tar archive to lay over the root.
+    /// A tar archive that the guest unpacks over its root file system.
     pub run_disk: Vec<u8>,
     /// The size of the disk that holds that archive, and where on it the archive starts.
     pub run_disk_bytes: u64,
     pub run_disk_offset: u64,
     pub memory_mib: u32,
-    /// Zero for none.
+    /// A disk of size 0 is not attached.
     pub swap_mib: u32,
-    /// Zero for none.
     pub scratch_disk_mib: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tracking {
-    /// Only code that meets taint tracks it. The rows are those of `Always`.
+    /// Only code that touches taint is instrumented. The rows are the same as with `Always`.
     Elastic,
-    /// Every block tracks, from the moment that the secret enters.
+    /// All code is instrumented, from the moment when the secret enters.
     Always,
-    /// For timing: snapshots have no rows.
+    /// Nothing is tracked, and snapshots have no rows. This is a baseline for timing.
     Off,
 }
 
 /// How far a run has come.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
-    /// The script is played once for each secret, as tags tell apart the bytes of one.
+    /// A play begins. The script is played once for each secret.
     Starting {
         secret: Option<String>,
     },
@@ -73,22 +72,22 @@ pub enum Event {
     SnapshotTaken {
         name: String,
     },
-    /// By the program of an `exec` step, in the first play only.
+    /// The program of an `exec` step has written output. Only the first play reports it.
     Written {
         is_error: bool,
         bytes: Vec<u8>,
-        /// With `*` for each byte that the secret of that play has tainted.
+        /// The same bytes, with `*` for each one that the play's secret has tainted.
         masked: Vec<u8>,
     },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
-    /// After a failure, what was found up to then.
+    /// After a failure, this holds what had been found until then.
     pub findings: Findings,
     /// The secrets that the guest declared through `linger.h`.
     pub born: Vec<Secret>,
-    /// Those that it wrote to its logs.
+    /// The secrets that the guest wrote to its logs.
     pub logged: Vec<Secret>,
     pub failure: Option<Failure>,
 }

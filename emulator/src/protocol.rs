@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Event, Failure, Job};
 
-/// The one argument that makes the program a child.
+/// A program that is started with just this argument becomes the child.
 pub const CHILD_ARGUMENT: &str = "--emulator-child";
 
-/// Comes on standard input, so that no secret shows in the host's process list.
+/// The child reads this from standard input, so that no secret shows in the host's process list.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub job: Job,
@@ -22,10 +22,10 @@ pub struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Purpose {
-    /// Boot, and save the machine in this folder.
+    /// The child boots the guest, and saves the machine in this folder.
     Boot(PathBuf),
     Play {
-        /// Where a boot has saved the machine.
+        /// The folder in which a boot has saved the machine.
         from: PathBuf,
         tracked: Option<Tracked>,
         /// The first play also searches for the watched values, and reports what programs write.
@@ -36,16 +36,16 @@ pub enum Purpose {
 /// The secret that a play follows.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Tracked {
-    /// By its index in the script.
-    Declared(usize),
-    /// As an earlier play found it.
+    /// The script's secret with this index.
+    InScript(usize),
+    /// A secret that a program has declared through `linger.h`, in an earlier play.
     Born(Secret),
 }
 
 impl Tracked {
     pub fn secret<'a>(&'a self, job: &'a Job) -> &'a Secret {
         match self {
-            Self::Declared(index) => &job.script.secrets[*index],
+            Self::InScript(index) => &job.script.secrets[*index],
             Self::Born(secret) => secret,
         }
     }
@@ -57,10 +57,10 @@ pub enum Report {
     Snapshot(Snapshot),
     Packet(Packet),
     Lifetimes(Lifetimes),
+    /// A program has declared this secret.
     Born(Secret),
-    /// All the values of a guest's log.
+    /// All the values of one of the guest's logs, joined into one secret.
     Logged(Secret),
-    /// Comes just before the end.
     History(History),
     End {
         losses: Vec<Loss>,
@@ -68,7 +68,8 @@ pub enum Report {
     },
 }
 
-/// The flows that are worth keeping, by the numbers that parents and rows know them by.
+/// What the child reports of the flow log at the end of a play. Only some flows are kept, so each
+/// comes with the number by which rows and other flows refer to it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
@@ -76,13 +77,14 @@ pub struct History {
     pub faults: Vec<Fault>,
 }
 
-pub fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+/// Writes one message, after its length.
+pub fn send(to: &mut dyn Write, message: &impl Serialize) -> io::Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
     to.write_all(&(bytes.len() as u64).to_le_bytes())?;
     to.write_all(&bytes)
 }
 
-pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+pub fn receive<T: DeserializeOwned>(from: &mut dyn Read) -> io::Result<T> {
     let mut length = [0; 8];
     from.read_exact(&mut length)?;
     let mut bytes = Vec::new();

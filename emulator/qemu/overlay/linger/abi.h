@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * All that passes between QEMU and Rust. emulator/src/child/abi.rs is its mirror.
+ * All that passes between QEMU and Rust. The Rust side is emulator/src/child/qemu/abi.rs, and
+ * emulator/build.rs checks that the two have the same layout.
  *
  * Once the guest runs, every call in either direction is made on the vCPU thread.
  */
@@ -11,17 +12,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 5
+#define LINGER_ABI_VERSION 6
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
-#define LINGER_SHADOW_OFFSET (UINT64_C(9) << 30)
+#define LINGER_SHADOW_OFFSET ((size_t)9 << 30)
 
-#define LINGER_MAX_ARGS 12
+#define LINGER_MAX_ARGS ((size_t)12)
 
-/* In place of a TCG opcode: call `model` with the op's one constant. */
+/* Two opcodes that TCG does not have. The first calls `model` with the op's one constant. */
 #define LINGER_OP_MODEL 0xffff
-/* In place of a TCG opcode: the old op is an access that must test its shadow. The first
- * constant, its route, comes back with each access. The second is 1 if its address is clean. */
+/* The second marks the op that follows it as a memory access that must test its shadow. Its
+ * first constant is the access's route, which QEMU passes back each time that the access is made.
+ * Its second constant is 1 if the address is known to be clean. */
 #define LINGER_OP_TRACK 0xfffe
 
 struct linger_temp {
@@ -50,7 +52,7 @@ struct linger_block {
     size_t op_count;
 };
 
-/* Offsets from env. */
+/* Where each part of a CPU's state lies, as an offset from its `env`. */
 struct linger_layout {
     uint32_t shadow;
     uint32_t slots;
@@ -99,32 +101,41 @@ enum linger_sampling {
     LINGER_SAMPLE_ALL,
 };
 
-/* Which of those it may store to a page: none, clean ones, or any. */
+/* Which of those tags it may store to a given page: none, only clean ones, or any. */
 enum linger_permit {
     LINGER_PERMIT_NOTHING,
     LINGER_PERMIT_ERASE,
     LINGER_PERMIT_WRITE,
 };
 
-/* What QEMU calls. */
+/* The functions of the Rust side, which QEMU calls. */
 struct linger_engine {
-    void (*start)(uint8_t *env, const struct linger_layout *layout);
+    /* The machine has been built, and has not run yet. */
+    void (*start)(const struct linger_layout *layout);
+    /* The time that `wake_at` asked for has come. No block is running. */
     void (*tick)(void);
     void (*machine_stopped)(void);
 
+    /* Gives the shadow ops for a block. `samples` says that it is a sampling block. */
     void (*instrument)(const struct linger_block *block, bool samples,
                        struct linger_block *additions);
-    /* Whether a block that calls this helper must track, as it could not be restarted. */
+    /* Tells whether a block that calls this helper must always track. That is so if the helper
+     * could not be restarted once it had met taint. */
     bool (*helper_needs_tracking)(const char *name);
     /* These two give sets of registers, with the general ones in the low 16 bits. */
     uint64_t (*used_registers)(const struct linger_block *block);
     uint64_t (*tainted_registers)(void);
+    /* Moves the tags for the helper call with this number. */
     void (*model)(uint32_t site);
+    /* The running instruction has faulted, and will not finish. */
     void (*instruction_abandoned)(void);
-    /* Returns false, and does nothing, for a plain load that meets taint. */
+    /* Moves the tags for an access that is about to be made. If a block that does not track
+     * would load taint, this does nothing and returns false. */
     bool (*access)(const struct linger_access *access);
+    /* Something other than a CPU's store has written to RAM. */
     void (*ram_written)(uint8_t *host, size_t size);
-    /* While sampling: the CPU enters or leaves the kernel, or changes its address space. */
+    /* The CPU enters or leaves the kernel, or changes its address space. This is only called
+     * while sampling. */
     void (*context_changed)(void);
 
     void (*probe)(uint64_t pc, uintptr_t site);
@@ -143,7 +154,7 @@ struct linger_engine {
     uint32_t (*control_pending)(void);
     void (*control_write)(uint8_t byte);
 
-    /* `data` is guest RAM for DMA, and else the drive's own buffer. */
+    /* For DMA, `data` is guest RAM. Otherwise it is the drive's own buffer. */
     bool (*disk_transfer)(uint32_t disk, uint64_t offset, uint8_t *data, size_t size,
                           bool to_disk, bool dma);
 };
@@ -154,7 +165,7 @@ struct linger_position {
     uint64_t ns;
 };
 
-/* What Rust calls. */
+/* The functions of QEMU, which the Rust side calls. */
 struct linger_qemu {
     uint32_t version;
     /* Never returns. */
@@ -164,34 +175,39 @@ struct linger_qemu {
     const char *(*opcode_name)(uint32_t opcode);
     const char *(*helper_name)(uint32_t index);
 
-    /* The instruction under way at `site`, or the next one if that is 0. */
-    void (*position)(uintptr_t site, struct linger_position *position);
+    /* Gives the `env` of the CPU with this index, or NULL past the last one. */
+    uint8_t *(*cpu_state)(uint32_t cpu);
+    /* Gives the index of the CPU on whose behalf QEMU is calling the engine. */
+    uint32_t (*running_cpu)(void);
+    /* Finds the guest instruction that is running at `site`, or the next one if `site` is 0. */
+    void (*position)(uint32_t cpu, uintptr_t site, struct linger_position *position);
+    uint64_t (*now_ns)(void);
+    /* Makes sure that `tick` is called at this guest time, or earlier. */
     void (*wake_at)(uint64_t ns);
     uint8_t *(*ram_block)(const char *name, size_t *size);
     uint8_t *(*nic_memory)(size_t *size);
-    /* Reads through the current page tables, and leaves no trace in them. */
-    bool (*read_virtual)(uint64_t vaddr, uint8_t *bytes, size_t size);
 
     /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
     void (*probe_instruction)(uint64_t pc);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);
-    /* After that call: `page_is_probed` has become true for this page, at any address. */
+    /* Says that `page_is_probed` has become true for this page, at every address that maps it.
+     * The function above must have been called first. */
     void (*probe_page)(uint8_t *host);
 
-    /* Taint has entered a register, or has been stored from one. */
+    /* Says that taint has entered a register of the running CPU, or has been stored from one. */
     void (*met_taint)(void);
-    /* After a change to the shadow of one page. */
+    /* Must follow each change to the shadow of a page. */
     void (*shadow_changed)(uint8_t *host, bool is_tainted);
-    /* `noise` is an odd tag, the same in every call. */
+    /* `noise` is the tag of a byte that depends on the whole secret. It is odd, and never changes. */
     void (*set_sampling)(enum linger_sampling sampling, uint8_t noise);
-    /* For a page that holds taint, or has just held it. */
+    /* The page must hold taint, or have held it until just now. */
     void (*set_permit)(uint8_t *host, enum linger_permit permit);
 
-    /* Only from `start`. */
+    /* This may only be called from `start`. */
     bool (*restore)(const char *path);
 
-    /* These only from `tick`. */
+    /* The rest may only be called from `tick`. */
     bool (*save)(const char *path);
     void (*start_tracking)(void);
     bool (*receive_frame)(const uint8_t *frame, size_t size);

@@ -6,7 +6,7 @@ static inline void linger_report_access(const MMULookupLocals *l, MMUAccessType 
 {
     struct linger_access access;
 
-    /* Text is awaited on the screen even while nothing is tracked. */
+    /* Memory-mapped I/O is always reported, since a step may wait for text on the screen. */
     if (type == MMU_INST_FETCH || !(linger_sees_all_accesses || l->page[0].flags & TLB_MMIO)) {
         return;
     }

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Chooses which kind of block runs. The guest cannot tell them apart.
+ * Chooses which kind of translated block runs. The guest cannot tell the kinds apart.
  *
- * Plain blocks are QEMU's own, and run while no register is tainted. Guarded blocks also test, on
- * entry, that none of the registers that they use is. Both leave a load that meets taint undone.
- * Tracking blocks then take over, until they have met none for a while. Sampling blocks are
- * tracking blocks that move tags without the flow log, for as long as the engine wants them.
+ * - Plain blocks are QEMU's own. They run while no register is tainted.
+ * - Guarded blocks run while some registers are. On entry they test that they use none of those.
+ * - Tracking blocks carry tags. They take over when a block of the first two kinds is about to load
+ *   taint, and that load is then made again. They run until no taint has been met for a number of
+ *   instructions, which is called the patience.
+ * - Sampling blocks are tracking blocks that move tags without the flow log. They run for as long
+ *   as the engine wants them.
  */
 
 #include "qemu/osdep.h"
@@ -18,7 +21,7 @@
 #define EVERY_REGISTER UINT64_MAX
 #define GENERAL_REGISTERS 0xffff
 
-/* In instructions. Leaving and coming back costs about as much as tracking a few hundred. */
+/* Leaving tracking and coming back costs about as much as tracking a few hundred instructions. */
 #define LEAST_PATIENCE 128
 #define MOST_PATIENCE (1 << 20)
 /* Nearly every block uses a given general register, so leaving with one tainted seldom pays. */
@@ -109,7 +112,7 @@ uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last)
     return (cflags & ~LINGER_CF_KIND) | kind();
 }
 
-/* Before the block has counted its instructions, so that it can leave as if never entered. */
+/* The test comes before the block counts its instructions, so it can leave as if it never ran. */
 void linger_gen_guard(TCGContext *s, uint64_t registers)
 {
     const intptr_t offset = LINGER_FROM_ENV(linger_tainted_registers);
@@ -131,7 +134,7 @@ static bool is_provisional(const TranslationBlock *block, uint64_t unused)
     return block->linger_is_provisional;
 }
 
-/* Only from the player's timer, between blocks. */
+/* This may only be called from the player's timer, between blocks. */
 void linger_start_tracking(void)
 {
     linger_address_shadow();

@@ -10,9 +10,9 @@
 /* The 15 spare bits above it hold the access's route. */
 #define LINGER_MO_ROUTE_SHIFT 12
 #define LINGER_MO_ROUTE_MASK 0x7fff
-/* The last says that the address of a load is known to be clean. */
+/* The next bit says that the address of a load is known to be clean. */
 #define LINGER_MO_CLEAN (1 << 27)
-/* Without that bit, this route tells an access of generated code from a helper's. */
+/* Without LINGER_MO_TRACKED, this bit tells an access by generated code from one by a helper. */
 #define LINGER_MO_PLAIN (1 << LINGER_MO_ROUTE_SHIFT)
 
 #define linger_is_plain(memop) (((memop) & (LINGER_MO_TRACKED | LINGER_MO_PLAIN)) == LINGER_MO_PLAIN)
@@ -34,9 +34,9 @@ struct TCGContext;
 struct TCGv_i64_d;
 
 extern const struct linger_engine *linger_engine;
-/* Set once helpers may no longer reach guest RAM behind the softmmu's back. */
+/* Once this is set, QEMU's helpers must reach guest RAM through the softmmu, where we see them. */
 extern bool linger_sees_all_accesses;
-/* Whether a helper may do so all the same, on these pages. The second may be NULL. */
+/* Tells whether a helper may bypass the softmmu on these pages anyway. The second may be NULL. */
 bool linger_may_bypass(const void *first_page, const void *second_page);
 /* The offsets from env of the slots, which carry tags and origins to and from the engine. */
 extern const intptr_t linger_slots, linger_slots_end;
@@ -49,7 +49,7 @@ bool linger_page_is_tainted(const uint8_t *host);
 void linger_flag_page(const uint8_t *host, int flag);
 
 extern uint8_t linger_noise;
-/* Plus a host address's page number, this is the address of that page's permit. */
+/* Adding a host address's page number to this gives the address of that page's permit. */
 uintptr_t linger_permits_by_host_page(void);
 void linger_context_changed(void);
 bool linger_settle_access(uint8_t *host, unsigned memop, bool is_store);

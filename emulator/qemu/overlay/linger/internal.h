@@ -9,7 +9,7 @@
 
 const char *linger_opcode_name(uint32_t opcode);
 const char *linger_helper_name(uint32_t index);
-/* The block under way, if any, runs on to its end. */
+/* Makes QEMU translate the stale blocks again. A block that is running goes on to its end. */
 void linger_discard_blocks(bool (*is_stale)(const TranslationBlock *, uint64_t), uint64_t detail);
 
 extern bool linger_has_started;
@@ -29,7 +29,6 @@ enum linger_permit linger_permit_of(const uint8_t *host);
 void linger_address_shadow(void);
 void linger_shadow_changed(uint8_t *host, bool is_tainted);
 uint8_t *linger_ram_block(const char *name, size_t *size);
-bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size);
 
 extern bool linger_pages_are_probed;
 void linger_probe_instruction(uint64_t pc);

@@ -33,7 +33,7 @@ const struct linger_engine *linger_engine;
 
 static QEMUTimer *player_timer;
 
-/* Unlike icount_get_raw(), this may be called inside a block. It counts the whole block. */
+/* Unlike icount_get_raw(), this may be called inside a block. It then counts the whole block. */
 int64_t linger_instructions_begun(void)
 {
     const CPUState *cpu = first_cpu;
@@ -55,13 +55,30 @@ int64_t linger_now_ns(void)
     return ns_at(linger_instructions_begun());
 }
 
-static void position(uintptr_t site, struct linger_position *out)
+static uint64_t now_ns(void)
+{
+    return linger_now_ns();
+}
+
+static uint8_t *cpu_state(uint32_t index)
+{
+    CPUState *cpu = qemu_get_cpu(index);
+
+    return cpu ? (uint8_t *)cpu_env(cpu) : NULL;
+}
+
+static uint32_t running_cpu(void)
+{
+    return (current_cpu ? current_cpu : first_cpu)->cpu_index;
+}
+
+static void position(uint32_t cpu, uintptr_t site, struct linger_position *out)
 {
     TranslationBlock *tb = site ? tcg_tb_lookup(site) : NULL;
     uint64_t data[TARGET_INSN_START_WORDS];
     int not_yet_run = tb ? cpu_unwind_data_from_tb(tb, site, data) : -1;
 
-    out->pc = cpu_env(first_cpu)->eip;
+    out->pc = cpu_env(qemu_get_cpu(cpu))->eip;
     out->instructions = linger_instructions_begun();
     if (not_yet_run >= 0) {
         out->pc = (out->pc & TARGET_PAGE_MASK) | data[0];
@@ -118,7 +135,7 @@ static void reset(void)
     qemu_system_reset(SHUTDOWN_CAUSE_GUEST_RESET);
 }
 
-/* The same guest code then becomes the same vector ops on every host. */
+/* Hides the host's optional features, so that guest code becomes the same ops on every host. */
 static void fix_host_features(void)
 {
     if (!(cpuinfo & CPUINFO_AVX2)) {
@@ -163,7 +180,7 @@ static void run(int argc, char **argv, const struct linger_engine *engine, bool 
 
     linger_attach_devices();
     player_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, tick, NULL);
-    engine->start((uint8_t *)cpu_env(first_cpu), &layout);
+    engine->start(&layout);
     wake_at(0);
 
     vm_start();
@@ -179,11 +196,13 @@ const struct linger_qemu linger_qemu = {
     .run = run,
     .opcode_name = linger_opcode_name,
     .helper_name = linger_helper_name,
+    .cpu_state = cpu_state,
+    .running_cpu = running_cpu,
     .position = position,
+    .now_ns = now_ns,
     .wake_at = wake_at,
     .ram_block = linger_ram_block,
     .nic_memory = linger_nic_memory,
-    .read_virtual = linger_read_virtual,
     .probe_instruction = linger_probe_instruction,
     .probed_pages_changed = linger_probed_pages_changed,
     .probe_page = linger_probe_page,

@@ -94,18 +94,18 @@ void linger_set_permit(uint8_t *host, enum linger_permit permit)
     linger_shadow_changed(host, false);
 }
 
-/* Spares a look at the shadow, which is seldom in the host's caches. */
+/* This saves reading the shadow, which is seldom in the host's caches. */
 bool linger_page_is_known_clean(const uint8_t *host)
 {
     return linger_is_elastic && page_states[(host - arena) / PAGE] == CLEAN;
 }
 
-/* Asked as the TLB is filled, which is soon enough to learn that a page has become clean. */
+/* This is asked when a TLB entry is filled. Only then is a partly wiped page tested for taint. */
 bool linger_page_is_tainted(const uint8_t *host)
 {
     uint8_t *state = &page_states[(host - arena) / PAGE];
 
-    /* Under a permit, the shadow changes with no word to us. */
+    /* While a page has a permit, generated code changes its shadow without telling us. */
     if (*state == PARTLY_WIPED && linger_permit_of(host) == LINGER_PERMIT_NOTHING) {
         *state = buffer_is_zero(host + LINGER_SHADOW_OFFSET, PAGE) ? CLEAN : TAINTED;
     }
@@ -126,9 +126,4 @@ uint8_t *linger_ram_block(const char *name, size_t *size)
     assert(block);
     *size = qemu_ram_get_used_length(block);
     return qemu_ram_get_host_addr(block);
-}
-
-bool linger_read_virtual(uint64_t vaddr, uint8_t *bytes, size_t size)
-{
-    return cpu_memory_rw_debug(first_cpu, vaddr, bytes, size, false) == 0;
 }

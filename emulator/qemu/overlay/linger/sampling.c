@@ -24,7 +24,10 @@ void linger_context_changed(void)
     }
 }
 
-/* Noise is odd, so the low bit of each byte rebuilds a word that holds nothing else. */
+/*
+ * Gives 0 if each of eight tags is clean or noise. The tag of noise is odd, so such a word can be
+ * rebuilt from the low bit of each byte.
+ */
 static uint64_t not_noise(uint64_t tags)
 {
     return (tags & UINT64_C(0x0101010101010101)) * linger_noise ^ tags;
@@ -53,8 +56,9 @@ static uint64_t shadow_word(const uint8_t *host, unsigned size)
 }
 
 /*
- * Does for an access to RAM that only missed the TLB what generated code would have done, as
- * the way through the engine is long. Returns false, and does nothing, if the engine has to know.
+ * An access to RAM may have left generated code only because it missed the TLB. This does what
+ * generated code would have done, which is much quicker than calling the engine. It returns false,
+ * and does nothing, if the engine has to see the access.
  */
 bool linger_settle_access(uint8_t *host, unsigned memop, bool is_store)
 {

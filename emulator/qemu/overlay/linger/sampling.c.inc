@@ -10,10 +10,10 @@
 typedef struct {
     TCGLabelQemuLdst *ldst;
     TCGReg base, index;
-    /* Of each half, for 16 bytes. */
+    /* An access of 16 bytes is done in two halves, and this is the size of one. */
     MemOp size;
     int halves;
-    /* An access counts as a call, so only its own operands are alive in these. */
+    /* TCG treats an access as a call, so these registers hold nothing but its own operands. */
     TCGRegSet spare;
 } LingerAccess;
 
@@ -64,7 +64,7 @@ static void linger_out_put_tags(TCGContext *s, const LingerAccess *a, TCGReg tag
     tcg_out_modrm_sib_offset(s, store[a->size] + P_GS, tags, a->base, a->index, 0, 8 * half);
 }
 
-/* As not_noise() in sampling.c. */
+/* This generates the same test as not_noise() in sampling.c. */
 static void linger_out_noise_test(TCGContext *s, const LingerAccess *a, TCGReg tags)
 {
     int rexw = a->size == MO_64 ? P_REXW : 0;
@@ -134,7 +134,7 @@ static void linger_out_sampled_load(TCGContext *s, LingerAccess *a)
     }
 }
 
-/* `any` is zero for a clean value, which needs one step less of a permit. It is destroyed. */
+/* `any` is zero for a clean value, for which the lesser permit is enough. It is overwritten. */
 static void linger_out_permit_test(TCGContext *s, LingerAccess *a, TCGReg any)
 {
     tcg_out_modrm_sib_offset(s, OPC_LEA + P_REXW, TCG_REG_L1, a->base, a->index, 0, 0);

@@ -26,7 +26,7 @@ static uint64_t rest_of_page(uint64_t vaddr)
     return TARGET_PAGE_SIZE - (vaddr & ~TARGET_PAGE_MASK);
 }
 
-/* NULL unless it is plain RAM that the next round would reach without a fault. */
+/* Gives the host address of ordinary RAM that can be reached without a fault, and else NULL. */
 static uint8_t *reach(uint64_t vaddr, MMUAccessType type)
 {
     int mmu_index = cpu_mmu_index(first_cpu, false);
@@ -76,7 +76,7 @@ static void fill(uint8_t *to, uint64_t value, size_t width, size_t size)
     }
 }
 
-/* Leaves at least one round to the instruction itself. */
+/* The instruction itself still does the last round. */
 static void helper_string(uint32_t width, uint32_t is_move)
 {
     CPUX86State *env = cpu_env(first_cpu);

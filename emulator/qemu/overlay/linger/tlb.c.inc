@@ -20,7 +20,7 @@ static void linger_flag_entries(CPUTLBEntry *entries, size_t count, uintptr_t ho
     }
 }
 
-/* In place: the guest could tell an eviction from its accessed bits. */
+/* The entries are changed in place. The guest could see an eviction, through its accessed bits. */
 void linger_flag_page(const uint8_t *host, int flag)
 {
     CPUTLB *tlb = &first_cpu->neg.tlb;
@@ -34,7 +34,7 @@ void linger_flag_page(const uint8_t *host, int flag)
     }
 }
 
-/* For an address that has just been looked up. */
+/* The address must just have been looked up, so that it has an entry. */
 bool linger_entry_is_probed(uint64_t vaddr, int mmu_index)
 {
     return tlb_entry(first_cpu, mmu_index, vaddr)->addr_read & TLB_FORCE_SLOW;

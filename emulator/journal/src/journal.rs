@@ -1,0 +1,242 @@
+//! Records copies as they are made. `reading.rs` answers questions about what was recorded.
+
+use std::sync::Arc;
+
+use linger_introspection::{
+    ContextId, Contexts, CpuState, Kernel, PhysAddr, PhysicalMemory, Tenancies, Tenancy, VirtAddr,
+};
+use linger_records::{FlowId, Row};
+use linger_taint_engine::flows::{Act, Author, Loads, Location, Log, Route, WIDEST};
+use linger_taint_engine::tag;
+
+use crate::registers::RegisterFlows;
+use crate::spaces::{DeviceWriter, Space, code_author};
+use crate::stopped::StoppedCpu;
+
+/// The part of an access that lies within one page.
+#[derive(Clone, Copy, Default)]
+pub struct AccessPart {
+    /// This is `None` for a device that keeps no tags.
+    pub location: Option<Location>,
+    pub vaddr: u64,
+    pub size: usize,
+}
+
+/// The flows that something in the run's results refers to.
+pub(crate) struct Citation {
+    /// The latest writer comes first.
+    pub flows: Vec<FlowId>,
+    /// If this is false, the export may leave out most of the flows.
+    pub needs_all: bool,
+}
+
+pub struct Journal {
+    pub(crate) log: Log<Tenancy>,
+    loads: Loads,
+    register_flows: RegisterFlows,
+    /// The task and the call stack of each instruction that has touched taint.
+    pub contexts: Contexts,
+    pub tenancies: Tenancies,
+    pub(crate) citations: Vec<Citation>,
+}
+
+impl Journal {
+    pub fn new(kernel: &Arc<Kernel>) -> Self {
+        Self {
+            log: Log::default(),
+            loads: Loads::default(),
+            register_flows: RegisterFlows::default(),
+            contexts: Contexts::new(Arc::clone(kernel)),
+            tenancies: Tenancies::new(Arc::clone(kernel)),
+            citations: Vec::new(),
+        }
+    }
+
+    /// Records that the CPU reads a value with these `tags`, of which some are tainted.
+    pub fn load(&mut self, cpu: &mut StoppedCpu, route: Route, parts: &[AccessPart], tags: &[u8]) {
+        let act = self.act(cpu);
+        let (mut flows, mut at) = ([None; WIDEST], 0);
+        for part in parts {
+            let bytes = at..at + part.size;
+            if let Some(location) = part.location {
+                (self.log).last_writers(location, &tags[bytes.clone()], &mut flows[bytes]);
+            }
+            at += part.size;
+        }
+        (self.loads).record(&mut cpu.registers, route, act, tags, &flows);
+    }
+
+    /// Records that the CPU writes a value with these `tags`.
+    ///
+    /// Returns true if the store was taken as a sample. It then stands for the similar stores to its
+    /// page that follow, which need not be recorded.
+    pub fn store(
+        &mut self,
+        cpu: &StoppedCpu,
+        route: Route,
+        parts: &[AccessPart],
+        tags: &[u8],
+        may_sample: bool,
+    ) -> bool {
+        let is_tainted = tag::union(tags) != 0;
+        let (act, parents) = if is_tainted {
+            (self.act(cpu), self.parents(cpu, route, tags))
+        } else {
+            // A store of clean bytes only ends other flows, so nobody needs its call stack.
+            self.end_changed_register_flows(cpu);
+            let (author, ns) = (Author::default(), cpu.position.ns);
+            (Act { author, ns }, [None; WIDEST])
+        };
+
+        let is_sample = may_sample && (!is_tainted || self.log.is_busy(act.author));
+        let mut at = 0;
+        for part in parts {
+            let bytes = at..at + part.size;
+            at = bytes.end;
+            let Some(location) = part.location else {
+                continue;
+            };
+            let vaddr = VirtAddr(part.vaddr);
+            let tenancy = || match Space::of(location) {
+                Space::Ram => {
+                    let physical = PhysAddr(location.address);
+                    (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr)
+                }
+                _ => Tenancy::default(),
+            };
+            let place = (location, vaddr.page().0);
+            if is_sample && is_tainted {
+                let parent = parents.iter().find_map(|&parent| parent);
+                self.log.sample(act, place, tags, parent, tenancy);
+            } else {
+                (self.log).write(act, place, &tags[bytes.clone()], &parents[bytes], tenancy);
+            }
+        }
+        is_sample
+    }
+
+    /// Finds the flow from which each tainted byte of a store was loaded.
+    fn parents(&self, cpu: &StoppedCpu, route: Route, tags: &[u8]) -> [Option<FlowId>; WIDEST] {
+        let is_mixed = |tag: u8| tag != 0 && !tag::is_single(tag);
+        let mut parents = [None; WIDEST];
+        for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
+            // Neighbouring mixed bytes, as in a hash, share a parent, which saves the search.
+            parents[at] = match at > 0 && is_mixed(tag) && is_mixed(tags[at - 1]) {
+                true => parents[at - 1],
+                false => self.loads.parent(&cpu.registers, route.from, tag, at),
+            };
+        }
+        parents
+    }
+
+    /// Records that a device writes bytes which come from outside the machine. They may be clean.
+    pub fn enter(&mut self, device: DeviceWriter, ns: u64, to: Location, tags: &[u8]) {
+        let (author, parents) = (device as Author, vec![None; tags.len()]);
+        let act = Act { author, ns };
+        (self.log).write(act, (to, 0), tags, &parents, Tenancy::default);
+    }
+
+    /// Records that a device copies bytes with these `tags` from one place in the machine to another.
+    pub fn transfer(
+        &mut self,
+        device: DeviceWriter,
+        (memory, ns): (&dyn PhysicalMemory, u64),
+        (from, to): (Location, Location),
+        tags: &[u8],
+    ) {
+        const PAGE: usize = 4096;
+        let author = device as Author;
+        let mut parents = [None; PAGE];
+        for part in to.by_page(tags.len()) {
+            let (from, to, tags) = (from.plus(part.start), to.plus(part.start), &tags[part]);
+            if tag::union(tags) == 0 {
+                self.log.erase(to, tags.len(), ns);
+                continue;
+            }
+            let parents = &mut parents[..tags.len()];
+            self.log.last_writers(from, tags, parents);
+            let tenancy = || match Space::of(to) {
+                Space::Ram => (self.tenancies).take_for_device(memory, PhysAddr(to.address)),
+                _ => Tenancy::default(),
+            };
+            (self.log).write(Act { author, ns }, (to, 0), tags, parents, tenancy);
+        }
+    }
+
+    /// Records that a program declares bytes within one page to be a secret. `first` is their offset
+    /// in that secret.
+    pub fn birth(
+        &mut self,
+        cpu: &StoppedCpu,
+        (physical, vaddr): (PhysAddr, VirtAddr),
+        first: usize,
+        tags: &[u8],
+    ) {
+        let (act, source) = (self.act(cpu), Space::Birth.at(first as u64));
+        self.enter(DeviceWriter::Birth, act.ns, source, tags);
+        let mut parents = vec![None; tags.len()];
+        self.log.last_writers(source, tags, &mut parents);
+        let tenancy = || (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr);
+        let place = (Space::Ram.at(physical.0), vaddr.page().0);
+        self.log.write(act, place, tags, &parents, tenancy);
+        self.log.erase(source, tags.len(), act.ns);
+    }
+
+    /// Records that these bytes have become clean.
+    pub fn erase(&mut self, start: Location, size: usize, ns: u64) {
+        self.log.erase(start, size, ns);
+    }
+
+    /// Brings the log up to date with a page whose stores have gone unrecorded under a permit.
+    pub fn settle(&mut self, page: Location, tags: &[u8], was_written: bool, ns: u64) {
+        self.log.settle(page, tags, was_written, ns);
+    }
+
+    pub fn end_sample_if_clean(&mut self, page: Location, tags: &[u8], ns: u64) {
+        self.log.end_sample_if_clean(page, tags, ns);
+    }
+
+    /// Gives flows to the registers that are tainted, so that a snapshot can name their writers.
+    pub fn begin_register_flows(&mut self, cpu: &StoppedCpu) {
+        (self.register_flows).begin(cpu, &self.loads, &mut self.log);
+    }
+
+    /// Nothing reports a write to a register, so this is called at every opportunity.
+    pub fn end_changed_register_flows(&mut self, cpu: &StoppedCpu) {
+        self.register_flows.end_changed(cpu, &mut self.log);
+    }
+
+    /// Captures the task and the call stack of the instruction at which the CPU is stopped.
+    pub fn context(&mut self, cpu: &StoppedCpu) -> ContextId {
+        self.context_with(cpu, &cpu.state())
+    }
+
+    /// Does the same with other registers, such as those that a fault has saved.
+    pub fn context_with(&mut self, cpu: &StoppedCpu, state: &CpuState) -> ContextId {
+        self.end_changed_register_flows(cpu);
+        self.contexts.take(cpu.memory, cpu.root_disk, state)
+    }
+
+    fn act(&mut self, cpu: &StoppedCpu) -> Act {
+        Act {
+            author: code_author(self.context(cpu)),
+            ns: cpu.position.ns,
+        }
+    }
+
+    /// Makes sure that the export will have the flows which explain these rows.
+    pub fn cite_rows(&mut self, rows: &[Row]) {
+        self.citations.extend(rows.iter().map(|row| Citation {
+            flows: row.flows.clone(),
+            needs_all: row.form.is_readable(),
+        }));
+    }
+
+    /// Makes sure that the export will have this flow.
+    pub fn cite(&mut self, flow: FlowId) {
+        self.citations.push(Citation {
+            flows: vec![flow],
+            needs_all: true,
+        });
+    }
+}

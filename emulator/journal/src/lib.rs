@@ -1,0 +1,20 @@
+//! The flow log of a running guest, with Linux's names for writers and holders.
+//!
+//! The taint engine's log knows only numbers: which author copied which bytes from where. The
+//! [`Journal`] gives those numbers their meaning. For each copy it notes the task and the call
+//! stack that made it, and what the page was being used for at that moment.
+
+mod export;
+mod journal;
+mod names;
+mod reading;
+mod registers;
+mod spaces;
+mod stopped;
+
+pub use export::Export;
+pub use journal::{AccessPart, Journal};
+pub use names::Names;
+pub use reading::WriterRun;
+pub use spaces::{DeviceWriter, DiskId, Space};
+pub use stopped::{CpuIndex, Position, StoppedCpu, TaggedMemory, cpu_state};

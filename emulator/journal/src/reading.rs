@@ -1,0 +1,93 @@
+//! Answers questions about what the journal has recorded so far.
+
+use std::ops::Range;
+
+use linger_introspection::{LastWrite, PhysAddr, Task, Tenancy, VirtAddr};
+use linger_records::FlowId;
+use linger_taint_engine::flows::{Author, Entry, Location};
+use rustc_hash::FxHashSet;
+
+use crate::journal::Journal;
+use crate::spaces::{Actor, Space};
+
+/// A range of offsets, within one page, whose bytes were all last written by the same flow.
+pub type WriterRun = (Range<usize>, Option<FlowId>);
+
+impl Journal {
+    /// Gives the flow that last wrote each of these bytes, which must lie within one page.
+    pub fn last_writers(&self, start: Location, tags: &[u8]) -> Vec<Option<FlowId>> {
+        let mut flows = vec![None; tags.len()];
+        self.log.last_writers(start, tags, &mut flows);
+        flows
+    }
+
+    /// Works through one page at a time, because `tags` may be those of all RAM.
+    pub fn writer_runs(&self, start: Location, tags: &[u8]) -> impl Iterator<Item = WriterRun> {
+        start.by_page(tags.len()).flat_map(move |page| {
+            let mut at = page.start;
+            let writers = self.last_writers(start.plus(at), &tags[page]);
+            Vec::from_iter(writers.chunk_by(|a, b| a == b).map(|run| {
+                at += run.len();
+                (at - run.len()..at, run[0])
+            }))
+        })
+    }
+
+    /// Gives the different flows that wrote these bytes, the latest first.
+    pub fn latest_first(&self, start: Location, tags: &[u8]) -> Vec<FlowId> {
+        let writers = self.writer_runs(start, tags).filter_map(|(_, flow)| flow);
+        let mut flows = Vec::from_iter(FxHashSet::from_iter(writers));
+        flows.sort_unstable_by_key(|&id| std::cmp::Reverse((self.entry(id).last_written_ns, id)));
+        flows
+    }
+
+    /// Tells who made a copy, and what its page was used for. That is not known for a copy which was
+    /// made after the log had reached its size limit.
+    pub fn last_write(&self, id: FlowId) -> Option<LastWrite> {
+        let entry = self.entry(id);
+        Some(LastWrite {
+            tenancy: entry.note?,
+            task: self.task(entry.author),
+            start: (!entry.is_folded).then_some(PhysAddr(entry.start.address)),
+        })
+    }
+
+    /// Counts the writes that came after the log had reached its size limit.
+    pub fn writes_past_budget(&self) -> u64 {
+        self.log.writes_past_budget()
+    }
+
+    /// Tells whether a copy may have been in the memory of one of these processes. A copy in
+    /// anonymous memory whose process is not known counts, since it cannot be ruled out.
+    pub fn was_in_memory_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
+        self.entry(flow).note.is_some_and(Tenancy::is_anonymous)
+            || self.is_own_copy_of(flow, processes)
+    }
+
+    /// Tells whether taint was ever in the memory or the registers of one of these processes.
+    pub fn has_reached(&self, processes: &FxHashSet<u32>) -> bool {
+        let mut in_user_mode = (self.contexts.all()).filter(|it| !VirtAddr(it.pc).is_kernel());
+        let mut flows = 0..self.log.entries().len() as FlowId;
+        in_user_mode.any(|it| it.task.is_some_and(|task| processes.contains(&task.pid)))
+            || flows.any(|flow| self.is_own_copy_of(flow, processes))
+    }
+
+    /// Tells whether one of these processes made the copy, into memory that may be its own.
+    fn is_own_copy_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
+        let entry = self.entry(flow);
+        Space::of(entry.start) == Space::Ram
+            && entry.note.is_none_or(Tenancy::may_be_writers)
+            && (self.task(entry.author)).is_some_and(|task| processes.contains(&task.pid))
+    }
+
+    pub(crate) fn entry(&self, id: FlowId) -> &Entry<Tenancy> {
+        &self.log.entries()[id as usize]
+    }
+
+    fn task(&self, author: Author) -> Option<Task> {
+        match Actor::of(author) {
+            Actor::Code(context) => self.contexts.get(context).task,
+            Actor::Device(_) => None,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The observers of one play, and the order in which they hear an event.
+
+use linger_introspection::{Inspector, PhysAddr};
+use linger_scenario_format::script::Script;
+
+use crate::event::Event;
+use crate::exits::Exits;
+use crate::family::Family;
+use crate::frees::Frees;
+use crate::function_snapshots::FunctionSnapshots;
+use crate::kefence::Kefence;
+use crate::kernel_snapshots::KernelSnapshots;
+use crate::lifetimes::HeapLifetimes;
+use crate::observer::{Heard, Observer};
+use crate::process_probes::ProcessProbes;
+use crate::requests::Requests;
+use crate::scene::Scene;
+
+/// What the observers are told about a play before it starts.
+pub struct Brief<'a> {
+    pub script: &'a Script,
+    /// The name of the secret that the play follows, if there is one.
+    pub secret: Option<&'a str>,
+    /// The name of the process whose heap the play measures, if there is one.
+    pub measured_process: Option<&'a str>,
+    pub memory_mib: u32,
+}
+
+pub struct Observers {
+    process_probes: ProcessProbes,
+    pub family: Family,
+    kernel_snapshots: KernelSnapshots,
+    pub lifetimes: HeapLifetimes,
+    exits: Exits,
+    pub frees: Frees,
+    function_snapshots: FunctionSnapshots,
+    pub kefence: Kefence,
+    requests: Requests,
+}
+
+/// Lists the observers in the order in which they hear an event, borrowed with `&` or `&mut`.
+macro_rules! in_order {
+    ($all:ident, $($borrow:tt)+) => {
+        [
+            $($borrow)+ $all.kernel_snapshots as $($borrow)+ dyn Observer,
+            $($borrow)+ $all.lifetimes,
+            $($borrow)+ $all.exits,
+            $($borrow)+ $all.frees,
+            $($borrow)+ $all.function_snapshots,
+            $($borrow)+ $all.kefence,
+            $($borrow)+ $all.requests,
+        ]
+    };
+}
+
+impl Observers {
+    pub fn new(brief: &Brief) -> Self {
+        Self {
+            process_probes: ProcessProbes::default(),
+            family: Family::default(),
+            kernel_snapshots: KernelSnapshots::default(),
+            lifetimes: HeapLifetimes::new(brief.measured_process, brief.memory_mib),
+            exits: Exits::new(brief.script, brief.secret),
+            frees: Frees::default(),
+            function_snapshots: FunctionSnapshots::default(),
+            kefence: Kefence::new(brief.secret),
+            requests: Requests::new(brief.script, brief.secret),
+        }
+    }
+
+    /// Tells every observer of an event. The effects that are in `scene` afterwards must be carried
+    /// out even if there is an error.
+    pub fn hear(&mut self, event: Event, scene: &mut Scene) -> Heard {
+        self.family.hear(event);
+        for observer in in_order!(self, &mut) {
+            observer.hear(event, scene, &self.family)?;
+        }
+        let is_wanted = || in_order!(self, &).iter().any(|it| it.watches_processes());
+        if !self.process_probes.is_armed() && is_wanted() {
+            self.process_probes.arm(scene)?;
+        }
+        Ok(())
+    }
+
+    /// After [`Event::Reached`], tells whether that instruction also means an event about a process.
+    pub fn process_event(&self, scene: &Scene) -> Option<Event<'static>> {
+        self.process_probes.event(scene)
+    }
+
+    pub fn watch_instruction(&self, pc: u64) -> bool {
+        self.process_probes.watches(pc)
+            || (in_order!(self, &).iter()).any(|it| it.watches_instruction(pc))
+    }
+
+    pub fn watch_page(&self, vaddr: u64, physical: PhysAddr, guest: &Inspector) -> bool {
+        (in_order!(self, &).iter()).any(|it| it.watches_page(vaddr, physical, guest))
+    }
+}

@@ -1,0 +1,92 @@
+//! What observers hear, and what they can ask for.
+
+use linger_introspection::{OpenFile, PhysAddr, Task, VirtAddr};
+use linger_scenario_format::script::{Exec, Moment, Secret};
+
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    /// The booted machine has been restored, and is about to run.
+    PlayBegan,
+    /// The guest is set up, and the script's first step comes next.
+    StepsBegan,
+    /// A step asks for a snapshot at a later moment.
+    SnapshotArmed { name: &'a str, moment: &'a Moment },
+    /// The next process that the agent starts is the program of this `exec` step.
+    ProgramStarting(&'a Exec),
+    /// The agent has reported the end of that program.
+    ProgramEnded,
+    /// Every step has succeeded.
+    StepsEnded,
+
+    /// The CPU is about to run an instruction that some observer watches.
+    Reached,
+    /// The CPU is about to access memory, on a page that may be watched.
+    Accessed(&'a MemoryAccess<'a>),
+    /// Something other than a CPU has written to these bytes, which lie within one page.
+    Overwritten { start: PhysAddr, size: usize },
+    /// A program makes a request through `linger.h`.
+    Request,
+
+    /// A task has made a new thread or process, which has not run yet.
+    Forked { parent: Task, child: Task },
+    /// A whole process is exiting. It still has its memory.
+    Exiting(Task),
+    /// A process is about to replace its memory with that of another program.
+    Executing(Task),
+    /// A process is about to map a file's code.
+    MappingCode { task: Task, file: OpenFile },
+    /// A process has called `munmap`, which has not taken effect yet.
+    Unmapping { task: Task, start: u64, size: u64 },
+}
+
+pub struct MemoryAccess<'a> {
+    pub vaddr: u64,
+    pub size: usize,
+    pub is_store: bool,
+    /// The parts that lie in RAM. An access that crosses a page boundary may have two.
+    pub in_ram: &'a [RamPart],
+}
+
+/// The part of a virtual range that lies within one page of RAM.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RamPart {
+    pub vaddr: VirtAddr,
+    pub physical: PhysAddr,
+    pub size: usize,
+}
+
+/// What an observer asks the emulator to do before the guest runs on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Stop at every instruction that has this address's offset in its page. Translated code is
+    /// shared by all the addresses that map it, so nothing more exact is possible.
+    ProbeInstruction(u64),
+    /// Ask again of every page whether an observer watches it.
+    ProbePages,
+    /// Report the accesses to this page from now on. `ProbePages` must have come first.
+    ProbePage(PhysAddr),
+    Snapshot {
+        name: String,
+        kind: SnapshotKind,
+    },
+    /// Tell the run of a secret that a program has declared, so that a later play can follow it.
+    Declare(Secret),
+    /// Taint these bytes. Taken in order, they are the secret that this play follows.
+    Taint(Vec<RamPart>),
+    /// Clear the taint of these bytes.
+    MakePublic(Vec<RamPart>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotKind {
+    /// The script asks for this snapshot, and it is taken once.
+    Scripted,
+    /// The guest brings this one about. It could do so without end, so it counts against a limit.
+    ByProgram,
+    /// Like `ByProgram`, but it has only the rows of the process with this id, which is about to
+    /// lose its memory.
+    OfProcess(u32),
+    /// This one has no rows. It stands where a play for another secret may take a real snapshot,
+    /// because all plays of a run must take the same ones.
+    Placeholder,
+}

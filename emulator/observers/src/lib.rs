@@ -1,0 +1,32 @@
+//! What watches a running guest.
+//!
+//! Each observer has one subject and owns all its state. It hears typed [`Event`]s, reads the stopped
+//! machine through a [`Scene`], and answers with [`Effect`]s, which the emulator carries out. No
+//! observer calls QEMU or another observer, so each can be tested against a saved machine.
+//!
+//! To add an observer, implement `Observer` in a module of its own, and list it in `all.rs`.
+
+mod all;
+mod event;
+mod exits;
+mod family;
+mod frees;
+mod function_probes;
+mod function_snapshots;
+mod kefence;
+mod kernel_snapshots;
+mod lifetimes;
+mod observer;
+mod process_probes;
+mod requests;
+mod scene;
+
+pub use all::{Brief, Observers};
+pub use event::{Effect, Event, MemoryAccess, RamPart, SnapshotKind};
+pub use family::Family;
+pub use frees::Frees;
+pub use kefence::Kefence;
+pub use kernel_snapshots::check_kernel_moment;
+pub use lifetimes::HeapLifetimes;
+pub use observer::Heard;
+pub use scene::Scene;

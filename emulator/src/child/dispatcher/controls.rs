@@ -1,0 +1,157 @@
+//! Carries out what the player does to the machine.
+
+use linger_journal::{DeviceWriter, DiskId, Space};
+use linger_observers::{Event, Heard, SnapshotKind};
+use linger_player::{Tagged, Written};
+use linger_records::Direction;
+use linger_scenario_format::script::{Exec, Moment};
+use linger_taint_engine::flows::Location;
+use linger_taint_engine::tag;
+
+use super::ending;
+use super::play::Play;
+use crate::child::qemu::CodeSite;
+use crate::job;
+use crate::protocol::Report;
+
+pub struct Controls<'a> {
+    pub play: &'a mut Play,
+    pub is_first_play: bool,
+}
+
+impl Controls<'_> {
+    /// Must come before any input reaches the machine. The first tainted input turns tracking on.
+    fn admit(&mut self, tags: &[u8]) {
+        let play = &mut *self.play;
+        if !play.tracker.is_on && tag::union(tags) != 0 {
+            play.snapshots.note_existing_copies(&play.machine);
+            play.tracker.has_entered = true;
+            play.tracker.turn_on(&play.machine);
+        }
+    }
+
+    fn enter(&mut self, device: DeviceWriter, to: Location, tags: &[u8]) {
+        let ns = self.play.machine.now_ns();
+        self.play.tracker.enter(device, ns, to, tags);
+    }
+
+    /// Does work that may fail, where the player has no way to hear of that. Such a failure is not
+    /// the guest's, so the console is not shown with it.
+    fn or_end(&mut self, work: impl FnOnce(&mut Play) -> Heard) {
+        if let Err(problem) = work(self.play) {
+            ending::end(self.play, Some(problem), Vec::new());
+        }
+    }
+}
+
+impl linger_player::Machine for Controls<'_> {
+    fn now_ns(&self) -> u64 {
+        self.play.machine.now_ns()
+    }
+
+    fn step_begins(&mut self, index: usize) {
+        (self.play.reporter).send(&Report::Event(job::Event::StepStarted { index }));
+        if index == 0 {
+            self.or_end(|play| {
+                play.snapshots.check_start(&play.machine, &play.tracker)?;
+                play.announce(Event::StepsBegan, CodeSite::NONE)
+            });
+        }
+    }
+
+    fn receive_frame(&mut self, frame: &Tagged) -> bool {
+        self.admit(&frame.tags);
+        (self.play.machine.devices.nic.incoming).clone_from(&frame.tags);
+        let is_received = self.play.machine.qemu.give_frame(&frame.bytes);
+        self.or_end(Play::handle_waiting_notices);
+        if is_received {
+            let ns = self.now_ns();
+            (self.play.reporter).packet(ns, Direction::In, &frame.bytes, &frame.tags);
+        }
+        is_received
+    }
+
+    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool {
+        self.admit(&[tag]);
+        let Ok(offset) = usize::try_from((self.play.machine.qemu.receive_serial)(byte)) else {
+            return false;
+        };
+        self.play.machine.devices.uart.tags[offset] = tag;
+        self.enter(DeviceWriter::Uart, Space::Uart.at(offset as u64), &[tag]);
+        true
+    }
+
+    fn key(&mut self, scancode: u16, down: bool, tag: u8) {
+        self.admit(&[tag]);
+        let keyboard = &mut self.play.machine.devices.keyboard;
+        let (number, key) = (
+            keyboard.push(scancode, down, tag),
+            keyboard.qemu_number(scancode),
+        );
+        self.enter(DeviceWriter::Keyboard, Space::Keyboard.at(number), &[tag]);
+        (self.play.machine.qemu.key)(key, down);
+    }
+
+    fn send_to_agent(&mut self, message: &Tagged) {
+        self.admit(&message.tags);
+        let number = (self.play.machine.devices.agent.queue).push(&message.bytes, &message.tags);
+        self.enter(DeviceWriter::Agent, Space::Agent.at(number), &message.tags);
+        (self.play.machine.qemu.ring_doorbell)();
+    }
+
+    fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String> {
+        self.admit(&data.tags);
+        let disk = &mut self.play.machine.devices.ide.drive(DiskId::Root).disk;
+        disk.write(offset, &data.bytes, &data.tags)
+            .ok_or("the guest placed a file beyond the end of its disk")?;
+        self.enter(
+            DeviceWriter::OnDisk,
+            Space::Disk(DiskId::Root).at(offset),
+            &data.tags,
+        );
+        Ok(())
+    }
+
+    fn drawn_cells(&self) -> Vec<u8> {
+        let machine = &self.play.machine;
+        machine.devices.screen.drawn_cells(&machine.ram)
+    }
+
+    fn forget_screen(&mut self) {
+        self.play.machine.devices.screen.forget_drawing();
+    }
+
+    fn snapshot(&mut self, name: &str) {
+        let position = self.play.machine.position(CodeSite::NONE);
+        self.or_end(|play| play.take_snapshot(name, SnapshotKind::Scripted, position));
+    }
+
+    fn arm_snapshot(&mut self, name: &str, moment: &Moment) -> Result<(), String> {
+        (self.play).announce(Event::SnapshotArmed { name, moment }, CodeSite::NONE)
+    }
+
+    fn follow_program(&mut self, exec: &Exec) -> Result<(), String> {
+        (self.play).announce(Event::ProgramStarting(exec), CodeSite::NONE)
+    }
+
+    fn program_wrote(&mut self, written: Written) {
+        // Every play produces the same output, so the user is shown only the first.
+        if self.is_first_play {
+            self.play.reporter.send(&Report::Event(job::Event::Written {
+                is_error: written.is_error,
+                bytes: written.bytes,
+                masked: written.masked,
+            }));
+        }
+    }
+
+    fn program_ended(&mut self) -> Result<(), String> {
+        self.play.announce(Event::ProgramEnded, CodeSite::NONE)
+    }
+
+    fn reset(&mut self) {
+        self.play.machine.reset_hardware();
+        self.or_end(Play::handle_waiting_notices);
+        self.play.machine.reset_shadows();
+    }
+}

@@ -1,0 +1,21 @@
+//! Receives QEMU's calls, and passes each on to the part of the play that it concerns.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `callbacks` | The functions that QEMU calls. They convert C's arguments. |
+//! | `session` | Runs the player, and tells it what the guest sends. |
+//! | `controls` | Carries out what the player does to the machine. |
+//! | `play` | Joins the machine, the tracker, the snapshots and the observers. |
+//! | `reentry` | Holds back the calls that QEMU makes while we are calling QEMU. |
+//! | `boot`, `ending` | How a play starts from a saved boot, and what it reports last. |
+
+mod boot;
+mod callbacks;
+mod controls;
+mod ending;
+mod play;
+mod reentry;
+mod session;
+
+pub use callbacks::callbacks;
+pub use session::Preparation;

@@ -1,0 +1,246 @@
+//! Joins the parts of one play: tells the observers what happens, and does what they ask for.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use linger_introspection::{Inspector, Kernel, PhysAddr, VirtAddr};
+use linger_journal::{DeviceWriter, Position, Space};
+use linger_observers::{
+    Brief, Effect, Event, Heard, MemoryAccess, Observers, RamPart, Scene, SnapshotKind,
+};
+
+use super::reentry::{self, Notice};
+use crate::child::machine::{Machine, Span};
+use crate::child::qemu::{CodeSite, Translator};
+use crate::child::reporter::Reporter;
+use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
+use crate::child::tracker::{Access, DiskTransfer, Tracker};
+use crate::job::Job;
+use crate::protocol::Report;
+
+/// Names a TCG op whose rule then drops all taint. Tests use it to show that the search notices.
+const BREAK_RULE_VARIABLE: &str = "LINGER_BREAK_RULE";
+
+pub struct Play {
+    pub kernel: Arc<Kernel>,
+    pub vmlinux: PathBuf,
+    /// The name of the secret that this play follows.
+    pub secret: Option<String>,
+    pub machine: Machine,
+    pub translator: Translator,
+    pub tracker: Tracker,
+    pub snapshots: Snapshots,
+    pub observers: Observers,
+    /// Until an observer asks for it, none of them is told of accesses to memory.
+    pages_are_probed: bool,
+    pub reporter: Reporter,
+}
+
+impl Play {
+    pub fn new(
+        job: &Job,
+        (followed, is_first): (Option<FollowedSecret>, bool),
+        kernel: Arc<Kernel>,
+        machine: Machine,
+        mut reporter: Reporter,
+    ) -> Self {
+        let secret = followed.map(|it| it.secret);
+        let broken = std::env::var(BREAK_RULE_VARIABLE).ok();
+        if let Some(name) = &broken {
+            (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
+        }
+        let opcodes = machine.qemu.vocabulary().opcodes;
+        Self {
+            vmlinux: job.hardware.vmlinux.clone(),
+            secret: secret.map(|it| it.name.clone()),
+            translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
+            tracker: Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len())),
+            snapshots: Snapshots::new(job, &kernel, followed, is_first),
+            observers: Observers::new(&Brief {
+                script: &job.script,
+                secret: secret.map(|it| it.name.as_str()),
+                measured_process: job.script.lifetimes.as_deref().filter(|_| is_first),
+                memory_mib: job.hardware.memory_mib,
+            }),
+            pages_are_probed: false,
+            kernel,
+            machine,
+            reporter,
+        }
+    }
+
+    /// Gives the observers, and their view of the running CPU at `position`.
+    pub fn scene(&mut self, position: Position) -> (&mut Observers, Scene<'_>) {
+        let scene = Scene {
+            kernel: &self.kernel,
+            clock_ns: self.machine.now_ns(),
+            cpu: self.machine.running_cpu_at(position),
+            is_tracking: self.tracker.is_on,
+            journal: &mut self.tracker.recorder.journal,
+            effects: Vec::new(),
+        };
+        (&mut self.observers, scene)
+    }
+
+    /// Tells the observers of an event, and carries out their effects.
+    pub fn announce(&mut self, event: Event, site: CodeSite) -> Heard {
+        self.announce_at(event, self.machine.position(site))
+    }
+
+    fn announce_at(&mut self, event: Event, position: Position) -> Heard {
+        let (observers, mut scene) = self.scene(position);
+        let heard = observers.hear(event, &mut scene);
+        for effect in scene.effects {
+            self.carry_out(effect, position)?;
+        }
+        heard
+    }
+
+    fn carry_out(&mut self, effect: Effect, position: Position) -> Heard {
+        let machine = &mut self.machine;
+        match effect {
+            Effect::ProbeInstruction(pc) => (machine.qemu.probe_instruction)(pc),
+            Effect::ProbePages => {
+                self.pages_are_probed = true;
+                (machine.qemu.probed_pages_changed)();
+            }
+            Effect::ProbePage(address) => {
+                if let Some(span) = machine.ram.span_at(address, 1) {
+                    machine.ram.probe_page(span);
+                }
+            }
+            Effect::Snapshot { name, kind } => self.take_snapshot(&name, kind, position)?,
+            Effect::Declare(secret) => self.reporter.send(&Report::Born(secret)),
+            Effect::Taint(parts) => self.tracker.taint(machine, &parts, position),
+            Effect::MakePublic(parts) => self.make_public(&parts),
+        }
+        Ok(())
+    }
+
+    pub fn take_snapshot(&mut self, name: &str, kind: SnapshotKind, position: Position) -> Heard {
+        let subject = Subject {
+            machine: &mut self.machine,
+            tracker: &mut self.tracker,
+            family: &self.observers.family,
+            position,
+        };
+        self.snapshots.take(name, kind, subject, &mut self.reporter)
+    }
+
+    fn make_public(&mut self, parts: &[RamPart]) {
+        let (ns, ram, mut bytes) = (self.machine.now_ns(), &mut self.machine.ram, Vec::new());
+        for part in parts {
+            let span = ram.span_at(part.physical, part.size);
+            let span = span.expect("the observer found it in RAM");
+            bytes.extend_from_slice(ram.bytes(span));
+            self.tracker.clear(ram, span, ns);
+        }
+        self.snapshots.note_public(&bytes);
+    }
+
+    /// The CPU is at a probed instruction, or at any other with the same offset in its page.
+    pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
+        if !self.observers.watch_instruction(pc) {
+            return Ok(());
+        }
+        let position = self.machine.position(site);
+        self.announce_at(Event::Reached, position)?;
+        let (observers, scene) = self.scene(position);
+        match observers.process_event(&scene) {
+            Some(event) => self.announce_at(event, position),
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_page_watched(&self, vaddr: u64, physical: u64) -> bool {
+        let cpus = &self.machine.cpus;
+        let guest = Inspector::new(
+            &self.kernel,
+            &self.machine.ram,
+            cpus.state(cpus.running(), 0),
+        );
+        self.observers.watch_page(vaddr, PhysAddr(physical), &guest)
+    }
+
+    pub fn access(&mut self, access: &Access, is_store: bool) -> Heard {
+        if self.pages_are_probed {
+            self.announce_access(access, is_store)?;
+        }
+        match is_store {
+            true => self.tracker.store(&mut self.machine, access),
+            false => self.tracker.load(&mut self.machine, access),
+        }
+        Ok(())
+    }
+
+    fn announce_access(&mut self, access: &Access, is_store: bool) -> Heard {
+        let (mut in_ram, mut count) = ([RamPart::default(); 2], 0);
+        for (piece, within) in access.parts().filter(|(piece, _)| piece.ram.is_some()) {
+            in_ram[count] = RamPart {
+                vaddr: VirtAddr(access.vaddr) + within.start as u64,
+                physical: PhysAddr(piece.physical),
+                size: piece.size,
+            };
+            count += 1;
+        }
+        let heard = MemoryAccess {
+            vaddr: access.vaddr,
+            size: access.size(),
+            is_store,
+            in_ram: &in_ram[..count],
+        };
+        self.announce(Event::Accessed(&heard), access.site)
+    }
+
+    /// Tells whether the transfer stayed within the disk.
+    pub fn dma(&mut self, transfer: DiskTransfer, span: Span) -> Result<bool, String> {
+        let is_done = self
+            .tracker
+            .dma(&mut self.machine, transfer, span)
+            .is_some();
+        if is_done && !transfer.to_disk {
+            self.announce_overwritten(span)?;
+        }
+        Ok(is_done)
+    }
+
+    fn announce_overwritten(&mut self, span: Span) -> Heard {
+        if !self.pages_are_probed {
+            return Ok(());
+        }
+        for part in span.by_page() {
+            if let Some(at) = self
+                .machine
+                .ram
+                .locate(part)
+                .filter(|&it| Space::of(it) == Space::Ram)
+            {
+                let (start, size) = (PhysAddr(at.address), part.size());
+                self.announce(Event::Overwritten { start, size }, CodeSite::NONE)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn handle(&mut self, notice: Notice) -> Heard {
+        let ns = self.machine.now_ns();
+        match notice {
+            Notice::NicStored { range, from } => {
+                let to = Space::Nic.at(range.start as u64);
+                let tags = self.machine.devices.nic.stored(range, from);
+                self.tracker.enter(DeviceWriter::Ne2000, ns, to, tags);
+            }
+            Notice::RamWritten(span) => {
+                self.announce_overwritten(span)?;
+                self.tracker.clear(&mut self.machine.ram, span, ns);
+            }
+            Notice::ContextChanged => self.tracker.recorder.context_changed(&mut self.machine),
+        }
+        Ok(())
+    }
+
+    /// Must follow each call into QEMU that may call back.
+    pub fn handle_waiting_notices(&mut self) -> Heard {
+        (reentry::take_waiting().into_iter()).try_for_each(|notice| self.handle(notice))
+    }
+}

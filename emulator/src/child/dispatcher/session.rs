@@ -1,0 +1,170 @@
+//! Runs the player on the machine's clock, and tells it what the guest sends.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use linger_introspection::Kernel;
+use linger_observers::Event;
+use linger_player::{Player, Progress};
+use linger_records::Direction;
+
+use super::boot::{self, BootOutput};
+use super::controls::Controls;
+use super::ending;
+use super::play::Play;
+use crate::child::machine::{Devices, Machine};
+use crate::child::qemu::{CodeSite, Qemu};
+use crate::child::reporter::Reporter;
+use crate::child::snapshots::FollowedSecret;
+use crate::protocol::{Purpose, Request, Tracked};
+
+/// How much guest time the player takes to react to the guest.
+const REACTION_NS: u64 = 50_000;
+
+/// All that a session needs and that can be made before QEMU has built its machine.
+pub struct Preparation {
+    pub qemu: Qemu,
+    pub request: Request,
+    pub kernel: Kernel,
+    pub devices: Devices,
+    pub reporter: Reporter,
+}
+
+pub struct Session {
+    pub play: Play,
+    player: Player,
+    /// The folder in which the booted machine is saved, or is going to be.
+    boot_folder: PathBuf,
+    /// This is set if the session only boots the guest.
+    boot_output: Option<BootOutput>,
+    is_first_play: bool,
+    secret_is_born_in_guest: bool,
+}
+
+impl Session {
+    pub fn new(request: Request, kernel: Kernel, machine: Machine, reporter: Reporter) -> Self {
+        let Request { job, purpose } = request;
+        let (boot_folder, boot_output, tracked, is_first_play) = match purpose {
+            Purpose::Boot(folder) => (folder, Some(BootOutput::default()), None, false),
+            Purpose::Play {
+                from,
+                tracked,
+                is_first,
+            } => (from, None, tracked, is_first),
+        };
+        let secret_is_born_in_guest = matches!(tracked, Some(Tracked::Born(_)));
+        let followed = tracked.as_ref().map(|tracked| FollowedSecret {
+            secret: tracked.secret(&job),
+            is_born_in_guest: secret_is_born_in_guest,
+        });
+        let index_in_script = match tracked {
+            Some(Tracked::InScript(index)) => Some(index),
+            _ => None,
+        };
+        Self {
+            play: Play::new(
+                &job,
+                (followed, is_first_play),
+                kernel.into(),
+                machine,
+                reporter,
+            ),
+            player: Player::new(job.script, index_in_script, job.seed),
+            boot_folder,
+            boot_output,
+            is_first_play,
+            secret_is_born_in_guest,
+        }
+    }
+
+    /// Must be called before the machine first runs.
+    pub fn begin(&mut self) {
+        if self.boot_output.is_some() {
+            return self.player.stop_once_booted();
+        }
+        let begun = boot::restore(&self.boot_folder, &mut self.play.machine, &mut self.player)
+            .map_err(|error| {
+                format!(
+                    "cannot restore the booted machine: {error}; run `linger cache prune --all`"
+                )
+            })
+            .and_then(|()| self.play.handle_waiting_notices())
+            .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
+        if let Err(problem) = begun {
+            self.end(Some(problem));
+        }
+    }
+
+    /// Lets the player do all that is due. QEMU calls this between translated blocks.
+    pub fn tick(&mut self) {
+        let Play {
+            machine, tracker, ..
+        } = &mut self.play;
+        // A program declares its secret in the middle of a block, where tracking cannot start.
+        if self.secret_is_born_in_guest && !tracker.is_on {
+            tracker.turn_on(machine);
+        }
+        for cpu in machine.cpus.all() {
+            let position = machine.qemu.position_at(cpu, CodeSite::NONE);
+            (tracker.recorder.journal).end_changed_register_flows(&machine.stopped(cpu, position));
+        }
+        let mut controls = Controls {
+            play: &mut self.play,
+            is_first_play: self.is_first_play,
+        };
+        let ended = match self.player.tick(&mut controls) {
+            Progress::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),
+            Progress::Failed(problem) => Err(problem),
+            Progress::Done => match &self.boot_output {
+                Some(output) => boot::save(&self.boot_folder, &mut self.play.machine, output)
+                    .map_err(|error| format!("cannot save the booted machine: {error}")),
+                None => ending::check_nothing_was_missed(&mut self.play),
+            },
+        };
+        self.end(ended.err())
+    }
+
+    /// The network card sends the frame that lies at these offsets in its memory.
+    pub fn frame_sent(&mut self, range: Range<usize>) {
+        let Play {
+            machine, reporter, ..
+        } = &mut self.play;
+        let frame = machine.qemu.copy_nic_memory(Some(range.clone()));
+        reporter.packet(
+            machine.now_ns(),
+            Direction::Out,
+            &frame,
+            machine.devices.nic.tags(range),
+        );
+        self.player.frame_sent(&frame);
+        self.wake_player();
+    }
+
+    pub fn serial_sent(&mut self, byte: u8) {
+        let is_tainted = self.play.tracker.take_outgoing_tag(&mut self.play.machine);
+        if let Some(output) = &mut self.boot_output {
+            output.serial_sent(byte);
+        }
+        self.player.serial_sent(byte, is_tainted);
+        self.wake_player();
+    }
+
+    pub fn agent_sent(&mut self, byte: u8) {
+        let is_tainted = self.play.tracker.take_outgoing_tag(&mut self.play.machine);
+        if let Some(output) = &mut self.boot_output {
+            output.agent_sent(byte);
+        }
+        self.player.agent_sent(byte, is_tainted);
+        self.wake_player();
+    }
+
+    fn wake_player(&self) {
+        let machine = &self.play.machine;
+        (machine.qemu.wake_at)(machine.now_ns() + REACTION_NS);
+    }
+
+    /// Ends the process. `problem` is why the play has failed, if it has.
+    pub fn end(&mut self, problem: Option<String>) -> ! {
+        ending::end(&mut self.play, problem, self.player.console_tail())
+    }
+}

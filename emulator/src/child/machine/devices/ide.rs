@@ -1,0 +1,103 @@
+//! The IDE drives. QEMU emulates the controller, and the disks' contents are kept here.
+
+use std::io::{self, Read, Write};
+
+use linger_journal::{DiskId, Space};
+use linger_records::Place;
+
+use super::device::{Device, DeviceMemory, PortBuffer};
+use super::disk::Disk;
+use crate::child::machine::ram::Ram;
+use crate::child::qemu::Qemu;
+use crate::hardware::MIB;
+use crate::job::Hardware;
+use crate::protocol;
+
+/// The size of QEMU's buffer for one drive.
+const BUFFER_BYTES: usize = 256 * 512 + 4;
+/// The run disk is left out of a saved boot, because each run has its own.
+const SAVED_DISKS: [DiskId; 3] = [DiskId::Root, DiskId::Swap, DiskId::Scratch];
+
+pub struct Drive {
+    pub disk: Disk,
+    /// The tags of the drive's buffer, through which port I/O passes.
+    pub buffer_tags: Vec<u8>,
+}
+
+/// The drives, in the order of [`DiskId`].
+pub struct Ide([Drive; 4]);
+
+impl Ide {
+    pub fn new(hardware: &Hardware) -> io::Result<Self> {
+        let mut run_disk = Disk::blank(hardware.run_disk_bytes)?;
+        write_clean(&mut run_disk, hardware.run_disk_offset, &hardware.run_disk)
+            .ok_or_else(|| io::Error::other("the scenario's files do not fit on the run disk"))?;
+        let blank = |mib: u32| Disk::blank(u64::from(mib) * MIB);
+        let disks = [
+            Disk::from_image(&hardware.root_disk)?,
+            run_disk,
+            blank(hardware.swap_mib)?,
+            blank(hardware.scratch_disk_mib)?,
+        ];
+        Ok(Self(disks.map(|disk| Drive {
+            disk,
+            buffer_tags: vec![0; BUFFER_BYTES],
+        })))
+    }
+
+    pub fn disk(&self, id: DiskId) -> &Disk {
+        &self.0[id as usize].disk
+    }
+
+    pub fn drive(&mut self, id: DiskId) -> &mut Drive {
+        &mut self.0[id as usize]
+    }
+}
+
+fn write_clean(disk: &mut Disk, offset: u64, bytes: &[u8]) -> Option<()> {
+    disk.write(offset, bytes, &vec![0; bytes.len()])
+}
+
+impl Device for Ide {
+    fn for_each_memory(&self, _: Qemu, _: &Ram, visit: &mut dyn FnMut(DeviceMemory)) {
+        for id in DiskId::ALL {
+            for (address, bytes, tags) in self.disk(id).written() {
+                visit(DeviceMemory {
+                    place: Place::Disk,
+                    space: Space::Disk(id),
+                    address,
+                    bytes,
+                    tags,
+                });
+            }
+        }
+    }
+
+    fn port_buffer(&mut self, space: Space) -> Option<PortBuffer<'_>> {
+        let Space::DriveBuffer(id) = space else {
+            return None;
+        };
+        Some(PortBuffer {
+            tags: &mut self.drive(id).buffer_tags,
+            is_queue: true,
+        })
+    }
+
+    fn reset(&mut self) {
+        (self.0.iter_mut()).for_each(|drive| drive.buffer_tags.fill(0));
+    }
+
+    fn save(&self, to: &mut dyn Write) -> io::Result<()> {
+        (SAVED_DISKS.iter()).try_for_each(|&id| protocol::send(to, &self.disk(id).copy_written()))
+    }
+
+    fn restore(&mut self, from: &mut dyn Read) -> io::Result<()> {
+        for id in SAVED_DISKS {
+            for (offset, bytes) in protocol::receive::<Vec<(u64, Vec<u8>)>>(from)? {
+                write_clean(&mut self.drive(id).disk, offset, &bytes)
+                    .ok_or_else(|| io::Error::other("a disk is smaller than it was"))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The guest's hardware: its CPUs, RAM and devices, and the shadow of each.
+//!
+//! QEMU owns the CPUs' state and the RAM, and changes them while the guest runs. Here they are only
+//! lent out as slices that borrow from the [`Machine`], and the dispatcher holds no such borrow when
+//! it returns to QEMU.
+
+mod cpus;
+mod devices;
+mod ram;
+
+use std::io;
+use std::path::Path;
+
+use linger_journal::{CpuIndex, DiskId, Position, Space, StoppedCpu};
+use linger_records::Place;
+use linger_taint_engine::cpu::Layout;
+
+use super::qemu::{self, CodeSite, Qemu};
+pub use cpus::Cpus;
+pub use devices::{Devices, Disk};
+pub use ram::{PAGE, Ram, Span};
+
+/// Bytes of the machine that a snapshot examines as one whole.
+pub struct Contents<'a> {
+    pub place: Place,
+    pub source: Source<'a>,
+    /// The address of the first byte. Within a register it is 0.
+    pub address: u64,
+    pub bytes: &'a [u8],
+    pub tags: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Space(Space),
+    Register {
+        cpu: CpuIndex,
+        name: &'a str,
+        /// Where the register lies in the CPU's state.
+        offset: u32,
+    },
+}
+
+pub struct Machine {
+    pub qemu: Qemu,
+    pub cpus: Cpus,
+    pub ram: Ram,
+    pub devices: Devices,
+}
+
+/// The files of a saved machine, for QEMU's state and for that of our own devices.
+const QEMU_FILE: &str = "machine";
+const DEVICES_FILE: &str = "devices";
+
+impl Machine {
+    /// # Safety
+    /// QEMU must have built its machine, with `layout` as the layout of each CPU's state. Only one
+    /// `Machine` may exist, and nothing may borrow from it while the guest runs.
+    #[allow(unsafe_code, reason = "the caller vouches for QEMU's memory")]
+    pub unsafe fn new(qemu: Qemu, layout: Layout, devices: Devices) -> Self {
+        // SAFETY: these ask for no more than the caller has promised.
+        let (cpus, ram) = unsafe { (Cpus::new(qemu, layout), Ram::new(qemu)) };
+        Self {
+            qemu,
+            cpus,
+            ram,
+            devices,
+        }
+    }
+
+    pub fn now_ns(&self) -> u64 {
+        (self.qemu.now_ns)()
+    }
+
+    /// Gives the position of the running CPU.
+    pub fn position(&self, site: CodeSite) -> Position {
+        self.qemu.position_at(self.cpus.running(), site)
+    }
+
+    pub fn root_disk(&self) -> &Disk {
+        self.devices.ide.disk(DiskId::Root)
+    }
+
+    pub fn stopped(&mut self, index: CpuIndex, position: Position) -> StoppedCpu<'_> {
+        StoppedCpu {
+            index,
+            registers: self.cpus.registers(index),
+            position,
+            memory: &self.ram,
+            root_disk: self.devices.ide.disk(DiskId::Root),
+        }
+    }
+
+    pub fn running_cpu_at(&mut self, position: Position) -> StoppedCpu<'_> {
+        self.stopped(self.cpus.running(), position)
+    }
+
+    /// Shows `visit` everything in the machine that can hold a secret.
+    pub fn for_each_contents(&self, visit: &mut dyn FnMut(Contents)) {
+        for (address, bank) in self.ram.banks() {
+            visit(Contents {
+                place: Place::Ram,
+                source: Source::Space(Space::Ram),
+                address,
+                bytes: self.ram.bytes(bank),
+                tags: self.ram.tags(bank),
+            });
+        }
+        for cpu in self.cpus.all() {
+            for (name, range) in self.cpus.layout().registers() {
+                let (bytes, tags) = self.cpus.register(cpu, range.clone());
+                let (name, offset) = (name.as_str(), range.start);
+                visit(Contents {
+                    place: Place::Register,
+                    source: Source::Register { cpu, name, offset },
+                    address: 0,
+                    bytes,
+                    tags,
+                });
+            }
+        }
+        for device in self.devices.all() {
+            device.for_each_memory(self.qemu, &self.ram, &mut |memory| {
+                visit(Contents {
+                    place: memory.place,
+                    source: Source::Space(memory.space),
+                    address: memory.address,
+                    bytes: memory.bytes,
+                    tags: memory.tags,
+                });
+            });
+        }
+    }
+
+    /// Resets QEMU's CPUs and devices. RAM and disks keep their contents, as on a real machine.
+    pub fn reset_hardware(&mut self) {
+        (self.qemu.reset)();
+    }
+
+    /// Clears the tags of all that [`Self::reset_hardware`] has cleared.
+    pub fn reset_shadows(&mut self) {
+        for cpu in self.cpus.all() {
+            self.cpus.registers(cpu).clear_tags();
+        }
+        (self.devices.all_mut().into_iter()).for_each(|device| device.reset());
+    }
+
+    /// Saves a machine that holds no taint.
+    pub fn save(&mut self, folder: &Path) -> io::Result<()> {
+        qemu::with_path(self.qemu.save, &folder.join(QEMU_FILE))?;
+        self.devices.save(&folder.join(DEVICES_FILE))
+    }
+
+    pub fn restore(&mut self, folder: &Path) -> io::Result<()> {
+        qemu::with_path(self.qemu.restore, &folder.join(QEMU_FILE))?;
+        self.devices.restore(&folder.join(DEVICES_FILE))
+    }
+}

@@ -1,0 +1,77 @@
+//! Finds the secret that a play follows by taint, and checks the taint against a search.
+
+use std::path::{Path, PathBuf};
+
+use linger_records::{Row, Snapshot};
+use linger_scenario_format::script::Secret;
+use linger_taint_engine::residue::Examiner;
+
+use super::scan::{Examine, Scan, mark_found_by_search};
+use crate::child::machine::Disk;
+use crate::child::reporter::Losses;
+
+pub struct Followed {
+    pub examiner: Examiner,
+    is_born_in_guest: bool,
+    /// The root disk's image, until it has been searched for clean copies of the secret.
+    unsearched_image: Option<PathBuf>,
+}
+
+impl Followed {
+    pub fn new(secret: &Secret, is_born_in_guest: bool, root_image: &Path) -> Self {
+        Self {
+            examiner: Examiner::new(&secret.name, &secret.value),
+            is_born_in_guest,
+            unsearched_image: Some(root_image.to_owned()),
+        }
+    }
+
+    pub fn add_to(
+        &mut self,
+        snapshot: &mut Snapshot,
+        scan: &Scan,
+        losses: &mut Losses,
+    ) -> Result<(), String> {
+        let rows = match scan.tracker.is_on {
+            true => self.rows(scan, losses)?,
+            false => Vec::new(),
+        };
+        (snapshot.exposures).push(self.examiner.exposure(&rows, scan.tracker.has_entered));
+        snapshot.rows.extend(rows);
+        Ok(())
+    }
+
+    fn rows(&mut self, scan: &Scan, losses: &mut Losses) -> Result<Vec<Row>, String> {
+        let mut found = scan.rows(&self.examiner, Examine::ByTaint);
+        if self.is_born_in_guest {
+            // The program may have copied the secret before it declared it.
+            let untracked = found.rows.iter_mut().filter(|row| !row.tracked);
+            untracked.for_each(mark_found_by_search);
+            return Ok(found.rows);
+        }
+        // A clean copy may just have been read from the root image. That image is large, so it is
+        // searched only once there is such a copy to explain.
+        let has_clean_copy =
+            found.partly_tainted_copies > 0 || found.rows.iter().any(|it| !it.tracked);
+        if let Some(image) = self.unsearched_image.take_if(|_| has_clean_copy) {
+            Disk::scan_image(&image, |bytes| self.examiner.note_existing(bytes))
+                .map_err(|error| format!("cannot read {}: {error}", image.display()))?;
+            found = scan.rows(&self.examiner, Examine::ByTaint);
+        }
+        losses.add(
+            "copy that lost part of its taint",
+            found.partly_tainted_copies,
+        );
+        Ok(found.rows)
+    }
+
+    pub fn add_losses(&self, losses: &mut Losses) {
+        let name = self.examiner.name();
+        for spelling in self.examiner.uncheckable() {
+            losses.add(
+                &format!("{name} cannot be checked by search as {spelling}"),
+                1,
+            );
+        }
+    }
+}

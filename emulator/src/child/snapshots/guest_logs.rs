@@ -1,0 +1,138 @@
+//! Secrets that the guest writes to a log, such as a TLS server's session keys.
+//!
+//! All the values of one log are joined, and count as one secret. That secret's exposure then tells
+//! how many of the values are still in the machine.
+
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use linger_introspection::Survey;
+use linger_records::{Form, Holder, Row};
+use linger_scenario_format::limits;
+use linger_scenario_format::script::{GuestLog, Secret};
+use linger_taint_engine::residue::{Area, Examined, MAX_PIECES};
+
+pub struct LoggedValues {
+    pub log: GuestLog,
+    /// The values are in the order in which they were first seen.
+    values: Vec<Vec<u8>>,
+}
+
+impl LoggedValues {
+    pub fn new(log: GuestLog) -> Self {
+        let values = Vec::new();
+        Self { log, values }
+    }
+
+    /// Joins the values into one secret. Returns `None` until the log has had a value.
+    pub fn secret(&self) -> Option<Secret> {
+        (!self.values.is_empty()).then(|| Secret {
+            name: self.log.name.clone(),
+            value: self.values.concat(),
+        })
+    }
+
+    /// Reads the log again, and adds its new values.
+    pub fn catch_up(&mut self, survey: &Survey) -> Result<(), String> {
+        let read = match survey.read_file(&self.log.path, limits::GUEST_LOG_BYTES as u64) {
+            Some(text) => self.add_lines(&text),
+            None if survey.has_file(&self.log.path) => {
+                Err(format!("it is over {} MiB", limits::GUEST_LOG_BYTES >> 20))
+            }
+            None if self.values.is_empty() => Ok(()),
+            None => Err("it is gone".to_owned()),
+        };
+        read.map_err(|problem| format!("cannot read the log {}: {problem}", self.log.path))
+    }
+
+    fn add_lines(&mut self, text: &[u8]) -> Result<(), String> {
+        let lines = (1..).zip(text.split_inclusive(|&byte| byte == b'\n'));
+        // A line without its newline may still be being written.
+        for (number, line) in lines.filter(|(_, line)| line.ends_with(b"\n")) {
+            let line = line.trim_ascii();
+            if line.is_empty() || line.starts_with(b"#") {
+                continue;
+            }
+            let word = line.rsplit(u8::is_ascii_whitespace).next().unwrap_or(line);
+            let (least, most) = (limits::LEAST_WATCHED_BYTES, limits::LOGGED_VALUE_BYTES);
+            let is_searchable = |value: &Vec<u8>| {
+                value.len() <= most && value.iter().filter(|&&byte| byte != 0).count() >= least
+            };
+            let value = hex::decode(word)
+                .ok()
+                .filter(is_searchable)
+                .ok_or_else(|| {
+                    format!("line {number} does not end in the hex of {least} to {most} bytes")
+                })?;
+            if !self.values.contains(&value) {
+                self.values.push(value);
+            }
+            if self.values.len() > limits::LOGGED_VALUES {
+                return Err(format!("it has over {} values", limits::LOGGED_VALUES));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a function that finds the whole copies of all the values in one pass.
+    pub fn searcher(&self) -> impl Fn(&Area) -> Examined {
+        let automaton = AhoCorasick::new(&self.values).expect("the limits keep it small");
+        let places = self.values.iter().scan(0, |end, value| {
+            let start = std::mem::replace(end, *end + value.len() as u32);
+            Some(start..*end)
+        });
+        let places: Vec<Range<u32>> = places.collect();
+        move |area| {
+            let copies = automaton.find_iter(area.bytes).take(MAX_PIECES);
+            let rows = Vec::from_iter(copies.map(|copy| Row {
+                secret: self.log.name.clone(),
+                place: area.place,
+                address: area.address + copy.start() as u64,
+                length: copy.len() as u64,
+                content: area.bytes[copy.range()].to_vec(),
+                tags: area.tags[copy.range()].to_vec(),
+                form: Form::Plain,
+                encoding: None,
+                positions: places[copy.pattern()].clone().collect(),
+                tracked: false,
+                holder: Holder::default(),
+                flows: Vec::new(),
+            }));
+            Examined {
+                is_cut_short: rows.len() == MAX_PIECES,
+                rows,
+                partly_tainted_copies: 0,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(texts: &[&str]) -> Result<Option<Vec<u8>>, String> {
+        let (name, path) = ("keys".to_owned(), "/keys".to_owned());
+        let mut values = LoggedValues::new(GuestLog { name, path });
+        (texts.iter()).try_for_each(|text| values.add_lines(text.as_bytes()))?;
+        Ok(values.secret().map(|secret| secret.value))
+    }
+
+    #[test]
+    fn each_finished_line_gives_its_last_word_once() {
+        let first = "# keys\n\nLABEL 00 616263646566\r\n4142";
+        let emptied = "414243444546\n616263646566\n";
+        assert_eq!(read(&[first]), Ok(Some(b"abcdef".into())));
+        assert_eq!(read(&[first, emptied]), Ok(Some(b"abcdefABCDEF".into())));
+        assert_eq!(read(&["# keys\n"]), Ok(None));
+    }
+
+    #[test]
+    fn what_cannot_be_searched_for_is_an_error() {
+        for line in ["no hex\n", "6162\n", "610000000000000062\n"] {
+            assert!(read(&[line]).unwrap_err().starts_with("line 1 "), "{line}");
+        }
+        let many = (0..=limits::LOGGED_VALUES).map(|it| format!("616263646566{it:04x}\n"));
+        assert!(read(&[&String::from_iter(many)]).is_err());
+    }
+}

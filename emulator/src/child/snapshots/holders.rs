@@ -1,0 +1,180 @@
+//! Cuts rows where their holder changes, and gives each its holder and its flows.
+
+use std::ops::Range;
+
+use linger_introspection::{Pieces, RegisterBank, Survey};
+use linger_journal::{DiskId, Journal, Space, WriterRun};
+use linger_records::{FlowId, Holder, Owner, Place, Region, Row, State};
+use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::residue::{Area, Examiner};
+use rustc_hash::FxHashSet;
+
+use crate::child::machine::Source;
+
+pub const PAGE: u64 = 4096;
+
+pub struct Holders<'a> {
+    pub survey: Survey<'a>,
+    pub journal: &'a Journal,
+    pub layout: &'a Layout,
+    pub examiner: &'a Examiner,
+    /// The processes of the latest `exec` step.
+    pub family: &'a FxHashSet<u32>,
+    /// If this is set, only the bytes that this process holds alone, or has freed, get rows.
+    pub only_process: Option<u32>,
+}
+
+impl Holders<'_> {
+    /// Cuts a row where its holder changes. Bytes that several processes share get a row for each.
+    pub fn rows(&self, row: &Row, area: &Area, source: Source) -> Vec<Row> {
+        let range = row.address..row.address + row.length;
+        let start = match source {
+            Source::Space(space) => space.at(row.address),
+            Source::Register { cpu, offset, .. } => {
+                Space::Registers(cpu).at(u64::from(offset) + row.address)
+            }
+        };
+        let tags = &area.tags[(row.address - area.address) as usize..][..row.length as usize];
+        let mut pieces = match source {
+            Source::Register { name, offset, .. } => {
+                vec![(range, vec![self.of_register(name, offset)])]
+            }
+            Source::Space(Space::Ram) => self.in_ram(row, self.journal.writer_runs(start, tags)),
+            Source::Space(Space::Disk(DiskId::Root)) => self.survey.root_disk_holders(range),
+            Source::Space(Space::Disk(DiskId::Swap)) => self.survey.swap_holders(range),
+            Source::Space(space) => {
+                let holder = Holder {
+                    owner: Some(Owner::Device),
+                    region: space.device_region(row.address),
+                    ..Holder::default()
+                };
+                vec![(range, vec![holder])]
+            }
+        };
+        if !row.form.is_readable() {
+            // A password hash can leave megabytes of unreadable taint. Without this, each of its
+            // pages would become a row.
+            pieces.dedup_by(|next, last| next.0.start % PAGE == 0 && join(last, next, |_, _| true));
+        }
+
+        let mut rows = Vec::new();
+        for (range, holders) in pieces {
+            if self.only_process.is_some() && holders.iter().any(|it| it.pid != self.only_process) {
+                continue;
+            }
+            let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
+            let mut part = self.examiner.slice(row, range, area);
+            part.flows = (self.journal).latest_first(start.plus(within.start), &tags[within]);
+            let parts = std::iter::repeat_n(part, holders.len());
+            rows.extend(parts.zip(holders).map(|(part, holder)| Row {
+                holder: Holder {
+                    in_program: self.is_in_program(&holder, &part),
+                    ..holder
+                },
+                ..part
+            }));
+        }
+        rows.retain(|row| row.holder.in_program || self.only_process.is_none());
+        rows
+    }
+
+    /// Decides whether a row belongs to the program of an `exec` step, and so counts in its verdict.
+    ///
+    /// Memory that a process holds belongs to the program if the process does. Memory that has been
+    /// freed belongs to it if one of its processes may have had the copy. Where that cannot be told,
+    /// the answer is yes, because a leak that passes is worse than a false alarm.
+    fn is_in_program(&self, holder: &Holder, row: &Row) -> bool {
+        let is_live = holder.state == Some(State::Live);
+        let is_held_by_process = holder.owner == Some(Owner::Process)
+            || is_live && holder.region == Some(Region::SavedRegisters);
+        if let Some(pid) = holder.pid.filter(|_| is_held_by_process) {
+            return self.family.contains(&pid);
+        }
+        if is_live || self.family.is_empty() || row.place != Place::Ram {
+            return false;
+        }
+        // A copy that only the search found has no flows to tell whose it was.
+        let may_have_been_a_process = matches!(
+            holder.owner,
+            Some(Owner::Free | Owner::Process | Owner::Unknown)
+        );
+        let was_own = |&flow: &FlowId| self.journal.was_in_memory_of(flow, self.family);
+        row.flows.iter().any(was_own) || row.flows.is_empty() && may_have_been_a_process
+    }
+
+    fn of_register(&self, name: &str, offset: u32) -> Holder {
+        let bank = match self.layout.is_general(offset) {
+            true => RegisterBank::General,
+            false => RegisterBank::Vector,
+        };
+        Holder {
+            region: Some(Region::Register(name.to_owned())),
+            ..self.survey.register_holder(bank)
+        }
+    }
+
+    fn in_ram(&self, row: &Row, writers: impl Iterator<Item = WriterRun>) -> Pieces {
+        let mut pieces = Pieces::new();
+        for (range, writer) in stretches(row, writers) {
+            let mut more = match writer.and_then(|id| self.journal.last_write(id)) {
+                Some(write) => (self.survey).holders_since(range, &write, &self.journal.tenancies),
+                None => self.survey.holders(range),
+            };
+            // If these two pieces differ only in their writer, they are one row.
+            if let Some((last, next)) = pieces.last_mut().zip(more.first()) {
+                let distance = next.0.start - last.0.start;
+                let continues = |a: &Holder, b: &Holder| {
+                    a.vaddr.map(|vaddr| vaddr.wrapping_add(distance)) == b.vaddr
+                };
+                if join(last, next, continues) {
+                    more.remove(0);
+                }
+            }
+            pieces.extend(more);
+        }
+        pieces
+    }
+}
+
+/// Cuts a row where its writer changes, and at the end of each page. Clean bytes within a row, such
+/// as the zeros of UTF-16, have no writer and stay with their neighbour.
+fn stretches(
+    row: &Row,
+    writers: impl Iterator<Item = WriterRun>,
+) -> Vec<(Range<u64>, Option<FlowId>)> {
+    let mut stretches: Vec<(Range<u64>, Option<FlowId>)> = Vec::new();
+    for (run, writer) in writers {
+        let (address, end) = (row.address + run.start as u64, row.address + run.end as u64);
+        // In a page of unreadable taint the writer changes every few bytes, but the holder does not.
+        let is_bulk = !row.form.is_readable() && row.length >= PAGE;
+        match stretches.last_mut() {
+            Some((range, last))
+                if address % PAGE != 0
+                    && (is_bulk
+                        || writer.is_none()
+                        || last.is_none_or(|id| Some(id) == writer)) =>
+            {
+                (range.end, *last) = (end, last.or(writer));
+            }
+            _ => stretches.push((address..end, writer)),
+        }
+    }
+    stretches
+}
+
+type Piece = (Range<u64>, Vec<Holder>);
+
+/// Extends `last` to cover `next`, if their holders differ only in address and detail and each pair
+/// of them satisfies `also`. Tells whether it did.
+fn join(last: &mut Piece, next: &Piece, also: impl Fn(&Holder, &Holder) -> bool) -> bool {
+    let alike = |(a, b): (&Holder, &Holder)| {
+        (a.owner, a.pid, &a.region, a.state, &a.path)
+            == (b.owner, b.pid, &b.region, b.state, &b.path)
+            && also(a, b)
+    };
+    let joins = last.1.len() == next.1.len() && last.1.iter().zip(&next.1).all(alike);
+    if joins {
+        last.0.end = next.0.end;
+    }
+    joins
+}

@@ -1,0 +1,221 @@
+//! Takes snapshots: turns the secrets that are in the stopped machine into rows.
+
+mod followed;
+mod guest_logs;
+mod holders;
+mod scan;
+mod watched;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
+use linger_journal::Position;
+use linger_observers::{Family, SnapshotKind};
+use linger_records::Snapshot;
+use linger_scenario_format::limits;
+use linger_scenario_format::script::Secret;
+
+use super::machine::Machine;
+use super::reporter::Reporter;
+use super::tracker::Tracker;
+use crate::job::{Job, Tracking};
+use crate::protocol::Report;
+use followed::Followed;
+use scan::{Quota, Scan};
+use watched::Watched;
+
+/// The secret that a play follows by taint.
+#[derive(Clone, Copy)]
+pub struct FollowedSecret<'a> {
+    pub secret: &'a Secret,
+    /// Whether a program declares it through `linger.h`, so that it does not come from outside.
+    pub is_born_in_guest: bool,
+}
+
+/// The parts of a play that a snapshot works on.
+pub struct Subject<'a> {
+    pub machine: &'a mut Machine,
+    pub tracker: &'a mut Tracker,
+    pub family: &'a Family,
+    pub position: Position,
+}
+
+pub struct Snapshots {
+    kernel: Arc<Kernel>,
+    followed: Option<Followed>,
+    watched: Watched,
+    quota: Quota,
+    /// How many snapshots the guest itself has brought about.
+    by_programs: usize,
+    save_machines_in: Option<PathBuf>,
+    vmlinux: PathBuf,
+    root_image: PathBuf,
+}
+
+impl Snapshots {
+    pub fn new(
+        job: &Job,
+        kernel: &Arc<Kernel>,
+        followed: Option<FollowedSecret>,
+        is_first_play: bool,
+    ) -> Self {
+        let root_image = &job.hardware.root_disk;
+        Self {
+            kernel: Arc::clone(kernel),
+            followed: followed.map(|it| Followed::new(it.secret, it.is_born_in_guest, root_image)),
+            // A search needs no taint, so one play is enough for it.
+            watched: match is_first_play && job.tracking != Tracking::Off {
+                true => Watched::of(&job.script),
+                false => Watched::default(),
+            },
+            quota: Quota::default(),
+            by_programs: 0,
+            save_machines_in: job.save_machines_in.clone().filter(|_| is_first_play),
+            vmlinux: job.hardware.vmlinux.clone(),
+            root_image: root_image.clone(),
+        }
+    }
+
+    /// Takes a snapshot and reports it. An error ends the play.
+    pub fn take(
+        &mut self,
+        name: &str,
+        kind: SnapshotKind,
+        subject: Subject,
+        reporter: &mut Reporter,
+    ) -> Result<(), String> {
+        if matches!(kind, SnapshotKind::ByProgram | SnapshotKind::OfProcess(_)) {
+            self.count_one_by_program(name)?;
+        }
+        let (machine, position) = (&*subject.machine, subject.position);
+        let cpu = machine.cpus.state(machine.cpus.running(), position.pc);
+        let kefence = Inspector::new(&self.kernel, &machine.ram, cpu).kefence_counts();
+        let mut snapshot = Snapshot {
+            name: name.to_owned(),
+            guest_ns: position.ns,
+            instructions: position.instructions,
+            guarded_allocations: kefence.guarded,
+            rows: Vec::new(),
+            exposures: Vec::new(),
+        };
+        if kind == SnapshotKind::Placeholder {
+            let examiners = self.followed.iter().map(|it| &it.examiner);
+            let examiners = examiners.chain(&self.watched.examiners);
+            snapshot.exposures = examiners.map(|it| it.exposure(&[], true)).collect();
+        } else {
+            if let Some(folder) = &self.save_machines_in {
+                (self.save_machine(&folder.join(name), machine, position))
+                    .map_err(|error| format!("cannot save the machine: {error}"))?;
+            }
+            self.examine(&mut snapshot, kind, subject, reporter)?;
+        }
+        self.quota.spend(&snapshot.rows);
+        reporter.send(&Report::Snapshot(snapshot));
+        if self.quota.is_exceeded() {
+            let (rows, mib) = (limits::ROWS, limits::ROW_BYTES >> 20);
+            return Err(format!(
+                "at the snapshot {name} the residue is past the limit of {rows} pieces or {mib} MiB"
+            ));
+        }
+        Ok(())
+    }
+
+    fn count_one_by_program(&mut self, name: &str) -> Result<(), String> {
+        self.by_programs += 1;
+        match self.by_programs > limits::PROGRAM_SNAPSHOTS {
+            true => Err(format!(
+                "the snapshot {name} is past the limit of {} that programs may bring about",
+                limits::PROGRAM_SNAPSHOTS
+            )),
+            false => Ok(()),
+        }
+    }
+
+    fn examine(
+        &mut self,
+        snapshot: &mut Snapshot,
+        kind: SnapshotKind,
+        subject: Subject,
+        reporter: &mut Reporter,
+    ) -> Result<(), String> {
+        let Subject {
+            machine,
+            tracker,
+            family,
+            position,
+        } = subject;
+        (tracker.recorder).revoke_permits(&mut machine.ram, position.ns);
+        if self.followed.is_some() && tracker.is_on {
+            for cpu in machine.cpus.all() {
+                (tracker.recorder.journal).begin_register_flows(&machine.stopped(cpu, position));
+            }
+        }
+        let scan = Scan {
+            kernel: &self.kernel,
+            machine,
+            tracker,
+            family,
+            only_process: match kind {
+                SnapshotKind::OfProcess(pid) => Some(pid),
+                _ => None,
+            },
+            pc: position.pc,
+            quota: &self.quota,
+        };
+        if let Some(followed) = &mut self.followed {
+            followed.add_to(snapshot, &scan, &mut reporter.losses)?;
+        }
+        self.watched.add_to(snapshot, &scan)?;
+        tracker.recorder.journal.cite_rows(&snapshot.rows);
+        Ok(())
+    }
+
+    fn save_machine(
+        &self,
+        folder: &Path,
+        machine: &Machine,
+        position: Position,
+    ) -> std::io::Result<()> {
+        let description = MachineDescription {
+            cpu: machine.cpus.state(machine.cpus.running(), position.pc),
+            vmlinux: self.vmlinux.clone(),
+            root_image: self.root_image.clone(),
+            root_writes: machine.root_disk().copy_written(),
+        };
+        let banks = (machine.ram.banks()).map(|(address, bank)| (address, machine.ram.bytes(bank)));
+        SavedMachine::save(folder, &description, banks)
+    }
+
+    /// Must be called just before the secret enters. A copy of it that the guest holds by then, such
+    /// as a common word, is clean, and is no sign that tracking has missed something.
+    pub fn note_existing_copies(&mut self, machine: &Machine) {
+        if let Some(followed) = &mut self.followed {
+            machine.for_each_contents(&mut |it| followed.examiner.note_existing(it.bytes));
+        }
+    }
+
+    /// The same holds for bytes that a program has declared public.
+    pub fn note_public(&mut self, bytes: &[u8]) {
+        let followed = self.followed.iter_mut().map(|it| &mut it.examiner);
+        (followed.chain(&mut self.watched.examiners)).for_each(|it| it.note_existing(bytes));
+    }
+
+    /// Must be called before the first step.
+    pub fn check_start(&self, machine: &Machine, tracker: &Tracker) -> Result<(), String> {
+        self.watched.refuse_existing(machine, tracker)
+    }
+
+    /// Must be called after the last step.
+    pub fn check_end(&self) -> Result<(), String> {
+        self.watched.refuse_empty_logs()
+    }
+
+    /// Reports what is only known once there will be no more snapshots.
+    pub fn finish(&self, reporter: &mut Reporter) {
+        if let Some(followed) = &self.followed {
+            followed.add_losses(&mut reporter.losses);
+        }
+        self.watched.finish(reporter);
+    }
+}

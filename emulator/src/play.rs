@@ -1,0 +1,89 @@
+//! Starts one child process, and collects what it reports.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::process::{Command, Stdio};
+
+use linger_records::Findings;
+
+use crate::error::Error;
+use crate::findings::add_history;
+use crate::job::{Event, Failure, Job, Outcome};
+use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request};
+
+/// How much of QEMU's log is shown if the child crashes.
+const LOG_TAIL_BYTES: u64 = 4096;
+
+pub fn play(
+    job: &Job,
+    purpose: Purpose,
+    on_event: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
+    let mut log = tempfile::tempfile()?;
+    let mut child = Command::new(&job.child_program)
+        .arg(CHILD_ARGUMENT)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log.try_clone()?)
+        .spawn()?;
+    let request = Request {
+        job: job.clone(),
+        purpose,
+    };
+    // If this fails the child is dead, and its log says why.
+    let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
+
+    let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
+    let (mut findings, mut history) = (Findings::default(), History::default());
+    let (mut born, mut logged) = (Vec::new(), Vec::new());
+    while let Ok(report) = protocol::receive(&mut reports) {
+        match report {
+            Report::Event(event) => on_event(event),
+            Report::Packet(packet) => findings.packets.push(packet),
+            Report::Born(secret) => born.push(secret),
+            Report::Logged(secret) => logged.push(secret),
+            Report::Lifetimes(all) => findings.lifetimes = Some(all),
+            Report::History(whole) => history = whole,
+            Report::Snapshot(snapshot) => {
+                on_event(Event::SnapshotTaken {
+                    name: snapshot.name.clone(),
+                });
+                findings.snapshots.push(snapshot);
+            }
+            Report::End { losses, failure } => {
+                child.wait()?;
+                findings.losses = losses;
+                add_history(&mut findings, history);
+                return Ok(Outcome {
+                    findings,
+                    born,
+                    logged,
+                    failure,
+                });
+            }
+        }
+    }
+
+    drop(reports);
+    add_history(&mut findings, history);
+    let message = format!("the emulator crashed ({})", child.wait()?);
+    let failure = Some(Failure {
+        message,
+        console: tail(&mut log)?,
+    });
+    Ok(Outcome {
+        findings,
+        born,
+        logged,
+        failure,
+    })
+}
+
+fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
+    log.seek(SeekFrom::Start(
+        log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES),
+    ))?;
+    let mut text = Vec::new();
+    log.read_to_end(&mut text)?;
+    Ok(text)
+}
