@@ -4,7 +4,6 @@ mod answers;
 mod arguments;
 mod commands;
 mod failure;
-#[allow(unused_imports)] // SHIM: `output` re-exports `json_string`, which only it uses.
 mod output;
 mod progress;
 mod setup;

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use linger_player::{Machine, Player, Progress, Tagged, Written};
+use linger_player::{MachineControls, PlayStatus, Player, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
 
 use crate::Result;
@@ -89,9 +89,9 @@ impl Foreign {
             let progress = player.tick(self);
             marks.extend((marks.len()..self.steps_begun).map(|_| measure()));
             match progress {
-                Progress::WakeAt(_) => std::thread::sleep(NAP),
-                Progress::Failed(problem) => return Err(problem.into()),
-                Progress::Done => break marks.push(measure()),
+                PlayStatus::WakeAt(_) => std::thread::sleep(NAP),
+                PlayStatus::Failed(problem) => return Err(problem.into()),
+                PlayStatus::Done => break marks.push(measure()),
             }
         }
         Ok(marks)
@@ -141,7 +141,7 @@ fn quoted(text: &[u8]) -> String {
     format!("'{}'", String::from_utf8_lossy(text).replace('\'', r"'\''"))
 }
 
-impl Machine for Foreign {
+impl MachineControls for Foreign {
     fn now_ns(&self) -> u64 {
         self.start.elapsed().as_nanos() as u64
     }

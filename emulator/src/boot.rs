@@ -22,6 +22,16 @@ const SEED: u64 = 0;
 pub fn booted(job: &Job, cache: &Cache) -> Result<Result<PathBuf, Outcome>, Error> {
     let mut failed = None;
     let folder = cache.artefact(&key(job)?, "Booting the guest", |stage| {
+        let Hardware {
+            firmware,
+            kernel,
+            initramfs,
+            root_disk,
+            ..
+        } = &job.hardware;
+        for path in [&job.library, firmware, kernel, initramfs, root_disk] {
+            stage.record_inputs_of(path);
+        }
         let mut job = Job {
             seed: SEED,
             tracking: Tracking::Off,

@@ -25,7 +25,6 @@ mod testing;
 mod writers;
 
 pub use allocators::{AllocatorCall, allocator_functions};
-pub use inspector::Inspector as Observer; // SHIM
 pub use inspector::{Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};

@@ -7,7 +7,7 @@ mod layout;
 
 use std::io::{self, Write};
 
-pub use escape::{escape_controls, json_string};
+pub use escape::escape_controls;
 pub use file::write_private;
 pub use formats::{Format, print_rows, table};
 pub use layout::{fitted_table, line, screen_width, shorten, wrap};

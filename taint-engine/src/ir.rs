@@ -274,6 +274,3 @@ pub struct Additions {
 pub fn low_bytes(count: u32) -> u64 {
     u64::MAX.checked_shr(64 - 8 * count).unwrap_or(0)
 }
-
-// SHIM
-pub use self::{TempKind as Kind, ValueType as Type};

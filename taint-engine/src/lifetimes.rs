@@ -23,8 +23,6 @@ use crate::PAGE;
 
 /// Identifies the code that allocated a block. The caller assigns the numbers.
 pub type AllocationSite = u32;
-// SHIM
-pub use self::AllocationSite as Site;
 /// A process ID and a virtual address in that process.
 pub type Address = (u32, u64);
 

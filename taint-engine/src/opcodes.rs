@@ -121,6 +121,3 @@ fn lanewise(stem: &str) -> Lanewise {
         _ => Lanewise::SaturatingSub { signed },
     }
 }
-
-// SHIM
-pub use self::OpcodeStatus as Entry;

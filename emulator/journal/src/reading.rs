@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use linger_introspection::{LastWrite, PhysAddr, Task, Tenancy, VirtAddr};
 use linger_records::FlowId;
-use linger_taint_engine::flows::{Author, Entry, Location};
+use linger_taint_engine::flows::{Author, Location, LoggedFlow};
 use rustc_hash::FxHashSet;
 
 use crate::journal::Journal;
@@ -80,7 +80,7 @@ impl Journal {
             && (self.task(entry.author)).is_some_and(|task| processes.contains(&task.pid))
     }
 
-    pub(crate) fn entry(&self, id: FlowId) -> &Entry<Tenancy> {
+    pub(crate) fn entry(&self, id: FlowId) -> &LoggedFlow<Tenancy> {
         &self.log.entries()[id as usize]
     }
 

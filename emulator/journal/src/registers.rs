@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use linger_introspection::Tenancy;
 use linger_taint_engine::cpu::Cpu;
-use linger_taint_engine::flows::{self, Cells, Loads, Log};
+use linger_taint_engine::flows::{self, Loads, Log, RegisterSet};
 
 use crate::spaces::Space;
 use crate::stopped::{CpuIndex, StoppedCpu};
@@ -29,7 +29,7 @@ impl Register {
 }
 
 fn origin_at(cpu: &Cpu, offset: u32) -> u64 {
-    flows::origin_of(cpu, Cells::at(cpu.layout, offset))
+    flows::origin_of(cpu, RegisterSet::at(cpu.layout, offset))
 }
 
 /// The registers, of all CPUs, whose flows have not ended yet.
@@ -47,7 +47,7 @@ impl RegisterFlows {
             if has_flows || tags.iter().all(|&tag| tag == 0) {
                 continue;
             }
-            let cell = Cells::at(cpu.layout, range.start);
+            let cell = RegisterSet::at(cpu.layout, range.start);
             for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
                 if let Some((load, parent)) = loads.source(cpu, cell, tag, at) {
                     let place = (Space::Registers(index).at(range.start.into()).plus(at), 0);

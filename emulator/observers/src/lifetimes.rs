@@ -11,7 +11,7 @@ use linger_introspection::{
     AllocatorCall, CpuState, Inspector, Namer, PhysAddr, VirtAddr, allocator_functions,
 };
 use linger_records::{Frame, Lifetimes, Tally};
-use linger_taint_engine::lifetimes::{Ledger, Site};
+use linger_taint_engine::lifetimes::{AllocationSite, Ledger};
 
 use crate::event::{Effect, Event, MemoryAccess, RamPart};
 use crate::family::Family;
@@ -34,7 +34,7 @@ const WRAPPERS: [&str; 7] = [
 struct Allocation {
     pid: u32,
     size: u64,
-    site: Site,
+    site: AllocationSite,
     /// Where the block's address will be written, if it is not the return value.
     result_at: Option<u64>,
     /// The offsets of the written bytes that `realloc` carries over to the new block.

@@ -6,7 +6,7 @@
 //! run.
 
 use crate::output::{StepOutput, shown};
-use crate::{Machine, Tagged, Written};
+use crate::{MachineControls, Tagged, Written};
 
 const READY: u32 = 1;
 const RUN: u32 = 2;
@@ -74,7 +74,7 @@ impl Agent {
     /// Asks the agent to run a shell command.
     pub fn run(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         command: &Tagged,
         stdin: &Tagged,
         expect: Option<&[u8]>,
@@ -90,7 +90,7 @@ impl Agent {
     /// Asks the agent to start a program. `strings` holds its `argv` and its environment variables.
     pub fn exec(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         strings: [&[Tagged]; 2],
         (stdin, has_terminal): (Option<&Tagged>, bool),
         expect: Option<&[u8]>,
@@ -108,7 +108,11 @@ impl Agent {
         send(machine, EXEC, &payload)
     }
 
-    pub fn type_text(&mut self, machine: &mut dyn Machine, text: &Tagged) -> Result<(), String> {
+    pub fn type_text(
+        &mut self,
+        machine: &mut dyn MachineControls,
+        text: &Tagged,
+    ) -> Result<(), String> {
         send(machine, TYPE, text)
     }
 
@@ -119,7 +123,7 @@ impl Agent {
     /// Asks the agent to create a file of `size` bytes, and to report where it lies on the disk.
     pub fn place(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         path: &str,
         size: u64,
     ) -> Result<(), String> {
@@ -231,7 +235,7 @@ fn length_field(data: &Tagged) -> Result<[u8; 4], String> {
         })
 }
 
-fn send(machine: &mut dyn Machine, kind: u32, payload: &Tagged) -> Result<(), String> {
+fn send(machine: &mut dyn MachineControls, kind: u32, payload: &Tagged) -> Result<(), String> {
     let mut message = Tagged::clean(&kind.to_le_bytes());
     message.push_clean(&length_field(payload)?);
     message.push(payload);

@@ -2,7 +2,7 @@
 //!
 //! The [`Player`] is everything outside the guest: its user, its network peer, and the other end of
 //! its agent. It never blocks. The emulator passes it whatever the guest sends and calls
-//! [`Player::tick`], which does what is due through the [`Machine`] trait and says when to call
+//! [`Player::tick`], which does what is due through the [`MachineControls`] trait and says when to call
 //! again. Bytes that spell the secret are tagged as they are handed to the machine.
 //!
 //! Nothing here reads the host's clock or opens a socket, so a run can be replayed exactly.
@@ -19,8 +19,5 @@ mod player;
 mod steps;
 mod tagging;
 
-pub use machine::{Machine, Tagged, Written};
+pub use machine::{MachineControls, Tagged, Written};
 pub use player::{PlayStatus, Player};
-
-// SHIM
-pub use player::PlayStatus as Progress;

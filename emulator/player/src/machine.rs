@@ -22,7 +22,7 @@ pub struct Written {
 }
 
 /// A paused machine. No guest time passes while the player runs.
-pub trait Machine {
+pub trait MachineControls {
     /// Returns the guest's time.
     fn now_ns(&self) -> u64;
 

@@ -14,7 +14,7 @@ use crate::console::{Console, Panic};
 use crate::network::Network;
 use crate::steps::{self, Activity, Boot, Channels, PlaceFile, RunCommand, StepStatus};
 use crate::tagging::Tagger;
-use crate::{Machine, Tagged};
+use crate::{MachineControls, Tagged};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The set-up gets a long time because unpacking the run disk can copy gigabytes.
@@ -85,7 +85,7 @@ impl Player {
 
     /// Does everything that is due. It is safe to call at any time. Once the script has finished or
     /// failed, every call returns the same result.
-    pub fn tick(&mut self, machine: &mut dyn Machine) -> PlayStatus {
+    pub fn tick(&mut self, machine: &mut dyn MachineControls) -> PlayStatus {
         if let Some(outcome) = &self.outcome {
             return outcome.clone();
         }
@@ -114,7 +114,7 @@ impl Player {
         self.channels.console.tail()
     }
 
-    fn play(&mut self, machine: &mut dyn Machine) -> Result<StepStatus, String> {
+    fn play(&mut self, machine: &mut dyn MachineControls) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         if let Some(panic) = self.channels.console.panic() {
             let deadline_ns = *self
@@ -141,7 +141,7 @@ impl Player {
         Ok(StepStatus::Finished)
     }
 
-    fn advance_phase(&mut self, machine: &mut dyn Machine) -> Result<StepStatus, String> {
+    fn advance_phase(&mut self, machine: &mut dyn MachineControls) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
         if self.running.is_none() {
             self.running = self.begin_phase(machine)?.map(|activity| Running {
@@ -172,7 +172,7 @@ impl Player {
 
     fn begin_phase(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
     ) -> Result<Option<Box<dyn Activity>>, String> {
         let channels = &mut self.channels;
         match self.phase {

@@ -31,6 +31,3 @@ pub use loads::{Load, Loads, WIDEST, forget_general_origins, origin_of};
 pub use log::Log;
 pub use route::{RegisterSet, Route, Routes};
 pub use sampler::{Permit, Sampler, Sampling};
-
-// SHIM
-pub use {flow::LoggedFlow as Entry, route::RegisterSet as Cells};

@@ -83,8 +83,7 @@ pub struct Sampler {
     /// The bucket for noise, then the bucket for everything else.
     buckets: [TokenBucket; 2],
     permits: FxHashMap<Location, Permit>,
-    // SHIM: rename this field to `start_counts`, make it private, and keep the method.
-    pub spells: [u64; 2],
+    start_counts: [u64; 2],
 }
 
 impl Sampler {
@@ -99,7 +98,7 @@ impl Sampler {
             sampling: Sampling::Nothing,
             buckets: BUCKET_SIZES.map(bucket),
             permits: FxHashMap::default(),
-            spells: [0; 2],
+            start_counts: [0; 2],
         }
     }
 
@@ -110,7 +109,7 @@ impl Sampler {
 
     /// Returns how many times sampling has started: first for noise, then for all tags.
     pub fn start_counts(&self) -> [u64; 2] {
-        self.spells
+        self.start_counts
     }
 
     pub fn sampling(&self) -> Sampling {
@@ -144,7 +143,7 @@ impl Sampler {
         };
         self.buckets[kind].spend(ns);
         (self.sampling < needed && self.buckets[kind].left(ns) == 0).then(|| {
-            self.spells[kind] += 1;
+            self.start_counts[kind] += 1;
             self.sampling = needed;
             needed
         })
@@ -183,16 +182,5 @@ impl Sampler {
 
     fn is_noise(&self, tags: &[u8]) -> bool {
         tags.iter().all(|&tag| tag == 0 || tag == self.noise)
-    }
-}
-
-// SHIM
-impl Sampler {
-    pub fn lets_by(&self, tags: &[u8]) -> bool {
-        self.may_go_unlogged(tags)
-    }
-
-    pub fn lets_store(&self, at: Location, old: &[u8], new: &[u8]) -> bool {
-        self.may_store_unlogged(at, old, new)
     }
 }

@@ -227,6 +227,3 @@ impl HelperCall<'_, '_> {
         }
     }
 }
-
-// SHIM
-pub use self::CallSites as Sites;

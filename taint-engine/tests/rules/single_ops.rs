@@ -3,7 +3,7 @@
 use linger_taint_engine::ir::{
     BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Opcode, TempKind, ValueType,
 };
-use linger_taint_engine::opcodes::{Entry, entry};
+use linger_taint_engine::opcodes::{OpcodeStatus, entry};
 use proptest::prelude::*;
 
 use crate::builder::Builder;
@@ -75,7 +75,7 @@ struct Case {
 
 fn case(name: &str, choices: &Choices) -> Case {
     use Opcode::*;
-    let Some(Entry::Known(opcode)) = entry(name) else {
+    let Some(OpcodeStatus::Known(opcode)) = entry(name) else {
         panic!("{name} has no rule")
     };
     let [x, y, z] = choices.numbers;

@@ -14,7 +14,7 @@ use smoltcp::wire::{
 };
 
 use crate::clock::NEVER;
-use crate::{Machine, Tagged};
+use crate::{MachineControls, Tagged};
 
 const MIN_FRAME_BYTES: usize = 60;
 const MAX_FRAME_BYTES: usize = 1514;
@@ -78,7 +78,7 @@ impl Link {
     }
 
     /// Gives the network card as many frames as it accepts, and returns when to retry the rest.
-    pub fn deliver(&mut self, machine: &mut dyn Machine) -> u64 {
+    pub fn deliver(&mut self, machine: &mut dyn MachineControls) -> u64 {
         let now_ns = machine.now_ns();
         while let Some(Outgoing { frame, port }) = self.to_guest.front() {
             if !machine.receive_frame(frame) {

@@ -15,7 +15,7 @@ use smoltcp::socket::tcp;
 use smoltcp::time::Instant;
 use smoltcp::wire::{EthernetAddress, IpCidr, Ipv4Address};
 
-use crate::Machine;
+use crate::MachineControls;
 use crate::clock::{NEVER, after};
 pub use connection::Connection;
 pub use datagram::Datagram;
@@ -81,7 +81,7 @@ impl Network {
     }
 
     /// Moves frames in both directions, and returns the time of the next poll.
-    pub fn poll(&mut self, machine: &mut dyn Machine) -> u64 {
+    pub fn poll(&mut self, machine: &mut dyn MachineControls) -> u64 {
         let now_ns = machine.now_ns();
         let now = Instant::from_micros((now_ns / 1000) as i64);
         self.interface.poll(now, &mut self.link, &mut self.sockets);

@@ -3,14 +3,14 @@
 use super::{Activity, Channels, StepStatus, wrong_status};
 use crate::agent::{DiskExtent, Reply};
 use crate::clock::NEVER;
-use crate::{Machine, Tagged};
+use crate::{MachineControls, Tagged};
 
 pub struct Boot;
 
 impl Activity for Boot {
     fn advance(
         &mut self,
-        _: &mut dyn Machine,
+        _: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         Ok(match channels.agent.take_reply() {
@@ -31,7 +31,7 @@ pub struct RunCommand {
 impl Activity for RunCommand {
     fn advance(
         &mut self,
-        _: &mut dyn Machine,
+        _: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let Some(Reply::Exit(status)) = channels.agent.take_reply() else {
@@ -56,7 +56,11 @@ pub struct PlaceFile {
 }
 
 impl PlaceFile {
-    fn write(&self, machine: &mut dyn Machine, extents: &[DiskExtent]) -> Result<(), String> {
+    fn write(
+        &self,
+        machine: &mut dyn MachineControls,
+        extents: &[DiskExtent],
+    ) -> Result<(), String> {
         let size = self.content.bytes.len();
         let mut written = 0;
         for extent in extents {
@@ -84,7 +88,7 @@ impl PlaceFile {
 impl Activity for PlaceFile {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         match channels.agent.take_reply() {

@@ -10,7 +10,7 @@ use crate::agent::Reply;
 use crate::clock::{NEVER, after};
 use crate::output::{Matcher, quoted};
 use crate::tagging::Tagger;
-use crate::{Machine, Tagged};
+use crate::{MachineControls, Tagged};
 
 /// Turning echo off discards earlier input, and a program may do that after it shows its prompt. So
 /// typing waits this long.
@@ -30,7 +30,7 @@ impl ExecStep {
         exec: &Exec,
         expect: Option<&[u8]>,
         tagger: Tagger,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<Self, String> {
         machine.follow_program(exec)?;
@@ -57,7 +57,7 @@ impl ExecStep {
     /// Types each text whose prompt and pause have passed. Returns when to call it again.
     fn type_what_is_due(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<u64, String> {
         while let Some((prompt, text)) = self.typing.front() {
@@ -99,7 +99,7 @@ impl ExecStep {
 impl Activity for ExecStep {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         for written in channels.agent.take_written() {

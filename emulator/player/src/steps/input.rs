@@ -9,7 +9,7 @@ use super::wait::Wait;
 use super::{Activity, Channels, StepStatus};
 use crate::clock::after;
 use crate::tagging::Tagger;
-use crate::{Machine, Tagged};
+use crate::{MachineControls, Tagged};
 
 /// This gives about 115200 baud.
 const SERIAL_BYTE_GAP: Duration = Duration::from_micros(100);
@@ -80,7 +80,7 @@ impl PacedInput {
 
     /// Tries to send the next event, and returns the delay before the next attempt. Returns `None`
     /// when all of the input has been sent.
-    fn emit(&mut self, machine: &mut dyn Machine) -> Option<Duration> {
+    fn emit(&mut self, machine: &mut dyn MachineControls) -> Option<Duration> {
         let gap = match *self.events.front()? {
             InputEvent::Serial { byte, tag } => {
                 if !machine.receive_serial(byte, tag) {
@@ -106,7 +106,7 @@ impl PacedInput {
 impl Activity for PacedInput {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         // Look for the expected text during the input too, as later input may clear the screen.

@@ -16,7 +16,7 @@ use crate::console::Console;
 use crate::network::{Connection, Datagram, Network};
 use crate::output::StepOutput;
 use crate::tagging::Tagger;
-use crate::{Machine, clock, http};
+use crate::{MachineControls, clock, http};
 pub use command::{Boot, PlaceFile, RunCommand};
 use input::PacedInput;
 use request::{Http, SendTcp, SendUdp};
@@ -39,7 +39,7 @@ pub enum StepStatus {
 pub trait Activity: Send {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String>;
 
@@ -51,7 +51,7 @@ pub trait Activity: Send {
 pub fn begin(
     step: &Step,
     tagger: Tagger,
-    machine: &mut dyn Machine,
+    machine: &mut dyn MachineControls,
     channels: &mut Channels,
 ) -> Result<Option<Box<dyn Activity>>, String> {
     let expect = step.expect.as_deref();

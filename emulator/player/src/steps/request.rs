@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Activity, Channels, StepStatus};
-use crate::Machine;
+use crate::MachineControls;
 use crate::clock::{NEVER, after};
 use crate::http::Response;
 use crate::network::{Connection, Datagram};
@@ -33,7 +33,7 @@ impl Http {
 impl Activity for Http {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
@@ -85,7 +85,7 @@ pub struct SendTcp {
 impl Activity for SendTcp {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
@@ -122,7 +122,7 @@ pub struct SendUdp {
 impl Activity for SendUdp {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let network = &mut channels.network;

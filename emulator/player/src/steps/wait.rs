@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Activity, Channels, StepStatus};
-use crate::Machine;
+use crate::MachineControls;
 use crate::clock::after;
 use crate::console::screen_shows;
 use crate::output::quoted;
@@ -29,7 +29,7 @@ impl Wait {
 impl Activity for Wait {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         if !self.drawn && machine.now_ns() >= self.next_poll_ns {
@@ -55,7 +55,7 @@ pub struct Sleep {
 impl Activity for Sleep {
     fn advance(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn MachineControls,
         _: &mut Channels,
     ) -> Result<StepStatus, String> {
         Ok(if machine.now_ns() >= self.end_ns {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use linger_player::{Machine, PlayStatus, Player, Tagged, Written};
+use linger_player::{MachineControls, PlayStatus, Player, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
@@ -233,7 +233,7 @@ impl Guest {
     }
 }
 
-impl Machine for Guest {
+impl MachineControls for Guest {
     fn now_ns(&self) -> u64 {
         self.record.now_ns
     }

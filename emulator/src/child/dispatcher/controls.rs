@@ -44,7 +44,7 @@ impl Controls<'_> {
     }
 }
 
-impl linger_player::Machine for Controls<'_> {
+impl linger_player::MachineControls for Controls<'_> {
     fn now_ns(&self) -> u64 {
         self.play.machine.now_ns()
     }

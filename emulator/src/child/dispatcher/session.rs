@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use linger_introspection::Kernel;
 use linger_observers::Event;
-use linger_player::{Player, Progress};
+use linger_player::{PlayStatus, Player};
 use linger_records::Direction;
 
 use super::boot::{self, BootOutput};
@@ -113,9 +113,9 @@ impl Session {
             is_first_play: self.is_first_play,
         };
         let ended = match self.player.tick(&mut controls) {
-            Progress::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),
-            Progress::Failed(problem) => Err(problem),
-            Progress::Done => match &self.boot_output {
+            PlayStatus::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),
+            PlayStatus::Failed(problem) => Err(problem),
+            PlayStatus::Done => match &self.boot_output {
                 Some(output) => boot::save(&self.boot_folder, &mut self.play.machine, output)
                     .map_err(|error| format!("cannot save the booted machine: {error}")),
                 None => ending::check_nothing_was_missed(&mut self.play),

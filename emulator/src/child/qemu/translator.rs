@@ -5,23 +5,23 @@ use std::slice;
 
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::elastic;
-use linger_taint_engine::flows::Cells;
-use linger_taint_engine::helpers::{self, Helper, Sites};
-use linger_taint_engine::ir::{Block, Kind, Op, Opcode, TempInfo, Type};
-use linger_taint_engine::opcodes::{self, Entry};
+use linger_taint_engine::flows::RegisterSet;
+use linger_taint_engine::helpers::{self, CallSites, Helper};
+use linger_taint_engine::ir::{Block, Op, Opcode, TempInfo, TempKind, ValueType};
+use linger_taint_engine::opcodes::{self, OpcodeStatus};
 use linger_taint_engine::pass::Pass;
 use rustc_hash::FxHashMap;
 
 use super::abi;
 
 /// In the order of QEMU's `TCGType`.
-const TYPES: [Type; 6] = [
-    Type::I32,
-    Type::I64,
-    Type::I128,
-    Type::V64,
-    Type::V128,
-    Type::V256,
+const TYPES: [ValueType; 6] = [
+    ValueType::I32,
+    ValueType::I64,
+    ValueType::I128,
+    ValueType::V64,
+    ValueType::V128,
+    ValueType::V256,
 ];
 
 /// QEMU's `TCGTempKind`.
@@ -34,9 +34,9 @@ const TEMP_CONST: u8 = 4;
 pub struct Translator {
     pass: Pass,
     /// The name and the meaning of each opcode, indexed by QEMU's number for it.
-    opcodes: Vec<(String, Option<Entry>)>,
+    opcodes: Vec<(String, Option<OpcodeStatus>)>,
     /// QEMU's number for each opcode and type. `V64` stands for every vector type.
-    numbers: FxHashMap<(Opcode, Type), u16>,
+    numbers: FxHashMap<(Opcode, ValueType), u16>,
     /// The index of each helper in `block.helpers`.
     helper_indices: FxHashMap<abi::Name, u64>,
     block: Block,
@@ -53,15 +53,15 @@ impl Translator {
         for (number, name) in (0..).zip(opcode_names) {
             let mut entry = opcodes::entry(&name);
             let ty = match name.rsplit('_').next() {
-                Some("i32") => Type::I32,
-                Some("vec") => Type::V64,
-                _ => Type::I64,
+                Some("i32") => ValueType::I32,
+                Some("vec") => ValueType::V64,
+                _ => ValueType::I64,
             };
-            if let Some(Entry::Known(opcode)) = entry {
+            if let Some(OpcodeStatus::Known(opcode)) = entry {
                 numbers.insert((opcode, ty), number);
             }
             if broken == Some(&name) {
-                entry = Some(Entry::Known(Opcode::SetCond));
+                entry = Some(OpcodeStatus::Known(Opcode::SetCond));
             }
             opcodes.push((name, entry));
         }
@@ -96,7 +96,7 @@ impl Translator {
         Ok(())
     }
 
-    pub fn used_registers(&self, layout: &Layout) -> Cells {
+    pub fn used_registers(&self, layout: &Layout) -> RegisterSet {
         elastic::used_registers(&self.block, layout)
     }
 
@@ -106,7 +106,11 @@ impl Translator {
     }
 
     /// Gives what must be added to the imported block. That stays valid until the next call.
-    pub fn instrument(&mut self, samples: bool, sites: &mut Sites) -> Result<abi::Block, String> {
+    pub fn instrument(
+        &mut self,
+        samples: bool,
+        sites: &mut CallSites,
+    ) -> Result<abi::Block, String> {
         let additions = self.pass.instrument(&self.block, samples, sites);
         let additions = additions.map_err(|error| error.to_string())?;
         self.temps.clear();
@@ -117,7 +121,7 @@ impl Translator {
                 opcode: match op.opcode {
                     Opcode::Model => abi::OP_MODEL as u16,
                     Opcode::Track => abi::OP_TRACK as u16,
-                    opcode if op.ty.is_vector() => self.numbers[&(opcode, Type::V64)],
+                    opcode if op.ty.is_vector() => self.numbers[&(opcode, ValueType::V64)],
                     opcode => self.numbers[&(opcode, op.ty)],
                 },
                 r#type: op.ty as u8,
@@ -142,7 +146,7 @@ impl Translator {
 
     fn import_op(&mut self, op: &abi::Op) -> Result<Op, String> {
         let opcode = match &self.opcodes[usize::from(op.opcode)] {
-            (_, Some(Entry::Known(opcode))) => *opcode,
+            (_, Some(OpcodeStatus::Known(opcode))) => *opcode,
             (name, _) => return Err(format!("the TCG op {name} has no rule")),
         };
         let mut args = op.args;
@@ -185,13 +189,13 @@ impl Translator {
 
 fn import_temp((index, temp): (usize, &abi::Temp)) -> TempInfo {
     let kind = match temp.kind {
-        TEMP_EBB => Kind::Scratch,
-        TEMP_TB => Kind::Local,
-        TEMP_GLOBAL => Kind::Global(temp.value as u32),
-        TEMP_FIXED if index == ENV_INDEX => Kind::Env,
+        TEMP_EBB => TempKind::Scratch,
+        TEMP_TB => TempKind::Local,
+        TEMP_GLOBAL => TempKind::Global(temp.value as u32),
+        TEMP_FIXED if index == ENV_INDEX => TempKind::Env,
         // The host's frame pointer, which no op names.
-        TEMP_FIXED => Kind::Scratch,
-        _ => Kind::Constant(temp.value as u64),
+        TEMP_FIXED => TempKind::Scratch,
+        _ => TempKind::Constant(temp.value as u64),
     };
     TempInfo {
         kind,
@@ -204,8 +208,8 @@ const ENV_INDEX: usize = 0;
 
 fn export_temp(temp: &TempInfo) -> abi::Temp {
     let (kind, value) = match temp.kind {
-        Kind::Constant(value) => (TEMP_CONST, value as i64),
-        Kind::Scratch => (TEMP_EBB, 0),
+        TempKind::Constant(value) => (TEMP_CONST, value as i64),
+        TempKind::Scratch => (TEMP_EBB, 0),
         _ => (TEMP_TB, 0),
     };
     abi::Temp {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use linger_journal::AccessPart;
 use linger_taint_engine::cpu::slot;
-use linger_taint_engine::flows::{Cells, Route, WIDEST};
+use linger_taint_engine::flows::{RegisterSet, Route, WIDEST};
 use linger_taint_engine::tag;
 
 use super::recorder::Logged;
@@ -111,7 +111,7 @@ impl Tracker {
             let loaded = transfers.load(&mut cpu, access.vaddr, &value[..size], &tags[..size]);
             let Some(register) = loaded else { return };
             tags[..size].copy_from_slice(cpu.tags(register, size));
-            let (from, to) = (Cells::NONE, Cells::at(cpu.layout, register));
+            let (from, to) = (RegisterSet::NONE, RegisterSet::at(cpu.layout, register));
             Route { from, to }
         };
 
@@ -134,8 +134,10 @@ impl Tracker {
             self.sites.routes.get(route)
         } else {
             let stored = self.transfers[usize::from(index.0)].store(&cpu, access.vaddr, new);
-            let from = stored.map_or(Cells::NONE, |register| Cells::at(cpu.layout, register));
-            let to = Cells::NONE;
+            let from = stored.map_or(RegisterSet::NONE, |register| {
+                RegisterSet::at(cpu.layout, register)
+            });
+            let to = RegisterSet::NONE;
             Route { from, to }
         };
 

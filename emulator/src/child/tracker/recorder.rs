@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use linger_introspection::{Kernel, PhysAddr};
 use linger_journal::{AccessPart, Journal, Position, Space};
-use linger_taint_engine::flows::{self, Cells, Location, Permit, Route, Sampler, Sampling};
+use linger_taint_engine::flows::{self, Location, Permit, RegisterSet, Route, Sampler, Sampling};
 use linger_taint_engine::tag;
 
 use crate::child::machine::{Machine, PAGE, Ram, Span};
@@ -38,7 +38,7 @@ impl Recorder {
 
     /// Tells whether a load of these tags may go unrecorded.
     pub fn may_skip(&self, tags: &[u8]) -> bool {
-        self.sampler.lets_by(tags)
+        self.sampler.may_go_unlogged(tags)
     }
 
     /// Tells whether a permit could cover a store that replaces the tags `old` with `new`.
@@ -50,7 +50,7 @@ impl Recorder {
 
     /// Tells whether the page has such a permit already.
     pub fn has_permit(&self, (location, _): Sampled, old: &[u8], new: &[u8]) -> bool {
-        self.sampler.lets_store(location, old, new)
+        self.sampler.may_store_unlogged(location, old, new)
     }
 
     pub fn load(&mut self, machine: &mut Machine, access: Logged, tags: &[u8]) {
@@ -108,7 +108,7 @@ impl Recorder {
     }
 
     pub fn add_losses(&self, losses: &mut Losses) {
-        let [of_noise, of_all] = self.sampler.spells;
+        let [of_noise, of_all] = self.sampler.start_counts();
         let past_budget = self.journal.writes_past_budget();
         losses.add("write past the budget of the flow log", past_budget);
         losses.add(
@@ -129,8 +129,8 @@ impl Recorder {
         match self.sampler.sampling() {
             Sampling::Nothing => route,
             _ => Route {
-                from: route.from.without(Cells::GENERAL),
-                to: route.to.without(Cells::GENERAL),
+                from: route.from.without(RegisterSet::GENERAL),
+                to: route.to.without(RegisterSet::GENERAL),
             },
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use linger_introspection::Kernel;
 use linger_journal::Position;
 use linger_observers::RamPart;
-use linger_taint_engine::helpers::{Sites, Transfers, Unmodelled};
+use linger_taint_engine::helpers::{CallSites, Transfers, Unmodelled};
 use linger_taint_engine::tag;
 
 use super::recorder::Recorder;
@@ -27,7 +27,7 @@ pub struct Tracker {
     /// The physical addresses of `PUBLIC_SYMBOLS`.
     pub public: Vec<Range<u64>>,
     /// What the translator has noted about each helper call and access in generated code.
-    pub sites: Sites,
+    pub sites: CallSites,
     /// For each CPU, the tags that the helper which it is running has yet to move.
     pub(super) transfers: Vec<Transfers>,
     pub recorder: Recorder,
@@ -45,7 +45,7 @@ impl Tracker {
             is_on: false,
             has_entered: false,
             public: public.collect(),
-            sites: Sites::default(),
+            sites: CallSites::default(),
             transfers: machine.cpus.all().map(|_| Transfers::default()).collect(),
             recorder: Recorder::new(kernel, secret_length),
             losses: Losses::default(),

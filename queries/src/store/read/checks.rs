@@ -20,7 +20,6 @@ pub struct CheckResult {
     pub snapshot: String,
     pub view: View,
     pub expectation: Expectation,
-    pub expect: String, // SHIM
     pub condition: Option<String>,
     pub verdict: Verdict,
     pub found_bytes: u64,
@@ -37,7 +36,6 @@ impl Store {
                 snapshot: row.get("snapshot")?,
                 view: named(row, "view")?,
                 expectation: named(row, "expect")?,
-                expect: row.get("expect")?, // SHIM
                 condition: masks.get(row, "condition")?,
                 verdict: named(row, "verdict").unwrap_or(Verdict::Undecided),
                 found_bytes: row.get("found_bytes")?,
