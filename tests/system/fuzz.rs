@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use linger_build_cache::Cache;
 use linger_introspection::{
-    Contexts, CpuState, Disk, Kernel, Namer, Observer, PhysAddr, PhysicalMemory, RegisterBank,
+    Contexts, CpuState, Disk, Inspector, Kernel, Namer, PhysAddr, PhysicalMemory, RegisterBank,
     Survey, Tenancies, VirtAddr, resolve_function, source_files,
 };
 use linger_support::{Answer, PASSWORD, Site, compile};
@@ -160,7 +160,7 @@ fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng
         survey.swap_holders(offset..offset + 4096);
     }
     survey.register_holder(RegisterBank::Vector);
-    let observer = Observer::new(kernel, memory, cpu);
+    let observer = Inspector::new(kernel, memory, cpu);
     observer.module_symbol("ext4_file_write_iter");
     observer.process_is_ending();
     for file in observer.code_files_of("agetty") {
