@@ -1,4 +1,4 @@
-//! What `jvm-tls` leaves, with and without the agent. A run is exact, so each is played once.
+//! Counts the residue of `jvm-tls` with and without the agent. Runs are deterministic, so one is enough.
 
 use linger_build_cache::Cache;
 use linger_support::bench::{Result, linger};

@@ -1,4 +1,4 @@
-//! The figures of docs/jvm.md. `-- NAME` runs one section.
+//! Measures the figures in docs/jvm.md. `-- NAME` runs one section.
 
 mod keys;
 mod speed;

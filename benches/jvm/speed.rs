@@ -1,4 +1,4 @@
-//! What the agent costs, on the host itself.
+//! Measures what the JVM's zeroing agent costs, natively on the host.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,9 +14,9 @@ use tempfile::TempDir;
 use crate::worker::{Tally, Worker};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jvm/programs");
-/// Each pair is two new JVMs, since no two compile the same code.
+/// Each pair starts two new JVMs, because the JIT compiler produces different code each time.
 const PAIRS: usize = 5;
-/// Short turns, so that whatever else the host does falls on both.
+/// The JVMs take short turns, so that any load on the host slows both equally.
 const TURN_MS: u32 = 100;
 const WARM_UP_TURNS: usize = 40;
 const TURNS: usize = 25;

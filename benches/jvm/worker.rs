@@ -1,4 +1,4 @@
-//! A JVM that runs `programs/Work.java`, a slice of time on each request.
+//! Drives a JVM that runs `programs/Work.java` for one slice of time on each request.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -21,7 +21,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(mut java: Command, class: &str) -> Result<Self> {
-        // The collector's own log stops its clock before Serial calls the agent.
+        // The safepoint log is used, because the GC log stops timing before Serial calls the agent.
         java.args(["-Xlog:safepoint::none", "Work", class]);
         let mut process = java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let output = BufReader::new(process.stdout.take().expect("it is piped")).lines();

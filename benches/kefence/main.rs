@@ -1,7 +1,6 @@
-//! What it costs to guard ext4, beside the same kernel with nothing guarded.
+//! Measures what it costs to guard ext4, compared with the same kernel with nothing guarded.
 
-use linger_emulator::Tracking;
-use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+use linger_scenario_format::Kernel;
 use linger_scenario_format::script::Action;
 use linger_support::bench;
 use linger_support::bench::race::race;
@@ -9,7 +8,7 @@ use linger_support::bench::ratios::{self, Rounds};
 
 const ROUNDS: usize = 5;
 const WORK: [&str; 2] = ["Compile job", "Small files"];
-/// The snapshots on either side of each.
+/// The snapshots before and after each piece of work.
 const BETWEEN: [[&str; 2]; 2] = [["idle", "compiled"], ["rested", "filed"]];
 const FIGURES: [(&str, &str); 3] = [
     ("Guest instructions", "e9"),
@@ -19,22 +18,14 @@ const FIGURES: [(&str, &str); 3] = [
 
 fn main() -> bench::Result<()> {
     let cache = bench::open_cache()?;
-    let scenario = bench::scenario("benches/kefence/work.toml")?;
     let job = |patches: &[&str]| {
-        let kernel = KernelSpec {
-            source: KernelSource::Secure,
-            patches: patches.iter().map(Into::into).collect(),
-            ..KernelSpec::default()
-        };
-        let spec = GuestSpec {
-            kernel,
-            ..GuestSpec::default()
-        };
-        bench::job(&cache, &scenario, spec, Tracking::Off)
+        let mut settings = bench::untracked(Kernel::Secure, &[]);
+        settings.patches = patches.iter().map(Into::into).collect();
+        bench::job("benches/kefence/work.toml", &settings)
     };
     let jobs = [job(&[])?, job(&["benches/kefence/guard-ext4.patch"])?];
     let step_after = |snapshot: &str| {
-        let mut steps = scenario.script.steps.iter();
+        let mut steps = jobs[0].script.steps.iter();
         let found = steps
             .position(|it| matches!(&it.action, Action::Snapshot { name, .. } if name == snapshot));
         found.expect("the scenario takes it") + 1
@@ -43,7 +34,7 @@ fn main() -> bench::Result<()> {
     let [mut billions, mut seconds, mut mib] = <[[Rounds; 2]; 3]>::default();
     // These figures are exact, so one round gives them.
     for (side, job) in jobs.iter().enumerate() {
-        let played = bench::play(job, &cache)?;
+        let played = bench::play(job, cache)?;
         let at = |name| {
             let found = played.snapshots.iter().find(|it| it.name == name);
             found.expect("it was taken")
@@ -58,7 +49,7 @@ fn main() -> bench::Result<()> {
     }
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
-        for (rounds, times) in seconds.iter_mut().zip(race(&jobs, &cache)?) {
+        for (rounds, times) in seconds.iter_mut().zip(race(&jobs, cache)?) {
             rounds.push(
                 BETWEEN
                     .map(|[from, _]| times[step_after(from)].as_secs_f64())

@@ -1,4 +1,4 @@
-//! Tables of what real programs leave, and for how long. They are exact, so each is played once.
+//! Tabulates what real programs leave, and for how long. Runs are deterministic, so one is enough.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The figures of docs/layers.md and docs/lifetimes.md. `-- NAME` runs one section.
+//! Measures the figures in docs/layers.md and docs/lifetimes.md. `-- NAME` runs one section.
 
 mod experiments;
 mod native;

@@ -1,4 +1,4 @@
-//! What the heap and stack layers cost real programs, on the host itself.
+//! Measures what the heap and stack layers cost real programs, natively on the host.
 
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -49,7 +49,7 @@ pub fn stack(cache: &Cache) -> Result<()> {
     })
 }
 
-/// Both sides run at once on one CPU, so that whatever slows the host falls on both.
+/// Both sides run at once on one CPU, so that any load on the host slows both equally.
 fn command(job: &str, root: Option<&Path>) -> Command {
     let mut command = Command::new("taskset");
     command.args(["--cpu-list", "0", "bash", "run", job]);
@@ -83,7 +83,7 @@ fn compare(
     Ok(())
 }
 
-/// Its CPU time, and its output.
+/// Waits for the job, and returns its CPU time and its output.
 fn finish(job: Child) -> Result<(f64, Vec<u8>)> {
     let output = job.wait_with_output()?;
     let errors = String::from_utf8_lossy(&output.stderr);

@@ -1,8 +1,7 @@
-//! What the kernel's wiping of user stacks costs. That can be measured only in a guest.
+//! Measures what the kernel's wiping of user stacks costs, which is possible only in a guest.
 
 use linger_build_cache::Cache;
-use linger_emulator::Tracking;
-use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+use linger_scenario_format::Kernel;
 use linger_support::bench::ratios::{self, Rounds};
 use linger_support::bench::{self, Result};
 
@@ -13,23 +12,14 @@ const WORK: [&str; 3] = [
 ];
 
 pub fn measure(cache: &Cache) -> Result<()> {
-    let scenario = bench::scenario("benches/layers/periodic.toml")?;
-    let instructions = |arguments: &str| -> Result<Rounds> {
-        let kernel = KernelSpec {
-            source: KernelSource::Secure,
-            ..KernelSpec::default()
-        };
-        let spec = GuestSpec {
-            kernel,
-            ..GuestSpec::default()
-        };
-        let mut job = bench::job(cache, &scenario, spec, Tracking::Off)?;
-        job.hardware.kernel_args += arguments;
+    let instructions = |arguments: &[&str]| -> Result<Rounds> {
+        let settings = bench::untracked(Kernel::Secure, arguments);
+        let job = bench::job("benches/layers/periodic.toml", &settings)?;
         Ok(bench::play(&job, cache)?.instructions(1e9))
     };
     let (without, with) = (
-        instructions(" secure_dealloc.user_stacks=0")?,
-        instructions("")?,
+        instructions(&["secure_dealloc.user_stacks=0"])?,
+        instructions(&[])?,
     );
     println!(
         "{}\n",

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use linger_build_cache::{Apt, Cache, Key, ensure_host_packages_and, files};
+use linger_build_cache::{Apt, Cache, Key, files};
 use linger_guest_images::layers::stack;
 use linger_support::bench::Result;
 
@@ -58,10 +58,10 @@ fn own_tarball(source: &str) -> Option<PathBuf> {
 }
 
 impl Program {
-    /// A folder to lay over a guest's root. Its programs run on the host too.
+    /// Builds the program into a folder to lay over a guest's root. It also runs on the host.
     pub fn build(&self, cache: &Cache, has_layer: bool) -> Result<PathBuf> {
-        ensure_host_packages_and(&HOST_PACKAGES, |_| false)?;
-        let plugin = stack::plugin_for_host(cache, |_| false)?;
+        linger_pipeline::ensure_host_packages(&HOST_PACKAGES, &linger_support::ask)?;
+        let plugin = stack::plugin_for_host(cache, linger_support::ask)?;
         let (mut name, mut flags) = (self.name.to_owned(), "-O2 -g".to_owned());
         if has_layer {
             name += ", with the stack layer";

@@ -1,4 +1,4 @@
-//! Ways to zero a block, by its size.
+//! Compares ways to zero a block of memory, for several sizes of block.
 #![allow(unsafe_code, reason = "the instructions are what is measured")]
 
 use std::arch::asm;
@@ -74,7 +74,7 @@ fn cpu_nanoseconds() -> i64 {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// The same block each time, so it is in the cache if it fits, as one that was just used is.
+/// Zeroes one block repeatedly, so that it is in the CPU's cache if it fits, like a block just freed.
 fn nanoseconds_per_kib(way: Way, block: &mut [Line]) -> f64 {
     block.fill(Line([1; 64]));
     let (times, start) = (

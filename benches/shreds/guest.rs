@@ -1,12 +1,11 @@
-//! The cost in a guest's instructions. It is exact, and needs no protection keys on the host.
+//! Counts the cost in guest instructions, which is exact and needs no protection keys on the host.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use linger_build_cache::Cache;
-use linger_emulator::Tracking;
-use linger_guest_images::GuestSpec;
+use linger_scenario_format::Kernel;
 use linger_support::bench::{self, Played, Result, output_of, ratios};
 use tempfile::TempDir;
 
@@ -39,7 +38,6 @@ fn play(cache: &Cache, root: &Path) -> Result<Played> {
     }
     let path = folder.path().join("guest.toml");
     fs::write(&path, include_str!("guest.toml"))?;
-    let scenario = bench::scenario(&path.to_string_lossy())?;
-    let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Off)?;
+    let job = bench::job(path, &bench::untracked(Kernel::Debian, &[]))?;
     bench::play(&job, cache)
 }

@@ -1,4 +1,4 @@
-//! What shreds cost. `-- NAME` runs one section; all but `guest` need protection keys on the host.
+//! Measures what shreds cost. `-- NAME` runs one section. All but `guest` need protection keys.
 
 mod guest;
 mod native;

@@ -1,4 +1,4 @@
-//! The cost to lighttpd and minizip, on the host itself.
+//! Measures what shreds cost lighttpd and minizip, natively on the host.
 
 use std::fs;
 use std::process::Command;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::programs::roots;
 use crate::server::Server;
 
-/// `work` is given the side and the index of a title.
+/// `work` is given the side (0 is unchanged, 1 is patched) and an index into `titles`.
 fn compare(
     titles: &[&str],
     count: usize,
@@ -48,7 +48,7 @@ pub fn minizip(cache: &Cache) -> Result<()> {
     let (roots, folder) = (roots(cache)?, TempDir::new()?);
     let data = fs::read(std::env::current_exe()?)?;
     fs::write(folder.path().join("data"), &data[..4 << 20])?;
-    // The unchanged program takes the word itself, and the patched one this file.
+    // `-p password` is the password itself to the unchanged program, and this file to the patched one.
     fs::write(folder.path().join("password"), "password")?;
     compare(
         &["4 MiB, compressed", "4 MiB, only encrypted"],

@@ -1,4 +1,4 @@
-//! The programs that are measured.
+//! Builds the programs that are measured.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,13 +8,13 @@ use linger_guest_images::layers::shreds;
 use linger_support::bench::{Result, output_of};
 use linger_support::shred_examples;
 
-/// Of lighttpd and minizip: unchanged, and with shreds.
+/// The root folders that hold lighttpd and minizip: first unchanged, then patched to use shreds.
 pub fn roots(cache: &Cache) -> Result<[PathBuf; 2]> {
     let folder = shred_examples::build(cache)?;
     Ok(["plain", "patched"].map(|it| folder.join(it)))
 }
 
-/// `name` is that of a C file beside this one.
+/// Compiles `NAME.c` from this folder with the shreds compiler.
 pub fn compile(cache: &Cache, name: &str, folder: &Path) -> Result<PathBuf> {
     let source = format!("{}/benches/shreds/{name}.c", env!("CARGO_MANIFEST_DIR"));
     let (mut build, program) = (Command::new(shreds::compiler(cache)?), folder.join(name));

@@ -12,7 +12,7 @@ use linger_support::bench::Result;
 use tempfile::TempDir;
 
 const PAGE: &str = "Welcome\n";
-/// bob:builder
+/// The credentials are `bob:builder`, in base64.
 const REQUEST: &str =
     "GET /page HTTP/1.1\r\nHost: example\r\nAuthorization: Basic Ym9iOmJ1aWxkZXI=\r\n\r\n";
 
@@ -56,7 +56,7 @@ impl Server {
             .ok_or(format!("{command:?} does not answer"))?)
     }
 
-    /// On one connection.
+    /// Logs in `times` times on one connection.
     pub fn log_in(&self, times: usize) -> Result<()> {
         let (mut connection, mut piece) = (TcpStream::connect(self.address)?, [0; 1024]);
         for _ in 0..times {

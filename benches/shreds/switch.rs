@@ -1,4 +1,4 @@
-//! The cost of entering a shred and leaving it.
+//! Measures the cost of entering a shred and leaving it.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! How answers about one run slow down in a store of a million rows.
+//! Measures how much queries about one run slow down in a store of a million rows.
 
 use std::error::Error;
 use std::process::{Command, Stdio};
@@ -11,7 +11,7 @@ use linger_support::made_up::{self, TempStore};
 
 const ROUNDS: usize = 9;
 const RUNS: usize = 500;
-/// In each of a run's two snapshots.
+/// The number of rows in each of a run's two snapshots.
 const ROWS: u32 = 1000;
 
 fn findings() -> Findings {

@@ -1,4 +1,4 @@
-//! Debian's Bochs with no tracking: the floor for any tracker that is built on it.
+//! Times Debian's Bochs with no tracking. No taint tracker that is built on Bochs can be faster.
 
 use std::fs;
 use std::net::TcpListener;
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::foreign::{Foreign, Process};
 use crate::unpatched::write_run_disk;
 
-/// `script`, from bsdutils, lends Bochs's display a terminal.
+/// `script`, from bsdutils, provides the terminal that Bochs's display needs.
 const PACKAGES: [&str; 8] = [
     "bochs",
     "bochs-term",
@@ -24,7 +24,7 @@ const PACKAGES: [&str; 8] = [
     "syslinux-common",
     "genisoimage",
 ];
-/// The one model with SHA also has AVX-512, which would change the guest's choice of routines.
+/// Bochs's only CPU with SHA also has AVX-512, which would change the guest's choice of routines.
 const KERNEL_ARGS: &str = "clearcpuid=avx512f";
 
 fn make_boot_disc(job: &Job, folder: &Path) -> Result<()> {
@@ -62,12 +62,12 @@ fn make_boot_disc(job: &Job, folder: &Path) -> Result<()> {
 
 /// The host's time for each step.
 pub fn play(job: &Job) -> Result<Vec<Duration>> {
-    linger_build_cache::ensure_host_packages_and(&PACKAGES, |_| false)?;
+    linger_pipeline::ensure_host_packages(&PACKAGES, &linger_support::ask)?;
     let folder = tempfile::tempdir()?;
     let here = |name| folder.path().join(name);
     make_boot_disc(job, folder.path())?;
     write_run_disk(job, &here("run"))?;
-    // Bochs locks a disk with a file beside it, so the cache's own is out of the question.
+    // Bochs locks a disk with a file beside it, so it gets a copy of the cached disk.
     let mut copy = Command::new("cp");
     copy.arg("--sparse=always").arg(&job.hardware.root_disk);
     linger_support::bench::output_of(copy.arg("--no-preserve=mode").arg(here("root")))?;

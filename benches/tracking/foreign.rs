@@ -38,7 +38,7 @@ pub trait Terminal {
 pub trait Serial: Read + Write {}
 impl<T: Read + Write> Serial for T {}
 
-/// Reads from its sockets must not block.
+/// A machine in another emulator. The sockets that it is given must be non-blocking.
 pub struct Foreign {
     serial: Box<dyn Serial>,
     network: Option<UnixDatagram>,
@@ -64,7 +64,7 @@ impl Foreign {
         }
     }
 
-    /// Gives what `measure` says as each step starts, and at the end.
+    /// Plays the script, and returns the value of `measure` at the start of each step and at the end.
     pub fn play<T>(&mut self, script: &Script, measure: impl Fn() -> T) -> Result<Vec<T>> {
         let mut script = script.clone();
         (script.steps.iter_mut()).for_each(|step| step.timeout = Duration::from_secs(3600));

@@ -1,4 +1,4 @@
-//! What tracking costs. With no argument it runs every section; `-- NAME` runs one.
+//! Measures what tracking costs. With no argument it runs every section; `-- NAME` runs one.
 
 mod bochs;
 mod foreign;

@@ -1,17 +1,16 @@
-//! How time and memory grow when one size of a run is ten times as large.
+//! Measures how time and memory grow when one dimension of a run is ten times as large.
 
 use std::time::Duration;
 
 use linger_build_cache::Cache;
-use linger_emulator::Tracking;
-use linger_guest_images::GuestSpec;
+use linger_pipeline::Settings;
 use linger_support::bench::ratios::{self, Rounds};
 use linger_support::bench::{self, Result};
 
 use crate::ROUNDS;
 
 const SECRET_BYTES: usize = 4096;
-/// In the order of the arguments of [`scenario`].
+/// The dimensions and their usual values, in the order in which [`scenario`] takes them.
 const SIZES: [(&str, usize); 4] = [
     ("guest RAM", 128),
     ("tainted bytes", 1),
@@ -36,8 +35,7 @@ fn measure(cache: &Cache, sizes: [usize; 4]) -> Result<[f64; 2]> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("scaling.toml");
     std::fs::write(&path, scenario(sizes))?;
-    let scenario = bench::scenario(&path.to_string_lossy())?;
-    let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
+    let job = bench::job(path, &Settings::default())?;
     let played = bench::play(&job, cache)?;
     Ok([
         played.steps.iter().sum::<Duration>().as_secs_f64(),

@@ -1,11 +1,10 @@
-//! The built-in scenarios, whole: their steps, the command around them, and the host's memory.
+//! Measures whole built-in scenarios: the time of the steps and of the command, and peak memory.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use linger_build_cache::Cache;
-use linger_emulator::Tracking;
-use linger_guest_images::GuestSpec;
+use linger_pipeline::Settings;
 use linger_support::bench::ratios::{self, Rounds};
 use linger_support::bench::{self, Result};
 
@@ -39,8 +38,7 @@ fn command_to_answer(name: &str) -> Result<f64> {
 pub fn against_qemu(cache: &Cache) -> Result<()> {
     let qemu = linger_qemu::baseline(cache)?;
     for name in ["apache-login", "emacs-su"] {
-        let scenario = bench::scenario(name)?;
-        let job = bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)?;
+        let job = bench::job(name, &Settings::default())?;
         let (mut baseline, mut linger) = (Rounds::new(), Rounds::new());
         for _ in 0..ROUNDS {
             let played = unpatched::play(&qemu, &job)?;

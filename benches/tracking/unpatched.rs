@@ -1,4 +1,4 @@
-//! QEMU as people run it: without our patches, and without `-icount`.
+//! Times QEMU as people run it: without our patches, and without `-icount`.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ use crate::foreign::{Foreign, Process, Terminal};
 pub struct Played {
     /// The time that the guest's CPU was busy in each step. linger skips the rest.
     pub steps: Vec<Duration>,
-    /// By the wall clock, from power-on.
+    /// The wall-clock time from power-on to the end.
     pub whole: Duration,
     pub peak_mib: f64,
 }

@@ -1,10 +1,10 @@
-//! Guest work that is all CPU: far from a secret, near one, and all over one.
+//! Times CPU-bound guest work: with the secret at rest, near the work's data, and mixed into it.
 
 use std::time::Duration;
 
 use linger_build_cache::Cache;
 use linger_emulator::{Job, Tracking};
-use linger_guest_images::GuestSpec;
+use linger_pipeline::Settings;
 use linger_scenario_format::script::Step;
 use linger_support::bench::race::race;
 use linger_support::bench::ratios::{self, Rounds};
@@ -35,9 +35,8 @@ fn seconds(job: &Job, times: &[Duration]) -> Vec<f64> {
     (steps.filter_map(|(step, time)| title(step).map(|_| time.as_secs_f64()))).collect()
 }
 
-fn job(cache: &Cache) -> Result<Job> {
-    let scenario = bench::scenario("benches/tracking/work.toml")?;
-    bench::job(cache, &scenario, GuestSpec::default(), Tracking::Elastic)
+fn job() -> Result<Job> {
+    bench::job("benches/tracking/work.toml", &Settings::default())
 }
 
 fn in_linger(job: &Job, cache: &Cache) -> Result<Vec<f64>> {
@@ -50,8 +49,8 @@ fn in_linger(job: &Job, cache: &Cache) -> Result<Vec<f64>> {
 }
 
 pub fn against_qemu(cache: &Cache) -> Result<()> {
-    let (mut job, qemu) = (job(cache)?, linger_qemu::baseline(cache)?);
-    // Interleaved, so that a change in the host's load hits all alike.
+    let (mut job, qemu) = (job()?, linger_qemu::baseline(cache)?);
+    // The modes take turns, so that a change in the host's load affects them equally.
     let (mut baseline, mut times) = (Rounds::new(), <[Rounds; 3]>::default());
     for round in 1..=ROUNDS {
         eprintln!("Round {round} of {ROUNDS}...");
@@ -67,7 +66,7 @@ pub fn against_qemu(cache: &Cache) -> Result<()> {
     Ok(())
 }
 
-/// The goals that set one mode against another are too close for plays that take turns.
+/// The modes differ by a few percent, so each pair of plays runs at once on one CPU.
 pub fn between_modes(cache: &Cache) -> Result<()> {
     let is_calm = |title: &str| !title.starts_with("tainted") && title != "in-and-out";
     against_elastic(cache, MODES[0], is_calm)?;
@@ -79,7 +78,7 @@ fn against_elastic(
     (name, tracking): (&str, Tracking),
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    let mut job = job(cache)?;
+    let mut job = job()?;
     let is_kept = |step: &Step| title(step).is_none_or(&is_wanted);
     job.script.steps.retain(is_kept);
     let jobs = [tracking, Tracking::Elastic].map(|tracking| Job {
@@ -97,9 +96,9 @@ fn against_elastic(
     Ok(())
 }
 
-/// One round, as Bochs takes several minutes.
+/// Runs one round only, because Bochs takes several minutes.
 pub fn against_bochs(cache: &Cache) -> Result<()> {
-    let mut job = job(cache)?;
+    let mut job = job()?;
     let is_left_out = |title: &str| title.starts_with("near") || title == "in-and-out";
     (job.script.steps).retain(|step| !title(step).is_some_and(is_left_out));
     let (linger, bochs) = (in_linger(&job, cache)?, seconds(&job, &bochs::play(&job)?));

@@ -49,7 +49,7 @@ pub fn ask(command: &str) -> bool {
 /// Installs linger's own host packages and `extra`, as linger would, or fails the test.
 #[track_caller]
 pub fn need_host_packages(extra: &[&str]) {
-    if let Err(error) = linger_build_cache::ensure_host_packages_and(extra, ask) {
+    if let Err(error) = linger_pipeline::ensure_host_packages(extra, &ask) {
         panic!("{error}");
     }
 }

@@ -1,4 +1,4 @@
-//! Debian 13's OpenJDK on the host, which may be an older system.
+//! Runs Debian 13's OpenJDK on the host. It brings its own libc, as the host may be an older system.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -15,7 +15,7 @@ pub struct Jdk {
 }
 
 impl Jdk {
-    /// The runtime's package has the compiler too, as a module.
+    /// Unpacks the headless runtime, which includes the compiler as a module.
     pub fn new(cache: &Cache, release: u32) -> Self {
         let runtime = format!("openjdk-{release}-jre-headless");
         let key = Key::new("host-jdk", format!("{runtime} of {DEBIAN_SUITE}"));
@@ -41,7 +41,7 @@ impl Jdk {
         java
     }
 
-    /// Every Java file in the folder `sources`.
+    /// Compiles every Java file in the folder `sources`.
     pub fn compile(&self, sources: &Path, classes: &Path) {
         let files = fs::read_dir(sources).unwrap().map(|it| it.unwrap().path());
         let sources = files.filter(|it| it.extension() == Some("java".as_ref()));
@@ -53,7 +53,8 @@ impl Jdk {
     }
 }
 
-/// The JDK's configuration is a set of links into `/etc`. `up` leads from `folder` to the root.
+/// Makes absolute links relative, because the JDK's configuration is a set of links into `/etc`.
+/// `up` is the path from `folder` to the unpacked root.
 fn keep_links_inside(folder: &Path, up: &Path) {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let path = entry.path();

@@ -21,3 +21,19 @@ pub use site::Site;
 
 /// The secret of most tests, and of the built-in scenarios.
 pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
+
+/// The guest packages of the scenarios in `examples/debian`. Each distinct list of packages costs a
+/// cold cache another installation of Debian, so a test that needs one of these asks for them all.
+pub const COMMON_TOOLS: &str = "['curl', 'gpg', 'gpg-agent', 'openssh-client', 'openssl', 'sudo']";
+
+/// Kernel arguments that switch off each part of the secure deallocation series. With them, `secure`
+/// is a kernel that linger has compiled, for a test that needs one, and that still leaves residue.
+pub fn without_secure_deallocation() -> String {
+    let patches = linger_guest_images::series();
+    let texts = patches.iter().map(|it| String::from_utf8_lossy(&it.text));
+    let switches = texts.filter_map(|text| {
+        let part = text.split_once("+PART_SWITCH(")?.1.split_once(',')?.0;
+        Some(format!("secure_dealloc.{part}=0"))
+    });
+    Vec::from_iter(switches).join(" ")
+}

@@ -73,19 +73,31 @@ impl Site {
 
     /// Runs the command that `command` makes from the options for each of the site's modes.
     pub fn in_each_mode(&self, command: impl Fn(&[&str]) -> Command) -> Answer {
+        self.in_modes(self.plays_both_modes, command)
+    }
+
+    fn in_modes(&self, both: bool, command: impl Fn(&[&str]) -> Command) -> Answer {
         let answer = Answer::of(&mut command(&[]));
         let was_bad_input = matches!(answer.status, 2 | 128);
-        if self.plays_both_modes && !was_bad_input {
+        if both && !was_bad_input {
             Answer::of(&mut command(&modes::REFERENCE_OPTIONS)).expect(answer.status);
             modes::assert_like_reference(&self.store(), self.folder.path());
         }
         answer
     }
 
-    /// Runs the scenario whose text is `scenario`.
+    /// Runs the scenario whose text is `scenario`, in each of the site's modes.
     pub fn play(&self, scenario: &str, options: &[&str]) -> Answer {
         self.write("scenario.toml", scenario);
         self.linger(&[&["run", "scenario.toml"], options].concat())
+    }
+
+    /// Like [`Self::play`] on a site from [`Self::new`], whichever way this site was made.
+    pub fn play_in_one_mode(&self, scenario: &str, options: &[&str]) -> Answer {
+        self.write("scenario.toml", scenario);
+        self.in_modes(modes::are_both_forced(), |mode| {
+            self.command(&[&["run"], mode, &["scenario.toml"], options].concat())
+        })
     }
 
     /// Makes a cache in the site that links to every entry of the usual cache but its booted machines.

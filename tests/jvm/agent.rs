@@ -1,4 +1,4 @@
-//! The agent on a real machine: the host. Each program keeps one marked array alive.
+//! Tests the agent natively on the host. Each program keeps one marked array alive.
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -23,11 +23,11 @@ fn wait_until(holds: impl Fn() -> bool) {
         sleep(Duration::from_millis(50));
         holds()
     });
-    assert!(comes, "it never came to that");
+    assert!(comes, "the condition did not hold within a minute");
 }
 
 #[test]
-fn only_the_living_copy_is_left_in_whichever_way_the_rest_died() {
+fn only_the_live_copy_is_left_however_the_others_became_garbage() {
     for way in [
         "evacuated",
         "among-the-living",
@@ -57,9 +57,9 @@ fn other_layouts_of_objects_are_understood() {
 }
 
 #[test]
-fn a_verified_heap_stays_whole_under_stress() {
+fn the_heap_passes_verification_under_stress() {
     for collector in COLLECTORS {
-        // It starts small, so that it grows and shrinks.
+        // The heap starts small, so that it grows and shrinks.
         let line = format!("{collector} {VERIFIED} -Xms8m Stress 20000");
         let stress = Waiting::start(&mut HOST.java(Some("threads=3"), &line));
         assert_eq!(stress.marks(), 1, "{line}");
@@ -106,7 +106,7 @@ fn forced_collections_bound_the_life_of_tenured_garbage() {
 }
 
 #[test]
-fn what_it_does_not_know_is_refused_with_the_reason() {
+fn unknown_collectors_options_and_versions_are_refused_with_the_reason() {
     let refused = |java: &mut Command, reason| {
         let answer = Answer::of(java).expect(1).says("zero-jvm: ").says(reason);
         assert!(!answer.stderr.contains("OpenJDK Runtime"), "the JVM ran");

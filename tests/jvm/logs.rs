@@ -1,4 +1,4 @@
-//! Values that the guest writes to a log, as the TLS server does its keys.
+//! Tests secrets that the guest writes to a log, as the TLS server does with its keys.
 
 use linger_support::{Answer, Site};
 

@@ -1,4 +1,4 @@
-//! What a JVM's collector leaves behind, and the agent that zeroes it.
+//! Tests what a JVM's garbage collector leaves behind, and the agent that zeroes it.
 
 mod agent;
 mod logs;

@@ -5,12 +5,11 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::jvm;
 use linger_support::jdk::Jdk;
-use linger_support::need_host_packages;
 use memchr::memmem;
 
 pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jvm/programs");
@@ -24,8 +23,7 @@ pub struct Host {
 }
 
 pub static HOST: LazyLock<Host> = LazyLock::new(|| {
-    need_host_packages(&[]);
-    let cache = Cache::open(Arc::new(|_| ())).unwrap();
+    let cache = linger_support::cache(&jvm::HOST_PACKAGES);
     let jdk = Jdk::new(&cache, 21);
     let classes = linger_support::scratch_folder().join("jvm-classes");
     jdk.compile(PROGRAMS.as_ref(), &classes);
@@ -71,7 +69,7 @@ impl Waiting {
         Self(process)
     }
 
-    /// How often the mark of `Marked.java` stands in the heap. A small one lies below 4 GiB.
+    /// Counts the marks of `Marked.java` in the heap. HotSpot puts a small heap below 4 GiB.
     pub fn marks(&self) -> usize {
         let mark = Vec::from_iter(0x80..0x90);
         let memory = File::open(format!("/proc/{}/mem", self.0.id())).unwrap();

@@ -1,10 +1,10 @@
-//! Taint through a JVM in a guest, and the names of the places where it ends up.
+//! Follows taint through a JVM in a guest, and checks the names of the regions that it reaches.
 
 use linger_support::{Answer, PASSWORD, Site, compile};
 
 use crate::native::HOST;
 
-/// `exec` in the guest of `jvm-tls`, whose disk and boot are then shared.
+/// An `exec` command for the same guest as `jvm-tls`, so that the two share a root disk and a boot.
 fn exec_line(rest: &str) -> String {
     format!(
         "exec --package openjdk-21-jre-headless --package openssl --memory-mib 640 \
@@ -43,7 +43,7 @@ fn assert_kinds(site: &Site, expected: &[&str]) {
 
 #[test]
 fn taint_survives_the_jit_compact_strings_and_the_serial_collector() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     let answer = site.linger(&words(&spaces_line(&site, "Serial", "")));
     answer.expect(1).says("b Spaces::flip (");
     assert_kinds(
@@ -92,10 +92,10 @@ fn g1s_regions_are_named_and_the_layers_leave_only_what_lives() {
     assert_eq!(kinds(&site), live);
 }
 
-/// G1 gives memory back in this way.
+/// G1 returns memory to the kernel by unmapping a part of a huge page.
 #[test]
 fn the_unmapped_part_of_a_huge_page_was_given_back_by_its_program() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     compile("unmap_part_of_huge_page", &site.path("program"));
     site.linger(&words(&exec_line("./program"))).expect(1);
     let halves: Vec<String> = site.column(

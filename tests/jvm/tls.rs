@@ -1,4 +1,4 @@
-//! `jvm-tls` with fewer connections. `cargo bench --bench jvm -- keys` plays all of it.
+//! Plays `jvm-tls` with fewer connections. `cargo bench --bench jvm -- keys` plays all of it.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Kefence's reports, and what linger makes of them.
+//! Tests Kefence's reports, and how linger stores and explains them.
 
 use std::os::unix::fs::symlink;
 use std::process::Command;
@@ -11,7 +11,7 @@ const FAULTS: &str =
     "(SELECT *, (SELECT name FROM snapshots WHERE guest_ns > f.guest_ns ORDER BY seq) AS setting
                        FROM faults AS f)";
 
-/// In the order of their names: the guard that finds each bug, and its report.
+/// Each bug's report, in order of name, with the guard page that detects it (empty for either).
 const BUGS: [(&str, &str); 12] = [
     ("", "stale free 0 by commit_bug, freed by freed"),
     ("", "invalid free 8 by invalid_free"),
@@ -36,7 +36,7 @@ const BUGS: [(&str, &str); 12] = [
     ("lower", "underflow write -1 by underflow_write"),
 ];
 
-/// Each with the guard that its buffer lay against, and its outcome.
+/// The reports under one setting, each with its buffer's alignment and its outcome.
 fn reports(site: &Site, setting: &str) -> Vec<[String; 3]> {
     let lines: Vec<String> = site.column(&format!(
         "SELECT concat(kind, ' ', access, ' ', offset, ' by ', stack, ';', ', freed by ' || freer,
@@ -69,7 +69,7 @@ fn outcome<'a>(report: &str, mode: &'a str) -> &'a str {
     }
 }
 
-fn assert_each_setting_reports_its_bugs(site: &Site) {
+pub fn assert_each_setting_reports_its_bugs(site: &Site) {
     assert!(reports(site, "unguarded").is_empty());
     let mut random_guards = Vec::new();
     for mode in ["stop", "read-only", "writable"] {
@@ -99,10 +99,10 @@ fn assert_each_setting_reports_its_bugs(site: &Site) {
     );
 }
 
-/// Such as `mm/kefence/test_kefence.c:12`, by the text of that line.
+/// The text of the source line at a `place` such as `mm/kefence/test_kefence.c:12`.
 fn source_at(place: &str) -> &'static str {
     let patch = include_str!(
-        "../../guest-images/defences/kefence/0002-mm-kefence-add-modules-with-a-bug-of-each-kind.patch"
+        "../../defences/kefence/0002-mm-kefence-add-modules-with-a-bug-of-each-kind.patch"
     );
     let (file, line) = place.split_once(':').unwrap();
     assert!(file.ends_with("mm/kefence/test_kefence.c"), "{file}");
@@ -119,7 +119,7 @@ fn source_at(place: &str) -> &'static str {
 
 #[test]
 fn each_bug_gets_its_report_under_each_setting() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     site.linger(&["check", "kefence"]).expect(0);
     assert_each_setting_reports_its_bugs(&site);
 
@@ -185,7 +185,7 @@ fn each_bug_gets_its_report_under_each_setting() {
         .expect(2)
         .says("no fault 999");
 
-    // Those that stopped tasks never freed. The freed ones are zeroed at once, so none is in a free page.
+    // These are the buffers that killed tasks never freed. A freed buffer is zeroed at once.
     let in_buffers = "snapshot = 'upper stop' AND region = 'kefence' AND detail LIKE '%commit_bug in test_kefence%'";
     assert_eq!(site.whole_copies(PASSWORD.as_bytes(), in_buffers), 2);
 }
@@ -265,16 +265,16 @@ fn a_module_of_ones_own_is_guarded_and_named_by_its_own_path() {
     );
 }
 
-const NO_WARNING: &str =
+pub const NO_WARNING: &str =
     r#"{ run = "! dmesg | grep -v 'BUG: Kefence' | grep -E 'WARNING|BUG|possible.*lock'" }"#;
 
-fn with_last_steps(scenario: &str, last_steps: &str) -> String {
+pub fn with_last_steps(scenario: &str, last_steps: &str) -> String {
     let (steps, rest) = scenario.split_once("]\n\n[guest]").unwrap();
     format!("{steps}{last_steps}]\n[guest]{rest}")
 }
 
-/// The benchmark's work, cut short.
-fn guarded_ext4(options: &[&str], last_steps: &str) {
+/// Runs a shortened form of the Kefence benchmark with all of ext4 guarded, and expects no report.
+pub fn guarded_ext4(options: &[&str], last_steps: &str) {
     let (site, bench) = (Site::new(), format!("{ROOT}/benches/kefence"));
     let work = include_str!("../../benches/kefence/work.toml").lines();
     let work = Vec::from_iter(work.filter(|line| !line.contains("exec ="))).join("\n");
@@ -298,12 +298,13 @@ fn guarded_ext4(options: &[&str], last_steps: &str) {
 }
 
 #[test]
+#[ignore = "compiles ext4 again; the tests of guarded modules above are its short form"]
 fn a_guarded_file_system_works_with_no_report() {
     guarded_ext4(&[], NO_WARNING);
 }
 
-fn patches() -> Vec<String> {
-    let folder = std::fs::read_dir(format!("{ROOT}/guest-images/defences/kefence")).unwrap();
+pub fn patches() -> Vec<String> {
+    let folder = std::fs::read_dir(format!("{ROOT}/defences/kefence")).unwrap();
     let mut paths = Vec::from_iter(folder.map(|it| it.unwrap().path().display().to_string()));
     paths.sort();
     paths
@@ -328,36 +329,4 @@ fn the_series_applies_alone() {
     Answer::of(git.current_dir(tree))
         .expect(0)
         .says("Checking patch mm/slub.c");
-}
-
-#[test]
-#[ignore = "compiles a third kernel; the tests above are its short form"]
-fn alone_and_under_lockdep_it_reports_the_same() {
-    let (site, config) = (Site::new(), format!("{ROOT}/tests/kernels/debug.config"));
-    let mut options = vec!["--kernel", "stock", "--kernel-config", &config];
-    let patches = patches();
-    options.extend(patches.iter().flat_map(|it| ["--patch", it]));
-    // A stopped task dies with locks held.
-    let no_other_warning = NO_WARNING.replace("dmesg", "dmesg | grep -v 'still has locks held'");
-    let scenario = include_str!("../../scenarios/kefence.toml");
-    site.write("kefence.toml", with_last_steps(scenario, &no_other_warning));
-    symlink(format!("{ROOT}/scenarios/kefence"), site.path("kefence")).unwrap();
-    site.linger(&[&["check", "kefence.toml"], &options[..]].concat())
-        .expect(0);
-    assert_each_setting_reports_its_bugs(&site);
-
-    // That warning switches lockdep off, so here no task is stopped.
-    let lockdep_is_content =
-        format!("{NO_WARNING}, {{ run = 'grep debug_locks:.*1 /proc/lockdep_stats' }}");
-    let scenario = format!(
-        "steps = [{{ run = 'modprobe test_kefence && cat >/run/token', stdin = '{{{{a}}}}' }},
-                  {{ run = 'commit-bugs test_kefence upper writable', expect = '0 stopped.' }},
-                  {{ run = 'commit-bugs test_kefence lower writable', expect = '0 stopped.' }},
-                  {{ run = 'dmesg', expect = 'BUG: Kefence' }},
-                  {lockdep_is_content}, {{ snapshot = 'a' }}]
-         guest.files = 'kefence'
-         secrets.a = '{PASSWORD}'"
-    );
-    site.play(&scenario, &options).expect(0);
-    guarded_ext4(&options, &lockdep_is_content);
 }

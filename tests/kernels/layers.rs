@@ -1,4 +1,4 @@
-//! The scenarios that show what the layers of wiping are for.
+//! Tests the scenarios that show what each layer of wiping removes.
 
 use std::os::unix::fs::symlink;
 
@@ -33,7 +33,7 @@ fn each_layer_removes_a_copy_that_the_others_leave() {
     assert_eq!(site.value::<String>(skipped), "only with the layer `heap`");
 }
 
-/// 2 MB, and one day that lasts a minute.
+/// Checks `stamps` with only 2 MB of stamps, and with one day that lasts a minute.
 fn short_stamps(site: &Site, kernel: &str) {
     let lines = include_str!("../../scenarios/stamps.toml").lines();
     let lines = lines.filter(|line| !line.contains("/root/day") || line.contains("/root/day 1\""));
@@ -49,8 +49,12 @@ fn short_stamps(site: &Site, kernel: &str) {
 
 #[test]
 fn stamps_are_counted_placed_and_plotted() {
+    assert_stamps_are_counted_placed_and_plotted("debian");
+}
+
+pub fn assert_stamps_are_counted_placed_and_plotted(kernel: &str) {
     let site = Site::new();
-    short_stamps(&site, "stock");
+    short_stamps(&site, kernel);
     let copies = |snapshot: &str| -> i64 {
         site.value(&format!(
             "SELECT coalesce(sum(copies), 0) FROM residue WHERE snapshot = '{snapshot}'"

@@ -1,18 +1,31 @@
-//! The kernels that linger compiles, the secure deallocation series, and the loop for patch authors.
+//! Tests of the kernels that linger compiles, of their defences, and of users' own kernels.
+//!
+//! The tests that are not ignored compile only `secure`. `.ci/full` selects the tests that need
+//! another kernel by the names of their modules, `stock_kernel` and `debug_kernels`.
 
+mod bisect;
+mod debug_kernels;
 mod kefence;
 mod layers;
 mod own;
 mod series;
+mod stock_kernel;
 mod suite;
 
-use std::sync::Arc;
+use std::process::Command;
 
 use linger_build_cache::Cache;
+use linger_support::{Answer, ROOT, Site, linger_path};
 
-pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+fn cache() -> Cache {
+    linger_support::cache(&linger_guest_images::KERNEL_HOST_PACKAGES)
+}
 
-pub fn cache() -> Cache {
-    linger_support::need_host_packages(&linger_guest_images::KERNEL_HOST_PACKAGES);
-    Cache::open(Arc::new(|_| ())).unwrap()
+/// Runs a script in the site, with `$LINGER` and `$ROOT` set, and returns its output.
+#[track_caller]
+fn shell(site: &Site, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(site.path(""));
+    command.env("LINGER", linger_path()).env("ROOT", ROOT);
+    Answer::of(&mut command).expect(0).stdout
 }

@@ -1,16 +1,12 @@
-//! The user's own kernel: patches, options, modules, binaries and source trees.
+//! Tests a user's own kernel: its patches, options, modules and binary images.
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
-use linger_support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site, without_secure_deallocation};
 
-use crate::{ROOT, cache};
-
-/// The line of the series that wipes a pipe's cached page.
-const WIPE: &str = "\t\tmemzero_page(page, 0, buf->offset + buf->len);\n";
+use crate::{ROOT, cache, shell};
 
 #[track_caller]
 fn assert_refused(answer: Answer, words: &[&str]) {
@@ -21,13 +17,14 @@ fn assert_refused(answer: Answer, words: &[&str]) {
 #[test]
 fn a_patch_or_an_option_that_cannot_work_is_named() {
     let site = Site::new();
-    let on_stock = |option, file| site.linger(&["run", "pipe", "--kernel", "stock", option, file]);
+    let on_secure =
+        |option, file| site.linger(&["run", "pipe", "--kernel", "secure", option, file]);
     site.write(
         "stale.patch",
         "--- a/fs/pipe.c\n+++ b/fs/pipe.c\n@@ -7,1 +7,1 @@\n-no such line\n+other\n",
     );
     assert_refused(
-        on_stock("--patch", "stale.patch"),
+        on_secure("--patch", "stale.patch"),
         &[
             "stale.patch does not apply",
             "fs/pipe.c",
@@ -43,7 +40,7 @@ fn a_patch_or_an_option_that_cannot_work_is_named() {
         ("CONFIG_DEBUG_MV=y", "CONFIG_DEBUG_MV=y came out as n"),
     ] {
         site.write("my.config", fragment);
-        assert_refused(on_stock("--kernel-config", "my.config"), &[words]);
+        assert_refused(on_secure("--kernel-config", "my.config"), &[words]);
     }
     assert!(!site.path("linger.db").exists());
 }
@@ -62,8 +59,14 @@ fn a_module_is_built_and_loaded_and_loops_in_the_kernel_give_unknown() {
          secrets.pw = '{PASSWORD}'"
     );
     let (site, module) = (Site::new(), format!("{ROOT}/tests/kernels/keeper"));
-    site.play(&scenario, &["--kernel", "stock", "--module", &module])
-        .expect(0);
+    let leaky = without_secure_deallocation();
+    site.play(
+        &scenario,
+        &[
+            "--kernel", "secure", "--append", &leaky, "--module", &module,
+        ],
+    )
+    .expect(0);
 
     let states = |snapshot| {
         site.column::<String>(&format!(
@@ -78,7 +81,7 @@ fn a_module_is_built_and_loaded_and_loops_in_the_kernel_give_unknown() {
         16
     );
 
-    // Perl's copies lose their process, and get no other.
+    // While the kernel's lists are corrupt, Perl's copies may lose their process but not get another.
     let perls = "SELECT address FROM residue WHERE snapshot = 'mended' AND process = 'perl' AND owner = 'process'";
     let names: Vec<Option<String>> = site.column(&format!(
         "SELECT DISTINCT process FROM residue WHERE snapshot = 'corrupt' AND address IN ({perls})"
@@ -99,7 +102,7 @@ fn built(source: KernelSource) -> linger_guest_images::Guest {
 }
 
 #[test]
-fn a_bzimage_and_a_package_run_and_a_strangers_vmlinux_is_refused() {
+fn a_bzimage_and_a_package_run_and_another_kernels_vmlinux_is_refused() {
     let (site, secure) = (Site::new(), built(KernelSource::Secure));
     let text = |path: PathBuf| path.into_os_string().into_string().unwrap();
     let (image, vmlinux) = (text(secure.kernel), text(secure.vmlinux));
@@ -137,88 +140,11 @@ fn a_bzimage_and_a_package_run_and_a_strangers_vmlinux_is_refused() {
     let with_lines = "SELECT DISTINCT run FROM residue WHERE source_line IS NOT NULL";
     assert_eq!(site.column::<String>(with_lines), ["image"]);
 
-    let stranger = text(built(KernelSource::Stock).vmlinux);
+    let stranger = text(built(KernelSource::Debian).vmlinux);
     let answer = site.linger(&["run", "pipe", "--kernel", &image, "--vmlinux", &stranger]);
     assert_refused(answer, &["is not the vmlinux"]);
     assert_refused(
         site.linger(&["run", "pipe", "--kernel", &vmlinux]),
         &["goes to --vmlinux"],
     );
-}
-
-#[track_caller]
-pub fn shell(site: &Site, script: &str) -> String {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(site.path(""));
-    command
-        .env("LINGER", env!("CARGO_BIN_EXE_linger"))
-        .env("ROOT", ROOT);
-    Answer::of(&mut command).expect(0).stdout
-}
-
-#[test]
-fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
-    linger_support::need_host_packages(&["git"]);
-    let (site, cache) = (Site::new(), cache());
-    let stock = linger_guest_images::stock_tree(&cache).unwrap();
-    // The tree is that of `secure`, so little is compiled. Git follows only the two files that change.
-    shell(&site, &format!(
-        "cp -a '{}' linux && cd linux
-         for series in secure-deallocation kefence untraceable; do
-             cat \"$ROOT\"/guest-images/defences/$series/*.patch | patch -p1 --quiet --no-backup-if-mismatch
-         done
-         git init --quiet && git config user.name linger && git config user.email linger@localhost",
-        stock.display()
-    ));
-    let pipe = fs::read_to_string(site.path("linux/fs/pipe.c")).unwrap();
-    for (subject, file, text) in [
-        ("Start", "fs/pipe.c", pipe.clone()),
-        ("Reword", "README", "one".into()),
-        ("Make pipes faster", "fs/pipe.c", pipe.replace(WIPE, "")),
-        ("Reword again", "README", "two".into()),
-        ("Reword once more", "README", "three".into()),
-    ] {
-        fs::write(site.path("linux").join(file), text).unwrap();
-        shell(
-            &site,
-            &format!("cd linux && git add --force {file} && git commit --quiet -m '{subject}'"),
-        );
-    }
-    let culprit = shell(
-        &site,
-        "cd linux && git bisect start HEAD HEAD~4 >&2
-         git bisect run \"$LINGER\" check pipe --bisect --kernel . --store ../linger.db >&2
-         git log -1 --format=%s refs/bisect/bad",
-    );
-    assert_eq!(culprit, "Make pipes faster\n");
-
-    // The same change as a patch, saved on Windows.
-    let patch = shell(&site, "git -C linux show refs/bisect/bad");
-    site.write("faster.patch", patch.replace('\n', "\r\n"));
-    site.linger(&["check", "pipe", "--kernel", "secure", "--name", "before"])
-        .expect(0);
-    let arguments = [
-        "check",
-        "pipe",
-        "--kernel",
-        "secure",
-        "--patch",
-        "faster.patch",
-        "--name",
-        "after",
-    ];
-    let stdout = site.linger(&arguments).expect(1).stdout;
-    assert!(
-        stdout.contains("pipe (freed)") && stdout.contains("under pipe_write (fs/pipe.c:"),
-        "{stdout}"
-    );
-    let added = site
-        .linger(&["diff", "before", "after", "--format", "csv"])
-        .expect(1)
-        .stdout;
-    assert!(
-        added.contains("after,secret,1,kernel,pipe,pipe_write,new,0,16,"),
-        "{added}"
-    );
-    site.linger(&["diff", "after", "before"]).expect(0);
 }

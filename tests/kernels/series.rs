@@ -4,12 +4,10 @@ use std::fs;
 
 use linger_support::{PASSWORD, Site, compile};
 
-use crate::ROOT;
-
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
 const TESTED_APART: [&str; 5] = ["jvm-tls", "kefence", "server-layers", "shreds", "stamps"];
 
-/// Each part, a scenario that fails without it, and a row that it then finds.
+/// Each part of the series, a scenario that fails without it, and a row that is then left.
 const PARTS: [(&str, &str, &str); 14] = [
     (
         "pages",
@@ -50,7 +48,8 @@ fn on_secure_the_whole_suite_leaves_nothing() {
     let judged =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
     assert_eq!(site.value::<i64>(judged), scenarios);
-    // A password hash is such a burst.
+    assert!(site.bytes("source_line LIKE 'drivers/tty/n_tty.c:%'") > 0);
+    // Hashing a password makes the flow log sample its writers.
     let losses = site.losses();
     assert!(
         losses
@@ -58,17 +57,6 @@ fn on_secure_the_whole_suite_leaves_nothing() {
             .all(|it| it.contains("derived bytes were sampled")),
         "{losses:?}"
     );
-}
-
-#[test]
-fn on_stock_apache_and_emacs_leave_some() {
-    let site = Site::new();
-    site.linger(&["check", "apache-login", "emacs-su", "--kernel", "stock"])
-        .expect(0);
-    let left = "SELECT count(DISTINCT run) FROM residue WHERE snapshot = 'exited' AND readable";
-    assert_eq!(site.value::<i64>(left), 2);
-    site.assert_readable_bytes_are_accounted_for();
-    assert!(site.bytes("source_line LIKE 'drivers/tty/n_tty.c:%'") > 0);
 }
 
 #[test]
@@ -108,7 +96,7 @@ fn a_misspelt_setting_gives_no_verdict() {
 
 #[test]
 fn a_freed_page_lasts_until_near_the_deadline_and_no_longer() {
-    // So many pages that the shell's own needs do not take them all.
+    // There are so many pages that the shell cannot reuse them all.
     let leave = "{ run = \"perl -ne '$_ = pack(q(a4096), $_) x 500'\", stdin = '{{pw}}' }";
     let scenario = format!(
         "steps = [
@@ -130,7 +118,7 @@ fn a_freed_page_lasts_until_near_the_deadline_and_no_longer() {
     }
 }
 
-fn stress(options: &[&str]) {
+pub fn stress(options: &[&str]) {
     let site = Site::new();
     site.write("stress.toml", include_str!("stress.toml"));
     fs::create_dir_all(site.path("files/usr/bin")).unwrap();
@@ -142,13 +130,4 @@ fn stress(options: &[&str]) {
 #[test]
 fn the_series_is_harmless_under_stress() {
     stress(&[]);
-}
-
-#[test]
-#[ignore = "compiles a third kernel; the test above is its short form"]
-fn the_series_is_harmless_under_debug_vm_and_lockdep() {
-    stress(&[
-        "--kernel-config",
-        &format!("{ROOT}/tests/kernels/debug.config"),
-    ]);
 }

@@ -1,16 +1,15 @@
-//! `linger check` over several scenarios: its statuses, its JUnit, and its shards.
+//! Tests `linger check` on several scenarios: exit statuses, JUnit reports and shards.
 
 use std::fs;
 
 use linger_support::{PASSWORD, Site, need_host_packages};
 
-use crate::own::shell;
+use crate::shell;
 
-/// The secret stays in tmpfs.
+/// A scenario with one check, in which the secret stays in tmpfs.
 fn scenario(step: &str, check: &str) -> String {
     format!(
         "steps = [{{ run = 'cat >/run/x; {step}', stdin = '{{{{pw}}}}' }}, {{ snapshot = 'a' }}]
-         guest.kernel = 'stock'
          secrets.pw = '{PASSWORD}'
          checks = [{{ at = 'a', {check} }}]"
     )
@@ -82,7 +81,7 @@ fn the_recipe_spreads_a_suite_and_merges_its_stores() {
     let id: i64 = site.value("SELECT max(residue_id) FROM check_rows WHERE run LIKE 'leaks%'");
     let why = site.linger(&["why", &id.to_string()]).expect(0).stdout;
     assert!(
-        why.contains("of run leaks-stock-1") && why.contains("the device agent"),
+        why.contains("of run leaks-debian-1") && why.contains("the device agent"),
         "{why}"
     );
 

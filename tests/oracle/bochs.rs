@@ -8,7 +8,7 @@ use linger_support::need_host_packages;
 use crate::catalogue::{Form, Group};
 use crate::plan::{self, Code, Plan};
 
-/// `script`, from bsdutils, lends Bochs's display a terminal.
+/// `script`, from bsdutils, provides the terminal that Bochs's display needs.
 const PACKAGES: [&str; 5] = ["bochs", "bochs-term", "bochsbios", "vgabios", "bsdutils"];
 /// A fault in the program would leave Bochs running for ever.
 const TIMEOUT: &str = "20m";
@@ -26,13 +26,13 @@ pub struct Flow {
 
 pub struct Input {
     pub byte: u16,
-    /// `None` if every change to the byte made the code fault.
+    /// The outputs that depend on the byte, or `None` if every change to it made the code fault.
     pub flows: Option<Vec<Flow>>,
 }
 
 pub struct Case {
     pub state: Vec<u8>,
-    /// Any other byte came through unchanged, and changed nothing else.
+    /// The input bytes that had an effect. Every other byte stayed as it was, and affected nothing.
     pub inputs: Vec<Input>,
 }
 
@@ -42,7 +42,7 @@ pub struct Answered<'a> {
     pub cases: Vec<Case>,
 }
 
-/// Cases that fault by chance, like a division that overflows, are left out.
+/// Runs a group in Bochs. Cases that fault by chance, like a division that overflows, are left out.
 pub fn ask<'a>(cache: &Cache, group: &'a Group) -> Vec<Answered<'a>> {
     need_host_packages(&PACKAGES);
     let codes = plan::assemble(&group.forms);

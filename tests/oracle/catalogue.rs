@@ -16,7 +16,7 @@ pub struct Form {
     attributes: Vec<String>,
 }
 
-/// Those of one file.
+/// The forms of one file of the catalogue.
 pub struct Group {
     pub name: String,
     pub forms: Vec<Form>,
@@ -57,7 +57,7 @@ impl Group {
     }
 }
 
-/// Every way to choose among `{a | b}`, and from each `$list`.
+/// Expands a line into every combination of the choices in `{a | b}` and in each `$list`.
 fn expand(line: &str, lists: &HashMap<&str, &str>) -> Vec<String> {
     let Some(start) = line.find(['{', '$']) else {
         return vec![line.to_owned()];
@@ -109,7 +109,7 @@ impl Form {
         self.attributes.iter().any(|it| it == switch)
     }
 
-    /// The last one counts, so that a line overrides its section.
+    /// The values of a setting. Its last occurrence counts, so that a line overrides its section.
     fn setting(&self, name: &str) -> impl Iterator<Item = &str> {
         let mut values = self.attributes.iter().rev();
         let value = values.find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
@@ -127,7 +127,7 @@ impl Form {
         (names.map(|name| state::range_of(name, self.state_size()))).collect()
     }
 
-    /// One for each case. They depend on nothing but the form.
+    /// The starting state of each case. The states depend only on the form.
     pub fn states(&self) -> Vec<Vec<u8>> {
         let mix = |seed: u64, byte: u8| seed.wrapping_mul(257).wrapping_add(byte.into());
         let mut random = Rng::with_seed(self.text.bytes().fold(0, mix));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use capstone::arch::BuildsCapstone;
 use capstone::arch::x86::ArchMode;
 use capstone::{Capstone, Insn};
+use linger_support::Site;
 
 use crate::catalogue::{Form, Group};
 use crate::guest::{Experiment, Trap};
@@ -22,7 +23,7 @@ pub enum Standing {
     Uncovered,
 }
 
-/// What tells two instructions apart.
+/// How finely instructions are distinguished.
 #[derive(Clone, Copy)]
 pub enum Grain {
     Mnemonic,
@@ -33,12 +34,12 @@ pub enum Grain {
 pub struct Census {
     capstone: Capstone,
     grain: Grain,
-    /// For each name, an encoding for each way in which it was seen to start.
+    /// For each name, one sample encoding for each distinct sequence of first bytes.
     samples: BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
 impl Grain {
-    /// Without prefixes like `lock`. `None` for a byte that Capstone skipped.
+    /// The name, without prefixes such as `lock`. Returns `None` for a byte that Capstone skipped.
     fn name(self, instruction: &Insn) -> Option<String> {
         let mnemonic = instruction.mnemonic()?.rsplit(' ').next()?;
         let shows_memory =
@@ -96,7 +97,7 @@ impl Census {
                 experiment.add(&plan::frame(sample), state, &[]);
             }
         }
-        let mut report = experiment.run(None);
+        let mut report = experiment.run(Site::new(), None);
 
         let standings = self.samples.iter().map(|(name, samples)| {
             if covered.contains(name) {

@@ -14,7 +14,7 @@ pub struct Exception {
     pub rule: String,
     pub what: String,
     forms: Regex,
-    /// For each byte of a state.
+    /// Whether the exception covers each byte of a state as an input, and (`to`) as an output.
     from: Vec<bool>,
     to: Vec<bool>,
     copies: bool,

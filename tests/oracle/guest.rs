@@ -37,7 +37,7 @@ pub struct Experiment {
     alarm_count: usize,
 }
 
-/// Is read in the order in which cases and trials were added.
+/// The results of an experiment. They must be read in the order of its cases and trials.
 pub struct Report {
     tainted: Vec<bool>,
     next_flow: usize,
@@ -61,9 +61,8 @@ impl Experiment {
         self.plan.add(code, state, trials.len(), &words);
     }
 
-    pub fn run(self, broken_rule: Option<&str>) -> Report {
+    pub fn run(self, site: Site, broken_rule: Option<&str>) -> Report {
         assert!(self.flow_count <= FLOWS_SIZE && self.alarm_count <= ALARMS_SIZE);
-        let site = Site::new();
         site.write("scenario.toml", include_str!("scenario.toml"));
         site.write("files/plan", self.plan.into_bytes());
         let mut gcc = plan::compiler();
@@ -105,7 +104,7 @@ fn tainted_ranges(site: &Site) -> Vec<Range<usize>> {
 }
 
 impl Report {
-    /// Of the next case's run with no tainted input: whether an output was tainted, and its trap.
+    /// Whether the next case tainted an output when no input was tainted, and which trap it raised.
     pub fn next_case(&mut self) -> (bool, Option<Trap>) {
         let is_tainted = self.next_alarm();
         let traps = [Trap::Undefined, Trap::Forbidden, Trap::Other];

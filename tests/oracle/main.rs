@@ -11,7 +11,6 @@ mod state;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use linger_build_cache::Cache;
 
@@ -22,8 +21,7 @@ use verdict::Fault;
 const GOAL_PERCENT: usize = 99;
 
 fn cache() -> Cache {
-    linger_support::need_host_packages(&["binutils"]);
-    Cache::open(Arc::new(|_| ())).unwrap()
+    linger_support::cache(&["binutils"])
 }
 
 #[test]
@@ -129,7 +127,7 @@ fn the_catalogue_covers_every_opcode_that_the_guest_runs_on_registers_and_memory
 }
 
 #[test]
-fn a_gap_in_the_catalogue_is_not_taken_for_a_gap_in_the_cpu() {
+fn an_untested_instruction_is_told_apart_from_one_that_the_cpu_lacks() {
     linger_support::need_host_packages(&["binutils"]);
     let text = "[values=zeros]\nneg eax; neg byte ptr [rax]; hlt; vpxord zmm0, zmm0, zmm0";
     let code = plan::assemble(&Group::parse("", text).forms)[0];

@@ -18,7 +18,7 @@ pub fn programs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle/programs")
 }
 
-/// For a program in `programs/`, whose files the caller names.
+/// The command that compiles a program in `programs/`. The caller adds the names of the files.
 pub fn compiler() -> Command {
     let mut gcc = Command::new("gcc");
     gcc.current_dir(programs())
@@ -78,7 +78,7 @@ pub fn frame(instruction: &[u8]) -> Code {
     code.try_into().unwrap()
 }
 
-/// A form's own instructions.
+/// Returns a form's own instructions, without the final jump and the padding.
 pub fn unframe(code: &Code) -> &[u8] {
     let jump = last_jump();
     &code[..code.windows(jump.len()).rposition(|it| it == jump).unwrap()]

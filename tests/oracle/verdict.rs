@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use linger_support::Site;
+
 use crate::bochs::{Answered, Case, Flow};
 use crate::exceptions::Exception;
 use crate::guest::{Experiment, Report, Trap, Trial};
@@ -14,18 +16,18 @@ pub enum Fault {
         input: u16,
         flow: Flow,
     },
-    /// From one input of a move, or else from the bytes that it leaves alone.
+    /// A move spread taint too far: from one input, or (`None`) from bytes that it should not touch.
     Extra {
         input: Option<u16>,
     },
     TaintFromNowhere,
-    /// Where Bochs did otherwise.
+    /// The guest trapped where Bochs did not, or the reverse.
     Trap(Option<Trap>),
 }
 
 #[derive(Default)]
 pub struct Verdict {
-    /// Each form that has any, with those that no exception excuses.
+    /// Each form that has faults which no exception excuses, with those faults.
     pub faults: Vec<(String, Vec<Fault>)>,
     /// How many faults each exception has excused.
     pub excused: Vec<usize>,
@@ -48,7 +50,7 @@ pub fn judge(all: &[Answered], exceptions: &[Exception], broken_rule: Option<&st
             experiment.add(&answered.code, &case.state, &trials);
         }
     }
-    let mut report = experiment.run(broken_rule);
+    let mut report = experiment.run(Site::in_both_modes(), broken_rule);
 
     let mut verdict = Verdict {
         excused: vec![0; exceptions.len()],

@@ -10,7 +10,7 @@ use crate::cookbook;
 
 #[test]
 fn the_whole_password_lies_in_the_ring_and_in_ram() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     site.linger(&["run", "apache-login"]).expect(0);
     for place in ["nic", "ram"] {
         let condition = format!("snapshot = 'served' AND place = '{place}'");
@@ -50,12 +50,12 @@ fn assert_perls_copy_is_traced_to_the_card(site: &Site) {
     }
     assert!(!why.contains(PASSWORD));
 
-    // Perl has exited, and its stacks keep their names.
+    // Perl has exited, and its call stacks must still have their symbols.
     let left = "snapshot = 'exited' AND owner = 'free' AND process = 'login.pl'";
     assert!(site.bytes(&format!("{left} AND stack LIKE '%< perl_run < main <%'")) >= 16);
 }
 
-/// The built-in scenario with other steps after its first, as a file of the site.
+/// The text of the built-in scenario, with `steps` in place of all its steps but the first.
 fn variant(site: &Site, steps: &str) -> String {
     let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
     symlink(built_in.join("apache-login"), site.path("apache-login")).unwrap();
@@ -107,7 +107,8 @@ fn any_password_works() {
 #[test]
 fn the_image_does_not_hold_the_password() {
     let site = Site::new();
-    // The pattern has the password cut in two, and its twin is the script's own text.
+    // The pattern splits the password, so that the command does not hold it. The second search,
+    // for a word of the script, shows that the search works.
     let (head, tail) = PASSWORD.split_at(8);
     let search = |pattern: &str, status| {
         format!(

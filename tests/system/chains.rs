@@ -1,4 +1,4 @@
-//! Writers and parents, in programs whose copies are known.
+//! Tests each flow's writer and parent, with programs whose copies are known in advance.
 
 use linger_support::rig::Rig;
 
@@ -51,7 +51,7 @@ fn a_chain_passes_through_base64_the_disk_and_out_of_the_card() {
     let sent = "place = 'nic' AND region = 'tx-buffer' AND readable";
     site.assert_chain(sent, &[&hops[..], &["by ne2k_pci_block_output"]].concat());
 
-    // The copy's end is known, though no snapshot was taken then.
+    // The time at which the copy was overwritten is known, though no snapshot was taken then.
     let time = |name| format!("(SELECT guest_ns FROM snapshots WHERE name = '{name}')");
     let (before, after) = (time("decoded"), time("end"));
     let ended = format!("written_ns < {before} AND overwritten_ns BETWEEN {before} AND {after}");

@@ -1,4 +1,4 @@
-//! The keyboard, the serial line and the screen.
+//! Tags cross the keyboard, the serial line and the screen.
 
 use linger_support::PASSWORD;
 use linger_support::rig::{Rig, whole};

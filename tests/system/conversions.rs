@@ -1,5 +1,6 @@
 //! Common tools keep the taint of what they convert.
 
+use linger_support::COMMON_TOOLS;
 use linger_support::rig::{Rig, clean, own, whole};
 
 const UNESCAPE: &str = "perl -pe 's/%(..)/chr hex $1/ge'";
@@ -37,7 +38,7 @@ fn conversions_keep_the_taint() {
         rig.filter(name, command);
     }
     rig.snapshot("end");
-    rig.play("packages = ['openssl']");
+    rig.play(&format!("packages = {COMMON_TOOLS}"));
 
     for (name, spelling) in [
         ("base64", "base64"),
@@ -73,6 +74,6 @@ fn conversions_keep_the_taint() {
     assert_eq!(bytes("sha256sum", "'derived'"), 64 - 2);
     assert!(bytes("gzip", "'derived', 'transformed'") >= 16);
 
-    // This also says that no copy in a slot lost a part of its taint.
+    // This also shows that no copy in a slot lost a part of its taint.
     assert_eq!(rig.site.losses(), [""; 0]);
 }

@@ -1,4 +1,4 @@
-//! The SQL in the docs.
+//! Runs the queries of docs/cookbook.md.
 
 use linger_support::Site;
 

@@ -42,7 +42,7 @@ fn a_broken_rule_is_caught() {
 fn a_copy_through_a_blind_spot_is_caught() {
     let mut rig = Rig::new(&["copy_by_branches"]);
     rig.filter("by branches", "copy_by_branches");
-    // With its rule whole, this is tracked.
+    // With no rule broken, this copy is tracked.
     rig.filter("inverted", INVERT_TWICE);
     rig.snapshot("end");
     let answer = rig.site.play(&rig.scenario(""), &[]);
@@ -59,5 +59,6 @@ fn a_secret_from_a_text_file_is_also_searched_for_without_its_line_end() {
     let from_file = rig
         .scenario("")
         .replace(&format!("{PASSWORD:?}"), "{ file = 'password.txt' }");
-    assert_shows_missed_copy(&rig, rig.site.play(&from_file, &[]), "by branches");
+    let answer = rig.site.play_in_one_mode(&from_file, &[]);
+    assert_shows_missed_copy(&rig, answer, "by branches");
 }

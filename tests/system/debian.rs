@@ -1,4 +1,4 @@
-//! Programs that we did not write. A search by `ptrace` confirms what linger finds in each.
+//! Checks Debian's own programs. A search through `ptrace` confirms what linger finds in each.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use linger_support::{PASSWORD, Site, compile};
 /// The end of `demo:PASSWORD` in base64, since `free` overwrites the start of a block.
 const IN_BASE64: &str = "SzJ4VzlwTG00UnRZ";
 
-/// `copies` are the whole ones that the program leaves: as they are, and in base64.
+/// `copies` counts the whole copies that the program leaves: first plain, then in base64.
 /// `in_children` counts the readable bytes that its children left.
 fn leaves(name: &str, copies: [i64; 2], in_children: i64) {
     let site = Site::new();

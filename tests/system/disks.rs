@@ -4,7 +4,7 @@ use linger_support::PASSWORD;
 use linger_support::rig::{Rig, clean, whole};
 
 const DROP_CACHES: &str = "sync && echo 3 >/proc/sys/vm/drop_caches";
-/// So that the secret lies across two sectors, and two pages.
+/// This much padding puts the secret across two sectors, and across two pages.
 const PADDING: usize = 4090;
 
 /// `mode` is how libata names the root disk's transfer mode.

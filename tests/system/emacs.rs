@@ -15,8 +15,8 @@ fn work() -> String {
     format!("{login}{} {{ snapshot = 'later' }},\n", round.repeat(12))
 }
 
-/// How many instructions have left all 16 keys as fixnums in every other slot of a vector, whose
-/// slots between hold the commands that the keys ran.
+/// Counts the writers that left all 16 keys as Lisp fixnums in every other slot of a vector. That
+/// is Emacs's ring of recent keys, whose other slots hold the commands that the keys ran.
 fn recent_keys(site: &Site) -> usize {
     let sql = "SELECT caller FROM residue WHERE snapshot = 'typed' AND encoding = 'fixnum'
                GROUP BY caller HAVING count(*) = 16 AND max(address) - min(address) = 15 * 16";
@@ -72,17 +72,17 @@ fn a_password_typed_to_su_lingers_in_terminals_and_in_emacs() {
          WHERE name IN ('exited', 'later')",
     );
     assert!(seconds >= 60);
-    // That is the password hash of su.
+    // The cause is `su` hashing the password.
     assert_eq!(
         site.losses(),
         ["burst in which the writers of derived bytes were sampled"]
     );
 }
 
-/// Emacs records no key while it asks for a password, so here it does not know that it is one.
+/// Emacs records no keys at a password prompt, so this test types the password as ordinary text.
 #[test]
 fn a_password_that_emacs_takes_for_text_is_among_its_recent_keys() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     let scenario = format!(
         "steps = [
            {{ type = 'root<enter>', expect = '~#' }},
@@ -98,7 +98,7 @@ fn a_password_that_emacs_takes_for_text_is_among_its_recent_keys() {
 }
 
 #[test]
-fn yescrypts_megabytes_are_few_rows_in_a_small_store() {
+fn megabytes_of_yescrypt_state_take_few_rows_and_a_small_store() {
     let site = Site::new();
     let scenario = format!(
         "steps = [

@@ -1,4 +1,4 @@
-//! `linger exec`, and the step that it stands for.
+//! Tests `linger exec`, and the `exec` step of a scenario.
 
 use std::fs;
 use std::process::Command;
@@ -6,12 +6,15 @@ use std::process::Command;
 use linger_support::{Answer, PASSWORD, Site, compile, need_host_packages};
 
 fn vault() -> Site {
-    let site = Site::new();
+    with_vault(Site::new())
+}
+
+fn with_vault(site: Site) -> Site {
     compile("vault", &site.path("vault"));
     site
 }
 
-/// `line` is split at spaces.
+/// Runs `linger exec` with `line` split at spaces, and asserts that the secret is never printed.
 fn exec(site: &Site, line: &str) -> Answer {
     let secret = format!("pw={PASSWORD}");
     let words = ["exec", "--secret", &secret]
@@ -23,7 +26,7 @@ fn exec(site: &Site, line: &str) -> Answer {
 }
 
 #[test]
-fn a_secret_enters_by_every_way() {
+fn a_secret_enters_by_stdin_argument_environment_file_and_terminal() {
     let site = vault();
     for (line, size) in [
         (r"--stdin {{pw}}\n -- ./vault input", 17),
@@ -45,9 +48,9 @@ fn a_secret_enters_by_every_way() {
 }
 
 #[test]
-fn a_page_that_the_disk_filled_is_the_programs_too() {
+fn a_page_filled_by_direct_io_belongs_to_the_program() {
     let line = "--file /etc/key={{pw}} --at take ./vault direct /etc/key";
-    exec(&vault(), line)
+    exec(&with_vault(Site::in_both_modes()), line)
         .expect(1)
         .says("bytes 0-15 of `pw` are left in a page that went back");
 }
@@ -175,7 +178,7 @@ fn a_copy_outside_the_program_never_looks_checked() {
 
 #[test]
 fn a_watched_value_is_found_with_its_writer() {
-    let site = vault();
+    let site = with_vault(Site::in_both_modes());
     let bytes = PASSWORD.as_bytes();
     let key = Vec::from_iter((0..32).map(|at| bytes[at % 16].wrapping_add(bytes[(at + 1) % 16])));
     let watch = |key: &[u8]| {
@@ -229,7 +232,7 @@ fn secrets_may_be_short_foreign_binary_or_long() {
 }
 
 #[test]
-fn programs_of_every_make_run() {
+fn static_and_dynamic_programs_and_scripts_run() {
     need_host_packages(&["g++"]);
     let site = Site::new();
     site.write("keep.cpp", include_str!("../guest/keep.cpp"));

@@ -1,4 +1,4 @@
-//! A run that goes wrong says so, and harms nothing.
+//! A run that fails or is interrupted reports it, and leaves the store and the cache intact.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -18,7 +18,7 @@ fn scenario(steps: &str) -> String {
 }
 
 #[test]
-fn a_failed_run_shows_the_console_and_leaves_earlier_runs_whole() {
+fn a_failed_run_shows_the_console_and_leaves_earlier_runs_intact() {
     let site = Site::new();
     site.play(&scenario(""), &["--name", "good"]).expect(0);
     let rows = || {

@@ -1,5 +1,5 @@
-//! Feeds damaged copies of real memory, disks and programs to the code that reads them. It must
-//! neither panic nor walk for ever. `LINGER_FUZZ_ROUNDS` multiplies the rounds.
+//! Feeds damaged copies of real memory, disks and programs to the code that reads them, which must
+//! neither panic nor loop for ever. `LINGER_FUZZ_ROUNDS` multiplies the rounds.
 
 use std::cell::Cell;
 use std::fs::{self, File};
@@ -8,7 +8,6 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use linger_build_cache::Cache;
 use linger_introspection::{
     Contexts, CpuState, Disk, Inspector, Kernel, Namer, PhysAddr, PhysicalMemory, RegisterBank,
     Survey, Tenancies, VirtAddr, resolve_function, source_files,
@@ -24,7 +23,7 @@ fn rounds(usual: u64) -> std::ops::Range<u64> {
     0..usual * factor
 }
 
-/// Changes one word in `rarity`, and the same way each time that it is read.
+/// Memory or a disk in which one word in `rarity` is corrupted, in the same way on every read.
 struct Damaged<'a> {
     read: &'a dyn Fn(u64, &mut [u8]) -> bool,
     seed: u64,
@@ -66,7 +65,7 @@ fn mutated(word: u64, address: u64, random: &mut Rng) -> u64 {
     match random.u8(..8) {
         0 => 0,
         1 => u64::MAX,
-        // A list that loops, and a pointer to something else.
+        // These two make a list that loops, and a pointer to an unrelated object.
         2 => DIRECT_MAP.wrapping_add(address),
         3 => DIRECT_MAP + random.u64(..RAM_BYTES / 8) * 8,
         4 => word.wrapping_add_signed(random.i64(-64..64)),
@@ -87,7 +86,7 @@ impl Disk for Damaged<'_> {
     }
 }
 
-/// From the file that `state.c` writes, in which RAM is the first block.
+/// Boots a guest, and reads its RAM from the file that `state.c` writes, where it is the first block.
 fn booted_ram() -> Vec<u8> {
     let site = Site::new();
     let cache = site.cache_without_boots();
@@ -117,11 +116,11 @@ fn booted_ram() -> Vec<u8> {
 }
 
 fn guest() -> linger_guest_images::Guest {
-    let cache = Cache::open(Arc::new(|_| {})).unwrap();
+    let cache = linger_support::cache(&[]);
     linger_guest_images::build(&cache, &Default::default()).unwrap()
 }
 
-/// Gives how many places had an owner that was a process.
+/// Looks up the owners of random addresses, and returns how many of the owners were processes.
 fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng) -> usize {
     let text = kernel.symbol("schedule").unwrap().start;
     let mut cpu = CpuState {
@@ -160,10 +159,10 @@ fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng
         survey.swap_holders(offset..offset + 4096);
     }
     survey.register_holder(RegisterBank::Vector);
-    let observer = Inspector::new(kernel, memory, cpu);
-    observer.module_symbol("ext4_file_write_iter");
-    observer.process_is_ending();
-    for file in observer.code_files_of("agetty") {
+    let inspector = Inspector::new(kernel, memory, cpu);
+    inspector.module_symbol("ext4_file_write_iter");
+    inspector.process_is_ending();
+    for file in inspector.code_files_of("agetty") {
         for entry in contexts.entries(memory, disk, file, "free") {
             namer.frames(contexts.objects(), entry.address);
         }

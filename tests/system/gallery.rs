@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use linger_support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, Site, need_host_packages, without_secure_deallocation};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 
@@ -20,7 +20,7 @@ fn run(site: &Site, name: &str, version: &str) -> Answer {
     })
 }
 
-/// Gives what the leaking version printed.
+/// Runs both versions of an example, and returns what the leaking version printed.
 fn both_versions(name: &str, words: &[&str]) -> String {
     let site = Site::new();
     let answer = run(&site, name, "leaking").expect(1);
@@ -95,19 +95,46 @@ fn immutable_string() {
     );
 }
 
-#[test]
-fn short_frames() {
+/// `check` plays one version of the example `short-frames`, and is given whether it is the mended one.
+fn assert_only_the_leaking_driver_pads_with_the_secret(check: impl Fn(&Site, bool) -> Answer) {
     // The first frame's checksum is tainted too.
-    for (version, status, tainted) in [("leaking", 1, [18, 16]), ("mended", 0, [18, 0])] {
-        let site = Site::new();
-        run(&site, "short-frames", version).expect(status);
-        // To 10.0.3.2, and then to 10.0.3.3.
+    for (is_mended, status, tainted) in [(false, 1, [18, 16]), (true, 0, [18, 0])] {
+        let site = Site::in_both_modes();
+        check(&site, is_mended).expect(status);
+        // The first frame goes to 10.0.3.2, and the second to 10.0.3.3.
         let frames = "FROM packets WHERE direction = 'out' AND substr(content, 31, 3) = x'0a0003' ORDER BY seq";
         assert_eq!(
             site.column::<i64>(&format!("SELECT tainted_bytes {frames}")),
             tainted
         );
         let contents: Vec<Vec<u8>> = site.column(&format!("SELECT content {frames}"));
-        assert_eq!(contents[1].ends_with(PASSWORD.as_bytes()), status == 1);
+        assert_eq!(contents[1].ends_with(PASSWORD.as_bytes()), !is_mended);
+    }
+}
+
+#[test]
+fn short_frames() {
+    assert_only_the_leaking_driver_pads_with_the_secret(|site, is_mended| {
+        let module = format!("{EXAMPLES}/kernel/short-frames");
+        let (scenario, mut append) = (format!("{module}.toml"), without_secure_deallocation());
+        if is_mended {
+            append += " mended";
+        }
+        let options = [
+            "--kernel", "secure", "--module", &module, "--append", &append,
+        ];
+        site.linger(&[&["check", &scenario], &options[..]].concat())
+    });
+}
+
+/// `.ci/full stock` selects tests by the name of this module.
+mod stock_kernel {
+    #[test]
+    #[ignore = "`examples/run` compiles `stock`; `short_frames` is the short form"]
+    fn short_frames_as_the_gallery_runs_it() {
+        super::assert_only_the_leaking_driver_pads_with_the_secret(|site, is_mended| {
+            let version = if is_mended { "mended" } else { "leaking" };
+            super::run(site, "short-frames", version)
+        });
     }
 }

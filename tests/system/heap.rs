@@ -1,4 +1,4 @@
-//! The lifetimes of a heap, and the layer that zeroes it.
+//! Tests the measured lifetimes of heap data, and the layer that zeroes the heap.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use linger_support::{Answer, PASSWORD, Site, compile, need_host_packages};
 
 #[test]
 fn lifetimes_are_those_that_the_program_was_built_to_have() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     compile("known_lifetimes", &site.path("known"));
     let answer = site.linger(&["exec", "--lifetimes", "known", "./known"]);
     answer.expect(0).says("reused (known_lifetimes.c:10)");

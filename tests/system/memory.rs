@@ -1,4 +1,4 @@
-//! RAM and its shadow: across a reset, and above 4 GiB.
+//! RAM keeps its tags across a reset, and above 4 GiB.
 
 use linger_support::PASSWORD;
 use linger_support::rig::{Rig, clean, whole};
@@ -6,7 +6,7 @@ use linger_support::rig::{Rig, clean, whole};
 #[test]
 fn a_warm_reboot_keeps_ram_and_its_tags() {
     let mut rig = Rig::new(&[]);
-    // Each page of 32 MiB starts with a copy. The next boot needs only some of them.
+    // Each page of 32 MiB starts with a copy. The next boot overwrites only some of them.
     rig.filter(
         "nothing",
         r#"perl -ne 'print pack("a4096", $_) x 8192' >/dev/shm/copies"#,

@@ -1,4 +1,4 @@
-//! Kills, full disks, rivals and hostile guests cost no earlier run, and poison no cache.
+//! A kill, a full disk, a concurrent run or a hostile guest damages neither the store nor the cache.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,7 @@ use linger_support::{Answer, PASSWORD, Site};
 
 const RUN: [&str; 2] = ["run", "scenario.toml"];
 
-/// Its rows take long enough to store for a kill to hit that.
+/// The run has so many rows that a test can kill linger while it is storing them.
 fn site_with_a_run() -> Site {
     let site = Site::new();
     let command = r#"perl -e '$_ = <STDIN>; print "$_-" x 10000' >/run/x"#;
@@ -23,7 +23,7 @@ fn site_with_a_run() -> Site {
     site
 }
 
-/// Every stored run is the same one, whole.
+/// Asserts that the store is intact, and holds `runs` complete copies of the same run.
 fn assert_whole(site: &Site, runs: usize) {
     // This also rolls back what a killed run left.
     site.linger(&["where"]).expect(0);
@@ -44,7 +44,7 @@ fn start(site: &Site, cache: &Path) -> Child {
 }
 
 #[test]
-fn kill_9_at_each_stage() {
+fn kill_9_at_any_stage_leaves_the_store_and_the_cache_usable() {
     let site = site_with_a_run();
     let cache = site.cache_without_boots();
     let said = |words: &str| {
@@ -80,7 +80,7 @@ fn kill_9_at_each_stage() {
 }
 
 #[test]
-fn a_full_disk_under_the_cache_or_the_store() {
+fn a_full_disk_leaves_the_store_and_the_cache_usable() {
     let site = site_with_a_run();
     let cache = site.cache_without_boots();
     // A limit on the size of files makes writes fail as a full disk does, and needs no mount.
@@ -135,7 +135,7 @@ fn two_runs_at_once_share_a_cache_and_a_store() {
     assert_whole(&site, 3);
 }
 
-/// Gives the answer, and the most memory that linger or its emulator had resident, in MiB.
+/// Returns the answer, and the peak resident memory of linger or its emulator in MiB.
 fn with_peak(site: &Site, command: &str) -> (Answer, u64) {
     let scenario = format!(
         "steps = [{{ run = '''{command}''', stdin = '{{{{pw}}}}', timeout = '1h' }}, {{ snapshot = 'a' }}]
@@ -170,7 +170,7 @@ fn a_hostile_guest_stays_within_bounded_memory() {
             0,
             40,
         ),
-        // Noise in all the RAM that is free: 40 MiB, and as much shadow.
+        // This fills the free RAM with derived taint: 40 MiB, and as much again of shadow.
         (
             r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#,
             0,

@@ -6,7 +6,7 @@ use linger_support::{PASSWORD, Site};
 #[test]
 fn snapshots_are_taken_at_their_instruction() {
     let mut rig = Rig::new(&["fill_registers"]);
-    // The call copies the name into the kernel, and then wakes those who poll `hostname_poll`.
+    // The call copies the name into the kernel, and then wakes the tasks that poll `hostname_poll`.
     rig.step("snapshot = 'return', on_return = '__x64_sys_sethostname'");
     rig.step("snapshot = 'access', on_access = 'hostname_poll'");
     rig.step("snapshot = 'call', on_call = '__x64_sys_sethostname'");

@@ -7,7 +7,7 @@ use linger_support::{PASSWORD, Site};
 
 /// Where Linux's driver has the card keep the frames that it receives.
 const RING: std::ops::Range<u64> = 0x4c00..0x8000;
-/// Together they go once round the ring.
+/// This many datagrams go once round the receive ring.
 const DATAGRAMS: usize = 9;
 const COPIES_IN_DATAGRAM: usize = 86;
 const COPIES_IN_STREAM: usize = 1000;
@@ -50,7 +50,7 @@ fn a_secret_stays_whole_across_segments_and_the_rings_end() {
     assert_eq!(site.losses(), [""; 0]);
 }
 
-/// The secret's bytes are, and of the rest at most a checksum that the guest made from them.
+/// Asserts that only the secret's bytes are tainted, apart from checksums that the guest computed.
 fn assert_stream_is_tainted(site: &Site, direction: &str) {
     let tcp = format!(
         "FROM packets WHERE direction = '{direction}' AND substr(content, 13, 2) = x'0800'

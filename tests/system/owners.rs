@@ -1,4 +1,4 @@
-//! Owners, against what a program knows of its own copies and what the guest's `/proc` says.
+//! Compares owners with what a program reports about its own copies, and with the guest's `/proc`.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ const MAPPED: u64 = 1 << 11;
 const ANONYMOUS: u64 = 1 << 12;
 const PROGRAM: &str = "/usr/bin/hold_copies";
 
-/// A line of the program's.
+/// One copy of the secret, as a line of the program's output describes it.
 struct Copy {
     pid: u64,
     vaddr: u64,
@@ -25,7 +25,7 @@ fn play(environment: &str) -> (Site, String) {
     ));
     rig.snapshot("end");
     rig.fetch("cat /run/account /proc/slabinfo /proc/$(pidof -s hold_copies)/maps");
-    rig.play("");
+    rig.site.play_in_one_mode(&rig.scenario(""), &[]).expect(0);
     let account = rig.fetched();
     (rig.site, account)
 }
@@ -119,7 +119,7 @@ fn owners_agree_with_the_guests_own_account() {
     assert_kernel_owners(&site, &account);
 }
 
-/// Whatever lies in a mapping that `/proc/PID/maps` names has that region, or that path.
+/// Each row in a mapping that `/proc/PID/maps` names must have that name as its region or path.
 fn assert_named_mappings_agree(site: &Site, account: &str) {
     let mut compared = 0;
     for line in account.lines() {

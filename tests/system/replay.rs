@@ -22,7 +22,7 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
 
     let site = &rig.site;
     site.play(&scenario, &["--name", "calm"]).expect(0);
-    while_the_host_is_busy(|| site.play(&scenario, &["--name", "busy"])).expect(0);
+    while_the_host_is_busy(|| site.play_in_one_mode(&scenario, &["--name", "busy"])).expect(0);
 
     for (view, columns) in [
         ("snapshots", "name, guest_ns, instructions"),
@@ -67,7 +67,7 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
     assert_eq!(site.losses(), [""; 0]);
 }
 
-/// Keeps every core busy, in fits.
+/// Runs `work` while other threads keep every core busy in bursts.
 fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -94,7 +94,7 @@ fn the_seed_moves_a_programs_heap_though_the_boot_is_shared() {
     rig.snapshot("end");
     let heaps = ["1", "1", "2"].map(|seed| {
         rig.site
-            .play(&rig.scenario(""), &["--seed", seed])
+            .play_in_one_mode(&rig.scenario(""), &["--seed", seed])
             .expect(0);
         let last = "SELECT name FROM runs ORDER BY seq DESC LIMIT 1";
         rig.site.value::<String>(&format!(

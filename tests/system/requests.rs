@@ -1,11 +1,10 @@
-//! What a program asks for through `linger.h`.
+//! Tests the requests that a program makes through `linger.h`.
 
 use std::process::Command;
 
 use linger_support::{Answer, Site, compile};
 
-fn ask(options: &[&str], what: &str) -> (Site, Answer) {
-    let site = Site::new();
+fn ask(site: Site, options: &[&str], what: &str) -> (Site, Answer) {
     compile("ask", &site.path("ask"));
     Answer::of(Command::new(site.path("ask")).arg(what)).expect(0);
     let answer = site.linger(&[&["exec"], options, &["./ask", what]].concat());
@@ -14,7 +13,7 @@ fn ask(options: &[&str], what: &str) -> (Site, Answer) {
 
 #[test]
 fn each_value_is_a_secret_and_each_snapshot_has_a_name() {
-    let (site, answer) = ask(&[], "two");
+    let (site, answer) = ask(Site::in_both_modes(), &[], "two");
     answer.expect(0);
     let exposed: Vec<String> = site.column(
         "SELECT snapshot || ' ' || secret FROM exposure WHERE secret_bytes = total_bytes ORDER BY 1",
@@ -27,7 +26,7 @@ fn each_value_is_a_secret_and_each_snapshot_has_a_name() {
     let births =
         "SELECT count(*) FROM flow_lifetimes JOIN flows ON id = flow_id WHERE medium = 'program'";
     assert_eq!(site.value::<i64>(births), 0);
-    ask(&["--check", "held"], "one")
+    ask(Site::new(), &["--check", "held"], "one")
         .1
         .expect(1)
         .says("at `held`");
@@ -35,12 +34,15 @@ fn each_value_is_a_secret_and_each_snapshot_has_a_name() {
 
 #[test]
 fn a_copy_from_before_the_declaration_is_found_by_search() {
-    ask(&[], "copy-early").1.expect(1).says("found by search");
+    ask(Site::new(), &[], "copy-early")
+        .1
+        .expect(1)
+        .says("found by search");
 }
 
 #[test]
 fn public_bytes_are_no_residue() {
-    let (site, answer) = ask(&[], "publish");
+    let (site, answer) = ask(Site::in_both_modes(), &[], "publish");
     answer.expect(0);
     assert!(
         site.bytes("snapshot = 'held'") >= 32
@@ -57,7 +59,7 @@ fn a_request_that_cannot_be_served_gives_no_verdict() {
         ("zeros", "all zeros"),
         ("unmapped", "not all in RAM"),
     ] {
-        ask(&[], what).1.expect(3).says(complaint);
+        ask(Site::new(), &[], what).1.expect(3).says(complaint);
     }
     Site::new()
         .linger(&["exec", "true"])

@@ -1,18 +1,18 @@
-//! Past its budget the flow log only samples, and generated code moves the tags.
+//! When the flow log has spent its budget and only samples writers, the tags must stay exact.
 
 use linger_support::{PASSWORD, Site, compile};
 
 const AREA: &str = "snapshot = 'exit' AND in_program AND vaddr LIKE '000000001000%'";
 
 fn churn(kind: &str) -> Site {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     compile("churn", &site.path("churn"));
     let secret = format!("pw={PASSWORD}");
     let answer = site.linger(&[
         "exec", "--secret", &secret, "--stdin", "{{pw}}", "./churn", kind,
     ]);
 
-    // Every tag is where the program's own values say.
+    // The program prints the count and a checksum of the addresses that should be tainted.
     let starts: Vec<u64> = site.column(&format!(
         "SELECT address FROM residue WHERE {AREA} ORDER BY id"
     ));
@@ -41,7 +41,7 @@ fn churn(kind: &str) -> Site {
 }
 
 #[test]
-fn noise_keeps_its_tags_and_owner_and_does_not_blur_a_readable_copy() {
+fn derived_bytes_keep_their_tags_and_owner_and_a_readable_copy_keeps_its_chain() {
     let site = churn("noise");
     assert_eq!(
         site.losses(),

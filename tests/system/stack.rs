@@ -1,10 +1,8 @@
-//! The plugin that zeroes frames, under the host's own GCC.
+//! Tests the GCC plugin that zeroes stack frames, natively with the host's GCC.
 
 use std::fs::File;
 use std::process::Command;
-use std::sync::Arc;
 
-use linger_build_cache::Cache;
 use linger_guest_images::layers::stack;
 use linger_support::{Answer, PASSWORD, Site, ask};
 
@@ -15,7 +13,7 @@ const SOURCE: &str = concat!(
 const CASES: usize = 62;
 
 fn plugin() -> String {
-    let cache = Cache::open(Arc::new(|_| ())).unwrap();
+    let cache = linger_support::cache(&[]);
     format!(
         "-fplugin={}",
         stack::plugin_for_host(&cache, ask).unwrap().display()
@@ -33,7 +31,7 @@ fn compile(site: &Site, flags: &str, plugin: Option<&str>) -> Answer {
     )
 }
 
-/// The cases that leave nothing.
+/// Compiles and runs the program, and returns the names of the cases that leave no residue.
 fn clean(site: &Site, flags: &str, plugin: Option<&str>) -> Vec<String> {
     compile(site, flags, plugin).expect(0);
     site.write("secret", PASSWORD);

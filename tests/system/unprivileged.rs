@@ -1,27 +1,24 @@
-//! linger as a stranger installs it. An ordinary user's guest is made in another way than root's.
+//! Installs linger as a new user would. An ordinary user's root disk is built differently from root's.
 
 use std::fs;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 
-use linger_build_cache::Cache;
-use linger_support::{Answer, need_host_packages};
+use linger_support::{Answer, ROOT, cache};
+use tempfile::TempDir;
 
 const NOBODY: u32 = 65534;
-const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
 fn succeed(command: &mut Command) -> String {
     Answer::of(command).expect(0).stdout
 }
 
-/// `home` has `bin/linger`. It lies outside the checkout and the cache, which that user may be
+/// `home` holds `bin/linger`, and lies outside the checkout and the cache, which that user may be
 /// unable to enter.
 fn run_as_an_ordinary_user(home: &Path) {
-    need_host_packages(&[]);
-    let library = linger_qemu::library(&Cache::open(Arc::new(|_| {})).unwrap()).unwrap();
+    let library = linger_qemu::library(&cache(&[])).unwrap();
     succeed(
         Command::new("install")
             .arg(library)
@@ -41,10 +38,10 @@ fn run_as_an_ordinary_user(home: &Path) {
     assert!(built.contains("Installing Debian: done"), "{built}");
 }
 
-#[test]
-fn from_the_release_archive() {
+/// Makes the release archive, and unpacks it in a new folder.
+fn unpacked_archive() -> TempDir {
     let home = tempfile::tempdir().unwrap();
-    let mut make = Command::new(format!("{TOP}/dist/make-archive"));
+    let mut make = Command::new(format!("{ROOT}/dist/make-archive"));
     let archive = succeed(
         make.arg(home.path())
             .env("LINGER", env!("CARGO_BIN_EXE_linger")),
@@ -57,15 +54,28 @@ fn from_the_release_archive() {
     ];
     succeed(Command::new("tar").args(unpack).current_dir(&home));
     assert!(home.path().join("share/man/man1/linger.1").is_file());
-    run_as_an_ordinary_user(home.path());
+    home
 }
 
 #[test]
-#[ignore = "it compiles the last commit anew, which takes minutes"]
+fn the_release_archive_holds_a_linger_that_works() {
+    let home = unpacked_archive();
+    let mut linger = Command::new(home.path().join("bin/linger"));
+    succeed(linger.args(["check", "pipe"]).current_dir(&home));
+}
+
+#[test]
+#[ignore = "installs Debian in an empty cache each time; the test above is its short form"]
+fn from_the_release_archive() {
+    run_as_an_ordinary_user(unpacked_archive().path());
+}
+
+#[test]
+#[ignore = "compiles the last commit from scratch, which takes minutes"]
 fn from_cargo_install_with_the_checkout_gone() {
     let home = tempfile::tempdir().unwrap();
     let checkout = home.path().join("checkout");
-    succeed(Command::new("git").args(["clone", TOP]).arg(&checkout));
+    succeed(Command::new("git").args(["clone", ROOT]).arg(&checkout));
     let url = format!("file://{}", checkout.display());
     let install = ["install", "--locked", "--git", &url, "linger", "--root"];
     succeed(Command::new("cargo").args(install).arg(home.path()));

@@ -1,4 +1,4 @@
-//! What the benchmarks share.
+//! Code that the benchmarks share: building and timing jobs, and printing tables.
 
 pub mod race;
 pub mod ratios;
@@ -7,31 +7,40 @@ use std::error::Error;
 use std::ops::Sub;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use linger_build_cache::{Cache, Progress};
-use linger_emulator::{Event, Hardware, Job, Tracking};
-use linger_guest_images::{GuestSpec, KERNEL_HOST_PACKAGES};
+use linger_emulator::{Event, Job, Tracking};
+use linger_pipeline::{Plan, Settings};
 use linger_records::Snapshot;
-use linger_scenario_format::{Options, Scenario};
+use linger_scenario_format::Kernel;
+
+use crate::ask;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-pub fn open_cache() -> Result<Cache> {
+/// Opens the cache, which then stays open, so that no other process prunes a job's files. A benchmark
+/// calls this first, because the emulator's child process is the benchmark started again.
+pub fn open_cache() -> Result<&'static Arc<Cache>> {
+    static CACHE: OnceLock<Arc<Cache>> = OnceLock::new();
+    if let Some(cache) = CACHE.get() {
+        return Ok(cache);
+    }
     linger_emulator::serve_if_child();
-    linger_build_cache::ensure_host_packages_and(&KERNEL_HOST_PACKAGES, |_| false)?;
-    Ok(Cache::open(Arc::new(|event| {
+    linger_pipeline::ensure_host_packages(&[], &ask)?;
+    let cache = Cache::open(Arc::new(|event| {
         if let Progress::Started { stage } = event {
             eprintln!("{stage}...");
         }
-    }))?)
+    }))?;
+    Ok(CACHE.get_or_init(|| cache.into()))
 }
 
 pub type Section = fn(&Cache) -> Result<()>;
 
-/// Every one, or the one that the command line names.
+/// Runs the section that the command line names, or else every section.
 pub fn run_sections(all: &[(&str, Section)]) -> Result<()> {
     let cache = open_cache()?;
     let wanted = std::env::args().skip(1).find(|it| !it.starts_with("--"));
@@ -42,11 +51,11 @@ pub fn run_sections(all: &[(&str, Section)]) -> Result<()> {
     }
     all.iter().filter(is_wanted).try_for_each(|(name, run)| {
         println!("\n## {name}\n");
-        run(&cache)
+        run(cache)
     })
 }
 
-/// Adds a figure to each round of both sides. Each side goes first in turn.
+/// Adds one measurement of each side to every round. The side that goes first alternates.
 pub fn in_turns(
     [baseline, other]: &mut [ratios::Rounds; 2],
     mut measure: impl FnMut(usize) -> Result<f64>,
@@ -60,7 +69,7 @@ pub fn in_turns(
     Ok(())
 }
 
-/// What a command that succeeds prints.
+/// Runs a command, and returns its standard output. Any status but 0 is an error.
 pub fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output()?;
     let printed = String::from_utf8(output.stdout)?;
@@ -79,59 +88,36 @@ pub fn linger(folder: &Path, arguments: &[&str]) -> Result<String> {
     output_of(command.args(arguments).current_dir(folder))
 }
 
-/// `path` is from the top of the repository, or a built-in name.
-pub fn scenario(path: &str) -> Result<Scenario> {
-    Ok(Scenario::load(path.as_ref(), &Options::default())?)
+/// Builds the emulator and the guest for a scenario, which is a built-in name or a path from the top
+/// of the repository.
+pub fn job(scenario: impl AsRef<Path>, settings: &Settings) -> Result<Job> {
+    let plan = Plan::load(scenario.as_ref(), settings)?;
+    Ok(plan.build(open_cache()?, &ask)?.job)
 }
 
-pub fn job(cache: &Cache, scenario: &Scenario, spec: GuestSpec, tracking: Tracking) -> Result<Job> {
-    let packages = scenario.guest.packages.clone();
-    let guest = linger_guest_images::build(cache, &GuestSpec { packages, ..spec })?;
-    let files = scenario
-        .guest
-        .files
-        .iter()
-        .map(|file| linger_guest_images::GuestFile {
-            path: file.path.clone(),
-            mode: file.mode,
-            kind: linger_guest_images::FileKind::Regular(file.contents.clone()),
-        });
-    Ok(Job {
-        child_program: Job::THIS_PROGRAM.into(),
-        save_machines_in: None,
-        library: linger_qemu::library(cache)?,
-        hardware: Hardware {
-            firmware: linger_qemu::firmware(cache)?,
-            kernel: guest.kernel,
-            vmlinux: guest.vmlinux,
-            initramfs: guest.initramfs,
-            kernel_args: guest.kernel_args,
-            root_disk: guest.root_disk,
-            run_disk: linger_guest_images::run_disk(&Vec::from_iter(files))?,
-            run_disk_bytes: linger_guest_images::RUN_DISK_BYTES,
-            run_disk_offset: linger_guest_images::RUN_DISK_OFFSET,
-            memory_mib: scenario.guest.memory_mib,
-            swap_mib: 0,
-            scratch_disk_mib: 0,
-        },
-        script: scenario.script.clone(),
-        seed: 0,
-        tracking,
-    })
+/// Settings for measuring the guest's own work, with tracking off.
+pub fn untracked(kernel: Kernel, kernel_args: &[&str]) -> Settings {
+    let mut settings = Settings {
+        tracking: Tracking::Off,
+        ..Settings::default()
+    };
+    settings.scenario.kernel = Some(kernel);
+    settings.scenario.append = kernel_args.iter().map(|&it| it.to_owned()).collect();
+    settings
 }
 
 pub struct Played {
-    /// The host's time for each step. The last includes naming the flows.
+    /// The wall-clock time of each step. The last includes the time to symbolise the call stacks.
     pub steps: Vec<Duration>,
     pub snapshots: Vec<Snapshot>,
-    /// Of `exec` steps.
+    /// What the programs of `exec` steps printed.
     pub output: String,
-    /// Of the emulator's process.
+    /// The peak resident memory of the emulator's process.
     pub peak_mib: f64,
 }
 
 impl Played {
-    /// One round: the guest's instructions from each snapshot to the next, in multiples of `unit`.
+    /// Counts the guest's instructions from each snapshot to the next, in multiples of `unit`.
     pub fn instructions(&self, unit: f64) -> ratios::Rounds {
         let pairs = self.snapshots.windows(2);
         let counts = pairs.map(|pair| (pair[1].instructions - pair[0].instructions) as f64 / unit);
@@ -144,14 +130,14 @@ pub fn gaps<T: Copy + Sub<Output = Duration>>(marks: &[T]) -> Vec<Duration> {
     marks.windows(2).map(|pair| pair[1] - pair[0]).collect()
 }
 
-/// The most that a running process has had resident.
+/// The peak resident memory of a running process.
 pub fn peak_mib(pid: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
     Some(kib.parse::<f64>().ok()? / 1024.0)
 }
 
-/// Of the last child that the main thread has before `is_over`.
+/// Polls the main thread's child until `is_over` is set, and returns the last one's peak memory.
 fn watch_child(is_over: &AtomicBool) -> f64 {
     let (children, mut peak) = (
         format!("/proc/self/task/{}/children", std::process::id()),

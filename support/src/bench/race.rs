@@ -1,5 +1,5 @@
-//! Times two plays that share one CPU, so that whatever slows the host falls on both alike. That
-//! tells apart costs of a percent, which plays that take turns cannot.
+//! Times two plays that run at once on one CPU, so that any load on the host slows both equally.
+//! This resolves differences of one percent, which are lost in the noise between consecutive plays.
 
 use std::fs;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -12,10 +12,10 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::{Result, gaps};
 
-/// Tells the other play of each step that begins, and hears the same from it.
+/// The channels on which two plays tell each other that a step has begun.
 type Rival = (Sender<()>, Receiver<()>);
 
-/// For each job, the emulator's CPU time in each step but the last.
+/// Returns, for each job, the emulator's CPU time in each step but the last.
 pub fn race(jobs: &[Job; 2], cache: &Cache) -> Result<[Vec<Duration>; 2]> {
     let ((to_first, from_second), (to_second, from_first)) = (mpsc::channel(), mpsc::channel());
     let [first, second] = std::thread::scope(|scope| {
@@ -46,7 +46,7 @@ fn play(job: &Job, cache: &Cache, rival: Rival) -> Result<Vec<Duration>> {
     }
 }
 
-/// Holds this thread's emulator until the other reaches the same step, and gives its CPU time.
+/// Stops this thread's emulator until the other reaches the same step, and returns its CPU time.
 fn start_together((tell, hear): &Rival) -> Result<Duration> {
     let child = fs::read_to_string("/proc/thread-self/children")?;
     let child = Pid::from_raw(child.trim().parse()?).ok_or("there is no emulator")?;
@@ -60,7 +60,7 @@ fn start_together((tell, hear): &Rival) -> Result<Duration> {
     }
 }
 
-/// Unlike its threads' own figures, this outlasts an emulator that has already ended.
+/// Reads the process's CPU clock, which, unlike those of its threads, still works after it exits.
 fn cpu_time(process: Pid) -> Result<Duration> {
     let process = nix::unistd::Pid::from_raw(process.as_raw_pid());
     Ok(nix::time::clock_getcpuclockid(process)?.now()?.into())

@@ -1,11 +1,11 @@
-//! Measurements as ratios to the baseline's in the same round.
+//! Prints each measurement as a ratio to the baseline's measurement in the same round.
 
 use comfy_table::{Table, presets};
 
 /// For each round, a figure for each piece of work.
 pub type Rounds = Vec<Vec<f64>>;
 
-/// The first of `columns` is the baseline, in `unit`.
+/// The first of `columns` is the baseline, and is printed in `unit`.
 pub fn table(work: &[&str], unit: &str, columns: &[(&str, &Rounds)]) -> Table {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
@@ -29,7 +29,7 @@ pub fn table(work: &[&str], unit: &str, columns: &[(&str, &Rounds)]) -> Table {
     table
 }
 
-/// The median, then the least and the greatest; or one exact figure, if they are the same.
+/// Formats the median with the minimum and maximum, or one exact figure if all are equal.
 pub fn spread(values: impl Iterator<Item = f64>, unit: &str) -> String {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);

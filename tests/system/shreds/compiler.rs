@@ -7,7 +7,7 @@ use linger_support::Answer;
 
 use super::{ROOT, shred_cc};
 
-/// By line.
+/// Compiles `file`, and returns its diagnostics of one `kind` by line number.
 fn diagnostics(file: &str, flags: &str, kind: &str, status: i32) -> BTreeMap<usize, String> {
     let line = format!("{flags} -ferror-limit=0 -c -o /dev/null {file}");
     let printed = Answer::of(&mut shred_cc(&line)).expect(status).stderr;

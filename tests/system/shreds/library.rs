@@ -1,4 +1,4 @@
-//! The library, in a guest, since the host need not have protection keys.
+//! Tests the shreds library in a guest, because the host may lack protection keys.
 
 use linger_support::{Answer, PASSWORD, Site};
 
@@ -13,7 +13,7 @@ fn compile(site: &Site, flags: &str, name: &str) {
     Answer::of(build.arg("-o").arg(site.path(name))).expect(0);
 }
 
-/// Each step is a command, its status, and what it says.
+/// Each step is a command, its exit status, and words that it must print.
 fn play(site: &Site, steps: &[(String, u8, &str)], options: &[&str]) {
     let steps = String::from_iter(steps.iter().map(|(command, status, words)| {
         format!("{{ run = '{command}; s=$?; echo ended; exit $s', status = {status}, expect = '{words}' }},\n")
@@ -60,7 +60,7 @@ fn without_protection_keys_it_says_so() {
     play(&site, &[step], &["--append", "nopku"]);
 }
 
-/// Linux alone shows a shred's registers to a tracer that is root.
+/// Without our patch, Linux shows a shred's registers to a tracer that runs as root.
 #[test]
 fn secure_keeps_tracers_from_a_shreds_registers() {
     let site = Site::new();
@@ -82,7 +82,7 @@ fn secure_keeps_tracers_from_a_shreds_registers() {
 
 #[test]
 fn a_secret_is_only_ever_in_the_pool_or_in_a_running_shreds_registers() {
-    let site = Site::new();
+    let site = Site::in_both_modes();
     compile(&site, "-O2", "cases");
     let secret = format!("pw={PASSWORD}");
     let line = [
@@ -107,7 +107,7 @@ fn a_secret_is_only_ever_in_the_pool_or_in_a_running_shreds_registers() {
             "snapshot = '{snapshot}' AND region = 's-pool' AND readable"
         ))
     };
-    // The block is zeroed at last, and the array on the private stack is not.
+    // Before the exit the program zeroes the heap block, but not the array on the private stack.
     assert_eq!(
         ["inside", "outside", "keyless", "exit", "after"].map(in_pool),
         [32, 32, 32, 16, 0]

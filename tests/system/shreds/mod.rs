@@ -1,4 +1,4 @@
-//! Shreds: what the compiler refuses, and what reaches a pool in a guest.
+//! Tests shreds: which code the compiler refuses, and which accesses to a pool fail in a guest.
 
 mod compiler;
 mod library;
@@ -6,18 +6,13 @@ mod programs;
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use linger_build_cache::Cache;
 use linger_guest_images::layers::shreds;
-use linger_support::{Answer, PASSWORD, Site, need_host_packages};
+use linger_support::{Answer, PASSWORD, ROOT, Site, cache, shred_examples};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-static CACHE: LazyLock<Cache> = LazyLock::new(|| {
-    need_host_packages(&linger_support::shred_examples::HOST_PACKAGES);
-    Cache::open(Arc::new(|_| ())).unwrap()
-});
+static CACHE: LazyLock<Cache> = LazyLock::new(|| cache(&shred_examples::HOST_PACKAGES));
 static COMPILER: LazyLock<PathBuf> = LazyLock::new(|| shreds::compiler(&CACHE).unwrap());
 
 fn shred_cc(line: &str) -> Command {
@@ -36,9 +31,9 @@ fn every_way_in_is_refused_with_shreds_and_reads_the_key_without() {
             "SELECT count(DISTINCT pid) FROM residue WHERE readable AND {condition}"
         ))
     };
-    // Two of the twelve have crashed on purpose.
+    // Two of the twelve processes have crashed on purpose.
     assert_eq!(holders("snapshot = 'guarded' AND region = 's-pool'"), 10);
-    // These have copied the key to the memory that they share with their judge.
+    // These processes have copied the key to memory that they share with the one that checks them.
     assert!(holders("process = 'plain' AND region = 'data'") >= 8);
     let chain = site.chain("process = 'copy-out' AND region = 'data'");
     assert!(
