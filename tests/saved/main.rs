@@ -2,3 +2,4 @@
 
 mod introspection;
 mod machines;
+mod observers;

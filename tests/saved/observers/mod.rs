@@ -1,0 +1,13 @@
+//! Tells the observers of events in a saved machine, and checks what they ask for and record.
+
+mod exits;
+mod family;
+mod frees;
+mod function_snapshots;
+mod harness;
+mod kefence;
+mod kernel_snapshots;
+mod lifetimes;
+mod memory;
+mod process_probes;
+mod requests;
