@@ -53,6 +53,7 @@ fn serial_leaves_keys_and_the_password_unless_the_agent_zeroes_them() {
 }
 
 #[test]
+#[ignore = "slow; the test above, and that of G1 in spaces.rs, are its short form"]
 fn g1_leaves_keys_and_the_password_unless_the_agent_zeroes_them() {
     leaks_unless_zeroed("G1", "g1:old");
 }

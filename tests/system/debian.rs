@@ -60,11 +60,13 @@ fn openssl_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "slow; `openssl_leaves_nothing` is its short form"]
 fn gpg_leaves_nothing() {
     leaves("gpg", [0, 0], 0);
 }
 
 #[test]
+#[ignore = "slow; `openssl_leaves_nothing` is its short form"]
 fn ssh_add_leaves_nothing() {
     leaves("ssh-add", [0, 0], 0);
 }

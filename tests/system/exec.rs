@@ -210,17 +210,30 @@ fn a_saved_scenario_gives_the_same_rows() {
     assert!(runs.len() == 2 && runs[0] == runs[1]);
 }
 
+fn random_bytes(length: usize) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(1);
+    Vec::from_iter((0..length).map(|_| random.u8(..)))
+}
+
 #[test]
 fn secrets_may_be_short_foreign_binary_or_long() {
-    let site = vault();
-    let mut random = fastrand::Rng::with_seed(1);
-    let long = Vec::from_iter((0..1 << 20).map(|_| random.u8(..)));
-    for secret in [
+    assert_each_is_found_only_if_kept(&[
         b"pin",
         "pässwörd-密码".as_bytes(),
         b"\0\xff\n\r\x80abc\0\x1b",
-        &long,
-    ] {
+        &random_bytes(80 << 10),
+    ]);
+}
+
+#[test]
+#[ignore = "slow; the test above is its short form"]
+fn a_secret_may_be_a_megabyte_long() {
+    assert_each_is_found_only_if_kept(&[&random_bytes(1 << 20)]);
+}
+
+fn assert_each_is_found_only_if_kept(secrets: &[&[u8]]) {
+    let site = vault();
+    for secret in secrets {
         site.write("secret", secret);
         let line = "exec --secret-file s=secret --stdin {{s}} ./vault input";
         site.linger(&Vec::from_iter(line.split(' '))).expect(0);

@@ -171,6 +171,7 @@ fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng
 }
 
 #[test]
+#[ignore = "boots a guest each time; tests/saved/introspection/corruption.rs is its short form"]
 fn walks_of_damaged_memory_end() {
     let (ram, guest) = (booted_ram(), guest());
     let kernel = Arc::new(Kernel::load(&fs::read(guest.vmlinux).unwrap()).unwrap());

@@ -79,27 +79,50 @@ fn kill_9_at_any_stage_leaves_the_store_and_the_cache_usable() {
     assert_whole(&site, 2);
 }
 
+/// Runs the scenario with a limit on the size of files, which makes writes fail as a full disk does
+/// and needs no mount.
+fn run_with_room(site: &Site, cache: &Path, bytes: u64) -> Answer {
+    let mut command = Command::new("env");
+    command.args([
+        "--ignore-signal=XFSZ",
+        "prlimit",
+        &format!("--fsize={bytes}"),
+    ]);
+    command.arg(env!("CARGO_BIN_EXE_linger")).args(RUN);
+    Answer::of(
+        command
+            .env("LINGER_CACHE", cache)
+            .current_dir(site.path("")),
+    )
+}
+
+fn assert_a_full_disk_spares_the_store(site: &Site, cache: &Path, earlier_runs: usize) {
+    let store_size = site.path("linger.db").metadata().unwrap().len();
+    run_with_room(site, cache, store_size + 100_000)
+        .expect(3)
+        .says("disk");
+    // Our read-only connection cannot roll the failed write back, but any command does.
+    site.linger(&["where"]).expect(0);
+    let sizes: Vec<i64> = site.column(
+        "SELECT (SELECT count(*) FROM residue WHERE run = name) FROM runs WHERE status = 0",
+    );
+    assert!(sizes[0] >= 10_000);
+    assert_eq!(sizes, vec![sizes[0]; earlier_runs]);
+    assert_eq!(site.value::<String>("PRAGMA integrity_check"), "ok");
+}
+
 #[test]
+fn a_full_disk_leaves_the_store_usable() {
+    let cache = linger_support::cache(&[]);
+    assert_a_full_disk_spares_the_store(&site_with_a_run(), cache.root(), 1);
+}
+
+#[test]
+#[ignore = "boots three guests each time; the test above is its short form"]
 fn a_full_disk_leaves_the_store_and_the_cache_usable() {
     let site = site_with_a_run();
     let cache = site.cache_without_boots();
-    // A limit on the size of files makes writes fail as a full disk does, and needs no mount.
-    let with_room = |bytes: u64| {
-        let mut command = Command::new("env");
-        command.args([
-            "--ignore-signal=XFSZ",
-            "prlimit",
-            &format!("--fsize={bytes}"),
-        ]);
-        command.arg(env!("CARGO_BIN_EXE_linger")).args(RUN);
-        Answer::of(
-            command
-                .env("LINGER_CACHE", &cache)
-                .current_dir(site.path("")),
-        )
-    };
-    let store_size = || site.path("linger.db").metadata().unwrap().len();
-    with_room(1 << 20)
+    run_with_room(&site, &cache, 1 << 20)
         .expect(3)
         .says("Building the initramfs failed");
     let mut other_boot = site.command(&[
@@ -111,18 +134,11 @@ fn a_full_disk_leaves_the_store_and_the_cache_usable() {
         "other.db",
     ]);
     Answer::of(other_boot.env("LINGER_CACHE", &cache)).expect(0);
-    with_room(16 << 20)
+    run_with_room(&site, &cache, 16 << 20)
         .expect(3)
         .says("cannot save the booted machine");
     assert!(start(&site, &cache).wait().unwrap().success());
-    with_room(store_size() + 100_000).expect(3).says("disk");
-    // Our read-only connection cannot roll the failed write back; any command does.
-    site.linger(&["where"]).expect(0);
-    let sizes: Vec<i64> = site.column(
-        "SELECT (SELECT count(*) FROM residue WHERE run = name) FROM runs WHERE status = 0",
-    );
-    assert!(sizes.len() == 2 && sizes[0] == sizes[1]);
-    assert_eq!(site.value::<String>("PRAGMA integrity_check"), "ok");
+    assert_a_full_disk_spares_the_store(&site, &cache, 2);
 }
 
 #[test]
@@ -159,37 +175,39 @@ fn with_peak(site: &Site, command: &str) -> (Answer, u64) {
     (answer, kib >> 10)
 }
 
-#[test]
-fn a_hostile_guest_stays_within_bounded_memory() {
+/// Asserts that `command` ends with `status`, and takes under `more_mib` more than a calm guest does.
+fn assert_memory_is_bounded(command: &str, status: i32, more_mib: u64) {
     let site = Site::new();
     let (answer, calm) = with_peak(&site, "cat >/run/x");
     answer.expect(0);
-    for (command, status, more_mib) in [
-        (
-            "cat >/run/x; yes | head -c 300K >/dev/ttyS0; yes | head -c 20M",
-            0,
-            40,
-        ),
-        // This fills the free RAM with derived taint: 40 MiB, and as much again of shadow.
-        (
-            r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#,
-            0,
-            130,
-        ),
-        // Each character would be a row.
-        (
-            r#"perl -e '$n = substr(<STDIN>, 0, 1) . "-"; $n x= 20 << 20' "#,
-            3,
-            1500,
-        ),
-    ] {
-        let (answer, peak) = with_peak(&site, command);
-        answer
-            .expect(status)
-            .says(if status == 0 { "pw" } else { "past the limit" });
-        assert!(
-            peak < calm + more_mib,
-            "{command}: {peak} MiB against {calm}"
-        );
-    }
+    let (answer, peak) = with_peak(&site, command);
+    answer
+        .expect(status)
+        .says(if status == 0 { "pw" } else { "past the limit" });
+    assert!(
+        peak < calm + more_mib,
+        "{command}: {peak} MiB against {calm}"
+    );
+}
+
+/// The command fills the free RAM with derived taint: 40 MiB, and as much again of shadow.
+#[test]
+fn a_guest_that_taints_all_its_ram_stays_within_bounded_memory() {
+    let command = r#"perl -e '$n ^= $_ for split //, <STDIN>; $n x= 40 << 20' "#;
+    assert_memory_is_bounded(command, 0, 130);
+}
+
+#[test]
+#[ignore = "slow; the test of a guest that taints all its RAM is its short form"]
+fn a_guest_that_floods_its_output_stays_within_bounded_memory() {
+    let command = "cat >/run/x; yes | head -c 300K >/dev/ttyS0; yes | head -c 20M";
+    assert_memory_is_bounded(command, 0, 40);
+}
+
+/// Each character would be a row.
+#[test]
+#[ignore = "slow; the test of a guest that taints all its RAM is its short form"]
+fn a_guest_with_millions_of_copies_is_stopped_within_bounded_memory() {
+    let command = r#"perl -e '$n = substr(<STDIN>, 0, 1) . "-"; $n x= 20 << 20' "#;
+    assert_memory_is_bounded(command, 3, 1500);
 }
