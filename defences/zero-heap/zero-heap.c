@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT-0 */
 /*
- * Preloaded, this zeroes every block that a glibc program frees or reallocates. glibc's own frees
- * and C++'s delete come through here too. See docs/layers.md.
+ * When preloaded, this library zeroes every block that a glibc program frees or reallocates. glibc's
+ * own calls to free, and C++'s delete, come through here too. See docs/layers.md.
  */
 #define _GNU_SOURCE
 #include <malloc.h>
@@ -29,7 +29,10 @@ static inline size_t chunk_size(const char *block)
     return header(block) & ~(size_t)FLAGS;
 }
 
-/* glibc's own checks come first, lest a bad pointer be wiped at length before it is refused. */
+/*
+ * A large size is checked by glibc first, so that a bad pointer cannot cause a long wipe before
+ * glibc rejects it.
+ */
 static inline size_t usable_size(char *block)
 {
     return chunk_size(block) <= PAGE ? chunk_size(block) - WORD : malloc_usable_size(block);
@@ -37,13 +40,16 @@ static inline size_t usable_size(char *block)
 
 void free(void *block)
 {
-    /* A chunk with a mapping of its own is unmapped at once, and is the kernel's to zero. */
+    /* A chunk that has its own mapping is unmapped at once, so zeroing it is left to the kernel. */
     if (block && !(header(block) & IS_MMAPPED))
         memset(block, 0, usable_size(block));
     __libc_free(block);
 }
 
-/* Whether glibc is sure to grow the block into its neighbour. Another thread could take that. */
+/*
+ * Whether glibc is certain to grow the block into the free chunk after it. With several threads it
+ * is never certain, because another thread could take that chunk first.
+ */
 static bool grows_in_place(char *block, size_t size)
 {
     char *next = block + chunk_size(block), *after = next + chunk_size(next);
@@ -52,7 +58,7 @@ static bool grows_in_place(char *block, size_t size)
     if (!__libc_single_threaded || header(block) & OTHER_ARENA || together < 2 * LEAST_CHUNK ||
         size > together - 2 * LEAST_CHUNK)
         return false;
-    /* The top chunk reaches the break, and has no header after it. */
+    /* The top chunk ends at the program break, so there is no header after it to read. */
     return after - 2 * WORD == sbrk(0) || (after < (char *)sbrk(0) && !(header(after) & PREVIOUS_IN_USE));
 }
 
@@ -67,7 +73,10 @@ void *realloc(void *block, size_t size)
 
     size_t usable = malloc_usable_size(block);
     if (size <= usable) {
-        /* Of a mapping, only the rest of the last page stays. */
+        /*
+         * When a mapped chunk shrinks, only the rest of its last page stays mapped and needs
+         * zeroing.
+         */
         size_t to_page_end = -((uintptr_t)block + size) % PAGE;
         bool is_mmapped = header(block) & IS_MMAPPED;
 

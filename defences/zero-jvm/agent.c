@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT-0 */
-/* Reads the options, checks the JVM, and passes its events on. */
+/*
+ * Reads the options, checks that the JVM is supported, and passes its events to the collector's
+ * code.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +11,12 @@
 
 #include "zero-jvm.h"
 
-/* The tables give the layout, but not what a collector does with it, which changes between releases. */
+/*
+ * HotSpot's tables describe the heap's layout but not the collectors' behaviour, which changes
+ * between releases. So only one release is supported.
+ */
 enum { KNOWN_RELEASE = 21 };
-/* More threads than this only wait for memory. */
+/* More threads than the default gain nothing, because memory bandwidth is the limit. */
 enum { DEFAULT_THREADS = 8, MOST_THREADS = 256 };
 
 static const struct collector *collector;
@@ -123,7 +129,7 @@ static void listen_to(JavaVM *vm)
 JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved __attribute__((unused)))
 {
     read_options(options);
-    /* It may be named twice, as in JAVA_TOOL_OPTIONS and on the command line. */
+    /* The agent may be loaded twice, for example from JAVA_TOOL_OPTIONS and from the command line. */
     if (collector)
         return JNI_OK;
 

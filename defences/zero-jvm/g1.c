@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT-0 */
 /*
- * G1. Every pause that frees a region or compacts one lowers its top, and none raises a top and
- * then lowers it. A region is given back to the kernel only between pauses, when it is zero already.
+ * Support for the G1 collector. A region's top is the end of its used part. Every pause that frees
+ * or compacts a region lowers its top, and no pause raises a top and then lowers it, so zeroing
+ * from the new top to the old one is enough. G1 gives a region back to the kernel only between
+ * pauses, when the region is already zero.
  */
 #include <stdlib.h>
 
@@ -9,7 +11,7 @@
 
 struct note {
     char *top;
-    /* Zero unless the region starts a humongous object. */
+    /* This is zero unless the region starts a humongous object. */
     struct array_identity humongous;
 };
 
@@ -19,7 +21,7 @@ static struct {
 static char **collected_heap;
 static size_t *region_size;
 static int starts_humongous;
-/* One for each region that the heap can have. */
+/* The state of each region before a pause. There is a note for every region that the heap can have. */
 static struct note *notes;
 
 static size_t region_count(void)
@@ -27,7 +29,7 @@ static size_t region_count(void)
     return AT(size_t, *collected_heap, at.length);
 }
 
-/* NULL if it has never been committed. */
+/* Returns NULL if the region has never been committed. */
 static const char *region_at(size_t index)
 {
     return AT(char **, *collected_heap, at.regions)[index];
@@ -42,7 +44,10 @@ static struct note note_of(const char *region)
     return note;
 }
 
-/* Fillers take up the rest of a humongous object's last region, over whatever lay there before it moved in. */
+/*
+ * G1 pads the rest of a humongous object's last region with filler objects, which still contain
+ * whatever was there before.
+ */
 static void wipe_fillers_after(size_t index)
 {
     char *object = AT(char *, region_at(index), at.bottom);

@@ -9,7 +9,7 @@ struct bits {
 static size_t class_at, layout_at;
 static struct bits header_bits, element_bits;
 static int varies_in_size;
-/* The JVM settles these after it has loaded its agents. */
+/* These are pointers because the JVM sets the values only after it has loaded its agents. */
 static const bool *compresses_classes;
 static const int *alignment, *class_shift;
 static char *const *class_base;
@@ -29,7 +29,7 @@ void prepare_objects(void)
     class_shift = static_field("CompressedKlassPointers", "_narrow_klass._shift");
 }
 
-/* An array's length follows its class. */
+/* In an array's header, the length follows the class pointer. */
 struct array_identity identity_of(const char *object)
 {
     const char *class = object + class_at;

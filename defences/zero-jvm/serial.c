@@ -6,7 +6,7 @@
  */
 #include "zero-jvm.h"
 
-/* The survivors are in order of address, since `from` and `to` swap. */
+/* The survivor spaces are ordered by address, because `from` and `to` swap roles. */
 enum { EDEN, LOW_SURVIVOR, HIGH_SURVIVOR, OLD, SPACES };
 enum { YOUNG_GENERATION, OLD_GENERATION, GENERATIONS };
 
@@ -17,7 +17,10 @@ struct range {
 struct heap {
     struct space {
         char *bottom, *top;
-        /* The top when a collection last ended. What lies above it is allocated, but not yet written. */
+        /*
+         * The space's top at the end of the last collection. Memory above it has been allocated
+         * since, but not yet written.
+         */
         char *mark;
     } spaces[SPACES];
     struct generation {
@@ -99,7 +102,7 @@ static void after(void)
     unsigned collections = all_collections_between(&at_start, &now);
     size_t young_used = 0;
 
-    /* Native code held the collector off, so the marks are stale. */
+    /* Native code blocked the collection, so the marks are stale. */
     if (collections == 0)
         return;
 
@@ -112,7 +115,10 @@ static void after(void)
         /* Agents are not told of the collection that a heap dump or a histogram starts with. */
         erase_free(&now, NULL, (char *)UINTPTR_MAX, wipe_if_dirty);
     } else if (collections > 1) {
-        /* Between two collections any space may have risen, by as much as the young generation held. */
+        /*
+         * Between two collections in one pause, any space may have grown by as much as the young
+         * generation held.
+         */
         for (int i = 0; i < SPACES; i++)
             erase_free(&now, at_start.spaces[i].top, at_start.spaces[i].top + young_used, wipe_if_dirty);
     }
@@ -122,7 +128,7 @@ static void after(void)
 /* A full collection shrinks the heap before it ends, and the kernel does not zero what it gets back. */
 static void before_uncommit(char *start, char *end)
 {
-    /* The old generation is the last part of the heap to be built. */
+    /* The old generation is created last, so the heap is incomplete until it exists. */
     if (!*collected_heap || !AT(char *, *collected_heap, at.generation[OLD_GENERATION]))
         return;
 

@@ -39,7 +39,7 @@ static void JNICALL force_collections(jvmtiEnv *jvmti, JNIEnv *jni __attribute__
         } else if ((*jvmti)->ForceGarbageCollection(jvmti) == JVMTI_ERROR_NONE) {
             last_forced_ms = now_ms();
         } else {
-            /* The JVM is ending. */
+            /* The JVM is shutting down. */
             return;
         }
     }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT-0 */
 /*
- * HotSpot gives memory back by mapping nothing over it, and has no event for that. So this takes
- * the place of `mmap` in libjvm's own table of imports. No other library is affected.
+ * HotSpot gives memory back to the kernel by mapping PROT_NONE pages over it, and sends agents no
+ * event for that. So this file replaces `mmap` in libjvm's own import table. No other library is
+ * affected.
  */
 #include <dlfcn.h>
 #include <link.h>
@@ -20,7 +21,10 @@ static void *notifying_mmap(void *start, size_t size, int protection, int flags,
     return mmap(start, size, protection, flags, file, offset);
 }
 
-/* glibc's loader has added the library's base to the addresses among these. */
+/*
+ * Reads an entry of the dynamic section. glibc's loader has already added the library's base to the
+ * entries that are addresses.
+ */
 static uintptr_t dynamic_value(const struct link_map *library, Elf64_Sxword tag)
 {
     for (const Elf64_Dyn *entry = library->l_ld; entry->d_tag != DT_NULL; entry++) {
@@ -76,7 +80,7 @@ void intercept_uncommit(void *libjvm, void (*notice)(char *start, char *end))
     struct link_map *library;
 
     notify = notice;
-    /* A JVM that was built with -fno-plt has it among its other relocations. */
+    /* A JVM that was built with -fno-plt imports mmap through its ordinary relocations, not the PLT. */
     if (dlinfo(libjvm, RTLD_DI_LINKMAP, &library) != 0 ||
         !(replace(find_mmap_import(library, DT_JMPREL, DT_PLTRELSZ)) ||
           replace(find_mmap_import(library, DT_RELA, DT_RELASZ))))

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT-0 */
-/* Zeroes ranges, on the cores that the stopped world leaves idle. Only the JVM's own thread adds ranges. */
+/*
+ * Zeroes ranges of memory, using the cores that are idle during a collection pause. Only the JVM's
+ * own thread adds ranges.
+ */
 #include <immintrin.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,9 +11,9 @@
 #include "zero-jvm.h"
 
 enum { LINE = 64, PAGE = 4096, PIECE = 1 << 20, MOST_PIECES = 4096 };
-/* Less than this is zeroed in the time that a thread takes to wake. */
+/* A smaller amount is zeroed faster than another thread can wake up. */
 enum { WORTH_SHARING = 4 * PIECE };
-/* This much would not stay in the cache, and is zeroed twice as fast by stores that go past it. */
+/* This amount would not fit in the CPU cache, and non-temporal stores zero it twice as fast. */
 enum { WORTH_STREAMING = 16 * PIECE };
 
 struct piece {
@@ -46,11 +49,14 @@ __attribute__((target("avx"))) static void stream_zeros(char *start, char *end)
         _mm256_stream_si256((__m256i *)start + 1, _mm256_setzero_si256());
     }
     memset(start, 0, end - start);
-    /* The lock does not order these stores, and one that came late would hit a new object. */
+    /* The lock does not order non-temporal stores, and a late one would overwrite a new object. */
     _mm_sfence();
 }
 
-/* Holds the lock on entry and on return. The pieces go last first, so that allocation resumes in warm ones. */
+/*
+ * The lock is held on entry and on return. Pieces are zeroed in reverse order, so that allocation
+ * resumes in memory that is still in the CPU cache.
+ */
 static void take_pieces(void)
 {
     while (untaken) {
@@ -88,7 +94,7 @@ void start_wiping_threads(int count)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    /* With fewer, wiping only takes longer. */
+    /* If a thread cannot be started, wiping only takes longer. */
     while (count-- > 0 && pthread_create(&thread, NULL, help, NULL) == 0)
         pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

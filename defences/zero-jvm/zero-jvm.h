@@ -15,14 +15,17 @@
 /* agent.c: says why the agent cannot work, and ends the process. */
 _Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* tables.c: HotSpot's own account of its structures. What is not in it is a reason to refuse. */
+/* tables.c: reads HotSpot's description of its own structures. A missing entry ends the process. */
 void *open_tables(JavaVM *vm);
 size_t field_offset(const char *type, const char *field);
 void *static_field(const char *type, const char *field);
 int int_constant(const char *name);
 void *vm_flag(const char *name);
 
-/* serial.c and g1.c. `before` and `after` run while the world is stopped, and pairs may nest. */
+/*
+ * serial.c and g1.c: `before` and `after` run at the start and end of a collection pause. Pairs of
+ * those calls may nest.
+ */
 struct collector {
     void (*prepare)(void *libjvm);
     void (*before)(void);
@@ -35,7 +38,7 @@ struct object_shape {
     size_t header, size;
 };
 void prepare_objects(void);
-/* The class and the length. Two arrays of one size may differ in these, but no two of different sizes agree. */
+/* An array's class and length. Two arrays that agree in both have the same size. */
 struct array_identity {
     uint64_t class, length;
 };
@@ -46,14 +49,14 @@ struct object_shape shape_of(const char *object);
 /* wipe.c. A range is zero once `finish_wiping` has returned. */
 void start_wiping_threads(int count);
 void wipe(char *start, char *end);
-/* For a range that may never have been touched, and that should then stay out of RAM. */
+/* Zeroes only the pages that are not zero already, so that untouched pages stay out of RAM. */
 void wipe_if_dirty(char *start, char *end);
 void finish_wiping(void);
 
 /* uncommit.c: calls `notice` before libjvm gives a range back to the kernel. */
 void intercept_uncommit(void *libjvm, void (*notice)(char *start, char *end));
 
-/* timer.c: forces full collections. A span of 0 stands for never. */
+/* timer.c: forces full collections. An interval of 0 means never. */
 void start_timer(jvmtiEnv *jvmti, JNIEnv *jni, int64_t idle_ms, int64_t every_ms);
 void note_collection(void);
 

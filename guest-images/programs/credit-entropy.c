@@ -1,7 +1,7 @@
 /*
- * Declares the kernel's random generator ready. A replayable machine has no jitter to gather, so
- * the first getrandom() might otherwise wait for ever. Then reseeds it from the CPU, which is how a
- * restored machine learns the seed of its run.
+ * Tells the kernel that its random generator is ready. A deterministic machine has no timing jitter
+ * to gather entropy from, so the first getrandom() might otherwise wait for ever. Then reseeds the
+ * generator from the CPU, which is how a machine that was restored from the cache gets its run's seed.
  */
 #include <fcntl.h>
 #include <linux/random.h>

@@ -1,13 +1,13 @@
 #!/bin/bash
 # Copies an ext4 image, and lays a folder's files over the copy, owned by root.
-# Their folders must exist in the image.
+# The files' parent folders must already exist in the image.
 set -euo pipefail
 base=$1 folder=$2 image=$3
 
 cp --sparse=always "$base" "$image"
 cd "$folder"
 
-# debugfs succeeds whatever happens, so read each file back.
+# debugfs exits with 0 even when a command fails, so each file is read back and compared.
 find . -type f -printf '%P\n' | sort | while read -r path; do
     debugfs -w -f - "$image" >/dev/null 2>&1 <<END
 rm /$path

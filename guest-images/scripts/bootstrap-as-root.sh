@@ -12,8 +12,9 @@ apt-config --config-file "$PRIVATE_APT_CONFIG" dump Acquire |
 } >>host-options.conf
 grep '^deb ' "$PRIVATE_APT_SOURCES" >sources.list
 
-# In a namespace, a killed mmdebstrap leaves no mount of the host's /dev for us to sweep through.
-# Where we cannot make one, it cannot mount either.
+# A mount namespace ensures that a killed mmdebstrap leaves no bind mount of the host's /dev, whose
+# files the cache's clean-up would then delete.
+# Where no namespace can be made, mmdebstrap cannot mount anything either.
 isolate=(unshare --mount)
 "${isolate[@]}" true 2>/dev/null || isolate=()
 

@@ -17,7 +17,7 @@ apt_get() {
         -o "Dir::State::status=$root/var/lib/dpkg/status" "$@"
 }
 
-# Unpacks all that has been downloaded, with no script run.
+# Unpacks the packages in the folder $2 into the folder $1, without running their scripts.
 extract() {
     local package
     mkdir -p "$1"
@@ -36,10 +36,11 @@ lay_foundation() {
         e2fsprogs libext2fs2t64 libcom-err2)
     extract "$tools" tool-archives
 
-    # ldconfig is static, so it would see the host; and ischroot would not see a chroot.
+    # These programs are replaced by stubs. ldconfig is static, so it would bypass fakechroot and
+    # act on the host. ischroot would not detect the fake chroot.
     mkdir "$stubs"
     printf '#!/bin/sh\n' | tee "$stubs/ldconfig" >"$stubs/ischroot"
-    # A program that starts with no variables would leave the fake root.
+    # `env -i` would clear the variables that keep a program in the fake root, so this stub keeps them.
     cat >"$stubs/env" <<'END'
 #!/bin/bash
 case ${1-} in - | -i | --ignore-environment)
@@ -55,8 +56,10 @@ END
     chmod +x "$stubs"/* "$root/usr/sbin/policy-rc.d"
 }
 
-# Writes a script that runs a program of the guest's as a fake root, with more variables if given.
-# fakeroot loads first: its stat calls fstatat, so fakechroot would otherwise change a path twice.
+# Writes the script $1, which runs the guest's program $2 as a fake root. Any further arguments are
+# environment variables.
+# fakeroot must load first: its stat calls fstatat, so fakechroot would otherwise translate a path
+# twice.
 write_launcher() {
     local name=$1 program=$2
     shift 2
@@ -72,12 +75,13 @@ write_launcher() {
     chmod +x "$name"
 }
 
-# faked remembers the owners and modes that we may not set.
+# The daemon faked records the owners and modes that an ordinary user may not really set.
 start_fake_root() {
     local daemon chroot
     daemon=$("$loader" --library-path "$library_path" "$tools/usr/bin/faked-sysv")
     fakeroot_key=${daemon%:*}
-    # The root is excluded for programs that find their files from their own path, as Emacs does.
+    # Paths that already start with $root are not translated, because some programs, such as Emacs,
+    # find their files from their own real path.
     chroot=("FAKECHROOT_BASE=$root" "FAKECHROOT_EXCLUDE_PATH=/dev:/proc:/sys:$archives:$stubs:$root"
         "PATH=$stubs:/usr/sbin:/usr/bin")
     write_launcher dpkg dpkg "${chroot[@]}"
@@ -89,13 +93,14 @@ start_fake_root() {
 install_packages() {
     local options=(--force-unsafe-io '--path-exclude=/usr/share/locale/*'
         '--path-exclude=/usr/share/doc/*')
-    # As mmdebstrap leaves them, for any dpkg that runs in the guest.
+    # Save the options where mmdebstrap does, for any dpkg that runs in the guest.
     printf '%s\n' "${options[@]#--}" >"$root/etc/dpkg/dpkg.cfg.d/99mmdebstrap"
     rm -r "$root"/usr/share/{doc,locale}/*
 
     ./dpkg --install --force-depends "$archives"/base-passwd_*.deb
     ./dpkg --install --force-depends "$archives"/*.deb
-    # This dpkg could not see a folder that apt made in /tmp, nor learn that apt holds its lock.
+    # The wrapped dpkg cannot see a folder that apt makes in /tmp, nor learn that apt holds its
+    # lock, so both features are turned off.
     apt_get -o "Dir::Bin::dpkg=$PWD/dpkg" -o Dpkg::Use-Pty=false -o Debug::NoLocking=true \
         -o Dpkg::Install::Recursive=false -o Dpkg::Install::Recursive::Force=true install "$@"
 }
@@ -103,7 +108,7 @@ install_packages() {
 remove_scaffolding() {
     local link target
     ./in-root rm /usr/sbin/policy-rc.d
-    # fakechroot puts the host's path of the root before each absolute link.
+    # fakechroot prefixes the target of each absolute link with $root. Remove that prefix.
     find "$root" -type l -print0 | while IFS= read -r -d '' link; do
         target=$(readlink "$link")
         if [[ $target == "$root"/* ]]; then

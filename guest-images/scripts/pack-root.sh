@@ -3,7 +3,7 @@
 set -euo pipefail
 root=$1 busybox_commands=$2 image=$3
 
-# The host's mirror, proxy and name server are none of the guest's business.
+# Remove the host's mirror, proxy and name server settings from the guest.
 rm -f "$root"/etc/apt/{sources.list,sources.list.d/*,apt.conf.d/*mmdebstrap} "$root/etc/resolv.conf"
 find "$root"/{dev,run,tmp} -mindepth 1 -delete
 
@@ -24,7 +24,7 @@ ln -s ../../bin/busybox "$root/usr/lib/linger/init"
 used_mib=$(du --summarize --block-size=1M "$root" | cut -f1)
 truncate --size=$((used_mib * 5 / 4 + 5632))M "$image"
 
-# Features are spelt out, so that they do not follow the host's defaults.
+# The features are listed in full, so that they do not depend on the host's defaults.
 features=none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file
 features+=,huge_file,dir_nlink,extra_isize,metadata_csum
 uuid=6c696e67-6572-4000-8000-726f6f746673

@@ -38,7 +38,7 @@ enum {
     OUTPUT_BYTES = 64 * 1024,
     /* Linux's limit on one argument, with its terminator. */
     COMMAND_BYTES = 128 * 1024,
-    /* Far more than the frames under main() ever take. */
+    /* How much stack is wiped. The functions that main() calls use far less. */
     STACK_BYTES = 8 * 1024,
 };
 
@@ -47,12 +47,12 @@ struct header {
     uint32_t length;
 };
 
-/* All zeros between uses. */
+/* The buffer that commands, input and output pass through. It is all zeros between uses. */
 extern char buffer[COMMAND_BYTES];
-/* What is left of the current message's payload, in the device. */
+/* How many bytes of the current message are still in the device. */
 extern uint32_t unread;
 extern int doorbell;
-/* Never closed, so a daemon that inherits them can write for as long as it lives. */
+/* These pipes are never closed, so a daemon that inherits them can keep writing. */
 extern int output_pipe[2], error_pipe[2];
 
 static inline size_t smaller(size_t a, size_t b)

@@ -1,9 +1,12 @@
-/* What RUN and EXEC both do for the process that they start. */
+/* Code that RUN and EXEC share, for the process that they start. */
 #include "agent.h"
 
 int output_pipe[2], error_pipe[2];
 
-/* Only what is there now, so that a daemon that never stops writing cannot hold up a step. */
+/*
+ * Forwards only the output that is already waiting, so that a daemon that never stops writing
+ * cannot hold up a step.
+ */
 void forward_output(int from, enum kind kind)
 {
     int waiting;
@@ -21,7 +24,10 @@ void forward_output(int from, enum kind kind)
     }
 }
 
-/* A pipe that polls as writable takes PIPE_BUF bytes at once. False if nobody reads it. */
+/*
+ * Forwards at most PIPE_BUF bytes, which a pipe that polls as writable accepts without blocking.
+ * Returns false if nobody reads the pipe.
+ */
 bool forward_input(int input)
 {
     size_t length = smaller(unread, PIPE_BUF);
@@ -32,7 +38,7 @@ bool forward_input(int input)
     return is_read;
 }
 
-/* In the child. */
+/* Runs in the child: drops the agent's session and port access, and sets the standard streams. */
 void leave_the_agent(int input, int output, int errors)
 {
     setsid();
@@ -46,7 +52,7 @@ void leave_the_agent(int input, int output, int errors)
     fcntl(errors, F_SETFL, 0);
 }
 
-/* Gives a descriptor that polls as readable once the child has ended. */
+/* Returns a descriptor that polls as readable once the child has ended. */
 int watch_for_end(pid_t child)
 {
     int descriptor = syscall(SYS_pidfd_open, child, 0);

@@ -1,4 +1,7 @@
-/* The control device. */
+/*
+ * Exchanges messages with the player through the control device. A second serial port, the
+ * doorbell, wakes the agent when the device has bytes to read.
+ */
 #include "agent.h"
 
 uint32_t unread;
@@ -64,7 +67,10 @@ void send_message(enum kind kind, const void *payload, uint32_t length)
     transmit(payload, length);
 }
 
-/* Every answer comes after the whole request has left the device. */
+/*
+ * Discards the rest of the request first, because no answer may be sent before the whole request
+ * has left the device.
+ */
 void send_exit(int32_t status)
 {
     discard_payload();

@@ -1,4 +1,4 @@
-/* EXEC: one program, with no shell before it, and perhaps on a terminal. */
+/* EXEC runs one program directly, without a shell, and optionally on a terminal. */
 #include "agent.h"
 
 enum { MAX_STRINGS = 4096, HAS_TERMINAL = 1, HAS_INPUT = 2 };
@@ -7,10 +7,13 @@ struct request {
     uint32_t flags, argument_count, variable_count;
 };
 
-/* Each list ends in NULL. */
+/* The list of arguments, then the list of environment variables. Each ends in NULL. */
 static char *strings[MAX_STRINGS + 2];
 
-/* Each comes with its length, so that no byte of it is ever read. Gives the bytes used. */
+/*
+ * Each string is preceded by its length, so the agent never has to load its bytes into a register.
+ * Returns how much of the buffer is then in use.
+ */
 static size_t receive_strings(char **list, uint32_t count, size_t used)
 {
     for (; count > 0; count--) {
@@ -26,7 +29,7 @@ static size_t receive_strings(char **list, uint32_t count, size_t used)
     return used;
 }
 
-/* A pipe that holds all of the program's input, so that the device is free for what is typed. */
+/* Returns a pipe that holds all of the program's input, which frees the device for typed text. */
 static int fill_pipe(void)
 {
     int ends[2];
@@ -46,7 +49,7 @@ static int fill_pipe(void)
     return ends[0];
 }
 
-/* Gives our end, and the program's in `terminal`. */
+/* Returns the pseudo-terminal's master, and stores the program's end in `terminal`. */
 static int open_terminal(int *terminal)
 {
     const struct winsize size = { .ws_row = 24, .ws_col = 80 };
@@ -75,7 +78,10 @@ static __attribute__((noinline)) pid_t spawn(char **variables, int input, int te
     _exit(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-/* FIONREAD would miss what the terminal has yet to pass on, and a read waits for that. */
+/*
+ * This uses read() directly, because FIONREAD does not count output that the terminal has yet to
+ * pass to the master, whereas a read waits for it.
+ */
 static bool forward_screen(int master)
 {
     ssize_t length = read(master, buffer, OUTPUT_BYTES);
@@ -99,7 +105,10 @@ static void type(int master)
 static int32_t attend(pid_t child, int master)
 {
     enum { END, STANDARD_OUTPUT, STANDARD_ERROR, SCREEN, DOORBELL, EVENTS };
-    /* Twice what a terminal holds, lest a daemon that never stops writing hold the step up. */
+    /*
+     * These reads drain twice what a terminal can hold. The limit keeps a daemon that never stops
+     * writing from holding up the step.
+     */
     enum { LAST_READS = 32 };
     struct pollfd events[EVENTS] = {
         [END] = { .fd = watch_for_end(child), .events = POLLIN },
@@ -144,7 +153,7 @@ void exec(void)
     if (request.flags & HAS_TERMINAL)
         master = open_terminal(&terminal);
 
-    /* The child starts with our registers. */
+    /* The child inherits the agent's registers, so they are wiped first. */
     wipe(0);
     pid_t child = spawn(variables, request.flags == HAS_TERMINAL ? terminal : input, terminal);
     int error = errno;

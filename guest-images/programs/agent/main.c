@@ -1,4 +1,4 @@
-/* Waits for messages. */
+/* The agent's main loop: waits for a message from the player, and handles it. */
 #include "agent.h"
 
 void complain(const char *what)
@@ -26,12 +26,12 @@ static void open_doorbell(void)
         die("open its doorbell, /dev/ttyS1");
     cfmakeraw(&settings);
     settings.c_cflag |= CLOCAL | CREAD;
-    /* O_NONBLOCK was only to open it with no carrier. */
+    /* O_NONBLOCK was needed only to open the port without a carrier signal. */
     if (tcsetattr(doorbell, TCSANOW, &settings) < 0 || fcntl(doorbell, F_SETFL, 0) < 0)
         die("set up its doorbell, /dev/ttyS1");
 }
 
-/* Daemons write between steps too. */
+/* Daemons also write between steps, so their output is forwarded during the wait. */
 static void await_message(void)
 {
     struct pollfd events[] = {
@@ -85,7 +85,7 @@ int main(void)
             place();
             break;
         case TYPE:
-            /* Its program ended while it was on its way. */
+            /* The program ended before this typed text arrived. */
             discard_payload();
             break;
         default:

@@ -1,4 +1,7 @@
-/* PLACE: a file whose blocks the player fills. Its path is no secret. */
+/*
+ * PLACE creates a file and reports its disk blocks, which the player then fills. The path is not a
+ * secret.
+ */
 #include "agent.h"
 
 static int create_with_parents(char *path)
@@ -8,7 +11,7 @@ static int create_with_parents(char *path)
         mkdir(path, 0755);
         *slash = '/';
     }
-    /* O_NONBLOCK, lest the path be a FIFO. */
+    /* O_NONBLOCK keeps this from hanging if the path is a FIFO. */
     return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0644);
 }
 
@@ -20,7 +23,7 @@ static bool is_on_root_disk(int file)
            status.st_dev == root.st_dev;
 }
 
-/* Not fallocate(): its blocks read as zeros whatever the player writes to them. */
+/* fallocate() would not do: its blocks read as zeros whatever the player writes to them. */
 static bool write_zeros(int file, uint64_t size)
 {
     while (size > 0) {
@@ -51,7 +54,7 @@ static struct fiemap *map_extents(int file)
     return NULL;
 }
 
-/* The lengths add up to `size`, not to whole blocks. */
+/* The last extent is cut short, so that the lengths add up to exactly `size`. */
 static void send_extents(const struct fiemap *map, uint64_t size)
 {
     uint64_t pair[2];

@@ -1,4 +1,4 @@
-/* RUN: a shell command. */
+/* RUN runs a shell command. */
 #include "agent.h"
 
 static char *const environment[] = {
@@ -12,7 +12,10 @@ static char *const environment[] = {
     NULL,
 };
 
-/* Runs the command in the buffer. fork() would give the child a copy that we could not wipe. */
+/*
+ * Runs the command in the buffer. It uses vfork(), because fork() would give the child a copy of
+ * the buffer that the agent could not wipe.
+ */
 static __attribute__((noinline)) pid_t spawn_shell(int input)
 {
     static char *const arguments[] = { "sh", "-c", buffer, NULL };

@@ -1,4 +1,4 @@
-/* Leaves nothing of what passed through the agent. */
+/* Wipes every place in the agent that a secret may have passed through. */
 #include "agent.h"
 
 char buffer[COMMAND_BYTES];
@@ -7,7 +7,7 @@ char buffer[COMMAND_BYTES];
     "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",     \
         "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
 
-/* Only those that a call may change: the others hold our callers' own values. */
+/* Wipes only the caller-saved registers. The others hold values that the callers still need. */
 static void wipe_registers(void)
 {
     if (__builtin_cpu_supports("avx"))
