@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT-0 */
-/* What the library and the plugin agree on. */
+/* Constants that the library and the plugin share. */
 #define SHRED_PAGE 4096
 #define SHRED_STACK_BYTES 65536
-/* A return address has a copy this far below it, past a guard page. An overflow runs the other way. */
+/* A return address is copied this far below itself, past a guard page. Buffer overflows run upwards, away from it. */
 #define SHRED_SHADOW_DISTANCE (SHRED_STACK_BYTES + SHRED_PAGE)

@@ -1,4 +1,5 @@
-# gcc -fplugin=./zero_stack.so. It needs g++, and the gcc-N-plugin-dev of the compiler CC.
+# Use it with gcc -fplugin=./zero_stack.so. Building it needs g++, and the package gcc-N-plugin-dev
+# for the compiler CC.
 GCC_PLUGIN_FOLDER ?= $(shell $(CC) -print-file-name=plugin)
 
 zero_stack.so: plugin.cc frames.cc alloca.cc zero_stack.h

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-// Zeroes what alloca and arrays of variable length take, wherever the stack pointer gives it up.
+// Zeroes the memory of alloca and of variable-length arrays, at each point where the stack pointer releases it.
 #include "zero_stack.h"
 
 #include "backend.h"
@@ -10,7 +10,7 @@
 
 namespace {
 
-// No less than what any call pushes below the lowest allocation.
+// An upper bound on the bytes that any call in this function pushes below its lowest allocation.
 long most_pushed_bytes()
 {
     const long PADDING = 64;
@@ -34,7 +34,7 @@ tree text(const char *value)
     return build_string(strlen(value) + 1, value);
 }
 
-// From a little below the stack pointer up to `top`. A call would put its own frame there.
+// Zeroes from just below the stack pointer up to `top`. The code is inline, as a call would put its frame there.
 gimple *zero_up_to(tree top, long pushed_bytes)
 {
     std::string code = "leaq " + std::to_string(-pushed_bytes) + "(%%rsp), %%rdi; movq %%rdx, %%rcx; "
@@ -53,7 +53,7 @@ const pass_data ALLOCA = {GIMPLE_PASS, "zero_stack_alloca", OPTGROUP_NONE, TV_NO
 struct alloca_pass : gimple_opt_pass {
     alloca_pass() : gimple_opt_pass(ALLOCA, g) {}
 
-    // GCC makes no tail call in such a function.
+    // GCC makes no tail call in a function that calls alloca, so only returns need handling.
     bool gate(function *function) override { return function->calls_alloca && is_chosen(function); }
 
     unsigned execute(function *function) override

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-// Zeroes the fixed part of a frame, between the epilogue and the return or the tail call. It then
+// Zeroes the fixed part of a frame, between the epilogue and the return or tail call. At that point the frame
 // lies just below the stack pointer, and the registers that were saved in it are restored.
 #include "zero_stack.h"
 
@@ -23,7 +23,7 @@ const long LOOP_ROUND = 4 * VECTOR;
 
 long frame_bytes()
 {
-    // The first counts the return address, and leaves out the red zone.
+    // GCC's static stack size includes the return address and excludes the red zone.
     long bytes = current_function_static_stack_size - WORD + cfun->machine->frame.red_zone_size +
                  current_function_pushed_stack_size.to_constant();
     if (crtl->stack_realign_needed)
@@ -31,7 +31,7 @@ long frame_bytes()
     return ROUND_UP(bytes, WORD);
 }
 
-// It holds no argument and no result, but some calling conventions preserve it.
+// xmm15 never holds an argument or a result, but some calling conventions require it to be preserved.
 bool may_use_xmm15()
 {
     return TARGET_SSE && !fixed_regs[XMM15_REG] && crtl->abi->clobbers_full_reg_p(XMM15_REG) &&
@@ -70,13 +70,13 @@ string by_vectors(long bytes)
 {
     string code = zero_xmm15();
     long at = bytes;
-    // The frame's top is 8 bytes off a multiple of 16, so these are aligned unless it is a leaf's.
+    // The frame's top is 8 bytes off a multiple of 16, so these stores are aligned except in a leaf function.
     for (; at >= VECTOR; at -= VECTOR)
         code += store_vector(below(at));
     return code + by_words(at);
 }
 
-// Any register may hold an argument, so those that the code needs are saved, and their slots zeroed.
+// Any register may hold an argument, so the borrowed ones are pushed and popped, and their stack slots are zeroed.
 string borrowing(std::initializer_list<const char *> registers, const string &code)
 {
     auto adjust = [](long bytes) {
@@ -94,7 +94,7 @@ string by_loop(long bytes)
 {
     long rest = bytes - WORD, looped = rest / LOOP_ROUND * LOOP_ROUND;
     string code = zero_xmm15();
-    // These overlap the loop's last round.
+    // These stores zero the remainder. They may overlap the memory that the loop zeroes.
     for (long at = rest; at > looped; at -= VECTOR)
         code += store_vector(below(at));
     code += "movq $" + to_string(-looped) + ", %%rax; 1: ";
@@ -121,7 +121,7 @@ rtx zeroing(long bytes)
                                          rtvec_alloc(0), rtvec_alloc(0), rtvec_alloc(0), UNKNOWN_LOCATION);
     MEM_VOLATILE_P(statement) = true;
     rtx flags = gen_hard_reg_clobber(CCmode, FLAGS_REG);
-    // With -fipa-ra, callers keep values in the registers that this function is not seen to write.
+    // With -fipa-ra, callers keep values in any register that this function does not declare as clobbered.
     rtx vector = gen_hard_reg_clobber(V4SFmode, XMM15_REG);
     return gen_rtx_PARALLEL(VOIDmode, uses_vectors ? gen_rtvec(3, statement, flags, vector)
                                                    : gen_rtvec(2, statement, flags));

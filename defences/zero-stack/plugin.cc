@@ -17,7 +17,7 @@ bool takes_only_marked;
 tree accept_mark(tree *declaration, tree name, tree, int, bool *is_dropped)
 {
     if (TREE_CODE(*declaration) == FUNCTION_DECL) {
-        // Inlined, its variables would last as long as its caller's frame.
+        // If the function were inlined, its variables would last as long as its caller's frame.
         DECL_UNINLINABLE(*declaration) = true;
     } else {
         error("%qE applies only to a function", name);
@@ -32,7 +32,7 @@ void register_mark(void *, void *)
     register_attribute(&mark);
 }
 
-// With -flto the frames are laid out at the link, which must then fail if it lacks the plugin.
+// With -flto, frames are laid out at link time, so a link without the plugin must fail.
 void require_plugin_at_link()
 {
     static const char check[] = ".ifndef .Lzero_stack; .error \"with -flto, link with the plugin zero_stack too\"; .endif";
@@ -46,7 +46,7 @@ void start_unit(void *, void *)
 {
     if (!TARGET_64BIT || TARGET_X32 || flag_split_stack)
         fatal_error(UNKNOWN_LOCATION, "%qs needs %<-m64%>, and no %<-fsplit-stack%>", MARK);
-    // GCC then counts the arguments that each function pushes.
+    // This flag makes GCC count the bytes of arguments that each function pushes.
     flag_stack_usage_info = true;
     require_plugin_at_link();
 }
@@ -84,7 +84,7 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version)
     register_callback(plugin->base_name, PLUGIN_ATTRIBUTES, register_mark, nullptr);
     register_callback(plugin->base_name, PLUGIN_START_UNIT, start_unit, nullptr);
     add_pass(plugin->base_name, make_alloca_pass(), "optimized");
-    // By then each frame has its size, and nothing moves an instruction any more.
+    // By this point each frame has its final size, and no later pass moves instructions.
     add_pass(plugin->base_name, make_frames_pass(), "*free_cfg");
     return 0;
 }

@@ -12,7 +12,7 @@
 
 bool is_chosen(function *function);
 
-// For an asm statement whose instructions are in AT&T's syntax, whatever -masm says.
+// Wraps instructions in AT&T syntax, so that an asm statement assembles whatever -masm selects.
 inline std::string in_any_dialect(const std::string &instructions)
 {
     return "{|.att_syntax; }" + instructions + "{|.intel_syntax noprefix}";

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT-0 */
-/* spool_alloc and spool_free: a list of free blocks for each power of two. */
+/* spool_alloc and spool_free. They keep a list of free blocks for each power of two. */
 #include <errno.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 enum { LEAST_BLOCK = 16, LEAST_GROWTH = 4 * SHRED_PAGE };
 
 struct block {
-    /* A block in use points at itself, so that a stray or a second free is noticed. */
+    /* A block in use points at itself, so that an invalid free or a double free is detected. */
     struct block *next_free;
     size_t size_class;
 };

@@ -37,7 +37,7 @@ static bool is_recorded(const struct site *site, const void *return_address)
            follow(&site->return_address) == return_address;
 }
 
-/* The C library's call would let its own two signals through. */
+/* This uses the raw system call, because glibc's wrapper never blocks glibc's two internal signals. */
 static void set_blocked_signals(uint64_t blocked, uint64_t *before)
 {
     if (syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, before, sizeof blocked))
@@ -90,7 +90,7 @@ void shred_enter(unsigned number, void *frame, const struct site *site)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-/* The plugin removes each call of it. */
+/* The plugin removes every call to this function, so it runs only in code that was compiled without the plugin. */
 void shred_exit(void)
 {
     shreds_fail("shred_exit was called from code that the compiler's plugin has not seen");

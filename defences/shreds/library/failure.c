@@ -16,7 +16,7 @@ void shreds_fail(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     dprintf(STDERR_FILENO, "shreds: %s\n", message);
-    /* A handler would be shown the shred's registers. */
+    /* Reset the handler first, because it would receive the shred's registers. */
     signal(SIGABRT, SIG_DFL);
     abort();
 }

@@ -21,10 +21,10 @@ struct stack {
 
 struct pool {
     struct pool *next;
-    /* An address that stands for a source file, and the number that it gave. */
+    /* A pool is identified by an address that stands for a source file, and by the number given to shred_enter. */
     const void *unit;
     unsigned number;
-    /* Without a key, its pages are PROT_NONE. */
+    /* The pool's protection key. While it has none, its pages are PROT_NONE. */
     int key;
     unsigned running_shreds;
     uint64_t last_entered;
@@ -43,15 +43,15 @@ _Noreturn void shreds_fail(const char *format, ...) __attribute__((format(printf
 void shreds_lock(void);
 void shreds_unlock(void);
 
-/* The pool has a key until as many calls give it back. */
+/* A pool keeps its protection key until every call that took the pool has given it back. */
 struct pool *shreds_take_pool(const void *unit, unsigned number);
 void shreds_give_pool_back(struct pool *pool);
 
-/* `count` stretches of `size` bytes between guard pages. The first, or NULL with errno set. */
+/* Adds `count` segments of `size` bytes between guard pages. Returns the first, or NULL with errno set. */
 char *shreds_grow(struct pool *pool, size_t size, int count);
 void shreds_protect(const struct pool *pool);
-/* For a forked child, which has none of the pool's pages. */
+/* Reserves the pool's addresses in a forked child, which inherits none of the pool's pages. */
 void shreds_block_addresses(const struct pool *pool);
 
-/* Calls `body` on the stack, and then clears the registers. */
+/* Calls `body` on the private stack that ends at `top`, and then clears the registers. */
 void shreds_switch(void *frame, void (*body)(void *frame), char *top);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT-0 */
-/* The pools of a process, and the few keys that they share. */
+/* The pools of a process, and the few protection keys that they share. */
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -69,7 +69,7 @@ static struct pool *find_or_add(const void *unit, unsigned number)
     return pools = pool;
 }
 
-/* That of the pool that has been idle for longest, or NO_KEY if all that have one are in use. */
+/* Takes the key of the pool that has been idle for longest. Returns NO_KEY if every pool with a key is in use. */
 static int take_idle_key(void)
 {
     struct pool *oldest = NULL;

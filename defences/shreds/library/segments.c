@@ -31,8 +31,8 @@ void shreds_protect(const struct pool *pool)
 }
 
 /*
- * A page that the kernel refuses would be a SIGBUS in the shred. In a true system call, which
- * the C library's getrandom need not be, it is an error.
+ * Faults each page in through a system call, where a page that the kernel refuses is an error and
+ * not a SIGBUS in the shred. glibc's getrandom may not enter the kernel, so the raw call is used.
  */
 static bool populate(char *start, size_t size)
 {
@@ -87,7 +87,7 @@ char *shreds_grow(struct pool *pool, size_t size, int count)
     return segments[0].start;
 }
 
-/* Or a stale pointer would lead into whatever is mapped there next. */
+/* Without this, a stale pointer into the pool would reach whatever is mapped there next. */
 void shreds_block_addresses(const struct pool *pool)
 {
     for (const struct segment *segment = pool->segments; segment; segment = segment->next) {

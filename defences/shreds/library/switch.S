@@ -16,13 +16,13 @@ shreds_switch:
 	.cfi_offset %rbp, -16
 	movq	%rsp, %rbp
 	.cfi_def_cfa_register %rbp
-	/* The way back is kept with the return addresses, out of an overflow's reach. */
+	/* The caller's frame pointer is saved with the copies of return addresses, where no overflow reaches. */
 	leaq	-16(%rdx), %rsp
 	movq	%rbp, -SHRED_SHADOW_DISTANCE(%rsp)
 	call	*%rsi
 	movq	-SHRED_SHADOW_DISTANCE(%rsp), %rbp
 
-	/* The body has restored the registers that a callee preserves. These are the rest. */
+	/* The body has restored the callee-saved registers. Clear all the others. */
 	stmxcsr	(%rsp)
 	fnstcw	4(%rsp)
 	movl	$CLEARED_STATE, %eax
@@ -40,7 +40,7 @@ shreds_switch:
 	.cfi_endproc
 	.size	shreds_switch, . - shreds_switch
 
-/* Its header names no part as saved, so XRSTOR resets each. */
+/* The header of this XSAVE area marks no component as saved, so XRSTOR resets them all. */
 	.section .rodata
 	.balign	64
 initial_state:

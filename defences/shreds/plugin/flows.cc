@@ -13,7 +13,7 @@
 
 namespace {
 
-// A function, and the call that it is looked at for. None stands for callers in other files.
+// A function, and the call site that it is analysed for. A null call stands for callers in other files.
 using Visit = std::pair<Function *, CallBase *>;
 
 bool is_declaration_of_public(const Value *value)
@@ -34,7 +34,7 @@ bool may_hold_pointer(const Type *type)
     return !type->isIntOrIntVectorTy() && !type->isFPOrFPVectorTy() && !type->isVoidTy();
 }
 
-// Without an intrinsic's types, and without what _FORTIFY_SOURCE adds.
+// The callee's name, without an intrinsic's type suffixes and without the affixes that _FORTIFY_SOURCE adds.
 StringRef plain_name(const CallBase &call)
 {
     if (call.getIntrinsicID())
@@ -88,7 +88,7 @@ class Analysis {
     const Fact unknown;
     SetVector<Visit> visits;
     CallBase *caller = nullptr;
-    // By the caller too. A function stands for its result.
+    // Facts are kept for each value and call site. A function's own entry describes its result.
     std::map<std::pair<const Value *, const CallBase *>, Fact> facts;
     MapVector<const Instruction *, std::string> faults;
 
@@ -123,7 +123,7 @@ class Analysis {
     {
         if (fault == Fault::None)
             return;
-        // The line in one of _FORTIFY_SOURCE's wrappers would tell nothing.
+        // A line inside a _FORTIFY_SOURCE wrapper would not help the user, so the caller is reported.
         if (caller && place.getFunction()->getName().contains(".inline")) {
             faults.insert({caller, explain(fault, place)});
             return;
@@ -164,7 +164,7 @@ class Analysis {
             return {false, {&instruction}};
         case Instruction::Load: {
             Fact value = memory.load(operand(0));
-            // An address is no secret for being kept beside one.
+            // A pointer does not become secret because it is stored beside a secret.
             value.is_secret = instruction.getType()->isPointerTy() ? operand(0).is_secret : value.is_secret;
             return value;
         }
@@ -247,7 +247,7 @@ class Analysis {
         return unknown;
     }
 
-    // Such as strlen and memchr. One that returns a pointer is taken to point into its first argument.
+    // Models calls such as strlen and memchr. A returned pointer is assumed to point into the first argument.
     Fact call_pure(CallBase &call)
     {
         Fact all = of_operands(call), first = call.arg_empty() ? Fact() : of(call.getArgOperand(0));

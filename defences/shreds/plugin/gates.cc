@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT-0
-// The code that leads into a shred, and that checks each way back.
+// Generates the code that enters a shred, and the checks of return addresses inside it.
 #include "plugin.h"
 
 #include "llvm/IR/IRBuilder.h"
@@ -19,7 +19,7 @@ const char GATE[] = R"(
 2:  .long 1b - ., ${4:c} - ., ${5:c} - .
     .popsection)";
 
-// Those of a call.
+// The gate's asm constraints. It clobbers the same registers as a function call.
 std::string gate_constraints()
 {
     std::string text = "={di},={si},0,1,i,i";
@@ -50,7 +50,7 @@ Function *make_unpacker(Function &body, StructType *frame)
     for (Argument &argument : body.args())
         arguments.push_back(builder.CreateLoad(argument.getType(), field(argument.getArgNo())));
     CallInst *exit = builder.CreateCall(&body, arguments);
-    // The unpacker has no lines of its own, and the body would lose its lines in it.
+    // The unpacker has no line information, so the body would lose its own if it were inlined there.
     exit->setIsNoInline();
     if (!exit->getType()->isVoidTy())
         builder.CreateStore(exit, field(body.arg_size()));
@@ -81,7 +81,7 @@ void record_site(const Shred &shred, GlobalVariable *unit)
     shred.enter->eraseFromParent();
 }
 
-// The place of the function's return address, and that of its copy.
+// The addresses of the function's return address and of its copy.
 std::pair<Value *, Value *> return_slots(IRBuilder<> &builder)
 {
     Value *slot = builder.CreateIntrinsic(Intrinsic::addressofreturnaddress, {builder.getPtrTy()}, {});

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT-0
-// What is known of each value and each piece of memory. It only ever grows, so the analysis ends.
+// The facts known about each value and each piece of memory. Facts only accumulate, so the analysis terminates.
 #pragma once
 
 #include <map>
@@ -7,14 +7,14 @@
 
 #include "plugin.h"
 
-// A local, a static variable, or one of the three below. Its fields and elements are not told apart.
+// A local, a static variable, or one of the three special places below. Fields and elements are not told apart.
 using Place = const Value *;
 
 struct Fact {
     bool is_secret = false;
     std::set<Place> targets;
 
-    // Whether that was news.
+    // Returns whether this added anything new.
     bool add(const Fact &other);
 };
 
@@ -24,16 +24,16 @@ class Memory {
   public:
     explicit Memory(LLVMContext &context);
 
-    // All of spool_alloc's blocks; every SPOOL_FIELD; and all that other files can reach.
+    // These stand for all of spool_alloc's blocks, every SPOOL_FIELD, and all memory that other files can reach.
     const Place pool, marked_field, outside;
     bool has_changed = false;
 
     bool is_private(Place place) const;
     Fact load(const Fact &pointer);
     Fault store(const Fact &pointer, const Fact &value);
-    // For what is read from a file: on a private stack it is as secret as in a block.
+    // Data that is read from a file is as secret on a private stack as it is in a block of the pool.
     void fill_with_secret(const Fact &pointer);
-    // Code that cannot be seen may keep the value, or is only lent it for a call.
+    // Both pass a value to unseen code. It may keep a value that is given away, but not one that is lent.
     Fault give_away(const Fact &value);
     Fault lend(const Fact &value);
 

@@ -16,7 +16,7 @@ StringRef callee_name(const Instruction &instruction)
 
 void report(const Instruction &place, const Twine &message, bool is_error)
 {
-    // Of LLVM's kinds of diagnostic, Clang shows this one at its line.
+    // This kind of diagnostic is used because Clang shows it with its source line.
     place.getContext().diagnose(DiagnosticInfoUnsupported(*place.getFunction(), message, place.getDebugLoc(),
                                                           is_error ? DS_Error : DS_Warning));
 }
@@ -24,7 +24,7 @@ void report(const Instruction &place, const Twine &message, bool is_error)
 void mark_as_in_shred(Function &function)
 {
     function.addFnAttr(IN_SHRED);
-    // So that no frame steps over the guard page.
+    // Stack probes keep a large frame from stepping over the guard page.
     function.addFnAttr("probe-stack", "inline-asm");
 }
 

@@ -21,18 +21,18 @@ inline bool runs_in_shred(const Function &function)
     return function.hasFnAttribute(IN_SHRED);
 }
 
-// Empty unless the instruction calls a function by name.
+// Returns an empty name unless the instruction is a direct call.
 StringRef callee_name(const Instruction &instruction);
 void report(const Instruction &place, const Twine &message, bool is_error = true);
 void mark_as_in_shred(Function &function);
-// Keeps in registers each local that can be and that `is_chosen`.
+// Promotes to a register each local that can be promoted and that `is_chosen` accepts.
 void promote_locals(Function &function, function_ref<bool(AllocaInst &)> is_chosen);
 FunctionCallee failure(Module &module, StringRef name);
 
-// The steps, in order. Those that return false have reported why.
+// The plugin's steps, in order. A step that returns false has already reported why.
 bool outline_shreds(Function &function, std::vector<Shred> &shreds);
 bool copy_callees(Module &module, const std::vector<Shred> &shreds);
 void check_flows(Module &module);
 void record_sites(Module &module, const std::vector<Shred> &shreds);
-// After inlining.
+// This step runs after inlining.
 void check_returns(Function &function);

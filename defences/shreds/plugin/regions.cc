@@ -27,7 +27,7 @@ std::vector<CallInst *> calls_of(Function &function, StringRef name)
     return calls;
 }
 
-// Each of the two calls has a block to itself.
+// Each call of shred_enter or shred_exit has a basic block to itself.
 bool is_enter(const BasicBlock *block)
 {
     return callee_name(block->front()) == "shred_enter";
@@ -138,7 +138,7 @@ bool outline_shreds(Function &function, std::vector<Shred> &shreds)
         if (!claimed.contains(exit->getParent()->getSinglePredecessor()))
             return refuse(*exit, "shred_exit with no shred_enter before it in this function");
 
-    // What no shred assigns to is passed by value.
+    // A local that no shred assigns to is passed to the shred by value.
     promote_locals(function, [&](AllocaInst &local) {
         return none_of(local.users(), [&](User *it) {
             return isa<StoreInst>(it) && claimed.contains(cast<StoreInst>(it)->getParent());
