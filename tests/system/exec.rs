@@ -115,7 +115,7 @@ fn a_programs_own_failure_is_never_a_pass() {
         ("--where pid=0 ./vault input", "matches nothing"),
         (
             "--check misspelt ./vault input",
-            "never taken; the run has exit",
+            "never taken; the run's snapshots are: exit",
         ),
     ] {
         exec(&site, &format!("--stdin {{{{pw}}}} {line}"))
