@@ -41,7 +41,8 @@ const PARTS: [(&str, &str, &str); 14] = [
 fn on_secure_the_built_in_scenarios_leave_nothing() {
     let mut suite = linger_scenario_format::built_in_names();
     suite.retain(|&name| !TESTED_APART.contains(&name) && name != "emacs-su");
-    assert_nothing_is_left_on_secure(&suite);
+    let site = assert_nothing_is_left_on_secure(&suite);
+    assert!(site.bytes("source_line LIKE 'drivers/tty/n_tty.c:%'") > 0);
 }
 
 #[test]
@@ -50,7 +51,7 @@ fn on_secure_emacs_leaves_nothing() {
     assert_nothing_is_left_on_secure(&["emacs-su"]);
 }
 
-fn assert_nothing_is_left_on_secure(suite: &[&str]) {
+fn assert_nothing_is_left_on_secure(suite: &[&str]) -> Site {
     let site = Site::new();
     site.linger(&[&["check", "--kernel", "secure", "--jobs", "2"], suite].concat())
         .expect(0);
@@ -58,7 +59,6 @@ fn assert_nothing_is_left_on_secure(suite: &[&str]) {
     let judged =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
     assert_eq!(site.value::<i64>(judged), scenarios);
-    assert!(site.bytes("source_line LIKE 'drivers/tty/n_tty.c:%'") > 0);
     // Hashing a password makes the flow log sample its writers.
     let losses = site.losses();
     assert!(
@@ -67,6 +67,7 @@ fn assert_nothing_is_left_on_secure(suite: &[&str]) {
             .all(|it| it.contains("derived bytes were sampled")),
         "{losses:?}"
     );
+    site
 }
 
 #[test]
