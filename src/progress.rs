@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use linger_build_cache::Progress;
@@ -13,11 +13,15 @@ use linger_scenario_format::script::Script;
 use crate::output::{escape_controls, note};
 
 const PLAYING: &str = "Playing the scenario";
+/// How often a long step adds a line to a log, where there is no spinner to update.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Stages {
     screen: MultiProgress,
     running: Mutex<HashMap<String, ProgressBar>>,
+    /// The line that announced the present step, and when the log last heard of that step.
+    step: Mutex<Option<(String, Instant)>>,
 }
 
 impl Stages {
@@ -41,19 +45,43 @@ impl Stages {
             Event::Starting { secret } => {
                 self.finish(PLAYING, true);
                 self.start(PLAYING);
+                *self.step() = None;
                 if let Some(secret) = secret.filter(|_| script.secrets.len() > 1) {
                     self.milestone(PLAYING, &format!("tracking the secret `{secret}`"));
                 }
             }
             Event::StepStarted { index } => {
                 let (label, total) = (&script.steps[index].label, script.steps.len());
-                self.milestone(PLAYING, &format!("step {}/{total}: {label}", index + 1));
+                let line = format!("step {}/{total}: {label}", index + 1);
+                self.milestone(PLAYING, &line);
+                *self.step() = Some((line, Instant::now()));
             }
             Event::SnapshotTaken { name } => {
                 self.milestone(PLAYING, &format!("took the snapshot `{name}`"));
             }
-            Event::Written { .. } => {}
+            Event::GuestTime { ns } => self.show_guest_time(ns),
+            Event::Written { .. } | Event::SecretDeclared => {}
         }
+    }
+
+    fn show_guest_time(&self, ns: u64) {
+        let Some((step, logged_at)) = &mut *self.step() else {
+            return;
+        };
+        let time = format!(
+            "the guest's clock is at {:.1} s",
+            Duration::from_nanos(ns).as_secs_f64()
+        );
+        if !self.is_plain() {
+            self.detail(PLAYING, &format!("{time}; {step}"));
+        } else if logged_at.elapsed() >= LOG_INTERVAL {
+            *logged_at = Instant::now();
+            note(&format!("  still running; {time}"));
+        }
+    }
+
+    fn step(&self) -> MutexGuard<'_, Option<(String, Instant)>> {
+        self.step.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Shows the progress of one run among several, on a single line.

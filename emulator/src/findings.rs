@@ -11,6 +11,7 @@ pub fn add_history(findings: &mut Findings, history: History) {
     let old_ids: Vec<FlowId>;
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
     (findings.stacks, findings.faults) = (history.stacks, history.faults);
+    findings.releases = history.releases;
     renumber(findings, |id| {
         Some(old_ids.binary_search(&id).ok()? as FlowId)
     });
@@ -20,7 +21,11 @@ fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) 
     for flow in &mut findings.flows {
         flow.parent = flow.parent.and_then(&new_id);
     }
-    for row in (findings.snapshots.iter_mut()).flat_map(|snapshot| &mut snapshot.rows) {
+    let released = findings.releases.iter_mut().flat_map(|it| &mut it.rows);
+    for row in (findings.snapshots.iter_mut())
+        .flat_map(|it| &mut it.rows)
+        .chain(released)
+    {
         row.flows = row.flows.iter().filter_map(|&id| new_id(id)).collect();
     }
     for held in findings.faults.iter_mut().flat_map(|it| &mut it.held) {
@@ -62,6 +67,11 @@ pub fn join(all: &mut Findings, mut next: Findings) {
         }
         flow.freed_by = flow.freed_by.map(|stack| first_stack + stack);
     }
+    for release in &mut next.releases {
+        release.freed_by.stack += first_stack;
+    }
+    all.releases.extend(next.releases);
+    all.releases.sort_by_key(|release| release.guest_ns);
     all.flows.extend(next.flows);
     all.stacks.extend(next.stacks);
 

@@ -69,14 +69,20 @@ pub enum Event {
     StepStarted {
         index: usize,
     },
+    /// The play is still running, and the guest's clock has come this far.
+    GuestTime {
+        ns: u64,
+    },
+    /// A program has declared a secret, which needs a play of its own.
+    SecretDeclared,
     SnapshotTaken {
         name: String,
     },
-    /// The program of an `exec` step has written output. Only the first play reports it.
+    /// The program of an `exec` step has written output.
     Written {
         is_error: bool,
         bytes: Vec<u8>,
-        /// The same bytes, with `*` for each one that the play's secret has tainted.
+        /// The same bytes, with `*` for each one that a secret has tainted.
         masked: Vec<u8>,
     },
 }

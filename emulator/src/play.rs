@@ -40,7 +40,10 @@ pub fn play(
         match report {
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
-            Report::Born(secret) => born.push(secret),
+            Report::Born(secret) => {
+                on_event(Event::SecretDeclared);
+                born.push(secret);
+            }
             Report::Logged(secret) => logged.push(secret),
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::History(whole) => history = whole,

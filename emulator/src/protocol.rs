@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use linger_records::{Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Snapshot};
+use linger_records::{Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Release, Snapshot};
 use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub enum Purpose {
         /// The folder in which a boot has saved the machine.
         from: PathBuf,
         tracked: Option<Tracked>,
-        /// The first play also searches for the watched values, and reports what programs write.
+        /// The first play also searches for the watched values.
         is_first: bool,
     },
 }
@@ -75,6 +75,7 @@ pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
     pub stacks: Vec<Vec<Frame>>,
     pub faults: Vec<Fault>,
+    pub releases: Vec<Release>,
 }
 
 /// Writes one message, after its length.

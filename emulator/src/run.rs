@@ -10,12 +10,19 @@ use crate::boot::booted;
 use crate::error::Error;
 use crate::findings::{drop_empty_snapshots, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
+use crate::output::{OutputFilter, mask_failure};
 use crate::play::play;
 use crate::protocol::{Purpose, Tracked};
 use crate::symbols::check_kernel_symbols;
 
 pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
-    let mut outcome = play_for_each_secret(job, cache, on_event)?;
+    let followed = match job.tracking {
+        Tracking::Off => 0,
+        _ => job.script.secrets.len(),
+    };
+    let mut output = OutputFilter::new(followed, on_event);
+    let mut outcome = play_for_each_secret(job, cache, &mut |event| output.hear(event))?;
+    output.finish();
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
             drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
@@ -54,10 +61,12 @@ fn play_for_each_secret(
     let mut in_script = (0..job.script.secrets.len()).map(Tracked::InScript);
     let mut all = play_for(in_script.next(), true)?;
     for tracked in in_script.chain(all.born.clone().into_iter().map(Tracked::Born)) {
-        if all.failure.is_some() {
-            break;
-        }
         let next = play_for(Some(tracked), false)?;
+        // A run that has failed is played on only to hide the other secrets in what it has written.
+        if let Some(failure) = &mut all.failure {
+            next.failure.inspect(|other| mask_failure(failure, other));
+            continue;
+        }
         all.failure = next.failure.or_else(|| {
             let message = "the guest ran differently when it was replayed for the next secret";
             (!same_execution(&all.findings, &next.findings)).then(|| Failure {

@@ -33,6 +33,9 @@ pub struct Flow {
     /// Whether the flow summarises all that a busy loop wrote to one page. If so, `address` and
     /// `length` span all those writes, and `written_ns` and `parent` are those of the first.
     pub is_folded: bool,
+    /// Whether the kernel made this copy only to move or duplicate a program's page, as in copy on
+    /// write. The code to blame for such a copy is that of its nearest ancestor that is not one.
+    pub is_relocation: bool,
     /// The holder of the memory at the time of the write. Its `state` is always `None`.
     pub holder: Holder,
     pub writer: Writer,

@@ -3,17 +3,24 @@
 //! The emulator produces these records and the store saves them, so neither of those crates depends
 //! on the other. `docs/glossary.md` defines the terms that are used here.
 
+#[macro_use]
+mod named;
+
+mod assessment;
 mod fault;
 mod flow;
 mod lifetimes;
 mod region;
+mod release;
 
 use serde::{Deserialize, Serialize};
 
+pub use assessment::{Assessment, TwinFinding};
 pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use lifetimes::{Lifetimes, SPANS, Tally};
 pub use region::{Region, SlabCache};
+pub use release::{Release, ReleaseKind};
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +30,7 @@ pub struct Findings {
     pub snapshots: Vec<Snapshot>,
     pub packets: Vec<Packet>,
     pub faults: Vec<Fault>,
+    pub releases: Vec<Release>,
     pub losses: Vec<Loss>,
     pub flows: Vec<Flow>,
     /// The call stacks that flows and faults refer to. Each has at least one frame, innermost
@@ -66,11 +74,18 @@ pub struct Row {
     /// writer, and the row counts as overwritten once all of them are. The list is empty if
     /// tracking missed the copy.
     pub flows: Vec<FlowId>,
+    pub assessment: Assessment,
 }
 
 impl Row {
     /// A password hash can leave megabytes of derived bytes, which are not worth storing.
     pub const CONTENT_LIMIT: usize = 256;
+
+    /// Whether the row gives back the secret, or a key that was made from it.
+    pub fn is_recoverable(&self) -> bool {
+        let is_excused = !matches!(self.assessment.twins, None | Some(TwinFinding::Differs));
+        !is_excused && (self.form.is_readable() || self.assessment.material.is_some())
+    }
 }
 
 /// Describes who holds a row's bytes. A field is `None` if it does not apply or is not known.
@@ -117,27 +132,6 @@ pub struct Packet {
 pub struct Loss {
     pub kind: String,
     pub count: u64,
-}
-
-/// Declares an enum whose values are stored under fixed names.
-macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($value:ident = $text:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $name {
-            $(#[serde(rename = $text)] $value),*
-        }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$value),*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$value => $text),*
-                }
-            }
-        }
-    };
 }
 
 named!(

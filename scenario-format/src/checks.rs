@@ -21,7 +21,10 @@ pub struct Check {
     pub kernel: Option<Kernel>,
     /// If set, the check is judged only in a guest that has this layer.
     pub layer: Option<Layer>,
-    pub forms: Vec<Form>,
+    /// The forms of the rows that count. If this is `None`, the rows that are recoverable count.
+    pub forms: Option<Vec<Form>>,
+    /// Whether every byte that differs between twins, and is not public, counts too.
+    pub is_strict: bool,
     pub allowances: Vec<Allowance>,
     /// Whether to give a verdict even if `condition` matches nothing in the whole run.
     pub may_be_empty: bool,
@@ -52,6 +55,7 @@ impl Expectation {
 pub enum View {
     Residue,
     Faults,
+    Releases,
 }
 
 impl View {
@@ -59,6 +63,7 @@ impl View {
         match self {
             Self::Residue => "residue",
             Self::Faults => "faults",
+            Self::Releases => "releases",
         }
     }
 }
@@ -182,7 +187,8 @@ pub(crate) fn with_shared_keys(table: &Table, at: &str, expect: Expectation) -> 
         condition: table.optional("where", condition)?,
         kernel: table.optional("kernel", Kernel::read_built_in)?,
         layer: table.optional("layer", Layer::read)?,
-        forms: forms.unwrap_or_else(|| vec![Form::Plain, Form::Encoded]),
+        forms,
+        is_strict: false,
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),
         is_of_program: false,

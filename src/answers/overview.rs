@@ -68,6 +68,7 @@ pub fn claim(check: &CheckResult) -> String {
     let subject = match check.view {
         View::Residue => "",
         View::Faults => " of faults",
+        View::Releases => " of releases",
     };
     let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
     let (expectation, snapshot) = (check.expectation.name(), &check.snapshot);

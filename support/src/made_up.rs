@@ -29,6 +29,7 @@ pub fn scenario(rest: &str) -> Scenario {
 /// A whole, plain copy of the secret.
 pub fn copy(address: u64, process: Option<&str>) -> Row {
     Row {
+        assessment: Default::default(),
         secret: "pw".into(),
         place: Place::Ram,
         address,
@@ -80,6 +81,7 @@ pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
         rows,
     };
     Findings {
+        releases: Vec::new(),
         snapshots: vec![snapshot("before", before), snapshot("after", after)],
         ..Findings::default()
     }
@@ -99,6 +101,7 @@ pub fn stack(functions: &str) -> Vec<Frame> {
 /// The whole secret, as the NE2000 receives it at 1 ms.
 pub fn arrival() -> Flow {
     Flow {
+        is_relocation: false,
         freed_by: None,
         secret: "pw".into(),
         parent: None,

@@ -41,6 +41,7 @@ impl Export<'_> {
             written_ns: entry.written_ns,
             overwritten_ns: entry.overwritten_ns,
             is_folded: entry.is_folded,
+            is_relocation: false,
             holder,
             freed_by: (self.freed_by)(id).map(|it| names.code(it).stack),
             writer: match Actor::of(entry.author) {

@@ -6,13 +6,13 @@ use linger_scenario_format::script::Script;
 use crate::event::Event;
 use crate::exits::Exits;
 use crate::family::Family;
-use crate::frees::Frees;
 use crate::function_snapshots::FunctionSnapshots;
 use crate::kefence::Kefence;
 use crate::kernel_snapshots::KernelSnapshots;
 use crate::lifetimes::HeapLifetimes;
 use crate::observer::{Heard, Observer};
 use crate::process_probes::ProcessProbes;
+use crate::releases::Frees;
 use crate::requests::Requests;
 use crate::scene::Scene;
 
@@ -61,7 +61,7 @@ impl Observers {
             kernel_snapshots: KernelSnapshots::default(),
             lifetimes: HeapLifetimes::new(brief.measured_process, brief.memory_mib),
             exits: Exits::new(brief.script, brief.secret),
-            frees: Frees::default(),
+            frees: Frees::new(brief.script, brief.secret),
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             requests: Requests::new(brief.script, brief.secret),

@@ -3,12 +3,16 @@
 use linger_introspection::{OpenFile, PhysAddr, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Secret};
 
+use crate::releases::FreedMemory;
+
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
     /// The booted machine has been restored, and is about to run.
     PlayBegan,
     /// The guest is set up, and the script's first step comes next.
     StepsBegan,
+    /// The secret is about to enter the machine. Until this event, nothing is tainted.
+    TrackingBegan,
     /// A step asks for a snapshot at a later moment.
     SnapshotArmed { name: &'a str, moment: &'a Moment },
     /// The next process that the agent starts is the program of this `exec` step.
@@ -73,6 +77,8 @@ pub enum Effect {
     Declare(Secret),
     /// Taint these bytes. Taken in order, they are the secret that this play follows.
     Taint(Vec<RamPart>),
+    /// Examine this memory, and record a release if it holds the secret.
+    Release(FreedMemory),
     /// Clear the taint of these bytes.
     MakePublic(Vec<RamPart>),
 }

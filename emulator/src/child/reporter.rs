@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use linger_records::{Direction, Loss, Packet};
 
-use crate::job::Failure;
+use crate::job::{Event, Failure};
 use crate::protocol::{self, Report};
 
 /// How many bytes of network traffic one play records.
 const MAX_PACKET_BYTES: usize = 256 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Counts what could not be modelled, checked or kept.
 ///
@@ -35,6 +37,7 @@ impl Losses {
 pub struct Reporter {
     pipe: File,
     packet_bytes: usize,
+    progress_sent_at: Instant,
     pub losses: Losses,
 }
 
@@ -56,6 +59,7 @@ impl Reporter {
         Self {
             pipe,
             packet_bytes: 0,
+            progress_sent_at: Instant::now(),
             losses: Losses::default(),
         }
     }
@@ -64,6 +68,14 @@ impl Reporter {
         if protocol::send(&mut self.pipe, report).is_err() {
             // The parent has gone, so nobody wants the results.
             exit(1);
+        }
+    }
+
+    /// Tells the parent the guest's time, unless that was done a moment ago.
+    pub fn progress(&mut self, guest_ns: impl FnOnce() -> u64) {
+        if self.progress_sent_at.elapsed() >= PROGRESS_INTERVAL {
+            self.progress_sent_at = Instant::now();
+            self.send(&Report::Event(Event::GuestTime { ns: guest_ns() }));
         }
     }
 

@@ -54,6 +54,7 @@ fn judge(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Judgement> {
     let judged = match check.view {
         View::Residue => residue::judge(check, copy),
         View::Faults => faults::judge(check, copy),
+        View::Releases => Err(Error::BadSql("there is no view `releases`".into())),
     };
     match judged {
         // SQL that compiles can still fail on a particular row. The run must be stored anyway.

@@ -82,7 +82,10 @@ fn tally(check: &Check, run: &JudgedRun) -> Result<Tally> {
         };
         rows.retain(|row| ids.contains(&row.id));
     }
-    let in_forms = |row: &Row| check.forms.contains(&row.form);
+    let in_forms = |row: &Row| match &check.forms {
+        Some(forms) => forms.contains(&row.form),
+        None => row.form.is_readable(),
+    };
     let outside = rows.extract_if(.., |row| check.is_of_program && !row.in_program);
     let outside = Vec::from_iter(outside.filter(in_forms));
     let (mut found, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(in_forms);

@@ -86,6 +86,7 @@ impl RowMaker<'_> {
             tracked: true,
             holder: Holder::default(),
             flows: Vec::new(),
+            assessment: Default::default(),
         }
     }
 

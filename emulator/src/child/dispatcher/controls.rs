@@ -16,7 +16,6 @@ use crate::protocol::Report;
 
 pub struct Controls<'a> {
     pub play: &'a mut Play,
-    pub is_first_play: bool,
 }
 
 impl Controls<'_> {
@@ -26,7 +25,7 @@ impl Controls<'_> {
         if !play.tracker.is_on && tag::union(tags) != 0 {
             play.snapshots.note_existing_copies(&play.machine);
             play.tracker.has_entered = true;
-            play.tracker.turn_on(&play.machine);
+            self.or_end(Play::begin_tracking);
         }
     }
 
@@ -135,14 +134,11 @@ impl linger_player::MachineControls for Controls<'_> {
     }
 
     fn program_wrote(&mut self, written: Written) {
-        // Every play produces the same output, so the user is shown only the first.
-        if self.is_first_play {
-            self.play.reporter.send(&Report::Event(job::Event::Written {
-                is_error: written.is_error,
-                bytes: written.bytes,
-                masked: written.masked,
-            }));
-        }
+        self.play.reporter.send(&Report::Event(job::Event::Written {
+            is_error: written.is_error,
+            bytes: written.bytes,
+            masked: written.masked,
+        }));
     }
 
     fn program_ended(&mut self) -> Result<(), String> {

@@ -66,6 +66,10 @@ fn history(play: &mut Play) -> History {
     History {
         flows: export.flows(&mut names),
         faults: play.observers.kefence.faults(&mut names),
+        releases: play
+            .snapshots
+            .releases
+            .finish(&recorder.journal, &mut names),
         stacks: names.stacks,
     }
 }

@@ -112,9 +112,25 @@ impl Play {
             Effect::Snapshot { name, kind } => self.take_snapshot(&name, kind, position)?,
             Effect::Declare(secret) => self.reporter.send(&Report::Born(secret)),
             Effect::Taint(parts) => self.tracker.taint(machine, &parts, position),
+            Effect::Release(freed) => {
+                let subject = Subject {
+                    machine,
+                    tracker: &mut self.tracker,
+                    family: &self.observers.family,
+                    position,
+                };
+                self.snapshots
+                    .note_release(freed, subject, &mut self.reporter)?;
+            }
             Effect::MakePublic(parts) => self.make_public(&parts),
         }
         Ok(())
+    }
+
+    /// This may only be called between translated blocks.
+    pub fn begin_tracking(&mut self) -> Heard {
+        self.tracker.turn_on(&self.machine);
+        self.announce(Event::TrackingBegan, CodeSite::NONE)
     }
 
     pub fn take_snapshot(&mut self, name: &str, kind: SnapshotKind, position: Position) -> Heard {
@@ -163,6 +179,10 @@ impl Play {
     }
 
     pub fn access(&mut self, access: &Access, is_store: bool) -> Heard {
+        // The timer's interrupt handler reaches a device, however busy the guest is otherwise.
+        if access.pieces[0].ram.is_none() {
+            self.reporter.progress(|| self.machine.now_ns());
+        }
         if self.pages_are_probed {
             self.announce_access(access, is_store)?;
         }

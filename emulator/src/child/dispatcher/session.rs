@@ -37,7 +37,6 @@ pub struct Session {
     boot_folder: PathBuf,
     /// This is set if the session only boots the guest.
     boot_output: Option<BootOutput>,
-    is_first_play: bool,
     secret_is_born_in_guest: bool,
 }
 
@@ -72,7 +71,6 @@ impl Session {
             player: Player::new(job.script, index_in_script, job.seed),
             boot_folder,
             boot_output,
-            is_first_play,
             secret_is_born_in_guest,
         }
     }
@@ -97,20 +95,22 @@ impl Session {
 
     /// Lets the player do all that is due. QEMU calls this between translated blocks.
     pub fn tick(&mut self) {
+        // A program declares its secret in the middle of a block, where tracking cannot start.
+        if self.secret_is_born_in_guest
+            && !self.play.tracker.is_on
+            && let Err(problem) = self.play.begin_tracking()
+        {
+            self.end(Some(problem));
+        }
         let Play {
             machine, tracker, ..
         } = &mut self.play;
-        // A program declares its secret in the middle of a block, where tracking cannot start.
-        if self.secret_is_born_in_guest && !tracker.is_on {
-            tracker.turn_on(machine);
-        }
         for cpu in machine.cpus.all() {
             let position = machine.qemu.position_at(cpu, CodeSite::NONE);
             (tracker.recorder.journal).end_changed_register_flows(&machine.stopped(cpu, position));
         }
         let mut controls = Controls {
             play: &mut self.play,
-            is_first_play: self.is_first_play,
         };
         let ended = match self.player.tick(&mut controls) {
             PlayStatus::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),

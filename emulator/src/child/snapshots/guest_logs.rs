@@ -97,6 +97,7 @@ impl LoggedValues {
                 tracked: false,
                 holder: Holder::default(),
                 flows: Vec::new(),
+                assessment: Default::default(),
             }));
             Examined {
                 is_cut_short: rows.len() == MAX_PIECES,

@@ -3,7 +3,9 @@
 mod followed;
 mod guest_logs;
 mod holders;
+mod releases;
 mod scan;
+mod twins;
 mod watched;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +13,7 @@ use std::sync::Arc;
 
 use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
 use linger_journal::Position;
-use linger_observers::{Family, SnapshotKind};
+use linger_observers::{Family, FreedMemory, SnapshotKind};
 use linger_records::Snapshot;
 use linger_scenario_format::limits;
 use linger_scenario_format::script::Secret;
@@ -22,7 +24,9 @@ use super::tracker::Tracker;
 use crate::job::{Job, Tracking};
 use crate::protocol::Report;
 use followed::Followed;
+use releases::ReleaseLog;
 use scan::{Quota, Scan};
+use twins::TwinProbe;
 use watched::Watched;
 
 /// The secret that a play follows by taint.
@@ -45,6 +49,8 @@ pub struct Snapshots {
     kernel: Arc<Kernel>,
     followed: Option<Followed>,
     watched: Watched,
+    pub releases: ReleaseLog,
+    twins: TwinProbe,
     quota: Quota,
     /// How many snapshots the guest itself has brought about.
     by_programs: usize,
@@ -69,6 +75,8 @@ impl Snapshots {
                 true => Watched::of(&job.script),
                 false => Watched::default(),
             },
+            releases: ReleaseLog::default(),
+            twins: TwinProbe::new(job),
             quota: Quota::default(),
             by_programs: 0,
             save_machines_in: job.save_machines_in.clone().filter(|_| is_first_play),
@@ -167,8 +175,27 @@ impl Snapshots {
             followed.add_to(snapshot, &scan, &mut reporter.losses)?;
         }
         self.watched.add_to(snapshot, &scan)?;
+        self.twins.at_snapshot(snapshot, &scan, reporter)?;
         tracker.recorder.journal.cite_rows(&snapshot.rows);
         Ok(())
+    }
+
+    /// Examines memory that is about to be given back. An error ends the play.
+    pub fn note_release(
+        &mut self,
+        freed: FreedMemory,
+        subject: Subject,
+        reporter: &mut Reporter,
+    ) -> Result<(), String> {
+        let parts = (subject.machine, subject.tracker, subject.family);
+        let followed = self.followed.as_ref().map(|it| &it.examiner);
+        (self.releases).note(
+            freed,
+            parts,
+            followed,
+            &self.watched.examiners,
+            &mut reporter.losses,
+        )
     }
 
     fn save_machine(
@@ -197,6 +224,7 @@ impl Snapshots {
 
     /// The same holds for bytes that a program has declared public.
     pub fn note_public(&mut self, bytes: &[u8]) {
+        self.twins.note_public(bytes);
         let followed = self.followed.iter_mut().map(|it| &mut it.examiner);
         (followed.chain(&mut self.watched.examiners)).for_each(|it| it.note_existing(bytes));
     }

@@ -32,7 +32,7 @@ stored_by_name!(
     Place = Place::ALL,
     State = State::ALL,
     Expectation = [Expectation::Some, Expectation::None],
-    View = [View::Residue, View::Faults],
+    View = [View::Residue, View::Faults, View::Releases],
 );
 
 /// Fails on a name that the type does not have, since a guess could change a verdict.

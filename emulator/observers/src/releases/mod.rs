@@ -34,7 +34,18 @@ pub struct Frees {
     freed_by: FxHashMap<FlowId, ContextId>,
 }
 
+/// Memory that is about to be given back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FreedMemory {}
+
 impl Frees {
+    pub(crate) fn new(
+        _script: &linger_scenario_format::script::Script,
+        _secret: Option<&str>,
+    ) -> Self {
+        Self::default()
+    }
+
     /// Gives the call that first freed a flow's memory.
     pub fn freed_by(&self, flow: FlowId) -> Option<ContextId> {
         self.freed_by.get(&flow).copied()
