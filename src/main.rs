@@ -38,15 +38,17 @@ fn main() -> ExitCode {
 
 /// Clap's own message would show an unexpected argument, which may be the value of a secret.
 fn print_usage_error(error: &clap::Error) {
-    let has_secret = std::env::args_os().any(|it| it.as_encoded_bytes().starts_with(b"--secret"));
+    let is_given = |flag: &&str| {
+        std::env::args_os().any(|it| it.as_encoded_bytes().starts_with(flag.as_bytes()))
+    };
     let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-    if has_secret
+    if let Some(flag) = ["--secret", "--twin"].into_iter().find(is_given)
         && error.kind() == ErrorKind::UnknownArgument
         && stray.is_some_and(|it| !it.starts_with("--"))
     {
-        output::note(
-            "error: there is a stray argument; write --secret NAME=VALUE as one word, in quotes",
-        );
+        output::note(&format!(
+            "error: there is a stray argument; write {flag} NAME=VALUE as one word, in quotes"
+        ));
     } else {
         let _ = error.print();
     }

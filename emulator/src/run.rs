@@ -25,6 +25,12 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
     output.finish();
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
+            if exec.is_strict {
+                outcome.failure.get_or_insert(Failure {
+                    message: "--strict needs a twin, and none was played".into(),
+                    console: Vec::new(),
+                });
+            }
             drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
         }
     }

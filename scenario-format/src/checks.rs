@@ -102,6 +102,14 @@ impl Check {
         }
     }
 
+    /// Whether a twin could change this check's verdict. Only running a `where` or an allowance
+    /// tells which rows it selects, so outside a program such a check is left as it is.
+    pub fn uses_twins(&self) -> bool {
+        let counts_recoverable = self.view != View::Faults && self.forms.is_none();
+        let has_known_scope = self.is_of_program || self.conditions().next().is_none();
+        self.is_strict || self.expect == Expectation::None && counts_recoverable && has_known_scope
+    }
+
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         let allowed = self.allowances.iter().map(|allowance| &allowance.condition);
         self.condition.iter().chain(allowed)
@@ -158,7 +166,7 @@ fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
     if let (Expectation::Some, Some(allow)) = (expect, table.get("allow")) {
         return Err(allow.bad_key(r#"`allow` belongs to a check with expect = "none""#));
     }
-    let views = [View::Residue, View::Faults];
+    let views = [View::Residue, View::Faults, View::Releases];
     let view = table.optional("view", |field| field.choice(&views, View::name))?;
     let mut check = with_shared_keys(&table, at, expect)?;
     check.view = view.unwrap_or(check.view);
@@ -167,7 +175,7 @@ fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
         .get("forms")
         .or(table.get("allow").filter(|_| has_bytes));
     match residue_only.filter(|_| check.view == View::Faults) {
-        Some(field) => Err(field.bad_key("a check of the view `faults` can have no `forms` and no `max_bytes`, which apply only to residue")),
+        Some(field) => Err(field.bad_key("a check of the view `faults` can have no `forms` and no `max_bytes`, which apply only to residue and releases")),
         None => Ok(check),
     }
 }
@@ -201,7 +209,7 @@ fn forms(field: Field) -> Parsed<Vec<Form>> {
     if forms.is_empty() {
         return Err(field
             .bad_value("`forms` is empty, so the check would look at nothing")
-            .help("leave it out to look at the readable forms, `plain` and `encoded`"));
+            .help("leave it out to look at every row that gives the secret away"));
     }
     Ok(forms)
 }

@@ -87,33 +87,59 @@ impl Source {
     }
 }
 
-/// Replaces the values in `[secrets]` with `*`, so that an error can quote the file. This works line
-/// by line, because the text may not be valid TOML.
+/// Replaces the values in `[secrets]` and those of twins with `*`, so that an error can quote the
+/// file. This works line by line, because the text may not be valid TOML.
 fn without_secrets(text: &str) -> String {
-    const STRUCTURE: [&str; 3] = ["{", "}", "="];
-    let mut is_in_table = false;
+    let (mut is_in_table, mut is_in_long_twin) = (false, false);
     let lines = text.split_inclusive('\n').map(|line| {
+        let has_open_string =
+            |text: &str| (text.matches(r#"""""#).count() + text.matches("'''").count()) % 2 == 1;
+        if is_in_long_twin {
+            is_in_long_twin = !has_open_string(line);
+            return without_words(line);
+        }
         let names_secrets =
             (line.trim_start_matches([' ', '\t', '[', '"', '\''])).starts_with("secrets");
-        let is_header = line.trim_start().starts_with('[');
-        if is_header {
-            is_in_table = names_secrets;
-        }
-        if is_header || !is_in_table && !names_secrets {
+        if line.trim_start().starts_with('[') {
+            is_in_table = names_secrets || twin_key(line).is_some();
             return line.to_owned();
         }
-        let (name, value) = line.split_at(line.find('=').map_or(0, |at| at + 1));
-        let pieces = value
-            .split_inclusive([' ', '\t', '\n'])
-            .map(|piece| match piece.trim_end() {
-                word if STRUCTURE.contains(&word) || crate::secrets::KEYS.contains(&word) => {
-                    piece.to_owned()
-                }
-                word => "*".repeat(word.len()) + &piece[word.len()..],
-            });
-        name.to_owned() + &String::from_iter(pieces)
+        let key = match twin_key(line) {
+            _ if is_in_table || names_secrets => 0,
+            Some(key) => {
+                is_in_long_twin = has_open_string(&line[key..]);
+                key
+            }
+            None => return line.to_owned(),
+        };
+        let (name, value) = line.split_at(line[key..].find('=').map_or(key, |at| key + at + 1));
+        name.to_owned() + &without_words(value)
     });
     lines.collect()
+}
+
+/// Finds where a line has the word `twin` as a key.
+fn twin_key(line: &str) -> Option<usize> {
+    let mut words = line
+        .match_indices("twin")
+        .map(|(at, word)| (at, &line[at + word.len()..]));
+    let is_key =
+        |rest: &str| (rest.trim_start_matches([' ', '\t', '"', '\''])).starts_with(['=', '.', ']']);
+    words.find(|(_, rest)| is_key(rest)).map(|(at, _)| at)
+}
+
+/// Keeps only the white space and the words that give a secret's table its structure.
+fn without_words(value: &str) -> String {
+    const STRUCTURE: [&str; 3] = ["{", "}", "="];
+    let pieces = value
+        .split_inclusive([' ', '\t', '\n'])
+        .map(|piece| match piece.trim_end() {
+            word if STRUCTURE.contains(&word) || crate::secrets::KEYS.contains(&word) => {
+                piece.to_owned()
+            }
+            word => "*".repeat(word.len()) + &piece[word.len()..],
+        });
+    pieces.collect()
 }
 
 /// Suggests the choice that `word` is probably a misspelling of. If none is close, lists them all.

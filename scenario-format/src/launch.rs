@@ -20,7 +20,7 @@ pub enum Libc {
     Host,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Launch {
     /// The file that the guest executes, then `argv[0]`, then any arguments that go before the
     /// user's own.

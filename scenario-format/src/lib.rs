@@ -21,6 +21,7 @@ mod secrets;
 mod seeded;
 mod steps;
 mod template;
+mod twin;
 
 pub use checks::{Allowance, Check, Condition, Expectation, View};
 pub use document::{Document, Value};
@@ -32,6 +33,7 @@ pub use kernel::Kernel;
 pub use layer::Layer;
 pub use mask::{Masker, mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};
+pub use twin::make_up_twin;
 
 /// A JSON Schema for editors. It covers only keys and their types; [`Scenario::load`] checks the rest.
 pub const JSON_SCHEMA: &str = include_str!("../scenario.schema.json");
@@ -60,6 +62,7 @@ mod tests {
             "/properties/secrets/additionalProperties/anyOf/1",
             secrets::KEYS,
         );
+        assert_keys("/definitions/twin/anyOf/1", secrets::TWIN_KEYS);
         assert_keys("/properties/checks/items", checks::KEYS);
         let layers = Value::from_iter(Layer::ALL.iter().map(|it| it.name()));
         assert_eq!(schema["definitions"]["layer"]["enum"], layers);

@@ -16,7 +16,7 @@ use crate::launch::FindHostProgram;
 use crate::layer::Layer;
 use crate::script::{Script, Secret, Text, numbered};
 use crate::template::Expander;
-use crate::{limits, secrets, steps};
+use crate::{limits, secrets, steps, twin};
 
 /// What the command line adds to a scenario.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +41,8 @@ pub struct Scenario {
     pub description: String,
     pub guest: Guest,
     pub script: Script,
+    /// The same script with other secrets. There is one only if some check could use it.
+    pub twin_script: Option<Script>,
     pub checks: Vec<Check>,
     source: Source,
 }
@@ -191,30 +193,65 @@ impl Scenario {
                 .help(r#"declare one, as in: password = "Zq7vK2xW9pLm4RtY""#));
         }
         let guest = root.optional("guest", |field| guest::read(&field.table()?, folder))?;
-        let on_disk = root.optional("on_disk", |field| on_disk(field, &mut expander))?;
-        let mut partial = PartialScenario {
+        let new_partial = || PartialScenario {
             folder,
             find_host_program: options.find_host_program,
-            guest: guest.unwrap_or_default(),
-            on_disk: on_disk.unwrap_or_default(),
-            watched,
+            guest: Guest::default(),
+            on_disk: Vec::new(),
+            watched: watched.clone(),
             checks: Vec::new(),
+            twins: Vec::new(),
+            launches: Vec::new(),
+            known_launches: None,
         };
-        let steps = steps::read(steps, &mut expander, &mut partial)?;
-        let checks = root.optional("checks", |field| checks::read(field, &steps))?;
+        let read_script = |expander: &mut Expander, partial: &mut PartialScenario| {
+            let on_disk = root.optional("on_disk", |field| on_disk(field, expander))?;
+            partial.on_disk = on_disk.unwrap_or_default();
+            Ok(Script {
+                steps: steps::read(steps, expander, partial)?,
+                secrets: expander.secrets.to_vec(),
+                on_disk: std::mem::take(&mut partial.on_disk),
+                watched: std::mem::take(&mut partial.watched),
+                guest_logs: guest_logs.clone(),
+                lifetimes: lifetimes.clone(),
+                replacements: Vec::new(),
+            })
+        };
+        let mut partial = PartialScenario {
+            guest: guest.unwrap_or_default(),
+            ..new_partial()
+        };
+        let script: Script = read_script(&mut expander, &mut partial)?;
+        let checks = root.optional("checks", |field| checks::read(field, &script.steps))?;
         partial.checks.extend(checks.unwrap_or_default());
+
+        let twin_script = partial.checks.iter().any(Check::uses_twins).then(|| {
+            let twins = twin::of_each(&secrets, &partial.twins, options.seed);
+            let mut again = PartialScenario {
+                known_launches: Some(partial.launches.into_iter()),
+                ..new_partial()
+            };
+            read_script(
+                &mut Expander::new(&source.text, &twins, options.seed),
+                &mut again,
+            )
+        });
+        let twin_script = match twin_script {
+            Some(Err(mistake)) if !partial.twins.is_empty() => {
+                return Err(Mistake::help(
+                    mistake,
+                    "this is so with the twin's value; give another twin",
+                ));
+            }
+            // The user is not to blame for a value that linger has made up.
+            other => other.and_then(Result::ok),
+        };
         Ok(Self {
             name: name.to_owned(),
             description: description.unwrap_or_default().to_owned(),
             guest: partial.guest,
-            script: Script {
-                on_disk: partial.on_disk,
-                watched: partial.watched,
-                guest_logs,
-                secrets,
-                steps,
-                lifetimes,
-            },
+            script,
+            twin_script,
             checks: partial.checks,
             source: source.clone(),
         })

@@ -17,6 +17,16 @@ pub struct Script {
     pub steps: Vec<Step>,
     /// The name of the processes whose heap is measured.
     pub lifetimes: Option<String>,
+    /// If a program declares one of these values through `linger.h`, the other is put in its place.
+    /// Only a twin's script has any.
+    pub replacements: Vec<Replacement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replacement {
+    pub declared: Vec<u8>,
+    /// This is as long as `declared`.
+    pub twin: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +145,8 @@ pub struct Exec {
     pub after_snapshot: String,
     /// The indices of the secrets that the program must read for the run to have a verdict.
     pub secrets: Vec<usize>,
+    /// Whether the program's untainted memory is compared with a twin's too.
+    pub is_strict: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use crate::script::{GuestLog, Secret, is_name};
 use crate::{limits, seeded};
 
 pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "guest_log", "watch"];
+pub(crate) const TWIN_KEYS: &[&str] = &["hex", "file", "random_bytes"];
 
 #[derive(Default)]
 pub(crate) struct Declared {
@@ -40,7 +41,7 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
             // The replaced value is not read, because it may be a file that only some hosts have.
             Some(given) if field.is_table() => source(field).map(|_| given.value.clone())?,
             Some(given) => field.string().map(|_| given.value.clone())?,
-            None => value(field, folder, options.seed)?,
+            None => value(field, folder, options.seed, "secret")?,
         };
         let watch = field.table().ok().and_then(|table| table.get("watch"));
         if watch.map(Field::boolean).transpose()? == Some(true) {
@@ -141,7 +142,16 @@ fn source(secret: Field) -> Parsed<Field> {
     }
 }
 
-fn value(secret: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
+/// Reads the value of a twin, which is written like that of a secret.
+pub(crate) fn twin_value(twin: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
+    if twin.is_table() {
+        twin.table()?.allow_only(TWIN_KEYS)?;
+    }
+    value(twin, folder, seed, "twin")
+}
+
+/// `purpose` keeps the random bytes of a secret and of its twin apart.
+fn value(secret: Field, folder: &Folder, seed: u64, purpose: &str) -> Parsed<Vec<u8>> {
     let value = if secret.is_table() {
         let field = source(secret)?;
         match field.key {
@@ -149,7 +159,7 @@ fn value(secret: Field, folder: &Folder, seed: u64) -> Parsed<Vec<u8>> {
             "file" => from_file(field, folder)?,
             _ => {
                 let length = field.integer(1..=limits::SECRET_BYTES)?;
-                seeded::bytes(seed, &format!("secret {}", secret.key), length)
+                seeded::bytes(seed, &format!("{purpose} {}", secret.key), length)
             }
         }
     } else {

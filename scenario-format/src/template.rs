@@ -15,7 +15,7 @@ pub(crate) struct Expander<'a> {
     pub secrets: &'a [Secret],
     /// The names of the watched values, for the error when a text tries to send one.
     pub watched: Vec<String>,
-    seed: u64,
+    pub seed: u64,
     bytes_left: usize,
 }
 

@@ -1,5 +1,6 @@
 //! The command line of `linger exec`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
@@ -46,9 +47,15 @@ pub struct Exec {
     /// Also check each time that this function returns (may repeat)
     #[arg(long, value_name = "FUNCTION")]
     pub at: Vec<String>,
-    /// Also check at a snapshot that the program takes itself, or at `after` (may repeat)
+    /// Also check at a snapshot that the program takes itself, or at `after`; `releases` checks the memory that it gives back (may repeat)
     #[arg(long, value_name = "SNAPSHOT")]
     pub check: Vec<String>,
+    /// Also fail on releases, and on any byte that depends on a secret and is not public, tainted or not
+    #[arg(long)]
+    pub strict: bool,
+    /// The value that a secret has in the twin run, if the program refuses one that is made up (may repeat)
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub twin: Vec<OsString>,
     /// The forms of residue that fail the check: plain, encoded, transformed or derived [default: plain,encoded]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub forms: Vec<String>,

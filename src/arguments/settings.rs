@@ -19,7 +19,7 @@ impl Play {
                 secrets: self
                     .secrets
                     .iter()
-                    .map(parse_secret)
+                    .map(|it| parse_secret("--secret", it))
                     .collect::<Result<_>>()?,
                 append: self.append.clone(),
                 kernel: kernel.cloned(),
@@ -49,16 +49,16 @@ impl Play {
 }
 
 /// Parses `NAME=VALUE`. This is not left to clap, whose error message would show the value.
-pub fn parse_secret(argument: &OsString) -> Result<Secret> {
+pub fn parse_secret(flag: &str, argument: &OsString) -> Result<Secret> {
     let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
     match (parts.next(), parts.next()) {
         (Some(name), Some(value)) => Ok(Secret {
             name: String::from_utf8_lossy(name).into_owned(),
             value: value.to_vec(),
         }),
-        _ => Err(Failure::bad_input(
-            "--secret needs NAME=VALUE, and this one has no `=`",
-        )),
+        _ => Err(Failure::bad_input(format!(
+            "{flag} needs NAME=VALUE, and this one has no `=`"
+        ))),
     }
 }
 
@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_split_at_its_first_equals_sign() {
-        let secret = parse_secret(&"pw=a=b\u{e9}".into()).unwrap();
+        let secret = parse_secret("--secret", &"pw=a=b\u{e9}".into()).unwrap();
         assert_eq!(secret.name, "pw");
         assert_eq!(secret.value, "a=b\u{e9}".as_bytes());
     }

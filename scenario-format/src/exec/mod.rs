@@ -26,6 +26,8 @@ pub(crate) const KEYS: &[&str] = &[
     "watch",
     "at",
     "check",
+    "strict",
+    "twin",
     "forms",
     "where",
     "allow",
@@ -80,6 +82,7 @@ pub(crate) fn read(
         stdin: table.optional("stdin", |field| expander.text(field))?,
         typing: typing(table, expander)?,
         status: (table.optional("status", |field| field.integer(0..=255))?).unwrap_or(0),
+        is_strict: table.optional("strict", Field::boolean)? == Some(true),
         host_code: launch.files.into_iter().map(|(_, guest)| guest).collect(),
         ..Exec::default()
     };
@@ -102,6 +105,7 @@ pub(crate) fn read(
         true => (0..expander.secrets.len()).collect(),
         false => sent.into_iter().collect(),
     };
+    partial.add_twins(table, expander)?;
     partial.add_checks(table, &mut exec)?;
     Ok(exec)
 }

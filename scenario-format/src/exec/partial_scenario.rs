@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::{entries, items};
-use crate::checks::{self, Check, Expectation};
-use crate::error::Parsed;
+use crate::checks::{self, Check, Expectation, View};
+use crate::error::{Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::{Folder, GuestFile};
 use crate::guest::{self, Guest};
@@ -15,6 +15,9 @@ use crate::steps::snapshot_name;
 use crate::template::Expander;
 use crate::{limits, secrets};
 
+/// In `check`, this name stands for the program's releases.
+const RELEASES: &str = "releases";
+
 /// The parts of a scenario that `exec` steps add to while the steps are being read.
 pub(crate) struct PartialScenario<'a> {
     pub folder: &'a Folder,
@@ -23,6 +26,13 @@ pub(crate) struct PartialScenario<'a> {
     pub on_disk: Vec<(String, Text)>,
     pub watched: Vec<Secret>,
     pub checks: Vec<Check>,
+    /// The values that `twin` keys have given.
+    pub twins: Vec<Secret>,
+    /// How the program of each step is started.
+    pub launches: Vec<Launch>,
+    /// This is set while the steps are read a second time, for the twin. It has the launches that
+    /// the first reading found, so that the host's files are not read again.
+    pub known_launches: Option<std::vec::IntoIter<Launch>>,
 }
 
 /// Splits `HOST[:GUEST]` into the path on the host and the absolute path in the guest. A relative
@@ -54,6 +64,9 @@ fn check_in_guest(field: Field, path: &Path) -> Parsed<()> {
 impl PartialScenario<'_> {
     /// A name with a `/` is a file on the host. Any other name is a program on the guest's `PATH`.
     pub(super) fn add_program(&mut self, field: Field, libc: Libc) -> Parsed<Launch> {
+        if let Some(launch) = self.known_launches.as_mut().and_then(Iterator::next) {
+            return Ok(launch);
+        }
         let name = field.nonblank_string()?;
         let blame =
             |path: &Path, cause| field.bad_value(format!("cannot run {}: {cause}", path.display()));
@@ -75,6 +88,7 @@ impl PartialScenario<'_> {
             check_in_guest(field, guest.as_ref())?;
             self.add_files(field, vec![GuestFile::new(guest.as_ref(), true, contents)])?;
         }
+        self.launches.push(launch.clone());
         Ok(launch)
     }
 
@@ -107,7 +121,11 @@ impl PartialScenario<'_> {
         for field in items(table, "package")? {
             self.guest.packages.push(guest::package(field)?);
         }
-        for field in items(table, "copy")? {
+        let copies = match self.known_launches {
+            Some(_) => Vec::new(),
+            None => items(table, "copy")?,
+        };
+        for field in copies {
             let (host, guest) = copy_paths(field.nonblank_string()?);
             check_in_guest(field, &guest)?;
             let files = self.folder.copy(host, &guest).map_err(|cause| {
@@ -146,6 +164,34 @@ impl PartialScenario<'_> {
         Ok(())
     }
 
+    pub(super) fn add_twins(&mut self, table: &Table, expander: &Expander) -> Parsed<()> {
+        if self.known_launches.is_some() {
+            return Ok(());
+        }
+        for field in entries(table, "twin")? {
+            let name = field.key;
+            let Some(secret) = expander.secrets.iter().find(|it| it.name == name) else {
+                let names = Vec::from_iter(expander.secrets.iter().map(|it| &*it.name));
+                // The message leaves the name out, because it may be the start of a value.
+                return Err(field
+                    .bad_key("a twin needs the name of a secret that the scenario sends")
+                    .help(suggest(name, &names)));
+            };
+            if self.twins.iter().any(|it| it.name == name) {
+                return Err(field.bad_key(format!("an earlier step gives `{name}` a twin too")));
+            }
+            let value = secrets::twin_value(field, self.folder, expander.seed)?;
+            if value == secret.value {
+                return Err(field
+                    .bad_key(format!("the twin of `{name}` is the secret itself"))
+                    .help("give another value that the program accepts, different in as many bytes as possible"));
+            }
+            let name = name.to_owned();
+            self.twins.push(Secret { name, value });
+        }
+        Ok(())
+    }
+
     pub(super) fn add_checks(&mut self, table: &Table, exec: &mut Exec) -> Parsed<()> {
         let prefix = table.optional("prefix", |field| snapshot_name(field, ""))?;
         let prefix = prefix.unwrap_or_default();
@@ -173,13 +219,39 @@ impl PartialScenario<'_> {
             }
             None => {}
         }
-        for name in names {
-            self.checks.push(Check {
-                is_of_program: true,
-                needs_snapshot: name != exec.child_snapshot,
-                ..checks::with_shared_keys(table, &name, Expectation::None)?
-            });
+        if let Some(strict) = table
+            .get("strict")
+            .filter(|_| exec.is_strict && names.is_empty())
+        {
+            return Err(strict
+                .bad_key("`strict` cannot go with a step that checks nothing")
+                .help("leave `check = false` out"));
         }
+        if names.is_empty() {
+            return Ok(());
+        }
+        let of_program = Check {
+            is_of_program: true,
+            is_strict: exec.is_strict,
+            ..checks::with_shared_keys(table, &exec.after_snapshot, Expectation::None)?
+        };
+        let is_function = |name: &str| exec.returns.iter().any(|(_, it)| it == name);
+        let checks_releases = exec.is_strict
+            || items(table, "check")?
+                .iter()
+                .any(|it| it.string().is_ok_and(|it| it == RELEASES));
+        self.checks.extend(names.into_iter().map(|at| Check {
+            // A program may also take a snapshot that is called `releases`.
+            needs_snapshot: at != exec.child_snapshot && (at != RELEASES || is_function(&at)),
+            at,
+            ..of_program.clone()
+        }));
+        self.checks.extend(checks_releases.then_some(Check {
+            view: View::Releases,
+            // A correct program has no release for a `where` to match.
+            may_be_empty: true,
+            ..of_program
+        }));
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! Each flag becomes the key that a scenario file would have. The scenario is then validated like a
 //! file, so this module checks only the syntax that is peculiar to flags.
 
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
@@ -65,6 +66,8 @@ fn table_flag(name: &'static str, arguments: &[String]) -> Result<Option<Value>>
 }
 
 fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> {
+    // Twins come before the program for the same reason as secrets do.
+    let twins = secret_values("--twin", &arguments.twin)?;
     let (program, script) = program(arguments, folder)?;
     let mut command = vec![Value::from(program)];
     let rest = arguments.command[1..].iter();
@@ -81,7 +84,7 @@ fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> 
     let allowances = (arguments.allow.iter())
         .map(|sql| Document::from_iter([("where", &**sql), ("reason", &**sql)]));
     // With --lifetimes and no secret, the run only measures, and there is nothing to check.
-    let only_measures = arguments.play.lifetimes.is_some() && !has_secrets;
+    let only_measures = arguments.play.lifetimes.is_some() && !has_secrets && !arguments.strict;
     let checks = repeated_flag("--check", arguments.check.clone());
     Ok(table([
         ("exec", Some(command.into())),
@@ -98,6 +101,7 @@ fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> 
         ("host_libc", switch("--host-libc", arguments.host_libc)),
         ("at", repeated_flag("--at", arguments.at.clone())),
         ("check", checks.or(only_measures.then(|| false.into()))),
+        ("strict", switch("--strict", arguments.strict)),
         ("forms", repeated_flag("--forms", arguments.forms.clone())),
         ("where", flag("--where", arguments.condition.clone())),
         (
@@ -113,6 +117,7 @@ fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> 
         ("timeout", flag("--timeout", arguments.timeout.clone())),
         ("env", table_flag("--env", &arguments.env)?),
         ("file", table_flag("--file", &arguments.file)?),
+        ("twin", flag("--twin", (!twins.is_empty()).then_some(twins))),
     ]))
 }
 
@@ -174,23 +179,29 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Document> {
     ]))
 }
 
-fn secrets(arguments: &Exec, folder: &Path) -> Result<Document> {
-    let mut secrets = Document::default();
-    for argument in &arguments.play.secrets {
-        let secret = parse_secret(argument)?;
+/// Makes a table from the `NAME=VALUE` arguments of a flag whose values are secret.
+fn secret_values(flag: &'static str, arguments: &[OsString]) -> Result<Document> {
+    let mut values = Document::default();
+    for argument in arguments {
+        let secret = parse_secret(flag, argument)?;
         // Validation would show a bad name, and here it may be the start of a value with no name.
         let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
         if secret.name.is_empty() || !secret.name.chars().all(is_allowed) {
-            return Err(Failure::bad_input(
-                "--secret needs NAME=VALUE, with a name of letters, digits, `_` and `-`",
-            ));
+            return Err(Failure::bad_input(format!(
+                "{flag} needs NAME=VALUE, with a name of letters, digits, `_` and `-`"
+            )));
         }
         let value: Value = match str::from_utf8(&secret.value) {
             Ok(text) => text.into(),
             Err(_) => Document::from_iter([("hex", hex::encode(&secret.value))]).into(),
         };
-        secrets.push(secret.name, Value::of_flag("--secret", value));
+        values.push(secret.name, Value::of_flag(flag, value));
     }
+    Ok(values)
+}
+
+fn secrets(arguments: &Exec, folder: &Path) -> Result<Document> {
+    let mut secrets = secret_values("--secret", &arguments.play.secrets)?;
     for argument in &arguments.secret_file {
         let (name, path) = split_pair("--secret-file", argument)?;
         let value = Document::from_iter([("file", relative_to(folder, path.as_ref())?)]);

@@ -45,6 +45,7 @@ fn saved_text(flags: Vec<OsString>) -> String {
     fs::write(&path, &text).unwrap();
     let loaded = Plan::load(&path, &Settings::default()).unwrap().scenario;
     assert_eq!(played.script, loaded.script);
+    assert_eq!(played.twin_script, loaded.twin_script);
     assert_eq!(played.checks, loaded.checks);
     assert!(
         played.guest == loaded.guest,
@@ -59,7 +60,7 @@ fn every_flag_is_saved_as_its_key() {
         r"--secret pw=Zq7vK2xW9pLm4RtY --secret-file key=/etc/passwd --watch made=0102030405060708",
         r"--stdin {{pw}}\n --tty a\r --prompt Password: --tty {{pw}} --env A=b=c --env B.C={{key|sha256}}",
         r"--file etc/key={{key}} --copy /etc/group:groups --package gzip --host-libc --at main",
-        r"--check after --forms plain,derived --where pid>1 --may-be-empty --allow region='heap'",
+        r"--check after --check releases --strict --twin pw=Hq3vT8xW1pLm6RzY --forms plain,derived --where pid>1 --may-be-empty --allow region='heap'",
         r"--status 3 --expect done\e --timeout 5s --memory-mib 512 --kernel stock --append a --append b=1",
         r"--layer heap --lifetimes gzip -- gzip -k {{pw|hex}}",
     ];
@@ -119,6 +120,11 @@ fn an_error_starts_with_the_flag_that_caused_it() {
             "--at: an earlier snapshot is also named `f`",
         ),
         ("--check=", "--check: `check` is empty"),
+        ("--twin a", "--twin needs NAME=VALUE"),
+        ("--secret a=1 --twin b=2", "--twin: a twin needs the name"),
+        ("--secret a=1 --twin a=1", "--twin: the twin of `a` is the"),
+        ("--secret a=1 --twin a=", "--twin: `a`: the secret is empty"),
+        ("--secret a=1 --twin a=2 --twin a=3", "--twin: a is given"),
         ("--forms plane", "--forms: `forms` cannot be `plane`"),
         ("--where pdi=1", "--where: "),
         ("--allow pdi=1", "--allow: "),
