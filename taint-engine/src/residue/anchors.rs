@@ -4,19 +4,22 @@
 //! reads one 4-byte word every `stride` bytes (usually 4) and looks it up in a table. The table has
 //! the words at `stride` consecutive offsets of each spelling, called its *anchors*, so the scan
 //! lands on one of them however the copy is aligned. For `Zq7vK2xW` in plain bytes the anchors are
-//! `Zq7v`, `q7vK`, `7vK2` and `vK2x`. The caller then verifies the whole copy.
+//! `Zq7v`, `q7vK`, `7vK2` and `vK2x`. The caller then verifies the whole copy. To find pieces too,
+//! the table has such a group of anchors within every piece that counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::format::SymbolFormat;
+use super::pieces::Pieces;
 use super::spelling::Spelling;
 use crate::tag::union;
 
 const WORD_BYTES: usize = size_of::<u32>();
 /// The scan skips zeroed memory in spans of this size, which is a multiple of every stride.
 const SPAN_BYTES: usize = 252;
-const FILTER_BITS: u32 = 15;
+/// The filter has 2^18 bits, which fit in the processor's first-level cache.
+const FILTER_BITS: u32 = 18;
 
 /// The position of a word that starts `offset` bytes into symbol `index` of a spelling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,34 +33,46 @@ pub struct Anchors {
     stride: usize,
     by_word: BTreeMap<u32, BTreeSet<Anchor>>,
     /// A hash filter over the keys of `by_word`, which rejects most words without a map lookup.
-    filter: Box<[bool; 1 << FILTER_BITS]>,
+    filter: Box<[u64; (1 << FILTER_BITS) / 64]>,
 }
 
 impl Anchors {
     /// Builds the table for the spellings at the indices `numbers`. Each of those spellings must be
     /// longer than a word.
-    pub fn new(spellings: &[Spelling], numbers: &[usize]) -> Self {
+    pub fn new(spellings: &[Spelling], numbers: &[usize], pieces: Option<&Pieces>) -> Self {
         let room = numbers
             .iter()
             .map(|&number| spellings[number].exact_bytes() + 1 - WORD_BYTES);
-        let stride = room.fold(WORD_BYTES, usize::min);
+        let room_in_pieces = pieces.map(|pieces| pieces.shortest() + 1 - WORD_BYTES);
+        let stride = room.chain(room_in_pieces).fold(WORD_BYTES, usize::min);
         let mut anchors = Self {
             stride,
             by_word: BTreeMap::new(),
-            filter: Box::new([false; _]),
+            filter: Box::new([0; _]),
         };
         for &number in numbers {
-            anchors.add(number, &spellings[number]);
+            let spelling = &spellings[number];
+            let window_bytes = stride + WORD_BYTES - 1;
+            let count = window_bytes.div_ceil(spelling.format.width()).max(2);
+            let whole = spelling.symbols.exact_indices();
+            anchors.add(number, spelling, most_varied(spelling, whole, count));
+
+            // The cores come last first, so a window that is early in one also serves the next few.
+            let mut window = 0..0;
+            for core in pieces.into_iter().flat_map(Pieces::cores) {
+                let indices = at_least(count, spelling.indices_of(core), spelling);
+                if window.start < indices.start || indices.end < window.end || window.is_empty() {
+                    window = most_varied(spelling, indices, count);
+                    anchors.add(number, spelling, window.clone());
+                }
+            }
         }
         anchors
     }
 
-    fn add(&mut self, number: usize, spelling: &Spelling) {
+    /// Adds the anchors that lie in the symbols `indices`.
+    fn add(&mut self, number: usize, spelling: &Spelling, indices: Range<usize>) {
         let width = spelling.format.width();
-        let indices = most_varied(
-            spelling,
-            (self.stride + WORD_BYTES - 1).div_ceil(width).max(2),
-        );
         for index in indices.clone().take(self.stride.div_ceil(width)) {
             for encoding in encodings(spelling, index) {
                 for offset in 0..encoding.len() {
@@ -68,7 +83,8 @@ impl Anchors {
                         continue;
                     }
                     for word in words(spelling, &encoding[offset..], index + 1..indices.end) {
-                        self.filter[filter_slot(word)] = true;
+                        let slot = filter_slot(word);
+                        self.filter[slot / 64] |= 1 << (slot % 64);
                         self.by_word.entry(word).or_default().insert(Anchor {
                             spelling: number,
                             index,
@@ -113,7 +129,8 @@ impl Anchors {
             }
             while at < end {
                 let word = u32::from_le_bytes(*bytes.get(at..at + WORD_BYTES)?.first_chunk()?);
-                if self.filter[filter_slot(word)] && (word != 0 || seeks_zero) {
+                let slot = filter_slot(word);
+                if self.filter[slot / 64] & 1 << (slot % 64) != 0 && (word != 0 || seeks_zero) {
                     return Some((at, word));
                 }
                 at += self.stride;
@@ -144,13 +161,20 @@ fn words(spelling: &Spelling, prefix: &[u8], mut rest: Range<usize>) -> Vec<u32>
         .collect()
 }
 
-/// Picks the `count` consecutive symbols with the most distinct non-zero values. Anchors made of
-/// padding or of one repeated byte would match all over memory.
-fn most_varied(spelling: &Spelling, count: usize) -> Range<usize> {
+/// Returns the exact symbols among `indices`, with enough neighbours to make `count`. They are too
+/// few only where a few code units spell many bytes.
+fn at_least(count: usize, indices: Range<usize>, spelling: &Spelling) -> Range<usize> {
     let exact = spelling.symbols.exact_indices();
+    let start = indices.start.clamp(exact.start, exact.end - count);
+    start..indices.end.clamp(start + count, exact.end)
+}
+
+/// Picks, `among` some exact symbols, the `count` consecutive ones with the most distinct non-zero
+/// values. Anchors made of padding or of one repeated byte would match all over memory.
+fn most_varied(spelling: &Spelling, among: Range<usize>, count: usize) -> Range<usize> {
     let value = |index| spelling.symbols.get(index).0;
-    let (mut best, mut best_variety) = (exact.start, 0);
-    for start in exact.start..=exact.end - count {
+    let (mut best, mut best_variety) = (among.start, 0);
+    for start in among.start..=among.end - count {
         let is_new = |&index: &usize| {
             value(index) != 0 && (start..index).all(|earlier| value(earlier) != value(index))
         };

@@ -6,7 +6,8 @@
 //!
 //! - It spells too many bits to be a coincidence in a stretch of that length.
 //! - One of its symbols carries exactly the tag of the secret's byte that it spells, and the rest
-//!   of the stretch does not look like noise that could have produced it.
+//!   of the stretch does not look like noise that could have produced it. Nor may it be a part of
+//!   an address that merely carries that tag (see `pointers`).
 //!
 //! A false negative is worse than a false positive, so the thresholds favour keeping a hit.
 
@@ -15,6 +16,7 @@ use std::ops::Range;
 use super::area::Area;
 use super::format::SymbolFormat;
 use super::hit::{Hit, Support};
+use super::pointers::Pointers;
 use crate::tag::CODE_COUNT;
 use crate::tag::is_single;
 
@@ -49,6 +51,7 @@ pub fn drop_coincidences(
     hits.sort_by_key(|hit| hit.span.start);
     // Every hit contains a tainted byte. It is judged with the first stretch that it overlaps.
     let stretch_of = |hit: &Hit| stretches.partition_point(|stretch| stretch.end <= hit.span.start);
+    let mut pointers = Pointers::new(area);
     let mut keep = Vec::with_capacity(hits.len());
     for group in hits.chunk_by(|a, b| stretch_of(a) == stretch_of(b)) {
         let stretch = &stretches[stretch_of(&group[0])];
@@ -60,7 +63,7 @@ pub fn drop_coincidences(
                     Support::OwnTag(tag) if secret_length <= CODE_COUNT => {
                         let noise =
                             noise.get_or_insert_with(|| Noise::measure(area, stretch, group));
-                        !noise.explains(hit, tag, stretch)
+                        !noise.explains(hit, tag, stretch) && !pointers.explain(&hit.span, tag)
                     }
                     _ => false,
                 }

@@ -14,7 +14,8 @@
 //! of tainted bytes. [`Examiner::examine`] works in five steps:
 //!
 //! 1. `seeds` and `scan` find hits among the tainted bytes.
-//! 2. `chance` drops the hits that random data could explain.
+//! 2. `chance` drops the hits that random data could explain, or that `pointers` shows to be part
+//!    of an address.
 //! 3. `search` adds whole copies, found by content alone. A copy without taint shows that tracking
 //!    missed a flow.
 //! 4. `overlaps` keeps the best hit wherever several cover the same bytes.
@@ -30,6 +31,8 @@ mod format;
 mod hit;
 mod ngrams;
 mod overlaps;
+mod pieces;
+mod pointers;
 mod quota;
 mod rows;
 mod scan;
@@ -46,6 +49,7 @@ use linger_records::{Exposure, Row};
 
 pub use area::Area;
 use hit::HitKind;
+use pieces::Pieces;
 use quota::Quota;
 pub use quota::{MAX_PIECES, MAX_READABLE_BYTES};
 use rows::RowMaker;
@@ -72,6 +76,7 @@ pub struct Examiner {
     name: String,
     secret_length: usize,
     spellings: Vec<Spelling>,
+    is_typed: bool,
     seeds: Seeds,
     search: Search,
     /// If the secret ends in a newline, this searches for it without its trailing white space,
@@ -81,17 +86,62 @@ pub struct Examiner {
 
 impl Examiner {
     pub fn new(name: &str, secret: &[u8]) -> Self {
-        let spellings = spelling::all(secret);
         let line = secret.trim_ascii_end();
         let has_newline = secret.ends_with(b"\n") && !line.is_empty();
         Self {
             without_newline: has_newline.then(|| Self::new(name, line).into()),
+            ..Self::of(name, secret, spelling::all(secret), None)
+        }
+    }
+
+    /// Makes an examiner for a watched value, whose [`Self::search`] also finds long pieces.
+    pub fn watching(name: &str, value: &[u8]) -> Self {
+        let pieces = Pieces::of(&[value]);
+        Self::of(name, value, spelling::all(value), Some(pieces))
+    }
+
+    /// Like [`Self::watching`], for many values that are joined into one secret. The search finds
+    /// each value and its long pieces, as plain bytes only. A value must have at least 6 bytes.
+    pub fn watching_each(name: &str, values: &[impl AsRef<[u8]>]) -> Self {
+        let values = Vec::from_iter(values.iter().map(AsRef::as_ref));
+        let joined = values.concat();
+        let mut spellings = spelling::all(&joined);
+        spellings.retain(|spelling| spelling.name == spelling::PLAIN);
+        Self::of(name, &joined, spellings, Some(Pieces::of(&values)))
+    }
+
+    fn of(name: &str, secret: &[u8], spellings: Vec<Spelling>, pieces: Option<Pieces>) -> Self {
+        Self {
             name: name.into(),
             secret_length: secret.len(),
+            is_typed: true,
             seeds: Seeds::new(&spellings, secret.len()),
-            search: Search::new(&spellings, secret),
+            search: Search::new(&spellings, secret, pieces),
             spellings,
+            without_newline: None,
         }
+    }
+
+    /// Says whether the secret enters through the keyboard, as is assumed at first. If it does not,
+    /// a byte that equals the code of one of its keys does so by chance, and is not readable.
+    pub fn set_typed(&mut self, is_typed: bool) {
+        if std::mem::replace(&mut self.is_typed, is_typed) != is_typed {
+            let possible = |spelling: &&Spelling| is_typed || !spelling.format.is_key();
+            let count = self.spellings.iter().take_while(possible).count();
+            self.seeds = Seeds::new(&self.spellings[..count], self.secret_length);
+        }
+    }
+
+    /// Scans memory or a disk image from before the first step. A piece of a watched value that is
+    /// already there, such as the header of a key's format, proves nothing, so its bytes stop
+    /// counting towards a piece in that spelling. Whole copies and tainted pieces change nothing.
+    pub fn note_existing_pieces(&mut self, bytes: &[u8], tags: Option<&[u8]>) {
+        (self.search).exclude_existing_pieces(&self.spellings, bytes, tags);
+    }
+
+    /// Returns how many of a watched value's bytes lie in pieces that existed beforehand.
+    pub fn bytes_in_existing_pieces(&self) -> usize {
+        self.search.bytes_in_existing_pieces()
     }
 
     /// Scans memory or a disk image from before the secret entered the guest. If a spelling already
@@ -156,18 +206,23 @@ impl Examiner {
         examined
     }
 
-    /// Finds whole copies by content alone, for a watched value that has no tags of its own.
+    /// Finds copies by content alone, for a watched value that has no tags of its own. They are
+    /// whole, unless the examiner was made by [`Self::watching`] or [`Self::watching_each`].
     pub fn search(&self, area: &Area) -> Examined {
         let copies = self.search.copies(&self.spellings, area);
         Examined {
             is_cut_short: Quota::is_spent_by(&copies),
-            rows: (self.row_maker(area)).cover(&overlaps::without_overlap(copies, area), &[]),
+            rows: (self.row_maker(area)).cover(&overlaps::without_trimming(copies, area), &[]),
             partly_tainted_copies: 0,
         }
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn secret_length(&self) -> usize {
+        self.secret_length
     }
 
     fn examine_whole(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {

@@ -16,14 +16,7 @@ use super::hit::Hit;
 /// Whole copies that lack taint rank first, so that a tracking failure is never hidden. Then come
 /// the hits that spell more bits, and then those that cover more bytes.
 pub fn without_overlap<'a>(mut hits: Vec<Hit<'a>>, area: &Area) -> Vec<Hit<'a>> {
-    // Little-endian text also reads as big-endian text one byte away, so alignment breaks ties.
-    hits.sort_by_cached_key(|hit| {
-        let aligned = area
-            .address_of(hit.span.start)
-            .is_multiple_of(hit.spelling.format.width() as u64);
-        let rank = (hit.lacks_taint(), hit.bits(), hit.span.len(), aligned);
-        (Reverse(rank), std::ptr::from_ref(hit.spelling))
-    });
+    sort_by_rank(&mut hits, area);
     let mut accepted = Accepted(BTreeMap::new());
     for hit in hits {
         if accepted.is_free(&hit.span) {
@@ -35,6 +28,32 @@ pub fn without_overlap<'a>(mut hits: Vec<Hit<'a>>, area: &Area) -> Vec<Hit<'a>> 
         }
     }
     accepted.0.into_values().collect()
+}
+
+/// Like [`without_overlap`], for the results of a search. Whole copies come first, then the longer
+/// pieces. No piece is trimmed, as what is left of it could be too short to prove anything.
+pub fn without_trimming<'a>(hits: Vec<Hit<'a>>, area: &Area) -> Vec<Hit<'a>> {
+    let (copies, mut pieces): (Vec<_>, Vec<_>) = hits.into_iter().partition(Hit::is_whole);
+    let copies = without_overlap(copies, area).into_iter();
+    let mut accepted = Accepted(copies.map(|hit| (hit.span.start, hit)).collect());
+    sort_by_rank(&mut pieces, area);
+    for piece in pieces {
+        if accepted.is_free(&piece.span) {
+            accepted.0.insert(piece.span.start, piece);
+        }
+    }
+    accepted.0.into_values().collect()
+}
+
+fn sort_by_rank(hits: &mut [Hit], area: &Area) {
+    // Little-endian text also reads as big-endian text one byte away, so alignment breaks ties.
+    hits.sort_by_cached_key(|hit| {
+        let aligned = area
+            .address_of(hit.span.start)
+            .is_multiple_of(hit.spelling.format.width() as u64);
+        let rank = (hit.lacks_taint(), hit.bits(), hit.span.len(), aligned);
+        (Reverse(rank), std::ptr::from_ref(hit.spelling))
+    });
 }
 
 /// The hits accepted so far, by their start offset.

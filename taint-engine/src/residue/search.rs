@@ -3,8 +3,11 @@
 //! Tracking has blind spots, such as data that is copied through branches. A whole copy without
 //! taint shows that one was hit, and the run then gives no verdict. `anchors` proposes offsets, and
 //! this module verifies them and classifies each copy by its taint.
+//!
+//! A watched value has no taint to find its pieces by, so the search finds those too (see `pieces`).
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use linger_records::Place;
 
@@ -12,8 +15,10 @@ use super::Area;
 use super::anchors::Anchors;
 use super::format::SymbolFormat;
 use super::hit::{Hit, HitKind};
+use super::pieces::Pieces;
 use super::quota::Quota;
 use super::spelling::Spelling;
+use crate::tag::union;
 
 /// A value with fewer non-zero bytes than this occurs by chance in gigabytes of memory, so it is
 /// not searched for.
@@ -28,26 +33,34 @@ pub struct Search {
     unanchored: Vec<usize>,
     /// The names of the spellings that are not searched for.
     excluded: BTreeSet<&'static str>,
+    /// Says which pieces count, if any do.
+    pieces: Option<Pieces>,
 }
 
 impl Search {
-    pub fn new(spellings: &[Spelling], secret: &[u8]) -> Self {
+    pub fn new(spellings: &[Spelling], secret: &[u8], pieces: Option<Pieces>) -> Self {
         let nonzero_bytes = secret.iter().filter(|&&byte| byte != 0).count();
         let too_short = spellings.iter().filter(|spelling| {
             !spelling.format.is_key() && nonzero_bytes.min(spelling.exact_bytes()) < MIN_BYTES
         });
-        Self::excluding(spellings, too_short.map(|spelling| spelling.name).collect())
+        let excluded = too_short.map(|spelling| spelling.name).collect();
+        Self::excluding(spellings, excluded, pieces)
     }
 
-    fn excluding(spellings: &[Spelling], excluded: BTreeSet<&'static str>) -> Self {
+    fn excluding(
+        spellings: &[Spelling],
+        excluded: BTreeSet<&'static str>,
+        pieces: Option<Pieces>,
+    ) -> Self {
         let (unanchored, anchored): (Vec<_>, Vec<_>) = (0..spellings.len())
             .filter(|&number| !spellings[number].format.is_key())
             .filter(|&number| !excluded.contains(spellings[number].name))
             .partition(|&number| spellings[number].format == SymbolFormat::VgaCell);
         Self {
-            anchors: Anchors::new(spellings, &anchored),
+            anchors: Anchors::new(spellings, &anchored, pieces.as_ref()),
             unanchored,
             excluded,
+            pieces,
         }
     }
 
@@ -59,14 +72,41 @@ impl Search {
     pub fn exclude_existing(&mut self, spellings: &[Spelling], bytes: &[u8]) {
         let mut excluded = self.excluded.clone();
         self.each_copy(spellings, bytes, Place::Ram, |copy| {
-            excluded.insert(copy.spelling.name);
+            excluded.extend(copy.is_whole().then_some(copy.spelling.name));
         });
         if excluded != self.excluded {
-            *self = Self::excluding(spellings, excluded);
+            *self = Self::excluding(spellings, excluded, self.pieces.take());
         }
     }
 
-    /// Returns every whole copy, except those whose untainted symbols all lie in a public range.
+    /// Stops counting the pieces that `bytes` hold, except those with taint.
+    pub fn exclude_existing_pieces(
+        &mut self,
+        spellings: &[Spelling],
+        bytes: &[u8],
+        tags: Option<&[u8]>,
+    ) {
+        let mut existing = BTreeSet::new();
+        self.each_copy(spellings, bytes, Place::Ram, |copy| {
+            let is_tainted = tags.is_some_and(|tags| union(&tags[copy.span.clone()]) != 0);
+            if !copy.is_whole() && !is_tainted {
+                let Range { start, end } = copy.positions();
+                existing.insert((copy.spelling.name, start, end));
+            }
+        });
+        if let Some(pieces) = &mut self.pieces {
+            for (name, start, end) in existing {
+                pieces.exclude(name, start..end);
+            }
+        }
+    }
+
+    pub fn bytes_in_existing_pieces(&self) -> usize {
+        self.pieces.as_ref().map_or(0, Pieces::excluded_bytes)
+    }
+
+    /// Returns every whole copy and every piece that counts, except those whose untainted symbols
+    /// all lie in a public range.
     pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Hit<'a>> {
         let (mut copies, mut quota) = (Vec::new(), Quota::default());
         self.each_copy(spellings, area.bytes, area.place, |copy| {
@@ -104,12 +144,23 @@ impl Search {
         mut visit: impl FnMut(Hit<'a>),
     ) {
         let mut last_copy_end = vec![0; spellings.len()];
+        // A piece of a repetitive value may overlap a whole copy, and must not hide it.
+        let mut last_piece_end = vec![0; spellings.len()];
+        let seeks_whole = self.pieces.as_ref().is_none_or(Pieces::is_of_one_value);
         let mut try_at = |number: usize, at: usize, index: usize| {
-            if at >= last_copy_end[number]
-                && let Some(copy) = whole_copy(&spellings[number], bytes, at, index)
-            {
+            let spelling = &spellings[number];
+            if at < last_copy_end[number] {
+                return;
+            }
+            if seeks_whole && let Some(copy) = whole_copy(spelling, bytes, at, index) {
                 last_copy_end[number] = copy.span.end;
                 visit(copy);
+            } else if let Some(pieces) = &self.pieces
+                && at >= last_piece_end[number]
+                && let Some(piece) = pieces.find(spelling, bytes, at, index)
+            {
+                last_piece_end[number] = piece.span.end;
+                visit(piece);
             }
         };
         self.anchors.scan(bytes, |anchor, at| {

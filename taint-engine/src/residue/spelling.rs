@@ -93,6 +93,7 @@ pub fn all(secret: &[u8]) -> Vec<Spelling> {
     }
     add("vga", SymbolFormat::VgaCell, &bytes);
     add("vga", SymbolFormat::DefaultVgaCell, &bytes);
+    // These stay last, so that the others keep their indices where no key was typed.
     add("scancode", SymbolFormat::Scancode, &bytes);
     add("keycode", SymbolFormat::Keycode, &bytes);
     spellings
@@ -193,6 +194,19 @@ impl Spelling {
     pub fn positions(&self, index: usize) -> Range<usize> {
         let bits = self.symbols.bits(index..index + 1);
         bits.start / 8..bits.end.div_ceil(8)
+    }
+
+    /// Returns the symbols that depend on any of the secret's bytes at `positions`.
+    pub fn indices_of(&self, positions: Range<usize>) -> Range<usize> {
+        match &*self.symbols {
+            SymbolSequence::Bits { size, lead, .. } => {
+                (lead + 8 * positions.start) / size..(lead + 8 * positions.end).div_ceil(*size)
+            }
+            SymbolSequence::Units(units) => {
+                units.partition_point(|(_, place)| place.end as usize <= positions.start)
+                    ..units.partition_point(|(_, place)| (place.start as usize) < positions.end)
+            }
+        }
     }
 
     /// If `bytes` start with symbol `index`, returns its size.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::residue::{MAX_READABLE_BYTES, PART_STRETCHES};
 
-fn check(secret: &[u8], examples: Vec<(&str, Memory, &str)>) {
+pub(super) fn check(secret: &[u8], examples: Vec<(&str, Memory, &str)>) {
     let examiner = Examiner::new("password", secret);
     let mut wrong = Vec::new();
     for (name, memory, expected) in examples {
@@ -16,11 +16,11 @@ fn check(secret: &[u8], examples: Vec<(&str, Memory, &str)>) {
 }
 
 /// Bytes that depend on the secret's first byte, `Z`, alone.
-fn from_z(bytes: &[u8]) -> Memory {
+pub(super) fn from_z(bytes: &[u8]) -> Memory {
     tagged(bytes, tag::of_position(0))
 }
 
-fn gap() -> Memory {
+pub(super) fn gap() -> Memory {
     clean(&[0; 8])
 }
 

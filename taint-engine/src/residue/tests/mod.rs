@@ -1,6 +1,8 @@
 //! Builds tagged memory for the residue tests. Its encoders share no code with the code under test.
 
 mod examples;
+mod excess;
+mod pieces;
 mod properties;
 
 use linger_records::{Place, Row};
