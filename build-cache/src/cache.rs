@@ -2,7 +2,7 @@
 //!
 //! | Path | Holds |
 //! |---|---|
-//! | `entries/ID/` | A finished entry: its `name`, the record of its `inputs`, and its `files/`. |
+//! | `entries/ID/` | A finished entry: its `name`, the record of its `inputs`, its `files/`, and the records of `health`. |
 //! | `unfinished/ID/` | An entry that is being built or removed. |
 //! | `locks/ID.build` | An exclusive lock, held while writing to either of those folders. |
 //! | `locks/ID.use` | A shared lock that each user holds to prevent pruning. Its modification time is the entry's last use. |
@@ -14,8 +14,12 @@ use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fs};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use crate::health::{EntryFolder, Health};
 use crate::lock::Lock;
-use crate::{Error, Inputs, IoContext, Key, Progress, Result, Stage, files};
+use crate::manifest::Reading;
+use crate::{Damage, Error, Inputs, IoContext, Key, Progress, Result, Stage, files};
 
 pub(crate) const INPUTS_FILE: &str = "inputs";
 
@@ -64,8 +68,9 @@ impl Cache {
         &self.root
     }
 
-    /// The folder of the artefact that `key` names. If it is missing, `build` runs first, as a
-    /// stage called `title`, and fills [`Stage::output`].
+    /// The folder of the artefact that `key` names. If it is missing or damaged, `build` runs
+    /// first, as a stage called `title`, and fills [`Stage::output`]. The title of a repair also
+    /// names the damage.
     pub fn artefact(
         &self,
         key: &Key,
@@ -74,29 +79,86 @@ impl Cache {
     ) -> Result<PathBuf> {
         let id = key.id();
         self.mark_in_use(&id)?;
-        let contents = self.entry_path(&id).join("files");
-        if contents.is_dir() {
-            return Ok(contents);
-        }
+        let entry = self.entry_folder(&id);
+        let title = match entry.health(Reading::ModifiedFiles) {
+            Health::Sound(None) => return Ok(entry.files()),
+            Health::Sound(Some(_)) => {
+                // The entry is usable even if its record cannot be written.
+                let _ = self.renew_manifest(&id);
+                return Ok(entry.files());
+            }
+            Health::Absent => title.to_owned(),
+            Health::Damaged(cause) => {
+                let id = id.clone();
+                format!("{title} again, because {}", Damage { id, cause })
+            }
+        };
 
-        self.with_build_lock(&id, title, |lock, start| {
+        self.with_build_lock(&id, &title, |lock, start| {
             // Another process may have built the entry while this one waited for the lock.
-            if contents.is_dir() {
+            if let Health::Sound(_) = entry.health(Reading::ModifiedFiles) {
                 return Ok(());
             }
             start();
-            self.build_entry(key, title, lock, build)
+            self.build_entry(key, &title, lock, build)
         })?;
-        Ok(contents)
+        Ok(entry.files())
+    }
+
+    /// The folder that [`Self::artefact`] gives for `key`, whether or not it exists.
+    pub fn folder_of(&self, key: &Key) -> PathBuf {
+        self.entry_folder(&key.id()).files()
+    }
+
+    /// Reads all of the entry that holds `path`, for a user who suspects it. If it is damaged, this
+    /// says how, and the entry's next use builds it again.
+    pub fn report_suspect(&self, path: &Path) -> Result<Option<Damage>> {
+        let Some(id) = self.id_of(path) else {
+            return Ok(None);
+        };
+        // Without the lock, the mark could land on an entry that has just been repaired.
+        let _lock = Lock::exclusive(&self.build_lock_path(id), || {})?;
+        let entry = self.entry_folder(id);
+        let Health::Damaged(cause) = entry.health(Reading::AllFiles) else {
+            return Ok(None);
+        };
+        entry.mark_damaged(&cause)?;
+        let id = id.to_owned();
+        Ok(Some(Damage { id, cause }))
+    }
+
+    /// A word that changes whenever a repair gives other contents to the entry that holds `path`.
+    /// There is none until then. It belongs in the key of anything that fits only those contents.
+    pub fn edition_of(&self, path: &Path) -> Option<String> {
+        self.entry_folder(self.id_of(path)?).edition()
     }
 
     /// What the artefact at `path` was made from. `path` may be any file or folder in an entry.
     /// The inputs of a path outside the cache are unknown.
     pub fn inputs_of(&self, path: &Path) -> Inputs {
-        let within = path.strip_prefix(self.root.join("entries")).ok();
-        let id = within.and_then(|it| it.iter().next()?.to_str());
+        let id = self.id_of(path);
         let record = id.map(|id| fs::read_to_string(self.entry_path(id).join(INPUTS_FILE)));
         Inputs::parse(&record.and_then(|it| it.ok()).unwrap_or_default())
+    }
+
+    fn id_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
+        let within = path.strip_prefix(self.root.join("entries")).ok()?;
+        within.iter().next()?.to_str()
+    }
+
+    fn entry_folder(&self, id: &str) -> EntryFolder {
+        EntryFolder(self.entry_path(id))
+    }
+
+    /// Looks at the entry again under its lock, as another process may have just replaced it.
+    fn renew_manifest(&self, id: &str) -> Result<()> {
+        let entry = self.entry_folder(id);
+        if let Some(_lock) = Lock::try_exclusive(&self.build_lock_path(id))?
+            && let Health::Sound(Some(manifest)) = entry.health(Reading::ModifiedFiles)
+        {
+            entry.save_manifest(&manifest)?;
+        }
+        Ok(())
     }
 
     /// Runs `work` as a stage that leaves no entry behind. `key` names its lock and its log.
@@ -154,6 +216,7 @@ impl Cache {
         stage.save_inputs(&entry)?;
         // The scratch files go first, so that no time is spent on writing them to disk.
         files::remove_folder(stage.scratch())?;
+        EntryFolder(entry.clone()).seal(&self.entry_folder(&key.id()))?;
         files::flush_folder(&entry)?;
         self.publish_entry(&key.id())
     }
@@ -181,11 +244,13 @@ impl Cache {
     }
 
     pub(crate) fn publish_entry(&self, id: &str) -> Result<()> {
-        files::remove_folder(&self.entry_path(id))?;
-        files::rename(
-            &self.unfinished_path(id).join("entry"),
-            &self.entry_path(id),
-        )
+        let (new, place) = (self.unfinished_path(id).join("entry"), self.entry_path(id));
+        // Other processes may be using an entry that is repaired, so its path must stay valid.
+        if renameat_with(CWD, &new, CWD, &place, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
+        files::remove_folder(&place)?;
+        files::rename(&new, &place)
     }
 
     pub(crate) fn mark_in_use(&self, id: &str) -> Result<()> {

@@ -105,9 +105,13 @@ impl Cache {
     fn entry(&self, id: String) -> Option<Entry> {
         let folder = self.entry_path(&id);
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        // An entry that has lost its name is still listed, so that it can be pruned. A folder that
+        // has no lock file either was not made by linger.
+        let is_ours = folder.is_dir() && self.use_lock_path(&id).exists();
+        let name = fs::read_to_string(folder.join("name")).ok();
         Some(Entry {
             kind: Key::kind_of(&id).to_owned(),
-            name: fs::read_to_string(folder.join("name")).ok()?,
+            name: name.or_else(|| is_ours.then(String::new))?,
             bytes: bytes_on_disk(&folder),
             last_use: modified(&self.use_lock_path(&id)).or_else(|| modified(&folder))?,
             inputs: self.inputs_of(&folder),
