@@ -1,5 +1,7 @@
 -- These tables are private, and may change with the format version. The views are the public
 -- interface, and their comments describe each column.
+--
+-- This is format 6. Every store, even a new one, gets the later formats from `migrations/`.
 
 CREATE TABLE _runs (
     id INTEGER PRIMARY KEY,

@@ -1,7 +1,9 @@
 //! The errors of this crate.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -52,6 +54,16 @@ pub enum Error {
     BadSql(String),
     #[error(transparent)]
     BadCheck(linger_scenario_format::Error),
+    #[error(
+        "the store {path} is damaged: {cause}; restore it from a copy, delete it, or name another \
+         file with --store"
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error("cannot read or write the store {path}: {cause}")]
+    Unusable {
+        path: PathBuf,
+        cause: rusqlite::Error,
+    },
     #[error("cannot read or write the store: {0}")]
     Sqlite(#[from] rusqlite::Error),
     #[error("the store is damaged: a list of positions is not JSON: {0}")]
@@ -67,9 +79,42 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         !matches!(
             self,
-            Self::Sqlite(_) | Self::Positions(_) | Self::Pcap(_) | Self::Report(_)
+            Self::Damaged { .. }
+                | Self::Unusable { .. }
+                | Self::Sqlite(_)
+                | Self::Positions(_)
+                | Self::Pcap(_)
+                | Self::Report(_)
         )
     }
+
+    /// Does some work on the store at `path`, and names that file in any error about its contents.
+    pub(crate) fn naming<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let damaged = |cause| Self::Damaged {
+            path: path.to_owned(),
+            cause,
+        };
+        work().map_err(|error| match error {
+            Self::Sqlite(cause) if shows_damage(&cause) => damaged(cause.to_string()),
+            Self::Sqlite(cause) => Self::Unusable {
+                path: path.to_owned(),
+                cause,
+            },
+            Self::Positions(cause) => damaged(format!("a list of positions is not JSON: {cause}")),
+            other => other,
+        })
+    }
+}
+
+fn shows_damage(error: &rusqlite::Error) -> bool {
+    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    ) || matches!(
+        error,
+        FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..)
+    )
 }
 
 fn list(choices: &[String]) -> String {

@@ -31,5 +31,6 @@ pub use store::*;
 /// Judges the run's checks, stores the run with their verdicts, and returns the run's name. If
 /// another run has taken the wanted name since [`check_can_save`], a number is added to the name.
 pub fn save(path: &Path, run: &NewRun) -> Result<String> {
-    store::write::add_run(path, run, &judge::judge_checks(run)?)
+    let judgements = judge::judge_checks(run)?;
+    Error::naming(path, || store::write::add_run(path, run, &judgements))
 }

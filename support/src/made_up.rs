@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use linger_queries::{NewRun, RunName, Store, Value};
 use linger_records::{
-    Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Row, Snapshot,
-    Writer,
+    Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Release,
+    ReleaseKind, Row, Snapshot, TwinFinding, Writer,
 };
 use linger_scenario_format::{Kernel, Options, Scenario};
 use tempfile::TempDir;
@@ -63,6 +63,24 @@ pub fn untracked(address: u64) -> Row {
         tracked: false,
         ..copy(address, None)
     }
+}
+
+/// The row, after a comparison with a twin.
+pub fn compared(mut row: Row, finding: TwinFinding) -> Row {
+    row.assessment.twins = Some(finding);
+    row
+}
+
+/// The row, as one that the program of an `exec` step holds in its heap.
+pub fn in_program(mut row: Row) -> Row {
+    row.holder = Holder {
+        owner: Some(Owner::Process),
+        pid: Some(7),
+        region: Some("heap".into()),
+        in_program: true,
+        ..row.holder
+    };
+    row
 }
 
 pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
@@ -164,6 +182,43 @@ pub fn traced(process: &str) -> Findings {
         ..store_by(process, 1, 1, 0x2000)
     };
     findings.flows = vec![arrival(), wiped, kept];
+    findings
+}
+
+/// As [`traced`], but `process` does not wipe its first buffer. It frees it in `logout` at 3.5 ms,
+/// between the snapshots, and the bytes are overwritten 500 µs later. No row is left at `after`.
+pub fn released(process: &str) -> Findings {
+    let mut findings = traced(process);
+    findings.stacks.push(stack("free logout main"));
+    findings.flows[1].freed_by = Some(2);
+    let Writer::Code(freed_by) = store_by(process, 2, 0, 0).writer else {
+        unreachable!("a process's store is written by code");
+    };
+    findings.releases = vec![Release {
+        guest_ns: 3_500_000,
+        kind: ReleaseKind::Free,
+        freed_by,
+        rows: vec![in_program(findings.snapshots[0].rows[0].clone())],
+        cleared_ns: Some(4_000_000),
+    }];
+    findings.snapshots[1].rows.clear();
+    findings.snapshots[1].exposures[0].exposed.fill(false);
+    findings
+}
+
+/// As [`traced`], but the kernel then duplicates the kept buffer's page and moves the duplicate,
+/// which is the row at `after`. The process frees the original in `logout`.
+pub fn relocated(process: &str) -> Findings {
+    let mut findings = traced(process);
+    let stacks = ["free logout main", "copy_page wp_page_copy count main"];
+    findings.stacks.extend(stacks.map(stack));
+    findings.flows[2].freed_by = Some(2);
+    findings.flows.extend([2, 3].map(|parent| Flow {
+        is_relocation: true,
+        written_ns: 5_000_000,
+        ..store_by(process, 3, parent, 0x5000)
+    }));
+    findings.snapshots[1].rows[0].flows = vec![4];
     findings
 }
 

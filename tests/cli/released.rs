@@ -23,7 +23,10 @@ fn strings(connection: &Connection, sql: &str) -> Vec<String> {
 #[test]
 fn every_view_of_a_released_store_keeps_its_columns_and_rows() {
     for store in STORES {
-        let (untouched, opened) = (site_with(store), site_with(store));
+        let [untouched, opened, migrated] = [store; 3].map(site_with);
+        // Merging no store migrates the file, and adds nothing to it.
+        linger_queries::merge(&migrated.store, &[]).unwrap();
+        assert!(fs::read(&migrated.store).unwrap() != store);
         let then = Connection::open(&untouched.store).unwrap();
         let views = strings(&then, "SELECT name FROM sqlite_schema WHERE type = 'view'");
         assert!(views.contains(&"residue".to_owned()));
@@ -35,6 +38,7 @@ fn every_view_of_a_released_store_keeps_its_columns_and_rows() {
             let rows = strings(&then, &sql);
             assert!(!rows.is_empty(), "{view} proves nothing");
             assert!(opened.select(&sql) == rows, "{view} has changed");
+            assert!(migrated.select(&sql) == rows, "{view} has changed on disk");
         }
     }
 }

@@ -1,2 +1,4 @@
-SELECT id, form, place, region, address, length, in_program, coalesce(path, region, place) AS holder
+SELECT
+    id, json_array(form) AS forms, recoverable, twins, place, region, address, length, in_program,
+    owner, pid, state, writer, caller, coalesce(path, region, place) AS holder
 FROM residue WHERE run = ?1 AND snapshot = ?2

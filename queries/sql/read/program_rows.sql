@@ -1,1 +1,1 @@
-SELECT id FROM residue WHERE run = ?1 AND in_program
+SELECT id FROM {view} WHERE run = ?1 AND in_program

@@ -20,7 +20,8 @@ SELECT
     sum(x.length * (x.snapshot_id = sa.id)) AS bytes_a,  -- The total length of the rows in `run_a`.
     sum(x.length * (x.snapshot_id = sb.id)) AS bytes_b,  -- The total length of the rows in `run_b`.
     min(CASE WHEN x.snapshot_id = sa.id THEN x.id END) AS id_a,  -- One such row in `run_a`, for `linger why`.
-    min(CASE WHEN x.snapshot_id = sb.id THEN x.id END) AS id_b  -- One such row in `run_b`.
+    min(CASE WHEN x.snapshot_id = sb.id THEN x.id END) AS id_b,  -- One such row in `run_b`.
+    coalesce(x.recoverable, x.form IN ('plain', 'encoded')) AS recoverable  -- The rows' `recoverable`.
 FROM _runs AS a
 JOIN _runs AS b ON b.id != a.id
 JOIN _snapshots AS sa ON sa.run_id = a.id
@@ -29,6 +30,7 @@ JOIN _residue AS x ON x.snapshot_id IN (sa.id, sb.id)
 JOIN _secrets AS ka ON ka.run_id = a.id AND ka.name = x.secret
 JOIN _secrets AS kb ON kb.run_id = b.id AND kb.name = x.secret
 LEFT JOIN _flows AS f ON f.id = x.flow_id
-LEFT JOIN _writers AS w ON w.id = f.writer_id
+LEFT JOIN _flows AS o ON o.id = coalesce(f.original_id, f.id)
+LEFT JOIN _writers AS w ON w.id = o.writer_id
 LEFT JOIN _stacks AS k ON k.id = w.stack_id
-GROUP BY 1, 2, 3, 4, 5, 6, 7, 8;
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 14;

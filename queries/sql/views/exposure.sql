@@ -4,7 +4,7 @@ SELECT
     r.name AS run,       -- The run's name.
     s.name AS snapshot,  -- The snapshot's name.
     e.secret,            -- The secret's name.
-    e.secret_bytes,      -- How many of the secret's bytes are readable anywhere.
+    e.secret_bytes,      -- How many of the secret's bytes are readable in a recoverable row.
     e.total_bytes,       -- The secret's length.
     e.positions,         -- A JSON array: the offsets of the readable bytes, from 0.
     e.entered            -- 0 if the secret had not entered the machine yet.

@@ -31,7 +31,8 @@ SELECT
     w.instruction,            -- The instruction, disassembled.
     w.task_pid,               -- The id of the task that was running.
     w.task,                   -- That task's name.
-    w.in_interrupt            -- 1 if the code ran in an interrupt handler, and so not on that task's behalf.
+    w.in_interrupt,           -- 1 if the code ran in an interrupt handler, and so not on that task's behalf.
+    f.relocation              -- 1 if the kernel only moved or duplicated a program's page, as in copy on write.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
 JOIN _writers AS w ON w.id = f.writer_id

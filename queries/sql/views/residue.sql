@@ -34,10 +34,15 @@ SELECT
     x.positions,             -- A JSON array of the offsets in the secret that the row exposes.
     x.copies,                -- How many whole copies of the secret it contains; at most 1 if it is encoded.
     x.in_program,            -- 1 if the latest `exec` step's program holds the bytes, or held them and freed them.
-    (SELECT text FROM _stacks WHERE id = f.freed_stack_id) AS freed_by  -- The call stack that freed the bytes.
+    (SELECT text FROM _stacks WHERE id = f.freed_stack_id) AS freed_by,  -- The call stack that freed the bytes.
+    coalesce(x.recoverable, x.form IN ('plain', 'encoded')) AS recoverable,  -- 1 if the row gives back the secret, or a key made from it.
+    x.material,              -- What a row that is recoverable but not readable is.
+    x.twins,                 -- 'same', 'chance', 'differs' or 'public'; NULL if it was not compared with a twin.
+    o.id AS writer_flow_id   -- The flow that `writer` describes: `flow_id`, or its original if it is a relocation.
 FROM _residue AS x
 JOIN _snapshots AS s ON s.id = x.snapshot_id
 JOIN _runs AS r ON r.id = s.run_id
 LEFT JOIN _flows AS f ON f.id = x.flow_id
-LEFT JOIN _writers AS w ON w.id = f.writer_id
+LEFT JOIN _flows AS o ON o.id = coalesce(f.original_id, f.id)
+LEFT JOIN _writers AS w ON w.id = o.writer_id
 LEFT JOIN _stacks AS k ON k.id = w.stack_id;

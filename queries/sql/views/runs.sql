@@ -14,5 +14,6 @@ SELECT
     CASE WHEN failure IS NULL THEN 0 ELSE 3 END AS status,  -- The exit status: 0, or 3 for no verdict.
     failure,        -- Why there is no verdict; NULL if there is one.
     ended_ns,       -- The guest time of the last thing that the run recorded.
-    stored_at       -- When the run was stored, by the host's clock, in UTC.
+    stored_at,      -- When the run was stored, by the host's clock, in UTC.
+    records_releases  -- 0 if an earlier linger stored the run, and so did not look for releases.
 FROM _runs;

@@ -1,5 +1,5 @@
 INSERT INTO _runs (
     name, scenario, description, kernel, kernel_args, memory_mib, versions, seed, tracking, failure,
-    ended_ns
+    ended_ns, records_releases
 )
-VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)

@@ -1,10 +1,11 @@
 //! The text that is stored in `checks.message`: a reason for the verdict, followed by remarks.
 //!
 //! These texts belong to the store's format, so they must not change. People see the translations
-//! in `wording/checks.rs`, where each new reason or remark needs a line.
+//! in `wording/checks.rs`, where each one that is not plain already needs a line.
 
 use std::fmt;
 
+use linger_records::{Form, TwinFinding};
 use linger_scenario_format::Layer;
 
 const NAMES_SHOWN: usize = 4;
@@ -22,6 +23,22 @@ pub enum Reason {
     MatchesNothing,
     MatchesNothingInProgram,
     NothingGuarded,
+    /// The bytes that the check might count if their owner were known.
+    UnknownOwner(u64),
+    /// The tainted bytes that a strict check cannot judge, since no twin was compared with them.
+    NotCompared(u64),
+    /// The name of a watched value.
+    NeverSeen(String),
+    /// This and the next hold a kind of loss.
+    ReleasesMissed(String),
+    TwinsFailed(String),
+    FoundReleases {
+        releases: usize,
+        bytes: u64,
+    },
+    FoundNoReleases {
+        allowed: u64,
+    },
     FoundBytes(u64),
     FoundNoBytes {
         other: u64,
@@ -49,6 +66,21 @@ pub enum Remark {
         bytes: u64,
         holders: Vec<String>,
     },
+    Unknown {
+        what: &'static str,
+        bytes: u64,
+    },
+    Uncounted(Vec<Stretch>),
+}
+
+/// A row of tainted bytes that a check did not count.
+pub struct Stretch {
+    pub length: u64,
+    pub form: Form,
+    pub twins: Option<TwinFinding>,
+    pub holder: String,
+    pub writer: Option<String>,
+    pub caller: Option<String>,
 }
 
 pub fn message(reason: &Reason, remarks: &[Remark]) -> String {
@@ -86,6 +118,35 @@ impl fmt::Display for Reason {
             Self::NothingGuarded => f.write_str(
                 "no allocation was guarded; that takes the kernel `secure`, and code that is built \
                  with -DKEFENCE",
+            ),
+            Self::UnknownOwner(bytes) => write!(
+                f,
+                "the check might count {} whose owner is unknown; to accept that, allow \
+                 `owner = 'unknown'`",
+                count(*bytes, "byte")
+            ),
+            Self::NotCompared(bytes) => write!(
+                f,
+                "no twin could be compared with {}, which may depend on the secret",
+                count(*bytes, "tainted byte")
+            ),
+            Self::NeverSeen(name) => write!(
+                f,
+                "the watched value {name} was never seen, so it may be the wrong value"
+            ),
+            Self::ReleasesMissed(loss) => write!(f, "some releases may be missing: {loss}"),
+            Self::TwinsFailed(loss) => write!(f, "twins could not show every difference: {loss}"),
+            Self::FoundReleases { releases, bytes } => write!(
+                f,
+                "found {} with {}",
+                count(*releases as u64, "release"),
+                count(*bytes, "recoverable byte")
+            ),
+            Self::FoundNoReleases { allowed: 0 } => f.write_str("found no release"),
+            Self::FoundNoReleases { allowed } => write!(
+                f,
+                "found only {} that the check allows",
+                count(*allowed, "released byte")
             ),
             Self::FoundBytes(bytes) => write!(f, "found {bytes} bytes"),
             Self::FoundNoBytes { other, allowed: 0 } => {
@@ -128,8 +189,41 @@ impl fmt::Display for Remark {
                 "{bytes} bytes outside the program were not checked, in {}",
                 first_few(holders)
             ),
+            Self::Unknown { what, bytes } => write!(
+                f,
+                "left out {} whose {what} is unknown",
+                count(*bytes, "byte")
+            ),
+            Self::Uncounted(stretches) => {
+                let stretches = Vec::from_iter(stretches.iter().map(Stretch::to_string));
+                write!(f, "largest stretches not counted: {}", stretches.join(", "))
+            }
         }
     }
+}
+
+impl fmt::Display for Stretch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let bytes = count(self.length, &format!("{} byte", self.form.name()));
+        write!(f, "{bytes} in {}", self.holder)?;
+        if let Some(writer) = &self.writer {
+            write!(f, " written by {writer}")?;
+        }
+        if let Some(caller) = self.caller.as_ref().filter(|_| self.caller != self.writer) {
+            write!(f, " under {caller}")?;
+        }
+        f.write_str(match self.twins {
+            None => "",
+            Some(TwinFinding::Same) => " (the same in a twin)",
+            Some(TwinFinding::Chance) => " (a match by chance)",
+            Some(TwinFinding::Differs) => " (different in a twin)",
+            Some(TwinFinding::Public) => " (public)",
+        })
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn first_few(names: &[String]) -> String {

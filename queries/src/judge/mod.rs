@@ -3,11 +3,15 @@
 //! A check passes only if the run could have shown the opposite. When the evidence is missing or
 //! incomplete, the check gets no verdict.
 
+mod bytes;
 mod conditions;
 mod faults;
+mod items;
+pub(crate) mod losses;
 pub(crate) mod message;
-mod residue;
+mod remarks;
 mod run;
+mod unknown;
 
 use linger_scenario_format::{Check, View};
 
@@ -32,6 +36,7 @@ pub(crate) fn judge_checks(run: &NewRun) -> Result<Vec<Judgement>> {
     transaction.commit()?;
     conditions::limit_steps(&mut connection)?;
     let copy = JudgedRun {
+        source: run,
         connection,
         name,
         has_verdict: run.doubt().is_none(),
@@ -52,9 +57,8 @@ fn judge(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Judgement> {
         return Ok(without_evidence(Verdict::Undecided, reason));
     }
     let judged = match check.view {
-        View::Residue => residue::judge(check, copy),
+        View::Residue | View::Releases => bytes::judge(check, copy),
         View::Faults => faults::judge(check, copy),
-        View::Releases => Err(Error::BadSql("there is no view `releases`".into())),
     };
     match judged {
         // SQL that compiles can still fail on a particular row. The run must be stored anyway.

@@ -7,8 +7,10 @@ use rusqlite::Connection;
 
 use super::conditions;
 use crate::error::Result;
+use crate::store::NewRun;
 
-pub struct JudgedRun {
+pub struct JudgedRun<'a> {
+    pub source: &'a NewRun<'a>,
     /// A store in memory that holds only this run.
     pub connection: Connection,
     pub name: String,
@@ -16,7 +18,7 @@ pub struct JudgedRun {
     pub has_verdict: bool,
 }
 
-impl JudgedRun {
+impl JudgedRun<'_> {
     pub fn matching(&self, view: View, condition: &Condition) -> Result<HashSet<i64>> {
         conditions::matching(&self.connection, &self.name, view, condition)
     }

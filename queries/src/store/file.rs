@@ -3,46 +3,73 @@
 //! The store uses SQLite's rollback journal, which inherits the file's permissions and is deleted
 //! after each transaction. With a write-ahead log, even readers would create files.
 
-use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior};
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior, ffi};
 
-use super::schema::{self, APPLICATION_ID, FORMAT_VERSION};
+use super::header::{self, Contents, identify, inaccessible};
+use super::schema::{self, FORMAT_VERSION};
 use crate::error::{Error, Result};
 
-/// Only the owner may read a store, because its rows contain secrets.
-const MODE: u32 = 0o600;
 /// How long to wait for another run's transaction. It is long because giving up loses this run.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A store, open for reading.
 pub struct Store {
     pub(crate) connection: Connection,
-}
-
-#[derive(PartialEq, Eq)]
-pub(crate) enum Contents {
-    Missing,
-    Empty,
-    Store,
+    path: PathBuf,
 }
 
 impl Store {
-    /// Opens an existing store, and never creates one.
+    /// Opens an existing store, and never creates one. A store of an older format is migrated in
+    /// memory, so reading does not change the file, and needs no right to.
     pub fn open(path: &Path) -> Result<Self> {
         if identify(path)? == Contents::Missing {
             return Err(Error::NoStore(path.to_owned()));
         }
-        let connection = connect(path)?;
-        connection.pragma_update(None, "query_only", true)?;
-        if !schema::exists(&connection)? {
-            return Err(Error::NoRuns);
-        }
-        Ok(Self { connection })
+        Error::naming(path, || {
+            let mut connection = connect(path)?;
+            match known_format(&connection, path)? {
+                None => return Err(Error::NoRuns),
+                Some(FORMAT_VERSION) => {}
+                Some(_) => connection = migrated_copy(&connection)?,
+            }
+            connection.pragma_update(None, "query_only", true)?;
+            let path = path.to_owned();
+            Ok(Self { connection, path })
+        })
+    }
+
+    /// Runs `read`, and names the store in any error that SQLite gives.
+    pub(crate) fn read<'a, T>(
+        &'a self,
+        read: impl FnOnce(&'a Connection) -> Result<T>,
+    ) -> Result<T> {
+        Error::naming(&self.path, || read(&self.connection))
+    }
+
+    pub(crate) fn all<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.read(|connection| Ok(collect(connection, sql, parameters, read)?))
+    }
+
+    pub(crate) fn one<T>(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        self.read(|connection| Ok(connection.query_one(sql, parameters, read)?))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
     }
 }
 
@@ -58,46 +85,7 @@ pub(crate) fn collect<T>(
         .collect()
 }
 
-pub(crate) fn inaccessible(path: &Path) -> impl Fn(io::Error) -> Error {
-    |cause| Error::Inaccessible {
-        path: path.to_owned(),
-        cause,
-    }
-}
-
-/// Reads the header without SQLite, which may write to a database as it opens or closes it.
-pub(crate) fn identify(path: &Path) -> Result<Contents> {
-    const HEADER_BYTES: usize = 100;
-    const USER_VERSION_AT: usize = 60;
-    const APPLICATION_ID_AT: usize = 68;
-
-    match fs::metadata(path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Contents::Missing),
-        Err(cause) => return Err(inaccessible(path)(cause)),
-        Ok(metadata) if !metadata.is_file() => return Err(Error::NotAStore(path.to_owned())),
-        Ok(_) => {}
-    }
-    let mut header = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(HEADER_BYTES as u64).read_to_end(&mut header))
-        .map_err(inaccessible(path))?;
-    if header.is_empty() {
-        return Ok(Contents::Empty);
-    }
-    let number_at = |offset| Some(i32::from_be_bytes(*header.get(offset..)?.first_chunk()?));
-    let is_sqlite = header.starts_with(b"SQLite format 3\0");
-    match (number_at(APPLICATION_ID_AT), number_at(USER_VERSION_AT)) {
-        (Some(APPLICATION_ID), Some(FORMAT_VERSION)) if is_sqlite => Ok(Contents::Store),
-        (Some(APPLICATION_ID), Some(found)) if is_sqlite => Err(Error::OtherFormat {
-            path: path.to_owned(),
-            found,
-            known: FORMAT_VERSION,
-        }),
-        _ => Err(Error::NotAStore(path.to_owned())),
-    }
-}
-
-fn connect(path: &Path) -> Result<Connection> {
+pub(super) fn connect(path: &Path) -> Result<Connection> {
     // SQLite gives names like `:memory:` and `file:x` a meaning of their own.
     let absolute = path::absolute(path).map_err(inaccessible(path))?;
     // Readers also ask for write access, if the file allows it. The first process to open the store
@@ -108,24 +96,37 @@ fn connect(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-/// Opens the store for writing, and creates it if it is missing.
+/// Asks SQLite for the format, since another linger may have changed it after the header was read.
+pub(super) fn known_format(connection: &Connection, path: &Path) -> Result<Option<i32>> {
+    let found = schema::format(connection)?;
+    found.map_or(Ok(()), |it| header::refuse_other_format(path, it))?;
+    Ok(found)
+}
+
+fn migrated_copy(original: &Connection) -> rusqlite::Result<Connection> {
+    const ALL_PAGES: i32 = -1;
+    let mut copy = Connection::open_in_memory()?;
+    schema::configure(&copy)?;
+    // A single step holds the read lock throughout, so it never copies half of a transaction.
+    if Backup::new(original, &mut copy)?.step(ALL_PAGES)? != StepResult::Done {
+        let busy = ffi::Error::new(ffi::SQLITE_BUSY);
+        return Err(rusqlite::Error::SqliteFailure(busy, None));
+    }
+    schema::bring_up_to_date(&copy)?;
+    Ok(copy)
+}
+
+/// Opens the store for writing. It is created if it is missing, and migrated if it is older.
 pub(crate) fn open_or_create(path: &Path) -> Result<Connection> {
     if identify(path)? != Contents::Store {
-        OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(MODE)
-            .open(path)
-            .and_then(|file| file.set_permissions(Permissions::from_mode(MODE)))
-            .map_err(inaccessible(path))?;
+        header::make_private(path)?;
     }
     let mut connection = connect(path)?;
     // The schema gets its own transaction, so that the file has a valid header before SQLite writes
     // any of a large run's pages to it.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if !schema::exists(&transaction)? {
-        schema::create(&transaction)?;
-    }
+    known_format(&transaction, path)?;
+    schema::bring_up_to_date(&transaction)?;
     transaction.commit()?;
     Ok(connection)
 }

@@ -28,10 +28,11 @@ impl Verdict {
 pub(crate) struct Evidence {
     pub found_bytes: u64,
     pub allowed_bytes: u64,
-    /// Tainted bytes in forms that the check does not look for.
+    /// Tainted bytes that the check does not count.
     pub other_bytes: u64,
     /// The rows that make up `found_bytes`.
     pub found_rows: Vec<i64>,
+    pub found_releases: Vec<i64>,
     pub found_faults: Vec<i64>,
 }
 

@@ -24,6 +24,7 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
         &[
             ("id", "_flows"),
             ("parent", "_flows"),
+            ("original_id", "_flows"),
             ("writer_id", "_writers"),
             ("freed_stack_id", "_stacks"),
             RUN,
@@ -31,6 +32,16 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ),
     ("_residue", &[("id", "_residue"), SNAPSHOT, FLOW]),
     ("_residue_flows", &[ROW, FLOW]),
+    (
+        "_releases",
+        &[
+            ("id", "_releases"),
+            ("freed_stack_id", "_stacks"),
+            RUN,
+            FLOW,
+        ],
+    ),
+    ("_release_flows", &[RELEASE, FLOW]),
     ("_exposure", &[SNAPSHOT]),
     ("_lifetimes", &[RUN]),
     ("_lifetime_spread", &[RUN]),
@@ -39,12 +50,14 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_losses", &[RUN]),
     ("_checks", &[RUN]),
     ("_check_rows", &[RUN, ROW]),
+    ("_check_releases", &[RUN, RELEASE]),
     ("_check_faults", &[RUN, ("fault_id", "_faults")]),
 ];
 const RUN: (&str, &str) = ("run_id", "_runs");
 const SNAPSHOT: (&str, &str) = ("snapshot_id", "_snapshots");
 const STACK: (&str, &str) = ("stack_id", "_stacks");
 const FLOW: (&str, &str) = ("flow_id", "_flows");
+const RELEASE: (&str, &str) = ("release_id", "_releases");
 const ROW: (&str, &str) = ("residue_id", "_residue");
 
 pub struct Merged {
@@ -71,14 +84,19 @@ pub fn merge(path: &Path, sources: &[PathBuf]) -> Result<Vec<Merged>> {
             other => other,
         })?);
     }
+    Error::naming(path, || copy_all(&stores, path))
+}
+
+fn copy_all(stores: &[Store], path: &Path) -> Result<Vec<Merged>> {
     let mut connection = file::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let mut merged = Vec::new();
-    for (source, store) in sources.iter().zip(&mut stores) {
+    for store in stores {
         // Reading in one transaction avoids copying half of a run that is just being added to the source.
-        let names = copy(&*store.connection.transaction()?, &transaction)?;
+        let _reading = store.read(|connection| Ok(connection.unchecked_transaction()?))?;
+        let names = copy(store, &transaction)?;
         merged.extend(names.into_iter().map(|(name_there, name_here)| Merged {
-            source: source.clone(),
+            source: store.path().to_owned(),
             name_there,
             name_here,
         }));
@@ -88,7 +106,7 @@ pub fn merge(path: &Path, sources: &[PathBuf]) -> Result<Vec<Merged>> {
 }
 
 /// Returns each run's old and new name.
-fn copy(from: &Connection, to: &Connection) -> Result<Vec<(String, String)>> {
+fn copy(from: &Store, to: &Connection) -> Result<Vec<(String, String)>> {
     let last_id = |table: &str| {
         let sql = format!("SELECT coalesce(max(id), 0) FROM {table}");
         to.query_one(&sql, [], |row| row.get::<_, i64>(0))
@@ -109,12 +127,13 @@ fn copy(from: &Connection, to: &Connection) -> Result<Vec<(String, String)>> {
     for (table, selected) in plans {
         let marks = vec!["?"; selected.len()].join(", ");
         let mut insert = to.prepare(&format!("INSERT INTO {table} VALUES ({marks})"))?;
-        let mut select = from.prepare(&format!("SELECT {} FROM {table}", selected.join(", ")))?;
+        let select = format!("SELECT {} FROM {table}", selected.join(", "));
+        let mut select = from.read(|connection| Ok(connection.prepare(&select)?))?;
         let name_at = selected
             .iter()
             .position(|it| table == "_runs" && it == "name");
         let mut rows = select.query([])?;
-        while let Some(row) = rows.next()? {
+        while let Some(row) = from.read(|_| Ok(rows.next()?))? {
             let values = (0..selected.len()).map(|at| row.get::<_, Value>(at));
             let mut values = values.collect::<rusqlite::Result<Vec<_>>>()?;
             if let Some(at) = name_at {

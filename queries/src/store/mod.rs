@@ -1,6 +1,7 @@
 //! The SQLite file that holds runs. `write` adds a run to it, and `read` gives runs back as types.
 
 pub(crate) mod file;
+mod header;
 mod judgement;
 mod masks;
 mod merge;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapTsResolution, PcapWriter};
 
-use super::file::{Store, collect};
+use super::file::Store;
 use super::read::runs::Run;
 use crate::error::{Error, Result};
 
@@ -13,8 +13,7 @@ impl Store {
     /// Returns the contents of a pcap file. A packet's timestamp is its guest time, added to the epoch.
     pub fn pcap(&self, run: &Run) -> Result<Vec<u8>> {
         let sql = sql!("read/packets");
-        let frames: Vec<(u64, Vec<u8>)> =
-            collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        let frames: Vec<(u64, Vec<u8>)> = self.all(sql, [&run.name], |row| row.try_into())?;
         let header = PcapHeader {
             ts_resolution: PcapTsResolution::NanoSecond,
             ..PcapHeader::default()

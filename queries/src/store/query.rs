@@ -6,7 +6,7 @@ use rusqlite::types::ValueRef;
 
 pub use rusqlite::types::Value;
 
-use super::file::{Store, collect};
+use super::file::Store;
 use super::schema::VIEWS;
 use crate::error::{Error, Result};
 
@@ -32,9 +32,13 @@ impl Store {
     pub fn query(mut self, sql: &str, only_run: Option<&str>) -> Result<ResultSet> {
         let run = self.run(only_run)?.name;
         if only_run.is_some() {
-            self.narrow_views(&run)?;
+            self.read(|_| self.narrow_views(&run))?;
         }
         self.connection.authorizer(Some(authorize))?;
+        self.read(|_| self.select(sql, &run))
+    }
+
+    fn select(&self, sql: &str, run: &str) -> Result<ResultSet> {
         let mut statement = self.connection.prepare(sql).map_err(bad_sql)?;
         if !statement.readonly() || statement.column_count() == 0 {
             return Err(Error::BadSql(ONLY_READS.into()));
@@ -45,7 +49,7 @@ impl Store {
                     "the only parameter that a query may use is `:run`".into(),
                 ));
             }
-            statement.raw_bind_parameter(index, &run)?;
+            statement.raw_bind_parameter(index, run)?;
         }
         let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
         let rows = statement
@@ -63,7 +67,7 @@ impl Store {
     /// Lists each view with the names of its columns.
     pub fn views(&self) -> Result<Vec<(&'static str, Vec<String>)>> {
         let sql = sql!("read/columns");
-        let columns = |name| collect(&self.connection, sql, [name], |row| row.get(0));
+        let columns = |name| self.all(sql, [name], |row| row.get(0));
         VIEWS
             .iter()
             .map(|view| Ok((view.name, columns(view.name)?)))

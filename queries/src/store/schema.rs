@@ -1,11 +1,15 @@
-//! The store's format. Any change to `sql/tables.sql` or `sql/views/`, other than to a comment,
-//! needs a new version and a migration for each store in `tests/cli/released`.
+//! The store's format. Any change to the tables or to `sql/views/`, other than to a comment,
+//! needs a new file in `sql/migrations/`, tested on each store in `tests/cli/released`.
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
 pub(crate) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"lngr");
-pub(crate) const FORMAT_VERSION: i32 = 6;
+/// The format of `sql/tables.sql`, which is the oldest that was released.
+pub(crate) const OLDEST_FORMAT: i32 = 6;
+/// Each of these changes the tables of one format into those of the next.
+const MIGRATIONS: &[&str] = &[sql!("migrations/7")];
+pub(crate) const FORMAT_VERSION: i32 = OLDEST_FORMAT + MIGRATIONS.len() as i32;
 
 pub(crate) struct View {
     pub name: &'static str,
@@ -28,6 +32,7 @@ pub(crate) const VIEWS: &[View] = &[
     view!("runs", "name"),
     view!("snapshots", "run"),
     view!("residue", "run"),
+    view!("releases", "run"),
     view!("flows", "run"),
     view!("frames", "run"),
     view!("residue_flows", "run"),
@@ -40,6 +45,7 @@ pub(crate) const VIEWS: &[View] = &[
     view!("losses", "run"),
     view!("checks", "run"),
     view!("check_rows", "run"),
+    view!("check_releases", "run"),
     view!("changes", "run_b"),
 ];
 
@@ -54,18 +60,35 @@ pub fn view_definition(name: &str) -> crate::Result<&'static str> {
         })
 }
 
-pub(crate) fn create(connection: &Connection) -> rusqlite::Result<()> {
-    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    connection.pragma_update(None, "user_version", FORMAT_VERSION)?;
-    connection.execute_batch(sql!("tables"))?;
-    VIEWS
-        .iter()
-        .try_for_each(|view| connection.execute_batch(view.definition))
+/// The database's format, or `None` if it has no tables yet.
+pub(crate) fn format(connection: &Connection) -> rusqlite::Result<Option<i32>> {
+    let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    Ok(Some(version).filter(|&version| version != 0))
 }
 
-pub(crate) fn exists(connection: &Connection) -> rusqlite::Result<bool> {
-    let version: i32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    Ok(version != 0)
+/// Creates the tables and views, or migrates those of an older format. For a file, the caller must
+/// hold a write transaction.
+pub(crate) fn bring_up_to_date(connection: &Connection) -> rusqlite::Result<()> {
+    let found = format(connection)?;
+    if found >= Some(FORMAT_VERSION) {
+        return Ok(());
+    }
+    if found.is_none() {
+        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+        connection.execute_batch(sql!("tables"))?;
+    }
+    for view in VIEWS {
+        connection.execute_batch(&format!("DROP VIEW IF EXISTS {}", view.name))?;
+    }
+    for (from, migration) in (OLDEST_FORMAT..).zip(MIGRATIONS) {
+        if Some(from) >= found {
+            connection.execute_batch(migration)?;
+        }
+    }
+    for view in VIEWS {
+        connection.execute_batch(view.definition)?;
+    }
+    connection.pragma_update(None, "user_version", FORMAT_VERSION)
 }
 
 pub(crate) fn configure(connection: &Connection) -> rusqlite::Result<()> {
@@ -79,6 +102,6 @@ pub(crate) fn configure(connection: &Connection) -> rusqlite::Result<()> {
 pub(crate) fn in_memory() -> rusqlite::Result<Connection> {
     let connection = Connection::open_in_memory()?;
     configure(&connection)?;
-    create(&connection)?;
+    bring_up_to_date(&connection)?;
     Ok(connection)
 }

@@ -91,7 +91,7 @@ fn ignored(digits: &str) -> String {
     match digits {
         "0" => String::new(),
         _ => format!(
-            " (ignoring {} of taint in forms that the check does not cover)",
+            " (ignoring {} of taint that the check does not count)",
             bytes(digits)
         ),
     }
@@ -135,13 +135,13 @@ mod tests {
         assert_reason(nothing(0, 0), "found nothing");
         assert_reason(
             nothing(32, 0),
-            "found nothing (ignoring 32 bytes of taint in forms that the check does not cover)",
+            "found nothing (ignoring 32 bytes of taint that the check does not count)",
         );
         assert_reason(nothing(0, 8), "found only 8 bytes that the check allows");
         assert_reason(
             nothing(1, 1),
-            "found only 1 byte that the check allows (ignoring 1 byte of taint in forms that the \
-             check does not cover)",
+            "found only 1 byte that the check allows (ignoring 1 byte of taint that the \
+             check does not count)",
         );
         assert_reason(Reason::FoundBytes(1), "found 1 byte");
         assert_reason(Reason::FoundBytes(11), "found 11 bytes");

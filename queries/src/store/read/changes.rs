@@ -5,7 +5,7 @@ use linger_records::{Owner, Region};
 use super::columns::{named, optional_named, stored_by_name};
 use super::runs::Run;
 use crate::error::{Error, Result};
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masked;
 
 /// A row of the view `changes`.
@@ -67,9 +67,9 @@ impl Change {
 
 impl Store {
     pub fn compare(&self, [a, b]: [&Run; 2], reveal: bool) -> Result<Comparison> {
-        let pairs = |run: &Run| -> rusqlite::Result<Vec<(String, String)>> {
+        let pairs = |run: &Run| -> Result<Vec<(String, String)>> {
             let sql = sql!("read/exposed_pairs");
-            collect(&self.connection, sql, [&run.name], |row| row.try_into())
+            self.all(sql, [&run.name], |row| row.try_into())
         };
         let (of_a, of_b) = (pairs(a)?, pairs(b)?);
         let has_verdicts = a.failure.is_none() && b.failure.is_none();
@@ -88,7 +88,7 @@ impl Store {
 
         let masks = [self.masks(a, reveal)?, self.masks(b, reveal)?];
         let sql = sql!("read/changes");
-        let changes = collect(&self.connection, sql, [&a.name, &b.name], |row| {
+        let changes = self.all(sql, [&a.name, &b.name], |row| {
             let region = masks[0].typed(row, "region")?;
             Ok(Change {
                 snapshot: row.get("snapshot")?,

@@ -8,7 +8,7 @@ use super::flows::StoredFlow;
 use super::rows::StoredRow;
 use super::runs::Run;
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::{Masked, Masks};
 
 /// The first results of a query, and how many results it has in all.
@@ -45,7 +45,7 @@ impl Store {
     /// Each snapshot's name and guest time in nanoseconds, in the order in which they were taken.
     pub(crate) fn snapshot_times(&self, run: &Run) -> Result<Vec<(String, u64)>> {
         let (sql, name) = (sql!("read/snapshot_times"), [&run.name]);
-        Ok(collect(&self.connection, sql, name, |row| row.try_into())?)
+        self.all(sql, name, |row| row.try_into())
     }
 
     /// Untracked rows come first, and then the rows that expose most of a secret.
@@ -81,7 +81,7 @@ impl Store {
     /// The rows that expose most of a secret come last.
     pub(crate) fn ram_rows(&self, run: &Run, snapshot: &str) -> Result<Vec<RamRow>> {
         let (sql, names) = (sql!("read/report_ram"), [&run.name, snapshot]);
-        Ok(collect(&self.connection, sql, names, |row| {
+        self.all(sql, names, |row| {
             Ok(RamRow {
                 id: row.get("id")?,
                 address: row.get("address")?,
@@ -89,12 +89,12 @@ impl Store {
                 readable: row.get("readable")?,
                 owner: optional_named(row, "owner")?,
             })
-        })?)
+        })
     }
 
     pub(crate) fn whole_copies(&self, run: &Run, masks: &Masks) -> Result<Vec<WholeCopies>> {
         let sql = sql!("read/survivors");
-        Ok(collect(&self.connection, sql, [&run.name], |row| {
+        self.all(sql, [&run.name], |row| {
             Ok(WholeCopies {
                 snapshot: row.get("snapshot")?,
                 place: named(row, "place")?,
@@ -103,7 +103,7 @@ impl Store {
                 state: optional_named(row, "state")?,
                 copies: row.get("copies")?,
             })
-        })?)
+        })
     }
 
     fn top<T>(
@@ -114,7 +114,7 @@ impl Store {
         read: impl Fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<Top<T>> {
         let mut total = 0;
-        let items = collect(&self.connection, sql, params![run.name, limit], |row| {
+        let items = self.all(sql, params![run.name, limit], |row| {
             total = row.get("total")?;
             read(row)
         })?;

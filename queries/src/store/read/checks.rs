@@ -7,7 +7,7 @@ use super::columns::{named, stored_by_name};
 use super::rows::StoredRow;
 use super::runs::Run;
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::judgement::Verdict;
 use crate::store::masks::Masks;
 
@@ -30,7 +30,7 @@ pub struct CheckResult {
 impl Store {
     pub fn checks(&self, run: &Run, masks: &Masks) -> Result<Vec<CheckResult>> {
         let sql = sql!("read/checks");
-        Ok(collect(&self.connection, sql, [&run.name], |row| {
+        self.all(sql, [&run.name], |row| {
             Ok(CheckResult {
                 seq: row.get("seq")?,
                 snapshot: row.get("snapshot")?,
@@ -41,7 +41,7 @@ impl Store {
                 found_bytes: row.get("found_bytes")?,
                 message: masks.apply(row.get("message")?),
             })
-        })?)
+        })
     }
 
     /// The rows that a check found, starting with those that expose most of a secret.
@@ -53,11 +53,11 @@ impl Store {
     ) -> Result<Vec<StoredRow>> {
         let (sql, parameters) = (sql!("read/check_rows"), params![run.name, check.seq]);
         let read = |row: &rusqlite::Row| StoredRow::of(row, masks);
-        Ok(collect(&self.connection, sql, parameters, read)?)
+        self.all(sql, parameters, read)
     }
 
     pub fn faults_found_by(&self, run: &Run, check: &CheckResult) -> Result<Vec<i64>> {
         let (sql, parameters) = (sql!("read/check_faults"), params![run.name, check.seq]);
-        Ok(collect(&self.connection, sql, parameters, |it| it.get(0))?)
+        self.all(sql, parameters, |it| it.get(0))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use linger_records::{Form, Medium, Owner, Place, Region, State};
+use linger_records::{Form, Medium, Owner, Place, Region, ReleaseKind, State, TwinFinding};
 use linger_scenario_format::{Expectation, View};
 use rusqlite::Row;
 use rusqlite::types::Type;
@@ -30,7 +30,9 @@ stored_by_name!(
     Medium = Medium::ALL,
     Owner = Owner::ALL,
     Place = Place::ALL,
+    ReleaseKind = ReleaseKind::ALL,
     State = State::ALL,
+    TwinFinding = TwinFinding::ALL,
     Expectation = [Expectation::Some, Expectation::None],
     View = [View::Residue, View::Faults, View::Releases],
 );
@@ -56,6 +58,11 @@ pub fn region(row: &Row, masks: &Masks) -> rusqlite::Result<Option<Masked<Region
 pub fn positions(row: &Row) -> rusqlite::Result<BTreeSet<u32>> {
     serde_json::from_str(&row.get::<_, String>("positions")?)
         .map_err(|cause| unreadable(row, "positions", cause.to_string()))
+}
+
+pub fn forms(row: &Row) -> rusqlite::Result<Vec<Form>> {
+    serde_json::from_str(&row.get::<_, String>("forms")?)
+        .map_err(|cause| unreadable(row, "forms", cause.to_string()))
 }
 
 fn unreadable(row: &Row, column: &str, cause: String) -> rusqlite::Error {

@@ -1,11 +1,9 @@
 //! Reads the faults that Kefence reported.
 
-use rusqlite::OptionalExtension;
-
 use super::frames::StoredFrame;
 use super::runs::Run;
 use crate::error::{Error, Result};
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masks;
 use crate::store::query::{ResultSet, Value};
 
@@ -68,20 +66,18 @@ impl Store {
     /// The run's faults, in the order in which they were reported.
     pub fn fault_ids(&self, run: &Run) -> Result<Vec<i64>> {
         let sql = sql!("read/faults");
-        Ok(collect(&self.connection, sql, [&run.name], |it| it.get(0))?)
+        self.all(sql, [&run.name], |it| it.get(0))
     }
 
     pub fn run_of_fault(&self, id: i64) -> Result<Run> {
         let sql = sql!("read/run_of_fault");
-        let name = self
-            .connection
-            .query_one(sql, [id], |row| row.get::<_, String>(0));
-        self.run(Some(&name.optional()?.ok_or(Error::NoFault(id))?))
+        let name: Option<String> = self.all(sql, [id], |row| row.get(0))?.pop();
+        self.run(Some(&name.ok_or(Error::NoFault(id))?))
     }
 
     pub fn fault(&self, id: i64, masks: &Masks) -> Result<StoredFault> {
         let frames = self.frames_by(sql!("read/fault_frames"), id, masks)?;
-        Ok(self.connection.query_one(ONE_FAULT, [id], |row| {
+        self.one(ONE_FAULT, [id], |row| {
             let site = |columns: [&str; 3]| -> rusqlite::Result<_> {
                 let [function, line, module] = columns.map(|it| masks.get(row, it));
                 let (source_line, module) = (line?, module?);
@@ -109,7 +105,7 @@ impl Store {
                 reached_secret: row.get("reached_secret")?,
                 flow_id: row.get("flow_id")?,
             })
-        })?)
+        })
     }
 
     /// Every column of the fault's row in the view, with names masked.

@@ -8,7 +8,7 @@ use rusqlite::Row;
 use super::columns::positions;
 use super::holder::Holder;
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masks;
 
 /// A row of the view `flows`.
@@ -89,14 +89,14 @@ impl Store {
     /// The flows that wrote a row's bytes, starting with the latest.
     pub(crate) fn flows_of_row(&self, id: i64) -> Result<Vec<i64>> {
         let sql = sql!("read/row_flows");
-        Ok(collect(&self.connection, sql, [id], |row| row.get(0))?)
+        self.all(sql, [id], |row| row.get(0))
     }
 
     pub fn flows(&self, ids: &[i64], masks: &Masks) -> Result<Vec<StoredFlow>> {
         let sql = sql!("read/flows");
         let ids = [serde_json::to_string(ids)?];
         let read = |row: &Row| StoredFlow::of(row, masks);
-        Ok(collect(&self.connection, sql, ids, read)?)
+        self.all(sql, ids, read)
     }
 
     /// These flows and all the flows that they were copied from, by `id`.
@@ -107,7 +107,7 @@ impl Store {
     ) -> Result<BTreeMap<i64, StoredFlow>> {
         let sql = sql!("read/ancestors");
         let ids = [serde_json::to_string(ids)?];
-        let ids = collect(&self.connection, sql, ids, |row| row.get(0))?;
+        let ids = self.all(sql, ids, |row| row.get(0))?;
         let flows = self.flows(&ids, masks)?.into_iter();
         Ok(flows.map(|flow| (flow.id, flow)).collect())
     }

@@ -1,7 +1,7 @@
 //! Reads call stacks. Each has its innermost frame first.
 
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masks;
 
 /// A row of the view `frames`.
@@ -26,7 +26,7 @@ impl Store {
     }
 
     pub(super) fn frames_by(&self, sql: &str, id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
-        Ok(collect(&self.connection, sql, [id], |row| {
+        self.all(sql, [id], |row| {
             let source = masks.get(row, "file")?.zip(row.get("line")?);
             Ok(StoredFrame {
                 function: masks.apply(row.get("function")?),
@@ -34,6 +34,6 @@ impl Store {
                 source_line: source.map(|(file, line): (_, u32)| format!("{file}:{line}")),
                 inlined: row.get("inlined")?,
             })
-        })?)
+        })
     }
 }

@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::runs::Run;
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masks;
 
 /// A row of the view `lifetimes`. Its counts are in bytes.
@@ -26,7 +26,7 @@ impl Store {
     /// written. The list is empty if the run measured no lifetimes.
     pub fn lifetimes(&self, run: &Run, sites: usize, masks: &Masks) -> Result<Vec<SiteLifetimes>> {
         let (sql, parameters) = (sql!("read/lifetimes"), params![run.name, sites + 1]);
-        Ok(collect(&self.connection, sql, parameters, |row| {
+        self.all(sql, parameters, |row| {
             let span = |span| {
                 let figure = |name| row.get::<_, Option<u64>>(&*format!("{span}_{name}_ns"));
                 Ok(figure("mean")?.zip(figure("deviation")?))
@@ -40,12 +40,12 @@ impl Store {
                 holes: row.get("holes")?,
                 spans_ns: SPANS.iter().map(span).collect::<rusqlite::Result<_>>()?,
             })
-        })?)
+        })
     }
 
     /// The histogram of one of [`SPANS`]: each bucket's upper bound in nanoseconds, and its bytes.
     pub(crate) fn lifetime_spread(&self, run: &Run, span: &str) -> Result<Vec<(u64, u64)>> {
         let (sql, names) = (sql!("read/lifetime_spread"), [&run.name, span]);
-        Ok(collect(&self.connection, sql, names, |row| row.try_into())?)
+        self.all(sql, names, |row| row.try_into())
     }
 }

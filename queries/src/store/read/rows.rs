@@ -10,7 +10,7 @@ use super::detail::Detail;
 use super::holder::Holder;
 use super::runs::Run;
 use crate::error::Result;
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::{Masked, Masks};
 
 /// A row of the view `residue`, without its bytes.
@@ -73,19 +73,19 @@ impl StoredRow {
 impl Store {
     pub(crate) fn row(&self, id: i64, masks: &Masks) -> Result<StoredRow> {
         let read = |row: &Row| StoredRow::of(row, masks);
-        Ok(self.connection.query_one(sql!("read/row"), [id], read)?)
+        self.one(sql!("read/row"), [id], read)
     }
 
     /// The bytes of one row, which are never masked.
     pub fn content(&self, id: i64) -> Result<Vec<u8>> {
         let sql = sql!("read/content");
-        Ok(self.connection.query_one(sql, [id], |row| row.get(0))?)
+        self.one(sql, [id], |row| row.get(0))
     }
 
     /// The copies that tracking missed, in all of the run's snapshots.
     pub fn untracked_copies(&self, run: &Run) -> Result<Vec<UntrackedCopy>> {
         let sql = sql!("read/untracked");
-        Ok(collect(&self.connection, sql, [&run.name], |row| {
+        self.all(sql, [&run.name], |row| {
             Ok(UntrackedCopy {
                 id: row.get("id")?,
                 snapshot: row.get("snapshot")?,
@@ -94,6 +94,6 @@ impl Store {
                 address: row.get("address")?,
                 length: row.get("length")?,
             })
-        })?)
+        })
     }
 }

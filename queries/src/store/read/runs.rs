@@ -15,6 +15,8 @@ pub struct Run {
     pub kernel: String,
     pub memory_mib: u64,
     pub ended_ns: u64,
+    /// This is false for a run that an earlier linger stored, which did not look for releases.
+    pub records_releases: bool,
     /// Why the run has no verdict, if it has none.
     pub failure: Option<String>,
 }
@@ -28,6 +30,7 @@ pub(crate) fn find_run(connection: &Connection, name: Option<&str>) -> Result<Op
             kernel: row.get("kernel")?,
             memory_mib: row.get("memory_mib")?,
             ended_ns: row.get("ended_ns")?,
+            records_releases: row.get("records_releases")?,
             failure: row.get("failure")?,
         })
     });
@@ -54,11 +57,11 @@ pub(crate) fn entered(
 impl Store {
     /// The run with this name, or the latest run if no name is given.
     pub fn run(&self, name: Option<&str>) -> Result<Run> {
-        if let Some(run) = find_run(&self.connection, name)? {
+        if let Some(run) = self.read(|it| find_run(it, name))? {
             return Ok(run);
         }
         let sql = sql!("read/recent_runs");
-        let choices = collect(&self.connection, sql, [], |row| row.get(0))?;
+        let choices = self.all(sql, [], |row| row.get(0))?;
         Err(match name {
             Some(name) if !choices.is_empty() => Error::NotFound {
                 kind: "run",
@@ -71,7 +74,7 @@ impl Store {
 
     /// The run's snapshots, in the order in which they were taken.
     pub fn snapshot_names(&self, run: &Run) -> Result<Vec<String>> {
-        snapshot_names(&self.connection, &run.name)
+        self.read(|it| snapshot_names(it, &run.name))
     }
 
     /// The snapshot with this name, or the last one if no name is given. Returns `None` if the run
@@ -90,17 +93,19 @@ impl Store {
     }
 
     pub fn is_yet_to_enter(&self, run: &Run, snapshot: &str, secret: &str) -> Result<bool> {
-        Ok(entered(&self.connection, &run.name, snapshot)?.contains(&(secret.to_owned(), false)))
+        Ok(self
+            .read(|it| entered(it, &run.name, snapshot))?
+            .contains(&(secret.to_owned(), false)))
     }
 
     pub fn losses(&self, run: &Run) -> Result<Vec<Loss>> {
         let sql = sql!("read/losses");
-        Ok(collect(&self.connection, sql, [&run.name], |row| {
+        self.all(sql, [&run.name], |row| {
             Ok(Loss {
                 kind: row.get("kind")?,
                 count: row.get("count")?,
             })
-        })?)
+        })
     }
 
     /// The masks for the run's secrets, or masks that hide nothing if `reveal` is set.
@@ -109,7 +114,7 @@ impl Store {
             return Ok(Masks::default());
         }
         let sql = sql!("read/masks");
-        let pairs = collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        let pairs = self.all(sql, [&run.name], |row| row.try_into())?;
         Ok(Masks(pairs.into_iter().collect()))
     }
 }

@@ -12,7 +12,7 @@ use super::columns::{named, optional_named};
 use super::holder::Holder;
 use super::runs::Run;
 use crate::error::{Error, Result};
-use crate::store::file::{Store, collect};
+use crate::store::file::Store;
 use crate::store::masks::Masks;
 
 /// The residue of one secret in one snapshot.
@@ -67,8 +67,7 @@ impl Store {
         masks: &Masks,
     ) -> Result<Vec<Summary>> {
         let sql = sql!("read/secrets");
-        let secrets: Vec<(String, usize)> =
-            collect(&self.connection, sql, [&run.name], |row| row.try_into())?;
+        let secrets: Vec<(String, usize)> = self.all(sql, [&run.name], |row| row.try_into())?;
         let wanted = |name: &str| secret.is_none_or(|secret| secret == name);
         if let Some(secret) = secret.filter(|_| !secrets.iter().any(|(name, _)| wanted(name))) {
             return Err(Error::NotFound {
@@ -83,7 +82,9 @@ impl Store {
         secrets
             .iter()
             .filter(|(name, _)| wanted(name))
-            .map(|(name, length)| self.summary([&run.name, snapshot, name], *length, masks))
+            .map(|(name, length)| {
+                self.read(|_| self.summary([&run.name, snapshot, name], *length, masks))
+            })
             .collect()
     }
 
@@ -95,12 +96,8 @@ impl Store {
         secret: &str,
     ) -> Result<BTreeMap<usize, u8>> {
         let sql = sql!("read/plain_rows");
-        let rows: Vec<(Vec<u8>, Vec<u8>)> = collect(
-            &self.connection,
-            sql,
-            [&run.name, snapshot, secret],
-            |row| row.try_into(),
-        )?;
+        let rows: Vec<(Vec<u8>, Vec<u8>)> =
+            self.all(sql, [&run.name, snapshot, secret], |row| row.try_into())?;
         let mut votes = BTreeMap::<_, u64>::new();
         for (&byte, &tag) in rows
             .iter()

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::OptionalExtension;
-
 use super::flows::StoredFlow;
 use super::rows::StoredRow;
 use super::runs::Run;
@@ -33,8 +31,8 @@ impl Store {
             Subject::Row(id) => (sql!("read/run_of_row"), id),
             Subject::Flow(id) => (sql!("read/run_of_flow"), id),
         };
-        let name = self.connection.query_one(sql, [id], |row| row.get(0));
-        match (name.optional()?, subject) {
+        let name = self.all(sql, [id], |row| row.get(0))?.pop();
+        match (name, subject) {
             (Some::<String>(name), _) => self.run(Some(&name)),
             (None, Subject::Row(id)) => Err(Error::NoRow(id)),
             (None, Subject::Flow(id)) => Err(Error::NoFlow(id)),

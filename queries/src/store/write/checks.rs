@@ -10,6 +10,7 @@ use crate::store::judgement::Judgement;
 pub struct IdOffsets {
     rows: i64,
     faults: i64,
+    releases: i64,
 }
 
 impl IdOffsets {
@@ -17,6 +18,7 @@ impl IdOffsets {
         let last_id = |sql| connection.query_one(sql, [], |row| row.get(0));
         Ok(Self {
             rows: last_id(sql!("read/last_row"))?,
+            releases: last_id(sql!("read/last_release"))?,
             faults: last_id(sql!("read/last_fault"))?,
         })
     }
@@ -30,6 +32,7 @@ pub fn insert<'a>(
 ) -> Result<()> {
     let mut link_row = connection.prepare(sql!("write/check_row"))?;
     let mut link_fault = connection.prepare(sql!("write/check_fault"))?;
+    let mut link_release = connection.prepare(sql!("write/check_release"))?;
     for (seq, (check, judgement)) in (1..).zip(judged) {
         let evidence = &judgement.evidence;
         connection.execute(
@@ -50,6 +53,9 @@ pub fn insert<'a>(
         )?;
         for row in &evidence.found_rows {
             link_row.execute([run_id, seq, offsets.rows + row])?;
+        }
+        for release in &evidence.found_releases {
+            link_release.execute([run_id, seq, offsets.releases + release])?;
         }
         for fault in &evidence.found_faults {
             link_fault.execute([run_id, seq, offsets.faults + fault])?;

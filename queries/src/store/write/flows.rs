@@ -29,7 +29,9 @@ impl<'a> SavedFlows<'a> {
         let writer_ids = insert_writers(connection, first_stack_id, flows)?;
 
         let mut statement = connection.prepare(sql!("write/flow"))?;
-        for ((id, flow), writer_id) in (first_id..).zip(flows).zip(writer_ids) {
+        for (((id, flow), writer_id), blame) in
+            (first_id..).zip(flows).zip(writer_ids).zip(blame(flows))
+        {
             let holder = &flow.holder;
             statement.execute(params![
                 id,
@@ -45,7 +47,7 @@ impl<'a> SavedFlows<'a> {
                 flow.written_ns,
                 flow.overwritten_ns,
                 writer_id,
-                flow.freed_by.map(|it| saved.stack_id(it)),
+                blame.freed_by.map(|it| saved.stack_id(it)),
                 holder.owner.map(Owner::name),
                 holder.pid,
                 holder.process,
@@ -53,6 +55,8 @@ impl<'a> SavedFlows<'a> {
                 holder.path,
                 holder.region.as_ref().map(Region::name),
                 holder.detail,
+                flow.is_relocation,
+                blame.original.map(|it| saved.id(it)),
             ])?;
         }
         Ok(saved)
@@ -74,6 +78,29 @@ impl<'a> SavedFlows<'a> {
             Some(latest.max(Some(overwritten_ns)))
         })?
     }
+}
+
+/// What a flow takes over from the copy that it is a relocation of.
+#[derive(Clone, Copy)]
+struct Blame {
+    /// The nearest ancestor that is not a relocation. This is `None` for any other flow.
+    original: Option<FlowId>,
+    /// The call that freed this copy, or otherwise the one that freed the copy that it was made from.
+    freed_by: Option<StackId>,
+}
+
+/// A parent always comes before its children, so one pass is enough.
+fn blame(flows: &[Flow]) -> Vec<Blame> {
+    let mut all = Vec::<Blame>::with_capacity(flows.len());
+    for flow in flows {
+        let parent = flow.parent.filter(|_| flow.is_relocation);
+        let inherited = parent.and_then(|parent| all.get(parent as usize).copied());
+        all.push(Blame {
+            original: inherited.and_then(|it| it.original.or(parent)),
+            freed_by: flow.freed_by.or(inherited.and_then(|it| it.freed_by)),
+        });
+    }
+    all
 }
 
 /// Kernel addresses overflow SQLite's signed integers. Padded hex holds them and still sorts.

@@ -52,6 +52,16 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     for row in findings.snapshots.iter().flat_map(|at| &at.rows) {
         texts.extend(names(&row.holder).into_iter().flatten());
     }
+    for release in &findings.releases {
+        texts.extend(release.freed_by.process.as_deref());
+        texts.extend(
+            release
+                .rows
+                .iter()
+                .flat_map(|it| names(&it.holder))
+                .flatten(),
+        );
+    }
     for flow in &findings.flows {
         texts.extend(names(&flow.holder).into_iter().flatten());
         if let Writer::Code(code) = &flow.writer {

@@ -4,31 +4,31 @@ mod caller;
 mod checks;
 mod faults;
 mod flows;
+mod freer;
 mod lifetimes;
 mod masks;
 mod new_run;
+mod releases;
 mod run;
 mod snapshots;
 
-use std::fs::OpenOptions;
 use std::path::{self, Path};
 
 use rusqlite::TransactionBehavior;
 
 use crate::error::{Error, Result};
-use crate::store::file::{self, Contents, Store, inaccessible};
+use crate::store::file::{self, collect};
+use crate::store::header::{self, Contents, inaccessible};
 use crate::store::judgement::Judgement;
-use crate::store::read::runs::find_run;
 pub use new_run::{NewRun, RunName};
 pub(crate) use run::{free_name, insert_findings};
 
 /// Reports anything that would make [`crate::save`] fail, so that no time is spent on a run that
 /// cannot be stored. It creates no file.
 pub fn check_can_save(path: &Path, name: Option<&str>) -> Result<()> {
-    let contents = file::identify(path)?;
+    let contents = header::identify(path)?;
     if contents != Contents::Missing {
-        let writable = OpenOptions::new().append(true).open(path);
-        writable.map_err(inaccessible(path))?;
+        header::check_is_writable(path)?;
     }
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(Error::NotAStore(path.to_owned()));
@@ -38,13 +38,19 @@ pub fn check_can_save(path: &Path, name: Option<&str>) -> Result<()> {
         .and_then(|path| tempfile::tempfile_in(path.parent().unwrap_or(&path)))
         .map_err(|cause| inaccessible(path)(cause.kind().into()))?;
 
-    let (Contents::Store, Some(name)) = (contents, name) else {
+    if contents != Contents::Store {
         return Ok(());
-    };
-    match Store::open(path).and_then(|store| find_run(&store.connection, Some(name))) {
-        Ok(Some(_)) => Err(Error::NameTaken(name.to_owned())),
-        Ok(None) | Err(Error::NoRuns) => Ok(()),
-        Err(error) => Err(error),
+    }
+    let taken: Vec<String> = Error::naming(path, || {
+        let connection = file::connect(path)?;
+        Ok(match file::known_format(&connection, path)? {
+            Some(_) => collect(&connection, sql!("read/run_names"), [], |row| row.get(0))?,
+            None => Vec::new(),
+        })
+    })?;
+    match name.filter(|name| taken.iter().any(|it| it == name)) {
+        Some(name) => Err(Error::NameTaken(name.to_owned())),
+        None => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 
 use super::flows::SavedFlows;
 use super::new_run::{NewRun, RunName};
-use super::{faults, lifetimes, snapshots};
+use super::{faults, lifetimes, releases, snapshots};
 use crate::error::Result;
 use crate::store::read::runs::find_run;
 
@@ -21,6 +21,7 @@ pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(
         let secrets = &run.scenario.script.secrets;
         snapshots::insert(connection, run_id, seq, snapshot, &flows, secrets)?;
     }
+    releases::insert(connection, run_id, run, &flows)?;
     insert_packets(connection, run_id, run.findings)?;
     faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {
@@ -48,7 +49,14 @@ fn ended_ns(findings: &Findings) -> u64 {
     let packets = findings.packets.iter().map(|packet| packet.guest_ns);
     let flows = findings.flows.iter();
     let flows = flows.map(|flow| flow.overwritten_ns.unwrap_or(flow.written_ns));
-    snapshots.chain(packets).chain(flows).max().unwrap_or(0)
+    let releases = findings.releases.iter();
+    let releases = releases.map(|release| release.cleared_ns.unwrap_or(release.guest_ns));
+    snapshots
+        .chain(packets)
+        .chain(flows)
+        .chain(releases)
+        .max()
+        .unwrap_or(0)
 }
 
 fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> {

@@ -1,6 +1,6 @@
 //! Stores a snapshot, with its rows and the exposure of each secret.
 
-use linger_records::{Form, Owner, Region, Row, Snapshot, State};
+use linger_records::{Exposure, Form, Owner, Region, Row, Snapshot, State, TwinFinding};
 use linger_scenario_format::script::Secret;
 use memchr::memmem;
 use rusqlite::{Connection, Statement, params};
@@ -43,7 +43,7 @@ pub fn insert(
         }
     }
     for exposure in &snapshot.exposures {
-        let flags = &exposure.exposed;
+        let flags = without_excused(exposure, &snapshot.rows);
         let positions: Vec<_> = (0..flags.len()).filter(|&at| flags[at]).collect();
         connection.execute(
             sql!("write/exposure"),
@@ -60,7 +60,23 @@ pub fn insert(
     Ok(())
 }
 
-fn whole_copies(row: &Row, secrets: &[Secret]) -> usize {
+/// Takes back the bytes of the secret that only rows which twins have excused seem to expose.
+fn without_excused(exposure: &Exposure, rows: &[Row]) -> Vec<bool> {
+    let mut exposed = exposure.exposed.clone();
+    let is_readable = |row: &&Row| row.secret == exposure.secret && row.form.is_readable();
+    let (counted, excused): (Vec<_>, Vec<_>) =
+        (rows.iter().filter(is_readable)).partition(|row| row.is_recoverable());
+    for (rows, is_counted) in [(excused, false), (counted, true)] {
+        for &position in rows.iter().flat_map(|row| &row.positions) {
+            if let Some(flag) = exposed.get_mut(position as usize) {
+                *flag = is_counted && exposure.exposed[position as usize];
+            }
+        }
+    }
+    exposed
+}
+
+pub fn whole_copies(row: &Row, secrets: &[Secret]) -> usize {
     let secret = secrets.iter().find(|it| it.name == row.secret);
     match secret.filter(|it| it.value.len() == row.positions.len()) {
         Some(secret) if row.form == Form::Plain => {
@@ -104,5 +120,8 @@ fn insert_row(
         serde_json::to_string(&row.positions)?,
         row.content,
         row.tags,
+        row.is_recoverable(),
+        row.assessment.material,
+        row.assessment.twins.map(TwinFinding::name),
     ])?)
 }

@@ -1,0 +1,66 @@
+-- Format 7 adds releases, what twins found, and the copies that the kernel makes for a program.
+
+-- This stays 0 for a run that an earlier format stored.
+ALTER TABLE _runs ADD COLUMN records_releases INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE _flows ADD COLUMN relocation INTEGER NOT NULL DEFAULT 0;
+-- For a relocation, the nearest ancestor that is not one.
+ALTER TABLE _flows ADD COLUMN original_id INTEGER REFERENCES _flows;
+
+-- This stays NULL for a row that an earlier format stored. Such a row is recoverable if it is readable.
+ALTER TABLE _residue ADD COLUMN recoverable INTEGER;
+ALTER TABLE _residue ADD COLUMN material TEXT;
+ALTER TABLE _residue ADD COLUMN twins TEXT;
+
+CREATE TABLE _releases (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    guest_ns INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    cleared_ns INTEGER,
+    freed_stack_id INTEGER NOT NULL REFERENCES _stacks,
+    -- The frame of that stack whose function asked for the release.
+    freer_depth INTEGER NOT NULL,
+    task_pid INTEGER,
+    task TEXT,
+    in_interrupt INTEGER NOT NULL,
+    -- A JSON array of the forms of all the recoverable rows.
+    forms TEXT NOT NULL,
+    secret TEXT NOT NULL,
+    place TEXT NOT NULL,
+    address INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    form TEXT NOT NULL,
+    encoding TEXT,
+    material TEXT,
+    twins TEXT,
+    copies INTEGER NOT NULL,
+    tracked INTEGER NOT NULL,
+    in_program INTEGER NOT NULL,
+    owner TEXT,
+    pid INTEGER,
+    process TEXT,
+    vaddr TEXT,
+    path TEXT,
+    region TEXT,
+    state TEXT,
+    detail TEXT,
+    flow_id INTEGER REFERENCES _flows,
+    positions TEXT NOT NULL,
+    content BLOB NOT NULL,
+    tags BLOB NOT NULL
+);
+CREATE INDEX _releases_by_run ON _releases (run_id, guest_ns);
+
+CREATE TABLE _release_flows (
+    flow_id INTEGER NOT NULL REFERENCES _flows,
+    release_id INTEGER NOT NULL REFERENCES _releases,
+    PRIMARY KEY (flow_id, release_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _check_releases (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    release_id INTEGER NOT NULL REFERENCES _releases,
+    PRIMARY KEY (run_id, seq, release_id)
+) WITHOUT ROWID;

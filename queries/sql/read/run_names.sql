@@ -1,0 +1,2 @@
+-- This must work on a store of any format.
+SELECT name FROM runs

@@ -1,0 +1,78 @@
+//! Finds the function that asked for a release, which says more about a bug than `kfree` does.
+
+use linger_records::{Frame, ReleaseKind};
+
+const FREE_ROUTINES: &str = include_str!("free_routines.txt");
+const KERNEL: &str = "vmlinux";
+const C_LIBRARIES: [&str; 2] = ["/libc.so", "/ld-musl-"];
+
+/// The index of the first frame that is not a part of the allocator, or of the last frame if all are.
+/// For a program's memory, the kernel and the C library count as the allocator.
+pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
+    use ReleaseKind::{KernelStack, Pages, Slab, Vfree};
+    let is_of_kernel = matches!(kind, Slab | Vfree | Pages | KernelStack);
+    let is_system = |frame: &Frame| {
+        frame.object == KERNEL || C_LIBRARIES.iter().any(|it| frame.object.contains(it))
+    };
+    let is_freer = |frame: &Frame| !is_free_routine(&frame.function);
+    let own = (stack.iter()).position(|it| is_freer(it) && (is_of_kernel || !is_system(it)));
+    let first = own.or_else(|| stack.iter().position(is_freer));
+    first.unwrap_or(stack.len().saturating_sub(1))
+}
+
+fn is_free_routine(function: &str) -> bool {
+    let name = function.trim_start_matches('_');
+    let name = name.strip_prefix("GI_").unwrap_or(name);
+    let name = name.trim_start_matches('_');
+    let is_named = |routine: &str| match routine.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => (name.strip_prefix(routine))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '@', ' '])),
+    };
+    let lines = FREE_ROUTINES.lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace).any(is_named)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_allocator_is_passed_over_and_its_namesakes_are_not() {
+        use ReleaseKind::{Free, Munmap, Slab};
+        for (kind, stack, expected) in [
+            (Free, "__GI___libc_free, free_login, main", "free_login"),
+            (Free, "c:free, c:fclose, load, main", "load"),
+            (
+                Free,
+                "c:free, operator delete(void*), Vault::lock",
+                "Vault::lock",
+            ),
+            (Munmap, "k:vm_munmap, c:munmap, c:free, main", "main"),
+            (Munmap, "k:vm_munmap, k:do_syscall_64", "vm_munmap"),
+            (Slab, "k:kfree, k:tty_release, c:close, main", "tty_release"),
+            (
+                Slab,
+                "k:__call_rcu_common.constprop.0, k:key_put",
+                "key_put",
+            ),
+            (Free, "free", "free"),
+        ] {
+            let frame = |text: &str| {
+                let (object, function) = match text.split_at(2) {
+                    ("k:", function) => (KERNEL, function),
+                    ("c:", function) => ("/usr/lib/libc.so.6", function),
+                    _ => ("/bin/vault", text),
+                };
+                Frame {
+                    function: function.into(),
+                    object: object.into(),
+                    source: None,
+                    is_inlined: false,
+                }
+            };
+            let stack = Vec::from_iter(stack.split(", ").map(frame));
+            assert_eq!(stack[freer_depth(&stack, kind)].function, expected);
+        }
+    }
+}
