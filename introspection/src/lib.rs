@@ -4,6 +4,7 @@
 //! - [`Tenancies`] records who held a page at the moment when it was written.
 //! - [`Contexts`] and [`Namer`] take call stacks and turn them into function names.
 //! - [`Inspector`] answers questions about the running task.
+//! - [`ReleaseInspector`] says which memory a call is about to give back.
 //!
 //! The guest is not trusted. Every walk of its memory is bounded, and a structure that is corrupt
 //! or half updated gives `None` or an unknown state instead of a guess.
@@ -18,19 +19,21 @@ mod linux;
 mod machine;
 mod owners;
 mod paging;
+mod releasing;
 mod saved;
 mod symbols;
 #[cfg(test)]
 mod testing;
 mod writers;
 
-pub use allocators::{AllocatorCall, allocator_functions};
+pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
 pub use inspector::{Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
 pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
+pub use releasing::{Backing, ReleaseInspector, SlabObject, UserRange};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, Namer, resolve_function,

@@ -58,24 +58,32 @@ pub(crate) struct AddressSpace<'a> {
 
 impl AddressSpace<'_> {
     pub fn translate(&self, address: VirtAddr) -> Option<PhysAddr> {
+        match self.look_up(address) {
+            Ok(Entry::Page { start, size }) => Some(start + (address.0 & (size - 1))),
+            _ => None,
+        }
+    }
+
+    /// Finds the page or the swap entry at an address. If there is none, the error is the size of
+    /// the aligned hole around the address.
+    pub fn look_up(&self, address: VirtAddr) -> Result<Entry, u64> {
         let sign = address.0.cast_signed() >> (span(self.levels + 1).ilog2() - 1);
         if sign != 0 && sign != -1 {
-            return None;
+            return Err(span(self.levels + 1) / 2);
         }
         let mut table = self.root;
         for level in (1..=self.levels).rev() {
             let mut bits = [0; 8];
             let index = (address.0 >> span(level).ilog2()) % ENTRIES;
-            self.memory
-                .read(table + index * 8, &mut bits)
-                .then_some(())?;
-            match Entry::decode(u64::from_le_bytes(bits), level)? {
+            if !self.memory.read(table + index * 8, &mut bits) {
+                return Err(span(level));
+            }
+            match Entry::decode(u64::from_le_bytes(bits), level).ok_or(span(level))? {
                 Entry::Table(next) => table = next,
-                Entry::Page { start, size } => return Some(start + (address.0 & (size - 1))),
-                Entry::Swapped { .. } => return None,
+                leaf => return Ok(leaf),
             }
         }
-        None
+        Err(PAGE_SIZE)
     }
 
     pub fn read(&self, address: VirtAddr, buffer: &mut [u8]) -> Option<()> {

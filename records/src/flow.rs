@@ -39,7 +39,7 @@ pub struct Flow {
     /// The holder of the memory at the time of the write. Its `state` is always `None`.
     pub holder: Holder,
     pub writer: Writer,
-    /// The call stack with which the program of an `exec` step first released this memory.
+    /// The call stack with which this memory was first given back.
     pub freed_by: Option<StackId>,
 }
 

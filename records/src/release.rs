@@ -31,3 +31,25 @@ named!(
         KernelStack = "kernel-stack",
     }
 );
+
+impl ReleaseKind {
+    /// A kind of loss that starts like this means that a release in user space may be missing.
+    pub const USER_LOSS: &str = "release that ";
+    /// A kind of loss that starts like this means that a release in the kernel may be missing.
+    pub const KERNEL_LOSS: &str = "kernel release that ";
+
+    pub fn is_in_kernel(self) -> bool {
+        matches!(
+            self,
+            Self::Slab | Self::Vfree | Self::Pages | Self::KernelStack
+        )
+    }
+
+    /// Names the loss for a release of this kind that was missed. `why` follows "release that".
+    pub fn loss(self, why: &str) -> String {
+        match self.is_in_kernel() {
+            true => format!("{}{why}", Self::KERNEL_LOSS),
+            false => format!("{}{why}", Self::USER_LOSS),
+        }
+    }
+}

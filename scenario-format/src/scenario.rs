@@ -215,15 +215,18 @@ impl Scenario {
                 guest_logs: guest_logs.clone(),
                 lifetimes: lifetimes.clone(),
                 replacements: Vec::new(),
+                checks_releases: false,
             })
         };
         let mut partial = PartialScenario {
             guest: guest.unwrap_or_default(),
             ..new_partial()
         };
-        let script: Script = read_script(&mut expander, &mut partial)?;
+        let mut script: Script = read_script(&mut expander, &mut partial)?;
         let checks = root.optional("checks", |field| checks::read(field, &script.steps))?;
         partial.checks.extend(checks.unwrap_or_default());
+        script.checks_releases =
+            (partial.checks.iter()).any(|it| it.view == checks::View::Releases);
 
         let twin_script = partial.checks.iter().any(Check::uses_twins).then(|| {
             let twins = twin::of_each(&secrets, &partial.twins, options.seed);

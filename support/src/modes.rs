@@ -12,13 +12,14 @@ const REFERENCE_STORE: &str = "always.db";
 pub const REFERENCE_OPTIONS: [&str; 4] = ["--tracking", "always", "--store", REFERENCE_STORE];
 
 /// The views and columns that must be the same in both modes.
-const COMPARED: [(&str, &str); 5] = [
+const COMPARED: [(&str, &str); 6] = [
     ("snapshots", "run, name, guest_ns, instructions"),
     (
         "residue",
         "run, snapshot, secret, place, address, length, content, tags, form, encoding, owner, pid, vaddr,
          region, state, stack, written_ns, overwritten_ns, in_program, freed_by",
     ),
+    ("releases", "run, guest_ns, kind, address, length, content, freed_by, cleared_ns"),
     ("packets", "run, seq, guest_ns, content, tainted"),
     ("faults", "run, guest_ns, vaddr, stack, secret, tainted_bytes, reached_secret"),
     ("losses", "run, kind, count"),

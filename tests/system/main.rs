@@ -20,6 +20,7 @@ mod moments;
 mod network;
 mod owners;
 mod programs;
+mod releases;
 mod replay;
 mod requests;
 mod runners;

@@ -37,6 +37,8 @@ pub struct Journal {
     /// The task and the call stack of each instruction that has touched taint.
     pub contexts: Contexts,
     pub tenancies: Tenancies,
+    /// How many stores of taint to the kernel's addresses have been recorded.
+    pub kernel_stores: u64,
     pub(crate) citations: Vec<Citation>,
 }
 
@@ -48,6 +50,7 @@ impl Journal {
             register_flows: RegisterFlows::default(),
             contexts: Contexts::new(Arc::clone(kernel)),
             tenancies: Tenancies::new(Arc::clone(kernel)),
+            kernel_stores: 0,
             citations: Vec::new(),
         }
     }
@@ -97,6 +100,7 @@ impl Journal {
                 continue;
             };
             let vaddr = VirtAddr(part.vaddr);
+            self.kernel_stores += u64::from(is_tainted && vaddr.is_kernel());
             let tenancy = || match Space::of(location) {
                 Space::Ram => {
                     let physical = PhysAddr(location.address);

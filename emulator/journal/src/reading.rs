@@ -52,6 +52,16 @@ impl Journal {
         })
     }
 
+    /// When a flow wrote its latest bytes.
+    pub fn last_written_ns(&self, id: FlowId) -> u64 {
+        self.entry(id).last_written_ns
+    }
+
+    /// When the last of a flow's bytes was overwritten, if that has happened.
+    pub fn overwritten_ns(&self, id: FlowId) -> Option<u64> {
+        self.entry(id).overwritten_ns
+    }
+
     /// Counts the writes that came after the log had reached its size limit.
     pub fn writes_past_budget(&self) -> u64 {
         self.log.writes_past_budget()

@@ -1,7 +1,7 @@
 //! What the journal is shown of the machine while the guest is stopped.
 
 use linger_introspection::{CpuState, Disk, PhysAddr, PhysicalMemory};
-use linger_taint_engine::cpu::{Cpu, Layout, little_endian};
+use linger_taint_engine::cpu::{Cpu, Layout};
 
 /// The number of one of the guest's CPUs, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,10 @@ impl StoppedCpu<'_> {
 pub fn cpu_state(layout: &Layout, state: &[u8], pc: u64) -> CpuState {
     /// The low bits of QEMU's `hflags` hold the privilege level.
     const PRIVILEGE_MASK: u8 = 3;
-    let word = |offset: u32| little_endian(&state[offset as usize..][..8]);
+    let word = |offset: u32| {
+        let bytes = state[offset as usize..].first_chunk();
+        u64::from_le_bytes(*bytes.expect("the layout lies within the state"))
+    };
     CpuState {
         cr3: word(layout.cr3),
         rip: pc,

@@ -61,7 +61,7 @@ impl Observers {
             kernel_snapshots: KernelSnapshots::default(),
             lifetimes: HeapLifetimes::new(brief.measured_process, brief.memory_mib),
             exits: Exits::new(brief.script, brief.secret),
-            frees: Frees::new(brief.script, brief.secret),
+            frees: Frees::new(brief.script),
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             requests: Requests::new(brief.script, brief.secret),

@@ -79,6 +79,8 @@ pub enum Effect {
     Taint(Vec<RamPart>),
     /// Examine this memory, and record a release if it holds the secret.
     Release(FreedMemory),
+    /// Add 1 to this kind of loss.
+    Loss(String),
     /// Clear the taint of these bytes.
     MakePublic(Vec<RamPart>),
 }

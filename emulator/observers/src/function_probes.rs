@@ -22,6 +22,8 @@ pub enum Scope {
     Program,
     /// Those that have this name.
     Named(String),
+    /// All of them.
+    Everywhere,
     /// The function is no longer watched.
     Nowhere,
 }
@@ -31,6 +33,7 @@ impl Scope {
         match self {
             Self::Program => family.has(task),
             Self::Named(name) => task.name.is(name),
+            Self::Everywhere => true,
             Self::Nowhere => false,
         }
     }

@@ -28,5 +28,5 @@ pub use kefence::Kefence;
 pub use kernel_snapshots::check_kernel_moment;
 pub use lifetimes::HeapLifetimes;
 pub use observer::Heard;
-pub use releases::*;
+pub use releases::{FreedMemory, FreedPart, Frees};
 pub use scene::Scene;

@@ -30,6 +30,10 @@ pub(crate) trait Allocator {
     /// The number of usable bytes in the allocated block that starts at `pointer`.
     fn usable_size(&self, space: &AddressSpace, pointer: VirtAddr) -> Option<u64>;
 
+    /// The block that starts at `pointer`, if its surroundings show that this allocator made it and
+    /// has not taken it back. This is asked at every `free`, so it must take only a few reads.
+    fn block_in_use(&self, space: &AddressSpace, pointer: VirtAddr) -> Option<HeapBlock>;
+
     /// Lists the blocks of all arenas in order of address, free blocks included. Returns `None` if
     /// the process does not use this allocator.
     fn arena_blocks(&self, space: &AddressSpace, data: &[DataSegment]) -> Option<Vec<Block>>;
@@ -60,6 +64,14 @@ pub enum AllocatorCall {
     Free,
 }
 
+/// The usable bytes of a block that a program holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeapBlock {
+    pub extent: Range<u64>,
+    /// The parts in which the allocator may keep its own data once the block is free.
+    pub links: [Range<u64>; 2],
+}
+
 /// The functions to probe in order to see every allocation and deallocation, by symbol name.
 pub fn allocator_functions() -> impl Iterator<Item = (&'static str, AllocatorCall)> {
     (ALLOCATORS.into_iter()).flat_map(|allocator| allocator.functions().iter().copied())
@@ -68,6 +80,11 @@ pub fn allocator_functions() -> impl Iterator<Item = (&'static str, AllocatorCal
 /// The number of usable bytes in the allocated block that starts at `pointer`.
 pub(crate) fn usable_size(space: &AddressSpace, pointer: VirtAddr) -> Option<u64> {
     (ALLOCATORS.iter()).find_map(|allocator| allocator.usable_size(space, pointer))
+}
+
+/// Returns `None` if `pointer` is not a block of an allocator that linger understands.
+pub(crate) fn block_in_use(space: &AddressSpace, pointer: VirtAddr) -> Option<HeapBlock> {
+    (ALLOCATORS.iter()).find_map(|allocator| allocator.block_in_use(space, pointer))
 }
 
 /// Whether `address`, in the anonymous `mapping`, looks like heap memory. Unlike [`Heap`], this

@@ -42,6 +42,22 @@ const COUNTED: &[Phrase] = &[
     ("copy that lost part of its taint", |_| {
         "the search found a copy of a secret in which only some bytes were tainted".into()
     }),
+    ("(?:kernel )?release that came past the limit", |_| {
+        "memory was given back after the record of releases was full, and was not examined".into()
+    }),
+    ("(?:kernel )?release that was too large to examine", |_| {
+        "one call gave back more than 256 MiB of tainted memory, or a range with more than 16 GiB in \
+         use, and only the start was examined"
+            .into()
+    }),
+    ("(?:kernel )?release that could not be read", |_| {
+        "linger could not read which memory a kernel function was giving back, so a release may be \
+         missing"
+            .into()
+    }),
+    ("release that had pages in swap", |_| {
+        "the program gave back memory that was in swap, and those pages were not examined".into()
+    }),
     ("packet past the limit of the record", |_| {
         "a network packet was not recorded, because the run's packet capture was full".into()
     }),
@@ -59,6 +75,28 @@ const FACTS: &[Phrase] = &[
             )
         },
     ),
+    (
+        "(?:kernel )?release that needs the missing function (.*)",
+        |it| {
+            format!(
+                "this kernel has no function `{}`, so the releases that pass through it were not seen",
+                &it[1]
+            )
+        },
+    ),
+    ("release that went to an unknown allocator", |_| {
+        "a `free` that is not glibc's was given a block that may have held a secret; linger cannot \
+         measure such a block, so a release may be missing"
+            .into()
+    }),
+    ("release that went to a free with no symbol", |_| {
+        "the program has no symbol for `free`, so the blocks that it freed were not examined; do not \
+         strip a static program"
+            .into()
+    }),
+    ("release that was not searched for a logged value", |_| {
+        "only snapshots are searched for the values in a guest's log, and releases are not".into()
+    }),
     ("rule broken on purpose: (.*)", |it| {
         format!(
             "the taint rule `{}` was broken on purpose, to test linger itself",

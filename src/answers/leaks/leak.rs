@@ -1,7 +1,7 @@
 //! One leak, and the facts about it that decide its cure.
 
 use linger_queries::{Masks, Store, StoredFrame, StoredRow};
-use linger_records::{Region, State};
+use linger_records::{Owner, Region, State};
 
 use super::location::Location;
 use crate::failure::Result;
@@ -25,6 +25,11 @@ impl Leak {
             written = store.frames(flow, masks)?;
             if row.state != Some(State::Live) {
                 freed = store.freeing_frames(flow, masks)?;
+            }
+            // While a process holds the row, the kernel has yet to free its page.
+            let is_by_kernel = freed.first().is_some_and(|frame| frame.object == "vmlinux");
+            if is_by_kernel && row.holder.owner == Some(Owner::Process) {
+                freed.clear();
             }
         }
         let flow = store.flows(row.flow_id.as_slice(), masks)?.pop();

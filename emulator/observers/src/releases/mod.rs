@@ -1,115 +1,120 @@
-//! Notes the call with which the program of an `exec` step frees memory that still holds taint.
+//! Notices memory that is given back while it holds taint, in every process and in the kernel.
+//!
+//! The bytes are copied when the freeing call begins, before an allocator writes its own pointers
+//! over them. They are handed on when the call ends, unless it has wiped them or kept them in use.
+//! The emulator then decides whether the secret can be recovered from them.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `freed` | The copy that is made of freed memory. |
+//! | `history` | Remembers what has been given back, so that nothing counts twice. |
+//! | `open_calls` | Decides at the end of a call what it has really given back. |
+//! | `ledger` | Joins those three for the modules below. |
+//! | `heap` | Watches `free` and `realloc`. |
+//! | `mappings` | Handles `munmap`, `brk`, `madvise` and their relatives. |
+//! | `stacks` | Handles what is left on the kernel's stacks. |
+//! | `deferred` | Remembers who asked for a free that the kernel makes later. |
+//! | `kernel` | Watches the kernel's functions, and handles its own frees. |
 
-use linger_introspection::{AllocatorCall, ContextId, CpuState, allocator_functions};
-use linger_journal::Space;
-use linger_records::FlowId;
-use linger_taint_engine::tag;
-use rustc_hash::FxHashMap;
+mod deferred;
+mod freed;
+mod heap;
+mod history;
+mod kernel;
+mod ledger;
+mod mappings;
+mod open_calls;
+mod stacks;
 
-use crate::event::Event;
+use linger_introspection::ContextId;
+use linger_records::{FlowId, ReleaseKind};
+use linger_scenario_format::script::Script;
+
+use crate::event::{Effect, Event};
 use crate::family::Family;
-use crate::function_probes::{FunctionProbes, Scope};
 use crate::observer::{Heard, Observer};
 use crate::scene::Scene;
+pub use freed::{FreedMemory, FreedPart};
+use heap::HeapProbes;
+use kernel::KernelProbes;
+use ledger::{Ledger, Stop};
 
-/// How much of one freed range is examined. A copy beyond that is still found by snapshots, and
-/// only lacks the call that freed it.
-const MAX_BYTES: u64 = 256 << 20;
-
-/// A call that frees the memory of these flows.
-struct Free {
-    call: ContextId,
-    flows: Vec<FlowId>,
-}
-
-/// A call of `realloc`. It frees the old block only if it returns another one.
-struct Reallocation {
-    old_block: u64,
-    free: Free,
-}
-
-#[derive(Default)]
 pub struct Frees {
-    probes: FunctionProbes<AllocatorCall, Reallocation>,
-    freed_by: FxHashMap<FlowId, ContextId>,
+    is_armed: bool,
+    /// Whether a check on releases may concern values that the guest logs. Only snapshots are
+    /// searched for those.
+    misses_logged_values: bool,
+    /// Whether the first process of an `exec` step is still a copy of the agent.
+    awaits_program: bool,
+    heap: HeapProbes,
+    kernel: KernelProbes,
+    ledger: Ledger,
 }
-
-/// Memory that is about to be given back.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FreedMemory {}
 
 impl Frees {
-    pub(crate) fn new(
-        _script: &linger_scenario_format::script::Script,
-        _secret: Option<&str>,
-    ) -> Self {
-        Self::default()
+    pub(crate) fn new(script: &Script) -> Self {
+        Self {
+            is_armed: false,
+            misses_logged_values: script.checks_releases && !script.guest_logs.is_empty(),
+            awaits_program: false,
+            heap: HeapProbes::default(),
+            kernel: KernelProbes::default(),
+            ledger: Ledger::new(script),
+        }
     }
 
     /// Gives the call that first freed a flow's memory.
     pub fn freed_by(&self, flow: FlowId) -> Option<ContextId> {
-        self.freed_by.get(&flow).copied()
+        self.ledger.history.freed_by(flow)
     }
 
-    fn reached(&mut self, scene: &mut Scene, family: &Family) -> Heard {
-        for (_, Reallocation { old_block, free }) in self.probes.take_returns(scene) {
-            if scene.cpu.state().registers[CpuState::RAX] != old_block {
-                self.note(free);
+    /// Probes slow the guest down, so there are none until there is something to find.
+    fn arm(&mut self, stop: &mut Stop) {
+        if !std::mem::replace(&mut self.is_armed, true) {
+            self.heap.arm(stop);
+            self.kernel.arm(stop);
+        }
+    }
+
+    fn hear_when_armed(&mut self, event: Event, is_agent: bool, stop: &mut Stop) {
+        match event {
+            Event::Reached => {
+                self.ledger.end_returning_calls(stop);
+                self.heap.reached(&mut self.ledger, stop);
+                self.kernel.reached(&mut self.ledger, stop);
             }
-        }
-        for call in self.probes.calls(scene, family) {
-            let guest = scene.inspector();
-            let old_block = guest.cpu.registers[CpuState::RDI];
-            let size = guest.block_size(old_block);
-            let Some(free) = size.and_then(|size| free_of(old_block, size, scene)) else {
-                continue;
-            };
-            match self.probes.watches[call.watch].purpose {
-                AllocatorCall::Free => self.note(free),
-                _ => (self.probes).await_return(call, Reallocation { old_block, free }, scene)?,
+            Event::MappingCode { task, file } => self.heap.find_in(task, file, stop),
+            Event::Exiting(task) | Event::Executing(task) if !is_agent => {
+                self.heap.check_free_was_found(task, stop);
+                self.ledger.abandon_calls(Some(task.pid), stop);
             }
-        }
-        Ok(())
-    }
-
-    fn note(&mut self, free: Free) {
-        for flow in free.flows {
-            self.freed_by.entry(flow).or_insert(free.call);
+            Event::StepsEnded => self.ledger.abandon_calls(None, stop),
+            _ => {}
         }
     }
-}
-
-/// Describes the running call as a free of this range, unless the range holds no taint.
-fn free_of(start: u64, size: u64, scene: &mut Scene) -> Option<Free> {
-    let parts = scene.ram_parts(start, size.min(MAX_BYTES));
-    let tainted = parts.filter(|(_, tags)| tag::union(tags) != 0);
-    let flows = Vec::from_iter(tainted.flat_map(|(part, tags)| {
-        (scene.journal).latest_first(Space::Ram.at(part.physical.0), tags)
-    }));
-    (!flows.is_empty()).then(|| Free {
-        call: scene.context(),
-        flows,
-    })
 }
 
 impl Observer for Frees {
     fn hear(&mut self, event: Event, scene: &mut Scene, family: &Family) -> Heard {
+        let is_agent = matches!(event, Event::Executing(task) if family.has(task))
+            && std::mem::take(&mut self.awaits_program);
         match event {
-            Event::ProgramStarting(_) if self.probes.watches.is_empty() => {
-                for (function, call) in allocator_functions() {
-                    if matches!(call, AllocatorCall::Free | AllocatorCall::BlockAndSize) {
-                        self.probes.add(function, Scope::Program, call);
-                    }
+            Event::ProgramStarting(exec) => {
+                (self.awaits_program, self.ledger.is_strict) = (true, exec.is_strict);
+            }
+            Event::StepsBegan => {
+                if self.misses_logged_values {
+                    let kind = ReleaseKind::Free.loss("was not searched for a logged value");
+                    scene.ask(Effect::Loss(kind));
+                }
+                if self.ledger.searches() {
+                    self.arm(&mut Stop::new(scene, family));
                 }
             }
-            Event::MappingCode { task, file } => {
-                self.probes.find_in_mapping(task, file, scene, family);
-            }
-            Event::Reached => self.reached(scene, family)?,
-            Event::Unmapping { task, start, size } if family.has(task) => {
-                if let Some(free) = free_of(start, size, scene) {
-                    self.note(free);
-                }
+            Event::TrackingBegan => self.arm(&mut Stop::new(scene, family)),
+            Event::Accessed(_) | Event::Overwritten { .. } => {}
+            _ if self.is_armed => {
+                self.hear_when_armed(event, is_agent, &mut Stop::new(scene, family))
             }
             _ => {}
         }
@@ -117,10 +122,10 @@ impl Observer for Frees {
     }
 
     fn watches_instruction(&self, pc: u64) -> bool {
-        self.probes.may_stop_at(pc)
+        self.kernel.watches(pc) || self.heap.watches(pc) || self.ledger.open.awaits(pc)
     }
 
     fn watches_processes(&self) -> bool {
-        !self.probes.watches.is_empty()
+        self.is_armed
     }
 }

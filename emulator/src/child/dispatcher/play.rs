@@ -119,9 +119,9 @@ impl Play {
                     family: &self.observers.family,
                     position,
                 };
-                self.snapshots
-                    .note_release(freed, subject, &mut self.reporter)?;
+                (self.snapshots).note_release(freed, subject, &mut self.reporter);
             }
+            Effect::Loss(kind) => self.reporter.losses.add(&kind, 1),
             Effect::MakePublic(parts) => self.make_public(&parts),
         }
         Ok(())

@@ -180,14 +180,9 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Examines memory that is about to be given back. An error ends the play.
-    pub fn note_release(
-        &mut self,
-        freed: FreedMemory,
-        subject: Subject,
-        reporter: &mut Reporter,
-    ) -> Result<(), String> {
-        let parts = (subject.machine, subject.tracker, subject.family);
+    /// Examines memory that has been given back.
+    pub fn note_release(&mut self, freed: FreedMemory, subject: Subject, reporter: &mut Reporter) {
+        let parts = (&*self.kernel, subject.machine, subject.tracker);
         let followed = self.followed.as_ref().map(|it| &it.examiner);
         (self.releases).note(
             freed,

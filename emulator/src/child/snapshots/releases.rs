@@ -1,30 +1,255 @@
-//! Examines memory at the moment when it is given back.
+//! Examines memory that has been given back, and keeps a release if the secret was in it.
 
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use linger_introspection::{ContextId, Kernel, PhysAddr, Survey};
 use linger_journal::{Journal, Names};
-use linger_observers::{Family, FreedMemory};
-use linger_records::Release;
-use linger_taint_engine::residue::Examiner;
+use linger_observers::{FreedMemory, FreedPart};
+use linger_records::{Holder, Owner, Place, Region, Release, ReleaseKind, Row, State};
+use linger_taint_engine::residue::{Area, Examiner};
+use rustc_hash::FxHashSet;
 
+use super::scan::mark_found_by_search;
 use crate::child::machine::Machine;
 use crate::child::reporter::Losses;
 use crate::child::tracker::Tracker;
 
+/// A play keeps at most this many rows of releases from user space, and as many from the kernel.
+const MAX_ROWS: usize = 1 << 16;
+const MAX_CONTENT_BYTES: usize = 32 << 20;
+
+/// A release whose call stack has no names yet. They are looked up at the end of the play.
+struct UnnamedRelease {
+    guest_ns: u64,
+    kind: ReleaseKind,
+    freed_by: ContextId,
+    rows: Vec<Row>,
+}
+
+/// How much of the limits has been used.
 #[derive(Default)]
-pub struct ReleaseLog {}
+struct Spent {
+    rows: usize,
+    content_bytes: usize,
+}
+
+impl Spent {
+    fn is_past_limit(&self) -> bool {
+        self.rows > MAX_ROWS || self.content_bytes > MAX_CONTENT_BYTES
+    }
+
+    /// Drops the rows that do not fit.
+    fn admit(&mut self, rows: &mut Vec<Row>) {
+        rows.retain(|row| {
+            self.rows += 1;
+            self.content_bytes += row.content.len();
+            !self.is_past_limit()
+        });
+    }
+}
+
+#[derive(Default)]
+pub struct ReleaseLog {
+    releases: Vec<UnnamedRelease>,
+    /// The kernel has limits of its own, so that it cannot crowd out a program's releases.
+    spent_in_kernel: Spent,
+    spent_in_user_space: Spent,
+    /// The addresses of released copies that have no flow to tell them from a later copy.
+    untainted_copies: FxHashSet<u64>,
+}
 
 impl ReleaseLog {
     pub fn note(
         &mut self,
-        _freed: FreedMemory,
-        (_machine, _tracker, _family): (&mut Machine, &mut Tracker, &Family),
-        _followed: Option<&Examiner>,
-        _watched: &[Examiner],
-        _losses: &mut Losses,
-    ) -> Result<(), String> {
-        Ok(())
+        freed: FreedMemory,
+        (kernel, machine, tracker): (&Kernel, &mut Machine, &mut Tracker),
+        followed: Option<&Examiner>,
+        watched: &[Examiner],
+        losses: &mut Losses,
+    ) {
+        // A store that went unlogged could not be told from those before the release.
+        let ns = machine.now_ns();
+        tracker.recorder.revoke_permits(&mut machine.ram, ns);
+
+        let kind = freed.kind;
+        let spent = match kind.is_in_kernel() {
+            true => &mut self.spent_in_kernel,
+            false => &mut self.spent_in_user_space,
+        };
+        if spent.is_past_limit() {
+            return losses.add(&kind.loss("came past the limit"), 1);
+        }
+        let cpu = machine.cpus.state(machine.cpus.running(), 0);
+        let reading = Reading {
+            freed: &freed,
+            survey: Survey::new(kernel, &machine.ram, &cpu, None),
+            journal: &tracker.recorder.journal,
+            public: &tracker.public,
+        };
+        let by_taint = followed.map(|examiner| reading.by_taint(examiner));
+        let by_search = watched.iter().map(|examiner| reading.by_search(examiner));
+        for mut rows in Vec::from_iter(by_taint.into_iter().chain(by_search)) {
+            // A freed block comes by again when its page is freed.
+            if kind == ReleaseKind::Pages {
+                rows.retain(|it| {
+                    !it.flows.is_empty() || !self.untainted_copies.remove(&it.address)
+                });
+            }
+            spent.admit(&mut rows);
+            if kind != ReleaseKind::Pages {
+                let untainted = rows.iter().filter(|row| row.flows.is_empty());
+                (self.untainted_copies).extend(untainted.map(|row| row.address));
+            }
+            if !rows.is_empty() {
+                tracker.recorder.journal.cite_rows(&rows);
+                self.releases.push(UnnamedRelease {
+                    guest_ns: freed.guest_ns,
+                    kind,
+                    freed_by: freed.freed_by,
+                    rows,
+                });
+            }
+        }
+        if spent.is_past_limit() {
+            losses.add(&kind.loss("came past the limit"), 1);
+        }
     }
 
-    pub fn finish(&self, _journal: &Journal, _names: &mut Names) -> Vec<Release> {
-        Vec::new()
+    pub fn is_empty(&self) -> bool {
+        self.releases.is_empty()
+    }
+
+    /// Gives the releases in the order in which their calls began.
+    pub fn finish(&self, journal: &Journal, names: &mut Names) -> Vec<Release> {
+        let mut releases = Vec::from_iter(self.releases.iter().map(|release| Release {
+            guest_ns: release.guest_ns,
+            kind: release.kind,
+            freed_by: names.code(release.freed_by),
+            rows: release.rows.clone(),
+            cleared_ns: cleared_ns(&release.rows, journal),
+        }));
+        releases.sort_by_key(|release| release.guest_ns);
+        releases
+    }
+}
+
+/// Nothing tells when a copy without a flow was overwritten, so it counts as still there.
+fn cleared_ns(rows: &[Row], journal: &Journal) -> Option<u64> {
+    rows.iter().try_fold(0, |latest: u64, row| {
+        row.flows.first()?;
+        (row.flows.iter()).try_fold(latest, |latest, &flow| {
+            Some(latest.max(journal.overwritten_ns(flow)?))
+        })
+    })
+}
+
+/// Turns freed memory into rows.
+struct Reading<'a> {
+    freed: &'a FreedMemory,
+    survey: Survey<'a>,
+    journal: &'a Journal,
+    public: &'a [Range<u64>],
+}
+
+impl Reading<'_> {
+    fn by_taint(&self, examiner: &Examiner) -> Vec<Row> {
+        let in_part = |part: &FreedPart| {
+            let area = Area {
+                place: Place::Ram,
+                address: part.physical.0,
+                bytes: &part.bytes,
+                tags: &part.tags,
+                public: self.public,
+            };
+            let rows = examiner.examine(&area).flat_map(|examined| examined.rows);
+            // It takes a snapshot to tell whether a clean copy is a failure of tracking.
+            let rows = rows.filter(|row| row.tracked && row.is_recoverable());
+            examiner.fold_crowds(rows.map(|row| self.held(row, part)).collect(), &area)
+        };
+        self.freed.parts.iter().flat_map(in_part).collect()
+    }
+
+    /// A value may lie across pages, so all parts are searched as one.
+    fn by_search(&self, examiner: &Examiner) -> Vec<Row> {
+        let (bytes, tags) = FreedPart::joined(&self.freed.parts);
+        let area = Area {
+            place: Place::Ram,
+            address: 0,
+            bytes: &bytes,
+            tags: &tags,
+            public: &[],
+        };
+        let found = examiner.search(&area).rows;
+        let (mut rows, mut start) = (Vec::new(), 0);
+        for part in &self.freed.parts {
+            let end = start + part.bytes.len() as u64;
+            let first = found.partition_point(|row| row.address + row.length <= start);
+            for whole in found[first..].iter().take_while(|row| row.address < end) {
+                let mut row = examiner.slice(whole, start..end, &area);
+                row.address = part.physical.0 + (row.address - start);
+                let mut row = self.held(row, part);
+                mark_found_by_search(&mut row);
+                rows.push(row);
+            }
+            start = end;
+        }
+        rows
+    }
+
+    /// Gives a row its flows and its holder.
+    fn held(&self, mut row: Row, part: &FreedPart) -> Row {
+        let start = (row.address - part.physical.0) as usize;
+        let (end, writers) = (start + row.length as usize, &part.writers);
+        let from = &writers[writers.partition_point(|(run, _)| run.end <= start)..];
+        let within = from.iter().take_while(|(run, _)| run.start < end);
+        row.flows = within.map(|&(_, flow)| flow).collect();
+        (row.flows).sort_by_key(|&id| Reverse((self.journal.last_written_ns(id), id)));
+        row.flows.dedup();
+
+        let write = row
+            .flows
+            .first()
+            .and_then(|&id| self.journal.last_write(id));
+        let at_write = write.map_or_else(Holder::default, |write| {
+            (self.survey).holder_then(PhysAddr(row.address), &write, &self.journal.tenancies)
+        });
+        row.holder = holder(self.freed, at_write, (part.vaddr + start as u64).0);
+        row
+    }
+}
+
+/// Completes what the freeing call shows of the holder with what was known at the last write.
+fn holder(freed: &FreedMemory, at_write: Holder, vaddr: u64) -> Holder {
+    let shown = freed.holder.clone();
+    let state = Some(match freed.kind {
+        ReleaseKind::KernelStack => State::DeadStack,
+        _ => State::Freed,
+    });
+    // The page allocator does not know whose page it is given.
+    let Some(owner) = shown.owner else {
+        return Holder {
+            owner: at_write.owner.or(Some(Owner::Kernel)),
+            region: at_write.region.clone().or(Some(Region::Pages)),
+            state,
+            ..at_write
+        };
+    };
+    let at_write = Some(at_write).filter(|it| it.owner == Some(owner));
+    let at_write = at_write.unwrap_or_default();
+    let region = shown
+        .region
+        .or(at_write.region)
+        .unwrap_or(match freed.kind {
+            ReleaseKind::Vfree => Region::Vmalloc,
+            ReleaseKind::Slab => Region::Pages,
+            _ => Region::Anon,
+        });
+    Holder {
+        vaddr: Some(vaddr),
+        region: Some(region),
+        state,
+        path: at_write.path,
+        ..shown
     }
 }

@@ -42,6 +42,8 @@ pub const ALIGNMENT: u64 = 16;
 pub const HEADER: u64 = 16;
 pub const SIZE_WORD: u64 = 8;
 pub const SMALLEST_CHUNK: u64 = 32;
+/// A free chunk starts with up to four pointers, and its last word repeats its size.
+pub const LINKS: u64 = 32;
 pub const PREVIOUS_IN_USE: u64 = 1;
 pub const IS_MMAPPED: u64 = 2;
 pub const SIZE_FLAGS: u64 = 7;

@@ -12,13 +12,13 @@ mod tests;
 use std::mem::offset_of;
 use std::ops::Range;
 
-use super::{Allocator, AllocatorCall, Block, DataSegment};
+use super::{Allocator, AllocatorCall, Block, DataSegment, HeapBlock};
 use crate::VirtAddr;
 use crate::machine::PAGE_SIZE;
 use crate::paging::AddressSpace;
 use layout::{
-    Chunk, ChunkUse, HEADER, HEAP_ALIGNMENT, HeapHeader, IS_MMAPPED, SIZE_FLAGS, SIZE_WORD, field,
-    heap_of, is_thread_arena,
+    ALIGNMENT, Chunk, ChunkUse, HEADER, HEAP_ALIGNMENT, HeapHeader, IS_MMAPPED, LINKS,
+    PREVIOUS_IN_USE, SIZE_FLAGS, SIZE_WORD, SMALLEST_CHUNK, field, heap_of, is_thread_arena,
 };
 
 pub(super) struct Glibc;
@@ -45,6 +45,25 @@ impl Allocator for Glibc {
             _ => HEADER,
         };
         (size_word & !SIZE_FLAGS).checked_sub(overhead)
+    }
+
+    fn block_in_use(&self, space: &AddressSpace, pointer: VirtAddr) -> Option<HeapBlock> {
+        let (chunk, size_word) = (pointer - HEADER, space.word(pointer - SIZE_WORD)?);
+        let size = size_word & !SIZE_FLAGS;
+        let end = pointer.0.checked_add(self.usable_size(space, pointer)?)?;
+        let is_consistent = if size_word & IS_MMAPPED != 0 {
+            // The first word is the distance to the start of the mapping.
+            let (first, next) = (chunk - space.word(chunk)?, chunk + size);
+            first.page_offset() == 0 && next.page_offset() == 0
+        } else {
+            space.word(chunk + size + SIZE_WORD)? & PREVIOUS_IN_USE != 0
+        };
+        let is_aligned = (pointer.0 | size).is_multiple_of(ALIGNMENT);
+        let is_possible = is_aligned && size >= SMALLEST_CHUNK && !VirtAddr(end).is_kernel();
+        (is_consistent && is_possible).then(|| HeapBlock {
+            extent: pointer.0..end,
+            links: [pointer.0..pointer.0 + LINKS, end - SIZE_WORD..end],
+        })
     }
 
     /// The main arena is in libc's data, or in the program's if it is linked statically.

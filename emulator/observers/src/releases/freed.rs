@@ -1,0 +1,106 @@
+//! The copy that is made of memory as it is given back.
+
+use std::ops::Range;
+
+use linger_introspection::{ContextId, PhysAddr, VirtAddr};
+use linger_records::{FlowId, Holder, ReleaseKind};
+
+/// Memory that has been given back, as it was when the freeing call began.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FreedMemory {
+    pub kind: ReleaseKind,
+    pub guest_ns: u64,
+    pub freed_by: ContextId,
+    /// What the call itself shows of who held the memory until then.
+    pub holder: Holder,
+    /// The parts that may hold a secret, in the order in which they were given back.
+    pub parts: Vec<FreedPart>,
+}
+
+/// Freed bytes that lie within one page.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FreedPart {
+    pub vaddr: VirtAddr,
+    pub physical: PhysAddr,
+    /// A byte that has been given back before, or that is still in use, is zero here and in `tags`.
+    pub bytes: Vec<u8>,
+    pub tags: Vec<u8>,
+    /// The flow that wrote each range of offsets, in ascending order.
+    pub writers: Vec<(Range<usize>, FlowId)>,
+    /// Whether another process has the page too.
+    pub(super) is_shared: bool,
+}
+
+impl FreedPart {
+    pub fn physical_range(&self) -> Range<u64> {
+        self.physical.0..self.physical.0 + self.bytes.len() as u64
+    }
+
+    /// Gives the bytes of all these parts in a row, and their tags.
+    pub fn joined(parts: &[Self]) -> (Vec<u8>, Vec<u8>) {
+        let join = |field: fn(&Self) -> &[u8]| Vec::from_iter(parts.iter().map(field)).concat();
+        (join(|part| &part.bytes), join(|part| &part.tags))
+    }
+
+    /// Leaves out the bytes that are at these physical addresses.
+    pub(super) fn leave_out(&mut self, range: &Range<u64>) {
+        let Range { start, end } = self.physical_range();
+        let offset = |address: u64| (address.clamp(start, end) - start) as usize;
+        let offsets = offset(range.start)..offset(range.end);
+        self.bytes[offsets.clone()].fill(0);
+        self.tags[offsets].fill(0);
+    }
+
+    /// Drops the first `count` bytes.
+    pub(super) fn skip(&mut self, count: usize) {
+        self.vaddr = self.vaddr + count as u64;
+        self.physical = self.physical + count as u64;
+        self.bytes.drain(..count);
+        self.tags.drain(..count);
+        self.writers.retain_mut(|(run, _)| {
+            *run = run.start.saturating_sub(count)..run.end.saturating_sub(count);
+            run.end > 0
+        });
+    }
+
+    /// The flows of which some byte has not been left out.
+    pub(super) fn flows(&self) -> impl Iterator<Item = FlowId> {
+        let is_left = |run: &Range<usize>| self.tags[run.clone()].iter().any(|&tag| tag != 0);
+        (self.writers.iter()).filter_map(move |(run, flow)| is_left(run).then_some(*flow))
+    }
+}
+
+#[cfg(test)]
+impl FreedPart {
+    /// A part at the same virtual and physical address, all of which flow 0 has tainted.
+    pub(super) fn tainted(address: u64, bytes: &[u8]) -> Self {
+        Self {
+            vaddr: VirtAddr(address),
+            physical: PhysAddr(address),
+            bytes: bytes.to_vec(),
+            tags: vec![1; bytes.len()],
+            writers: vec![(0..bytes.len(), 0)],
+            is_shared: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flow_counts_only_while_some_of_its_bytes_are_left() {
+        let mut part = FreedPart::tainted(100, b"abcdef");
+        part.writers = vec![(0..2, 7), (2..4, 8), (4..6, 9)];
+        part.skip(3);
+        assert_eq!(
+            (part.physical_range(), &*part.bytes),
+            (103..106, &b"def"[..])
+        );
+        assert_eq!(Vec::from_iter(part.flows()), [8, 9]);
+        part.leave_out(&(0..105));
+        assert_eq!(part.bytes, b"\0\0f");
+        assert_eq!(Vec::from_iter(part.flows()), [9]);
+    }
+}

@@ -1,0 +1,257 @@
+//! Watches the kernel's functions, and handles its frees of slab objects, pages and vmalloc areas.
+
+use std::ops::Range;
+
+use linger_introspection::{ContextId, CpuState, VirtAddr};
+use linger_records::{Holder, Owner, Region, ReleaseKind};
+use rustc_hash::FxHashMap;
+
+use super::deferred::Deferred;
+use super::ledger::{Captured, Ledger, Stop, UNREADABLE};
+use super::mappings;
+use super::open_calls::{Outcome, Until};
+use super::stacks::{self, Stacks};
+use crate::event::Effect;
+
+#[derive(Clone, Copy)]
+enum Call {
+    Unmap,
+    Madvise,
+    Advise,
+    Kfree,
+    CacheFree,
+    BulkFree,
+    PageFree,
+    BatchFree,
+    Vfree,
+    QueueCallback,
+    QueueFree,
+    SystemCallEnd,
+    InterruptEnd,
+    TaskEnd,
+}
+
+/// Each probe has the names that its function has had, and the kind of release that is missed
+/// without it. Other files call each of these functions, so none can be inlined away.
+const PROBES: [(&[&str], Call, Option<ReleaseKind>); 14] = [
+    (&["unmap_vmas"], Call::Unmap, Some(ReleaseKind::Munmap)),
+    (
+        &["__x64_sys_madvise"],
+        Call::Madvise,
+        Some(ReleaseKind::Madvise),
+    ),
+    // 32-bit code and io_uring come only through this one.
+    (&["do_madvise"], Call::Advise, None),
+    (&["kfree"], Call::Kfree, Some(ReleaseKind::Slab)),
+    (
+        &["kmem_cache_free"],
+        Call::CacheFree,
+        Some(ReleaseKind::Slab),
+    ),
+    (
+        &["kmem_cache_free_bulk"],
+        Call::BulkFree,
+        Some(ReleaseKind::Slab),
+    ),
+    (
+        &["free_unref_page", "free_frozen_pages"],
+        Call::PageFree,
+        Some(ReleaseKind::Pages),
+    ),
+    (
+        &["free_unref_folios"],
+        Call::BatchFree,
+        Some(ReleaseKind::Pages),
+    ),
+    (&["vfree"], Call::Vfree, Some(ReleaseKind::Vfree)),
+    (&["call_rcu"], Call::QueueCallback, None),
+    (&["kvfree_call_rcu"], Call::QueueFree, None),
+    // The releases of `munmap` wait for this one too.
+    (
+        &["syscall_exit_to_user_mode"],
+        Call::SystemCallEnd,
+        Some(ReleaseKind::KernelStack),
+    ),
+    (
+        &["irqentry_exit"],
+        Call::InterruptEnd,
+        Some(ReleaseKind::KernelStack),
+    ),
+    (
+        &["do_task_dead"],
+        Call::TaskEnd,
+        Some(ReleaseKind::KernelStack),
+    ),
+];
+
+#[derive(Default)]
+pub struct KernelProbes {
+    functions: FxHashMap<u64, Call>,
+    deferred: Deferred,
+    stacks: Stacks,
+}
+
+impl KernelProbes {
+    pub fn arm(&mut self, stop: &mut Stop) {
+        let kernel = stop.scene.kernel;
+        for (names, call, missed) in PROBES {
+            if let Some(symbol) = names.iter().find_map(|name| kernel.symbol(name)) {
+                self.functions.insert(symbol.start, call);
+                stop.scene.ask(Effect::ProbeInstruction(symbol.start));
+            } else if let Some(kind) = missed {
+                stop.lose(kind, &format!("needs the missing function {}", names[0]));
+            }
+        }
+    }
+
+    pub fn watches(&self, pc: u64) -> bool {
+        VirtAddr(pc).is_kernel() && (self.functions.contains_key(&pc) || self.deferred.watches(pc))
+    }
+
+    pub fn reached(&mut self, ledger: &mut Ledger, stop: &mut Stop) {
+        self.deferred.reached(stop);
+        let Some(&call) = self.functions.get(&stop.scene.pc()) else {
+            return;
+        };
+        let [first, second, third, fourth, fifth] = stop.guest.arguments();
+        match call {
+            Call::Unmap => mappings::unmapping(third, fourth..fifth, ledger, stop),
+            Call::Madvise => match stop.guest.system_call() {
+                Some((_, caller)) => {
+                    let registers = [CpuState::RDI, CpuState::RSI, CpuState::RDX];
+                    mappings::advising(registers.map(|it| caller.registers[it]), ledger, stop);
+                }
+                None => stop.lose(ReleaseKind::Madvise, UNREADABLE),
+            },
+            Call::Advise => mappings::advising([second, third, fourth], ledger, stop),
+            Call::Kfree => self.free_object(first, ledger, stop),
+            Call::CacheFree => self.free_object(second, ledger, stop),
+            Call::BulkFree => match stop.guest.pointers(third, second) {
+                Some(objects) => {
+                    (objects.iter()).for_each(|&it| self.free_object(it, ledger, stop))
+                }
+                None => stop.lose(ReleaseKind::Slab, UNREADABLE),
+            },
+            Call::PageFree => {
+                let block = stop.guest.page_block(first, (second as u32).into());
+                self.free_pages(block.map(|it| vec![it]), ledger, stop);
+            }
+            Call::BatchFree => self.free_pages(stop.guest.folio_batch(first), ledger, stop),
+            Call::Vfree => self.free_area(first, ledger, stop),
+            Call::QueueCallback => self.deferred.queue_callback(first, second, stop),
+            Call::QueueFree => self.queue_free(second, ledger, stop),
+            Call::SystemCallEnd => {
+                ledger.end_calls(Until::SystemCallEnds, stop);
+                self.stacks.system_call_ends(ledger, stop);
+            }
+            Call::InterruptEnd => self.stacks.interrupt_ends(first, ledger, stop),
+            Call::TaskEnd => stacks::task_ends(ledger, stop),
+        }
+    }
+
+    /// A large `kmalloc` is not in a slab. It is seen when its pages are freed.
+    fn free_object(&mut self, pointer: u64, ledger: &mut Ledger, stop: &mut Stop) {
+        if !stop.guest.is_direct(pointer) {
+            return;
+        }
+        let object = match stop.guest.is_in_slab(pointer) {
+            Some(false) => return,
+            Some(true) => stop.guest.slab_object(pointer),
+            None => None,
+        };
+        let Some(object) = object else {
+            return stop.lose(ReleaseKind::Slab, UNREADABLE);
+        };
+        let queued_by = self.deferred.take_free(pointer);
+        if let Some(captured) = capture(ReleaseKind::Slab, [object.extent.clone()], ledger, stop) {
+            let region = stop.guest.cache_name(&object).map(|it| Region::slab(&it));
+            let outcome = Outcome::Slab {
+                link: object.link,
+                is_known_to_wipe: stop.guest.zeroes_on_free(),
+            };
+            self.begin(captured, (queued_by, region), outcome, ledger, stop);
+        }
+    }
+
+    fn free_pages(
+        &mut self,
+        blocks: Option<Vec<Range<u64>>>,
+        ledger: &mut Ledger,
+        stop: &mut Stop,
+    ) {
+        let Some(blocks) = blocks else {
+            return stop.lose(ReleaseKind::Pages, UNREADABLE);
+        };
+        let queued = blocks.iter().map(|it| self.deferred.take_free(it.start));
+        let queued_by = queued.fold(None, Option::or);
+        if let Some(captured) = capture(ReleaseKind::Pages, blocks, ledger, stop) {
+            self.begin(captured, (queued_by, None), Outcome::Pages, ledger, stop);
+        }
+    }
+
+    /// If the area cannot be read, its pages are still seen as they are freed.
+    fn free_area(&mut self, address: u64, ledger: &mut Ledger, stop: &mut Stop) {
+        let Some(extent) = (address != 0)
+            .then(|| stop.guest.vmalloc_extent(address))
+            .flatten()
+        else {
+            return;
+        };
+        // In an interrupt, `vfree` only asks a worker to call it again.
+        if stop.guest.task().is_some_and(|task| task.in_interrupt) {
+            return self.queue_free(address, ledger, stop);
+        }
+        let queued_by = self.deferred.take_free(address);
+        if let Some(captured) = capture(ReleaseKind::Vfree, [extent], ledger, stop) {
+            self.begin(captured, (queued_by, None), Outcome::Unmapped, ledger, stop);
+        }
+    }
+
+    fn queue_free(&mut self, address: u64, ledger: &Ledger, stop: &mut Stop) {
+        let guest = &stop.guest;
+        let extent = match guest.is_direct(address) {
+            true if guest.is_in_slab(address) == Some(true) => {
+                guest.slab_object(address).map(|object| object.extent)
+            }
+            // Large allocations are rare, so theirs are remembered without a look at the taint.
+            true => return self.deferred.queue_free(address, stop),
+            false => guest.vmalloc_extent(address),
+        };
+        let mut parts = extent.into_iter().flat_map(|it| stop.kernel_parts(it));
+        let is_of_interest = parts.any(|part| ledger.may_hold_secret(&part, stop));
+        drop(parts);
+        if is_of_interest {
+            self.deferred.queue_free(address, stop);
+        }
+    }
+
+    fn begin(
+        &self,
+        captured: Captured,
+        (queued_by, region): (Option<ContextId>, Option<Region>),
+        outcome: Outcome,
+        ledger: &mut Ledger,
+        stop: &mut Stop,
+    ) {
+        let queued_by = queued_by.or(self.deferred.callback_queued_by(captured.task));
+        let context = queued_by.unwrap_or_else(|| stop.scene.context());
+        let holder = Holder {
+            owner: (captured.kind != ReleaseKind::Pages).then_some(Owner::Kernel),
+            region,
+            ..Holder::default()
+        };
+        let end = stop.until_return().map(|until| (until, outcome));
+        ledger.begin(captured, (context, holder), end, stop);
+    }
+}
+
+fn capture(
+    kind: ReleaseKind,
+    ranges: impl IntoIterator<Item = Range<u64>>,
+    ledger: &Ledger,
+    stop: &mut Stop,
+) -> Option<Captured> {
+    let parts = ranges.into_iter().flat_map(|it| stop.kernel_parts(it));
+    let parts = Vec::from_iter(parts.filter(|part| ledger.may_hold_secret(part, stop)));
+    ledger.capture(kind, parts, stop)
+}

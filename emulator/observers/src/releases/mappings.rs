@@ -1,0 +1,89 @@
+//! Handles the system calls with which a process gives pages back.
+//!
+//! A page of a file is not given back when it is unmapped, because the file still has it.
+
+use std::ops::Range;
+
+use linger_introspection::{Backing, CpuState};
+use linger_records::{Region, ReleaseKind};
+
+use super::ledger::{Ledger, Stop, UNREADABLE};
+use super::open_calls::{Outcome, Until};
+use crate::scene::PAGE;
+
+/// The number of `brk` for 64-bit and for 32-bit code. Neither number has another meaning that
+/// unmaps memory.
+const BRK_CALLS: [u64; 2] = [12, 45];
+
+const MADV_DONTNEED: u32 = 4;
+const MADV_FREE: u32 = 8;
+const MADV_REMOVE: u32 = 9;
+const MADV_DONTNEED_LOCKED: u32 = 24;
+
+/// The kernel is about to unmap a range, which starts in the mapping `vma`. It does so for `munmap`,
+/// `brk`, `mremap`, `shmdt` and an `mmap` over other memory.
+pub fn unmapping(vma: u64, range: Range<u64>, ledger: &mut Ledger, stop: &mut Stop) {
+    // All of an address space goes at `exit` and `execve`. Those releases are the kernel's.
+    if range.end == u64::MAX {
+        return;
+    }
+    let call = stop.guest.system_call();
+    let Some((number, caller)) = call.filter(|_| stop.guest.is_own_mapping(vma)) else {
+        return stop.lose(ReleaseKind::Munmap, UNREADABLE);
+    };
+    let kind = match BRK_CALLS.contains(&number) {
+        true => ReleaseKind::Brk,
+        false => ReleaseKind::Munmap,
+    };
+    let backings = [Backing::Anonymous, Backing::SharedAnonymous];
+    begin(kind, (range, &backings), &caller, ledger, stop);
+}
+
+/// The process has called `madvise`.
+pub fn advising([start, size, advice]: [u64; 3], ledger: &mut Ledger, stop: &mut Stop) {
+    let backings: &[Backing] = match advice as u32 {
+        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE => &[Backing::Anonymous],
+        MADV_REMOVE => &[Backing::SharedAnonymous, Backing::File],
+        _ => return,
+    };
+    // The kernel refuses a range that wraps around.
+    let Some(end) = (start.checked_add(size)).and_then(|end| end.checked_next_multiple_of(PAGE))
+    else {
+        return;
+    };
+    let range = start..end.min(1 << 63);
+    match stop.guest.system_call() {
+        Some((_, caller)) => begin(
+            ReleaseKind::Madvise,
+            (range, backings),
+            &caller,
+            ledger,
+            stop,
+        ),
+        None => stop.lose(ReleaseKind::Madvise, UNREADABLE),
+    }
+}
+
+/// `caller` is the process at its system call, which is where the release's stack starts.
+fn begin(
+    kind: ReleaseKind,
+    (range, backings): (Range<u64>, &[Backing]),
+    caller: &CpuState,
+    ledger: &mut Ledger,
+    stop: &mut Stop,
+) {
+    let Some(task) = stop.guest.task() else {
+        return stop.lose(kind, UNREADABLE);
+    };
+    let is_given_back = |stop: &Stop, page| backings.contains(&stop.guest.backing(page));
+    if let Some(captured) = ledger.capture_user((kind, task), range, is_given_back, stop) {
+        let context = stop.scene.journal.context_with(&stop.scene.cpu, caller);
+        let holder = stop.process_holder(task, (kind == ReleaseKind::Brk).then_some(Region::Heap));
+        let outcome = match kind {
+            ReleaseKind::Madvise => Outcome::Advice,
+            _ => Outcome::Unmapped,
+        };
+        let end = Some((Until::SystemCallEnds, outcome));
+        ledger.begin(captured, (context, holder), end, stop);
+    }
+}

@@ -1,0 +1,165 @@
+//! The memory of the running process, and the system call that it is making.
+
+use std::ops::Range;
+
+use super::ReleaseInspector;
+use crate::allocators::{self, HeapBlock};
+use crate::linux::page::PageUse;
+use crate::linux::vma::{Mm, Vma};
+use crate::machine::PAGE_SIZE;
+use crate::paging::Entry;
+use crate::{CpuState, OpenFile, PhysAddr, VirtAddr};
+
+/// A walk makes at most this many look-ups, which is enough for 16 GiB of pages.
+const MAX_STEPS: usize = 1 << 22;
+/// The name of the hidden file behind memory that is mapped with `MAP_SHARED | MAP_ANONYMOUS`.
+const SHARED_ANONYMOUS_PATH: &str = "/dev/zero";
+/// The members of `pt_regs`, in the order of [`CpuState::registers`].
+const SAVED_REGISTERS: [&str; 16] = [
+    "pt_regs.ax",
+    "pt_regs.cx",
+    "pt_regs.dx",
+    "pt_regs.bx",
+    "pt_regs.sp",
+    "pt_regs.bp",
+    "pt_regs.si",
+    "pt_regs.di",
+    "pt_regs.r8",
+    "pt_regs.r9",
+    "pt_regs.r10",
+    "pt_regs.r11",
+    "pt_regs.r12",
+    "pt_regs.r13",
+    "pt_regs.r14",
+    "pt_regs.r15",
+];
+
+/// What keeps the contents of a page that a process maps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// Only mappings do. This includes the private copy of a file's page.
+    Anonymous,
+    /// Only mappings do, and they are `MAP_SHARED`.
+    SharedAnonymous,
+    /// A file, a memfd or a segment of shared memory does, even while nothing maps it.
+    File,
+}
+
+/// What a walk over a range of a process's addresses could not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UserRange {
+    pub has_swapped_pages: bool,
+    pub is_cut_short: bool,
+}
+
+impl<'a> ReleaseInspector<'a> {
+    /// The block that the process passes to `free` or `realloc`, or has got from `realloc`.
+    pub fn heap_block(&self, pointer: u64) -> Option<HeapBlock> {
+        allocators::block_in_use(&self.space(), VirtAddr(pointer))
+    }
+
+    /// Shows `visit` each part of a range that lies within one page of RAM, with its size.
+    pub fn walk(
+        &self,
+        range: Range<u64>,
+        mut visit: impl FnMut(VirtAddr, PhysAddr, usize),
+    ) -> UserRange {
+        let (space, mut found, mut at) = (self.space(), UserRange::default(), range.start);
+        for _ in 0..MAX_STEPS {
+            if at >= range.end {
+                return found;
+            }
+            let entry = space.look_up(VirtAddr(at));
+            let step = entry.err().unwrap_or(PAGE_SIZE);
+            let next = (at | (step - 1)).saturating_add(1).min(range.end);
+            match entry {
+                Ok(Entry::Page { start, size }) => {
+                    visit(VirtAddr(at), start + at % size, (next - at) as usize);
+                }
+                Ok(_) => found.has_swapped_pages = true,
+                Err(_) => {}
+            }
+            at = next;
+        }
+        found.is_cut_short = true;
+        found
+    }
+
+    /// A page that cannot be read counts as anonymous, since a release must not be overlooked.
+    pub fn backing(&self, page: PhysAddr) -> Backing {
+        let guest = &self.guest;
+        let usage = guest.folio(page).and_then(|folio| guest.page_use(folio));
+        let Some(PageUse::Cache(mapping)) = usage else {
+            return Backing::Anonymous;
+        };
+        let inode = guest.mapping_inode(mapping);
+        match inode.and_then(|inode| guest.inode_path(inode)).as_deref() {
+            Some(SHARED_ANONYMOUS_PATH) => Backing::SharedAnonymous,
+            _ => Backing::File,
+        }
+    }
+
+    /// Whether more than one page table points at this page.
+    pub fn is_shared(&self, page: PhysAddr) -> Option<bool> {
+        let (guest, folio) = (&self.guest, self.guest.folio(page)?);
+        // The kernel counts mappings from -1.
+        let count = |page, field| Some(i64::from(guest.get(page, field)? as i32) + 1);
+        let as_a_whole = match folio.size {
+            PAGE_SIZE => 0,
+            _ => count(folio.head, "folio._entire_mapcount")?,
+        };
+        Some(as_a_whole + count(guest.page_struct(page)?, "page._mapcount")? > 1)
+    }
+
+    /// Whether `vma` is the address of one of the running process's mappings.
+    pub fn is_own_mapping(&self, vma: u64) -> bool {
+        let guest = &self.guest;
+        let own = (guest.current()).and_then(|task| guest.pointer(task, "task_struct.mm"));
+        own.is_some() && own == guest.pointer(VirtAddr(vma), "vm_area_struct.vm_mm")
+    }
+
+    /// The number of the system call under way, and the CPU as the process left it for that call.
+    pub fn system_call(&self) -> Option<(u64, CpuState)> {
+        let guest = &self.guest;
+        let saved = guest.user_registers(guest.current()?)?;
+        let mut cpu = CpuState {
+            rip: guest.get(saved, "pt_regs.ip")?,
+            privilege: 3,
+            ..self.cpu
+        };
+        for (register, path) in cpu.registers.iter_mut().zip(SAVED_REGISTERS) {
+            *register = guest.get(saved, path)?;
+        }
+        Some((guest.get(saved, "pt_regs.orig_ax")?, cpu))
+    }
+
+    /// Whether the running process has moved its program break, as glibc's allocator does.
+    pub fn has_moved_break(&self) -> Option<bool> {
+        let mm = self.guest.mm(self.guest.current()?)?;
+        Some(mm.user_address("mm_struct.brk")? != mm.user_address("mm_struct.start_brk")?)
+    }
+
+    /// The files whose code the running process has mapped.
+    pub fn own_code_files(&self) -> Vec<OpenFile> {
+        let mm = self.guest.current().and_then(|task| self.guest.mm(task));
+        mm.iter().flat_map(code_files).collect()
+    }
+
+    /// The files whose code any process has mapped. A file may be listed several times.
+    pub fn all_code_files(&self) -> Vec<OpenFile> {
+        let guest = &self.guest;
+        // The main thread may have exited before the others.
+        let space_of = |leader| {
+            let threads = || guest.threads(leader).unwrap_or_default().into_iter();
+            (guest.mm(leader)).or_else(|| threads().find_map(|thread| guest.mm(thread)))
+        };
+        let leaders = guest.leaders().unwrap_or_default().into_iter();
+        let spaces = Vec::from_iter(leaders.filter_map(space_of));
+        spaces.iter().flat_map(code_files).collect()
+    }
+}
+
+fn code_files(mm: &Mm) -> impl Iterator<Item = OpenFile> {
+    let code = mm.vmas().filter(Vma::is_executable);
+    code.filter_map(|vma| vma.file.map(OpenFile))
+}

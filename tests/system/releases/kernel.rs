@@ -1,0 +1,94 @@
+//! The releases of the kernel.
+
+use linger_support::{PASSWORD, ROOT, Site, compile, without_secure_deallocation};
+
+use super::{cases, releases};
+
+const SOURCE: &str = include_str!("releaser/releaser.c");
+const DEADLINE_NS: i64 = 5_000_000_000;
+
+/// Has the module free the secret in every way, and returns the releases of its copies.
+fn play_module(site: &Site, more: &[&str]) -> Vec<String> {
+    let scenario = format!(
+        "secrets.pw = '{PASSWORD}'
+         steps = [
+           {{ run = 'cat >/sys/module/releaser/parameters/release', stdin = '{{{{pw}}}}' }},
+           {{ sleep = '12s' }},
+           {{ snapshot = 'later' }},
+         ]"
+    );
+    let module = format!("{ROOT}/tests/system/releases/releaser");
+    let options = [&["--kernel", "secure", "--module", &module], more].concat();
+    site.play(&scenario, &options).expect(0);
+    assert_eq!(site.losses(), [""; 0]);
+    let functions = cases(SOURCE) + " syscall_exit_to_user_mode";
+    let mut found = releases(site, &functions, "stack LIKE 'filled%'");
+    found.sort();
+    found
+}
+
+#[test]
+fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_time() {
+    let site = Site::new();
+    assert_eq!(
+        play_module(&site, &[]),
+        [
+            "by_cache: slab slab:releaser 16",
+            "by_call_rcu: slab slab:kmalloc-128 16",
+            "by_free_pages: pages pages 16",
+            "by_kfree: slab slab:kmalloc-128 16",
+            "by_kfree_rcu: slab slab:kmalloc-64 16",
+            "by_large_kfree: pages pages 16",
+            "by_vfree: vfree vmalloc 16",
+            "in_bulk: slab slab:kmalloc-128 16",
+            "in_bulk: slab slab:kmalloc-128 16",
+            "syscall_exit_to_user_mode: kernel-stack kernel-stack 16",
+            "under_link: slab slab:kmalloc-8 8",
+        ]
+    );
+    let delays =
+        "SELECT cleared_ns - guest_ns FROM releases WHERE stack LIKE 'filled%' AND kind != 'slab'";
+    for delay in site.column::<i64>(delays) {
+        assert!((0..DEADLINE_NS).contains(&delay), "{delay}");
+    }
+    let row = "SELECT freed_by FROM residue WHERE region = 'slab:releaser'";
+    assert!(
+        site.value::<String>(row)
+            .starts_with("kmem_cache_free < by_cache")
+    );
+}
+
+#[test]
+fn a_kernel_that_zeroes_at_the_free_leaves_only_its_stack() {
+    let append = without_secure_deallocation() + " init_on_free=1";
+    assert_eq!(
+        play_module(&Site::new(), &["--append", &append]),
+        ["syscall_exit_to_user_mode: kernel-stack kernel-stack 16"]
+    );
+}
+
+#[test]
+fn debians_kernel_releases_a_message_a_stack_and_the_pages_of_a_process() {
+    let site = Site::in_both_modes();
+    compile("leave_to_the_kernel", &site.path("program"));
+    let secret = format!("pw={PASSWORD}");
+    site.linger(&[
+        "exec",
+        "--secret",
+        &secret,
+        "--stdin",
+        "{{pw}}",
+        "./program",
+    ])
+    .expect(1);
+    let found = releases(&site, "free_msg exit_mmap send_name", "NOT in_program");
+    for expected in [
+        "free_msg: slab slab:msg_msg-64 16",
+        "send_name: kernel-stack kernel-stack 16",
+        "exit_mmap: pages data 16",
+    ] {
+        assert!(found.iter().any(|it| it == expected), "{found:#?}");
+    }
+    assert_eq!(releases(&site, "", "in_program"), [""; 0]);
+    assert_eq!(site.losses(), [""; 0]);
+}

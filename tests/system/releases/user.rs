@@ -1,0 +1,124 @@
+//! The releases of programs.
+
+use std::process::Command;
+
+use linger_support::{Answer, PASSWORD, ROOT, Site, compile};
+
+use super::{cases, releases};
+
+const PROGRAM: &str = "give_back_in_every_way";
+const SOURCE: &str = include_str!("../../guest/give_back_in_every_way.c");
+
+fn with_program(site: Site) -> Site {
+    compile(PROGRAM, &site.path("program"));
+    site
+}
+
+/// Runs the program, and returns its own releases.
+fn exec(site: &Site, arguments: &str, status: i32) -> Vec<String> {
+    let line = format!("exec --secret pw={PASSWORD} --file /etc/key={{{{pw}}}} {arguments}");
+    site.linger(&Vec::from_iter(line.split(' '))).expect(status);
+    let last_run = "run = (SELECT name FROM runs ORDER BY seq DESC LIMIT 1)";
+    releases(site, &cases(SOURCE), &format!("in_program AND {last_run}"))
+}
+
+#[test]
+fn each_way_to_give_memory_back_is_one_release_unless_the_program_wipes() {
+    let site = with_program(Site::in_both_modes());
+    assert_eq!(
+        exec(&site, "./program", 1),
+        [
+            "under_links: free heap 16",
+            "freed_and_reused: free heap 16",
+            "moved: realloc heap 16",
+            "shrunk: realloc heap 16",
+            "freed_in_both_processes: free heap 16",
+            "freed_in_both_processes: free heap 16",
+            "large_block: free heap 16",
+            "unmapped: munmap anon 16",
+            "unmapped_shared: munmap data 16",
+            "remapped: munmap anon 16",
+            "mapped_over: munmap anon 16",
+            "lowered_break: brk heap 16",
+            "not_needed: madvise anon 16",
+            "lazily_freed: madvise anon 16",
+        ]
+    );
+    let again = releases(&site, "", "kind = 'pages' AND stack LIKE '%large_block%'");
+    assert_eq!(again, [""; 0]);
+    let reused =
+        "SELECT cleared_ns - guest_ns FROM releases WHERE freed_by LIKE 'mmap < mapped_over%'";
+    assert!((1..1_000_000).contains(&site.value::<i64>(reused)));
+    assert_eq!(site.losses(), [""; 0]);
+
+    let site = with_program(Site::new());
+    assert_eq!(exec(&site, "./program wipe", 0), [""; 0]);
+}
+
+#[test]
+fn a_free_that_wipes_is_no_release() {
+    let site = with_program(Site::new());
+    assert_eq!(exec(&site, "--layer heap ./program heap", 0), [""; 0]);
+}
+
+#[test]
+fn a_server_that_ran_before_the_secret_entered_has_releases() {
+    let site = with_program(Site::new());
+    site.write(
+        "files/bin/server",
+        std::fs::read(site.path("program")).unwrap(),
+    );
+    let scenario = format!(
+        "guest.files = 'files'
+         secrets.pw = '{PASSWORD}'
+         steps = [
+           {{ run = 'busybox mkfifo /run/p; /bin/server serve <>/run/p >/dev/null 2>&1 & sleep 1' }},
+           {{ run = 'cat >/run/p; sleep 1', stdin = '{{{{pw}}}}' }},
+           {{ snapshot = 'served' }},
+         ]"
+    );
+    site.play(&scenario, &[]).expect(0);
+    let of_server = "process = 'server' AND NOT in_program AND cleared_ns IS NULL";
+    assert_eq!(releases(&site, "serve", of_server), ["serve: free heap 16"]);
+    let row = "SELECT freed_by FROM residue WHERE process = 'server' AND region = 'heap'";
+    assert!(site.value::<String>(row).starts_with("free < serve < main"));
+}
+
+#[test]
+fn a_watched_value_is_released_without_any_taint() {
+    let site = Site::new();
+    compile("free_computed_value", &site.path("program"));
+    let watch = format!(
+        "key={}",
+        hex::encode(Vec::from_iter(
+            (0..16).map(|at| ((at + 3) * (at + 7) * 1009 % 251) as u8)
+        ))
+    );
+    let exec = [
+        "exec",
+        "--watch",
+        &watch,
+        "--check",
+        "releases",
+        "./program",
+    ];
+    site.linger(&exec).expect(1);
+    assert_eq!(
+        releases(&site, "main", "secret = 'key'"),
+        ["main: free heap 16"]
+    );
+}
+
+#[test]
+fn a_free_that_cannot_be_seen_is_a_loss() {
+    let site = Site::new();
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-O1", "-static", "-s", "-o"])
+        .arg(site.path("program"));
+    Answer::of(gcc.arg(format!("{ROOT}/tests/guest/{PROGRAM}.c"))).expect(0);
+    assert_eq!(exec(&site, "./program heap", 1), [""; 0]);
+    assert_eq!(
+        site.losses(),
+        ["release that went to a free with no symbol"]
+    );
+}
