@@ -55,24 +55,45 @@ impl Anchors {
             let window_bytes = stride + WORD_BYTES - 1;
             let count = window_bytes.div_ceil(spelling.format.width()).max(2);
             let whole = spelling.symbols.exact_indices();
-            anchors.add(number, spelling, most_varied(spelling, whole, count));
+            anchors.add(anchors.group(number, spelling, most_varied(spelling, whole, count)));
 
             // The cores come last first, so a window that is early in one also serves the next few.
             let mut window = 0..0;
             for core in pieces.into_iter().flat_map(Pieces::cores) {
                 let indices = at_least(count, spelling.indices_of(core), spelling);
                 if window.start < indices.start || indices.end < window.end || window.is_empty() {
-                    window = most_varied(spelling, indices, count);
-                    anchors.add(number, spelling, window.clone());
+                    let best = most_varied(spelling, indices, count);
+                    let group = anchors.group(number, spelling, best.clone());
+                    // A word of zeros matches most of memory, and would make the scan 30 times
+                    // slower. A core that is so sparse is found only as a part of a longer piece.
+                    // One of many values has no other anchors, so its own are always added.
+                    let is_needed = pieces.is_some_and(|it| !it.is_of_one_value());
+                    if is_needed || group.iter().all(|&(word, _)| word != 0) {
+                        anchors.add(group);
+                        window = best;
+                    }
                 }
             }
         }
         anchors
     }
 
-    /// Adds the anchors that lie in the symbols `indices`.
-    fn add(&mut self, number: usize, spelling: &Spelling, indices: Range<usize>) {
-        let width = spelling.format.width();
+    fn add(&mut self, group: Vec<(u32, Anchor)>) {
+        for (word, anchor) in group {
+            let slot = filter_slot(word);
+            self.filter[slot / 64] |= 1 << (slot % 64);
+            self.by_word.entry(word).or_default().insert(anchor);
+        }
+    }
+
+    /// Returns the anchors that lie in the symbols `indices`, each with its word.
+    fn group(
+        &self,
+        number: usize,
+        spelling: &Spelling,
+        indices: Range<usize>,
+    ) -> Vec<(u32, Anchor)> {
+        let (width, mut group) = (spelling.format.width(), Vec::new());
         for index in indices.clone().take(self.stride.div_ceil(width)) {
             for encoding in encodings(spelling, index) {
                 for offset in 0..encoding.len() {
@@ -82,18 +103,17 @@ impl Anchors {
                     {
                         continue;
                     }
-                    for word in words(spelling, &encoding[offset..], index + 1..indices.end) {
-                        let slot = filter_slot(word);
-                        self.filter[slot / 64] |= 1 << (slot % 64);
-                        self.by_word.entry(word).or_default().insert(Anchor {
-                            spelling: number,
-                            index,
-                            offset,
-                        });
-                    }
+                    let anchor = Anchor {
+                        spelling: number,
+                        index,
+                        offset,
+                    };
+                    let words = words(spelling, &encoding[offset..], index + 1..indices.end);
+                    group.extend(words.into_iter().map(|word| (word, anchor)));
                 }
             }
         }
+        group
     }
 
     /// Calls `visit` with each anchor found in `bytes` and the offset at which its symbol starts.

@@ -91,6 +91,15 @@ fn predictable_bytes_do_not_count() {
 }
 
 #[test]
+fn each_side_of_a_run_of_zeros_is_found() {
+    let key = key(16);
+    let value = [&key[..8], &[0; 16], &key[8..]].concat();
+    assert_eq!(alone(&value, 0..20), "plain 0+20 =20");
+    assert_eq!(alone(&value, 16..32), "plain 0+16 =16");
+    assert_eq!(alone(&value, 6..26), "");
+}
+
+#[test]
 fn a_smaller_alphabet_needs_a_longer_piece() {
     for (value, length) in [
         (SECRET, 8),
