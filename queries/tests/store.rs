@@ -285,7 +285,12 @@ fn the_documentation_names_every_column() {
     let documentation = include_str!("../../docs/sql.md");
     let site = TempStore::with_run(&findings(vec![], vec![]));
     for view in site.select("SELECT name FROM sqlite_schema WHERE type = 'view'") {
-        let section = documentation.split(&format!("## `{view}`")).nth(1).unwrap();
+        let described_as = view.trim_start_matches("strict_");
+        assert!(documentation.contains(&format!("## `{view}`")), "{view}");
+        let section = documentation
+            .split(&format!("## `{described_as}`"))
+            .nth(1)
+            .unwrap();
         let section = section.split("\n## ").next().unwrap();
         for column in site.select(&format!("SELECT name FROM pragma_table_info('{view}')")) {
             assert!(section.contains(&format!("`{column}`")), "{view}.{column}");

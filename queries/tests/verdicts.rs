@@ -3,7 +3,7 @@
 use linger_queries::compile_checks;
 use linger_records::TwinFinding::{Chance, Differs, Public, Same};
 use linger_records::{Findings, Form, Loss, Owner, Row, State};
-use linger_scenario_format::{Check, View};
+use linger_scenario_format::{Check, Options, Scenario, View};
 use linger_support::made_up::*;
 
 /// The verdict and message of a check at `after` that expects none, has `keys`, and is then adjusted.
@@ -110,7 +110,7 @@ fn a_check_sees_the_recoverable_releases_up_to_its_snapshot() {
     assert_starts(judge("", plain, &findings), "pass");
     assert_eq!(
         judge("", of_releases, &findings),
-        "fail|found 1 release with 8 recoverable bytes"
+        "fail|found 1 release with 8 bytes"
     );
     let earlier = |check: &mut Check| (check.view, check.at) = (View::Releases, "before".into());
     assert_eq!(judge("", earlier, &findings), "pass|found no release");
@@ -264,4 +264,54 @@ fn a_row_with_an_unknown_owner_may_be_the_programs() {
     assert_starts(judge("", of_own_releases, &findings), "no-verdict");
     let keys = "where = 'pid = 7'\nmay_be_empty = true";
     assert_starts(judge(keys, of_releases, &findings), "no-verdict");
+}
+
+#[test]
+fn only_a_strict_check_counts_a_release_that_merely_differs_between_twins() {
+    let mut findings = released("server");
+    findings.releases[0].rows = vec![compared(noise(0, 32), Differs)];
+    let strictly = |check: &mut Check| (check.view, check.is_strict) = (View::Releases, true);
+    assert_starts(judge("", of_releases, &findings), "pass");
+    assert_eq!(
+        judge("where = 'releases.length = 32'", strictly, &findings),
+        "fail|found 1 release with 32 bytes"
+    );
+    findings.releases[0].rows[0].assessment.twins = Some(Public);
+    assert_starts(judge("", strictly, &findings), "pass");
+}
+
+#[test]
+fn a_release_that_was_missed_gives_a_check_on_releases_no_verdict() {
+    for (kind, for_program) in [
+        ("release that was not recorded", "no-verdict"),
+        ("kernel release that was not recorded", "pass"),
+    ] {
+        let findings = with_loss(findings(vec![], vec![]), kind);
+        assert_starts(
+            judge("", of_releases, &findings),
+            "no-verdict|some releases may be missing",
+        );
+        assert_starts(judge("", of_own_releases, &findings), for_program);
+        assert_starts(judge("", plain, &findings), "pass");
+    }
+}
+
+#[test]
+fn a_later_program_is_not_blamed_for_an_earlier_ones_releases() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("two.toml");
+    let steps = "steps = [{ exec = ['true'], check = 'releases' }, \
+                 { exec = ['true'], check = 'releases', prefix = 'next-' }]";
+    std::fs::write(&path, format!("{steps}\nsecrets.pw = '{SECRET}'")).unwrap();
+    let scenario = Scenario::load(&path, &Options::default()).unwrap();
+    let mut findings = released("server");
+    findings.snapshots[0].name = "after".into();
+    findings.snapshots[1].name = "next-after".into();
+    for (guest_ns, verdicts) in [(2_000_000, ["fail", "pass"]), (3_000_000, ["pass", "fail"])] {
+        findings.releases[0].guest_ns = guest_ns;
+        let site = TempStore::empty();
+        site.save(&new_run(&scenario, &findings));
+        let sql = "SELECT verdict FROM checks WHERE view = 'releases' ORDER BY seq";
+        assert_eq!(site.select(sql), verdicts);
+    }
 }

@@ -3,6 +3,7 @@
 pub mod faults;
 mod leaks;
 mod overview;
+pub mod releases;
 mod whereabouts;
 mod why;
 

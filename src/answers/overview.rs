@@ -1,9 +1,8 @@
 //! Describes a run as a whole: its snapshots, heap lifetimes, checks and losses.
 
 use linger_queries::wording::{self, lifetimes_table, number};
-use linger_queries::{CheckResult, Masks, ResultSet, Run, Store};
+use linger_queries::{CheckResult, Masks, ResultSet, Run, Store, never_seen};
 use linger_records::Loss;
-use linger_scenario_format::View;
 
 use crate::failure::Result;
 use crate::output::{line, screen_width, shorten, table, wrap};
@@ -21,7 +20,7 @@ pub fn timeline(store: &Store, run: &Run) -> Result<String> {
                 snapshot.clone().into(),
                 summary.secret.into(),
                 exposed.into(),
-                number(summary.readable_bytes),
+                number(summary.recoverable_bytes),
                 number(summary.other_bytes),
             ]);
         }
@@ -65,11 +64,7 @@ pub fn check(check: &CheckResult) -> String {
 
 /// States what a check expects, as in `expect none at exit where in_program`.
 pub fn claim(check: &CheckResult) -> String {
-    let subject = match check.view {
-        View::Residue => "",
-        View::Faults => " of faults",
-        View::Releases => " of releases",
-    };
+    let subject = check.subject();
     let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
     let (expectation, snapshot) = (check.expectation.name(), &check.snapshot);
     format!(
@@ -78,13 +73,22 @@ pub fn claim(check: &CheckResult) -> String {
     )
 }
 
-/// Explains the most frequent losses, one to a paragraph. The text is empty if there are none.
+/// Explains the most frequent losses, one to a paragraph, and warns of every watched value that was
+/// never seen. The text is empty if there are no losses.
 pub fn losses(losses: &[Loss]) -> String {
-    let mut sentences = wording::losses(losses);
+    let warnings = losses.iter().filter_map(never_seen).map(|name| {
+        let text = format!(
+            "a watched value was never seen: {name} was in no snapshot. Either no copy of it was \
+             left, or it is the wrong value and a pass proves nothing about it"
+        );
+        wrap("warning: ", &text, screen_width())
+    });
+    let others = losses.iter().filter(|loss| never_seen(loss).is_none());
+    let mut sentences = wording::losses(&Vec::from_iter(others.cloned()));
     if sentences.len() > LOSSES_SHOWN {
         sentences.truncate(LOSSES_SHOWN);
         sentences.push("there are more, which the SQL view `losses` lists".into());
     }
     let paragraph = |sentence: &String| wrap("Loss: ", sentence, screen_width());
-    sentences.iter().map(paragraph).collect()
+    sentences.iter().map(paragraph).chain(warnings).collect()
 }

@@ -13,7 +13,10 @@ pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
     let runs = [store.run(Some(names[0]))?, store.run(Some(names[1]))?];
     let comparison = store.compare(runs.each_ref(), reveal)?;
     match shared.format {
-        Format::Table => print(screen(&runs, &comparison.changes))?,
+        Format::Table => {
+            let releases = comparison.releases.as_deref().unwrap_or_default();
+            print(screen(&runs, &comparison.changes) + &answers::releases::changes(releases))?;
+        }
         format => print_rows(&records(&comparison.changes), format)?,
     }
     for what in &comparison.left_out {
@@ -21,12 +24,15 @@ pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
             "Not compared, because only one run has it: {what}"
         ));
     }
+    for remark in runs.iter().filter_map(Run::remark_on_releases) {
+        note(&remark);
+    }
     // A run with no verdict may have missed residue, so the comparison proves nothing.
     runs.iter().try_for_each(answers::verdict)?;
     match comparison
         .changes
         .iter()
-        .filter(|it| it.is_new_and_readable())
+        .filter(|it| it.is_new_and_recoverable())
         .count()
     {
         0 => Ok(()),
@@ -44,8 +50,8 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
         a.name, a.kernel, b.name, b.kernel
     ));
     for group in changes.chunk_by(|x, y| (&x.snapshot, &x.secret) == (&y.snapshot, &y.secret)) {
-        let bytes = |readable, side: usize| -> u64 {
-            let changes = group.iter().filter(|it| it.readable == readable);
+        let bytes = |recoverable, side: usize| -> u64 {
+            let changes = group.iter().filter(|it| it.recoverable == recoverable);
             changes.map(|it| it.bytes[side]).sum()
         };
         text += "\n";
@@ -58,7 +64,7 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
             bytes(false, 0),
             bytes(false, 1)
         ));
-        let rows = Vec::from_iter(group.iter().filter(|it| it.readable).map(cells));
+        let rows = Vec::from_iter(group.iter().filter(|it| it.recoverable).map(cells));
         if !rows.is_empty() {
             let header = ["change", "owner", "region", "caller", "bytes", "id"];
             text += &fitted_table(header, &rows, screen_width());
@@ -83,7 +89,8 @@ fn cells(change: &Change) -> [String; 6] {
 }
 
 fn records(changes: &[Change]) -> ResultSet {
-    let columns = "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b";
+    let columns =
+        "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b recoverable";
     let record = |it: &Change| {
         vec![
             it.snapshot.clone().into(),
@@ -97,6 +104,7 @@ fn records(changes: &[Change]) -> ResultSet {
             number(it.bytes[1]),
             it.ids[0].into(),
             it.ids[1].into(),
+            it.recoverable.into(),
         ]
     };
     let columns = Vec::from_iter(columns.split(' '));

@@ -1,17 +1,28 @@
 //! Writes an answer that may hold secrets to the file that the user named.
 
-use std::fs::{OpenOptions, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{self, Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use super::print;
 use crate::failure::{Failure, Result};
 
 const MODE: u32 = 0o600;
+/// The most symbolic links that Linux follows in one path.
+const MAX_LINKS: usize = 40;
+
+enum Destination {
+    /// A temporary file, which takes this name once it is complete. It has mode 0600 from the start.
+    Replacement(NamedTempFile, PathBuf),
+    /// Something that cannot be replaced: a pipe, a device, or a file in a read-only folder.
+    InPlace(File),
+}
 
 /// Writes a file that only its owner can read, or standard output if the name is `-`. It refuses
-/// to overwrite the store.
+/// to overwrite the store. A write that fails leaves no file, and keeps the one that was there.
 pub fn write_private(output: &Path, store: &Path, contents: &[u8]) -> Result {
     if output == "-" {
         return print(contents);
@@ -23,18 +34,74 @@ pub fn write_private(output: &Path, store: &Path, contents: &[u8]) -> Result {
             "{name} is the store; name another file"
         )));
     }
-    let mut file = OpenOptions::new()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(MODE)
-        .open(output)
-        .map_err(|cause| Failure::bad_input(format!("cannot create {name}: {cause}")))?;
-    let mut write = || {
-        if file.metadata()?.is_file() {
-            file.set_permissions(Permissions::from_mode(MODE))?;
+    Destination::open(output)
+        .map_err(|cause| Failure::bad_input(format!("cannot create {name}: {cause}")))?
+        .write(contents)
+        .map_err(|cause| Failure::no_verdict(format!("cannot write {name}: {cause}")))
+}
+
+impl Destination {
+    fn open(output: &Path) -> io::Result<Self> {
+        let existing = match OpenOptions::new().write(true).open(output) {
+            Ok(file) if !file.metadata()?.is_file() => return Ok(Self::InPlace(file)),
+            Ok(file) => Some(file),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+            Err(cause) => return Err(cause),
+        };
+        let replacement = without_links(output).and_then(|path| {
+            let file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+            Ok(Self::Replacement(file, path))
+        });
+        let is_fixed = |cause: &io::Error| {
+            use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, Unsupported};
+            matches!(
+                cause.kind(),
+                PermissionDenied | ReadOnlyFilesystem | Unsupported
+            )
+        };
+        match (replacement, existing) {
+            (Err(cause), Some(file)) if is_fixed(&cause) => Ok(Self::InPlace(file)),
+            // The error's own text would name the temporary file.
+            (replacement, _) => replacement.map_err(|cause| cause.kind().into()),
         }
-        file.write_all(contents)
-    };
-    write().map_err(|cause| Failure::no_verdict(format!("cannot write {name}: {cause}")))
+    }
+
+    fn write(self, contents: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Replacement(mut file, path) => {
+                file.as_file_mut().write_all(contents)?;
+                match file.persist(&path) {
+                    // A file that is mounted on its own, as in a container, cannot be renamed over.
+                    Err(failure) if failure.error.kind() == ErrorKind::ResourceBusy => {
+                        Self::InPlace(OpenOptions::new().write(true).open(path)?).write(contents)
+                    }
+                    renamed => renamed.map(drop).map_err(|failure| failure.error),
+                }
+            }
+            Self::InPlace(mut file) => {
+                if file.metadata()?.is_file() {
+                    file.set_permissions(Permissions::from_mode(MODE))?;
+                    file.set_len(0)?;
+                }
+                file.write_all(contents)
+            }
+        }
+    }
+}
+
+/// Follows symbolic links, so that the file is replaced and not the link. It refuses a link in
+/// /proc, as `/dev/stdout` leads to, which stands for an open file and not for a name.
+fn without_links(output: &Path) -> io::Result<PathBuf> {
+    let mut path = path::absolute(output)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        let folder = path.parent().unwrap_or(&path).canonicalize()?;
+        if folder.starts_with("/proc") {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        path = folder.join(target);
+    }
+    Ok(path)
 }

@@ -1,8 +1,10 @@
 //! Tests the parts of the `linger` command that need no guest.
 
 mod compare;
+mod output_files;
 mod query;
 mod released;
+mod releases;
 mod report;
 mod shell;
 mod support;

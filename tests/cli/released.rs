@@ -77,3 +77,19 @@ fn the_stored_texts_of_a_released_store_are_printed_in_plain_words() {
         }
     }
 }
+
+#[test]
+fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
+    let site = site_with(STORES[0]);
+    let old = site
+        .select("SELECT name FROM runs WHERE status = 0")
+        .remove(0);
+    let new = site.save(&new_run(&scenario(""), &traced("server")));
+    for arguments in [&["where"][..], &["report", "-o", "-"]] {
+        let has_remark = |run: &str| {
+            printed(&site, &[arguments, &["--run", run]].concat())
+                .contains("did not look for releases")
+        };
+        assert!(has_remark(&old) && !has_remark(&new));
+    }
+}

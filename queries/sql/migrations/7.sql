@@ -24,7 +24,8 @@ CREATE TABLE _releases (
     task_pid INTEGER,
     task TEXT,
     in_interrupt INTEGER NOT NULL,
-    -- A JSON array of the forms of all the recoverable rows.
+    recoverable INTEGER NOT NULL,
+    -- A JSON array of the forms of all the rows that `length` counts.
     forms TEXT NOT NULL,
     secret TEXT NOT NULL,
     place TEXT NOT NULL,

@@ -5,6 +5,6 @@ SELECT
     (SELECT iif(in_interrupt, 'an interrupt', task) FROM flows WHERE id = x.flow_id) AS left_by,
     x.caller
 FROM residue AS x
-WHERE x.run = :run AND x.readable
+WHERE x.run = :run AND x.recoverable
     AND x.snapshot = (SELECT name FROM snapshots WHERE run = :run ORDER BY seq DESC LIMIT 1)
 ORDER BY x.secret_bytes DESC, x.id

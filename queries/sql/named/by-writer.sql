@@ -7,6 +7,6 @@ SELECT
     x.id  -- The row that exposes most of the secret.
 FROM residue AS x
 JOIN snapshots AS s ON s.run = x.run AND s.name = x.snapshot
-WHERE x.run = :run AND x.readable
+WHERE x.run = :run AND x.recoverable
 GROUP BY s.seq, x.secret, x.caller
 ORDER BY s.seq, x.secret, bytes DESC, x.caller

@@ -6,7 +6,7 @@ SELECT
     x.overwritten_ns IS NULL AS outlasted_run
 FROM residue AS x
 JOIN runs AS r ON r.name = x.run
-WHERE x.run = :run AND x.readable AND x.flow_id IS NOT NULL
+WHERE x.run = :run AND x.recoverable AND x.flow_id IS NOT NULL
 GROUP BY x.flow_id
 ORDER BY seconds DESC, id
 LIMIT 20

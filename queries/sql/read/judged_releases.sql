@@ -2,7 +2,7 @@
 SELECT
     id, (SELECT forms FROM _releases WHERE id = x.id) AS forms, recoverable, twins, length, in_program,
     owner, pid, state, writer, caller, coalesce(path, region, place) AS holder
-FROM releases AS x
+FROM strict_releases AS x
 WHERE run = ?1
     AND guest_ns <= (SELECT guest_ns FROM snapshots WHERE run = ?1 AND name = ?2)
     AND guest_ns > coalesce((SELECT guest_ns FROM snapshots WHERE run = ?1 AND name = ?3), -1)

@@ -2,4 +2,4 @@
 SELECT id, (
 {condition}
 ) IS {outcome}
-FROM (SELECT {columns} FROM {view} WHERE id IN (SELECT value FROM json_each(?1))) AS {view}
+FROM (SELECT {columns} FROM {view} WHERE id IN (SELECT value FROM json_each(?1))) AS {name}

@@ -2,5 +2,5 @@
 SELECT *, count(*) OVER () AS total
 FROM residue
 WHERE run = ?1
-ORDER BY tracked, readable DESC, secret_bytes DESC, id DESC
+ORDER BY tracked, recoverable DESC, secret_bytes DESC, id DESC
 LIMIT ?2

@@ -69,6 +69,14 @@ fn compile(connection: &mut Connection, view: View, condition: &Condition) -> Re
     matching(connection, "", view, condition).map(drop)
 }
 
+/// What a check on this view selects from. It includes the releases that only a strict check counts.
+pub fn source(view: View) -> &'static str {
+    match view {
+        View::Releases => "strict_releases AS releases",
+        _ => view.name(),
+    }
+}
+
 /// The ids of the rows, in any snapshot of the run, for which the condition is true.
 pub fn matching(
     connection: &Connection,
@@ -76,7 +84,7 @@ pub fn matching(
     view: View,
     condition: &Condition,
 ) -> Result<HashSet<i64>> {
-    let sql = sql!("read/matching").replace("{view}", view.name());
+    let sql = sql!("read/matching").replace("{view}", source(view));
     let sql = sql.replace("{condition}", &condition.sql);
     let ids = collect(connection, &sql, [run], |row| row.get(0));
     match ids {

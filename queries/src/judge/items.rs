@@ -7,9 +7,11 @@ use linger_scenario_format::script::{Action, numbered};
 use linger_scenario_format::{Check, View};
 use rusqlite::{Row, params};
 
+use super::conditions::source;
 use super::run::JudgedRun;
 use crate::error::Result;
 use crate::store::file::collect;
+use crate::store::is_secret_dependent;
 use crate::store::read::bytes::{Extent, distinct_bytes};
 use crate::store::read::columns::{forms, optional_named};
 
@@ -65,9 +67,7 @@ impl Item {
 
     /// Whether the check counts bytes of this kind, wherever they are.
     pub fn counts_for(&self, check: &Check) -> bool {
-        let depends_on_secret = self
-            .twins
-            .is_some_and(|it| matches!(it, TwinFinding::Differs | TwinFinding::Chance));
+        let depends_on_secret = is_secret_dependent(self.twins);
         let is_wanted = match &check.forms {
             Some(forms) => self.forms.iter().any(|form| forms.contains(form)),
             None => self.is_recoverable,
@@ -120,7 +120,7 @@ fn end_of_earlier_program<'a>(check: &Check, run: &JudgedRun<'a>) -> Option<&'a 
 
 /// The ids of the items that are `in_program`, in the whole run.
 pub fn of_program(view: View, run: &JudgedRun) -> Result<HashSet<i64>> {
-    let sql = sql!("read/program_rows").replace("{view}", view.name());
+    let sql = sql!("read/program_rows").replace("{view}", source(view));
     let ids = collect(&run.connection, &sql, [&run.name], |row| row.get(0))?;
     Ok(ids.into_iter().collect())
 }

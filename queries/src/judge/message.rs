@@ -29,9 +29,8 @@ pub enum Reason {
     NotCompared(u64),
     /// The name of a watched value.
     NeverSeen(String),
-    /// This and the next hold a kind of loss.
+    /// A kind of loss.
     ReleasesMissed(String),
-    TwinsFailed(String),
     FoundReleases {
         releases: usize,
         bytes: u64,
@@ -135,12 +134,11 @@ impl fmt::Display for Reason {
                 "the watched value {name} was never seen, so it may be the wrong value"
             ),
             Self::ReleasesMissed(loss) => write!(f, "some releases may be missing: {loss}"),
-            Self::TwinsFailed(loss) => write!(f, "twins could not show every difference: {loss}"),
             Self::FoundReleases { releases, bytes } => write!(
                 f,
                 "found {} with {}",
                 count(*releases as u64, "release"),
-                count(*bytes, "recoverable byte")
+                count(*bytes, "byte")
             ),
             Self::FoundNoReleases { allowed: 0 } => f.write_str("found no release"),
             Self::FoundNoReleases { allowed } => write!(

@@ -7,7 +7,7 @@ mod bytes;
 mod conditions;
 mod faults;
 mod items;
-pub(crate) mod losses;
+mod losses;
 pub(crate) mod message;
 mod remarks;
 mod run;

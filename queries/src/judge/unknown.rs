@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use linger_scenario_format::{Condition, View};
 use rusqlite::params_from_iter;
 
+use super::conditions::source;
 use super::items::{Item, Unknown};
 use super::run::JudgedRun;
 use crate::error::Result;
@@ -47,9 +48,11 @@ pub fn might_match(
         }
         let (ids, columns) = (serde_json::to_string(&ids)?, unknown.columns());
         let sql = sql!("read/matching_if_known")
-            .replace("{view}", view.name())
+            .replace("{view}", source(view))
+            .replace("{name}", view.name())
             .replace("{columns}", &with_stand_ins(run, view, columns)?);
-        // A column that is NULL because it does not apply must not make every such item doubtful.
+        // Beside an unknown state, other columns may be NULL because they do not apply. A NULL result
+        // then proves nothing.
         let outcome = if unknown == Unknown::State {
             "TRUE"
         } else {
@@ -92,7 +95,7 @@ fn holders_of(
     ids: &HashSet<i64>,
 ) -> Result<Vec<Vec<Value>>> {
     let sql = sql!("read/holders_of")
-        .replace("{view}", view.name())
+        .replace("{view}", source(view))
         .replace("{columns}", &columns.join(", "));
     let ids = [serde_json::to_string(ids)?];
     let read = |row: &rusqlite::Row| (0..columns.len()).map(|at| row.get(at)).collect();

@@ -41,7 +41,7 @@ impl Graph {
     pub fn new(table: &Table, last_snapshot: &str) -> Self {
         let rows = table.entries.iter().map(|entry| &entry.row);
         let rows = rows
-            .filter(|row| row.readable)
+            .filter(|row| row.recoverable)
             .filter_map(|row| Some((row, row.flow_id?)));
         let (mut nodes, mut numbers) = (Vec::<Node>::new(), HashMap::new());
         let (mut edges, mut left_out) = (BTreeSet::new(), HashSet::new());

@@ -20,7 +20,7 @@ pub struct MemoryMap {
 #[derive(Default)]
 pub struct Cell {
     pub left_percent: f64,
-    pub is_readable: bool,
+    pub is_recoverable: bool,
     pub bytes: u64,
     /// This field and the next two describe the cell's row that exposes most of a secret.
     pub kind: &'static str,
@@ -46,10 +46,10 @@ impl MemoryMap {
                 let (address, end) = (row.address, row.address + row.length);
                 for index in address / cell_bytes..end.div_ceil(cell_bytes) {
                     let bytes = end.min((index + 1) * cell_bytes) - address.max(index * cell_bytes);
-                    let cell = cells.entry((row.readable, index)).or_default();
+                    let cell = cells.entry((row.recoverable, index)).or_default();
                     *cell = Cell {
                         left_percent: 100.0 * index as f64 / CELLS as f64,
-                        is_readable: row.readable,
+                        is_recoverable: row.recoverable,
                         bytes: cell.bytes + bytes,
                         kind: colour::of(Medium::Ram, row.owner),
                         row: row.id,

@@ -6,6 +6,7 @@ mod colour;
 mod graph;
 mod lifetimes;
 mod memory_map;
+mod releases;
 mod survivors;
 mod table;
 mod timeline;
@@ -17,6 +18,7 @@ use crate::store::{CheckResult, Comparison, Run, Store, Summary};
 use crate::wording;
 use graph::Graph;
 use memory_map::MemoryMap;
+use releases::Releases;
 use table::Table;
 use timeline::Timeline;
 
@@ -38,6 +40,7 @@ struct RunSections<'a> {
     exposures: Vec<(String, Summary)>,
     checks: Vec<CheckResult>,
     losses: Vec<String>,
+    releases: Releases,
     timeline: Timeline,
     graph: Graph,
     map: MemoryMap,
@@ -79,6 +82,7 @@ impl Store {
             exposures,
             checks: self.checks(run, &masks)?,
             losses: wording::losses(&self.losses(run)?),
+            releases: Releases::read(self, run, &masks)?,
             timeline: Timeline::read(self, run, &snapshots, &masks)?,
             graph: Graph::new(&table, last),
             map: MemoryMap::read(self, run, &snapshots)?,

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::read::charts::RowWithBytes;
 use crate::store::read::trace::chain;
 use crate::store::{Masks, Run, Store, StoredFlow, StoredFrame, StoredRow};
-use crate::wording::{author, duration, instant, route, spelling, task_name};
+use crate::wording::{author, duration, instant, route, task_name, twin_finding};
 
 const ROWS_SHOWN: u32 = 2000;
 const BYTES_SHOWN: usize = 128;
@@ -39,11 +39,11 @@ impl Table {
         let flows = store.with_ancestors(&ends, masks)?;
 
         let entry = |RowWithBytes { row, content, tags }| {
-            let frames = row.flow_id.map(|id| store.frames(id, masks));
+            let frames = row.writer_flow_id.map(|id| store.frames(id, masks));
             Ok(Entry {
                 author: author(row.writer.as_deref(), row.caller.as_deref()),
                 dump: dump(&content, &tags, reveal),
-                spelling: spelling(row.form, row.encoding.as_deref()).to_owned(),
+                spelling: row.spelling().to_owned(),
                 state: row.state.map_or("", |state| state.name()),
                 frames: frames.transpose()?.unwrap_or_default(),
                 facts: facts(&row, &flows),
@@ -60,6 +60,7 @@ impl Table {
 
 fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static str, String)> {
     let flow = row.flow_id.map(|id| &flows[&id]);
+    let blamed = row.writer_flow_id.map(|id| &flows[&id]);
     let life = flow.map(|flow| match flow.overwritten_ns {
         Some(ns) => format!("{} later", duration(ns.saturating_sub(flow.written_ns))),
         None => "never".to_owned(),
@@ -71,12 +72,13 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
         ("Detail", row.detail.as_ref().map(ToString::to_string)),
         (
             "Instruction",
-            flow.and_then(|flow| flow.instruction.clone()),
+            blamed.and_then(|flow| flow.instruction.clone()),
         ),
         (
             "Task",
-            flow.and_then(|flow| task_name(flow.task.as_deref(), flow.task_pid)),
+            blamed.and_then(|flow| task_name(flow.task.as_deref(), flow.task_pid)),
         ),
+        ("Twins", row.twins.map(|it| twin_finding(it).to_owned())),
         ("Written", flow.map(|flow| instant(flow.written_ns))),
         ("Overwritten", life),
         ("Route", flow.map(|_| route(&chain(flows, flow), false))),

@@ -1,5 +1,7 @@
 //! The result of judging one check, as the store keeps it.
 
+use linger_records::TwinFinding;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Pass,
@@ -40,4 +42,9 @@ pub(crate) struct Judgement {
     pub verdict: Verdict,
     pub evidence: Evidence,
     pub message: String,
+}
+
+/// Whether twins show that bytes depend on the secret and are not public, which fails a strict check.
+pub(crate) fn is_secret_dependent(twins: Option<TwinFinding>) -> bool {
+    matches!(twins, Some(TwinFinding::Differs | TwinFinding::Chance))
 }

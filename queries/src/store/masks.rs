@@ -30,6 +30,12 @@ impl Masks {
         }
     }
 
+    /// Adds another run's masks.
+    pub(crate) fn joined_with(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
     /// Applies these masks on top of another run's.
     pub(crate) fn apply_again<T>(&self, masked: Masked<T>) -> Masked<T> {
         Masked {

@@ -33,6 +33,7 @@ pub(crate) const VIEWS: &[View] = &[
     view!("snapshots", "run"),
     view!("residue", "run"),
     view!("releases", "run"),
+    view!("strict_releases", "run"),
     view!("flows", "run"),
     view!("frames", "run"),
     view!("residue_flows", "run"),

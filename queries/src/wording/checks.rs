@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use linger_scenario_format::View;
+
 use super::phrases::{Phrase, Phrasebook};
 use crate::store::CheckResult;
 
@@ -98,6 +100,15 @@ fn ignored(digits: &str) -> String {
 }
 
 impl CheckResult {
+    /// What follows "expect none" to name the check's view.
+    pub fn subject(&self) -> &'static str {
+        match self.view {
+            View::Residue => "",
+            View::Faults => " of faults",
+            View::Releases => " of releases",
+        }
+    }
+
     /// The reason for the verdict, in plain words.
     pub fn explanation(&self) -> String {
         explain(&self.message)

@@ -5,7 +5,7 @@ use std::fmt;
 
 use linger_records::{Form, Medium, Owner};
 
-use crate::store::{Holder, Masked, StoredCallSite, StoredFlow, Unmatched};
+use crate::store::{Holder, Masked, StoredCallSite, StoredFlow, StoredRow, Unmatched};
 
 const HOLDERS_SHOWN: usize = 16;
 
@@ -50,6 +50,16 @@ pub fn task_name(name: Option<&str>, pid: Option<u32>) -> Option<String> {
 /// Names a row's encoding, as in `hex`, or its form if it has no encoding.
 pub fn spelling(form: Form, encoding: Option<&str>) -> &str {
     encoding.unwrap_or(form.name())
+}
+
+impl StoredRow {
+    /// Names the row's material or encoding, or its form if it has neither.
+    pub fn spelling(&self) -> &str {
+        spelling(
+            self.form,
+            self.material.as_deref().or(self.encoding.as_deref()),
+        )
+    }
 }
 
 impl fmt::Display for StoredCallSite {

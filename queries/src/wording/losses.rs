@@ -97,6 +97,7 @@ const FACTS: &[Phrase] = &[
     ("release that was not searched for a logged value", |_| {
         "only snapshots are searched for the values in a guest's log, and releases are not".into()
     }),
+    ("the twin .*", |it| it[0].to_owned()),
     ("rule broken on purpose: (.*)", |it| {
         format!(
             "the taint rule `{}` was broken on purpose, to test linger itself",

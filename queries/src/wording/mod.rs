@@ -9,8 +9,11 @@ mod lifetimes;
 mod losses;
 mod numbers;
 mod phrases;
+mod releases;
+mod twins;
 
 pub use holders::{author, route, spelling, task_name};
 pub use lifetimes::lifetimes_table;
 pub use losses::losses;
 pub use numbers::{count, duration, instant, number, ranges};
+pub use twins::twin_finding;

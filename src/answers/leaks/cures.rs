@@ -3,13 +3,18 @@
 //! The first entry whose condition holds decides, so a specific entry must come before a general
 //! one. To add a kind, add it to [`LeakKind`], to one of the two tables, and to the tests.
 
-use linger_records::{Region, State};
+use linger_records::{Region, ReleaseKind, State};
 
 use super::leak::Leak;
 use super::location::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeakKind {
+    DependentRegisters,
+    DependentStack,
+    HiddenFlow,
+    Dependent,
+    PrivateFileCopy,
     LazyBindingInShred,
     ShredPool,
     LiveJavaObject,
@@ -27,6 +32,8 @@ pub enum LeakKind {
     PythonObject,
     Realloc,
     CopyOnWrite,
+    Untracked,
+    UnmappedMemory,
     InheritedByFork,
     ReleasedPage,
     MappedFile,
@@ -66,6 +73,40 @@ const FORK_ADVICE: &str = "a forked process has its own copy of the secret; wipe
 /// Copies that a runtime, a library or the kernel made on the program's behalf. A condition here
 /// must look only at the leak's first row, because it also decides which rows form one leak.
 const BY_MECHANISM: &[Cure] = &[
+    Cure {
+        kind: LeakKind::DependentRegisters,
+        applies: |leak| leak.row().only_differs() && leak.location() == Location::Registers,
+        advice: "a strict check counts whatever was computed from the secret; clear the registers \
+                 when the work is done, with `_mm256_zeroall()` and `-fzero-call-used-regs=all`",
+    },
+    Cure {
+        kind: LeakKind::HiddenFlow,
+        applies: |leak| leak.row().only_differs() && !leak.has_history(),
+        advice: "a strict check counts whatever depends on the secret, even through a branch or an \
+                 address; wipe these bytes, or pass them to `linger_declare_public` if anyone may \
+                 know them",
+    },
+    Cure {
+        kind: LeakKind::DependentStack,
+        applies: |leak| leak.row().only_differs() && leak.is_in(Region::Stack),
+        advice: "a strict check counts whatever was computed from the secret; wipe the variables with \
+                 `explicit_bzero`, and afterwards call a function that zeroes a large local array, \
+                 to wipe what the compiler and the libraries left on the stack",
+    },
+    Cure {
+        kind: LeakKind::Dependent,
+        applies: |leak| leak.row().only_differs(),
+        advice: "a strict check counts whatever was computed from the secret; wipe these bytes with \
+                 `explicit_bzero` once they have been used, or pass them to `linger_declare_public` \
+                 if anyone may know them",
+    },
+    Cure {
+        kind: LeakKind::PrivateFileCopy,
+        applies: |leak| leak.is_copy_of_file,
+        advice: "a write to a private mapping of a file made the kernel copy the page, with the \
+                 secret in it; wipe the copy before `munmap` or exit, or `read` the file into a \
+                 buffer that you wipe",
+    },
     Cure {
         kind: LeakKind::LazyBindingInShred,
         applies: |leak| leak.is_in(Region::Pool) && leak.was_written_by_lazy_binding(),
@@ -164,7 +205,9 @@ const BY_MECHANISM: &[Cure] = &[
     },
     Cure {
         kind: LeakKind::Realloc,
-        applies: |leak| leak.was_freed_by(&["realloc"]),
+        applies: |leak| {
+            leak.was_freed_by(&["realloc"]) || leak.was_released_by(&[ReleaseKind::Realloc])
+        },
         advice: "`realloc` moved the block and freed the old one without wiping it; reserve the full \
                  size first, or allocate, copy, wipe and free by hand",
     },
@@ -177,6 +220,20 @@ const BY_MECHANISM: &[Cure] = &[
 
 /// Copies that the program's own code made, for which the cure depends on where they are.
 const BY_LOCATION: &[Cure] = &[
+    Cure {
+        kind: LeakKind::Untracked,
+        applies: |leak| !leak.row().tracked,
+        advice: "the secret got here in a way that taint cannot follow, such as through branches; \
+                 find the code that fills this address, and wipe its copy with `explicit_bzero`",
+    },
+    Cure {
+        kind: LeakKind::UnmappedMemory,
+        applies: |leak| {
+            leak.was_released_by(&[ReleaseKind::Munmap, ReleaseKind::Brk, ReleaseKind::Madvise])
+        },
+        advice: "the kernel does not wipe a page that it gets back until it reuses it; wipe the \
+                 memory with `explicit_bzero` before you give it back",
+    },
     Cure {
         kind: LeakKind::InheritedByFork,
         applies: Leak::was_written_by_another_process,
@@ -192,7 +249,8 @@ const BY_LOCATION: &[Cure] = &[
     Cure {
         kind: LeakKind::MappedFile,
         applies: |leak| {
-            leak.is_in(Region::Data) && leak.written.is_empty() && leak.row().holder.path.is_some()
+            let is_from_device = leak.has_history() && leak.written.is_empty();
+            leak.is_in(Region::Data) && is_from_device && leak.row().holder.path.is_some()
         },
         advice: "this is a mapping of a file that holds the secret; `munmap` it, or `read` the file \
                  into a buffer that you wipe",
@@ -229,7 +287,9 @@ const BY_LOCATION: &[Cure] = &[
     },
     Cure {
         kind: LeakKind::FreedBlock,
-        applies: |leak| leak.has_state(State::Freed) || leak.has_state(State::Reused),
+        applies: |leak| {
+            leak.release.is_some() || leak.has_state(State::Freed) || leak.has_state(State::Reused)
+        },
         advice: "wipe the block with `explicit_bzero` before it is freed; the optimiser may remove a \
                  `memset` or a loop",
     },

@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use linger_queries::StoredFrame;
-use linger_queries::wording::ranges;
-use linger_records::Medium;
+use linger_queries::wording::{instant, ranges, twin_finding};
+use linger_records::{Medium, ReleaseKind};
 
 use super::cures;
-use super::leak::Leak;
+use super::leak::{KERNEL, Leak};
 use super::sources::{self, Sources};
 use crate::output::{count, escape_controls, wrap};
 
 const FRAMES_SHOWN: usize = 10;
 const SNAPSHOTS_SHOWN: usize = 3;
 const NOTE_WIDTH: usize = 88;
-const KERNEL: &str = "vmlinux";
 /// The functions through which the C, Rust and Go runtimes call `main`.
 const RUNTIME: [&str; 3] = [
     "__libc_start_",
@@ -27,32 +26,63 @@ impl Leak {
     fn title(&self) -> String {
         let row = self.row();
         let positions = BTreeSet::from_iter(self.rows.iter().flat_map(|it| &it.positions).copied());
-        let what = match positions.len() {
-            _ if !row.readable => format!("data {} from `{}` is", row.form.name(), row.secret),
-            1 => format!("byte {} of `{}` is", ranges(&positions), row.secret),
-            _ => format!("bytes {} of `{}` are", ranges(&positions), row.secret),
+        let secret = &row.secret;
+        let what = match (&row.material, positions.len()) {
+            _ if row.only_differs() => format!("data that depends on `{secret}` is"),
+            (Some(material), _) => format!("key material ({material}) from `{secret}` is"),
+            _ if !row.readable => format!("data {} from `{secret}` is", row.form.name()),
+            (_, 1) => format!("byte {} of `{secret}` is", ranges(&positions)),
+            _ => format!("bytes {} of `{secret}` are", ranges(&positions)),
         };
-        let spelling = row.encoding.as_ref().map(|it| format!(", as {it},"));
-        format!(
-            "{what} left{} in {}",
-            spelling.unwrap_or_default(),
-            self.location().words()
-        )
+        let spelling = row.encoding.as_ref().filter(|_| !row.only_differs());
+        let spelling = spelling.map(|it| format!(", as {it},")).unwrap_or_default();
+        let place = match self.release.as_ref().map(|it| it.kind) {
+            None => self.location().words().to_owned(),
+            Some(ReleaseKind::Free) => "a block when it is freed".to_owned(),
+            Some(kind) => format!("memory when `{}` gives it back", kind.name()),
+        };
+        format!("{what} left{spelling} in {place}")
+    }
+
+    /// Says when the first row was released, or which snapshots saw the rows.
+    fn moment(&self) -> String {
+        if let Some(release) = &self.release {
+            return instant(release.guest_ns);
+        }
+        let mut snapshots = Vec::from_iter(self.rows.iter().map(|it| (it.id, &*it.snapshot)));
+        snapshots.sort_unstable();
+        snapshots.dedup_by_key(|it| it.1);
+        let shown = snapshots.iter().take(SNAPSHOTS_SHOWN);
+        let mut names = Vec::from_iter(shown.map(|it| format!("`{}`", it.1)));
+        names.extend((snapshots.len() > SNAPSHOTS_SHOWN).then(|| "later".to_owned()));
+        names.join(", ")
+    }
+
+    /// Says what became of the bytes, what twins showed, and where their history can be found.
+    fn closing_notes(&self) -> impl Iterator<Item = String> {
+        let row = self.row();
+        let fate = (self.release.as_ref()).map(|it| format!("the bytes were {}", it.fate()));
+        let twins = row.twins.filter(|_| !row.recoverable);
+        let history = match (row.flow_id, &self.release) {
+            (Some(flow), Some(_)) => {
+                format!("`linger why --flow {flow}` shows each copy that led here")
+            }
+            (Some(_), None) => format!("`linger why {}` shows each copy that led here", row.id),
+            (None, _) if row.only_differs() => {
+                "taint did not reach these bytes, so their writer is not known".to_owned()
+            }
+            (None, _) => {
+                "only the search for the value found this copy, so its writer is not known"
+                    .to_owned()
+            }
+        };
+        let twins = twins.map(|it| twin_finding(it).to_owned());
+        fate.into_iter().chain(twins).chain([history])
     }
 
     fn whereabouts(&self) -> String {
         let row = self.row();
-        let mut snapshots = Vec::from_iter(self.rows.iter().map(|it| (it.id, &*it.snapshot)));
-        snapshots.sort_unstable();
-        snapshots.dedup_by_key(|it| it.1);
-        let mut names = Vec::from_iter(
-            snapshots
-                .iter()
-                .take(SNAPSHOTS_SHOWN)
-                .map(|it| format!("`{}`", it.1)),
-        );
-        names.extend((snapshots.len() > SNAPSHOTS_SHOWN).then(|| "later".to_owned()));
-        let mut text = format!("at {}: {}", names.join(", "), row.holder.label());
+        let mut text = format!("at {}: {}", self.moment(), row.holder.label());
         text.extend(
             row.vaddr
                 .iter()
@@ -67,23 +97,26 @@ impl Leak {
             - 1
         {
             0 => text,
+            more if self.release.is_some() => {
+                format!("{text}; and {}", count(more as u64, "more release"))
+            }
             more => format!("{text}; and {}", count(more as u64, "more place")),
         }
     }
 
-    pub fn render(&self, sources: &Sources) -> String {
-        let mut group =
-            Group::with_title(Level::ERROR.primary_title(escape_controls(&self.title())));
+    pub fn render(&self, level: Level, sources: &Sources) -> String {
+        let mut group = Group::with_title(level.primary_title(escape_controls(&self.title())));
         let verb = if self.row().holder.place == Medium::Register {
             "loaded"
         } else {
             "written"
         };
-        let calls = [
-            (&self.written, verb, AnnotationKind::Primary),
-            (&self.freed, "freed", AnnotationKind::Context),
-        ];
-        for (frames, verb, kind) in calls {
+        let mut calls = [(&self.written, verb), (&self.freed, "freed")];
+        if self.release.is_some() {
+            calls.reverse();
+        }
+        let kinds = [AnnotationKind::Primary, AnnotationKind::Context];
+        for ((frames, verb), kind) in calls.into_iter().zip(kinds) {
             let Some((file, number)) = sources.own_line(frames).and_then(sources::file_and_line)
             else {
                 continue;
@@ -104,16 +137,11 @@ impl Leak {
             };
         }
         let stacks = calls.iter().filter(|it| !it.0.is_empty());
-        let stacks =
-            stacks.map(|(frames, verb, _)| format!("{verb} by {}", stack(frames, sources)));
-        let history = format!(
-            "`linger why {}` shows each copy that led here",
-            self.row().id
-        );
+        let stacks = stacks.map(|(frames, verb)| format!("{verb} by {}", stack(frames, sources)));
         let notes = [self.whereabouts()]
             .into_iter()
             .chain(stacks)
-            .chain([history]);
+            .chain(self.closing_notes());
         let fitted = |text: &str| wrap("", text, NOTE_WIDTH).trim_end().to_owned();
         group = group.elements(notes.map(|note| Level::NOTE.message(fitted(&note))));
         group = group.element(Level::HELP.message(fitted(cures::of(self).advice)));

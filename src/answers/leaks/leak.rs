@@ -1,10 +1,12 @@
 //! One leak, and the facts about it that decide its cure.
 
-use linger_queries::{Masks, Store, StoredFrame, StoredRow};
-use linger_records::{Owner, Region, State};
+use linger_queries::{Freeing, Masks, Store, StoredFrame, StoredRelease, StoredRow};
+use linger_records::{Owner, Region, ReleaseKind, State};
 
 use super::location::Location;
 use crate::failure::Result;
+
+pub const KERNEL: &str = "vmlinux";
 
 /// Rows in the same kind of place that the same calls wrote and freed.
 pub struct Leak {
@@ -16,32 +18,59 @@ pub struct Leak {
     pub freed: Vec<StoredFrame>,
     pub writer_pid: Option<u32>,
     pub instruction: Option<String>,
+    /// This is set if the rows are what releases held, and not what a snapshot saw.
+    pub release: Option<Freeing>,
+    /// Whether the kernel copied the first row from a file's page, for a private mapping.
+    pub is_copy_of_file: bool,
 }
 
 impl Leak {
     pub fn of(store: &Store, row: StoredRow, masks: &Masks) -> Result<Self> {
-        let (mut written, mut freed) = (Vec::new(), Vec::new());
-        if let Some(flow) = row.flow_id {
-            written = store.frames(flow, masks)?;
-            if row.state != Some(State::Live) {
-                freed = store.freeing_frames(flow, masks)?;
-            }
-            // While a process holds the row, the kernel has yet to free its page.
-            let is_by_kernel = freed.first().is_some_and(|frame| frame.object == "vmlinux");
-            if is_by_kernel && row.holder.owner == Some(Owner::Process) {
-                freed.clear();
-            }
+        let is_freed = matches!(row.state, Some(State::Freed | State::Reused));
+        let mut freed = match row.flow_id.filter(|_| is_freed) {
+            Some(flow) => store.freeing_frames(flow, masks)?,
+            None => Vec::new(),
+        };
+        // If the process still has the page, the kernel took it back only after the snapshot.
+        if row.holder.owner == Some(Owner::Process)
+            && freed.first().is_some_and(|it| it.object == KERNEL)
+        {
+            freed.clear();
         }
-        let flow = store.flows(row.flow_id.as_slice(), masks)?.pop();
+        Self::with_writer(store, row, freed, masks)
+    }
+
+    pub fn of_release(store: &Store, release: StoredRelease, masks: &Masks) -> Result<Self> {
+        let freed = store.release_frames(&release, masks)?;
+        Ok(Self {
+            release: Some(release.freeing),
+            ..Self::with_writer(store, release.held, freed, masks)?
+        })
+    }
+
+    fn with_writer(
+        store: &Store,
+        row: StoredRow,
+        freed: Vec<StoredFrame>,
+        masks: &Masks,
+    ) -> Result<Self> {
+        let written = row.writer_flow_id.map(|id| store.frames(id, masks));
+        let flow = store.flows(row.writer_flow_id.as_slice(), masks)?.pop();
+        let is_in_file = (flow.as_ref())
+            .is_some_and(|it| it.device.is_some() || it.holder.owner == Some(Owner::File));
         let (writer_pid, instruction) = flow
             .map(|it| (it.task_pid, it.instruction))
             .unwrap_or_default();
         Ok(Self {
+            is_copy_of_file: is_in_file
+                && row.flow_id != row.writer_flow_id
+                && row.holder.path.is_some(),
             rows: vec![row],
-            written,
+            written: written.transpose()?.unwrap_or_default(),
             freed,
             writer_pid,
             instruction,
+            release: None,
         })
     }
 
@@ -98,6 +127,15 @@ impl Leak {
     pub fn was_written_by_another_process(&self) -> bool {
         let pids = self.row().holder.pid.zip(self.writer_pid);
         pids.is_some_and(|(holder, writer)| holder != writer)
+    }
+
+    /// Whether a write of the first row is on record. There is none if taint never reached the row.
+    pub fn has_history(&self) -> bool {
+        self.row().flow_id.is_some()
+    }
+
+    pub fn was_released_by(&self, kinds: &[ReleaseKind]) -> bool {
+        (self.release.as_ref()).is_some_and(|it| kinds.contains(&it.kind))
     }
 
     pub fn is_scattered_characters(&self) -> bool {

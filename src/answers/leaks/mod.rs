@@ -1,12 +1,16 @@
-//! Reports the rows that failed the checks of `linger exec` as leaks, each with its usual cure.
+//! Reports the rows and releases that failed the checks of `linger exec` as leaks, each with its usual cure.
 
 mod cures;
 mod diagnostic;
 mod leak;
 mod location;
 mod sources;
+#[cfg(test)]
+mod tests;
 
-use linger_queries::{Masks, Run, Store, StoredFrame, Verdict};
+use annotate_snippets::Level;
+use linger_queries::{Masks, Run, Store, StoredFrame, StoredRelease, Verdict};
+use linger_scenario_format::View;
 
 use crate::failure::Result;
 use crate::output::count;
@@ -17,19 +21,58 @@ const LEAKS_SHOWN: usize = 10;
 /// Rows beyond this number are only counted.
 const ROWS_READ: usize = 20_000;
 
+/// Prints an error for each leak that failed a check. If no check looks at the program's releases,
+/// a pass gets a warning for each of those.
 pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Result<String> {
-    let mut rows = Vec::new();
-    for check in store
-        .checks(run, masks)?
-        .iter()
-        .filter(|it| it.verdict == Verdict::Fail)
-    {
+    let checks = store.checks(run, masks)?;
+    let (mut rows, mut releases) = (Vec::new(), Vec::new());
+    for check in checks.iter().filter(|it| it.verdict == Verdict::Fail) {
         rows.extend(store.found_by(run, check, masks)?);
+        releases.extend(store.releases_found_by(run, check, masks)?);
     }
-    rows.sort_by_key(|row| std::cmp::Reverse(row.positions.len()));
-    let (mut leaks, mut unshown) = (Vec::<Leak>::new(), rows.len().saturating_sub(ROWS_READ));
-    for row in rows.into_iter().take(ROWS_READ) {
-        let leak = Leak::of(store, row, masks)?;
+    let has_failed = !rows.is_empty() || !releases.is_empty();
+    rows.sort_by_key(|row| (!row.recoverable, std::cmp::Reverse(row.positions.len())));
+    releases.sort_by_key(|it| !it.held.recoverable);
+    let of_release = |release: StoredRelease| Leak::of_release(store, release, masks);
+
+    let (mut text, unshown) = diagnostics(releases, of_release, Level::ERROR, sources)?;
+    text += &remainder("check_releases", unshown, "more release");
+    let (more, unshown) = diagnostics(
+        rows,
+        |row| Leak::of(store, row, masks),
+        Level::ERROR,
+        sources,
+    )?;
+    text += &(more + &remainder("check_rows", unshown, "more row"));
+
+    let unchecked = match checks.iter().any(|it| it.view == View::Releases) {
+        true => Vec::new(),
+        false => store.releases_of_program(run, masks)?,
+    };
+    if !unchecked.is_empty() {
+        let times = count(unchecked.len() as u64, "release");
+        if !has_failed {
+            text += &diagnostics(unchecked, of_release, Level::WARNING, sources)?.0;
+        }
+        text += &format!(
+            "The program made {times} of memory that still held a secret. `--check releases` fails on \
+             these,\nand the SQL view `releases` lists them.\n\n"
+        );
+    }
+    Ok(text)
+}
+
+/// Groups rows or releases into leaks, and prints the first few. Also returns how many rows or
+/// releases are in none of those.
+fn diagnostics<T>(
+    found: Vec<T>,
+    read: impl Fn(T) -> Result<Leak>,
+    level: Level,
+    sources: &Sources,
+) -> Result<(String, usize)> {
+    let (mut leaks, mut unshown) = (Vec::<Leak>::new(), found.len().saturating_sub(ROWS_READ));
+    for leak in found.into_iter().take(ROWS_READ).map(read) {
+        let leak = leak?;
         match leaks
             .iter()
             .position(|known| is_same_leak(known, &leak, sources))
@@ -39,12 +82,18 @@ pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Resu
             None => unshown += 1,
         }
     }
-    let mut text = String::from_iter(leaks.iter().map(|leak| leak.render(sources) + "\n\n"));
-    if unshown > 0 {
-        let rest = count(unshown as u64, "more row");
-        text += &format!("The SQL view `check_rows` lists {rest} that failed a check.\n\n");
+    let render = |leak: &Leak| leak.render(level.clone(), sources) + "\n\n";
+    Ok((leaks.iter().map(render).collect(), unshown))
+}
+
+fn remainder(view: &str, unshown: usize, noun: &str) -> String {
+    match unshown {
+        0 => String::new(),
+        _ => format!(
+            "The SQL view `{view}` lists {} that failed a check.\n\n",
+            count(unshown as u64, noun)
+        ),
     }
-    Ok(text)
 }
 
 /// Rows are grouped by source line rather than by instruction, because one call of `memcpy` writes
@@ -59,6 +108,7 @@ fn is_same_leak(a: &Leak, b: &Leak, sources: &Sources) -> bool {
             leak.location(),
             line(&leak.written).or(row.caller.clone()),
             line(&leak.freed),
+            leak.release.as_ref().map(|it| (it.kind, it.freer.clone())),
             cures::by_mechanism(leak).map(|cure| cure.kind),
         )
     };

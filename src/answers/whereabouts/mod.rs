@@ -3,7 +3,7 @@
 mod records;
 mod screen;
 
-use linger_queries::{Group, Run, Store, Summary};
+use linger_queries::{Group, ReleaseGroup, Run, Store, Summary};
 
 use crate::failure::Result;
 use crate::output::{Format, print, print_rows};
@@ -14,6 +14,8 @@ pub struct Whereabouts<'a> {
     /// This is `None` if the run failed before it took any snapshot.
     snapshot: Option<String>,
     summaries: Vec<Summary>,
+    /// The releases up to the snapshot.
+    releases: Vec<ReleaseGroup>,
     reveal: bool,
 }
 
@@ -29,6 +31,7 @@ impl<'a> Whereabouts<'a> {
         let masks = store.masks(run, reveal)?;
         let summaries = store.summaries(run, snapshot.as_deref(), secret, &masks)?;
         Ok(Self {
+            releases: store.release_groups(run, snapshot.as_deref(), &masks)?,
             store,
             run,
             snapshot,

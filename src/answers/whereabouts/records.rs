@@ -31,6 +31,9 @@ const COLUMNS: &[&str] = &[
     "id",
     "writer",
     "content",
+    "recoverable",
+    "material",
+    "twins",
 ];
 
 impl Whereabouts<'_> {
@@ -71,6 +74,9 @@ impl Whereabouts<'_> {
             group.example_id.into(),
             group.writer.clone().into(),
             self.content(group)?.into(),
+            key.recoverable.into(),
+            key.material.into(),
+            key.twins.map(|it| it.name().to_owned()).into(),
         ])
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use linger_queries::{Group, GroupKey, ResultSet, Run, Summary};
+use linger_queries::{Group, GroupKey, ReleaseGroup, ResultSet, Run, Summary};
 
 use super::Whereabouts;
-use crate::answers::losses;
+use crate::answers::{losses, releases};
 use crate::failure::Result;
 use crate::output::{count, fitted_table, line, screen_width, shorten, table};
 use linger_queries::wording::{author, number, ranges, spelling};
@@ -42,11 +42,14 @@ impl Whereabouts<'_> {
                 self.exposure(summary)?
                     + &self.characters(summary)?
                     + &self.readable(summary)?
-                    + &other_taint(summary),
+                    + &other_taint(summary)
+                    + &excused(summary)
+                    + &releases::table(&self.releases_of(summary), summary.total_bytes),
             );
         }
         paragraphs.extend([
             self.missed_copies()?,
+            self.run.remark_on_releases().map(line).unwrap_or_default(),
             losses(&self.store.losses(self.run)?) + &self.next_step(),
         ]);
         paragraphs.retain(|paragraph| !paragraph.is_empty());
@@ -56,7 +59,7 @@ impl Whereabouts<'_> {
     fn exposure(&self, summary: &Summary) -> Result<String> {
         let snapshot = self.snapshot.as_deref().unwrap_or_default();
         let (exposed, total) = (summary.exposed.len(), summary.total_bytes);
-        let finding = if exposed > 0 || summary.readable_bytes > 0 {
+        let finding = if exposed > 0 || summary.recoverable_bytes > 0 {
             let drawing: String = match total {
                 ..=DRAWN_BYTES => (0..total as u32)
                     .map(|at| {
@@ -142,7 +145,10 @@ impl Whereabouts<'_> {
 
     fn row(&self, group: &Group, names_holder: bool, total_bytes: usize) -> Result<[String; 9]> {
         let key = &group.key;
-        let spelling = spelling(key.form, key.encoding.as_deref());
+        let spelling = spelling(
+            key.form,
+            key.material.as_deref().or(key.encoding.as_deref()),
+        );
         let content = self.content(group)?.unwrap_or_default();
         let content = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
         let mut author = author(group.writer.as_deref(), key.caller.as_deref());
@@ -161,6 +167,7 @@ impl Whereabouts<'_> {
             group.rows.to_string(),
             match (group.whole_copies, group.positions.len() == total_bytes) {
                 (1.., _) => "whole".to_owned(),
+                _ if group.positions.is_empty() => String::new(),
                 (0, true) => "pieces".to_owned(),
                 (0, false) => format!("at {}", shorten(&ranges(&group.positions), 12)),
             },
@@ -176,13 +183,24 @@ impl Whereabouts<'_> {
 
     fn next_step(&self) -> String {
         let mut groups = self.summaries.iter().flat_map(|summary| &summary.groups);
-        match groups.find(|group| group.key.readable && group.key.tracked) {
+        match groups.find(|group| group.key.recoverable && group.key.tracked) {
             Some(group) => format!(
                 "`linger why {}` shows how that row got there.\n",
                 group.example_id
             ),
-            None => String::new(),
+            None => {
+                let groups = self.summaries.iter().flat_map(|it| self.releases_of(it));
+                let flow = groups.filter_map(|it| it.example.held.flow_id).next();
+                let hint =
+                    |id| format!("`linger why --flow {id}` shows how that release came about.\n");
+                flow.map(hint).unwrap_or_default()
+            }
         }
+    }
+
+    fn releases_of(&self, summary: &Summary) -> Vec<&ReleaseGroup> {
+        let is_of_secret = |it: &&ReleaseGroup| it.example.held.secret == summary.secret;
+        self.releases.iter().filter(is_of_secret).collect()
     }
 
     /// Lists the copies that tracking missed in any snapshot, since each casts doubt on the whole run.
@@ -213,7 +231,7 @@ impl Whereabouts<'_> {
 /// Splits the readable groups into those that are shown, sorted by holder, and those that are not.
 /// Every holder gets a line for its worst group before any holder gets a second line.
 fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
-    let groups = summary.groups.iter().filter(|group| group.key.readable);
+    let groups = summary.groups.iter().filter(|group| group.key.recoverable);
     let (mut holders, mut regions) = (HashMap::new(), HashSet::new());
     let mut ranked = Vec::new();
     for (rank, group) in groups.enumerate() {
@@ -231,7 +249,7 @@ fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
 }
 
 fn other_taint(summary: &Summary) -> String {
-    let groups = || summary.groups.iter().filter(|group| !group.key.readable);
+    let groups = || summary.groups.iter().filter(|group| !group.key.recoverable);
     let distinct = |field: fn(&GroupKey) -> &str| {
         let names: BTreeSet<_> = groups().map(|group| field(&group.key)).collect();
         Vec::from_iter(names).join(", ")
@@ -244,6 +262,24 @@ fn other_taint(summary: &Summary) -> String {
             count(rows, "row"),
             distinct(|key| key.form.name()),
             distinct(|key| key.holder.place.name()),
+        )),
+    }
+}
+
+/// Explains why rows that look like the secret are among the other taint.
+fn excused(summary: &Summary) -> String {
+    let is_excused = |group: &&Group| group.key.readable && !group.key.recoverable;
+    match summary
+        .groups
+        .iter()
+        .filter(is_excused)
+        .map(|it| it.rows)
+        .sum()
+    {
+        0 => String::new(),
+        rows => line(format!(
+            "That includes {} that twins excused (in SQL: readable AND NOT recoverable).",
+            count(rows, "readable row")
         )),
     }
 }

@@ -39,6 +39,7 @@ const COLUMNS: &[&str] = &[
     "task_pid",
     "task",
     "in_interrupt",
+    "relocation",
 ];
 
 impl Explanation<'_> {
@@ -91,6 +92,7 @@ impl Explanation<'_> {
             flow.task_pid.into(),
             flow.task.clone().into(),
             flow.in_interrupt.into(),
+            flow.relocation.into(),
         ])
     }
 }

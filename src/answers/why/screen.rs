@@ -9,11 +9,13 @@ use linger_queries::{Site, StoredFlow, StoredFrame, StoredRow};
 
 use super::Explanation;
 use super::outline::{Part, outline};
+use crate::answers::releases;
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, shorten, wrap};
-use linger_queries::wording::{author, duration, instant, ranges, route, spelling, task_name};
+use linger_queries::wording::{author, duration, instant, ranges, route, task_name, twin_finding};
 
 const FRAMES_SHOWN: usize = 8;
+const RELEASES_SHOWN: usize = 2;
 const OTHER_SITES_SHOWN: usize = 6;
 const CONTENT_BYTES: usize = 256;
 
@@ -26,7 +28,7 @@ impl Explanation<'_> {
         for flow in self.trace.flows.values() {
             sites.entry(flow.site()).or_default().push(flow);
         }
-        let mut paragraphs = vec![self.heading(&chain)?];
+        let mut paragraphs = vec![self.heading(&chain)?, self.releases()?];
         for part in outline(&chain, self.options.all) {
             let between = |hops: Range<usize>, what: &str| {
                 let text = format!("{} {what}", count(hops.len() as u64, "hop"));
@@ -70,12 +72,35 @@ impl Explanation<'_> {
         Ok(text)
     }
 
+    /// Describes the times that the subject's memory was given back with these bytes in it.
+    fn releases(&self) -> Result<String> {
+        let all = self
+            .store
+            .releases_of_flows(&self.trace.ends, &self.masks)?;
+        let shown = if self.options.all {
+            all.len()
+        } else {
+            RELEASES_SHOWN
+        };
+        let paragraph = |it| releases::paragraph(self.store, it, &self.masks, "");
+        let mut text = all
+            .iter()
+            .take(shown)
+            .map(paragraph)
+            .collect::<Result<String>>()?;
+        if all.len() > shown {
+            let rest = count((all.len() - shown) as u64, "more release");
+            text += &line(format!("... and {rest}, which --all shows"));
+        }
+        Ok(text)
+    }
+
     fn row_heading(&self, row: &StoredRow) -> Result<String> {
         let mut text = line(format!(
             "Row {} of run {}, at snapshot {}",
             row.id, self.run.name, row.snapshot
         ));
-        let form = spelling(row.form, row.encoding.as_deref());
+        let form = row.spelling();
         let holds = match row.positions.is_empty() {
             true => format!("{}, {form}", row.secret),
             false => format!(
@@ -90,6 +115,7 @@ impl Explanation<'_> {
         let extent = extent(row.length, row.address, row.vaddr.as_deref());
         text += &field("in", &format!("{holder}, {extent}"));
         text += &field("detail", row.detail.as_ref().map_or("", |it| it.text()));
+        text += &field("twins", row.twins.map_or("", twin_finding));
         if self.options.reveal {
             let content = self.store.content(row.id)?;
             let shown = content[..content.len().min(CONTENT_BYTES)].escape_ascii();
@@ -122,6 +148,12 @@ impl Explanation<'_> {
         text += &self.stack(&frames);
         text += &field("time", &life(flow));
 
+        if flow.relocation {
+            text += &field(
+                "note",
+                "the kernel only copied the page for the program, so the blame lies with an earlier hop",
+            );
+        }
         if flow.folded {
             text += &field(
                 "note",

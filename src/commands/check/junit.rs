@@ -69,7 +69,7 @@ mod tests {
 
     use linger_queries::{Masks, Store};
     use linger_records::Loss;
-    use linger_support::made_up::{TempStore, findings, new_run, noise, scenario};
+    use linger_support::made_up::{TempStore, findings, new_run, noise, released, scenario};
 
     use super::*;
     use crate::commands::check::outcome::{Judged, records};
@@ -109,5 +109,30 @@ mod tests {
             record.contains("let by 32 bytes") && record.contains("burst in which"),
             "{record}"
         );
+    }
+
+    #[test]
+    fn a_release_that_fails_a_check_is_described_from_its_freeing_line_on() {
+        let scenario = scenario("checks = [{ at = 'after', view = 'releases', expect = 'none' }]");
+        let (folder, mut findings) = (TempStore::empty(), released("server"));
+        findings.releases.push(findings.releases[0].clone());
+        let name = folder.save(&new_run(&scenario, &findings));
+        let mut outcome = Outcome::new("demo", &scenario, Duration::ZERO);
+        outcome
+            .read_checks(&Store::open(&folder.store).unwrap(), &name, false)
+            .unwrap();
+        assert_eq!(outcome.checks[0].offender_ids, [1, 2]);
+        let outcomes = [outcome];
+        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        for text in [xml, outcomes[0].screen()] {
+            for words in [
+                "expect none of releases at after",
+                "Release 1 (free): freed by logout (server.c:11)",
+                "cleared 500.0 µs later",
+                "and 1 more release",
+            ] {
+                assert!(text.contains(words), "{text}");
+            }
+        }
     }
 }

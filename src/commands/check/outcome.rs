@@ -1,11 +1,14 @@
 //! The result of one run in a suite of checks, as text for the terminal and as records for JSON and CSV.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
 use linger_pipeline::Stored;
-use linger_queries::wording::{author, number, ranges, spelling};
-use linger_queries::{CheckResult, Masks, ResultSet, Store, StoredRow, Value, Verdict};
+use linger_queries::wording::{author, number, ranges, twin_finding};
+use linger_queries::{
+    CheckResult, Masks, ResultSet, Store, StoredRelease, StoredRow, Value, Verdict,
+};
 use linger_records::Loss;
 use linger_scenario_format::Scenario;
 
@@ -32,7 +35,7 @@ pub struct Outcome {
 
 pub struct Judged {
     pub result: CheckResult,
-    /// A paragraph for each of the worst rows or faults that failed the check.
+    /// A paragraph for each of the worst rows, releases or faults that failed the check.
     pub offenders: String,
     pub offender_ids: Vec<i64>,
 }
@@ -52,12 +55,17 @@ impl Outcome {
     }
 
     pub fn read(&mut self, store: &Path, stored: &Stored, reveal: bool) -> Result {
-        let store = Store::open(store)?;
-        let run = store.run(Some(&stored.name))?;
+        self.read_checks(&Store::open(store)?, &stored.name, reveal)?;
+        self.failure = self.failure.as_deref().map(|reason| stored.explain(reason));
+        Ok(())
+    }
+
+    pub(super) fn read_checks(&mut self, store: &Store, run: &str, reveal: bool) -> Result {
+        let run = store.run(Some(run))?;
         let masks = store.masks(&run, reveal)?;
         self.losses = store.losses(&run)?;
         self.run = Some(run.name.clone());
-        self.failure = run.failure.as_deref().map(|reason| stored.explain(reason));
+        self.failure = run.failure.clone();
         for result in store.checks(&run, &masks)? {
             let rows = match result.verdict {
                 Verdict::Fail => store.found_by(&run, &result, &masks)?,
@@ -66,7 +74,7 @@ impl Outcome {
             let shown = rows
                 .iter()
                 .take(ROWS_SHOWN)
-                .map(|row| paragraph(&store, row, &masks));
+                .map(|row| paragraph(store, row, &masks));
             let mut offenders = shown.collect::<Result<String>>()?;
             if rows.len() > ROWS_SHOWN {
                 let rest = count((rows.len() - ROWS_SHOWN) as u64, "more row");
@@ -75,8 +83,11 @@ impl Outcome {
             let mut offender_ids = Vec::from_iter(rows.iter().map(|row| row.id));
             if result.verdict == Verdict::Fail {
                 let faults = store.faults_found_by(&run, &result)?;
-                offenders += &answers::faults::list(&store, &faults, &masks, "    ")?;
+                offenders += &answers::faults::list(store, &faults, &masks, "    ")?;
                 offender_ids.extend(faults);
+                let releases = store.releases_found_by(&run, &result, &masks)?;
+                offenders += &describe_releases(store, &releases, &masks)?;
+                offender_ids.extend(releases.iter().map(|it| it.held.id));
             }
             self.checks.push(Judged {
                 result,
@@ -109,6 +120,24 @@ impl Outcome {
     }
 }
 
+/// Describes the worst release of each freeing line, as a loop may release many times.
+fn describe_releases(store: &Store, releases: &[StoredRelease], masks: &Masks) -> Result<String> {
+    let mut sites = HashSet::new();
+    let distinct = releases
+        .iter()
+        .filter(|it| sites.insert((&it.held.secret, it.freeing.site())));
+    let shown = Vec::from_iter(distinct.take(ROWS_SHOWN));
+    let paragraphs = shown
+        .iter()
+        .map(|it| answers::releases::paragraph(store, it, masks, "    "));
+    let mut text = paragraphs.collect::<Result<String>>()?;
+    if releases.len() > shown.len() {
+        let rest = count((releases.len() - shown.len()) as u64, "more release");
+        text += &format!("    and {rest}; the SQL view `check_releases` lists them all\n");
+    }
+    Ok(text)
+}
+
 fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     let state = row.state.map(|state| format!(" ({})", state.name()));
     let held = match row.positions.is_empty() {
@@ -119,21 +148,21 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     let what = format!(
         "{held} {}, {}, in {}{}{}",
         row.secret,
-        spelling(row.form, row.encoding.as_deref()),
+        row.spelling(),
         row.holder.label(),
         state.unwrap_or_default(),
         detail.unwrap_or_default()
     );
     let mut text = wrap(&format!("    row {}: ", row.id), &what, screen_width());
     let frames = row
-        .flow_id
+        .writer_flow_id
         .map(|id| store.frames(id, masks))
         .transpose()?
         .unwrap_or_default();
     let caller = frames
         .iter()
         .find(|frame| Some(&frame.function) == row.caller.as_ref());
-    let mut by = match row.tracked {
+    let mut by = match row.tracked && row.flow_id.is_some() {
         true => author(row.writer.as_deref(), row.caller.as_deref()),
         false => "code that tracking did not follow".to_owned(),
     };
@@ -143,14 +172,16 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     if functions.len() > 1 {
         text += &wrap("      stack      ", &functions.join(" < "), screen_width());
     }
+    if let Some(finding) = row.twins.filter(|_| !row.recoverable) {
+        text += &wrap("      twins      ", twin_finding(finding), screen_width());
+    }
     Ok(text)
 }
 
 /// Makes one record for each check, and one without a `seq` for each run that has no verdict. Programs
 /// read these, so messages and losses appear as they are stored.
 pub fn records(outcomes: &[Outcome]) -> ResultSet {
-    let columns =
-        "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows";
+    let columns = "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows view";
     let columns = Vec::from_iter(columns.split(' '));
     let mut rows = Vec::new();
     for outcome in outcomes {
@@ -191,6 +222,7 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 result.condition.clone().into(),
                 number(result.found_bytes),
                 ids.join(" ").into(),
+                result.view.name().to_owned().into(),
             ];
             add(result.verdict, &result.message, rest);
         }

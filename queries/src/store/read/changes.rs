@@ -2,7 +2,9 @@
 
 use linger_records::{Owner, Region};
 
-use super::columns::{named, optional_named, stored_by_name};
+use super::change_kind::ChangeKind;
+use super::columns::{named, optional_named};
+use super::releases::ReleaseChange;
 use super::runs::Run;
 use crate::error::{Error, Result};
 use crate::store::file::Store;
@@ -13,6 +15,7 @@ pub struct Change {
     pub snapshot: String,
     pub secret: String,
     pub readable: bool,
+    pub recoverable: bool,
     pub owner: Option<Owner>,
     pub region: Option<Masked<Region>>,
     pub caller: Option<String>,
@@ -22,30 +25,6 @@ pub struct Change {
     /// An example row from each run that has one.
     pub ids: [Option<i64>; 2],
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChangeKind {
-    Gone,
-    New,
-    /// A row exposes more of the secret in the second run than any did in the first.
-    Grown,
-    Unchanged,
-}
-
-impl ChangeKind {
-    const ALL: [Self; 4] = [Self::Gone, Self::New, Self::Grown, Self::Unchanged];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gone => "gone",
-            Self::New => "new",
-            Self::Grown => "grown",
-            Self::Unchanged => "unchanged",
-        }
-    }
-}
-
-stored_by_name!(ChangeKind = ChangeKind::ALL);
 
 /// A pair of a snapshot and a secret that only one run has, and that therefore cannot be compared.
 pub struct Unmatched {
@@ -57,11 +36,13 @@ pub struct Unmatched {
 pub struct Comparison {
     pub changes: Vec<Change>,
     pub left_out: Vec<Unmatched>,
+    /// This is `None` if either run has no verdict, or did not look for releases.
+    pub releases: Option<Vec<ReleaseChange>>,
 }
 
 impl Change {
-    pub fn is_new_and_readable(&self) -> bool {
-        self.readable && matches!(self.change, ChangeKind::New | ChangeKind::Grown)
+    pub fn is_new_and_recoverable(&self) -> bool {
+        self.recoverable && matches!(self.change, ChangeKind::New | ChangeKind::Grown)
     }
 }
 
@@ -94,6 +75,7 @@ impl Store {
                 snapshot: row.get("snapshot")?,
                 secret: row.get("secret")?,
                 readable: row.get("readable")?,
+                recoverable: row.get("recoverable")?,
                 owner: optional_named(row, "owner")?,
                 region: region.map(|it| masks[1].apply_again(it)),
                 caller: masks[0].get(row, "caller")?.map(|it| masks[1].apply(it)),
@@ -102,6 +84,18 @@ impl Store {
                 ids: [row.get("id_a")?, row.get("id_b")?],
             })
         })?;
-        Ok(Comparison { changes, left_out })
+        let is_shared = |secret: &str| {
+            [&of_a, &of_b]
+                .iter()
+                .all(|pairs| pairs.iter().any(|it| it.1 == secret))
+        };
+        let [masks, more] = masks;
+        let releases = (has_verdicts && a.records_releases && b.records_releases)
+            .then(|| self.compare_releases([a, b], is_shared, &masks.joined_with(more)));
+        Ok(Comparison {
+            changes,
+            left_out,
+            releases: releases.transpose()?,
+        })
     }
 }

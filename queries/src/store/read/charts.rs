@@ -27,7 +27,7 @@ pub struct RamRow {
     pub id: i64,
     pub address: u64,
     pub length: u64,
-    pub readable: bool,
+    pub recoverable: bool,
     pub owner: Option<Owner>,
 }
 
@@ -86,7 +86,7 @@ impl Store {
                 id: row.get("id")?,
                 address: row.get("address")?,
                 length: row.get("length")?,
-                readable: row.get("readable")?,
+                recoverable: row.get("recoverable")?,
                 owner: optional_named(row, "owner")?,
             })
         })

@@ -1,6 +1,7 @@
 //! Reads runs back. Stored text becomes a type here, so nothing outside the store compares names.
 
 pub mod bytes;
+pub mod change_kind;
 pub mod changes;
 pub mod charts;
 pub mod checks;
@@ -11,6 +12,7 @@ pub mod flows;
 pub mod frames;
 pub mod holder;
 pub mod lifetimes;
+pub mod releases;
 pub mod rows;
 pub mod runs;
 pub mod summary;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use linger_records::{Form, Place, State};
+use linger_records::{Form, Place, State, TwinFinding};
 use rusqlite::Row;
 
 use super::columns::{named, optional_named, positions};
@@ -11,6 +11,7 @@ use super::holder::Holder;
 use super::runs::Run;
 use crate::error::Result;
 use crate::store::file::Store;
+use crate::store::is_secret_dependent;
 use crate::store::masks::{Masked, Masks};
 
 /// A row of the view `residue`, without its bytes.
@@ -28,11 +29,16 @@ pub struct StoredRow {
     pub form: Form,
     pub encoding: Option<String>,
     pub readable: bool,
+    pub recoverable: bool,
+    pub material: Option<String>,
+    pub twins: Option<TwinFinding>,
     pub tracked: bool,
     pub positions: BTreeSet<u32>,
     pub writer: Option<String>,
     pub caller: Option<String>,
     pub flow_id: Option<i64>,
+    /// The flow that is to blame, which is the original if `flow_id` is a relocation.
+    pub writer_flow_id: Option<i64>,
 }
 
 /// A copy that taint tracking missed, and that the search for the secret's value found.
@@ -61,12 +67,21 @@ impl StoredRow {
             form: named(row, "form")?,
             encoding: row.get("encoding")?,
             readable: row.get("readable")?,
+            recoverable: row.get("recoverable")?,
+            material: row.get("material")?,
+            twins: optional_named(row, "twins")?,
             tracked: row.get("tracked")?,
             positions: positions(row)?,
             writer: masks.get(row, "writer")?,
             caller: masks.get(row, "caller")?,
             flow_id: row.get("flow_id")?,
+            writer_flow_id: row.get("writer_flow_id")?,
         })
+    }
+
+    /// Whether twins show that the row depends on the secret, although it does not give it away.
+    pub fn only_differs(&self) -> bool {
+        !self.recoverable && is_secret_dependent(self.twins)
     }
 }
 

@@ -54,6 +54,11 @@ pub(crate) fn entered(
     })?)
 }
 
+/// The name of the watched value that this loss says was never seen, if that is what it says.
+pub fn never_seen(loss: &Loss) -> Option<&str> {
+    (loss.kind).strip_suffix(" was in no snapshot, as a wrong value would not be")
+}
+
 impl Store {
     /// The run with this name, or the latest run if no name is given.
     pub fn run(&self, name: Option<&str>) -> Result<Run> {

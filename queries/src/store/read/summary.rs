@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use linger_records::{Form, State};
+use linger_records::{Form, State, TwinFinding};
 use linger_taint_engine::tag::{self, Meaning};
 use rusqlite::{OptionalExtension, Row};
 
@@ -22,9 +22,9 @@ pub struct Summary {
     pub total_bytes: usize,
     /// The positions in the secret that are readable anywhere.
     pub exposed: BTreeSet<u32>,
-    /// Untracked groups come first, then readable ones, each sorted by how much they expose.
+    /// Untracked groups come first, then recoverable ones, each sorted by how much they expose.
     pub groups: Vec<Group>,
-    pub readable_bytes: u64,
+    pub recoverable_bytes: u64,
     pub other_bytes: u64,
 }
 
@@ -33,6 +33,9 @@ pub struct Summary {
 pub struct GroupKey {
     pub tracked: bool,
     pub readable: bool,
+    pub recoverable: bool,
+    pub material: Option<String>,
+    pub twins: Option<TwinFinding>,
     pub holder: Holder,
     pub state: Option<State>,
     pub form: Form,
@@ -44,7 +47,7 @@ pub struct GroupKey {
 pub struct Group {
     pub key: GroupKey,
     pub rows: u64,
-    /// The number of readable rows that each expose the whole secret.
+    /// The number of recoverable rows that each expose the whole secret.
     pub whole_copies: u64,
     pub bytes: u64,
     /// The positions in the secret that the group's rows expose between them.
@@ -124,13 +127,13 @@ impl Store {
         masks: &Masks,
     ) -> Result<Summary> {
         let mut groups = HashMap::new();
-        let (mut readable, mut others) = (Vec::new(), Vec::new());
+        let (mut recoverable, mut others) = (Vec::new(), Vec::new());
         let mut statement = self.connection.prepare(sql!("read/rows"))?;
         let mut rows = statement.query(names)?;
         while let Some(row) = rows.next()? {
             let key = GroupKey::of(row, masks)?;
-            let extents = if key.readable {
-                &mut readable
+            let extents = if key.recoverable {
+                &mut recoverable
             } else {
                 &mut others
             };
@@ -142,7 +145,11 @@ impl Store {
         groups.sort_unstable_by(|a, b| a.key.names().cmp(&b.key.names()));
         groups.sort_by_key(|group| {
             let gives_away = (group.positions.len(), group.whole_copies, group.bytes);
-            (group.key.tracked, !group.key.readable, Reverse(gives_away))
+            (
+                group.key.tracked,
+                !group.key.recoverable,
+                Reverse(gives_away),
+            )
         });
 
         let sql = sql!("read/exposure");
@@ -154,7 +161,7 @@ impl Store {
             total_bytes,
             exposed: serde_json::from_str(exposed.optional()?.as_deref().unwrap_or("[]"))?,
             groups,
-            readable_bytes: distinct_bytes(&readable),
+            recoverable_bytes: distinct_bytes(&recoverable),
             other_bytes: distinct_bytes(&others),
         })
     }
@@ -164,13 +171,24 @@ impl GroupKey {
     /// Orders the groups that expose equally much, so that the output is the same every time.
     fn names(&self) -> impl Ord {
         let (state, form) = (self.state.map(State::name), self.form.name());
-        (&self.holder, state, form, &self.encoding, &self.caller)
+        (
+            &self.holder,
+            state,
+            form,
+            &self.encoding,
+            &self.caller,
+            &self.material,
+            self.twins,
+        )
     }
 
     fn of(row: &Row, masks: &Masks) -> rusqlite::Result<Self> {
         Ok(Self {
             tracked: row.get("tracked")?,
             readable: row.get("readable")?,
+            recoverable: row.get("recoverable")?,
+            material: row.get("material")?,
+            twins: optional_named(row, "twins")?,
             holder: Holder::of(row, "place", masks)?,
             state: optional_named(row, "state")?,
             form: named(row, "form")?,
@@ -202,7 +220,7 @@ impl Group {
             self.example_secret_bytes = positions.len();
         }
         self.rows += 1;
-        self.whole_copies += u64::from(self.key.readable && positions.len() == total_bytes);
+        self.whole_copies += u64::from(self.key.recoverable && positions.len() == total_bytes);
         self.bytes += row.get::<_, u64>("length")?;
         self.positions.extend(positions);
         Ok(())

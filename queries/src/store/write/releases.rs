@@ -1,4 +1,4 @@
-//! Stores the releases of memory that held recoverable bytes.
+//! Stores the releases of memory that held recoverable bytes, or bytes that differ between twins.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use super::freer::freer_depth;
 use super::new_run::NewRun;
 use super::snapshots::whole_copies;
 use crate::error::Result;
+use crate::store::is_secret_dependent;
 
 pub fn insert(
     connection: &Connection,
@@ -21,6 +22,11 @@ pub fn insert(
     let mut link = connection.prepare(sql!("write/release_flow"))?;
     for release in &run.findings.releases {
         let mut rows = Vec::from_iter(release.rows.iter().filter(|row| row.is_recoverable()));
+        let is_recoverable = !rows.is_empty();
+        if !is_recoverable {
+            let differs = |row: &&Row| is_secret_dependent(row.assessment.twins);
+            rows.extend(release.rows.iter().filter(differs));
+        }
         let weight = |row: &&Row| (row.holder.in_program, row.positions.len(), row.length);
         let Some(worst) = rows.iter().copied().rev().max_by_key(weight) else {
             continue;
@@ -42,6 +48,7 @@ pub fn insert(
             code.pid,
             code.process,
             code.in_interrupt,
+            is_recoverable,
             serde_json::to_string(&forms)?,
             worst.secret,
             worst.place.name(),

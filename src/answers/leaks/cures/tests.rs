@@ -1,8 +1,8 @@
 //! Each test saves a made-up row in a store and reads it back as a leak, so no guest is booted.
 
 use linger_queries::{Store, Subject};
-use linger_records::{Findings, Form, Owner, Place, ProcessStrings, Row};
-use linger_support::made_up::{SECRET, TempStore, new_run, scenario, stack, traced};
+use linger_records::{Findings, Form, Owner, Place, ProcessStrings, Row, TwinFinding};
+use linger_support::made_up::{SECRET, TempStore, new_run, released, scenario, stack, traced};
 
 use super::*;
 
@@ -30,6 +30,12 @@ impl Case {
     fn with(mut self, change: impl FnOnce(&mut Row)) -> Self {
         change(&mut self.0.snapshots[1].rows[0]);
         self
+    }
+
+    fn only_differing(self) -> Self {
+        self.with(|row| {
+            (row.form, row.assessment.twins) = (Form::Derived, Some(TwinFinding::Differs))
+        })
     }
 
     fn detail(self, text: &str) -> Self {
@@ -76,6 +82,28 @@ fn example(kind: LeakKind) -> Leak {
     const RUST: &str = "vault::main std::rt::lang_start";
     let freed = || in_region(Region::Heap, State::Freed);
     let case = match kind {
+        LeakKind::DependentRegisters => register().only_differing(),
+        LeakKind::HiddenFlow => live(Region::Stack)
+            .only_differing()
+            .with(|row| row.flows.clear()),
+        LeakKind::DependentStack => live(Region::Stack).only_differing(),
+        LeakKind::Dependent => freed().freed_by("realloc main").only_differing(),
+        LeakKind::PrivateFileCopy => {
+            let mut case = live(Region::Data).path("/etc/key");
+            (case.0.flows[2].is_relocation, case.0.flows[2].parent) = (true, Some(0));
+            case
+        }
+        LeakKind::Untracked => live(Region::Data)
+            .path("/bin/vault")
+            .with(|row| (row.tracked, row.flows) = (false, Vec::new())),
+        LeakKind::UnmappedMemory => {
+            let mut findings = released("vault");
+            findings.releases[0].kind = ReleaseKind::Munmap;
+            let folder = TempStore::with_run(&findings);
+            let (store, masks) = (Store::open(&folder.store).unwrap(), Default::default());
+            let release = store.releases_of_flows(&[2], &masks).unwrap().remove(0);
+            return Leak::of_release(&store, release, &masks).unwrap();
+        }
         LeakKind::LazyBindingInShred => live(Region::Pool).written_by("_dl_runtime_resolve_xsavec"),
         LeakKind::ShredPool => live(Region::Pool),
         LeakKind::LiveJavaObject => live(Region::G1Eden),
@@ -97,7 +125,7 @@ fn example(kind: LeakKind) -> Leak {
         LeakKind::ReleasedPage => freed().with(|row| row.holder.owner = Some(Owner::Free)),
         LeakKind::MappedFile => live(Region::Data)
             .path("/etc/key")
-            .with(|row| row.flows.clear()),
+            .with(|row| row.flows = vec![0]),
         LeakKind::ScatteredCharacters => {
             let character = |at| {
                 live(Region::Stack)
@@ -186,4 +214,23 @@ fn a_secret_that_spells_a_region_is_masked_and_changes_no_cure() {
         .leak_of_secret("arguments");
     assert_eq!(leak.row().detail.as_ref().unwrap().text(), "*********");
     assert_eq!(leak.location(), Location::Arguments);
+}
+
+#[test]
+fn a_watched_value_in_static_data_is_not_taken_for_a_mapped_file() {
+    let case = live(Region::Data).path("/bin/vault");
+    let leak = case.with(|row| row.flows.clear()).leak();
+    assert_eq!(of(&leak).kind, LeakKind::NotWiped);
+}
+
+#[test]
+fn memory_that_is_released_after_the_snapshot_is_not_shown_as_freed() {
+    let frames = |case: Case| case.leak().freed.len();
+    let with_state = |state| in_region(Region::Heap, state).freed_by("release main");
+    assert_eq!(frames(with_state(State::Freed)), 2);
+    assert_eq!(frames(with_state(State::Live)), 0);
+    assert_eq!(frames(with_state(State::DeadStack)), 0);
+    let mut by_kernel = with_state(State::Freed);
+    by_kernel.0.stacks[0][0].object = "vmlinux".into();
+    assert_eq!(frames(by_kernel), 0);
 }
