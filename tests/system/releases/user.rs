@@ -107,6 +107,8 @@ fn a_watched_value_is_released_without_any_taint() {
         releases(&site, "main", "secret = 'key'"),
         ["main: free heap 16"]
     );
+    // The value has been seen, though no snapshot had it.
+    assert_eq!(site.losses(), [""; 0]);
 }
 
 #[test]
@@ -120,5 +122,26 @@ fn a_free_that_cannot_be_seen_is_a_loss() {
     assert_eq!(
         site.losses(),
         ["release that went to a free with no symbol"]
+    );
+}
+
+#[test]
+fn releases_past_the_limit_are_a_loss() {
+    let site = Site::new();
+    compile("free_many_pieces", &site.path("program"));
+    let secret = format!("pw={PASSWORD}");
+    let exec = [
+        "exec",
+        "--secret",
+        &secret,
+        "--stdin",
+        "{{pw}}",
+        "./program",
+    ];
+    site.linger(&exec).expect(0);
+    let losses = site.losses();
+    assert!(
+        losses.contains(&"release that came past the limit".to_owned()),
+        "{losses:?}"
     );
 }

@@ -239,6 +239,6 @@ impl Snapshots {
         if let Some(followed) = &self.followed {
             followed.add_losses(&mut reporter.losses);
         }
-        self.watched.finish(reporter);
+        self.watched.finish(&self.releases, reporter);
     }
 }

@@ -116,6 +116,10 @@ impl ReleaseLog {
         }
     }
 
+    pub fn has_secret(&self, name: &str) -> bool {
+        (self.releases.iter()).any(|release| release.rows[0].secret == name)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.releases.is_empty()
     }

@@ -8,6 +8,7 @@ use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::{Area, Examined, Examiner};
 
 use super::guest_logs::LoggedValues;
+use super::releases::ReleaseLog;
 use super::scan::{Examine, Scan, for_each_area, mark_found_by_search};
 use crate::child::machine::Machine;
 use crate::child::reporter::Reporter;
@@ -94,14 +95,15 @@ impl Watched {
         }
     }
 
-    pub fn finish(&self, reporter: &mut Reporter) {
+    pub fn finish(&self, releases: &ReleaseLog, reporter: &mut Reporter) {
         let mut names = Vec::from_iter(self.examiners.iter().map(|it| it.name().to_owned()));
         for secret in self.logs.iter().filter_map(LoggedValues::secret) {
             names.push(secret.name.clone());
             reporter.send(&Report::Logged(secret));
         }
         // If a value is never found, that may only mean that the user has given a wrong one.
-        for name in names.iter().filter(|name| !self.seen.contains(*name)) {
+        let is_seen = |name: &str| self.seen.contains(name) || releases.has_secret(name);
+        for name in names.iter().filter(|name| !is_seen(name)) {
             let kind = format!("{name} was in no snapshot, as a wrong value would not be");
             reporter.losses.add(&kind, 1);
         }
