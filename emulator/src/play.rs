@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 
-use linger_records::Findings;
+use linger_records::{Findings, Snapshot};
+use linger_scenario_format::script::Action;
 
 use crate::error::Error;
 use crate::findings::add_history;
@@ -48,9 +49,10 @@ pub fn play(
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
-                on_event(Event::SnapshotTaken {
-                    name: snapshot.name.clone(),
-                });
+                if !is_dropped(&snapshot, job) {
+                    let name = snapshot.name.clone();
+                    on_event(Event::SnapshotTaken { name });
+                }
                 findings.snapshots.push(snapshot);
             }
             Report::End { losses, failure } => {
@@ -80,6 +82,14 @@ pub fn play(
         logged,
         failure,
     })
+}
+
+/// Every process of a program gets a snapshot, which is worth a mention only if it has rows.
+fn is_dropped(snapshot: &Snapshot, job: &Job) -> bool {
+    let mut actions = job.script.steps.iter().map(|step| &step.action);
+    snapshot.rows.is_empty()
+        && actions
+            .any(|it| matches!(it, Action::Exec(exec) if exec.child_snapshot == snapshot.name))
 }
 
 fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {

@@ -46,6 +46,11 @@ impl<'a> Inspector<'a> {
         self.guest.task(kernel_pointer(pointer)?)
     }
 
+    /// The memory that the `struct page` at `pointer` describes.
+    pub fn page_at(&self, pointer: u64) -> Option<PhysAddr> {
+        self.guest.page_start(kernel_pointer(pointer)?)
+    }
+
     /// Whether the whole process ends with the current thread. Call this as the thread begins to
     /// exit.
     pub fn process_is_ending(&self) -> Option<bool> {
@@ -53,15 +58,6 @@ impl<'a> Inspector<'a> {
         let signal = guest.pointer(guest.current()?, "task_struct.signal")?;
         let is_last = guest.get(signal, "signal_struct.live.counter")? == 1;
         Some(is_last || guest.get(signal, "signal_struct.flags")? & SIGNAL_GROUP_EXIT != 0)
-    }
-
-    /// The first two arguments of the system call under way.
-    pub fn call_arguments(&self) -> Option<[u64; 2]> {
-        let saved = self.guest.user_registers(self.guest.current()?)?;
-        Some([
-            self.guest.get(saved, "pt_regs.di")?,
-            self.guest.get(saved, "pt_regs.si")?,
-        ])
     }
 
     pub fn translate(&self, address: u64) -> Option<PhysAddr> {

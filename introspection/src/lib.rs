@@ -32,7 +32,9 @@ pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
-pub use owners::{LastWrite, Pieces, RegisterBank, Survey, Tenancies, Tenancy};
+pub use owners::{
+    CopyCause, LastWrite, PageCopy, Pieces, RegisterBank, Survey, Tenancies, Tenancy, UserPage,
+};
 pub use releasing::{Backing, ReleaseInspector, SlabObject, UserRange};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{

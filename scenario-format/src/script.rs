@@ -141,8 +141,8 @@ pub struct Exec {
     /// Each function to follow, with the name of the snapshot to take at its first return.
     pub returns: Vec<(String, String)>,
     pub exit_snapshot: String,
-    /// This snapshot is taken when a descendant that has held the secret exits, and when any of the
-    /// processes calls `execve`.
+    /// This snapshot is taken when a descendant or a thread exits, when any of the processes calls
+    /// `execve`, and for each descendant that outlives the timeout. It is kept only if it has rows.
     pub child_snapshot: String,
     pub after_snapshot: String,
     /// The indices of the secrets that the program must read for the run to have a verdict.

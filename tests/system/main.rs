@@ -16,6 +16,7 @@ mod failures;
 mod fuzz;
 mod gallery;
 mod heap;
+mod life;
 mod memory;
 mod mishaps;
 mod moments;

@@ -9,6 +9,9 @@ use crate::journal::Journal;
 use crate::names::Names;
 use crate::spaces::{Actor, Space};
 
+/// How far back a free is looked for. A page that is swapped without end has a long lineage.
+const MAX_RELOCATIONS: usize = 256;
+
 pub struct Export<'a> {
     pub journal: &'a Journal,
     /// The name of the secret that this play followed.
@@ -41,14 +44,20 @@ impl Export<'_> {
             written_ns: entry.written_ns,
             overwritten_ns: entry.overwritten_ns,
             is_folded: entry.is_folded,
-            is_relocation: false,
+            is_relocation: self.journal.relocations.has(id),
             holder,
-            freed_by: (self.freed_by)(id).map(|it| names.code(it).stack),
+            freed_by: self.first_free(id).map(|it| names.code(it).stack),
             writer: match Actor::of(entry.author) {
                 Actor::Device(name) => Writer::Device(name.to_owned()),
                 Actor::Code(context) => Writer::Code(names.code(context)),
             },
         }
+    }
+
+    /// A block that was free when the kernel copied its page is free in the copy too.
+    fn first_free(&self, id: FlowId) -> Option<ContextId> {
+        let lineage = std::iter::successors(Some(id), |&it| self.journal.original_of(it));
+        lineage.take(MAX_RELOCATIONS).find_map(self.freed_by)
     }
 
     /// Decides for each flow whether it is stored.

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use linger_introspection::{
-    ContextId, Contexts, CpuState, Kernel, PhysAddr, PhysicalMemory, Tenancies, Tenancy, VirtAddr,
+    ContextId, Contexts, CpuState, Kernel, PageCopy, PhysAddr, PhysicalMemory, Tenancies, Tenancy,
+    VirtAddr,
 };
 use linger_records::{FlowId, Row};
 use linger_taint_engine::flows::{Act, Author, Loads, Location, Log, Route, WIDEST};
 use linger_taint_engine::tag;
 
 use crate::registers::RegisterFlows;
-use crate::spaces::{DeviceWriter, Space, code_author};
+use crate::relocations::Relocations;
+use crate::spaces::{Actor, DeviceWriter, DiskId, Space, code_author};
 use crate::stopped::StoppedCpu;
 
 /// The part of an access that lies within one page.
@@ -34,11 +36,14 @@ pub struct Journal {
     pub(crate) log: Log<Tenancy>,
     loads: Loads,
     register_flows: RegisterFlows,
-    /// The task and the call stack of each instruction that has touched taint.
+    /// The task and the call stack of each instruction that has touched taint, or was observed.
     pub contexts: Contexts,
+    /// Whether each context has loaded or stored taint. Observers take contexts for other reasons.
+    pub(crate) has_touched_taint: Vec<bool>,
     pub tenancies: Tenancies,
     /// How many stores of taint to the kernel's addresses have been recorded.
     pub kernel_stores: u64,
+    pub(crate) relocations: Relocations,
     pub(crate) citations: Vec<Citation>,
 }
 
@@ -49,8 +54,10 @@ impl Journal {
             loads: Loads::default(),
             register_flows: RegisterFlows::default(),
             contexts: Contexts::new(Arc::clone(kernel)),
+            has_touched_taint: Vec::new(),
             tenancies: Tenancies::new(Arc::clone(kernel)),
             kernel_stores: 0,
+            relocations: Relocations::new(kernel),
             citations: Vec::new(),
         }
     }
@@ -82,7 +89,7 @@ impl Journal {
         may_sample: bool,
     ) -> bool {
         let is_tainted = tag::union(tags) != 0;
-        let (act, parents) = if is_tainted {
+        let (act, mut parents) = if is_tainted {
             (self.act(cpu), self.parents(cpu, route, tags))
         } else {
             // A store of clean bytes only ends other flows, so nobody needs its call stack.
@@ -99,24 +106,64 @@ impl Journal {
             let Some(location) = part.location else {
                 continue;
             };
-            let vaddr = VirtAddr(part.vaddr);
+            let (vaddr, part_tags) = (VirtAddr(part.vaddr), &tags[bytes.clone()]);
+            let copy = self.note_store(cpu, act, (location, vaddr), part_tags);
+            let mut place = (location, vaddr.page().0);
+            if let Some(copy) = copy {
+                let parents = &mut parents[bytes.clone()];
+                (self.log).last_writers(Space::Ram.at(copy.source.0), part_tags, parents);
+                // Blame goes to the parent, so readable bytes with different parents are not folded.
+                if let Some(at) = part_tags.iter().position(|&it| tag::is_single(it)) {
+                    place.1 = parents[at].map_or(0, u64::from);
+                }
+            }
             self.kernel_stores += u64::from(is_tainted && vaddr.is_kernel());
             let tenancy = || match Space::of(location) {
                 Space::Ram => {
                     let physical = PhysAddr(location.address);
-                    (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr)
+                    let tenancy = (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr);
+                    match copy.filter(|it| !it.is_move && !tenancy.may_be_writers()) {
+                        Some(it) => self.tenancies.take_for_private_copy(cpu.memory, it.source),
+                        None => tenancy,
+                    }
                 }
                 _ => Tenancy::default(),
             };
-            let place = (location, vaddr.page().0);
             if is_sample && is_tainted {
                 let parent = parents.iter().find_map(|&parent| parent);
                 self.log.sample(act, place, tags, parent, tenancy);
             } else {
-                (self.log).write(act, place, &tags[bytes.clone()], &parents[bytes], tenancy);
+                (self.log).write(act, place, part_tags, &parents[bytes], tenancy);
+            }
+            if let Some(copy) = copy {
+                (self.relocations).mark(&self.log, location, part_tags, copy.is_move);
             }
         }
         is_sample
+    }
+
+    /// Notes what a store means for the pages that the kernel moves. Gives the relocation that the
+    /// store is a part of, if there is one.
+    fn note_store(
+        &mut self,
+        cpu: &StoppedCpu,
+        act: Act,
+        (to, vaddr): (Location, VirtAddr),
+        tags: &[u8],
+    ) -> Option<PageCopy> {
+        let copy = match Actor::of(act.author) {
+            Actor::Code(id) if tag::union(tags) != 0 => {
+                (self.relocations).page_copy(cpu, (&self.contexts, id), vaddr, tags)
+            }
+            _ => None,
+        };
+        let moves = &mut self.relocations.moves;
+        match copy.filter(|it| it.is_move) {
+            Some(it) => moves.moved(Space::Ram.at(it.source.page().0), to.page(), act.ns),
+            None if vaddr.is_kernel() => moves.written_otherwise(to.page(), act.ns),
+            None => moves.written_by_process(to.page(), act.ns),
+        }
+        copy
     }
 
     /// Finds the flow from which each tainted byte of a store was loaded.
@@ -154,7 +201,7 @@ impl Journal {
         for part in to.by_page(tags.len()) {
             let (from, to, tags) = (from.plus(part.start), to.plus(part.start), &tags[part]);
             if tag::union(tags) == 0 {
-                self.log.erase(to, tags.len(), ns);
+                self.erase(to, tags.len(), ns);
                 continue;
             }
             let parents = &mut parents[..tags.len()];
@@ -164,7 +211,32 @@ impl Journal {
                 _ => Tenancy::default(),
             };
             (self.log).write(Act { author, ns }, (to, 0), tags, parents, tenancy);
+            self.note_transfer((memory, ns), (from, to), tags);
         }
+    }
+
+    /// Notes whether a transfer within one page swaps that page out or in.
+    fn note_transfer(
+        &mut self,
+        (memory, ns): (&dyn PhysicalMemory, u64),
+        (from, to): (Location, Location),
+        tags: &[u8],
+    ) {
+        const SWAP: Space = Space::Disk(DiskId::Swap);
+        // A program may also read or write the swap disk as a file.
+        let mut is_anonymous = |page: Location| {
+            (self
+                .tenancies
+                .take_for_device(memory, PhysAddr(page.address)))
+            .is_anonymous()
+        };
+        let moves = &mut self.relocations.moves;
+        match (Space::of(from), Space::of(to)) {
+            (Space::Ram, SWAP) if is_anonymous(from) => moves.moved(from.page(), to.page(), ns),
+            (SWAP, Space::Ram) if is_anonymous(to) => moves.copied_back(from.page(), to.page(), ns),
+            _ => return moves.written_otherwise(to.page(), ns),
+        }
+        self.relocations.mark(&self.log, to, tags, true);
     }
 
     /// Records that a program declares bytes within one page to be a secret. `first` is their offset
@@ -186,9 +258,16 @@ impl Journal {
         self.log.erase(source, tags.len(), act.ns);
     }
 
+    /// Records that the kernel means to replace one page with another that has the same contents.
+    pub fn note_merge(&mut self, duplicate: PhysAddr, kept: PhysAddr, ns: u64) {
+        let [duplicate, kept] = [duplicate, kept].map(|page| Space::Ram.at(page.0));
+        self.relocations.moves.copied_back(kept, duplicate, ns);
+    }
+
     /// Records that these bytes have become clean.
     pub fn erase(&mut self, start: Location, size: usize, ns: u64) {
         self.log.erase(start, size, ns);
+        self.relocations.moves.written_otherwise(start.page(), ns);
     }
 
     /// Brings the log up to date with a page whose stores have gone unrecorded under a permit.
@@ -222,8 +301,12 @@ impl Journal {
     }
 
     fn act(&mut self, cpu: &StoppedCpu) -> Act {
+        let context = self.context(cpu);
+        let count = self.has_touched_taint.len().max(context as usize + 1);
+        self.has_touched_taint.resize(count, false);
+        self.has_touched_taint[context as usize] = true;
         Act {
-            author: code_author(self.context(cpu)),
+            author: code_author(context),
             ns: cpu.position.ns,
         }
     }

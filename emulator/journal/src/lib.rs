@@ -6,11 +6,14 @@
 
 mod export;
 mod journal;
+mod moves;
 mod names;
 mod reading;
 mod registers;
+mod relocations;
 mod spaces;
 mod stopped;
+mod written_pages;
 
 pub use export::Export;
 pub use journal::{AccessPart, Journal};
@@ -18,3 +21,4 @@ pub use names::Names;
 pub use reading::WriterRun;
 pub use spaces::{DeviceWriter, DiskId, Space};
 pub use stopped::{CpuIndex, Position, StoppedCpu, TaggedMemory, cpu_state};
+pub use written_pages::WrittenPages;

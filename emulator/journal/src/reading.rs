@@ -42,12 +42,13 @@ impl Journal {
     }
 
     /// Tells who made a copy, and what its page was used for. That is not known for a copy which was
-    /// made after the log had reached its size limit.
+    /// made after the log had reached its size limit. For a page that the kernel has moved, this
+    /// describes the write before the move.
     pub fn last_write(&self, id: FlowId) -> Option<LastWrite> {
-        let entry = self.entry(id);
+        let (entry, home) = (self.entry(id), self.home(id));
         Some(LastWrite {
-            tenancy: entry.note?,
-            task: self.task(entry.author),
+            tenancy: home.note?,
+            task: self.task(home.author),
             start: (!entry.is_folded).then_some(PhysAddr(entry.start.address)),
         })
     }
@@ -70,24 +71,48 @@ impl Journal {
     /// Tells whether a copy may have been in the memory of one of these processes. A copy in
     /// anonymous memory whose process is not known counts, since it cannot be ruled out.
     pub fn was_in_memory_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
-        self.entry(flow).note.is_some_and(Tenancy::is_anonymous)
+        let note = self.home(flow).note;
+        note.is_some_and(Tenancy::is_anonymous)
             || self.is_own_copy_of(flow, processes)
+                && !note.is_some_and(Tenancy::is_mapped_disk_file)
+    }
+
+    /// Gives the flow that the kernel has copied, if this flow is a relocation.
+    pub fn original_of(&self, flow: FlowId) -> Option<FlowId> {
+        (self.entry(flow).parent).filter(|_| self.relocations.has(flow))
+    }
+
+    /// Tells whether the bytes that these flows wrote at `place` only stayed behind when the kernel
+    /// moved their page. The caller must make sure that no process maps the place.
+    pub fn is_abandoned(&self, place: Location, flows: &[FlowId]) -> bool {
+        let latest = flows.iter().map(|&id| self.entry(id).last_written_ns).max();
+        latest.is_some_and(|ns| self.relocations.moves.is_abandoned(place.page(), ns))
+    }
+
+    /// Gives the process that made a copy, if it made it into memory that may be its own.
+    pub fn process_of(&self, flow: FlowId) -> Option<u32> {
+        let home = self.home(flow);
+        let is_own =
+            Space::of(home.start) == Space::Ram && home.note.is_none_or(Tenancy::may_be_writers);
+        Some(self.task(home.author).filter(|_| is_own)?.pid)
     }
 
     /// Tells whether taint was ever in the memory or the registers of one of these processes.
     pub fn has_reached(&self, processes: &FxHashSet<u32>) -> bool {
-        let mut in_user_mode = (self.contexts.all()).filter(|it| !VirtAddr(it.pc).is_kernel());
+        let contexts = self.contexts.all().zip(&self.has_touched_taint);
+        let tainted = contexts.filter_map(|(context, has_touched)| has_touched.then_some(context));
+        let mut in_user_mode = tainted.filter(|it| !VirtAddr(it.pc).is_kernel());
         let mut flows = 0..self.log.entries().len() as FlowId;
         in_user_mode.any(|it| it.task.is_some_and(|task| processes.contains(&task.pid)))
             || flows.any(|flow| self.is_own_copy_of(flow, processes))
     }
 
-    /// Tells whether one of these processes made the copy, into memory that may be its own.
     fn is_own_copy_of(&self, flow: FlowId, processes: &FxHashSet<u32>) -> bool {
-        let entry = self.entry(flow);
-        Space::of(entry.start) == Space::Ram
-            && entry.note.is_none_or(Tenancy::may_be_writers)
-            && (self.task(entry.author)).is_some_and(|task| processes.contains(&task.pid))
+        (self.process_of(flow)).is_some_and(|pid| processes.contains(&pid))
+    }
+
+    fn home(&self, flow: FlowId) -> &LoggedFlow<Tenancy> {
+        self.entry(self.relocations.home_of(flow))
     }
 
     pub(crate) fn entry(&self, id: FlowId) -> &LoggedFlow<Tenancy> {

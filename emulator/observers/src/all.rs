@@ -10,6 +10,7 @@ use crate::function_snapshots::FunctionSnapshots;
 use crate::kefence::Kefence;
 use crate::kernel_snapshots::KernelSnapshots;
 use crate::lifetimes::HeapLifetimes;
+use crate::merges::Merges;
 use crate::observer::{Heard, Observer};
 use crate::process_probes::ProcessProbes;
 use crate::releases::Frees;
@@ -36,6 +37,7 @@ pub struct Observers {
     function_snapshots: FunctionSnapshots,
     pub kefence: Kefence,
     requests: Requests,
+    merges: Merges,
 }
 
 /// Lists the observers in the order in which they hear an event, borrowed with `&` or `&mut`.
@@ -49,6 +51,7 @@ macro_rules! in_order {
             $($borrow)+ $all.function_snapshots,
             $($borrow)+ $all.kefence,
             $($borrow)+ $all.requests,
+            $($borrow)+ $all.merges,
         ]
     };
 }
@@ -64,6 +67,7 @@ impl Observers {
             frees: Frees::new(brief.script),
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
+            merges: Merges::default(),
             requests: Requests::new(brief.script, brief.secret),
         }
     }

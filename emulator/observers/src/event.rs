@@ -17,7 +17,7 @@ pub enum Event<'a> {
     SnapshotArmed { name: &'a str, moment: &'a Moment },
     /// The next process that the agent starts is the program of this `exec` step.
     ProgramStarting(&'a Exec),
-    /// The agent has reported the end of that program.
+    /// Every process of that program has exited, or the first has and the step's time is up.
     ProgramEnded,
     /// Every step has succeeded.
     StepsEnded,
@@ -35,12 +35,12 @@ pub enum Event<'a> {
     Forked { parent: Task, child: Task },
     /// A whole process is exiting. It still has its memory.
     Exiting(Task),
+    /// The running thread is exiting, and its process has others.
+    ThreadExiting(Task),
     /// A process is about to replace its memory with that of another program.
     Executing(Task),
     /// A process is about to map a file's code.
     MappingCode { task: Task, file: OpenFile },
-    /// A process has called `munmap`, which has not taken effect yet.
-    Unmapping { task: Task, start: u64, size: u64 },
 }
 
 pub struct MemoryAccess<'a> {
@@ -89,12 +89,14 @@ pub enum Effect {
 pub enum SnapshotKind {
     /// The script asks for this snapshot, and it is taken once.
     Scripted,
+    /// Like `Scripted`, for the exit of a program's first process. What its descendants still hold
+    /// does not count as the program's here, because they can yet wipe it, and are examined later.
+    Exit,
     /// The guest brings this one about. It could do so without end, so it counts against a limit.
     ByProgram,
-    /// Like `ByProgram`, but it has only the rows of the process with this id, which is about to
-    /// lose its memory.
+    /// This one has only the rows of the process with this id, which is about to lose its memory. It
+    /// is kept, and counts against the limit, only if it has any.
     OfProcess(u32),
-    /// This one has no rows. It stands where a play for another secret may take a real snapshot,
-    /// because all plays of a run must take the same ones.
-    Placeholder,
+    /// Like `OfProcess`, with only the registers of that process's running thread.
+    OfThread(u32),
 }

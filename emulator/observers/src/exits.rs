@@ -1,19 +1,19 @@
-//! Takes a snapshot whenever a process of an `exec` step's program is about to lose its memory.
+//! Takes a snapshot whenever a process of an `exec` step's program is about to lose its memory, or a
+//! thread its registers.
 //!
 //! Afterwards would be too late: the next process would soon overwrite the evidence.
 
-use linger_introspection::Task;
 use linger_scenario_format::script::Script;
-use rustc_hash::FxHashSet;
 
-use crate::event::{Event, SnapshotKind};
-use crate::family::{Family, is_agent};
+use crate::event::{Effect, Event, SnapshotKind};
+use crate::family::{Departure, Family};
 use crate::observer::{Heard, Observer};
 use crate::scene::Scene;
 
-/// A program whose first process has not exited yet.
+/// A program that has not ended yet.
 struct Running {
-    exit_snapshot: String,
+    /// This is taken away when the first process exits.
+    exit_snapshot: Option<String>,
     child_snapshot: String,
 }
 
@@ -35,20 +35,29 @@ impl Exits {
         }
     }
 
-    fn examine_process(&self, task: Task, scene: &mut Scene) {
-        if let Some(running) = &self.running {
-            let kind = match scene.journal.has_reached(&FxHashSet::from_iter([task.pid])) {
-                true => SnapshotKind::OfProcess(task.pid),
-                false => SnapshotKind::Placeholder,
-            };
-            scene.ask_for_snapshot(running.child_snapshot.clone(), kind);
+    fn examine(&mut self, departure: Departure, scene: &mut Scene) {
+        let Some(running) = &mut self.running else {
+            return;
+        };
+        let child = || Some(running.child_snapshot.clone());
+        let (name, kind) = match departure {
+            Departure::Process(pid) => (child(), SnapshotKind::OfProcess(pid)),
+            Departure::Thread(pid) => (child(), SnapshotKind::OfThread(pid)),
+            Departure::FirstProcess => (running.exit_snapshot.take(), SnapshotKind::Exit),
+        };
+        if let Some(name) = name {
+            scene.ask_for_snapshot(name, kind);
         }
     }
 
     /// A program that never had the secret would pass any check, so it must not get a verdict.
-    fn check_program_was_seen(&self, scene: &Scene, family: &Family) -> Heard {
-        if self.running.is_some() {
+    fn end_program(&mut self, scene: &mut Scene, family: &Family) -> Heard {
+        if (self.running.take()).is_some_and(|it| it.exit_snapshot.is_some()) {
             return Err("the program's exit was not seen".into());
+        }
+        if let count @ 1.. = family.departures().len() {
+            let loss = format!("{count} of the program's processes outlived its timeout");
+            scene.ask(Effect::Loss(loss));
         }
         match self.secret.as_ref().filter(|_| self.is_given_secret) {
             Some((_, name)) if !scene.journal.has_reached(family.members()) => {
@@ -61,26 +70,19 @@ impl Exits {
 
 impl Observer for Exits {
     fn hear(&mut self, event: Event, scene: &mut Scene, family: &Family) -> Heard {
+        for &departure in family.departures() {
+            self.examine(departure, scene);
+        }
         match event {
             Event::ProgramStarting(exec) => {
                 self.running = Some(Running {
-                    exit_snapshot: exec.exit_snapshot.clone(),
+                    exit_snapshot: Some(exec.exit_snapshot.clone()),
                     child_snapshot: exec.child_snapshot.clone(),
                 });
                 self.is_given_secret =
                     (self.secret.as_ref()).is_some_and(|(index, _)| exec.secrets.contains(index));
             }
-            Event::Exiting(task) if family.is_first(task) => {
-                if let Some(running) = self.running.take() {
-                    scene.ask_for_snapshot(running.exit_snapshot, SnapshotKind::Scripted);
-                }
-            }
-            Event::Exiting(task) if family.has(task) => self.examine_process(task, scene),
-            // The first `execve` discards only a copy of the agent.
-            Event::Executing(task) if family.has(task) && !is_agent(task) => {
-                self.examine_process(task, scene);
-            }
-            Event::ProgramEnded => self.check_program_was_seen(scene, family)?,
+            Event::ProgramEnded => self.end_program(scene, family)?,
             _ => {}
         }
         Ok(())

@@ -15,6 +15,7 @@ mod function_snapshots;
 mod kefence;
 mod kernel_snapshots;
 mod lifetimes;
+mod merges;
 mod observer;
 mod process_probes;
 mod releases;

@@ -14,16 +14,14 @@ enum Call {
     Exit,
     Exec,
     Map,
-    Unmap,
 }
 
 /// The compiler cannot inline any of these, because each is called from another file.
-const FUNCTIONS: [(&str, Call); 5] = [
+const FUNCTIONS: [(&str, Call); 4] = [
     ("wake_up_new_task", Call::Fork),
     ("do_exit", Call::Exit),
     ("begin_new_exec", Call::Exec),
     ("do_mmap", Call::Map),
-    ("__x64_sys_munmap", Call::Unmap),
 ];
 
 /// The address of each probed function.
@@ -61,15 +59,14 @@ impl ProcessProbes {
                 parent: task,
                 child: guest.task_at(first)?,
             }),
-            Call::Exit => guest.process_is_ending()?.then_some(Event::Exiting(task)),
+            Call::Exit => Some(match guest.process_is_ending()? {
+                true => Event::Exiting(task),
+                false => Event::ThreadExiting(task),
+            }),
             Call::Exec => Some(Event::Executing(task)),
             Call::Map => {
                 let file = OpenFile::at(first).filter(|_| fourth & PROT_EXEC != 0)?;
                 Some(Event::MappingCode { task, file })
-            }
-            Call::Unmap => {
-                let [start, size] = guest.call_arguments()?;
-                Some(Event::Unmapping { task, start, size })
             }
         }
     }

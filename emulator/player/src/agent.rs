@@ -55,6 +55,8 @@ pub struct Agent {
     output: StepOutput,
     /// The output of an `exec` step's program since the last call to [`Self::take_written`].
     written: Vec<Written>,
+    /// Whether output goes there. It still does after the program has exited, for its descendants.
+    is_following_program: bool,
     error: Option<String>,
 }
 
@@ -67,6 +69,7 @@ impl Agent {
             reply: None,
             output: StepOutput::new(None),
             written: Vec::new(),
+            is_following_program: false,
             error: None,
         }
     }
@@ -104,6 +107,7 @@ impl Agent {
         }
         stdin.into_iter().for_each(|stdin| payload.push(stdin));
         self.pending = PendingRequest::Exec;
+        self.is_following_program = true;
         self.output = StepOutput::new(expect);
         send(machine, EXEC, &payload)
     }
@@ -114,6 +118,10 @@ impl Agent {
         text: &Tagged,
     ) -> Result<(), String> {
         send(machine, TYPE, text)
+    }
+
+    pub fn stop_following_program(&mut self) {
+        self.is_following_program = false;
     }
 
     pub fn take_written(&mut self) -> Vec<Written> {
@@ -204,7 +212,7 @@ impl Agent {
             OUTPUT | ERRORS => {
                 let masked = &self.shown[HEADER_BYTES..];
                 self.written
-                    .extend((self.pending == PendingRequest::Exec).then(|| Written {
+                    .extend(self.is_following_program.then(|| Written {
                         is_error: kind == ERRORS,
                         bytes: payload.to_vec(),
                         masked: masked.to_vec(),

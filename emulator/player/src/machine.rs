@@ -62,8 +62,11 @@ pub trait MachineControls {
 
     fn program_wrote(&mut self, written: Written);
 
-    /// Tells the machine that the program has exited. Fails if something that the step required,
-    /// such as a call to an `--at` function, never happened.
+    /// Tells whether the program, or any descendant of it, is still running.
+    fn program_is_alive(&self) -> bool;
+
+    /// Tells the machine that the wait for the program and its descendants is over. Fails if
+    /// something that the step required, such as a call to an `--at` function, never happened.
     fn program_ended(&mut self) -> Result<(), String>;
 
     /// Resets the machine, but keeps the contents of its RAM and disks.

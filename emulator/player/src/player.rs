@@ -162,6 +162,9 @@ impl Player {
         };
         let deadline_ns = after(*started_ns, timeout);
         if now_ns >= deadline_ns {
+            if let Some(outcome) = activity.finish_at_timeout(machine, &mut self.channels) {
+                return outcome;
+            }
             let awaited = activity.awaited(&self.channels);
             return Err(format!(
                 "timed out after {timeout:?} of guest time, waiting for {awaited}"

@@ -32,6 +32,16 @@ impl Guest<'_> {
         (self.pointer(inode, "inode.i_mapping")? == mapping).then_some(inode)
     }
 
+    /// Whether an `address_space` caches a block device, or a file on one.
+    pub fn is_on_disk(&self, mapping: VirtAddr) -> bool {
+        let superblock =
+            (self.mapping_inode(mapping)).and_then(|it| self.pointer(it, "inode.i_sb"));
+        superblock.is_some_and(|it| {
+            self.pointer(it, "super_block.s_bdev").is_some()
+                || self.get(it, "super_block.s_magic") == Some(BLOCK_DEVICE_MAGIC)
+        })
+    }
+
     pub fn is_deleted(&self, inode: VirtAddr) -> bool {
         self.get(inode, "inode.i_nlink") == Some(0)
     }

@@ -104,6 +104,13 @@ impl Guest<'_> {
         Some(count as i32 >= 0)
     }
 
+    /// Whether this is a small page at which at most one page table entry points.
+    pub fn is_mapped_once(&self, folio: Folio) -> bool {
+        // The count starts at -1.
+        let count = self.get(folio.head, "folio._mapcount");
+        folio.size == PAGE_SIZE && count.is_some_and(|count| count as i32 <= 0)
+    }
+
     /// Whether any page table points at the page that holds `address`. A huge page stays allocated
     /// when only a part of it is unmapped.
     pub fn is_page_mapped(&self, folio: Folio, address: PhysAddr) -> Option<bool> {

@@ -20,7 +20,7 @@ pub struct SwapSlot {
 }
 
 impl SwapSlot {
-    fn from_entry(entry: u64) -> Self {
+    pub fn from_entry(entry: u64) -> Self {
         Self {
             device: (entry >> SLOT_BITS) as u8,
             slot: entry & ((1 << SLOT_BITS) - 1),

@@ -10,6 +10,7 @@ use crate::paging::AddressSpace;
 const VM_READ: u64 = 1;
 const VM_WRITE: u64 = 2;
 const VM_EXEC: u64 = 4;
+const VM_SHARED: u64 = 8;
 const VM_PROTECTION_KEY: u64 = 0xf << 32;
 /// This allows for the default `vm.max_map_count` of mappings, each with a gap beside it.
 const MAX_SLOTS: usize = 2 * 65530;
@@ -33,6 +34,16 @@ impl Vma {
 
     pub fn is_executable(&self) -> bool {
         self.flags & VM_EXEC != 0
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.flags & VM_SHARED != 0
+    }
+
+    /// The inverse of [`Self::offset_of`], if the mapping covers that offset.
+    pub fn address_of(&self, offset: u64) -> Option<VirtAddr> {
+        let distance = offset.checked_sub(self.offset)?;
+        (distance < self.extent.end - self.extent.start).then(|| self.extent.start + distance)
     }
 
     pub fn offset_of(&self, address: VirtAddr) -> u64 {
@@ -68,6 +79,13 @@ pub struct Mm<'a> {
 }
 
 impl<'a> Guest<'a> {
+    /// The `address_space` behind a mapping of a file that is on no disk, such as shared memory.
+    pub fn memory_file_of(&self, vma: &Vma) -> Option<VirtAddr> {
+        let mapping = self.pointer(vma.file?, "file.f_mapping")?;
+        self.mapping_inode(mapping)?;
+        (!self.is_on_disk(mapping)).then_some(mapping)
+    }
+
     /// A task's address space. Kernel threads and exited tasks have none.
     pub fn mm(&self, task: VirtAddr) -> Option<Mm<'a>> {
         let address = self.pointer(task, "task_struct.mm")?;

@@ -120,15 +120,19 @@ impl<'a> Survey<'a> {
         if let Some(page) = self.guest.swap_cache_page(slot) {
             sharers.extend(self.sharers(page + offset));
         }
+        let in_tmpfs = || {
+            let scan =
+                || FromIterator::from_iter(self.guest.swapped_tmpfs_pages().unwrap_or_default());
+            self.swapped_tmpfs.get_or_init(scan).get(&slot)
+        };
+        if sharers.is_empty()
+            && let Some(&(inode, start)) = in_tmpfs()
+            && let Some(mapping) = self.guest.pointer(inode, "inode.i_mapping")
+        {
+            sharers = self.absent_sharers(mapping, start.wrapping_add(offset));
+        }
         if sharers.is_empty() {
-            let scan = || {
-                self.guest
-                    .swapped_tmpfs_pages()
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            };
-            return vec![match self.swapped_tmpfs.get_or_init(scan).get(&slot) {
+            return vec![match in_tmpfs() {
                 Some(&(inode, start)) => finding(Owner::File, State::Live)
                     .path(self.inode_path(inode))
                     .note(format!("offset {}; tmpfs", start + offset)),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use linger_records::{Holder, Owner, Region, State};
 
 use super::claims::pipe_name;
-use super::tenancy::Tenant;
+use super::tenancy::{Backing, Tenant};
 use super::{Finding, Pieces, Survey, Tenancies, Tenancy, cut, rest_of_page};
 use crate::linux::page::PageUse;
 use crate::{PhysAddr, Task};
@@ -215,7 +215,7 @@ impl Survey<'_> {
                 let offset = self.guest.offset_in_mapping(folio, address.page())?;
                 (mapping, page_offset) != (present, offset)
             }
-            (Tenant::Process { is_shared, .. }, PageUse::Cache(_)) => !is_shared,
+            (Tenant::Process { backing, .. }, PageUse::Cache(_)) => backing == Backing::Private,
             // A page that is migrated or swapped in is filled before it joins the page cache.
             (Tenant::Kernel | Tenant::Anonymous, PageUse::Cache(_)) => false,
             (_, PageUse::Cache(_)) => true,

@@ -1,17 +1,20 @@
 //! Finds the holder of each byte of a stopped machine.
 //!
 //! A search starts at the byte's `struct page`. A page that processes map is described by their
-//! mappings and allocators (`process`, `java`). A kernel page is described by the object that uses
-//! it (`claims`), or else by the allocator that it came from (`kernel`). `disk` covers the root
-//! disk and swap. `history` compares the result with the `tenancy` that was recorded when the byte
-//! was written.
+//! mappings and allocators (`process`, `shared`, `java`). A kernel page is described by the object
+//! that uses it (`claims`), or else by the allocator that it came from (`kernel`). `disk` covers the
+//! root disk and swap. `history` compares the result with the `tenancy` that was recorded when the
+//! byte was written.
 
 mod claims;
 mod disk;
 mod history;
+mod holdings;
 mod java;
 mod kernel;
 mod process;
+mod relocation;
+mod shared;
 mod tenancy;
 
 use std::cell::{OnceCell, RefCell};
@@ -21,6 +24,8 @@ use linger_records::{Holder, Owner, Region, State};
 use rustc_hash::FxHashMap;
 
 pub use history::LastWrite;
+pub use holdings::UserPage;
+pub use relocation::{CopyCause, PageCopy};
 pub use tenancy::{Tenancies, Tenancy};
 
 use crate::ext4::BlockMap;
@@ -159,6 +164,7 @@ pub struct Survey<'a> {
     cpu: CpuState,
     root_disk: Option<&'a dyn Disk>,
     processes: OnceCell<process::Processes<'a>>,
+    shared_mappings: OnceCell<shared::SharedMappings>,
     claims: OnceCell<claims::Claims>,
     vmalloc_pages: OnceCell<kernel::VmallocPages>,
     slabs: RefCell<FxHashMap<VirtAddr, Option<Slab>>>,
@@ -181,6 +187,7 @@ impl<'a> Survey<'a> {
             cpu: *cpu,
             root_disk,
             processes: OnceCell::new(),
+            shared_mappings: OnceCell::new(),
             claims: OnceCell::new(),
             vmalloc_pages: OnceCell::new(),
             slabs: RefCell::default(),
@@ -245,15 +252,25 @@ impl<'a> Survey<'a> {
         let Some((folio, usage)) = self.page(address) else {
             return Vec::new();
         };
-        let is_for_users = matches!(
-            usage,
-            PageUse::Anonymous | PageUse::SwapCache | PageUse::Cache(_)
-        );
-        if is_for_users && self.guest.is_mapped(folio) != Some(false) {
-            let sharers = self.sharers(address);
-            if !sharers.is_empty() {
-                return sharers;
+        let is_mapped = match usage {
+            PageUse::Anonymous | PageUse::SwapCache | PageUse::Cache(_) => {
+                self.guest.is_mapped(folio) != Some(false)
             }
+            // The kernel lends some of its own pages to a process, such as the rings of io_uring.
+            PageUse::Unmarked => self.guest.is_mapped(folio) == Some(true),
+            _ => false,
+        };
+        let mut sharers = match is_mapped {
+            true => self.sharers(address),
+            false => Vec::new(),
+        };
+        if let PageUse::Cache(mapping) = usage
+            && let Some(offset) = self.guest.offset_in_mapping(folio, address)
+        {
+            sharers.extend(self.absent_sharers(mapping, offset));
+        }
+        if !sharers.is_empty() {
+            return sharers;
         }
         Vec::from_iter(match usage {
             PageUse::SwapCache => return self.in_swap_cache(folio, address),

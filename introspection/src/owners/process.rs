@@ -24,7 +24,7 @@ pub(super) struct Process<'a> {
     pub task: Task,
     /// The address of each thread's `task_struct`.
     pub threads: Vec<VirtAddr>,
-    mm: Option<Mm<'a>>,
+    pub mm: Option<Mm<'a>>,
     heap: OnceCell<Option<Heap<'a>>>,
     java_heap: OnceCell<Option<JavaHeap<'a>>>,
 }
@@ -161,7 +161,7 @@ impl<'a> Survey<'a> {
         .collect()
     }
 
-    fn in_process(&self, process: u32, address: VirtAddr) -> Finding {
+    pub(super) fn in_process(&self, process: u32, address: VirtAddr) -> Finding {
         let process = &self.processes().all[process as usize];
         let finding = self.in_runtime(process, address).unwrap_or_else(|| {
             let mut finding = Finding::unknown(u64::MAX);

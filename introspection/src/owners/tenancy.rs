@@ -13,21 +13,31 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::relocation::source_page;
 use crate::allocators;
 use crate::linux::Guest;
 use crate::linux::page::{Folio, PageUse};
 use crate::linux::vma::{Mm, Vma, VmaKind};
-use crate::machine::PAGE_SIZE;
 use crate::{CpuState, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
 /// `execve` and `execveat`.
 const EXEC_CALLS: [u64; 2] = [59, 322];
 /// `write`, `writev`, `sendto`, `sendmsg` and `sendmmsg`.
 const SEND_CALLS: [u64; 5] = [1, 20, 44, 46, 307];
+const IOCTL: u64 = 16;
+const UFFDIO_COPY: u32 = 0xc028_aa03;
 
 /// An index in `Tenancies::names`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Name(u32);
+
+/// What a page that a process has mapped belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Backing {
+    Private,
+    SharedMemory,
+    DiskFile,
+}
 
 /// The user of a page, with enough detail to tell later whether the page still has the same user.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,7 +50,7 @@ pub(super) enum Tenant {
         /// A reference keeps a tenancy small and `Copy`. The flow log holds one for each flow.
         region: &'static Region,
         path: Option<Name>,
-        is_shared: bool,
+        backing: Backing,
     },
     /// The page belongs to a process that is not known, as when it is being read back from swap.
     Anonymous,
@@ -65,6 +75,14 @@ pub(super) enum Tenant {
     Kernel,
 }
 
+/// A page of the writer's own, whose address is not known.
+const PRIVATE_PAGE: Tenant = Tenant::Process {
+    page: None,
+    region: &Region::Anon,
+    path: None,
+    backing: Backing::Private,
+};
+
 /// A record of who held a physical page at the moment when it was written. It applies to the whole
 /// page.
 ///
@@ -87,6 +105,11 @@ impl Tenancy {
             self.0,
             Tenant::Process { .. } | Tenant::Anonymous | Tenant::Unknown
         )
+    }
+
+    /// Whether the writer had mapped the page, but the page belonged to a file on a disk.
+    pub fn is_mapped_disk_file(self) -> bool {
+        matches!(self.0, Tenant::Process { backing, .. } if backing == Backing::DiskFile)
     }
 }
 
@@ -139,6 +162,39 @@ impl Tenancies {
     /// Takes the tenancy of the page at `physical`. Call this while a device writes to it.
     pub fn take_for_device(&mut self, memory: &dyn PhysicalMemory, physical: PhysAddr) -> Tenancy {
         self.find(memory, None, physical)
+    }
+
+    /// Takes the tenancy of the private copy that the running process is getting of `source`.
+    pub fn take_for_private_copy(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        source: PhysAddr,
+    ) -> Tenancy {
+        let kernel = Arc::clone(&self.kernel);
+        let located = self.copy_of_file(&Guest::new(&kernel, memory), source);
+        Tenancy(located.unwrap_or(PRIVATE_PAGE))
+    }
+
+    /// The source need not be in the page tables, so the mapping is found by its file.
+    fn copy_of_file(&mut self, guest: &Guest, source: PhysAddr) -> Option<Tenant> {
+        let (task, folio) = (guest.current()?, guest.folio(source)?);
+        let PageUse::Cache(mapping) = guest.page_use(folio)? else {
+            return None;
+        };
+        let (mm, offset) = (guest.mm(task)?, guest.offset_in_mapping(folio, source)?);
+        let mut private = mm
+            .vmas()
+            .filter(|vma| vma.is_writable() && !vma.is_shared());
+        private.find_map(|vma| {
+            (guest.pointer(vma.file?, "file.f_mapping")? == mapping).then_some(())?;
+            self.process(
+                (guest, task),
+                mm,
+                &vma,
+                vma.address_of(offset)?,
+                Backing::Private,
+            )
+        })
     }
 
     fn find(
@@ -194,14 +250,13 @@ impl Tenancies {
         let usage = guest.page_use(*folio)?;
         if !store.address.is_kernel() {
             let mm = guest.mm(store.task)?;
-            let is_shared = matches!(usage, PageUse::Cache(_));
-            return self.process(
-                store,
-                mm,
-                &mm.vma_at(store.address)?,
-                store.address,
-                is_shared,
-            );
+            let backing = match usage {
+                PageUse::Cache(mapping) if guest.is_on_disk(mapping) => Backing::DiskFile,
+                PageUse::Cache(_) => Backing::SharedMemory,
+                _ => Backing::Private,
+            };
+            let vma = mm.vma_at(store.address)?;
+            return self.process((guest, store.task), mm, &vma, store.address, backing);
         } else if guest
             .kernel_stack(store.task)
             .is_some_and(|s| s.contains(&store.address))
@@ -226,13 +281,15 @@ impl Tenancies {
                 page: None,
                 region: &Region::Stack,
                 path: None,
-                is_shared: false,
+                backing: Backing::Private,
             },
             PageUse::Anonymous | PageUse::SwapCache => Tenant::Anonymous,
             PageUse::Unmarked if !guest.is_direct(store.address) => Tenant::Vmalloc {
                 page: store.address.page(),
                 caller: guest.vmalloc_area_at(store.address)?.caller,
             },
+            // The page is not mapped until it has been filled.
+            PageUse::Unmarked if store.is_userfault_copy() => PRIVATE_PAGE,
             PageUse::Unmarked => (store.descriptor_tenant())
                 .or_else(|| self.copy_on_write(store))
                 .unwrap_or(Tenant::Kernel),
@@ -242,16 +299,16 @@ impl Tenancies {
 
     fn process(
         &mut self,
-        Store { guest, task, .. }: &Store,
+        (guest, task): (&Guest, VirtAddr),
         mm: Mm,
         vma: &Vma,
         address: VirtAddr,
-        is_shared: bool,
+        backing: Backing,
     ) -> Option<Tenant> {
         let is_own_stack = || {
-            let control_block = guest.get(*task, "task_struct.thread.fsbase");
+            let control_block = guest.get(task, "task_struct.thread.fsbase");
             control_block.is_some_and(|block| vma.control_block_room().contains(&VirtAddr(block)))
-                && guest.pointer(*task, "task_struct.group_leader") != Some(*task)
+                && guest.pointer(task, "task_struct.group_leader") != Some(task)
         };
         let (region, file) = match mm.kind(vma, address)? {
             VmaKind::File => (&Region::Data, vma.file),
@@ -269,7 +326,7 @@ impl Tenancies {
             page: Some(address.page()),
             region,
             path: file.and_then(|file| self.path(guest, guest.file_inode(file)?)),
-            is_shared,
+            backing,
         })
     }
 
@@ -277,12 +334,7 @@ impl Tenancies {
     /// its future address is found from the page that is being copied.
     fn copy_on_write(&mut self, store: &Store) -> Option<Tenant> {
         let (guest, cpu) = (&store.guest, store.cpu?);
-        // Every copy routine keeps its pointers in rsi and rdi, within a few words of each other.
-        let distance = cpu.registers[CpuState::RSI].wrapping_sub(cpu.registers[CpuState::RDI]);
-        let source = (store.address.page() + distance + PAGE_SIZE / 2).page();
-        let is_copy = guest.is_direct(source)
-            && (VirtAddr(cpu.registers[CpuState::RDI]) + PAGE_SIZE - store.address) < 2 * PAGE_SIZE;
-        let source = guest.physical(source).filter(|_| is_copy)?;
+        let source = source_page(guest, cpu, store.address)?;
         let folio = guest.folio(source)?;
         (guest.page_use(folio)? == PageUse::Anonymous).then_some(())?;
         let key = (store.task, store.physical.page(), source);
@@ -296,7 +348,8 @@ impl Tenancies {
         let tenant = mm.vmas().find_map(|vma| {
             let address = vma.extent.start + offset.checked_sub(vma.offset)?;
             let is_there = vma.extent.contains(&address) && mm.space.translate(address)? == source;
-            is_there.then(|| self.process(store, mm, &vma, address, false))?
+            is_there
+                .then(|| self.process((guest, store.task), mm, &vma, address, Backing::Private))?
         });
         self.last_search = Some((key, tenant));
         tenant
@@ -313,6 +366,11 @@ impl Store<'_> {
         call.is_some_and(|call| calls.contains(&call))
             && self.cpu.is_some()
             && !self.guest.in_interrupt()
+    }
+
+    fn is_userfault_copy(&self) -> bool {
+        let request = self.call_register("pt_regs.si");
+        self.is_in(&[IOCTL]) && request.is_some_and(|it| it as u32 == UFFDIO_COPY)
     }
 
     /// Finds the pipe or socket that is being written. A page does not point back to either, but

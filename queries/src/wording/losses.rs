@@ -98,6 +98,29 @@ const FACTS: &[Phrase] = &[
         "only snapshots are searched for the values in a guest's log, and releases are not".into()
     }),
     ("the twin .*", |it| it[0].to_owned()),
+    (
+        r"(\d+) of the program's processes outlived its timeout",
+        |it| {
+            let (who, was, it_does) = match &it[1] {
+                "1" => ("1 descendant of the program".into(), "was", "it does"),
+                count => (
+                    format!("{count} descendants of the program"),
+                    "were",
+                    "they do",
+                ),
+            };
+            format!(
+                "{who} still ran when the time was up, and {was} examined then; what {it_does} later \
+             is not checked"
+            )
+        },
+    ),
+    ("(.*) has pieces that the guest held beforehand", |it| {
+        format!(
+            "the guest already contained a part of {}, so that part counts only in a whole copy",
+            &it[1]
+        )
+    }),
     ("rule broken on purpose: (.*)", |it| {
         format!(
             "the taint rule `{}` was broken on purpose, to test linger itself",

@@ -15,18 +15,6 @@ fn the_running_task_is_known_in_both_modes() {
 }
 
 #[test]
-fn the_arguments_of_a_system_call_are_read() {
-    let inspector = IN_SYSTEM_CALL.inspector();
-    let [descriptor, buffer] = inspector.call_arguments().unwrap();
-    let mut text = [0; 16];
-    inspector.read(buffer, &mut text).unwrap();
-    assert_eq!(
-        (descriptor, &text),
-        (fact("pipe descriptor"), b"<<second-write>>")
-    );
-}
-
-#[test]
 fn addresses_translate_as_proc_pagemap_says() {
     let inspector = IN_PROGRAM.inspector();
     let in_child = inspector.translator_of(fact("child") as u32);

@@ -1,8 +1,8 @@
 //! The snapshots that are taken before a program's processes lose their memory.
 
 use linger_introspection::Task;
-use linger_observers::Event;
-use linger_observers::SnapshotKind::{OfProcess, Placeholder, Scripted};
+use linger_observers::SnapshotKind::{Exit, OfProcess, OfThread};
+use linger_observers::{Effect, Event};
 use linger_scenario_format::script::{Exec, Script};
 
 use super::harness::{Harness, exec, secret};
@@ -19,36 +19,62 @@ fn running_as_child() -> (Harness, Task) {
 }
 
 #[test]
-fn the_exit_of_the_first_process_is_the_last_snapshot() {
+fn a_child_that_outlives_the_first_process_is_examined_at_its_own_exit() {
     let (mut play, first) = running_as_child();
+    let child = play.task();
     play.hear(Event::Exiting(play.process(902))).assert_silent();
     play.hear(Event::Exiting(first))
-        .assert_snapshot("exit", Scripted);
-    play.hear(Event::Exiting(play.task())).assert_silent();
+        .assert_snapshot("exit", Exit);
+    play.hear(Event::Exiting(child))
+        .assert_snapshot("child", OfProcess(child.pid));
     play.hear(Event::ProgramEnded).assert_silent();
 }
 
 #[test]
-fn a_child_is_examined_only_if_taint_has_reached_it() {
-    for leave in [Event::Exiting, Event::Executing] {
-        let (mut play, _) = running_as_child();
-        let child = play.task();
-        play.hear(leave(child))
-            .assert_snapshot("child", Placeholder);
-        play.taint(fact("allocated"));
-        play.hear(leave(child))
-            .assert_snapshot("child", OfProcess(child.pid));
-    }
+fn a_child_that_outlives_the_timeout_is_examined_then_and_mentioned() {
+    let (mut play, first) = running_as_child();
+    play.hear(Event::Exiting(first)).effects();
+    let (name, kind) = ("child".into(), OfProcess(play.task().pid));
+    let loss = "1 of the program's processes outlived its timeout".into();
+    assert_eq!(
+        play.hear(Event::ProgramEnded).effects(),
+        [Effect::Snapshot { name, kind }, Effect::Loss(loss)]
+    );
+    play.hear(Event::Exiting(play.task())).assert_silent();
 }
 
 #[test]
-fn the_execve_that_replaces_the_copy_of_the_agent_is_ignored() {
+fn a_child_is_examined_although_no_taint_has_reached_it() {
+    let (mut play, _) = running_as_child();
+    let child = play.task();
+    for leave in [Event::Executing, Event::Exiting] {
+        play.hear(leave(child))
+            .assert_snapshot("child", OfProcess(child.pid));
+    }
+    // Each of the process's other threads reports the exit again.
+    play.hear(Event::Exiting(child)).assert_silent();
+}
+
+#[test]
+fn each_thread_is_examined_at_its_exit_and_the_last_stands_for_its_process() {
+    let (mut play, _) = running_as_child();
+    let child = play.task();
+    let thread = Task { tid: 902, ..child };
+    play.fork(child, thread);
+    play.hear(Event::ThreadExiting(child))
+        .assert_snapshot("child", OfThread(child.pid));
+    play.hear(Event::ThreadExiting(thread))
+        .assert_snapshot("child", OfProcess(child.pid));
+}
+
+#[test]
+fn only_the_first_execve_is_ignored_whatever_the_process_is_called() {
     let (mut play, first) = running_as_child();
     let name = play.agent().name;
-    play.hear(Event::Executing(Task { name, ..first }))
-        .assert_silent();
-    play.hear(Event::Executing(first))
-        .assert_snapshot("child", Placeholder);
+    let executing = Event::Executing(Task { name, ..first });
+    play.hear(executing).assert_silent();
+    play.hear(executing)
+        .assert_snapshot("child", OfProcess(first.pid));
 }
 
 #[test]

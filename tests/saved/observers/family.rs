@@ -1,5 +1,6 @@
 //! Which processes belong to the program of an `exec` step.
 
+use linger_introspection::Task;
 use linger_observers::Event;
 
 use super::harness::{Harness, exec};
@@ -33,4 +34,25 @@ fn each_program_has_a_new_family() {
     play.fork(play.task(), play.process(901));
     play.fork(play.agent(), play.process(902));
     assert_eq!(play.family(), [902]);
+}
+
+#[test]
+fn a_process_that_only_has_the_agents_name_starts_no_program() {
+    let mut play = Harness::new(&IN_PROGRAM);
+    let (name, other) = (play.agent().name, play.process(901));
+    play.hear(Event::ProgramStarting(&exec())).effects();
+    play.fork(Task { name, ..other }, play.process(902));
+    play.fork(play.agent(), play.process(903));
+    assert_eq!(play.family(), [903]);
+}
+
+#[test]
+fn a_stranger_that_gets_the_id_of_a_member_is_no_member() {
+    let mut play = Harness::new(&IN_PROGRAM);
+    play.start_program(&exec());
+    let [child, stranger] = [901, 902].map(|pid| play.process(pid));
+    play.fork(play.task(), child);
+    play.hear(Event::Exiting(child)).effects();
+    play.fork(stranger, child);
+    assert_eq!(play.family(), [play.task().pid]);
 }

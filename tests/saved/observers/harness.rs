@@ -90,7 +90,7 @@ impl Harness {
     }
 
     fn briefed(machine: &'static SavedMachine, script: &Script, secret: Option<&str>) -> Self {
-        Self {
+        let mut play = Self {
             machine,
             memory: Memory::over(&machine.ram),
             journal: Journal::new(&machine.kernel),
@@ -103,7 +103,10 @@ impl Harness {
             cpu: machine.cpu,
             ns: 0,
             is_tracking: true,
-        }
+        };
+        let agent = play.agent();
+        play.observers.family.note_agent(|| Some(agent));
+        play
     }
 
     fn in_scene<T>(&mut self, work: impl FnOnce(&mut Observers, &mut Scene) -> T) -> T {
@@ -156,6 +159,7 @@ impl Harness {
         let (task, file) = (self.task(), self.program_file());
         self.hear(Event::ProgramStarting(exec)).effects();
         self.fork(self.agent(), task);
+        self.hear(Event::Executing(task)).effects();
         self.hear(Event::MappingCode { task, file }).effects();
     }
 

@@ -21,11 +21,11 @@ fn event_at(play: &mut Harness, function: &str, arguments: &[u64]) -> Option<Eve
 fn the_probes_are_armed_once_and_only_when_an_observer_needs_them() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
     let functions = [
+        "memcmp_pages",
         "wake_up_new_task",
         "do_exit",
         "begin_new_exec",
         "do_mmap",
-        "__x64_sys_munmap",
     ]
     .map(|name| play.address_of(name));
     play.hear(Event::StepsBegan).assert_silent();
@@ -54,9 +54,9 @@ fn an_exit_counts_only_if_the_whole_process_ends() {
     const SIGNAL_GROUP_EXIT: u32 = 4;
     let mut play = armed();
     // The process has a second thread.
-    assert!(event_at(&mut play, "do_exit", &[]).is_none());
+    let (running, event) = (play.task(), event_at(&mut play, "do_exit", &[]));
+    assert!(matches!(event, Some(Event::ThreadExiting(task)) if task == running));
 
-    let running = play.task();
     let field = play.task_struct(|it| it == running) + play.offset_of("task_struct.signal");
     let flags = play.inspector().word(field).unwrap() + play.offset_of("signal_struct.flags");
     play.write(flags, &SIGNAL_GROUP_EXIT.to_le_bytes());
@@ -83,14 +83,4 @@ fn a_mapping_counts_only_if_it_is_executable_and_has_a_file() {
     ));
     assert!(map(pointer, read_write).is_none());
     assert!(map(0, read_execute).is_none());
-}
-
-#[test]
-fn an_unmapping_has_the_arguments_of_the_system_call() {
-    // The saved system call is a `write`, whose first two arguments stand in for the range.
-    let expected = IN_SYSTEM_CALL.inspector().call_arguments().unwrap();
-    let event = event_at(&mut armed(), "__x64_sys_munmap", &[1, 2]);
-    assert!(
-        matches!(event, Some(Event::Unmapping { start, size, .. }) if [start, size] == expected)
-    );
 }

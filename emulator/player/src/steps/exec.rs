@@ -1,4 +1,6 @@
 //! The `exec` step, which runs one program and types the answers to its prompts.
+//!
+//! The step lasts until the program's descendants have exited too, or until its time is up.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -16,9 +18,16 @@ use crate::{MachineControls, Tagged};
 /// typing waits this long.
 const PAUSE_AFTER_PROMPT: Duration = Duration::from_millis(100);
 const PAUSE_WITHOUT_PROMPT: Duration = Duration::from_secs(2);
+/// The agent reports only the end of the first process, so the player polls for that of the others.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct ExecStep {
-    status: i32,
+    expected_status: i32,
+    /// The status of the first process, once it has exited.
+    status: Option<i32>,
+    poll_at_ns: u64,
+    /// Whether the last poll found a descendant. If so, there is one more, to let it finish its exit.
+    was_alive: bool,
     after_snapshot: String,
     /// The texts that remain to be typed, each with the prompt to wait for first.
     typing: VecDeque<(Option<Matcher>, Tagged)>,
@@ -47,7 +56,10 @@ impl ExecStep {
             )
         });
         Ok(Self {
-            status: exec.status,
+            expected_status: exec.status,
+            status: None,
+            poll_at_ns: 0,
+            was_alive: false,
             after_snapshot: exec.after_snapshot.clone(),
             typing: typing.collect(),
             type_at_ns: None,
@@ -84,9 +96,22 @@ impl ExecStep {
         Some(format!("the prompt {}", quoted(prompt.text())))
     }
 
+    fn finish(
+        &self,
+        status: i32,
+        machine: &mut dyn MachineControls,
+        channels: &mut Channels,
+    ) -> Result<StepStatus, String> {
+        channels.agent.stop_following_program();
+        let (seen, output) = (machine.program_ended(), channels.agent.output());
+        machine.snapshot(&self.after_snapshot);
+        self.judge(status).map_err(|it| output.explain(&it))?;
+        output.check().and(seen).map(|()| StepStatus::Finished)
+    }
+
     fn judge(&self, status: i32) -> Result<(), String> {
-        if status != self.status {
-            return Err(wrong_status("the program", status, self.status));
+        if status != self.expected_status {
+            return Err(wrong_status("the program", status, self.expected_status));
         }
         match self.missing_prompt() {
             Some(prompt) => Err(format!("the program ended without showing {prompt}")),
@@ -108,15 +133,30 @@ impl Activity for ExecStep {
             }
             machine.program_wrote(written);
         }
-        let Some(Reply::Exit(status)) = channels.agent.take_reply() else {
+        if let Some(Reply::Exit(status)) = channels.agent.take_reply() {
+            self.status = Some(status);
+        }
+        let Some(status) = self.status else {
             return self
                 .type_what_is_due(machine, channels)
                 .map(StepStatus::Until);
         };
-        machine.snapshot(&self.after_snapshot);
-        let (seen, output) = (machine.program_ended(), channels.agent.output());
-        self.judge(status).map_err(|it| output.explain(&it))?;
-        output.check().and(seen).map(|()| StepStatus::Finished)
+        if machine.now_ns() >= self.poll_at_ns {
+            let was_alive = std::mem::replace(&mut self.was_alive, machine.program_is_alive());
+            if !was_alive && !self.was_alive {
+                return self.finish(status, machine, channels);
+            }
+            self.poll_at_ns = after(machine.now_ns(), POLL_INTERVAL);
+        }
+        Ok(StepStatus::Until(self.poll_at_ns))
+    }
+
+    fn finish_at_timeout(
+        &mut self,
+        machine: &mut dyn MachineControls,
+        channels: &mut Channels,
+    ) -> Option<Result<StepStatus, String>> {
+        Some(self.finish(self.status?, machine, channels))
     }
 
     fn awaited(&self, channels: &Channels) -> String {

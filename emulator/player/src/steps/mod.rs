@@ -43,6 +43,15 @@ pub trait Activity: Send {
         channels: &mut Channels,
     ) -> Result<StepStatus, String>;
 
+    /// Lets the step finish when its time is up. Unless it does, the timeout is an error.
+    fn finish_at_timeout(
+        &mut self,
+        _: &mut dyn MachineControls,
+        _: &mut Channels,
+    ) -> Option<Result<StepStatus, String>> {
+        None
+    }
+
     /// Describes what the step is waiting for, to follow the words "timed out waiting for".
     fn awaited(&self, channels: &Channels) -> String;
 }

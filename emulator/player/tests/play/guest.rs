@@ -307,6 +307,10 @@ impl MachineControls for Guest {
 
     fn program_wrote(&mut self, _: Written) {}
 
+    fn program_is_alive(&self) -> bool {
+        false
+    }
+
     fn program_ended(&mut self) -> Result<(), String> {
         Ok(())
     }

@@ -34,6 +34,11 @@ impl Controls<'_> {
         self.play.tracker.enter(device, ns, to, tags);
     }
 
+    /// Must come before the first of the scenario's files and steps.
+    fn check_start(&mut self) {
+        self.or_end(|play| play.snapshots.check_start(&play.machine, &play.tracker));
+    }
+
     /// Does work that may fail, where the player has no way to hear of that. Such a failure is not
     /// the guest's, so the console is not shown with it.
     fn or_end(&mut self, work: impl FnOnce(&mut Play) -> Heard) {
@@ -51,10 +56,8 @@ impl linger_player::MachineControls for Controls<'_> {
     fn step_begins(&mut self, index: usize) {
         (self.play.reporter).send(&Report::Event(job::Event::StepStarted { index }));
         if index == 0 {
-            self.or_end(|play| {
-                play.snapshots.check_start(&play.machine, &play.tracker)?;
-                play.announce(Event::StepsBegan, CodeSite::NONE)
-            });
+            self.check_start();
+            self.or_end(|play| play.announce(Event::StepsBegan, CodeSite::NONE));
         }
     }
 
@@ -99,6 +102,7 @@ impl linger_player::MachineControls for Controls<'_> {
     }
 
     fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String> {
+        self.check_start();
         self.admit(&data.tags);
         let disk = &mut self.play.machine.devices.ide.drive(DiskId::Root).disk;
         disk.write(offset, &data.bytes, &data.tags)
@@ -141,11 +145,16 @@ impl linger_player::MachineControls for Controls<'_> {
         }));
     }
 
+    fn program_is_alive(&self) -> bool {
+        self.play.observers.family.is_alive()
+    }
+
     fn program_ended(&mut self) -> Result<(), String> {
         self.play.announce(Event::ProgramEnded, CodeSite::NONE)
     }
 
     fn reset(&mut self) {
+        self.play.observers.family.note_reset();
         self.play.machine.reset_hardware();
         self.or_end(Play::handle_waiting_notices);
         self.play.machine.reset_shadows();

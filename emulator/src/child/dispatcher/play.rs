@@ -168,6 +168,15 @@ impl Play {
         }
     }
 
+    /// The running process has written to the control device, so it is the agent.
+    pub fn note_agent(&mut self) {
+        let (machine, kernel) = (&self.machine, &self.kernel);
+        self.observers.family.note_agent(|| {
+            let cpu = machine.cpus.state(machine.cpus.running(), 0);
+            Inspector::new(kernel, &machine.ram, cpu).task()
+        });
+    }
+
     pub fn is_page_watched(&self, vaddr: u64, physical: u64) -> bool {
         let cpus = &self.machine.cpus;
         let guest = Inspector::new(

@@ -81,11 +81,7 @@ impl Session {
             return self.player.stop_once_booted();
         }
         let begun = boot::restore(&self.boot_folder, &mut self.play.machine, &mut self.player)
-            .map_err(|error| {
-                format!(
-                    "cannot restore the booted machine: {error}; run `linger cache prune --all`"
-                )
-            })
+            .map_err(|error| format!("cannot restore the booted machine: {error}"))
             .and_then(|()| self.play.handle_waiting_notices())
             .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
         if let Err(problem) = begun {
@@ -154,6 +150,7 @@ impl Session {
         if let Some(output) = &mut self.boot_output {
             output.agent_sent(byte);
         }
+        self.play.note_agent();
         self.player.agent_sent(byte, is_tainted);
         self.wake_player();
     }

@@ -106,6 +106,21 @@ impl Machine {
                 tags: self.ram.tags(bank),
             });
         }
+        self.for_each_register(visit);
+        for device in self.devices.all() {
+            device.for_each_memory(self.qemu, &self.ram, &mut |memory| {
+                visit(Contents {
+                    place: memory.place,
+                    source: Source::Space(memory.space),
+                    address: memory.address,
+                    bytes: memory.bytes,
+                    tags: memory.tags,
+                });
+            });
+        }
+    }
+
+    pub fn for_each_register(&self, visit: &mut dyn FnMut(Contents)) {
         for cpu in self.cpus.all() {
             for (name, range) in self.cpus.layout().registers() {
                 let (bytes, tags) = self.cpus.register(cpu, range.clone());
@@ -118,17 +133,6 @@ impl Machine {
                     tags,
                 });
             }
-        }
-        for device in self.devices.all() {
-            device.for_each_memory(self.qemu, &self.ram, &mut |memory| {
-                visit(Contents {
-                    place: memory.place,
-                    source: Source::Space(memory.space),
-                    address: memory.address,
-                    bytes: memory.bytes,
-                    tags: memory.tags,
-                });
-            });
         }
     }
 

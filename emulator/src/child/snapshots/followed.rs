@@ -1,14 +1,15 @@
 //! Finds the secret that a play follows by taint, and checks the taint against a search.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use linger_records::{Row, Snapshot};
-use linger_scenario_format::script::Secret;
+use linger_scenario_format::script::{Action, Keystroke, Secret};
 use linger_taint_engine::residue::Examiner;
 
 use super::scan::{Examine, Scan, mark_found_by_search};
 use crate::child::machine::Disk;
 use crate::child::reporter::Losses;
+use crate::job::Job;
 
 pub struct Followed {
     pub examiner: Examiner,
@@ -18,11 +19,19 @@ pub struct Followed {
 }
 
 impl Followed {
-    pub fn new(secret: &Secret, is_born_in_guest: bool, root_image: &Path) -> Self {
+    pub fn new(secret: &Secret, is_born_in_guest: bool, job: &Job) -> Self {
+        let types_it = |key: &Keystroke| {
+            (key.mark.as_ref()).is_some_and(|it| job.script.secrets[it.secret].name == secret.name)
+        };
+        let mut actions = job.script.steps.iter().map(|step| &step.action);
+        let mut examiner = Examiner::new(&secret.name, &secret.value);
+        examiner.set_typed(
+            actions.any(|it| matches!(it, Action::Type(keys) if keys.iter().any(types_it))),
+        );
         Self {
-            examiner: Examiner::new(&secret.name, &secret.value),
+            examiner,
             is_born_in_guest,
-            unsearched_image: Some(root_image.to_owned()),
+            unsearched_image: Some(job.hardware.root_disk.clone()),
         }
     }
 

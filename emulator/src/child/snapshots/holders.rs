@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use linger_introspection::{Pieces, RegisterBank, Survey};
+use linger_introspection::{PhysAddr, Pieces, RegisterBank, Survey};
 use linger_journal::{DiskId, Journal, Space, WriterRun};
-use linger_records::{FlowId, Holder, Owner, Place, Region, Row, State};
+use linger_observers::Family;
+use linger_records::{FlowId, Holder, Owner, Region, Row, State};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::residue::{Area, Examiner};
-use rustc_hash::FxHashSet;
 
 use crate::child::machine::Source;
 
@@ -19,8 +19,9 @@ pub struct Holders<'a> {
     pub layout: &'a Layout,
     pub examiner: &'a Examiner,
     /// The processes of the latest `exec` step.
-    pub family: &'a FxHashSet<u32>,
-    /// If this is set, only the bytes that this process holds alone, or has freed, get rows.
+    pub family: &'a Family,
+    /// If this is set, only the bytes that this process holds, or has freed, get rows. Those that
+    /// it shares with a running process of the program are left to that one, which may wipe them.
     pub only_process: Option<u32>,
 }
 
@@ -59,7 +60,12 @@ impl Holders<'_> {
 
         let mut rows = Vec::new();
         for (range, holders) in pieces {
-            if self.only_process.is_some() && holders.iter().any(|it| it.pid != self.only_process) {
+            let is_shared = |it: &Holder| {
+                process_holding(it).is_some_and(|pid| {
+                    Some(pid) != self.only_process && self.family.is_running(pid)
+                })
+            };
+            if self.only_process.is_some() && holders.iter().any(is_shared) {
                 continue;
             }
             let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
@@ -68,14 +74,27 @@ impl Holders<'_> {
             let parts = std::iter::repeat_n(part, holders.len());
             rows.extend(parts.zip(holders).map(|(part, holder)| Row {
                 holder: Holder {
-                    in_program: self.is_in_program(&holder, &part),
+                    in_program: self.is_in_program(&holder, &part, Space::of(start)),
                     ..holder
                 },
                 ..part
             }));
         }
-        rows.retain(|row| row.holder.in_program || self.only_process.is_none());
+        if let Some(pid) = self.only_process {
+            rows.retain(|row| row.holder.in_program && self.is_or_was_held_by(row, pid));
+        }
         rows
+    }
+
+    fn is_or_was_held_by(&self, row: &Row, pid: u32) -> bool {
+        match row.holder.owner {
+            // If no process is named, `execve` is filling this page for the next program.
+            Some(Owner::Process) => row.holder.pid == Some(pid),
+            _ => {
+                process_holding(&row.holder) == Some(pid)
+                    || (row.flows.iter()).any(|&it| self.journal.process_of(it) == Some(pid))
+            }
+        }
     }
 
     /// Decides whether a row belongs to the program of an `exec` step, and so counts in its verdict.
@@ -83,14 +102,21 @@ impl Holders<'_> {
     /// Memory that a process holds belongs to the program if the process does. Memory that has been
     /// freed belongs to it if one of its processes may have had the copy. Where that cannot be told,
     /// the answer is yes, because a leak that passes is worse than a false alarm.
-    fn is_in_program(&self, holder: &Holder, row: &Row) -> bool {
-        let is_live = holder.state == Some(State::Live);
-        let is_held_by_process = holder.owner == Some(Owner::Process)
-            || is_live && holder.region == Some(Region::SavedRegisters);
-        if let Some(pid) = holder.pid.filter(|_| is_held_by_process) {
-            return self.family.contains(&pid);
+    ///
+    /// A disk file's own pages never belong to it, nor does a place that the kernel has abandoned.
+    fn is_in_program(&self, holder: &Holder, row: &Row, space: Space) -> bool {
+        let (family, is_swap) = (self.family.members(), space == Space::Disk(DiskId::Swap));
+        let is_abandoned = || self.journal.is_abandoned(space.at(row.address), &row.flows);
+        if let Some(pid) = process_holding(holder) {
+            return family.contains(&pid)
+                && match space {
+                    Space::Ram => !self.survey.is_in_disk_file(PhysAddr(row.address)),
+                    // A page that is back in RAM may keep a slot whose contents are out of date.
+                    _ => !is_swap || self.survey.is_swap_referenced(row.address) || !is_abandoned(),
+                };
         }
-        if is_live || self.family.is_empty() || row.place != Place::Ram {
+        let is_live = holder.state == Some(State::Live);
+        if is_live || family.is_empty() || !(space == Space::Ram || is_swap) || is_abandoned() {
             return false;
         }
         // A copy that only the search found has no flows to tell whose it was.
@@ -98,7 +124,7 @@ impl Holders<'_> {
             holder.owner,
             Some(Owner::Free | Owner::Process | Owner::Unknown)
         );
-        let was_own = |&flow: &FlowId| self.journal.was_in_memory_of(flow, self.family);
+        let was_own = |&flow: &FlowId| self.journal.was_in_memory_of(flow, family);
         row.flows.iter().any(was_own) || row.flows.is_empty() && may_have_been_a_process
     }
 
@@ -134,6 +160,15 @@ impl Holders<'_> {
         }
         pieces
     }
+}
+
+/// Gives the process whose memory or registers these are at present.
+pub fn process_holding(holder: &Holder) -> Option<u32> {
+    let is_saved =
+        holder.state == Some(State::Live) && holder.region == Some(Region::SavedRegisters);
+    holder
+        .pid
+        .filter(|_| is_saved || holder.owner == Some(Owner::Process))
 }
 
 /// Cuts a row where its writer changes, and at the end of each page. Clean bytes within a row, such

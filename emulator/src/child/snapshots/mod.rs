@@ -5,6 +5,8 @@ mod guest_logs;
 mod holders;
 mod releases;
 mod scan;
+mod scope;
+mod seams;
 mod twins;
 mod watched;
 
@@ -12,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
-use linger_journal::Position;
+use linger_journal::{Position, WrittenPages};
 use linger_observers::{Family, FreedMemory, SnapshotKind};
 use linger_records::Snapshot;
 use linger_scenario_format::limits;
@@ -26,6 +28,7 @@ use crate::protocol::Report;
 use followed::Followed;
 use releases::ReleaseLog;
 use scan::{Quota, Scan};
+use scope::Holdings;
 use twins::TwinProbe;
 use watched::Watched;
 
@@ -52,7 +55,8 @@ pub struct Snapshots {
     pub releases: ReleaseLog,
     twins: TwinProbe,
     quota: Quota,
-    /// How many snapshots the guest itself has brought about.
+    written_pages: WrittenPages,
+    /// How many of the snapshots that the guest itself has brought about are kept.
     by_programs: usize,
     save_machines_in: Option<PathBuf>,
     vmlinux: PathBuf,
@@ -69,15 +73,16 @@ impl Snapshots {
         let root_image = &job.hardware.root_disk;
         Self {
             kernel: Arc::clone(kernel),
-            followed: followed.map(|it| Followed::new(it.secret, it.is_born_in_guest, root_image)),
+            followed: followed.map(|it| Followed::new(it.secret, it.is_born_in_guest, job)),
             // A search needs no taint, so one play is enough for it.
             watched: match is_first_play && job.tracking != Tracking::Off {
-                true => Watched::of(&job.script),
+                true => Watched::of(&job.script, root_image),
                 false => Watched::default(),
             },
             releases: ReleaseLog::default(),
             twins: TwinProbe::new(job),
             quota: Quota::default(),
+            written_pages: WrittenPages::default(),
             by_programs: 0,
             save_machines_in: job.save_machines_in.clone().filter(|_| is_first_play),
             vmlinux: job.hardware.vmlinux.clone(),
@@ -93,9 +98,6 @@ impl Snapshots {
         subject: Subject,
         reporter: &mut Reporter,
     ) -> Result<(), String> {
-        if matches!(kind, SnapshotKind::ByProgram | SnapshotKind::OfProcess(_)) {
-            self.count_one_by_program(name)?;
-        }
         let (machine, position) = (&*subject.machine, subject.position);
         let cpu = machine.cpus.state(machine.cpus.running(), position.pc);
         let kefence = Inspector::new(&self.kernel, &machine.ram, cpu).kefence_counts();
@@ -107,16 +109,16 @@ impl Snapshots {
             rows: Vec::new(),
             exposures: Vec::new(),
         };
-        if kind == SnapshotKind::Placeholder {
-            let examiners = self.followed.iter().map(|it| &it.examiner);
-            let examiners = examiners.chain(&self.watched.examiners);
-            snapshot.exposures = examiners.map(|it| it.exposure(&[], true)).collect();
-        } else {
-            if let Some(folder) = &self.save_machines_in {
-                (self.save_machine(&folder.join(name), machine, position))
-                    .map_err(|error| format!("cannot save the machine: {error}"))?;
-            }
-            self.examine(&mut snapshot, kind, subject, reporter)?;
+        let is_partial = matches!(kind, SnapshotKind::OfProcess(_) | SnapshotKind::OfThread(_));
+        if let Some(folder) = self.save_machines_in.as_ref().filter(|_| !is_partial) {
+            (self.save_machine(&folder.join(name), machine, position))
+                .map_err(|error| format!("cannot save the machine: {error}"))?;
+        }
+        self.examine(&mut snapshot, kind, subject, reporter)?;
+        // A partial snapshot is reported even without rows, because all plays of a run must take the
+        // same ones. The parent drops it if no play has found anything.
+        if kind == SnapshotKind::ByProgram || is_partial && !snapshot.rows.is_empty() {
+            self.count_one_by_program(name)?;
         }
         self.quota.spend(&snapshot.rows);
         reporter.send(&Report::Snapshot(snapshot));
@@ -159,18 +161,27 @@ impl Snapshots {
                 (tracker.recorder.journal).begin_register_flows(&machine.stopped(cpu, position));
             }
         }
-        let scan = Scan {
+        let mut scan = Scan {
             kernel: &self.kernel,
             machine,
             tracker,
             family,
+            kind,
             only_process: match kind {
-                SnapshotKind::OfProcess(pid) => Some(pid),
+                SnapshotKind::OfProcess(pid) | SnapshotKind::OfThread(pid) => Some(pid),
                 _ => None,
             },
+            holdings: None,
             pc: position.pc,
             quota: &self.quota,
         };
+        scan.holdings = match kind {
+            SnapshotKind::OfProcess(pid) => (self.written_pages.of(pid, &tracker.recorder.journal))
+                .and_then(|written| Holdings::of_process(&scan.survey(), pid, written)),
+            SnapshotKind::OfThread(_) => Some(Holdings::of_running_thread(&scan.survey())),
+            _ => None,
+        };
+        scan.refuse_unreachable_pages()?;
         if let Some(followed) = &mut self.followed {
             followed.add_to(snapshot, &scan, &mut reporter.losses)?;
         }
@@ -224,8 +235,8 @@ impl Snapshots {
         (followed.chain(&mut self.watched.examiners)).for_each(|it| it.note_existing(bytes));
     }
 
-    /// Must be called before the first step.
-    pub fn check_start(&self, machine: &Machine, tracker: &Tracker) -> Result<(), String> {
+    /// Must be called before the scenario puts anything into the guest. Later calls do nothing.
+    pub fn check_start(&mut self, machine: &Machine, tracker: &Tracker) -> Result<(), String> {
         self.watched.refuse_existing(machine, tracker)
     }
 

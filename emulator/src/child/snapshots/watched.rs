@@ -2,15 +2,16 @@
 //! those that the guest writes to a log.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
-use linger_records::{Exposure, Snapshot};
-use linger_scenario_format::script::Script;
+use linger_records::{Exposure, Place, Row, Snapshot};
+use linger_scenario_format::script::{Script, Text};
 use linger_taint_engine::residue::{Area, Examined, Examiner};
 
 use super::guest_logs::LoggedValues;
 use super::releases::ReleaseLog;
 use super::scan::{Examine, Scan, for_each_area, mark_found_by_search};
-use crate::child::machine::Machine;
+use crate::child::machine::{Disk, Machine};
 use crate::child::reporter::Reporter;
 use crate::child::tracker::Tracker;
 use crate::protocol::Report;
@@ -22,40 +23,51 @@ pub struct Watched {
     logs: Vec<LoggedValues>,
     /// The names of the values that some snapshot has found.
     seen: BTreeSet<String>,
+    /// The scenario's files on the disk, without their secrets, until the start has been checked.
+    unchecked_files: Option<Vec<Vec<u8>>>,
+    /// The root disk's image, until it has been searched for pieces of the values.
+    unsearched_image: Option<PathBuf>,
 }
 
 impl Watched {
-    pub fn of(script: &Script) -> Self {
+    pub fn of(script: &Script, root_image: &Path) -> Self {
         let watched = script.watched.iter();
         Self {
             examiners: watched
-                .map(|it| Examiner::new(&it.name, &it.value))
+                .map(|it| Examiner::watching(&it.name, &it.value))
                 .collect(),
             logs: (script.guest_logs.iter().cloned().map(LoggedValues::new)).collect(),
             seen: BTreeSet::new(),
+            unchecked_files: Some(
+                script
+                    .on_disk
+                    .iter()
+                    .map(|(_, it)| without_secrets(it))
+                    .collect(),
+            ),
+            unsearched_image: Some(root_image.to_owned()),
         }
     }
 
     pub fn add_to(&mut self, snapshot: &mut Snapshot, scan: &Scan) -> Result<(), String> {
-        let mut search =
-            |snapshot: &mut Snapshot, examiner: &Examiner, find: &dyn Fn(&Area) -> Examined| {
-                let mut rows = scan.rows(examiner, Examine::BySearch(find)).rows;
-                self.seen.extend(rows.first().map(|row| row.secret.clone()));
-                snapshot.exposures.push(examiner.exposure(&rows, true));
-                rows.iter_mut().for_each(mark_found_by_search);
-                snapshot.rows.extend(rows);
-            };
-        for examiner in &self.examiners {
-            search(snapshot, examiner, &|area| examiner.search(area));
+        let found = self.find_values(scan)?;
+        let mut add = |snapshot: &mut Snapshot, examiner: &Examiner, mut rows: Vec<Row>| {
+            self.seen.extend(rows.first().map(|row| row.secret.clone()));
+            snapshot.exposures.push(examiner.exposure(&rows, true));
+            rows.iter_mut().for_each(mark_found_by_search);
+            snapshot.rows.extend(rows);
+        };
+        for (examiner, rows) in self.examiners.iter().zip(found) {
+            add(snapshot, examiner, rows);
         }
         for values in &mut self.logs {
             values.catch_up(&scan.survey())?;
             match values.secret() {
-                Some(all) => search(
-                    snapshot,
-                    &Examiner::new(&all.name, &all.value),
-                    &values.searcher(),
-                ),
+                Some(all) => {
+                    let examiner = Examiner::new(&all.name, &all.value);
+                    let found = scan.rows(&examiner, Examine::BySearch(&values.searcher()));
+                    add(snapshot, &examiner, found.rows);
+                }
                 None => snapshot.exposures.push(Exposure {
                     secret: values.log.name.clone(),
                     exposed: Vec::new(),
@@ -66,13 +78,52 @@ impl Watched {
         Ok(())
     }
 
-    /// A value that the guest holds from the start would be blamed on the program under test.
-    pub fn refuse_existing(&self, machine: &Machine, tracker: &Tracker) -> Result<(), String> {
-        for examiner in &self.examiners {
+    /// Gives the rows of each watched value.
+    fn find_values(&mut self, scan: &Scan) -> Result<Vec<Vec<Row>>, String> {
+        let find = |it: &Examiner| {
+            scan.rows(it, Examine::BySearch(&|area| it.search(area)))
+                .rows
+        };
+        let found = Vec::from_iter(self.examiners.iter().map(find));
+        // A piece may just have been read from the root image, as the header of a key's format is in
+        // libraries. That image is large, so it is searched only once there is a piece to explain.
+        let has_piece = (self.examiners.iter().zip(&found))
+            .any(|(it, rows)| rows.iter().any(|row| is_piece(row, it)));
+        let Some(image) = self.unsearched_image.take_if(|_| has_piece) else {
+            return Ok(found);
+        };
+        Disk::scan_image(&image, |bytes| {
+            (self.examiners.iter_mut()).for_each(|it| it.note_existing_pieces(bytes, None));
+        })
+        .map_err(|error| format!("cannot read {}: {error}", image.display()))?;
+        Ok(self.examiners.iter().map(find).collect())
+    }
+
+    /// A value that the guest holds from the start would be blamed on the program under test. A
+    /// secret may spell it, though, so this runs before the scenario's files are on the disk.
+    pub fn refuse_existing(&mut self, machine: &Machine, tracker: &Tracker) -> Result<(), String> {
+        let Some(files) = self.unchecked_files.take() else {
+            return Ok(());
+        };
+        for examiner in &mut self.examiners {
             let mut exists = false;
-            for_each_area(machine, tracker, |area, _| {
-                exists |= !examiner.search(area).rows.is_empty()
-            });
+            let mut check = |area: &Area| {
+                let Examined { rows, .. } = examiner.search(area);
+                exists |= rows.iter().any(|row| !is_piece(row, examiner));
+                if !rows.is_empty() {
+                    examiner.note_existing_pieces(area.bytes, None);
+                }
+            };
+            for_each_area(machine, tracker, |area, _| check(area));
+            for bytes in &files {
+                check(&Area {
+                    place: Place::Disk,
+                    address: 0,
+                    bytes,
+                    tags: &vec![0; bytes.len()],
+                    public: &[],
+                });
+            }
             if exists {
                 return Err(format!(
                     "the watched value {} is in the guest before the first step, so its copies \
@@ -101,6 +152,17 @@ impl Watched {
             names.push(secret.name.clone());
             reporter.send(&Report::Logged(secret));
         }
+        for examiner in self
+            .examiners
+            .iter()
+            .filter(|it| it.bytes_in_existing_pieces() > 0)
+        {
+            let kind = format!(
+                "{} has pieces that the guest held beforehand",
+                examiner.name()
+            );
+            reporter.losses.add(&kind, 1);
+        }
         // If a value is never found, that may only mean that the user has given a wrong one.
         let is_seen = |name: &str| self.seen.contains(name) || releases.has_secret(name);
         for name in names.iter().filter(|name| !is_seen(name)) {
@@ -108,4 +170,14 @@ impl Watched {
             reporter.losses.add(&kind, 1);
         }
     }
+}
+
+fn is_piece(row: &Row, examiner: &Examiner) -> bool {
+    row.positions.len() < examiner.secret_length()
+}
+
+fn without_secrets(text: &Text) -> Vec<u8> {
+    let mut bytes = text.bytes.clone();
+    text.marks.iter().for_each(|mark| bytes[mark.at] = 0);
+    bytes
 }

@@ -137,6 +137,12 @@ impl Disk {
         })
     }
 
+    /// Gives the bytes and the tags of a range. Blocks that the guest has not written are zeros.
+    pub fn written_at(&self, offset: u64, size: usize) -> Option<(&[u8], &[u8])> {
+        let range = self.range(offset, size)?;
+        Some((&self.bytes[range.clone()], &self.tags[range]))
+    }
+
     /// Copies what the guest has written, without its tags.
     pub fn copy_written(&self) -> Vec<(u64, Vec<u8>)> {
         Vec::from_iter(
