@@ -1,6 +1,6 @@
 //! Turns the journal into flow records at the end of a play.
 
-use linger_introspection::{ContextId, PhysAddr, Survey};
+use linger_introspection::{ContextId, PhysAddr, Survey, VirtAddr};
 use linger_records::{Flow, FlowId, Holder, Owner, Region, Writer};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::tag::CODE_COUNT;
@@ -54,10 +54,13 @@ impl Export<'_> {
         }
     }
 
-    /// A block that was free when the kernel copied its page is free in the copy too.
+    /// A block that was free when the kernel copied its page is free in the copy too. The kernel's
+    /// own free of the original page says nothing about the copy.
     fn first_free(&self, id: FlowId) -> Option<ContextId> {
         let lineage = std::iter::successors(Some(id), |&it| self.journal.original_of(it));
-        lineage.take(MAX_RELOCATIONS).find_map(self.freed_by)
+        let mut frees = lineage.take(MAX_RELOCATIONS).filter_map(self.freed_by);
+        let by_program = frees.find(|&it| !VirtAddr(self.journal.contexts.get(it).pc).is_kernel());
+        by_program.or_else(|| (self.freed_by)(id))
     }
 
     /// Decides for each flow whether it is stored.

@@ -135,7 +135,8 @@ fn a_swap_slot_belongs_to_the_page_that_was_written_to_it() {
     let all = survey.swap_holders(4096..16 << 20);
     let all = Vec::from_iter(all.iter().map(|(_, holders)| describe(&holders[0])));
     for expected in [
-        "file swap live /dev/shm/swapped offset 4096; tmpfs",
+        // The process still maps this file, though the page is in none of its page tables.
+        "process swap live /dev/shm/swapped from the data",
         "free swap freed",
     ] {
         assert!(all.iter().any(|it| it == expected), "{expected}: {all:?}");
