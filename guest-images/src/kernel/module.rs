@@ -57,6 +57,7 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
     let tree = Tree::scan(&path::absolute(folder).cannot("find", folder)?)?;
     let key = tree.added_to(Key::new("module", &name));
     let key = key.input(kernel.folder.as_os_str().as_encoded_bytes());
+    let key = key.inputs(cache.edition_of(&kernel.folder));
     cache.artefact(&key, &format!("Building the module in {name}"), |stage| {
         stage.record_inputs_of(&kernel.folder);
         host_compiler::record(stage)?;
