@@ -28,7 +28,7 @@ impl Kernel {
         (
             Self::Secure,
             "secure",
-            "The `stock` kernel with the patches for secure deallocation",
+            "The `stock` kernel with the patches for secure deallocation, Kefence and shreds",
         ),
     ];
 

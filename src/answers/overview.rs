@@ -29,8 +29,8 @@ pub fn timeline(store: &Store, run: &Run) -> Result<String> {
         "snapshot",
         "secret",
         "exposed",
-        "readable bytes",
-        "other taint",
+        "bytes in readable copies",
+        "other tainted bytes",
     ];
     Ok(table(&ResultSet::new(&columns, rows)))
 }

@@ -166,7 +166,7 @@ pub struct Play {
     #[arg(long, value_name = "N", default_value_t = 0)]
     #[arg(value_parser = value_parser!(u64).range(..=i64::MAX as u64))]
     pub seed: u64,
-    /// Set the value of a secret, replacing any value in the scenario (may repeat)
+    /// Declare a secret, or replace its value in a scenario (may repeat)
     #[arg(long = "secret", value_name = "NAME=VALUE")]
     pub secrets: Vec<OsString>,
     /// Add to the kernel's command line (may repeat)

@@ -41,7 +41,7 @@ sh      hex    1     at 0-1   2
 Other taint: 100 bytes in 1 row (derived; in ram)
 
 Loss: helper fsin (2)
-`linger why 3` shows how that row got there.
+`linger why ID` shows how a copy got there; try `linger why 3`.
 "
     );
     assert!(printed(&site, &["where"]).contains("pw: 3 of 8 bytes are exposed [##...#..]"));

@@ -185,7 +185,7 @@ impl Whereabouts<'_> {
         let mut groups = self.summaries.iter().flat_map(|summary| &summary.groups);
         match groups.find(|group| group.key.recoverable && group.key.tracked) {
             Some(group) => format!(
-                "`linger why {}` shows how that row got there.\n",
+                "`linger why ID` shows how a copy got there; try `linger why {}`.\n",
                 group.example_id
             ),
             None => {

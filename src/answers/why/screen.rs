@@ -165,7 +165,10 @@ impl Explanation<'_> {
             let carried = carried(like.iter().copied());
             text += &field(
                 "similar",
-                &format!("{} such copies within {span}: {carried}", like.len()),
+                &format!(
+                    "this code made {} copies within {span}: {carried}",
+                    like.len()
+                ),
             );
         }
         Ok(text)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smoltcp::socket::tcp::{Socket, SocketBuffer, State};
 
-use super::{BUFFER_BYTES, CLOSE_TIMEOUT, Endpoint, GUEST_ADDRESS, Network, drain};
+use super::peer::{BUFFER_BYTES, CLOSE_TIMEOUT, Endpoint, GUEST_ADDRESS, Network, drain};
 use crate::Tagged;
 use crate::clock::{NEVER, after};
 

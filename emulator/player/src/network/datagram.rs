@@ -2,7 +2,7 @@
 
 use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
 
-use super::{BUFFER_BYTES, Endpoint, GUEST_ADDRESS, Network};
+use super::peer::{BUFFER_BYTES, Endpoint, GUEST_ADDRESS, Network};
 use crate::Tagged;
 
 /// The largest payload that fits in one Ethernet frame.

@@ -1,6 +1,6 @@
 //! Activities that wait for a reply from the agent: booting, running a command and placing a file.
 
-use super::{Activity, Channels, StepStatus, wrong_status};
+use super::activity::{Activity, Channels, StepStatus, wrong_status};
 use crate::agent::{DiskExtent, Reply};
 use crate::clock::NEVER;
 use crate::{MachineControls, Tagged};

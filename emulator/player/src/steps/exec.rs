@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use linger_scenario_format::script::Exec;
 
-use super::{Activity, Channels, StepStatus, wrong_status};
+use super::activity::{Activity, Channels, StepStatus, wrong_status};
 use crate::agent::Reply;
 use crate::clock::{NEVER, after};
 use crate::output::{Matcher, quoted};

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use linger_scenario_format::script::Keystroke;
 
+use super::activity::{Activity, Channels, StepStatus};
 use super::wait::Wait;
-use super::{Activity, Channels, StepStatus};
 use crate::clock::after;
 use crate::tagging::Tagger;
 use crate::{MachineControls, Tagged};

@@ -2,6 +2,7 @@
 //!
 //! To add a kind of step, implement [`Activity`] for it and start it in [`begin`].
 
+mod activity;
 mod command;
 mod exec;
 mod input;
@@ -9,52 +10,17 @@ mod request;
 mod wait;
 
 use linger_scenario_format::script::{Action, Step};
-use nix::sys::signal::Signal;
 
 use crate::agent::Agent;
-use crate::console::Console;
-use crate::network::{Connection, Datagram, Network};
+use crate::network::{Connection, Datagram};
 use crate::output::StepOutput;
 use crate::tagging::Tagger;
 use crate::{MachineControls, clock, http};
+pub use activity::{Activity, Channels, StepStatus};
 pub use command::{Boot, PlaceFile, RunCommand};
 use input::PacedInput;
 use request::{Http, SendTcp, SendUdp};
 use wait::{Sleep, Wait};
-
-/// The player's ends of its channels to the guest.
-pub struct Channels {
-    pub agent: Agent,
-    pub console: Console,
-    pub network: Network,
-}
-
-pub enum StepStatus {
-    Finished,
-    /// Advance the step again at this guest time, or sooner if the guest sends something.
-    Until(u64),
-}
-
-/// A step that is in progress.
-pub trait Activity: Send {
-    fn advance(
-        &mut self,
-        machine: &mut dyn MachineControls,
-        channels: &mut Channels,
-    ) -> Result<StepStatus, String>;
-
-    /// Lets the step finish when its time is up. Unless it does, the timeout is an error.
-    fn finish_at_timeout(
-        &mut self,
-        _: &mut dyn MachineControls,
-        _: &mut Channels,
-    ) -> Option<Result<StepStatus, String>> {
-        None
-    }
-
-    /// Describes what the step is waiting for, to follow the words "timed out waiting for".
-    fn awaited(&self, channels: &Channels) -> String;
-}
 
 /// Starts a step. Returns `None` if the step finished immediately.
 pub fn begin(
@@ -173,15 +139,4 @@ pub fn awaited_texts(steps: &[Step]) -> Vec<&[u8]> {
             _ => None,
         });
     texts.collect()
-}
-
-/// Describes an unexpected exit status. Like a shell, the agent reports death by a signal as 128
-/// plus the signal's number.
-fn wrong_status(who: &str, status: i32, expected: i32) -> String {
-    let signal = status
-        .checked_sub(128)
-        .and_then(|it| Signal::try_from(it).ok());
-    let hint = signal.map(|it| format!(" ({status} stands for {it})"));
-    let hint = hint.unwrap_or_default();
-    format!("{who} exited with status {status}, not {expected}{hint}")
 }

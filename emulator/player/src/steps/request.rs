@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Activity, Channels, StepStatus};
+use super::activity::{Activity, Channels, StepStatus};
 use crate::MachineControls;
 use crate::clock::{NEVER, after};
 use crate::http::Response;
