@@ -6,6 +6,8 @@ use linger_records::Findings;
 use linger_scenario_format::script::{Script, Secret};
 use serde::{Deserialize, Serialize};
 
+use crate::twins::TwinPlan;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// QEMU with linger's hooks, as a shared library.
@@ -16,6 +18,7 @@ pub struct Job {
     pub script: Script,
     pub seed: u64,
     pub tracking: Tracking,
+    pub twins: TwinPlan,
     /// If this is set, the first play saves the machine at each snapshot, in a subfolder with the
     /// snapshot's name. [`linger_introspection::SavedMachine`] opens such a subfolder.
     pub save_machines_in: Option<PathBuf>,

@@ -15,8 +15,10 @@ mod play;
 mod protocol;
 mod run;
 mod symbols;
+mod twins;
 
 pub use child::{Vocabulary, serve_if_child};
 pub use error::Error;
 pub use job::{Event, Failure, Hardware, Job, Outcome, Tracking};
 pub use run::run;
+pub use twins::TwinPlan;

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::findings::add_history;
 use crate::job::{Event, Failure, Job, Outcome};
 use crate::protocol::{self, CHILD_ARGUMENT, History, Purpose, Report, Request};
+use crate::twins::evidence::Evidence;
 
 /// How much of QEMU's log is shown if the child crashes.
 const LOG_TAIL_BYTES: u64 = 4096;
@@ -19,6 +20,16 @@ pub fn play(
     job: &Job,
     purpose: Purpose,
     on_event: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
+    play_and_record(job, purpose, on_event, &mut drop)
+}
+
+/// Like [`play`], but also passes on what the child records for a comparison with a twin.
+pub fn play_and_record(
+    job: &Job,
+    purpose: Purpose,
+    on_event: &mut dyn FnMut(Event),
+    on_evidence: &mut dyn FnMut(Evidence),
 ) -> Result<Outcome, Error> {
     let mut log = tempfile::tempfile()?;
     let mut child = Command::new(&job.child_program)
@@ -47,6 +58,7 @@ pub fn play(
             }
             Report::Logged(secret) => logged.push(secret),
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
+            Report::Twins(evidence) => on_evidence(evidence),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 if !is_dropped(&snapshot, job) {

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Event, Failure, Job};
+use crate::twins::evidence::Evidence;
 
 /// A program that is started with just this argument becomes the child.
 pub const CHILD_ARGUMENT: &str = "--emulator-child";
@@ -62,6 +63,7 @@ pub enum Report {
     /// All the values of one of the guest's logs, joined into one secret.
     Logged(Secret),
     History(History),
+    Twins(Evidence),
     End {
         losses: Vec<Loss>,
         failure: Option<Failure>,

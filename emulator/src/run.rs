@@ -1,65 +1,104 @@
 //! Plays a job once for each secret, and joins what the plays find.
 //!
 //! A tag can tell apart the bytes of only one secret. Replay is exact, so each play sees the same
-//! execution.
+//! execution. If the verdict needs it, the job is then played again with other secrets.
 
 use linger_build_cache::Cache;
 use linger_scenario_format::script::Action;
 
-use crate::boot::booted;
+use crate::boot::{blame_damage, booted};
 use crate::error::Error;
 use crate::findings::{drop_empty_snapshots, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
 use crate::output::{OutputFilter, mask_failure};
-use crate::play::play;
+use crate::play::play_and_record;
 use crate::protocol::{Purpose, Tracked};
 use crate::symbols::check_kernel_symbols;
+use crate::twins::{Outputs, Played, Recording, Spool, compare_with_twin};
 
 pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
     let followed = match job.tracking {
         Tracking::Off => 0,
         _ => job.script.secrets.len(),
     };
-    let mut output = OutputFilter::new(followed, on_event);
-    let mut outcome = play_for_each_secret(job, cache, &mut |event| output.hear(event))?;
+    let (mut output, mut spool) = (OutputFilter::new(followed, on_event), Spool::default());
+    let mut played = Played::default();
+    let outcome = check_kernel_symbols(job).and_then(|()| {
+        play_for_each_secret(
+            job,
+            cache,
+            &mut |event| output.hear(event),
+            (&mut played.recordings, &mut spool),
+        )
+    });
+    played.outcome = blame_damage(job, cache, outcome)?;
     output.finish();
+    let mut outcome = match job.tracking {
+        Tracking::Off => played.outcome,
+        _ => compare_with_twin(job, played, &mut spool, &mut |job, spool| {
+            replay(job, cache, on_event, spool)
+        })?,
+    };
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
-            if exec.is_strict {
-                outcome.failure.get_or_insert(Failure {
-                    message: "--strict needs a twin, and none was played".into(),
-                    console: Vec::new(),
-                });
-            }
             drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
         }
     }
     Ok(outcome)
 }
 
+/// Plays a job for a comparison. Of all its events, only the guest's time is passed on.
+fn replay(
+    job: &Job,
+    cache: &Cache,
+    on_event: &mut dyn FnMut(Event),
+    spool: &mut Spool,
+) -> Result<Played, Error> {
+    let mut on_event = |event| {
+        if let Event::GuestTime { .. } = event {
+            on_event(event);
+        }
+    };
+    let mut recordings = Vec::new();
+    let outcome = play_for_each_secret(job, cache, &mut on_event, (&mut recordings, spool))?;
+    Ok(Played {
+        outcome,
+        recordings,
+    })
+}
+
 fn play_for_each_secret(
     job: &Job,
     cache: &Cache,
     on_event: &mut dyn FnMut(Event),
+    (recordings, spool): (&mut Vec<Recording>, &mut Spool),
 ) -> Result<Outcome, Error> {
-    check_kernel_symbols(job)?;
     let from = match booted(job, cache)? {
         Ok(folder) => folder,
         Err(failed) => return Ok(failed),
     };
     let mut play_for = |tracked: Option<Tracked>, is_first| {
         let secret = tracked.as_ref().map(|it| it.secret(job).name.clone());
+        let (mut recording, mut outputs) = (
+            Recording::of(secret.clone().unwrap_or_default()),
+            Outputs::default(),
+        );
         on_event(Event::Starting { secret });
-        let from = from.clone();
-        play(
-            job,
-            Purpose::Play {
-                from,
-                tracked,
-                is_first,
-            },
-            on_event,
-        )
+        let purpose = Purpose::Play {
+            from: from.clone(),
+            tracked,
+            is_first,
+        };
+        let mut on_event = |event| {
+            outputs.hear(&event);
+            on_event(event);
+        };
+        let outcome = play_and_record(job, purpose, &mut on_event, &mut |it| {
+            recording.keep(it, spool)
+        });
+        recording.outputs = outputs;
+        recordings.extend((!recording.secret.is_empty()).then_some(recording));
+        outcome
     };
     if job.tracking == Tracking::Off {
         return play_for(None, true);

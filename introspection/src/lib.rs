@@ -17,6 +17,7 @@ mod inspector;
 mod kernel;
 mod linux;
 mod machine;
+mod mappings;
 mod owners;
 mod paging;
 mod releasing;
@@ -32,6 +33,7 @@ pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
+pub use mappings::mappings_of;
 pub use owners::{
     CopyCause, LastWrite, PageCopy, Pieces, RegisterBank, Survey, Tenancies, Tenancy, UserPage,
 };

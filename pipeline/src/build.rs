@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use linger_build_cache::Cache;
-use linger_emulator::{Event, Hardware, Job, Outcome};
+use linger_emulator::{Event, Hardware, Job, Outcome, TwinPlan};
 use linger_guest_images::{FileKind, GuestFile, GuestSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET};
 use linger_scenario_format::{Guest, mask_secrets};
 
@@ -64,6 +64,7 @@ impl Plan {
                 script: self.scenario.script.clone(),
                 seed: self.seed,
                 tracking: self.tracking,
+                twins: TwinPlan::of(&self.scenario),
                 child_program: Job::THIS_PROGRAM.into(),
                 save_machines_in: None,
             },

@@ -30,5 +30,6 @@ mod runners;
 mod sampling;
 mod shreds;
 mod stack;
+mod twins;
 mod unprivileged;
 mod vocabulary;

@@ -81,6 +81,8 @@ pub enum Effect {
     Release(FreedMemory),
     /// Add 1 to this kind of loss.
     Loss(String),
+    /// Write a twin's secret over these parts of memory, which are as long as it is.
+    Overwrite(Vec<RamPart>, Vec<u8>),
     /// Clear the taint of these bytes.
     MakePublic(Vec<RamPart>),
 }

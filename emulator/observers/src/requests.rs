@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use linger_introspection::CpuState;
 use linger_scenario_format::limits;
-use linger_scenario_format::script::{Script, Secret, is_name, numbered};
+use linger_scenario_format::script::{Replacement, Script, Secret, is_name, numbered};
 
 use crate::event::{Effect, Event, SnapshotKind};
 use crate::family::Family;
@@ -56,6 +56,7 @@ pub struct Requests {
     followed: Option<String>,
     /// The script's secrets, and those that programs have declared. Any can be tainted again.
     secrets: Vec<Secret>,
+    replacements: Vec<Replacement>,
     /// The names of the values that are only searched for.
     watched: Vec<String>,
     /// The names of the script's own snapshots.
@@ -69,6 +70,7 @@ impl Requests {
         Self {
             followed: followed.map(str::to_owned),
             secrets: script.secrets.clone(),
+            replacements: script.replacements.clone(),
             watched: (script.watched.iter().map(|it| it.name.clone()))
                 .chain(script.guest_logs.iter().map(|it| it.name.clone()))
                 .collect(),
@@ -100,6 +102,11 @@ impl Requests {
             .ok_or_else(|| format!("{name} is not all in RAM; write it first"))?;
         if value.iter().all(|&byte| byte == 0) {
             return Err(format!("{name} is all zeros; write it first"));
+        }
+        if let Some(replacement) = self.replacements.iter().find(|it| it.declared == value) {
+            value.clone_from(&replacement.twin);
+            let parts = scene.ram_parts(address, size).map(|(part, _)| part);
+            scene.ask(Effect::Overwrite(parts.collect(), value.clone()));
         }
         let name_in_run = self.register(&name, value, scene)?;
         if self.followed != Some(name_in_run) {

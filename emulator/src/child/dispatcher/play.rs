@@ -122,6 +122,7 @@ impl Play {
                 (self.snapshots).note_release(freed, subject, &mut self.reporter);
             }
             Effect::Loss(kind) => self.reporter.losses.add(&kind, 1),
+            Effect::Overwrite(parts, value) => self.overwrite(&parts, &value),
             Effect::MakePublic(parts) => self.make_public(&parts),
         }
         Ok(())
@@ -141,6 +142,16 @@ impl Play {
             position,
         };
         self.snapshots.take(name, kind, subject, &mut self.reporter)
+    }
+
+    fn overwrite(&mut self, parts: &[RamPart], mut value: &[u8]) {
+        for part in parts {
+            let span = self.machine.ram.span_at(part.physical, part.size);
+            let span = span.expect("the observer found it in RAM");
+            let (bytes, rest) = value.split_at(part.size);
+            self.machine.ram.bytes_mut(span).copy_from_slice(bytes);
+            value = rest;
+        }
     }
 
     fn make_public(&mut self, parts: &[RamPart]) {

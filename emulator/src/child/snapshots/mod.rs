@@ -80,7 +80,7 @@ impl Snapshots {
                 false => Watched::default(),
             },
             releases: ReleaseLog::default(),
-            twins: TwinProbe::new(job),
+            twins: TwinProbe::new(job, followed.map(|it| it.secret)),
             quota: Quota::default(),
             written_pages: WrittenPages::default(),
             by_programs: 0,
@@ -186,7 +186,8 @@ impl Snapshots {
             followed.add_to(snapshot, &scan, &mut reporter.losses)?;
         }
         self.watched.add_to(snapshot, &scan)?;
-        self.twins.at_snapshot(snapshot, &scan, reporter)?;
+        let followed = self.followed.as_ref().map(|it| &it.examiner);
+        (self.twins).at_snapshot(snapshot, &scan, followed, reporter)?;
         tracker.recorder.journal.cite_rows(&snapshot.rows);
         Ok(())
     }
@@ -195,10 +196,11 @@ impl Snapshots {
     pub fn note_release(&mut self, freed: FreedMemory, subject: Subject, reporter: &mut Reporter) {
         let parts = (&*self.kernel, subject.machine, subject.tracker);
         let followed = self.followed.as_ref().map(|it| &it.examiner);
+        let additions = self.twins.at_release(&freed, reporter);
         (self.releases).note(
             freed,
             parts,
-            followed,
+            (followed, additions),
             &self.watched.examiners,
             &mut reporter.losses,
         )

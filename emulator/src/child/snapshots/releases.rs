@@ -11,9 +11,11 @@ use linger_taint_engine::residue::{Area, Examiner};
 use rustc_hash::FxHashSet;
 
 use super::scan::mark_found_by_search;
+use super::twins::{bare_row, mark_found_by_twins};
 use crate::child::machine::Machine;
 use crate::child::reporter::Losses;
 use crate::child::tracker::Tracker;
+use crate::twins::evidence::Addition;
 
 /// A play keeps at most this many rows of releases from user space, and as many from the kernel.
 const MAX_ROWS: usize = 1 << 16;
@@ -64,7 +66,7 @@ impl ReleaseLog {
         &mut self,
         freed: FreedMemory,
         (kernel, machine, tracker): (&Kernel, &mut Machine, &mut Tracker),
-        followed: Option<&Examiner>,
+        (followed, additions): (Option<&Examiner>, &[Addition]),
         watched: &[Examiner],
         losses: &mut Losses,
     ) {
@@ -87,7 +89,8 @@ impl ReleaseLog {
             journal: &tracker.recorder.journal,
             public: &tracker.public,
         };
-        let by_taint = followed.map(|examiner| reading.by_taint(examiner));
+        let by_taint =
+            followed.map(|it| [reading.by_taint(it), reading.by_twins(additions)].concat());
         let by_search = watched.iter().map(|examiner| reading.by_search(examiner));
         for mut rows in Vec::from_iter(by_taint.into_iter().chain(by_search)) {
             // A freed block comes by again when its page is freed.
@@ -172,6 +175,23 @@ impl Reading<'_> {
             examiner.fold_crowds(rows.map(|row| self.held(row, part)).collect(), &area)
         };
         self.freed.parts.iter().flat_map(in_part).collect()
+    }
+
+    fn by_twins(&self, additions: &[Addition]) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for part in &self.freed.parts {
+            let area = Area {
+                place: Place::Ram,
+                address: part.physical.0,
+                bytes: &part.bytes,
+                tags: &part.tags,
+                public: &[],
+            };
+            let bare = additions.iter().filter_map(|it| bare_row(it, &area));
+            rows.extend(bare.map(|row| self.held(row, part)));
+        }
+        rows.iter_mut().for_each(mark_found_by_twins);
+        rows
     }
 
     /// A value may lie across pages, so all parts are searched as one.
