@@ -192,6 +192,9 @@ fn a_watched_value_is_found_with_its_writer() {
         .says("bytes 0-31 of `key`")
         .says("hashed[i] = held");
     exec(&site, &watch(&[key[1..].to_vec(), vec![1]].concat()))
+        .expect(1)
+        .says("bytes 0-30 of `key`");
+    exec(&site, &watch(&Vec::from_iter(key.iter().map(|byte| !byte))))
         .expect(0)
         .says("key was in no snapshot");
 }
