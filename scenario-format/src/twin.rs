@@ -75,13 +75,12 @@ fn class_of(byte: u8, is_hex: bool) -> &'static [u8] {
     }
 }
 
-/// Prefers a member whose lowest bit differs, so that even a leak of that one bit shows.
+/// Prefers a member whose lowest bit differs, so that even a leak of that one bit shows. It should
+/// differ in other bits too, or a copy in which a flag has replaced one bit would look the same.
 fn other_member(class: &[u8], byte: u8, die: u8) -> u8 {
-    let mask = match class.iter().any(|it| (it ^ byte) & 1 != 0) {
-        true => 1,
-        false => u8::MAX,
-    };
-    let mut others = class.iter().filter(|&it| (it ^ byte) & mask != 0);
+    let merit = |member: &u8| ((member ^ byte) & 1, (member ^ byte).count_ones().min(3));
+    let best = class.iter().map(merit).max();
+    let mut others = class.iter().filter(|it| Some(merit(it)) == best);
     let chosen = usize::from(die) % others.clone().count();
     *others.nth(chosen).expect("every class has two members")
 }
@@ -119,6 +118,15 @@ mod tests {
         for twin in twins(&text) {
             assert_eq!(classes(&twin), classes(&text));
             assert!(twin.iter().zip(&text).all(|(a, b)| a != b));
+        }
+    }
+
+    #[test]
+    fn a_letter_differs_in_its_lowest_bit_and_in_others() {
+        let letters = Vec::from_iter((b'a'..=b'z').chain(b'A'..=b'Z'));
+        for twin in twins(&letters) {
+            let mut changes = twin.iter().zip(&letters).map(|(a, b)| a ^ b);
+            assert!(changes.all(|bits| bits & 1 == 1 && bits.count_ones() >= 3));
         }
     }
 
