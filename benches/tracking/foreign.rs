@@ -199,6 +199,10 @@ impl MachineControls for Foreign {
 
     fn program_wrote(&mut self, _: Written) {}
 
+    fn program_is_alive(&self) -> bool {
+        false
+    }
+
     fn program_ended(&mut self) -> std::result::Result<(), String> {
         Ok(())
     }

@@ -56,7 +56,7 @@ pub struct Exec {
     /// The value that a secret has in the twin run, if the program refuses one that is made up (may repeat)
     #[arg(long, value_name = "NAME=VALUE")]
     pub twin: Vec<OsString>,
-    /// The forms of residue that fail the check: plain, encoded, transformed or derived [default: plain,encoded]
+    /// The forms of residue that fail the check: plain, encoded, transformed or derived [default: every copy that gives the secret away]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub forms: Vec<String>,
     /// Check only those of the program's rows in the view `residue` that match this SQL condition

@@ -3,7 +3,7 @@
 use linger_introspection::{OpenFile, PhysAddr, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Secret};
 
-use crate::releases::FreedMemory;
+use crate::freed::FreedMemory;
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {

@@ -11,11 +11,11 @@ use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::{Area, Examiner};
 use linger_taint_engine::tag;
 
-use super::freed::{FreedMemory, FreedPart};
 use super::history::{History, Mark};
 use super::open_calls::{OpenCall, OpenCalls, Outcome, Until};
 use crate::event::{Effect, RamPart};
 use crate::family::Family;
+use crate::freed::{FreedMemory, FreedPart};
 use crate::scene::{PAGE, Scene, by_page};
 
 /// At most this many pages that may hold a secret are examined for one call, which is 256 MiB.

@@ -6,7 +6,6 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `freed` | The copy that is made of freed memory. |
 //! | `history` | Remembers what has been given back, so that nothing counts twice. |
 //! | `open_calls` | Decides at the end of a call what it has really given back. |
 //! | `ledger` | Joins those three for the modules below. |
@@ -17,7 +16,6 @@
 //! | `kernel` | Watches the kernel's functions, and handles its own frees. |
 
 mod deferred;
-mod freed;
 mod heap;
 mod history;
 mod kernel;
@@ -34,7 +32,6 @@ use crate::event::{Effect, Event};
 use crate::family::Family;
 use crate::observer::{Heard, Observer};
 use crate::scene::Scene;
-pub use freed::{FreedMemory, FreedPart};
 use heap::HeapProbes;
 use kernel::KernelProbes;
 use ledger::{Ledger, Stop};

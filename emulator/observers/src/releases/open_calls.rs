@@ -8,7 +8,7 @@ use linger_introspection::{CpuState, HeapBlock, PhysAddr, ReleaseInspector, Task
 use linger_journal::TaggedMemory;
 use rustc_hash::FxHashMap;
 
-use super::freed::{FreedMemory, FreedPart};
+use crate::freed::{FreedMemory, FreedPart};
 
 /// `madvise` returns this if its range has a hole, but it still acts on the rest.
 const ENOMEM: i64 = -12;

@@ -28,7 +28,7 @@ pub struct FreedPart {
     /// The flow that wrote each range of offsets, in ascending order.
     pub writers: Vec<(Range<usize>, FlowId)>,
     /// Whether another process has the page too.
-    pub(super) is_shared: bool,
+    pub(crate) is_shared: bool,
 }
 
 impl FreedPart {
@@ -43,7 +43,7 @@ impl FreedPart {
     }
 
     /// Leaves out the bytes that are at these physical addresses.
-    pub(super) fn leave_out(&mut self, range: &Range<u64>) {
+    pub(crate) fn leave_out(&mut self, range: &Range<u64>) {
         let Range { start, end } = self.physical_range();
         let offset = |address: u64| (address.clamp(start, end) - start) as usize;
         let offsets = offset(range.start)..offset(range.end);
@@ -52,7 +52,7 @@ impl FreedPart {
     }
 
     /// Drops the first `count` bytes.
-    pub(super) fn skip(&mut self, count: usize) {
+    pub(crate) fn skip(&mut self, count: usize) {
         self.vaddr = self.vaddr + count as u64;
         self.physical = self.physical + count as u64;
         self.bytes.drain(..count);
@@ -64,7 +64,7 @@ impl FreedPart {
     }
 
     /// The flows of which some byte has not been left out.
-    pub(super) fn flows(&self) -> impl Iterator<Item = FlowId> {
+    pub(crate) fn flows(&self) -> impl Iterator<Item = FlowId> {
         let is_left = |run: &Range<usize>| self.tags[run.clone()].iter().any(|&tag| tag != 0);
         (self.writers.iter()).filter_map(move |(run, flow)| is_left(run).then_some(*flow))
     }
@@ -73,7 +73,7 @@ impl FreedPart {
 #[cfg(test)]
 impl FreedPart {
     /// A part at the same virtual and physical address, all of which flow 0 has tainted.
-    pub(super) fn tainted(address: u64, bytes: &[u8]) -> Self {
+    pub(crate) fn tainted(address: u64, bytes: &[u8]) -> Self {
         Self {
             vaddr: VirtAddr(address),
             physical: PhysAddr(address),
