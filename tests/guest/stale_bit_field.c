@@ -25,16 +25,19 @@ static void *volatile buffer;
 int main(int count, char **arguments) {
     (void)arguments;
     if (read(0, (char *)reused.text, sizeof reused.text) != sizeof reused.text) return 1;
+    /* It is copied before the flag changes one of its bits. */
+    volatile char letter = reused.text[4];
     for (int i = 0; i <= LINKS; i++) {
         struct link *link = malloc(sizeof *link);
         link->previous = last;
         last = link;
-        if (i == LINKS / 2 && count > 1) link->letter = reused.text[4];
+        if (i == LINKS / 2 && count > 1) link->letter = letter;
         if (i == 0) {
             reused.options.is_wide = 1;
             buffer = malloc(48 + 32 * reused.options.is_wide);
         }
     }
+    letter = 0;
     explicit_bzero((char *)reused.text, sizeof reused.text);
     return 0;
 }
