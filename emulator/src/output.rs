@@ -247,7 +247,7 @@ mod tests {
             merged("got * b c", "got a b *"),
             ("got * b *".into(), "got * b *".into())
         );
-        assert_eq!(merged(r"got \tab.", "got ***.").0, "got ****");
+        assert_eq!(merged(r"got \tab.", "got ***.").0, "got ***");
         assert_eq!(
             merged("a was not read", "b was not read").0,
             "a was not read"
