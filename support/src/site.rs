@@ -110,11 +110,9 @@ impl Site {
         fs::create_dir_all(&entries).unwrap();
         for entry in fs::read_dir(guest.root_disk.ancestors().nth(3).unwrap()).unwrap() {
             let entry = entry.unwrap();
-            if !entry
-                .file_name()
-                .to_string_lossy()
-                .starts_with("booted-machine")
-            {
+            // apt updates its lists in place, and this cache's locks would not guard the usual cache's.
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !name.starts_with("booted-machine") && !name.starts_with("package-lists") {
                 std::os::unix::fs::symlink(entry.path(), entries.join(entry.file_name())).unwrap();
             }
         }
