@@ -10,10 +10,7 @@ use linger_support::bench;
 
 fn main() -> bench::Result<()> {
     linger_emulator::serve_if_child();
-    linger_build_cache::ensure_host_packages_and(
-        &linger_support::shred_examples::HOST_PACKAGES,
-        |_| false,
-    )?;
+    linger_support::need_host_packages(&linger_support::shred_examples::HOST_PACKAGES);
     bench::run_sections(&[
         ("guest", guest::measure),
         ("switch", switch::measure),

@@ -21,7 +21,6 @@ mod mirror;
 mod outdated;
 mod patch;
 mod progress;
-mod shims; // SHIM
 mod stage;
 mod supervisor;
 mod upkeep;
@@ -34,6 +33,5 @@ pub use inputs::{Input, Inputs, Origin};
 pub use key::Key;
 pub use patch::{Patch, PatchTarget, Rejection};
 pub use progress::Progress;
-pub use shims::{ensure_host_packages_and, missing_host_packages}; // SHIM
 pub use stage::Stage;
 pub use upkeep::{Entry, Prune, Pruned};
