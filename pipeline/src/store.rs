@@ -113,10 +113,7 @@ mod tests {
 
     #[test]
     fn the_console_is_cut_to_its_end_and_masked() {
-        let secret = Secret {
-            name: "pw".into(),
-            value: "a=b\u{e9}cdefg".into(),
-        };
+        let secret = Secret::new("pw", "a=b\u{e9}cdefg");
         let console = "boot\r\n".repeat(100) + "login: a=b\u{e9}cdefg\r\n\r\n";
         let end = console_end(console.as_bytes(), &[secret]);
         assert_eq!(end.lines().count(), CONSOLE_LINES);

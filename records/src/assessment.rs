@@ -8,6 +8,9 @@ pub struct Assessment {
     pub twins: Option<TwinFinding>,
     /// What the row is, if it gives the secret away although it is not readable.
     pub material: Option<String>,
+    /// What the row holds, in a user's terms, such as "112 of the 128 bytes of the prime p, in
+    /// reverse order". Every row with `material` has this, and so may a readable row.
+    pub description: Option<String>,
 }
 
 named!(

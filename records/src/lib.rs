@@ -12,6 +12,7 @@ mod flow;
 mod lifetimes;
 mod region;
 mod release;
+mod secret;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,7 @@ pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use lifetimes::{Lifetimes, SPANS, Tally};
 pub use region::{Region, SlabCache};
 pub use release::{Release, ReleaseKind};
+pub use secret::{Decoded, DecodedValue, KeyOrigin, ValueKind};
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use linger_records::{Decoded, KeyOrigin};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +36,20 @@ pub struct Replacement {
 pub struct Secret {
     pub name: String,
     pub value: Vec<u8>,
+    pub decoded: Decoded,
+    /// This is set if the secret was found because the guest used it as a key.
+    pub key_origin: Option<KeyOrigin>,
+}
+
+impl Secret {
+    pub fn new(name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        Self {
+            name: name.into(),
+            value: value.into(),
+            decoded: Decoded::default(),
+            key_origin: None,
+        }
+    }
 }
 
 /// A file in which the guest logs values for linger to search for, such as TLS session keys.

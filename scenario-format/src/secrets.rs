@@ -48,7 +48,7 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
             declared.watched.push(to_watch(field, value)?);
         } else {
             let name = field.key.to_owned();
-            declared.tracked.push(Secret { name, value });
+            declared.tracked.push(Secret::new(name, value));
         }
     }
     Ok(declared)
@@ -77,17 +77,14 @@ pub(crate) fn to_watch(field: Field, value: Vec<u8>) -> Parsed<Secret> {
     }
     match length_problem(&value) {
         Some(problem) => Err(field.bad_value(problem)),
-        None => Ok(Secret {
-            name: field.key.to_owned(),
-            value,
-        }),
+        None => Ok(Secret::new(field.key, value)),
     }
 }
 
 /// Checks the values from the command line against the names that `table` declares.
 pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(), Error> {
     let names: Vec<_> = table.fields().map(|field| field.key).collect();
-    for (index, Secret { name, value }) in overrides.iter().enumerate() {
+    for (index, Secret { name, value, .. }) in overrides.iter().enumerate() {
         let problem = if !names.contains(&name.as_str()) {
             // The message leaves the name out, because it may be a value that was given without a name.
             return Err(Error::unplaced(format!(

@@ -12,10 +12,7 @@ const LEAST_HEX_DIGITS: usize = 8;
 pub(crate) fn of_each(secrets: &[Secret], given: &[Secret], seed: u64) -> Vec<Secret> {
     let twin = |secret: &Secret| match given.iter().find(|it| it.name == secret.name) {
         Some(given) => given.clone(),
-        None => Secret {
-            name: secret.name.clone(),
-            value: make_up_twin(&secret.value, seed),
-        },
+        None => Secret::new(secret.name.clone(), make_up_twin(&secret.value, seed)),
     };
     secrets.iter().map(twin).collect()
 }

@@ -206,10 +206,9 @@ fn a_file_cut_at_any_byte_never_panics() {
 #[test]
 fn on_the_command_line() {
     let refusal = |secrets: &[(&str, &str)]| {
-        let secrets = secrets.iter().map(|(name, value)| Secret {
-            name: name.to_string(),
-            value: value.as_bytes().to_vec(),
-        });
+        let secrets = secrets
+            .iter()
+            .map(|(name, value)| Secret::new(*name, value.as_bytes()));
         let options = Options {
             secrets: secrets.collect(),
             ..Options::default()

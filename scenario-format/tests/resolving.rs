@@ -100,10 +100,7 @@ fn the_seed_fixes_random_secrets_and_salts() {
 #[test]
 fn an_override_takes_any_bytes_and_needs_no_file() {
     let options = Options {
-        secrets: vec![Secret {
-            name: "pw".into(),
-            value: vec![0xff, b'='],
-        }],
+        secrets: vec![Secret::new("pw", vec![0xff, b'='])],
         ..Options::default()
     };
     let source = with_step("{ run = 'cat', expect = '{{pw}}' }", "{ file = 'absent' }");
@@ -255,10 +252,7 @@ fn each_built_in_equals_its_file() {
 
 #[test]
 fn masking_covers_spellings_and_pieces() {
-    let secrets = [Secret {
-        name: "pw".into(),
-        value: b"Zq7 vK2xW9pLm4".to_vec(),
-    }];
+    let secrets = [Secret::new("pw", b"Zq7 vK2xW9pLm4".to_vec())];
     for (text, masked) in [
         ("a Zq7 vK2xW9pLm4 b", "a ************** b"),
         ("pw=Zq7%20vK2xW9pLm4&", "pw=****************&"),

@@ -52,10 +52,10 @@ impl Play {
 pub fn parse_secret(flag: &str, argument: &OsString) -> Result<Secret> {
     let mut parts = argument.as_bytes().splitn(2, |&byte| byte == b'=');
     match (parts.next(), parts.next()) {
-        (Some(name), Some(value)) => Ok(Secret {
-            name: String::from_utf8_lossy(name).into_owned(),
-            value: value.to_vec(),
-        }),
+        (Some(name), Some(value)) => Ok(Secret::new(
+            String::from_utf8_lossy(name).into_owned(),
+            value.to_vec(),
+        )),
         _ => Err(Failure::bad_input(format!(
             "{flag} needs NAME=VALUE, and this one has no `=`"
         ))),

@@ -1,6 +1,6 @@
 //! What observers hear, and what they can ask for.
 
-use linger_introspection::{OpenFile, PhysAddr, Task, VirtAddr};
+use linger_introspection::{ContextId, OpenFile, PhysAddr, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Secret};
 
 use crate::freed::FreedMemory;
@@ -59,6 +59,15 @@ pub struct RamPart {
     pub size: usize,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyUse {
+    pub value: Vec<u8>,
+    /// What the bytes are used as, such as "an HMAC key".
+    pub used_as: String,
+    /// The task and the call stack that use them.
+    pub context: ContextId,
+}
+
 /// What an observer asks the emulator to do before the guest runs on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -75,6 +84,8 @@ pub enum Effect {
     },
     /// Tell the run of a secret that a program has declared, so that a later play can follow it.
     Declare(Secret),
+    /// The guest is about to use these bytes as a key, and some of them are tainted.
+    KeyUsed(KeyUse),
     /// Taint these bytes. Taken in order, they are the secret that this play follows.
     Taint(Vec<RamPart>),
     /// Examine this memory, and record a release if it holds the secret.

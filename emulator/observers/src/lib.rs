@@ -24,7 +24,7 @@ mod requests;
 mod scene;
 
 pub use all::{Brief, Observers};
-pub use event::{Effect, Event, MemoryAccess, RamPart, SnapshotKind};
+pub use event::{Effect, Event, KeyUse, MemoryAccess, RamPart, SnapshotKind};
 pub use family::Family;
 pub use freed::{FreedMemory, FreedPart};
 pub use kefence::Kefence;

@@ -134,10 +134,7 @@ impl Requests {
         };
         let mut names = (1..).map(|count| numbered(name, count));
         let name = names.find(is_free).unwrap_or_default();
-        let secret = Secret {
-            name: name.clone(),
-            value,
-        };
+        let secret = Secret::new(name.clone(), value);
         if !self.secrets.contains(&secret) {
             if self.secrets.len() + self.watched.len() >= limits::SECRETS {
                 return Err(format!("a run has at most {} secrets", limits::SECRETS));

@@ -187,7 +187,7 @@ impl PartialScenario<'_> {
                     .help("give another value that the program accepts, different in as many bytes as possible"));
             }
             let name = name.to_owned();
-            self.twins.push(Secret { name, value });
+            self.twins.push(Secret::new(name, value));
         }
         Ok(())
     }

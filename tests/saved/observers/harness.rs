@@ -367,8 +367,5 @@ pub fn exec() -> Exec {
 }
 
 pub fn secret(name: &str, value: &[u8]) -> Secret {
-    Secret {
-        name: name.into(),
-        value: value.into(),
-    }
+    Secret::new(name, value)
 }

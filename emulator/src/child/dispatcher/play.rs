@@ -111,6 +111,7 @@ impl Play {
             }
             Effect::Snapshot { name, kind } => self.take_snapshot(&name, kind, position)?,
             Effect::Declare(secret) => self.reporter.send(&Report::Born(secret)),
+            Effect::KeyUsed(_) => {}
             Effect::Taint(parts) => self.tracker.taint(machine, &parts, position),
             Effect::Release(freed) => {
                 let subject = Subject {

@@ -26,10 +26,7 @@ impl LoggedValues {
 
     /// Joins the values into one secret. Returns `None` until the log has had a value.
     pub fn secret(&self) -> Option<Secret> {
-        (!self.values.is_empty()).then(|| Secret {
-            name: self.log.name.clone(),
-            value: self.values.concat(),
-        })
+        (!self.values.is_empty()).then(|| Secret::new(self.log.name.clone(), self.values.concat()))
     }
 
     /// Reads the log again, and adds its new values.
