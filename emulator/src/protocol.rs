@@ -40,7 +40,7 @@ pub enum Tracked {
     /// The script's secret with this index.
     InScript(usize),
     /// A secret that a program has declared through `linger.h`, in an earlier play.
-    Born(Secret),
+    Born(Box<Secret>),
 }
 
 impl Tracked {

@@ -4,7 +4,8 @@
 //! execution. If the verdict needs it, the job is then played again with other secrets.
 
 use linger_build_cache::Cache;
-use linger_scenario_format::script::Action;
+use linger_records::Loss;
+use linger_scenario_format::script::{Action, Secret};
 
 use crate::boot::{blame_damage, booted};
 use crate::error::Error;
@@ -44,7 +45,17 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
             drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
         }
     }
+    let secrets = [&job.script.secrets, &job.script.watched, &outcome.born];
+    (outcome.findings.losses).extend(secrets.into_iter().flatten().flat_map(notices));
     Ok(outcome)
+}
+
+/// Gives what the user must know about how a key file was read.
+fn notices(secret: &Secret) -> impl Iterator<Item = Loss> {
+    secret.decoded.notices.iter().map(|notice| Loss {
+        kind: format!("{}{} {notice}", Loss::ABOUT_A_SECRET, secret.name),
+        count: 1,
+    })
 }
 
 /// Plays a job for a comparison. Of all its events, only the guest's time is passed on.
@@ -105,7 +116,13 @@ fn play_for_each_secret(
     }
     let mut in_script = (0..job.script.secrets.len()).map(Tracked::InScript);
     let mut all = play_for(in_script.next(), true)?;
-    for tracked in in_script.chain(all.born.clone().into_iter().map(Tracked::Born)) {
+    for tracked in in_script.chain(
+        all.born
+            .clone()
+            .into_iter()
+            .map(Box::new)
+            .map(Tracked::Born),
+    ) {
         let next = play_for(Some(tracked), false)?;
         // A run that has failed is played on only to hide the other secrets in what it has written.
         if let Some(failure) = &mut all.failure {

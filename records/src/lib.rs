@@ -22,7 +22,7 @@ pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use lifetimes::{Lifetimes, SPANS, Tally};
 pub use region::{Region, SlabCache};
 pub use release::{Release, ReleaseKind};
-pub use secret::{Decoded, DecodedValue, KeyOrigin, ValueKind};
+pub use secret::{Decoded, DecodedValue, KeyOrigin, ValueKind, has_position};
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -134,6 +134,11 @@ pub struct Packet {
 pub struct Loss {
     pub kind: String,
     pub count: u64,
+}
+
+impl Loss {
+    /// A kind that starts with this is a whole sentence about how a secret was read.
+    pub const ABOUT_A_SECRET: &str = "the secret ";
 }
 
 named!(

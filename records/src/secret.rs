@@ -14,6 +14,29 @@ pub struct Decoded {
     pub public_positions: Vec<Range<u32>>,
     /// The public numbers and keys that belong to it, whether or not it spells them.
     pub public_values: Vec<Vec<u8>>,
+    /// The ranges of the secret that are the ciphertext of a key which linger has decrypted. They are
+    /// tainted, so that the decrypted key is, but a copy of them gives nothing away.
+    pub ciphertext_positions: Vec<Range<u32>>,
+    /// What the user must be told about how the secret was read. Each continues a sentence that starts
+    /// with the secret's name.
+    pub notices: Vec<String>,
+}
+
+impl Decoded {
+    pub fn is_public(&self, position: u32) -> bool {
+        has_position(&self.public_positions, position)
+    }
+
+    /// Whether a copy of the secret's byte at `position` gives nothing away.
+    pub fn is_harmless(&self, position: u32) -> bool {
+        self.is_public(position) || has_position(&self.ciphertext_positions, position)
+    }
+}
+
+/// `ranges` must be sorted and must not overlap.
+pub fn has_position(ranges: &[Range<u32>], position: u32) -> bool {
+    let next = ranges.partition_point(|range| range.end <= position);
+    ranges.get(next).is_some_and(|it| it.start <= position)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use crate::limits;
 
 pub(crate) struct Table<'a> {
     pub origin: Origin,
-    document: &'a Document,
+    pub document: &'a Document,
 }
 
 /// A key and its value, or a key and one item of its array.

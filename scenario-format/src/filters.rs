@@ -9,6 +9,7 @@ use percent_encoding::percent_encode_byte;
 use sha_crypt::{PasswordHasher, ShaCrypt};
 use sha2::{Digest, Sha256};
 
+use crate::script::Secret;
 use crate::{limits, seeded};
 
 /// One byte of a spelling.
@@ -26,6 +27,15 @@ impl SpeltByte {
             positions: Some(position..position + 1),
         };
         (0..).zip(secret).map(spelt).collect()
+    }
+
+    /// The public parts of a key file carry no taint.
+    pub fn of_secret(secret: &Secret) -> Vec<Self> {
+        let mut spelling = Self::plain(&secret.value);
+        for position in secret.decoded.public_positions.iter().cloned().flatten() {
+            spelling[position as usize].positions = None;
+        }
+        spelling
     }
 
     fn clean(bytes: &[u8]) -> impl Iterator<Item = Self> {

@@ -45,6 +45,7 @@ pub fn built_in_names() -> Vec<&'static str> {
         .collect()
 }
 
+#[derive(Clone)]
 pub(crate) enum Folder {
     BuiltIn,
     OnDisk(PathBuf),

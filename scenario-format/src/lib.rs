@@ -15,6 +15,7 @@ pub mod launch;
 mod layer;
 pub mod limits;
 mod mask;
+mod on_disk;
 mod scenario;
 pub mod script;
 mod secrets;
@@ -22,6 +23,7 @@ mod seeded;
 mod steps;
 mod template;
 mod twin;
+mod twin_script;
 
 pub use checks::{Allowance, Check, Condition, Expectation, View};
 pub use document::{Document, Value};
@@ -34,6 +36,7 @@ pub use layer::Layer;
 pub use mask::{Masker, mask_bytes, mask_secrets};
 pub use scenario::{Options, Scenario};
 pub use twin::make_up_twin;
+pub use twin_script::TwinScript;
 
 /// A JSON Schema for editors. It covers only keys and their types; [`Scenario::load`] checks the rest.
 pub const JSON_SCHEMA: &str = include_str!("../scenario.schema.json");

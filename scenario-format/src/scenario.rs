@@ -1,8 +1,7 @@
 //! Finds a scenario's file, and assembles the scenario from its validated parts.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use crate::checks::{self, Check, Condition};
 use crate::document::{Document, Origin};
@@ -14,9 +13,10 @@ use crate::guest::{self, Guest};
 use crate::kernel::Kernel;
 use crate::launch::FindHostProgram;
 use crate::layer::Layer;
-use crate::script::{Script, Secret, Text, numbered};
+use crate::script::{Script, Secret, numbered};
 use crate::template::Expander;
-use crate::{limits, secrets, steps, twin};
+use crate::twin_script::TwinScript;
+use crate::{limits, on_disk, secrets, steps};
 
 /// What the command line adds to a scenario.
 #[derive(Clone, Debug, Default)]
@@ -41,8 +41,8 @@ pub struct Scenario {
     pub description: String,
     pub guest: Guest,
     pub script: Script,
-    /// The same script with other secrets. There is one only if some check could use it.
-    pub twin_script: Option<Script>,
+    /// Makes the same script with other secrets. There is one only if some check could use it.
+    pub twin_script: Option<TwinScript>,
     pub checks: Vec<Check>,
     source: Source,
 }
@@ -193,62 +193,41 @@ impl Scenario {
                 .help(r#"declare one, as in: password = "Zq7vK2xW9pLm4RtY""#));
         }
         let guest = root.optional("guest", |field| guest::read(&field.table()?, folder))?;
-        let new_partial = || PartialScenario {
-            folder,
-            find_host_program: options.find_host_program,
-            guest: Guest::default(),
-            on_disk: Vec::new(),
-            watched: watched.clone(),
-            checks: Vec::new(),
-            twins: Vec::new(),
-            launches: Vec::new(),
-            known_launches: None,
-        };
-        let read_script = |expander: &mut Expander, partial: &mut PartialScenario| {
-            let on_disk = root.optional("on_disk", |field| on_disk(field, expander))?;
-            partial.on_disk = on_disk.unwrap_or_default();
-            Ok(Script {
-                steps: steps::read(steps, expander, partial)?,
-                secrets: expander.secrets.to_vec(),
-                on_disk: std::mem::take(&mut partial.on_disk),
-                watched: std::mem::take(&mut partial.watched),
-                guest_logs: guest_logs.clone(),
-                lifetimes: lifetimes.clone(),
-                replacements: Vec::new(),
-                checks_releases: false,
-            })
-        };
+        let files = root.optional("on_disk", |field| on_disk::read(field, &mut expander))?;
         let mut partial = PartialScenario {
-            guest: guest.unwrap_or_default(),
-            ..new_partial()
+            on_disk: files.unwrap_or_default(),
+            watched,
+            ..PartialScenario::new(folder, options.find_host_program, guest.unwrap_or_default())
         };
-        let mut script: Script = read_script(&mut expander, &mut partial)?;
+        let mut script = Script {
+            steps: steps::read(steps, &mut expander, &mut partial)?,
+            secrets,
+            on_disk: partial.on_disk,
+            watched: partial.watched,
+            guest_logs,
+            lifetimes,
+            replacements: Vec::new(),
+            checks_releases: false,
+        };
         let checks = root.optional("checks", |field| checks::read(field, &script.steps))?;
         partial.checks.extend(checks.unwrap_or_default());
         script.checks_releases =
             (partial.checks.iter()).any(|it| it.view == checks::View::Releases);
 
-        let twin_script = partial.checks.iter().any(Check::uses_twins).then(|| {
-            let twins = twin::of_each(&secrets, &partial.twins, options.seed);
-            let mut again = PartialScenario {
-                known_launches: Some(partial.launches.into_iter()),
-                ..new_partial()
-            };
-            read_script(
-                &mut Expander::new(&source.text, &twins, options.seed),
-                &mut again,
-            )
+        let twin_script = (partial.checks.iter().any(Check::uses_twins)).then(|| TwinScript {
+            source: source.text.clone(),
+            document: root.document.clone(),
+            folder: folder.clone(),
+            seed: options.seed,
+            find_host_program: options.find_host_program,
+            launches: partial.launches,
+            given: partial.twins,
         });
-        let twin_script = match twin_script {
-            Some(Err(mistake)) if !partial.twins.is_empty() => {
-                return Err(Mistake::help(
-                    mistake,
-                    "this is so with the twin's value; give another twin",
-                ));
-            }
-            // The user is not to blame for a value that linger has made up.
-            other => other.and_then(Result::ok),
-        };
+        // The user is to blame only for a twin that they have given.
+        if let Some(twin) = twin_script.as_ref().filter(|it| !it.given.is_empty()) {
+            let help = "this is so with the twin's value; give another twin";
+            twin.read(&script).map_err(|mistake| mistake.help(help))?;
+        }
         Ok(Self {
             name: name.to_owned(),
             description: description.unwrap_or_default().to_owned(),
@@ -298,27 +277,4 @@ fn declared_secrets<'a>(root: &Table<'a>) -> Parsed<Option<Table<'a>>> {
             .help("move `steps` before the first [table]"));
     }
     root.optional("secrets", Field::table)
-}
-
-fn on_disk(table: Field, expander: &mut Expander) -> Parsed<Vec<(String, Text)>> {
-    let mut files = Vec::new();
-    let mut paths = HashSet::new();
-    for field in table.table()?.fields() {
-        let path = Path::new(field.key);
-        let has_parent = path.components().any(|part| part == Component::ParentDir);
-        if !path.is_absolute() || has_parent || field.key.ends_with('/') || field.key.contains('\0')
-        {
-            return Err(field
-                .bad_key(format!(
-                    "`{}` is not the absolute path of a file",
-                    field.key
-                ))
-                .help(r#"write it in quotes, with no `..`, as in: "/root/key" = "{{key}}""#));
-        }
-        if !paths.insert(path) {
-            return Err(field.bad_key("an earlier key names the same file"));
-        }
-        files.push((field.key.to_owned(), expander.text(field)?));
-    }
-    Ok(files)
 }

@@ -43,12 +43,27 @@ pub struct Secret {
 
 impl Secret {
     pub fn new(name: impl Into<String>, value: impl Into<Vec<u8>>) -> Self {
+        let value = value.into();
         Self {
             name: name.into(),
-            value: value.into(),
-            decoded: Decoded::default(),
+            decoded: linger_key_files::decode(&value, &[]),
+            value,
             key_origin: None,
         }
+    }
+
+    /// If this is an encrypted key, tries each of `others` as its passphrase.
+    pub fn open_with(&mut self, others: &[Self]) {
+        // A key that is still encrypted always has a notice.
+        if !self.decoded.notices.is_empty() {
+            let others = others.iter().filter(|it| !it.is_key_file());
+            let passphrases = Vec::from_iter(others.map(|it| &it.value[..]));
+            self.decoded = linger_key_files::decode(&self.value, &passphrases);
+        }
+    }
+
+    pub(crate) fn is_key_file(&self) -> bool {
+        !self.decoded.public_positions.is_empty()
     }
 }
 

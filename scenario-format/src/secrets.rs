@@ -46,10 +46,19 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
         let watch = field.table().ok().and_then(|table| table.get("watch"));
         if watch.map(Field::boolean).transpose()? == Some(true) {
             declared.watched.push(to_watch(field, value)?);
+        } else if linger_key_files::has_only_public_keys(&value) {
+            let message = "holds only public keys or certificates, which are no secret";
+            return Err(field
+                .bad_key(format!("`{}` {message}", field.key))
+                .help("give the private key instead"));
         } else {
             let name = field.key.to_owned();
             declared.tracked.push(Secret::new(name, value));
         }
+    }
+    let all = [&declared.tracked[..], &declared.watched].concat();
+    for secret in declared.tracked.iter_mut().chain(&mut declared.watched) {
+        secret.open_with(&all);
     }
     Ok(declared)
 }

@@ -126,7 +126,7 @@ impl<'a> Expander<'a> {
                     .help(format!("{} ({LITERAL_BRACES})", suggest(name, &names)))
             })?;
 
-        let mut spelling = SpeltByte::plain(&self.secrets[index].value);
+        let mut spelling = SpeltByte::of_secret(&self.secrets[index]);
         let mut longest = spelling.len();
         for filter in words {
             if longest > self.bytes_left {

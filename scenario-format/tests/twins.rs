@@ -47,20 +47,23 @@ fn a_twin_is_spelt_wherever_the_secret_is() {
     let scenario = with_keys(&format!("{keys}, twin.pw = 'another'"));
     let step = format!("{{ exec = ['sh'], {keys} }}");
     let other = load(with_step(&step, "'another'"), &Options::default()).unwrap();
-    assert_eq!(scenario.twin_script, Some(other.script));
+    assert_eq!(
+        scenario.twin_script.unwrap().of(&scenario.script),
+        Some(other.script)
+    );
 }
 
 #[test]
 fn a_twin_is_made_up_only_if_a_check_could_use_it() {
     let scenario = with_keys("stdin = '{{pw}}'");
-    let twin = scenario.twin_script.unwrap();
+    let twin = scenario.twin_script.unwrap().of(&scenario.script).unwrap();
     let Action::Exec(exec) = &twin.steps[0].action else {
         unreachable!("the first step is `exec`");
     };
     assert_eq!(exec.stdin.as_ref().unwrap().bytes, twin.secrets[0].value);
     assert_ne!(twin.secrets, scenario.script.secrets);
-    assert_eq!(with_keys("check = false").twin_script, None);
-    assert_eq!(with_keys("forms = ['plain']").twin_script, None);
+    assert!(with_keys("check = false").twin_script.is_none());
+    assert!(with_keys("forms = ['plain']").twin_script.is_none());
 }
 
 #[test]

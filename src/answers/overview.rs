@@ -74,7 +74,7 @@ pub fn claim(check: &CheckResult) -> String {
 }
 
 /// Explains the most frequent losses, one to a paragraph, and warns of every watched value that was
-/// never seen. The text is empty if there are no losses.
+/// never seen and of every key that could not be read. The text is empty if there are no losses.
 pub fn losses(losses: &[Loss]) -> String {
     let warnings = losses.iter().filter_map(never_seen).map(|name| {
         let text = format!(
@@ -83,7 +83,11 @@ pub fn losses(losses: &[Loss]) -> String {
         );
         wrap("warning: ", &text, screen_width())
     });
-    let others = losses.iter().filter(|loss| never_seen(loss).is_none());
+    let (notices, others): (Vec<_>, Vec<_>) =
+        (losses.iter()).partition(|loss| loss.kind.starts_with(Loss::ABOUT_A_SECRET));
+    let notices = (notices.into_iter()).map(|loss| wrap("warning: ", &loss.kind, screen_width()));
+    let warnings = warnings.chain(notices);
+    let others = others.into_iter().filter(|loss| never_seen(loss).is_none());
     let mut sentences = wording::losses(&Vec::from_iter(others.cloned()));
     if sentences.len() > LOSSES_SHOWN {
         sentences.truncate(LOSSES_SHOWN);

@@ -16,6 +16,7 @@ mod failures;
 mod fuzz;
 mod gallery;
 mod heap;
+mod key_files;
 mod life;
 mod memory;
 mod mishaps;

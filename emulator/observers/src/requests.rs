@@ -134,8 +134,9 @@ impl Requests {
         };
         let mut names = (1..).map(|count| numbered(name, count));
         let name = names.find(is_free).unwrap_or_default();
-        let secret = Secret::new(name.clone(), value);
-        if !self.secrets.contains(&secret) {
+        if self.secrets.iter().all(|it| it.name != name) {
+            let mut secret = Secret::new(name.clone(), value);
+            secret.open_with(&self.secrets);
             if self.secrets.len() + self.watched.len() >= limits::SECRETS {
                 return Err(format!("a run has at most {} secrets", limits::SECRETS));
             }

@@ -61,16 +61,12 @@ impl<'a> RowIndex<'a> {
 }
 
 impl<'a> Comparison<'a> {
+    /// `public` is given for a strict check.
     pub fn new(
-        run: &Played,
         twin: &'a Played,
         values: &'a HashMap<String, [Vec<u8>; 2]>,
-        is_strict: bool,
+        public: Option<Public>,
     ) -> Self {
-        let secrets = values
-            .values()
-            .map(|pair| pair.each_ref().map(Vec::as_slice));
-        let public = is_strict.then(|| Public::of(run, twin, secrets));
         Self {
             twin,
             values,

@@ -1,8 +1,8 @@
 //! Decides whether a run needs a twin.
 
 use linger_records::{Findings, Row};
-use linger_scenario_format::script::{Script, Secret};
-use linger_scenario_format::{Scenario, View};
+use linger_scenario_format::script::Secret;
+use linger_scenario_format::{Scenario, TwinScript, View};
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Orders, TwinCheck, is_doubtful};
@@ -12,7 +12,7 @@ use super::evidence::{Orders, TwinCheck, is_doubtful};
 pub struct TwinPlan {
     /// The child has no use for the twin's script.
     #[serde(skip)]
-    pub(super) script: Option<Script>,
+    pub(super) script: Option<TwinScript>,
     pub(crate) orders: Orders,
 }
 

@@ -8,6 +8,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use linger_records::Direction;
+use linger_scenario_format::script::Secret;
 use rustc_hash::FxHashSet;
 
 use super::recording::Played;
@@ -38,16 +39,13 @@ pub fn pairs(own: &[u8], other: &[u8]) -> Vec<Pair> {
 }
 
 impl Public {
-    /// `secrets` has the value of each secret in the run and in the twin.
-    pub fn of<'a>(
-        run: &Played,
-        twin: &Played,
-        secrets: impl Iterator<Item = [&'a [u8]; 2]>,
-    ) -> Self {
-        let mut public = Self {
-            of_secrets: secrets.flat_map(|[own, other]| pairs(own, other)).collect(),
-            ..Self::default()
-        };
+    /// `secrets` has each secret as it is in the run and in the twin.
+    pub fn of(run: &Played, twin: &Played, secrets: &[[&Secret; 2]]) -> Self {
+        let mut public = Self::default();
+        for [own, other] in secrets {
+            public.of_secrets.extend(pairs(&own.value, &other.value));
+            public.add_public_parts(own, other);
+        }
         let [own, other] = [run, twin].map(|played| {
             let first = played.recordings.first();
             let outputs = first
@@ -72,6 +70,22 @@ impl Public {
             .flat_map(|(own, other)| own.iter().zip(other));
         texts.for_each(|(own, other)| public.add_text(own, other));
         public
+    }
+
+    /// Adds the public halves of two keys, and the text in which their files spell them.
+    fn add_public_parts(&mut self, own: &Secret, other: &Secret) {
+        let values = own.decoded.public_values.iter();
+        for (own, other) in values.zip(&other.decoded.public_values) {
+            self.add_number(&pairs(own, other));
+        }
+        let mut text = Vec::new();
+        for (at, pair) in (0..).zip(pairs(&own.value, &other.value)) {
+            match own.decoded.is_harmless(at) && other.decoded.is_harmless(at) {
+                true => text.push(pair),
+                false => self.add(&std::mem::take(&mut text)),
+            }
+        }
+        self.add(&text);
     }
 
     fn add_text(&mut self, own: &[u8], other: &[u8]) {

@@ -11,6 +11,7 @@ use linger_scenario_format::script::{Action, Replacement, Script, Secret, Step};
 use super::comparison::Comparison;
 use super::hidden::HiddenBytes;
 use super::path::divergence;
+use super::public::Public;
 use super::recording::{Played, Spool};
 use crate::error::Error;
 use crate::job::{Failure, Job, Outcome};
@@ -110,12 +111,17 @@ fn try_twin(
         return Err(Problem::other_path(how));
     }
     let twin_secrets = secrets_of(&twin_job.script, &twin);
-    let values = secrets.into_iter().filter_map(|own| {
-        let other = twin_secrets.iter().find(|it| it.name == own.name)?;
-        Some((own.name, [own.value, other.value.clone()]))
-    });
+    let pairs = Vec::from_iter(
+        secrets
+            .iter()
+            .filter_map(|own| Some([own, twin_secrets.iter().find(|it| it.name == own.name)?])),
+    );
+    let values = pairs
+        .iter()
+        .map(|it| (it[0].name.clone(), it.map(|it| it.value.clone())));
     let values = HashMap::from_iter(values);
-    let comparison = Comparison::new(run, &twin, &values, job.twins.is_strict());
+    let public = (job.twins.is_strict()).then(|| Public::of(run, &twin, &pairs));
+    let comparison = Comparison::new(&twin, &values, public);
     let mut hidden = HiddenBytes::default();
     if job.twins.is_strict() {
         hidden = find_hidden_bytes(job, run, &comparison, spool, replay)?;
@@ -147,7 +153,7 @@ fn secrets_of(script: &Script, played: &Played) -> Vec<Secret> {
 
 fn twin_job(job: &Job, born: &[Secret]) -> Option<Job> {
     let mut twin = job.clone();
-    twin.script = twin.twins.script.take()?;
+    twin.script = twin.twins.script.take()?.of(&job.script)?;
     let replacements = born.iter().map(|secret| Replacement {
         declared: secret.value.clone(),
         twin: make_up_twin(&secret.value, job.seed),
@@ -205,11 +211,12 @@ fn note_shared_bytes(
     secrets: &[Secret],
     values: &HashMap<String, [Vec<u8>; 2]>,
 ) {
-    for (name, [own, other]) in secrets
-        .iter()
-        .filter_map(|it| values.get_key_value(&it.name))
-    {
-        let pairs = own.trim_ascii_end().iter().zip(other);
+    for Secret { name, decoded, .. } in secrets {
+        let Some([own, other]) = values.get(name) else {
+            continue;
+        };
+        let pairs = (0..).zip(own.trim_ascii_end().iter().zip(other));
+        let pairs = pairs.filter_map(|(at, pair)| (!decoded.is_harmless(at)).then_some(pair));
         let kind = format!(
             "the twin of {name} shares some of its bytes, so --strict cannot see flows from those"
         );

@@ -97,7 +97,7 @@ const FACTS: &[Phrase] = &[
     ("release that was not searched for a logged value", |_| {
         "only snapshots are searched for the values in a guest's log, and releases are not".into()
     }),
-    ("the twin .*", |it| it[0].to_owned()),
+    ("the (?:twin|secret) .*", |it| it[0].to_owned()),
     (
         r"(\d+) of the program's processes outlived its timeout",
         |it| {

@@ -35,6 +35,26 @@ pub(crate) struct PartialScenario<'a> {
     pub known_launches: Option<std::vec::IntoIter<Launch>>,
 }
 
+impl<'a> PartialScenario<'a> {
+    pub fn new(
+        folder: &'a Folder,
+        find_host_program: Option<FindHostProgram>,
+        guest: Guest,
+    ) -> Self {
+        Self {
+            folder,
+            find_host_program,
+            guest,
+            on_disk: Vec::new(),
+            watched: Vec::new(),
+            checks: Vec::new(),
+            twins: Vec::new(),
+            launches: Vec::new(),
+            known_launches: None,
+        }
+    }
+}
+
 /// Splits `HOST[:GUEST]` into the path on the host and the absolute path in the guest. A relative
 /// path in the guest starts at the program's working folder.
 pub fn copy_paths(text: &str) -> (&Path, PathBuf) {

@@ -45,7 +45,8 @@ fn saved_text(flags: Vec<OsString>) -> String {
     fs::write(&path, &text).unwrap();
     let loaded = Plan::load(&path, &Settings::default()).unwrap().scenario;
     assert_eq!(played.script, loaded.script);
-    assert_eq!(played.twin_script, loaded.twin_script);
+    let twin = |it: &linger_scenario_format::Scenario| it.twin_script.as_ref()?.of(&it.script);
+    assert_eq!(twin(&played), twin(&loaded));
     assert_eq!(played.checks, loaded.checks);
     assert!(
         played.guest == loaded.guest,

@@ -33,6 +33,7 @@ mod ngrams;
 mod overlaps;
 mod pieces;
 mod pointers;
+mod public_parts;
 mod quota;
 mod rows;
 mod scan;
@@ -45,11 +46,12 @@ mod tests;
 
 use std::ops::Range;
 
-use linger_records::{Exposure, Row};
+use linger_records::{Decoded, Exposure, Form, Row};
 
 pub use area::Area;
 use hit::HitKind;
 use pieces::Pieces;
+use public_parts::PublicParts;
 use quota::Quota;
 pub use quota::{MAX_PIECES, MAX_READABLE_BYTES};
 use rows::RowMaker;
@@ -79,6 +81,7 @@ pub struct Examiner {
     is_typed: bool,
     seeds: Seeds,
     search: Search,
+    public_parts: PublicParts,
     /// If the secret ends in a newline, this searches for it without its trailing white space,
     /// because most programs strip that before they copy a line.
     without_newline: Option<Box<Self>>,
@@ -118,7 +121,17 @@ impl Examiner {
             seeds: Seeds::new(&spellings, secret.len()),
             search: Search::new(&spellings, secret, pieces),
             spellings,
+            public_parts: PublicParts::default(),
             without_newline: None,
+        }
+    }
+
+    /// Tells the examiner which parts of a key file reveal nothing.
+    pub fn with_public_parts(self, decoded: &Decoded) -> Self {
+        Self {
+            public_parts: PublicParts::of(decoded),
+            without_newline: (self.without_newline).map(|it| it.with_public_parts(decoded).into()),
+            ..self
         }
     }
 
@@ -209,9 +222,11 @@ impl Examiner {
     /// Finds copies by content alone, for a watched value that has no tags of its own. They are
     /// whole, unless the examiner was made by [`Self::watching`] or [`Self::watching_each`].
     pub fn search(&self, area: &Area) -> Examined {
-        let copies = self.search.copies(&self.spellings, area);
+        let mut copies = (self.search).copies(&self.spellings, &self.public_parts, area);
+        let is_cut_short = Quota::is_spent_by(&copies);
+        self.public_parts.drop_harmless(&mut copies);
         Examined {
-            is_cut_short: Quota::is_spent_by(&copies),
+            is_cut_short,
             rows: (self.row_maker(area)).cover(&overlaps::without_trimming(copies, area), &[]),
             partly_tainted_copies: 0,
         }
@@ -227,11 +242,13 @@ impl Examiner {
 
     fn examine_whole(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
         let mut hits = scan::hits(&self.seeds, &self.spellings, area, stretches);
-        let copies = self.search.copies(&self.spellings, area);
+        let copies = (self.search).copies(&self.spellings, &self.public_parts, area);
         let is_cut_short = Quota::is_spent_by(&hits) || Quota::is_spent_by(&copies);
         chance::drop_coincidences(&mut hits, area, stretches, self.secret_length);
         hits.extend(copies);
-        let hits = overlaps::without_overlap(hits, area);
+        self.public_parts.drop_harmless(&mut hits);
+        let mut hits = overlaps::without_overlap(hits, area);
+        self.public_parts.join_over_gaps(&mut hits, area);
         let partly_tainted = hits
             .iter()
             .filter(|hit| hit.kind == HitKind::PartlyTaintedCopy);
@@ -253,6 +270,7 @@ impl Examiner {
                 exposed[position as usize] = true;
             }
         }
+        self.public_parts.correct_exposure(&mut exposed);
         Exposure {
             secret: self.name.clone(),
             exposed,
@@ -277,8 +295,11 @@ impl Examiner {
             part.positions =
                 slicing::positions(row, &area.part(whole), within, &self.spellings, &self.seeds);
         }
+        if row.form.is_readable() && self.public_parts.has_all(part.positions.iter().copied()) {
+            part = self.row_maker(area).row(span, Form::Transformed);
+        }
         Row {
-            encoding: row.encoding.clone(),
+            encoding: row.encoding.clone().filter(|_| part.form == row.form),
             tracked: row.tracked,
             holder: row.holder.clone(),
             flows: row.flows.clone(),

@@ -16,6 +16,7 @@ use super::anchors::Anchors;
 use super::format::SymbolFormat;
 use super::hit::{Hit, HitKind};
 use super::pieces::Pieces;
+use super::public_parts::PublicParts;
 use super::quota::Quota;
 use super::spelling::Spelling;
 use crate::tag::union;
@@ -107,16 +108,23 @@ impl Search {
 
     /// Returns every whole copy and every piece that counts, except those whose untainted symbols
     /// all lie in a public range.
-    pub fn copies<'a>(&self, spellings: &'a [Spelling], area: &Area) -> Vec<Hit<'a>> {
+    pub fn copies<'a>(
+        &self,
+        spellings: &'a [Spelling],
+        public_parts: &PublicParts,
+        area: &Area,
+    ) -> Vec<Hit<'a>> {
         let (mut copies, mut quota) = (Vec::new(), Quota::default());
         self.each_copy(spellings, area.bytes, area.place, |copy| {
             if quota.is_spent() {
                 return;
             }
             let (mut some_tainted, mut some_missed, mut some_public) = (false, false, false);
-            for (span, _) in copy.symbols(area.bytes) {
+            for (span, index) in copy.symbols(area.bytes) {
                 if area.tag_of(span.clone()) != 0 {
                     some_tainted = true;
+                } else if public_parts.excuses(copy.spelling, index) {
+                    continue;
                 } else if area.touches_public(&span) {
                     some_public = true;
                 } else {

@@ -107,7 +107,11 @@ impl Ledger {
             history: History::default(),
             open: OpenCalls::default(),
             is_strict: false,
-            watched: Vec::from_iter(watched.map(|it| Examiner::watching(&it.name, &it.value))),
+            watched: Vec::from_iter(
+                watched.map(|it| {
+                    Examiner::watching(&it.name, &it.value).with_public_parts(&it.decoded)
+                }),
+            ),
         }
     }
 

@@ -50,11 +50,17 @@ impl Play {
             (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
         }
         let opcodes = machine.qemu.vocabulary().opcodes;
+        let mut tracker = Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len()));
+        secret.inspect(|it| {
+            tracker
+                .public_positions
+                .clone_from(&it.decoded.public_positions)
+        });
         Self {
             vmlinux: job.hardware.vmlinux.clone(),
             secret: secret.map(|it| it.name.clone()),
             translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
-            tracker: Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len())),
+            tracker,
             snapshots: Snapshots::new(job, &kernel, followed, is_first),
             observers: Observers::new(&Brief {
                 script: &job.script,

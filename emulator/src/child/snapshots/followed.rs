@@ -24,7 +24,8 @@ impl Followed {
             (key.mark.as_ref()).is_some_and(|it| job.script.secrets[it.secret].name == secret.name)
         };
         let mut actions = job.script.steps.iter().map(|step| &step.action);
-        let mut examiner = Examiner::new(&secret.name, &secret.value);
+        let mut examiner =
+            Examiner::new(&secret.name, &secret.value).with_public_parts(&secret.decoded);
         examiner.set_typed(
             actions.any(|it| matches!(it, Action::Type(keys) if keys.iter().any(types_it))),
         );

@@ -34,7 +34,7 @@ impl Watched {
         let watched = script.watched.iter();
         Self {
             examiners: watched
-                .map(|it| Examiner::watching(&it.name, &it.value))
+                .map(|it| Examiner::watching(&it.name, &it.value).with_public_parts(&it.decoded))
                 .collect(),
             logs: (script.guest_logs.iter().cloned().map(LoggedValues::new)).collect(),
             seen: BTreeSet::new(),

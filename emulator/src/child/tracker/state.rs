@@ -6,6 +6,7 @@ use std::sync::Arc;
 use linger_introspection::Kernel;
 use linger_journal::Position;
 use linger_observers::RamPart;
+use linger_records::has_position;
 use linger_taint_engine::helpers::{CallSites, Transfers, Unmodelled};
 use linger_taint_engine::tag;
 
@@ -26,6 +27,8 @@ pub struct Tracker {
     pub has_entered: bool,
     /// The physical addresses of `PUBLIC_SYMBOLS`.
     pub public: Vec<Range<u64>>,
+    /// The positions in a key file that take no taint when a program declares it.
+    pub public_positions: Vec<Range<u32>>,
     /// What the translator has noted about each helper call and access in generated code.
     pub sites: CallSites,
     /// For each CPU, the tags that the helper which it is running has yet to move.
@@ -45,6 +48,7 @@ impl Tracker {
             is_on: false,
             has_entered: false,
             public: public.collect(),
+            public_positions: Vec::new(),
             sites: CallSites::default(),
             transfers: machine.cpus.all().map(|_| Transfers::default()).collect(),
             recorder: Recorder::new(kernel, secret_length),
@@ -80,7 +84,11 @@ impl Tracker {
         self.has_entered = true;
         let mut first = 0;
         for part in parts {
-            let tags = Vec::from_iter((first..first + part.size).map(tag::of_position));
+            let tag_at = |position| match has_position(&self.public_positions, position as u32) {
+                true => 0,
+                false => tag::of_position(position),
+            };
+            let tags = Vec::from_iter((first..first + part.size).map(tag_at));
             let span = machine.ram.span_at(part.physical, part.size);
             machine
                 .ram

@@ -4,6 +4,7 @@ mod examples;
 mod excess;
 mod pieces;
 mod properties;
+mod public_parts;
 
 use linger_records::{Place, Row};
 
