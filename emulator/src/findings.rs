@@ -3,18 +3,21 @@
 use linger_records::{Fault, Findings, FlowId, StackId, Writer};
 use linger_scenario_format::script::numbered;
 
+use crate::job::Outcome;
 use crate::protocol::History;
 
 /// Adds a play's flows, and numbers them without gaps. Rows lose their references to the flows that
 /// `history` has left out.
-pub fn add_history(findings: &mut Findings, history: History) {
+pub fn add_history(outcome: &mut Outcome, history: History) {
+    let (findings, keys) = (&mut outcome.findings, &mut outcome.key_findings);
     let old_ids: Vec<FlowId>;
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
     (findings.stacks, findings.faults) = (history.stacks, history.faults);
     findings.releases = history.releases;
-    renumber(findings, |id| {
-        Some(old_ids.binary_search(&id).ok()? as FlowId)
-    });
+    (keys.used, keys.births) = (history.used_keys, history.births);
+    let new_id = |id: FlowId| Some(old_ids.binary_search(&id).ok()? as FlowId);
+    renumber(findings, new_id);
+    (keys.births.iter_mut()).for_each(|it| it.root = it.root.and_then(new_id));
 }
 
 fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) {

@@ -6,6 +6,7 @@ use linger_records::Findings;
 use linger_scenario_format::script::{Script, Secret};
 use serde::{Deserialize, Serialize};
 
+use crate::keys::orders::KeyFindings;
 use crate::twins::TwinPlan;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +99,10 @@ pub struct Outcome {
     pub born: Vec<Secret>,
     /// The secrets that the guest wrote to its logs.
     pub logged: Vec<Secret>,
+    /// The tainted values that the guest used as keys.
+    pub keys: Vec<Secret>,
+    /// This is empty once those keys have been followed.
+    pub key_findings: KeyFindings,
     pub failure: Option<Failure>,
 }
 

@@ -10,6 +10,7 @@ mod error;
 mod findings;
 mod hardware;
 mod job;
+mod keys;
 mod output;
 mod play;
 mod protocol;

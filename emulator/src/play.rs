@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 
-use linger_records::{Findings, Snapshot};
+use linger_records::Snapshot;
 use linger_scenario_format::script::Action;
 
 use crate::error::Error;
@@ -46,17 +46,20 @@ pub fn play_and_record(
     let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
 
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
-    let (mut findings, mut history) = (Findings::default(), History::default());
-    let (mut born, mut logged) = (Vec::new(), Vec::new());
+    let (mut outcome, mut history) = (Outcome::default(), History::default());
     while let Ok(report) = protocol::receive(&mut reports) {
+        let findings = &mut outcome.findings;
         match report {
             Report::Event(event) => on_event(event),
             Report::Packet(packet) => findings.packets.push(packet),
             Report::Born(secret) => {
                 on_event(Event::SecretDeclared);
-                born.push(secret);
+                outcome.born.push(secret);
             }
-            Report::Logged(secret) => logged.push(secret),
+            Report::Logged(secret, log) => {
+                outcome.logged.push(secret);
+                outcome.key_findings.logs.push(log);
+            }
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::Twins(evidence) => on_evidence(evidence),
             Report::History(whole) => history = whole,
@@ -70,30 +73,20 @@ pub fn play_and_record(
             Report::End { losses, failure } => {
                 child.wait()?;
                 findings.losses = losses;
-                add_history(&mut findings, history);
-                return Ok(Outcome {
-                    findings,
-                    born,
-                    logged,
-                    failure,
-                });
+                add_history(&mut outcome, history);
+                return Ok(Outcome { failure, ..outcome });
             }
         }
     }
 
     drop(reports);
-    add_history(&mut findings, history);
+    add_history(&mut outcome, history);
     let message = format!("the emulator crashed ({})", child.wait()?);
     let failure = Some(Failure {
         message,
         console: tail(&mut log)?,
     });
-    Ok(Outcome {
-        findings,
-        born,
-        logged,
-        failure,
-    })
+    Ok(Outcome { failure, ..outcome })
 }
 
 /// Every process of a program gets a snapshot, which is worth a mention only if it has rows.

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::job::{Event, Failure, Job};
+use crate::keys::orders::{Birth, Log, Orders, UsedKey};
 use crate::twins::evidence::Evidence;
 
 /// A program that is started with just this argument becomes the child.
@@ -41,6 +42,8 @@ pub enum Tracked {
     InScript(usize),
     /// A secret that a program has declared through `linger.h`, in an earlier play.
     Born(Box<Secret>),
+    /// All that the tracing play follows.
+    Traced(Box<Orders>),
 }
 
 impl Tracked {
@@ -48,6 +51,7 @@ impl Tracked {
         match self {
             Self::InScript(index) => &job.script.secrets[*index],
             Self::Born(secret) => secret,
+            Self::Traced(orders) => &orders.stand_in,
         }
     }
 }
@@ -61,7 +65,7 @@ pub enum Report {
     /// A program has declared this secret.
     Born(Secret),
     /// All the values of one of the guest's logs, joined into one secret.
-    Logged(Secret),
+    Logged(Secret, Log),
     History(History),
     Twins(Evidence),
     End {
@@ -78,6 +82,8 @@ pub struct History {
     pub stacks: Vec<Vec<Frame>>,
     pub faults: Vec<Fault>,
     pub releases: Vec<Release>,
+    pub used_keys: Vec<UsedKey>,
+    pub births: Vec<Birth>,
 }
 
 /// Writes one message, after its length.

@@ -1,7 +1,8 @@
 //! Plays a job once for each secret, and joins what the plays find.
 //!
 //! A tag can tell apart the bytes of only one secret. Replay is exact, so each play sees the same
-//! execution. If the verdict needs it, the job is then played again with other secrets.
+//! execution. If the verdict needs it, the job is then played again with other secrets. One
+//! last play follows the keys that the guest has made from them.
 
 use linger_build_cache::Cache;
 use linger_records::Loss;
@@ -11,6 +12,7 @@ use crate::boot::{blame_damage, booted};
 use crate::error::Error;
 use crate::findings::{drop_empty_snapshots, join, same_execution};
 use crate::job::{Event, Failure, Job, Outcome, Tracking};
+use crate::keys;
 use crate::output::{OutputFilter, mask_failure};
 use crate::play::play_and_record;
 use crate::protocol::{Purpose, Tracked};
@@ -40,6 +42,7 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
             replay(job, cache, on_event, spool)
         })?,
     };
+    keys::trace(job, cache, &mut outcome, on_event)?;
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
             drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
@@ -137,6 +140,7 @@ fn play_for_each_secret(
             })
         });
         join(&mut all.findings, next.findings);
+        all.key_findings.used.extend(next.key_findings.used);
     }
     let secrets = [
         &job.script.secrets,

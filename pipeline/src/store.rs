@@ -43,7 +43,7 @@ impl Plan {
     ) -> Result<Stored> {
         let job = &built.job;
         let snapshots = Vec::from_iter(outcome.findings.snapshots.iter().map(|it| &*it.name));
-        let from_guest = [&outcome.born[..], &outcome.logged].concat();
+        let from_guest = [&outcome.born[..], &outcome.logged, &outcome.keys].concat();
         let scenario = self.scenario.as_played(&from_guest, &snapshots);
         let secrets = &scenario.script.secrets;
         let failure = match (&outcome.failure, job.tracking) {

@@ -46,7 +46,7 @@ pub struct Flow {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Writer {
     /// A device or other source outside the CPU: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`,
-    /// `ide-pio`, `on_disk` or `linger_taint`.
+    /// `ide-pio`, `on_disk`, `linger_taint` or `computation`.
     Device(String),
     Code(Code),
 }

@@ -7,6 +7,8 @@ const MIB: usize = 1 << 20;
 pub const SCENARIO_FILE_BYTES: usize = 4 * MIB;
 pub const SECRETS: usize = 8;
 pub const SECRET_BYTES: usize = MIB;
+/// The number of keys that the guest may make from one secret, and use.
+pub const KEYS: usize = 16_384;
 pub const STEPS: usize = 10_000;
 /// The number of Kefence reports in one run.
 pub const FAULTS: usize = 10_000;

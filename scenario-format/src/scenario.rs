@@ -199,7 +199,7 @@ impl Scenario {
             watched,
             ..PartialScenario::new(folder, options.find_host_program, guest.unwrap_or_default())
         };
-        let mut script = Script {
+        let script = Script {
             steps: steps::read(steps, &mut expander, &mut partial)?,
             secrets,
             on_disk: partial.on_disk,
@@ -207,12 +207,9 @@ impl Scenario {
             guest_logs,
             lifetimes,
             replacements: Vec::new(),
-            checks_releases: false,
         };
         let checks = root.optional("checks", |field| checks::read(field, &script.steps))?;
         partial.checks.extend(checks.unwrap_or_default());
-        script.checks_releases =
-            (partial.checks.iter()).any(|it| it.view == checks::View::Releases);
 
         let twin_script = (partial.checks.iter().any(Check::uses_twins)).then(|| TwinScript {
             source: source.text.clone(),

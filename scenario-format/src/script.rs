@@ -21,8 +21,6 @@ pub struct Script {
     /// If a program declares one of these values through `linger.h`, the other is put in its place.
     /// Only a twin's script has any.
     pub replacements: Vec<Replacement>,
-    /// Whether one of the scenario's checks looks at releases.
-    pub checks_releases: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -47,7 +47,6 @@ impl TwinScript {
             steps: steps.unwrap_or_default(),
             on_disk: partial.on_disk,
             secrets,
-            checks_releases: false,
             ..own.clone()
         })
     }

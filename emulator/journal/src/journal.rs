@@ -315,7 +315,7 @@ impl Journal {
     pub fn cite_rows(&mut self, rows: &[Row]) {
         self.citations.extend(rows.iter().map(|row| Citation {
             flows: row.flows.clone(),
-            needs_all: row.form.is_readable(),
+            needs_all: row.form.is_readable() || row.is_recoverable(),
         }));
     }
 

@@ -4,6 +4,7 @@
 //! [`Journal`] gives those numbers their meaning. For each copy it notes the task and the call
 //! stack that made it, and what the page was being used for at that moment.
 
+mod computed;
 mod export;
 mod journal;
 mod moves;
@@ -15,6 +16,7 @@ mod spaces;
 mod stopped;
 mod written_pages;
 
+pub use computed::Store;
 pub use export::Export;
 pub use journal::{AccessPart, Journal};
 pub use names::Names;

@@ -46,6 +46,12 @@ impl<'a> Names<'a> {
         code
     }
 
+    /// Names a context's stack without giving it a number.
+    pub fn frames_of(&mut self, id: ContextId) -> Vec<Frame> {
+        let addresses = self.contexts.get(id).stack.iter();
+        addresses.flat_map(|&it| self.frames(it).to_vec()).collect()
+    }
+
     /// Names a context's stack without those innermost functions for which `skip` is true.
     pub fn stack_outside(&mut self, id: ContextId, skip: impl Fn(&Frame) -> bool) -> StackId {
         let addresses = self.contexts.get(id).stack.iter().copied();

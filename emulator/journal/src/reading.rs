@@ -53,6 +53,11 @@ impl Journal {
         })
     }
 
+    /// Gives the start of each page that may hold taint, in no order.
+    pub fn tainted_pages(&self) -> impl Iterator<Item = Location> {
+        self.log.tainted_pages()
+    }
+
     /// When a flow wrote its latest bytes.
     pub fn last_written_ns(&self, id: FlowId) -> u64 {
         self.entry(id).last_written_ns

@@ -140,10 +140,12 @@ pub enum DeviceWriter {
     OnDisk,
     /// A program's call of `linger_taint`.
     Birth,
+    /// The guest's computation of a key, which is followed from its result on.
+    Computation,
 }
 
 /// The names that the store keeps, in the order of [`DeviceWriter`].
-const DEVICE_NAMES: [&str; 8] = [
+const DEVICE_NAMES: [&str; 9] = [
     "ne2000",
     "keyboard",
     "uart",
@@ -152,6 +154,7 @@ const DEVICE_NAMES: [&str; 8] = [
     "ide-pio",
     "on_disk",
     "linger_taint",
+    "computation",
 ];
 
 /// The meaning of an [`Author`]. The lowest numbers are devices, and the others are code.

@@ -2,6 +2,7 @@
 
 use linger_introspection::{Inspector, PhysAddr};
 use linger_scenario_format::script::Script;
+use linger_taint_engine::residue::Examiner;
 
 use crate::event::Event;
 use crate::exits::Exits;
@@ -25,6 +26,8 @@ pub struct Brief<'a> {
     /// The name of the process whose heap the play measures, if there is one.
     pub measured_process: Option<&'a str>,
     pub memory_mib: u32,
+    /// These find what counts in freed memory even without taint, beside the watched values.
+    pub sought: Vec<Examiner>,
 }
 
 pub struct Observers {
@@ -57,14 +60,14 @@ macro_rules! in_order {
 }
 
 impl Observers {
-    pub fn new(brief: &Brief) -> Self {
+    pub fn new(brief: Brief) -> Self {
         Self {
             process_probes: ProcessProbes::default(),
             family: Family::default(),
             kernel_snapshots: KernelSnapshots::default(),
             lifetimes: HeapLifetimes::new(brief.measured_process, brief.memory_mib),
             exits: Exits::new(brief.script, brief.secret),
-            frees: Frees::new(brief.script),
+            frees: Frees::new(brief.script, brief.sought),
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             merges: Merges::default(),

@@ -8,10 +8,12 @@
 //! | `qemu` | Calls into the QEMU library. |
 //! | `machine` | The guest's CPUs, RAM and devices, and their shadows. |
 //! | `tracker` | Moves tags where generated code does not, and keeps the flow log. |
+//! | `keys` | Notices the keys that the guest uses, and taints them at their birth. |
 //! | `snapshots` | Turns the machine's tainted bytes into rows. |
 //! | `dispatcher` | Receives QEMU's calls, and passes each on to the above and to the observers. |
 
 mod dispatcher;
+mod keys;
 mod machine;
 mod qemu;
 mod reporter;

@@ -94,9 +94,6 @@ const FACTS: &[Phrase] = &[
          strip a static program"
             .into()
     }),
-    ("release that was not searched for a logged value", |_| {
-        "only snapshots are searched for the values in a guest's log, and releases are not".into()
-    }),
     ("the (?:twin|secret) .*", |it| it[0].to_owned()),
     (
         r"(\d+) of the program's processes outlived its timeout",
@@ -118,6 +115,13 @@ const FACTS: &[Phrase] = &[
     ("(.*) has pieces that the guest held beforehand", |it| {
         format!(
             "the guest already contained a part of {}, so that part counts only in a whole copy",
+            &it[1]
+        )
+    }),
+    ("(.*) has material that the guest held beforehand", |it| {
+        format!(
+            "the guest already contained some of what {} decodes to, so a copy in that form counts \
+             only if it is tainted",
             &it[1]
         )
     }),

@@ -99,6 +99,10 @@ impl LastWriters {
         }
     }
 
+    pub fn pages(&self) -> impl Iterator<Item = Location> {
+        self.0.keys().copied()
+    }
+
     pub fn runs(&self, page: Location) -> Vec<(Range<usize>, FlowId)> {
         let runs = self.0.get(&page).into_iter().flat_map(|page| &page.runs);
         runs.map(|run| (run.range(), run.flow)).collect()

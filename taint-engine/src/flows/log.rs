@@ -78,6 +78,11 @@ impl<T> Log<T> {
         self.writes_past_budget
     }
 
+    /// Yields the start of each page that may hold taint, in no order.
+    pub fn tainted_pages(&self) -> impl Iterator<Item = Location> {
+        self.last_writers.pages()
+    }
+
     /// Fills `flows` with the last writer of each byte from `start` on. `tags` are those bytes'
     /// current tags.
     pub fn last_writers(&self, start: Location, tags: &[u8], flows: &mut [Option<FlowId>]) {

@@ -83,6 +83,10 @@ pub enum Model {
     PortWritten,
     /// Runs after a helper whose model could not finish before it.
     FollowUp,
+    /// Runs before the last round of AES, and moves no tags. Its argument is the round key.
+    AesKey {
+        is_decryption: bool,
+    },
 }
 
 impl Model {
@@ -144,6 +148,17 @@ pub enum Unmodelled {
 const DELAY_PORT: u16 = 0x80;
 
 impl CallSite {
+    /// If this call comes before the last round of AES, gives the offset of the register with the
+    /// round key, and whether the round decrypts.
+    pub fn last_aes_round(&self) -> Option<(u32, bool)> {
+        match (self.model, &self.arguments[..]) {
+            (Model::AesKey { is_decryption }, &[Argument::Register(key)]) => {
+                Some((key, is_decryption))
+            }
+            _ => None,
+        }
+    }
+
     pub fn run(&self, cpu: &mut Cpu, transfers: &mut Transfers) -> Result<(), Unmodelled> {
         let mut call = HelperCall {
             cpu,
@@ -154,6 +169,7 @@ impl CallSite {
             Model::Vector(model, size) => model.run(&mut call, size.into()),
             Model::X87(model) => model.run(&mut call, transfers),
             Model::Memory(model) => model.plan(&mut call, transfers),
+            Model::AesKey { .. } => {}
             Model::FollowUp => transfers.finish(cpu),
             Model::PortWritten => {
                 let port = call.value(0) as u16;

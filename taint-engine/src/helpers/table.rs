@@ -253,7 +253,8 @@ fn vector(name: &str, size: u8) -> Option<Vector> {
         "blendvpd" => BlendBySign(8),
         "vpmaskmovd" => MaskBySign(4),
         "vpmaskmovq" => MaskBySign(8),
-        "aesenc" | "aesenclast" | "aesdec" | "aesdeclast" => AesRound,
+        "aesenc" | "aesdec" => AesRound,
+        "aesenclast" | "aesdeclast" => AesLastRound(name == "aesdeclast"),
         "pclmulqdq" => CarrylessMultiply,
         _ => return by_lane_letters(name).or_else(|| floating_point(name, size)),
     })

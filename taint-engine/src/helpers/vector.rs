@@ -77,6 +77,8 @@ pub enum Vector {
     MaskBySign(u8),
     /// A round of AES on `a`, then XOR with the key in `b`.
     AesRound,
+    /// The last such round, of a decryption if this is true. Its key shows which key is in use.
+    AesLastRound(bool),
     CarrylessMultiply,
 }
 
@@ -256,7 +258,7 @@ impl Vector {
             Self::Blend(_) | Self::BlendBySign(_) => a.tags[i],
             Self::MaskBySign(lane) if a.is_negative(i, lane) => b.tags[i],
             Self::MaskBySign(_) => 0,
-            Self::AesRound => a.mixed(base, 16) | b.tags[i],
+            Self::AesRound | Self::AesLastRound(_) => a.mixed(base, 16) | b.tags[i],
             Self::CarrylessMultiply => {
                 a.mixed(base + 8 * (immediate & 1), 8) | b.mixed(base + 8 * (immediate >> 4 & 1), 8)
             }

@@ -134,7 +134,7 @@ impl Rewrite<'_> {
         Ok(())
     }
 
-    fn call_site(&mut self, model: Model, arguments: Vec<Argument>) {
+    pub(super) fn call_site(&mut self, model: Model, arguments: Vec<Argument>) {
         let site = self.sites.intern(CallSite { model, arguments });
         self.emit.push(Op::new(
             Opcode::Model,

@@ -7,7 +7,7 @@
 use super::Rewrite;
 use super::emit::{Shape, Tags};
 use super::facts::Value;
-use crate::helpers::{Model, Vector};
+use crate::helpers::{Argument, Model, Vector};
 use crate::ir::{Op, Opcode, Temp, ValueType};
 
 /// The size of an XMM register.
@@ -30,8 +30,13 @@ impl Rewrite<'_> {
         let Some(operands) = self.operands(op) else {
             return false;
         };
-        if matches!(rule, Vector::AesRound | Vector::Lanes(BLOCK)) && size == BLOCK {
-            self.mix(operands, rule == Vector::AesRound);
+        if let (Vector::AesLastRound(is_decryption), Some(key)) = (rule, operands.inputs.last()) {
+            let key = Argument::Register(key - self.layout.shadow);
+            self.call_site(Model::AesKey { is_decryption }, vec![key]);
+        }
+        let is_aes = matches!(rule, Vector::AesRound | Vector::AesLastRound(_));
+        if (is_aes || rule == Vector::Lanes(BLOCK)) && size == BLOCK {
+            self.mix(operands, is_aes);
             return true;
         }
         let sources = rule.sources(size.into(), operands.inputs.len(), operands.immediate);

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A *hit* is a range of bytes that spells a piece of the secret, and a *stretch* is a maximal run
-//! of tainted bytes. [`Examiner::examine`] works in five steps:
+//! of tainted bytes. [`Examiner::examine`] works in six steps:
 //!
 //! 1. `seeds` and `scan` find hits among the tainted bytes.
 //! 2. `chance` drops the hits that random data could explain, or that `pointers` shows to be part
@@ -20,6 +20,7 @@
 //!    missed a flow.
 //! 4. `overlaps` keeps the best hit wherever several cover the same bytes.
 //! 5. `rows` makes readable rows from the hits, and unreadable rows from the remaining taint.
+//! 6. `material` takes from those the bytes that give the secret away without spelling it.
 //!
 //! docs/residue.md states the rules as a user sees them.
 
@@ -29,6 +30,7 @@ mod chance;
 mod crowds;
 mod format;
 mod hit;
+mod material;
 mod ngrams;
 mod overlaps;
 mod pieces;
@@ -71,6 +73,8 @@ pub struct Examined {
     pub partly_tainted_copies: u64,
     /// True if rows are missing because [`MAX_PIECES`] or [`MAX_READABLE_BYTES`] was reached.
     pub is_cut_short: bool,
+    /// The keys of the tainted AES schedules that are not made from a known value.
+    pub scheduled_keys: Vec<Vec<u8>>,
 }
 
 /// Finds the residue of one secret.
@@ -85,6 +89,7 @@ pub struct Examiner {
     /// If the secret ends in a newline, this searches for it without its trailing white space,
     /// because most programs strip that before they copy a line.
     without_newline: Option<Box<Self>>,
+    material: Option<material::Material>,
 }
 
 impl Examiner {
@@ -123,6 +128,7 @@ impl Examiner {
             spellings,
             public_parts: PublicParts::default(),
             without_newline: None,
+            material: None,
         }
     }
 
@@ -161,6 +167,7 @@ impl Examiner {
     /// occurs there, an untainted copy of it proves nothing, so the search stops looking for it.
     pub fn note_existing(&mut self, bytes: &[u8]) {
         self.search.exclude_existing(&self.spellings, bytes);
+        self.note_existing_material(bytes);
         if let Some(line) = &mut self.without_newline {
             line.note_existing(bytes);
         }
@@ -190,7 +197,12 @@ impl Examiner {
                 rest = Some(part.part(next.start..part.bytes.len()));
                 part = part.part(0..next.start);
             }
-            Some(self.examine_part(&part, &stretches))
+            let mut examined = match self.is_of_keys() {
+                true => Examined::default(),
+                false => self.examine_part(&part, &stretches),
+            };
+            self.add_material(&mut examined, &part, &stretches);
+            Some(examined)
         })
     }
 
@@ -198,7 +210,10 @@ impl Examiner {
     /// flows) by one row. `rows` must lie in `area`, be sorted by address, and have their holders
     /// and flows filled in.
     pub fn fold_crowds(&self, rows: Vec<Row>, area: &Area) -> Vec<Row> {
-        crowds::fold(rows, area, self.secret_length)
+        match self.is_of_keys() {
+            true => rows,
+            false => crowds::fold(rows, area, self.secret_length),
+        }
     }
 
     fn examine_part(&self, area: &Area, stretches: &[Range<usize>]) -> Examined {
@@ -228,7 +243,7 @@ impl Examiner {
         Examined {
             is_cut_short,
             rows: (self.row_maker(area)).cover(&overlaps::without_trimming(copies, area), &[]),
-            partly_tainted_copies: 0,
+            ..Examined::default()
         }
     }
 
@@ -256,6 +271,7 @@ impl Examiner {
             partly_tainted_copies: partly_tainted.count() as u64,
             rows: self.row_maker(area).cover(&hits, stretches),
             is_cut_short,
+            scheduled_keys: Vec::new(),
         }
     }
 
@@ -290,8 +306,10 @@ impl Examiner {
             return row.clone();
         }
         let mut part = self.row_maker(area).row(span.clone(), row.form);
-        if row.form.is_readable() {
-            let within = span.start - whole.start..span.end - whole.start;
+        let within = span.start - whole.start..span.end - whole.start;
+        if self.is_of_keys() || row.assessment.material.is_some() {
+            part = material::slice(row, part, within);
+        } else if row.form.is_readable() {
             part.positions =
                 slicing::positions(row, &area.part(whole), within, &self.spellings, &self.seeds);
         }
@@ -299,6 +317,7 @@ impl Examiner {
             part = self.row_maker(area).row(span, Form::Transformed);
         }
         Row {
+            secret: row.secret.clone(),
             encoding: row.encoding.clone().filter(|_| part.form == row.form),
             tracked: row.tracked,
             holder: row.holder.clone(),

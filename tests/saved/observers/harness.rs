@@ -94,7 +94,8 @@ impl Harness {
             machine,
             memory: Memory::over(&machine.ram),
             journal: Journal::new(&machine.kernel),
-            observers: Observers::new(&Brief {
+            observers: Observers::new(Brief {
+                sought: Vec::new(),
                 script,
                 secret,
                 measured_process: script.lifetimes.as_deref(),

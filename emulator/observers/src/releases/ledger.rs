@@ -96,17 +96,20 @@ pub struct Ledger {
     pub open: OpenCalls,
     /// A watched value need not be tainted, so all freed memory is searched for it.
     watched: Vec<Examiner>,
+    /// The same goes for these, once tracking has begun.
+    sought: Vec<Examiner>,
     /// A strict `exec` step compares all that its program gives back with a twin, tainted or not.
     pub is_strict: bool,
 }
 
 impl Ledger {
-    pub fn new(script: &Script) -> Self {
+    pub fn new(script: &Script, sought: Vec<Examiner>) -> Self {
         let watched = script.watched.iter();
         Self {
             history: History::default(),
             open: OpenCalls::default(),
             is_strict: false,
+            sought,
             watched: Vec::from_iter(
                 watched.map(|it| {
                     Examiner::watching(&it.name, &it.value).with_public_parts(&it.decoded)
@@ -115,8 +118,12 @@ impl Ledger {
         }
     }
 
-    pub fn searches(&self) -> bool {
+    pub fn has_watched_values(&self) -> bool {
         !self.watched.is_empty()
+    }
+
+    pub fn searches(&self) -> bool {
+        self.has_watched_values() || !self.sought.is_empty()
     }
 
     fn keeps_clean_memory(&self, (kind, task): (ReleaseKind, Task), stop: &Stop) -> bool {
@@ -260,7 +267,10 @@ impl Ledger {
             tags: &tags,
             public: &[],
         };
-        (self.watched.iter()).any(|it| !it.search(&area).rows.is_empty())
+        (self.watched.iter().chain(&self.sought)).any(|it| match it.searches_clean_memory() {
+            true => it.finds_clean_material(&area),
+            false => !it.search(&area).rows.is_empty(),
+        })
     }
 
     /// Waits for the end of the call. If that cannot be seen, the release counts at once.

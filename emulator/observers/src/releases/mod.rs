@@ -25,10 +25,11 @@ mod open_calls;
 mod stacks;
 
 use linger_introspection::ContextId;
-use linger_records::{FlowId, ReleaseKind};
+use linger_records::FlowId;
 use linger_scenario_format::script::Script;
+use linger_taint_engine::residue::Examiner;
 
-use crate::event::{Effect, Event};
+use crate::event::Event;
 use crate::family::Family;
 use crate::observer::{Heard, Observer};
 use crate::scene::Scene;
@@ -38,9 +39,6 @@ use ledger::{Ledger, Stop};
 
 pub struct Frees {
     is_armed: bool,
-    /// Whether a check on releases may concern values that the guest logs. Only snapshots are
-    /// searched for those.
-    misses_logged_values: bool,
     /// Whether the first process of an `exec` step is still a copy of the agent.
     awaits_program: bool,
     heap: HeapProbes,
@@ -49,14 +47,13 @@ pub struct Frees {
 }
 
 impl Frees {
-    pub(crate) fn new(script: &Script) -> Self {
+    pub(crate) fn new(script: &Script, sought: Vec<Examiner>) -> Self {
         Self {
             is_armed: false,
-            misses_logged_values: script.checks_releases && !script.guest_logs.is_empty(),
             awaits_program: false,
             heap: HeapProbes::default(),
             kernel: KernelProbes::default(),
-            ledger: Ledger::new(script),
+            ledger: Ledger::new(script, sought),
         }
     }
 
@@ -99,17 +96,11 @@ impl Observer for Frees {
             Event::ProgramStarting(exec) => {
                 (self.awaits_program, self.ledger.is_strict) = (true, exec.is_strict);
             }
-            Event::StepsBegan => {
-                if self.misses_logged_values {
-                    let kind = ReleaseKind::Free.loss("was not searched for a logged value");
-                    scene.ask(Effect::Loss(kind));
-                }
-                if self.ledger.searches() {
-                    self.arm(&mut Stop::new(scene, family));
-                }
+            Event::StepsBegan if self.ledger.has_watched_values() => {
+                self.arm(&mut Stop::new(scene, family));
             }
             Event::TrackingBegan => self.arm(&mut Stop::new(scene, family)),
-            Event::Accessed(_) | Event::Overwritten { .. } => {}
+            Event::StepsBegan | Event::Accessed(_) | Event::Overwritten { .. } => {}
             _ if self.is_armed => {
                 self.hear_when_armed(event, is_agent, &mut Stop::new(scene, family))
             }

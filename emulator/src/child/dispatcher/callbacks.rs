@@ -151,8 +151,13 @@ extern "C" fn tainted_registers() -> u64 {
 }
 
 extern "C" fn model(site: u32) {
-    let play = &mut *play();
-    play.tracker.run_model(&mut play.machine, site);
+    or_end(|play| match play.tracker.sites.get(site).last_aes_round() {
+        Some((key, is_decryption)) => play.note_last_aes_round(key, is_decryption),
+        None => {
+            play.tracker.run_model(&mut play.machine, site);
+            Ok(())
+        }
+    });
 }
 
 extern "C" fn instruction_abandoned() {
@@ -174,6 +179,7 @@ extern "C" fn access(raw: &abi::Access) -> bool {
         pieces: &pieces[..if pieces[1].size == 0 { 1 } else { 2 }],
     };
     or_end(|play| {
+        play.settle_births();
         // QEMU then runs the instruction again, in a block that can carry the tags.
         if raw.is_plain && !raw.is_store && access.reaches_taint(&play.machine) {
             return Ok(false);

@@ -71,6 +71,8 @@ fn history(play: &mut Play) -> History {
             .snapshots
             .releases
             .finish(&recorder.journal, &mut names),
+        used_keys: play.used_keys.finish(&mut names),
+        births: play.births.finish(&mut names),
         stacks: names.stacks,
     }
 }

@@ -13,6 +13,7 @@ mod boot;
 mod callbacks;
 mod controls;
 mod ending;
+mod keys;
 mod play;
 mod reentry;
 mod session;

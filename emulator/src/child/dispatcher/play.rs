@@ -10,6 +10,7 @@ use linger_observers::{
 };
 
 use super::reentry::{self, Notice};
+use crate::child::keys::{Births, UsedKeys};
 use crate::child::machine::{Machine, Span};
 use crate::child::qemu::{CodeSite, Translator};
 use crate::child::reporter::Reporter;
@@ -31,6 +32,8 @@ pub struct Play {
     pub tracker: Tracker,
     pub snapshots: Snapshots,
     pub observers: Observers,
+    pub used_keys: UsedKeys,
+    pub births: Births,
     /// Until an observer asks for it, none of them is told of accesses to memory.
     pages_are_probed: bool,
     pub reporter: Reporter,
@@ -49,8 +52,15 @@ impl Play {
         if let Some(name) = &broken {
             (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
         }
-        let opcodes = machine.qemu.vocabulary().opcodes;
+        let traced = followed.and_then(|it| it.traced);
+        let places = traced
+            .iter()
+            .flat_map(|it| &it.places)
+            .map(|it| it.1.clone());
         let mut tracker = Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len()));
+        // A key that is only ever in registers has no birth, and is left to the search.
+        tracker.has_entered = traced.is_some();
+        let opcodes = machine.qemu.vocabulary().opcodes;
         secret.inspect(|it| {
             tracker
                 .public_positions
@@ -61,8 +71,11 @@ impl Play {
             secret: secret.map(|it| it.name.clone()),
             translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
             tracker,
+            used_keys: UsedKeys::default(),
+            births: Births::new(places.collect()),
             snapshots: Snapshots::new(job, &kernel, followed, is_first),
-            observers: Observers::new(&Brief {
+            observers: Observers::new(Brief {
+                sought: followed.map(FollowedSecret::sought).unwrap_or_default(),
                 script: &job.script,
                 secret: secret.map(|it| it.name.as_str()),
                 measured_process: job.script.lifetimes.as_deref().filter(|_| is_first),
@@ -94,6 +107,7 @@ impl Play {
     }
 
     fn announce_at(&mut self, event: Event, position: Position) -> Heard {
+        self.settle_births();
         let (observers, mut scene) = self.scene(position);
         let heard = observers.hear(event, &mut scene);
         for effect in scene.effects {
@@ -117,7 +131,7 @@ impl Play {
             }
             Effect::Snapshot { name, kind } => self.take_snapshot(&name, kind, position)?,
             Effect::Declare(secret) => self.reporter.send(&Report::Born(secret)),
-            Effect::KeyUsed(_) => {}
+            Effect::KeyUsed(used) => self.note_call_with_key(used)?,
             Effect::Taint(parts) => self.tracker.taint(machine, &parts, position),
             Effect::Release(freed) => {
                 let subject = Subject {
@@ -127,6 +141,7 @@ impl Play {
                     position,
                 };
                 (self.snapshots).note_release(freed, subject, &mut self.reporter);
+                self.note_scheduled_keys()?;
             }
             Effect::Loss(kind) => self.reporter.losses.add(&kind, 1),
             Effect::Overwrite(parts, value) => self.overwrite(&parts, &value),
@@ -142,13 +157,15 @@ impl Play {
     }
 
     pub fn take_snapshot(&mut self, name: &str, kind: SnapshotKind, position: Position) -> Heard {
+        self.settle_births();
         let subject = Subject {
             machine: &mut self.machine,
             tracker: &mut self.tracker,
             family: &self.observers.family,
             position,
         };
-        self.snapshots.take(name, kind, subject, &mut self.reporter)
+        (self.snapshots).take(name, kind, subject, &mut self.reporter)?;
+        self.note_scheduled_keys()
     }
 
     fn overwrite(&mut self, parts: &[RamPart], mut value: &[u8]) {
@@ -202,16 +219,21 @@ impl Play {
             &self.machine.ram,
             cpus.state(cpus.running(), 0),
         );
-        self.observers.watch_page(vaddr, PhysAddr(physical), &guest)
+        self.births.watches_page(physical)
+            || self.pages_are_probed && self.observers.watch_page(vaddr, PhysAddr(physical), &guest)
     }
 
     pub fn access(&mut self, access: &Access, is_store: bool) -> Heard {
         // The timer's interrupt handler reaches a device, however busy the guest is otherwise.
         if access.pieces[0].ram.is_none() {
             self.reporter.progress(|| self.machine.now_ns());
+            self.hear_clock();
         }
         if self.pages_are_probed {
             self.announce_access(access, is_store)?;
+        }
+        if is_store && self.births.has_places() {
+            (self.births).hear_store(access, &mut self.machine, &mut self.tracker);
         }
         match is_store {
             true => self.tracker.store(&mut self.machine, access),
@@ -241,6 +263,7 @@ impl Play {
 
     /// Tells whether the transfer stayed within the disk.
     pub fn dma(&mut self, transfer: DiskTransfer, span: Span) -> Result<bool, String> {
+        self.settle_births();
         let is_done = self
             .tracker
             .dma(&mut self.machine, transfer, span)

@@ -51,10 +51,15 @@ impl Session {
                 is_first,
             } => (from, None, tracked, is_first),
         };
-        let secret_is_born_in_guest = matches!(tracked, Some(Tracked::Born(_)));
+        let secret_is_born_in_guest =
+            matches!(tracked, Some(Tracked::Born(_) | Tracked::Traced(_)));
         let followed = tracked.as_ref().map(|tracked| FollowedSecret {
             secret: tracked.secret(&job),
             is_born_in_guest: secret_is_born_in_guest,
+            traced: match tracked {
+                Tracked::Traced(orders) => Some(orders),
+                _ => None,
+            },
         });
         let index_in_script = match tracked {
             Some(Tracked::InScript(index)) => Some(index),
@@ -84,6 +89,7 @@ impl Session {
             .map_err(|error| format!("cannot restore the booted machine: {error}"))
             .and_then(|()| self.play.handle_waiting_notices())
             .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
+        self.play.prepare_for_births();
         if let Err(problem) = begun {
             self.end(Some(problem));
         }
@@ -98,6 +104,7 @@ impl Session {
         {
             self.end(Some(problem));
         }
+        self.play.hear_clock();
         let Play {
             machine, tracker, ..
         } = &mut self.play;

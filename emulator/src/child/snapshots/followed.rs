@@ -13,6 +13,8 @@ use crate::job::Job;
 
 pub struct Followed {
     pub examiner: Examiner,
+    /// The keys whose schedules a snapshot or a release has come across, until they are taken.
+    pub scheduled_keys: Vec<Vec<u8>>,
     is_born_in_guest: bool,
     /// The root disk's image, until it has been searched for clean copies of the secret.
     unsearched_image: Option<PathBuf>,
@@ -24,16 +26,22 @@ impl Followed {
             (key.mark.as_ref()).is_some_and(|it| job.script.secrets[it.secret].name == secret.name)
         };
         let mut actions = job.script.steps.iter().map(|step| &step.action);
-        let mut examiner =
-            Examiner::new(&secret.name, &secret.value).with_public_parts(&secret.decoded);
+        let mut examiner = Self::examiner_of(secret);
         examiner.set_typed(
             actions.any(|it| matches!(it, Action::Type(keys) if keys.iter().any(types_it))),
         );
         Self {
             examiner,
+            scheduled_keys: Vec::new(),
             is_born_in_guest,
             unsearched_image: Some(job.hardware.root_disk.clone()),
         }
+    }
+
+    pub fn examiner_of(secret: &Secret) -> Examiner {
+        Examiner::new(&secret.name, &secret.value)
+            .with_public_parts(&secret.decoded)
+            .with_material(&secret.value, &secret.decoded)
     }
 
     pub fn add_to(
@@ -53,6 +61,7 @@ impl Followed {
 
     fn rows(&mut self, scan: &Scan, losses: &mut Losses) -> Result<Vec<Row>, String> {
         let mut found = scan.rows(&self.examiner, Examine::ByTaint);
+        self.scheduled_keys.append(&mut found.scheduled_keys);
         if self.is_born_in_guest {
             // The program may have copied the secret before it declared it.
             let untracked = found.rows.iter_mut().filter(|row| !row.tracked);
@@ -68,6 +77,11 @@ impl Followed {
                 .map_err(|error| format!("cannot read {}: {error}", image.display()))?;
             found = scan.rows(&self.examiner, Examine::ByTaint);
         }
+        // Decoders often lose taint, as the policy says that they may, so material can lack it.
+        let material = found.rows.iter_mut().filter(|row| !row.form.is_readable());
+        material
+            .filter(|row| !row.tracked)
+            .for_each(mark_found_by_search);
         losses.add(
             "copy that lost part of its taint",
             found.partly_tainted_copies,
@@ -77,6 +91,12 @@ impl Followed {
 
     pub fn add_losses(&self, losses: &mut Losses) {
         let name = self.examiner.name();
+        if self.examiner.has_existing_material() {
+            losses.add(
+                &format!("{name} has material that the guest held beforehand"),
+                1,
+            );
+        }
         for spelling in self.examiner.uncheckable() {
             losses.add(
                 &format!("{name} cannot be checked by search as {spelling}"),

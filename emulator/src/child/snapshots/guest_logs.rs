@@ -3,25 +3,33 @@
 //! All the values of one log are joined, and count as one secret. That secret's exposure then tells
 //! how many of the values are still in the machine.
 
-use std::ops::Range;
-
-use aho_corasick::AhoCorasick;
 use linger_introspection::Survey;
-use linger_records::{Form, Holder, Row};
+use linger_records::Row;
 use linger_scenario_format::limits;
 use linger_scenario_format::script::{GuestLog, Secret};
-use linger_taint_engine::residue::{Area, Examined, MAX_PIECES};
+use linger_taint_engine::residue::Examiner;
+
+use crate::keys::orders::Log;
+
+/// A row can have several values if they lie side by side.
+const MAX_DESCRIBED_VALUES: usize = 8;
 
 pub struct LoggedValues {
     pub log: GuestLog,
     /// The values are in the order in which they were first seen.
     values: Vec<Vec<u8>>,
+    /// What the log calls each value.
+    labels: Vec<String>,
 }
 
 impl LoggedValues {
     pub fn new(log: GuestLog) -> Self {
-        let values = Vec::new();
-        Self { log, values }
+        let (values, labels) = Default::default();
+        Self {
+            log,
+            values,
+            labels,
+        }
     }
 
     /// Joins the values into one secret. Returns `None` until the log has had a value.
@@ -63,6 +71,7 @@ impl LoggedValues {
                 })?;
             if !self.values.contains(&value) {
                 self.values.push(value);
+                self.labels.push(label_of(line, number));
             }
             if self.values.len() > limits::LOGGED_VALUES {
                 return Err(format!("it has over {} values", limits::LOGGED_VALUES));
@@ -71,37 +80,49 @@ impl LoggedValues {
         Ok(())
     }
 
-    /// Gives a function that finds the whole copies of all the values in one pass.
-    pub fn searcher(&self) -> impl Fn(&Area) -> Examined {
-        let automaton = AhoCorasick::new(&self.values).expect("the limits keep it small");
-        let places = self.values.iter().scan(0, |end, value| {
-            let start = std::mem::replace(end, *end + value.len() as u32);
-            Some(start..*end)
-        });
-        let places: Vec<Range<u32>> = places.collect();
-        move |area| {
-            let copies = automaton.find_iter(area.bytes).take(MAX_PIECES);
-            let rows = Vec::from_iter(copies.map(|copy| Row {
-                secret: self.log.name.clone(),
-                place: area.place,
-                address: area.address + copy.start() as u64,
-                length: copy.len() as u64,
-                content: area.bytes[copy.range()].to_vec(),
-                tags: area.tags[copy.range()].to_vec(),
-                form: Form::Plain,
-                encoding: None,
-                positions: places[copy.pattern()].clone().collect(),
-                tracked: false,
-                holder: Holder::default(),
-                flows: Vec::new(),
-                assessment: Default::default(),
-            }));
-            Examined {
-                is_cut_short: rows.len() == MAX_PIECES,
-                rows,
-                partly_tainted_copies: 0,
-            }
+    pub fn as_log(&self) -> Log {
+        Log {
+            name: self.log.name.clone(),
+            values: self.values.clone(),
         }
+    }
+
+    /// Gives an examiner that finds all the values, and their long pieces, in one pass.
+    pub fn examiner(&self) -> Examiner {
+        Examiner::watching_each(&self.log.name, &self.values)
+    }
+
+    /// Says in each row which of the values it holds.
+    pub fn describe(&self, rows: &mut [Row]) {
+        let ends = self.values.iter().scan(0, |end, value| {
+            *end += value.len() as u32;
+            Some(*end)
+        });
+        let ends = Vec::from_iter(ends);
+        let value_at = |&position: &u32| ends.partition_point(|&end| end <= position);
+        for row in rows {
+            let pieces = row.positions.chunk_by(|a, b| value_at(a) == value_at(b));
+            let described = pieces.take(MAX_DESCRIBED_VALUES).map(|piece| {
+                let index = value_at(&piece[0]);
+                let label = &self.labels[index];
+                match self.values[index].len() {
+                    total if total == piece.len() => label.clone(),
+                    total => format!("{} of the {total} bytes of {label}", piece.len()),
+                }
+            });
+            row.assessment.description = Some(Vec::from_iter(described).join(" and "));
+        }
+    }
+}
+
+/// The label is the first of a line's words, if it has more than its value.
+fn label_of(line: &[u8], number: usize) -> String {
+    match line.iter().position(u8::is_ascii_whitespace) {
+        Some(end) => {
+            let label = String::from_utf8_lossy(&line[..end.min(limits::NAME_BYTES)]);
+            format!("{label} from line {number} of the log")
+        }
+        None => format!("the value from line {number} of the log"),
     }
 }
 

@@ -7,6 +7,7 @@ mod releases;
 mod scan;
 mod scope;
 mod seams;
+mod traced;
 mod twins;
 mod watched;
 
@@ -19,16 +20,19 @@ use linger_observers::{Family, FreedMemory, SnapshotKind};
 use linger_records::Snapshot;
 use linger_scenario_format::limits;
 use linger_scenario_format::script::Secret;
+use linger_taint_engine::residue::Examiner;
 
 use super::machine::Machine;
 use super::reporter::Reporter;
 use super::tracker::Tracker;
 use crate::job::{Job, Tracking};
+use crate::keys::orders::Orders;
 use crate::protocol::Report;
 use followed::Followed;
 use releases::ReleaseLog;
 use scan::{Quota, Scan};
 use scope::Holdings;
+use traced::Traced;
 use twins::TwinProbe;
 use watched::Watched;
 
@@ -38,6 +42,21 @@ pub struct FollowedSecret<'a> {
     pub secret: &'a Secret,
     /// Whether a program declares it through `linger.h`, so that it does not come from outside.
     pub is_born_in_guest: bool,
+    /// This is set in the tracing play, where `secret` only stands in for the keys.
+    pub traced: Option<&'a Orders>,
+}
+
+impl FollowedSecret<'_> {
+    /// Gives examiners for what must be looked for in freed memory that has no taint.
+    pub fn sought(self) -> Vec<Examiner> {
+        let (material, logs) = match self.traced.map(Traced::new) {
+            Some(traced) => (traced.keys, traced.logs),
+            None if self.secret.decoded.values.is_empty() => return Vec::new(),
+            None => (Followed::examiner_of(self.secret), Vec::new()),
+        };
+        let material = Some(material).filter(Examiner::searches_clean_memory);
+        material.into_iter().chain(logs).collect()
+    }
 }
 
 /// The parts of a play that a snapshot works on.
@@ -51,6 +70,7 @@ pub struct Subject<'a> {
 pub struct Snapshots {
     kernel: Arc<Kernel>,
     followed: Option<Followed>,
+    traced: Option<Traced>,
     watched: Watched,
     pub releases: ReleaseLog,
     twins: TwinProbe,
@@ -71,9 +91,12 @@ impl Snapshots {
         is_first_play: bool,
     ) -> Self {
         let root_image = &job.hardware.root_disk;
+        let traced = followed.and_then(|it| it.traced).map(Traced::new);
+        let followed = followed.filter(|_| traced.is_none());
         Self {
             kernel: Arc::clone(kernel),
             followed: followed.map(|it| Followed::new(it.secret, it.is_born_in_guest, job)),
+            traced,
             // A search needs no taint, so one play is enough for it.
             watched: match is_first_play && job.tracking != Tracking::Off {
                 true => Watched::of(&job.script, root_image),
@@ -156,7 +179,7 @@ impl Snapshots {
             position,
         } = subject;
         (tracker.recorder).revoke_permits(&mut machine.ram, position.ns);
-        if self.followed.is_some() && tracker.is_on {
+        if self.examiner().is_some() && tracker.is_on {
             for cpu in machine.cpus.all() {
                 (tracker.recorder.journal).begin_register_flows(&machine.stopped(cpu, position));
             }
@@ -185,6 +208,9 @@ impl Snapshots {
         if let Some(followed) = &mut self.followed {
             followed.add_to(snapshot, &scan, &mut reporter.losses)?;
         }
+        if let Some(traced) = &mut self.traced {
+            traced.add_to(snapshot, &scan);
+        }
         self.watched.add_to(snapshot, &scan)?;
         let followed = self.followed.as_ref().map(|it| &it.examiner);
         (self.twins).at_snapshot(snapshot, &scan, followed, reporter)?;
@@ -195,15 +221,43 @@ impl Snapshots {
     /// Examines memory that has been given back.
     pub fn note_release(&mut self, freed: FreedMemory, subject: Subject, reporter: &mut Reporter) {
         let parts = (&*self.kernel, subject.machine, subject.tracker);
-        let followed = self.followed.as_ref().map(|it| &it.examiner);
+        let (followed, watched) = match &self.traced {
+            Some(traced) => (Some(&traced.keys), &traced.logs),
+            None => (
+                self.followed.as_ref().map(|it| &it.examiner),
+                &self.watched.examiners,
+            ),
+        };
         let additions = self.twins.at_release(&freed, reporter);
         (self.releases).note(
             freed,
             parts,
             (followed, additions),
-            &self.watched.examiners,
+            watched,
             &mut reporter.losses,
         )
+    }
+
+    /// Gives the examiner of what the play follows by taint.
+    pub fn examiner(&self) -> Option<&Examiner> {
+        let followed = self.followed.as_ref().map(|it| &it.examiner);
+        followed.or(self.traced.as_ref().map(|it| &it.keys))
+    }
+
+    /// Gives the examiner of the play's secret, unless this is the tracing play.
+    pub fn examiner_of_secret(&mut self) -> Option<&mut Examiner> {
+        self.followed.as_mut().map(|it| &mut it.examiner)
+    }
+
+    /// Takes the keys whose AES schedules were found since the last call.
+    pub fn take_scheduled_keys(&mut self) -> Vec<Vec<u8>> {
+        let mut keys = std::mem::take(&mut self.releases.scheduled_keys);
+        keys.extend(
+            self.followed
+                .iter_mut()
+                .flat_map(|it| it.scheduled_keys.drain(..)),
+        );
+        keys
     }
 
     fn save_machine(
@@ -234,6 +288,7 @@ impl Snapshots {
     pub fn note_public(&mut self, bytes: &[u8]) {
         self.twins.note_public(bytes);
         let followed = self.followed.iter_mut().map(|it| &mut it.examiner);
+        let followed = followed.chain(self.traced.iter_mut().map(|it| &mut it.keys));
         (followed.chain(&mut self.watched.examiners)).for_each(|it| it.note_existing(bytes));
     }
 

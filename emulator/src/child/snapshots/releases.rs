@@ -59,6 +59,8 @@ pub struct ReleaseLog {
     spent_in_user_space: Spent,
     /// The addresses of released copies that have no flow to tell them from a later copy.
     untainted_copies: FxHashSet<u64>,
+    /// The keys whose schedules were in freed memory, until they are taken.
+    pub scheduled_keys: Vec<Vec<u8>>,
 }
 
 impl ReleaseLog {
@@ -89,10 +91,16 @@ impl ReleaseLog {
             journal: &tracker.recorder.journal,
             public: &tracker.public,
         };
-        let by_taint =
-            followed.map(|it| [reading.by_taint(it), reading.by_twins(additions)].concat());
+        let keys = &mut self.scheduled_keys;
+        let by_taint = followed.map(|it| [reading.by_taint(it, keys), reading.by_twins(additions)]);
+        // A release is of one secret, and the tracing play follows many.
+        let mut by_taint = by_taint.unwrap_or_default().concat();
+        by_taint.sort_by(|a, b| a.secret.cmp(&b.secret));
+        let by_taint = by_taint
+            .chunk_by(|a, b| a.secret == b.secret)
+            .map(<[Row]>::to_vec);
         let by_search = watched.iter().map(|examiner| reading.by_search(examiner));
-        for mut rows in Vec::from_iter(by_taint.into_iter().chain(by_search)) {
+        for mut rows in Vec::from_iter(by_taint.chain(by_search)) {
             // A freed block comes by again when its page is freed.
             if kind == ReleaseKind::Pages {
                 rows.retain(|it| {
@@ -160,7 +168,7 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn by_taint(&self, examiner: &Examiner) -> Vec<Row> {
+    fn by_taint(&self, examiner: &Examiner, scheduled_keys: &mut Vec<Vec<u8>>) -> Vec<Row> {
         let in_part = |part: &FreedPart| {
             let area = Area {
                 place: Place::Ram,
@@ -169,10 +177,17 @@ impl Reading<'_> {
                 tags: &part.tags,
                 public: self.public,
             };
-            let rows = examiner.examine(&area).flat_map(|examined| examined.rows);
-            // It takes a snapshot to tell whether a clean copy is a failure of tracking.
-            let rows = rows.filter(|row| row.tracked && row.is_recoverable());
-            examiner.fold_crowds(rows.map(|row| self.held(row, part)).collect(), &area)
+            let rows = examiner.examine(&area).flat_map(|examined| {
+                scheduled_keys.extend(examined.scheduled_keys);
+                examined.rows
+            });
+            // It takes a snapshot to tell whether a clean copy is a failure of tracking. What has a
+            // description was found by its content, and needs no taint.
+            let counts = |row: &Row| row.tracked || row.assessment.description.is_some();
+            let rows = rows.filter(|row| row.is_recoverable() && counts(row));
+            let mut rows = Vec::from_iter(rows.map(|row| self.held(row, part)));
+            (rows.iter_mut().filter(|row| !row.tracked)).for_each(mark_found_by_search);
+            examiner.fold_crowds(rows, &area)
         };
         self.freed.parts.iter().flat_map(in_part).collect()
     }

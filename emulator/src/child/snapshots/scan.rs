@@ -48,6 +48,8 @@ pub struct Found {
     pub rows: Vec<Row>,
     /// The number of whole copies of which only some bytes were tainted.
     pub partly_tainted_copies: u64,
+    /// See [`Examined::scheduled_keys`].
+    pub scheduled_keys: Vec<Vec<u8>>,
 }
 
 pub struct Scan<'a> {
@@ -127,6 +129,7 @@ impl Scan<'_> {
         // Returns `None` if some rows had to be left out.
         let mut add = |found: &mut Found, examined: Examined, area: &Area, source: Source| {
             found.partly_tainted_copies += examined.partly_tainted_copies;
+            found.scheduled_keys.extend(examined.scheduled_keys);
             for page in (examined.rows).chunk_by(|a, b| a.address / PAGE == b.address / PAGE) {
                 let held = page.iter().flat_map(|row| holders.rows(row, area, source));
                 for mut row in examiner.fold_crowds(held.collect(), area) {

@@ -63,9 +63,11 @@ impl Watched {
         for values in &mut self.logs {
             values.catch_up(&scan.survey())?;
             match values.secret() {
-                Some(all) => {
-                    let examiner = Examiner::new(&all.name, &all.value);
-                    let found = scan.rows(&examiner, Examine::BySearch(&values.searcher()));
+                Some(_) => {
+                    let examiner = values.examiner();
+                    let mut found =
+                        scan.rows(&examiner, Examine::BySearch(&|it| examiner.search(it)));
+                    values.describe(&mut found.rows);
                     add(snapshot, &examiner, found.rows);
                 }
                 None => snapshot.exposures.push(Exposure {
@@ -148,9 +150,11 @@ impl Watched {
 
     pub fn finish(&self, releases: &ReleaseLog, reporter: &mut Reporter) {
         let mut names = Vec::from_iter(self.examiners.iter().map(|it| it.name().to_owned()));
-        for secret in self.logs.iter().filter_map(LoggedValues::secret) {
-            names.push(secret.name.clone());
-            reporter.send(&Report::Logged(secret));
+        for values in &self.logs {
+            if let Some(secret) = values.secret() {
+                names.push(secret.name.clone());
+                reporter.send(&Report::Logged(secret, values.as_log()));
+            }
         }
         for examiner in self
             .examiners

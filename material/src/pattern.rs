@@ -1,0 +1,128 @@
+//! The orders and notations in which programs lay a value out.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use linger_records::ValueKind;
+use num_bigint::BigUint;
+
+use crate::value::{Caveat, Gives, Value};
+
+/// Converting a longer number to decimal takes too long, and no key has one.
+const MAX_DECIMAL_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    AsIs,
+    Reversed,
+    /// The bytes of each word of this size are reversed.
+    Swapped(usize),
+    /// The 32-bit words are in reverse order, as SHA's instructions want a hash's state.
+    WordsReversed,
+    Hex,
+    /// The value starts this many bytes before a group of four digits does.
+    Base64(usize),
+    Decimal,
+}
+
+pub struct Pattern {
+    /// An index in the finder's values.
+    pub value: usize,
+    pub arrangement: Arrangement,
+    pub bytes: Vec<u8>,
+    /// The part of the value that is laid out. Only whole words can be swapped.
+    part: Range<usize>,
+}
+
+impl Arrangement {
+    pub fn all_for(value: &Value, wants_spellings: bool) -> Vec<Self> {
+        use Arrangement::*;
+        let mut all = vec![Reversed, Swapped(8)];
+        if value.caveat != Caveat::OnlyRearranged {
+            all.splice(..0, [AsIs]);
+            all.extend([Swapped(4), WordsReversed]);
+        }
+        if !value.is_expansion() {
+            all.push(Swapped(2));
+        }
+        if matches!(value.gives, Gives::Spelt(_)) || wants_spellings && !value.is_expansion() {
+            all.extend([Hex, Base64(0), Base64(1), Base64(2)]);
+        }
+        if value.kind == ValueKind::Number && value.bytes.len() <= MAX_DECIMAL_BYTES {
+            all.push(Decimal);
+        }
+        all
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Hex | Self::Base64(_) | Self::Decimal)
+    }
+}
+
+impl Pattern {
+    pub fn new(number: usize, value: &Value, arrangement: Arrangement) -> Self {
+        let length = value.bytes.len();
+        let whole_words = |size: usize| match value.kind {
+            // A number's words are counted from its least significant end.
+            ValueKind::Number => length % size..length,
+            ValueKind::Bytes => 0..length - length % size,
+        };
+        let part = match arrangement {
+            Arrangement::Swapped(size) => whole_words(size),
+            Arrangement::WordsReversed => whole_words(4),
+            Arrangement::Base64(lead) => lead.min(length)..length,
+            _ => 0..length,
+        };
+        let bytes = &value.bytes[part.clone()];
+        let bytes = match arrangement {
+            Arrangement::AsIs => bytes.to_vec(),
+            Arrangement::Reversed => bytes.iter().rev().copied().collect(),
+            Arrangement::Swapped(size) => {
+                let words = bytes.chunks(size);
+                words.flat_map(|it| it.iter().rev().copied()).collect()
+            }
+            Arrangement::WordsReversed => bytes.rchunks(4).flatten().copied().collect(),
+            Arrangement::Hex => hex::encode(bytes).into(),
+            Arrangement::Base64(_) => STANDARD_NO_PAD.encode(bytes).into(),
+            Arrangement::Decimal => BigUint::from_bytes_be(bytes).to_string().into(),
+        };
+        Self {
+            value: number,
+            arrangement,
+            bytes,
+            part,
+        }
+    }
+
+    /// Gives the value's bytes that the pattern's bytes at `offsets` show in full.
+    pub fn sources(&self, offsets: Range<usize>) -> Vec<Range<usize>> {
+        let (Range { start, end }, length) = (offsets, self.part.len());
+        let scaled = |bytes: usize, digits: usize| {
+            let end = end * bytes / digits;
+            Vec::from_iter(Some((start * bytes).div_ceil(digits).min(end)..end))
+        };
+        let by_word = |size: usize, place: &dyn Fn(Range<usize>) -> Range<usize>| {
+            let words = start / size..end.div_ceil(size);
+            Vec::from_iter(words.map(|it| place(start.max(it * size)..end.min((it + 1) * size))))
+        };
+        let within = match self.arrangement {
+            Arrangement::AsIs => scaled(1, 1),
+            Arrangement::Reversed => Vec::from_iter(Some(length - end..length - start)),
+            Arrangement::Swapped(size) => by_word(size, &|it| {
+                let mirror = (it.start / size * 2 + 1) * size;
+                mirror - it.end..mirror - it.start
+            }),
+            Arrangement::WordsReversed => by_word(4, &|it| {
+                let first = length - 4 - it.start / 4 * 4 + it.start % 4;
+                first..first + it.len()
+            }),
+            Arrangement::Hex => scaled(1, 2),
+            Arrangement::Base64(_) => scaled(3, 4),
+            // Digits do not stand for single bytes, but they give away as many bits as these have.
+            Arrangement::Decimal => scaled(length, self.bytes.len()),
+        };
+        let shifted = |it: Range<usize>| self.part.start + it.start..self.part.start + it.end;
+        within.into_iter().map(shifted).collect()
+    }
+}
