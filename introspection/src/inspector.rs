@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use crate::allocators;
-use crate::linux::vma::{Vma, VmaKind};
+use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::linux::{Guest, kernel_pointer};
 use crate::paging::AddressSpace;
+use crate::symbols::Symbols;
 use crate::{
     CpuState, KefenceCounts, KefenceReport, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr,
 };
@@ -21,6 +22,30 @@ impl OpenFile {
     pub fn at(pointer: u64) -> Option<Self> {
         kernel_pointer(pointer).map(Self)
     }
+}
+
+/// An executable mapping of a file.
+pub struct CodeMapping {
+    pub file: OpenFile,
+    vma: Vma,
+}
+
+impl CodeMapping {
+    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
+        Some(self.vma.address_of(file_offset)?.0)
+    }
+}
+
+fn code_mappings(mm: &Mm) -> impl Iterator<Item = CodeMapping> {
+    mm.vmas().filter(Vma::is_executable).filter_map(|vma| {
+        let file = OpenFile(vma.file?);
+        Some(CodeMapping { file, vma })
+    })
+}
+
+fn pick_symbols<T>(symbols: &Symbols, pick: impl Fn(&str) -> Option<T>) -> Vec<(T, u64)> {
+    let picked = (symbols.iter()).filter_map(|it| Some((pick(it.name)?, it.extent.start)));
+    picked.collect()
 }
 
 /// A cheap, read-only view of a guest that has stopped at one instruction. Addresses are virtual,
@@ -113,6 +138,23 @@ impl<'a> Inspector<'a> {
         code.filter_map(|vma| vma.file.map(OpenFile)).collect()
     }
 
+    pub fn own_code_mappings(&self) -> Vec<CodeMapping> {
+        let mm = self.guest.current().and_then(|task| self.guest.mm(task));
+        mm.iter().flat_map(code_mappings).collect()
+    }
+
+    pub fn all_code_mappings(&self) -> Vec<CodeMapping> {
+        let guest = &self.guest;
+        // The main thread may have exited before the others.
+        let space_of = |leader| {
+            let threads = || guest.threads(leader).unwrap_or_default().into_iter();
+            (guest.mm(leader)).or_else(|| threads().find_map(|thread| guest.mm(thread)))
+        };
+        let leaders = guest.leaders().unwrap_or_default().into_iter();
+        let spaces = Vec::from_iter(leaders.filter_map(space_of));
+        spaces.iter().flat_map(code_mappings).collect()
+    }
+
     /// Kefence's counters, which are zero in a kernel without Kefence.
     pub fn kefence_counts(&self) -> KefenceCounts {
         self.guest.kefence_counts().unwrap_or_default()
@@ -129,6 +171,31 @@ impl<'a> Inspector<'a> {
         let extent =
             (self.guest).guarded_extent(kernel_pointer(self.cpu.registers[CpuState::RDI])?)?;
         Some(extent.start.0..extent.end.0)
+    }
+
+    /// Offers `pick` the name of each symbol of the kernel and of its loaded modules. Gives what it
+    /// makes of those that it wants, each with its address.
+    pub fn kernel_symbols<T>(&self, pick: impl Fn(&str) -> Option<T>) -> Vec<(T, u64)> {
+        let mut found = pick_symbols(self.guest.kernel.symbols(), &pick);
+        for module in self.guest.modules().unwrap_or_default() {
+            found.extend(self.symbols_of_module(module.0, &pick));
+        }
+        found
+    }
+
+    /// Like [`Self::kernel_symbols`], for the module whose `struct module` is at `pointer`.
+    pub fn symbols_of_module<T>(
+        &self,
+        pointer: u64,
+        pick: impl Fn(&str) -> Option<T>,
+    ) -> Vec<(T, u64)> {
+        let symbols = self.guest.module_symbols(VirtAddr(pointer));
+        pick_symbols(&symbols.unwrap_or_default(), pick)
+    }
+
+    /// The memory of the module whose `struct module` is at `pointer`.
+    pub fn module_extents(&self, pointer: u64) -> impl Iterator<Item = Range<u64>> {
+        (self.guest.module_extents(VirtAddr(pointer))).map(|it| it.start.0..it.end.0)
     }
 
     /// The addresses of a function or variable in any loaded module.

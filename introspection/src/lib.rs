@@ -28,7 +28,7 @@ mod testing;
 mod writers;
 
 pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
-pub use inspector::{Inspector, OpenFile};
+pub use inspector::{CodeMapping, Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
 pub use linux::sched::{Task, TaskName};
@@ -40,8 +40,8 @@ pub use owners::{
 pub use releasing::{Backing, ReleaseInspector, SlabObject, UserRange};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
-    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, Namer, resolve_function,
-    source_files,
+    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionSet,
+    Namer, resolve_function, source_files,
 };
 
 /// The reason why a kernel image cannot be used. Nothing that a guest does at run time is an error

@@ -57,7 +57,6 @@ pub(crate) struct Symbols {
 }
 
 impl Symbols {
-    #[cfg(test)]
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.entries.iter().map(|entry| self.symbol(entry))
     }

@@ -10,6 +10,7 @@ use crate::family::Family;
 use crate::function_snapshots::FunctionSnapshots;
 use crate::kefence::Kefence;
 use crate::kernel_snapshots::KernelSnapshots;
+use crate::key_uses::KeyUses;
 use crate::lifetimes::HeapLifetimes;
 use crate::merges::Merges;
 use crate::observer::{Heard, Observer};
@@ -41,6 +42,7 @@ pub struct Observers {
     pub kefence: Kefence,
     requests: Requests,
     merges: Merges,
+    key_uses: KeyUses,
 }
 
 /// Lists the observers in the order in which they hear an event, borrowed with `&` or `&mut`.
@@ -55,6 +57,7 @@ macro_rules! in_order {
             $($borrow)+ $all.kefence,
             $($borrow)+ $all.requests,
             $($borrow)+ $all.merges,
+            $($borrow)+ $all.key_uses,
         ]
     };
 }
@@ -71,6 +74,7 @@ impl Observers {
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             merges: Merges::default(),
+            key_uses: KeyUses::default(),
             requests: Requests::new(brief.script, brief.secret),
         }
     }

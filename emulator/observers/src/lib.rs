@@ -7,6 +7,7 @@
 //! To add an observer, implement `Observer` in a module of its own, and list it in `all.rs`.
 
 mod all;
+mod arguments;
 mod event;
 mod exits;
 mod family;
@@ -14,7 +15,9 @@ mod freed;
 mod function_probes;
 mod function_snapshots;
 mod kefence;
+mod kernel_functions;
 mod kernel_snapshots;
+mod key_uses;
 mod lifetimes;
 mod merges;
 mod observer;

@@ -144,19 +144,6 @@ impl<'a> ReleaseInspector<'a> {
         let mm = self.guest.current().and_then(|task| self.guest.mm(task));
         mm.iter().flat_map(code_files).collect()
     }
-
-    /// The files whose code any process has mapped. A file may be listed several times.
-    pub fn all_code_files(&self) -> Vec<OpenFile> {
-        let guest = &self.guest;
-        // The main thread may have exited before the others.
-        let space_of = |leader| {
-            let threads = || guest.threads(leader).unwrap_or_default().into_iter();
-            (guest.mm(leader)).or_else(|| threads().find_map(|thread| guest.mm(thread)))
-        };
-        let leaders = guest.leaders().unwrap_or_default().into_iter();
-        let spaces = Vec::from_iter(leaders.filter_map(space_of));
-        spaces.iter().flat_map(code_files).collect()
-    }
 }
 
 fn code_files(mm: &Mm) -> impl Iterator<Item = OpenFile> {

@@ -76,6 +76,16 @@ impl Contexts {
         self.unwinder.objects()
     }
 
+    pub(super) fn object_of(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        file: OpenFile,
+    ) -> Option<ObjectId> {
+        let files = (self.unwinder).files(Guest::new(&self.kernel, memory), root_disk);
+        self.unwinder.object_of_file(files, file.0)
+    }
+
     /// Finds the entry points of the functions with this name in a program or library.
     pub fn entries(
         &mut self,
@@ -84,8 +94,7 @@ impl Contexts {
         file: OpenFile,
         name: &str,
     ) -> Vec<Entry> {
-        let files = (self.unwinder).files(Guest::new(&self.kernel, memory), root_disk);
-        let Some(object) = self.unwinder.object_of_file(files, file.0) else {
+        let Some(object) = self.object_of(memory, root_disk, file) else {
             return Vec::new();
         };
         let find = || match &self.unwinder.objects().get(object).code {

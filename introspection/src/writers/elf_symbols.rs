@@ -4,6 +4,7 @@ use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::call_frames::CallFrames;
+use super::go_functions::go_functions;
 use super::objects::{Elf, Program};
 use crate::bytes::Bytes;
 use crate::symbols::{Symbols, SymbolsBuilder};
@@ -47,6 +48,9 @@ pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
     for function in functions {
         symbols.add(&function.name, function.address, Some(function.size));
     }
+    for (name, address) in elf.iter().flat_map(go_functions) {
+        symbols.add(name, address, None);
+    }
     symbols.finish()
 }
 
@@ -68,7 +72,7 @@ fn of_type(elf: &Elf, wanted: object::elf::SymbolType) -> Vec<Function> {
 }
 
 /// The xz-compressed symbol table that some distributions leave in a stripped file.
-fn mini_debug_file(elf: &Elf) -> Option<Vec<u8>> {
+pub fn mini_debug_file(elf: &Elf) -> Option<Vec<u8>> {
     let mut compressed = elf.section_by_name(".gnu_debugdata")?.data().ok()?;
     let mut bytes = vec![0; MAX_MINI_DEBUG_SIZE];
     let mut room = &mut bytes[..];

@@ -6,6 +6,7 @@ use gimli::{AttributeValue, Reader};
 use object::elf::STT_FUNC;
 use object::{Object, ObjectSymbol};
 
+use super::go_functions::{go_functions, is_go};
 use super::namer::{demangle, dwarf};
 use super::objects::{CodeAddress, Elf, ObjectId, Program};
 
@@ -13,7 +14,7 @@ use super::objects::{CodeAddress, Elf, ObjectId, Program};
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub address: CodeAddress,
-    /// Whether the function is in a Go program, whose stack can move during a call.
+    /// Whether the function is written in Go, whose stack can move during a call.
     pub is_go: bool,
 }
 
@@ -38,7 +39,9 @@ fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
         let is_piece = raw.contains(".cold") || raw.contains(".part.");
         (raw.contains(last_word) && !is_piece).then(|| (demangle(raw), symbol.address()))
     });
-    named.collect()
+    let in_go = go_functions(elf).into_iter();
+    let in_go = in_go.filter(|(function, _)| function.contains(last_word));
+    (named.chain(in_go.map(|(function, address)| (function.to_owned(), address)))).collect()
 }
 
 fn is_named(function: &str, name: &str) -> bool {
@@ -49,7 +52,8 @@ pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<En
     let files = [Some(&program.bytes), program.debug_bytes.as_ref()].into_iter();
     let files = files.filter_map(|bytes| Elf::parse(&bytes?[..]).ok());
     let entries = files.flat_map(|elf| {
-        let is_go = elf.section_by_name(".gopclntab").is_some();
+        // A Go program may hold C functions too, whose names have no package.
+        let is_go = is_go(&elf) && name.contains('.');
         let found = candidates(&elf, name).into_iter();
         (found.filter(|(function, _)| is_named(function, name))).map(move |(_, offset)| Entry {
             address: CodeAddress { object, offset },

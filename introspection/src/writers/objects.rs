@@ -78,6 +78,13 @@ impl Program {
         let (place, address) = self.segments.iter().find(|s| s.0.contains(&file_offset))?;
         Some(address.wrapping_add(file_offset - place.start))
     }
+
+    pub fn file_offset_of(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|(place, start)| {
+            let offset = place.start.checked_add(address.checked_sub(*start)?)?;
+            place.contains(&offset).then_some(offset)
+        })
+    }
 }
 
 /// The path of a file's separate debug file, relative to a directory such as `/usr/lib/debug`.

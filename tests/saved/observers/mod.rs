@@ -7,6 +7,7 @@ mod function_snapshots;
 mod harness;
 mod kefence;
 mod kernel_snapshots;
+mod key_uses;
 mod lifetimes;
 mod memory;
 mod process_probes;

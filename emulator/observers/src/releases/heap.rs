@@ -26,8 +26,8 @@ impl HeapProbes {
             };
             self.probes.add(function, Scope::Everywhere, kind);
         }
-        for file in stop.guest.all_code_files() {
-            self.find_in(Task::default(), file, stop);
+        for mapping in stop.scene.inspector().all_code_mappings() {
+            self.find_in(Task::default(), mapping.file, stop);
         }
     }
 
