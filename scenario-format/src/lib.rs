@@ -16,6 +16,7 @@ mod layer;
 pub mod limits;
 mod mask;
 mod on_disk;
+mod passphrases;
 mod scenario;
 pub mod script;
 mod secrets;

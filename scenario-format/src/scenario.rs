@@ -16,7 +16,7 @@ use crate::layer::Layer;
 use crate::script::{Script, Secret, numbered};
 use crate::template::Expander;
 use crate::twin_script::TwinScript;
-use crate::{limits, on_disk, secrets, steps};
+use crate::{limits, on_disk, passphrases, secrets, steps};
 
 /// What the command line adds to a scenario.
 #[derive(Clone, Debug, Default)]
@@ -147,7 +147,8 @@ impl Scenario {
         let no_secrets = Document::default();
         let declared = declared_secrets(root).map_err(explain)?;
         let declared = declared.unwrap_or(Table::new(&no_secrets, root.origin));
-        let secrets = secrets::read(&declared, folder, options).map_err(explain)?;
+        let mut secrets = secrets::read(&declared, folder, options).map_err(explain)?;
+        passphrases::open_keys(&mut secrets, root.document);
         secrets::check_overrides(&declared, &options.secrets)?;
 
         let mut scenario =
@@ -173,6 +174,7 @@ impl Scenario {
             tracked: secrets,
             watched,
             guest_logs,
+            unsent_passphrases,
         } = declared;
         let lifetimes = root.optional("lifetimes", Field::nonblank_string)?;
         let lifetimes = options.lifetimes.clone().or(lifetimes.map(str::to_owned));
@@ -219,6 +221,7 @@ impl Scenario {
             find_host_program: options.find_host_program,
             launches: partial.launches,
             given: partial.twins,
+            unsent_passphrases,
         });
         // The user is to blame only for a twin that they have given.
         if let Some(twin) = twin_script.as_ref().filter(|it| !it.given.is_empty()) {

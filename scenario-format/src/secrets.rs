@@ -17,6 +17,8 @@ pub(crate) struct Declared {
     pub tracked: Vec<Secret>,
     pub watched: Vec<Secret>,
     pub guest_logs: Vec<GuestLog>,
+    /// Secrets that only open an encrypted key, and are not followed.
+    pub unsent_passphrases: Vec<Secret>,
 }
 
 pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<Declared> {
@@ -55,10 +57,6 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
             let name = field.key.to_owned();
             declared.tracked.push(Secret::new(name, value));
         }
-    }
-    let all = [&declared.tracked[..], &declared.watched].concat();
-    for secret in declared.tracked.iter_mut().chain(&mut declared.watched) {
-        secret.open_with(&all);
     }
     Ok(declared)
 }

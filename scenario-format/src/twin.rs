@@ -11,9 +11,10 @@ const LEAST_HEX_DIGITS: usize = 8;
 const LEAST_BASE64_DIGITS: usize = 22;
 
 /// Gives the twin of each secret, in order. The values in `given` are used where there are any.
+/// `unchanged` are the secrets that have no twin, but may be the passphrase of a key.
 pub(crate) fn of_each(
     secrets: &[Secret],
-    watched: &[Secret],
+    unchanged: &[Secret],
     given: &[Secret],
     seed: u64,
 ) -> Vec<Secret> {
@@ -28,8 +29,8 @@ pub(crate) fn of_each(
     // The twin of an encrypted key must open with the twin of its passphrase.
     let others = || secrets.iter().filter(|it| !it.is_key_file());
     let other_twins = others().map(|it| twin(it, &[], &[]));
-    let other_twins = Vec::from_iter(other_twins.chain(watched.iter().cloned()));
-    let passphrases = Vec::from_iter(others().chain(watched).map(|it| &it.value[..]));
+    let other_twins = Vec::from_iter(other_twins.chain(unchanged.iter().cloned()));
+    let passphrases = Vec::from_iter(others().chain(unchanged).map(|it| &it.value[..]));
     let twin_passphrases = Vec::from_iter(other_twins.iter().map(|it| &it.value[..]));
     let opened = |secret| {
         let mut twin = twin(secret, &passphrases, &twin_passphrases);

@@ -24,6 +24,7 @@ pub struct TwinScript {
     pub(crate) launches: Vec<Launch>,
     /// The twins that the user has given.
     pub(crate) given: Vec<Secret>,
+    pub(crate) unsent_passphrases: Vec<Secret>,
 }
 
 impl TwinScript {
@@ -34,7 +35,8 @@ impl TwinScript {
 
     pub(crate) fn read(&self, own: &Script) -> Parsed<Script> {
         let root = Table::new(&self.document, Origin::Unknown);
-        let secrets = twin::of_each(&own.secrets, &own.watched, &self.given, self.seed);
+        let unchanged = [&own.watched[..], &self.unsent_passphrases].concat();
+        let secrets = twin::of_each(&own.secrets, &unchanged, &self.given, self.seed);
         let mut expander = Expander::new(&self.source, &secrets, self.seed);
         let files = root.optional("on_disk", |field| on_disk::read(field, &mut expander))?;
         let mut partial = PartialScenario {

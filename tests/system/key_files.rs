@@ -64,7 +64,7 @@ fn the_ciphertext_of_a_key_counts_only_if_linger_cannot_open_it() {
         &["--secret", "passphrase=for-tests-only"],
         &["0", ALL],
     );
-    answer.expect(0);
+    answer.expect(0).says("no step sends");
     assert!(site.bytes("in_program AND snapshot = 'exit'") >= 32);
     assert!(!site.losses().concat().contains(WARNING));
 }

@@ -36,6 +36,9 @@ pub fn read(reading: &mut Reading, text: &Span) -> Option<()> {
         members.keep_others(&json, &["keys"]);
     }
     for key in keys {
+        if members.reading.has_too_many_keys() {
+            break;
+        }
         members.keep_others(key, &[PRIVATE_MEMBERS, PUBLIC_MEMBERS].concat());
         if PRIVATE_MEMBERS.iter().all(|name| key.get(name).is_none()) {
             members.reading.has_public_key = true;
