@@ -22,4 +22,4 @@ pub use child::{Vocabulary, serve_if_child};
 pub use error::Error;
 pub use job::{Event, Failure, Hardware, Job, Outcome, Tracking};
 pub use run::run;
-pub use twins::TwinPlan;
+pub use twins::{TrialJudge, TwinPlan};

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use linger_build_cache::Cache;
-use linger_emulator::{Event, Hardware, Job, Outcome, TwinPlan};
+use linger_emulator::{Event, Hardware, Job, Outcome};
 use linger_guest_images::{FileKind, GuestFile, GuestSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET};
 use linger_scenario_format::{Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
 use crate::parallel::in_parallel;
 use crate::versions::{self, Versions};
-use crate::{Error, Plan, Result, layers, qemu};
+use crate::{Error, Plan, Result, layers, qemu, trial};
 
 /// A scenario that is ready to be played, any number of times.
 pub struct Built {
@@ -64,7 +64,7 @@ impl Plan {
                 script: self.scenario.script.clone(),
                 seed: self.seed,
                 tracking: self.tracking,
-                twins: TwinPlan::of(&self.scenario),
+                twins: trial::twin_plan(&self.scenario, images.has_secure_deallocation),
                 child_program: Job::THIS_PROGRAM.into(),
                 save_machines_in: None,
             },

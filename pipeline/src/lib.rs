@@ -36,6 +36,7 @@ mod parallel;
 mod plan;
 mod qemu;
 mod store;
+mod trial;
 mod versions;
 
 pub use build::Built;

@@ -44,7 +44,7 @@ impl Plan {
         let job = &built.job;
         let snapshots = Vec::from_iter(outcome.findings.snapshots.iter().map(|it| &*it.name));
         let from_guest = [&outcome.born[..], &outcome.logged, &outcome.keys].concat();
-        let scenario = self.scenario.as_played(&from_guest, &snapshots);
+        let scenario = self.scenario.as_played(&from_guest, &outcome.findings);
         let secrets = &scenario.script.secrets;
         let failure = match (&outcome.failure, job.tracking) {
             (Some(failure), _) => Some(mask_secrets(&failure.message, secrets)),

@@ -25,7 +25,7 @@ pub mod wording;
 use std::path::Path;
 
 pub use error::{Error, Result};
-pub use judge::compile_checks;
+pub use judge::{compile_checks, count_failed_checks};
 pub use store::*;
 
 /// Judges the run's checks, stores the run with their verdicts, and returns the run's name. If

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Row};
+use crate::{Code, Findings, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
     pub guest_ns: u64,
     pub kind: ReleaseKind,
+    /// Whether a process has given up the last mapping of a private copy of a file's page.
+    pub is_file_copy: bool,
     /// The call that gave the memory back.
     pub freed_by: Code,
     /// What the memory held at that moment, and who held it until then. There is at least one row,
@@ -15,6 +17,20 @@ pub struct Release {
     pub rows: Vec<Row>,
     /// When the last of those bytes was overwritten. This is `None` if some outlasted the run.
     pub cleared_ns: Option<u64>,
+}
+
+impl Release {
+    /// The kind of loss which means that the release of a file's private copy may be missing.
+    pub const FILE_COPY_LOSS: &str = "release that held a file's copy and came past the limit";
+}
+
+impl Findings {
+    /// Whether a program may have given back a private copy of a file's page with a secret in it.
+    pub fn may_have_released_file_copy(&self) -> bool {
+        let copies = self.releases.iter().filter(|it| it.is_file_copy);
+        (copies.flat_map(|it| &it.rows)).any(|row| row.holder.in_program && row.is_recoverable())
+            || (self.losses.iter()).any(|it| it.kind == Release::FILE_COPY_LOSS)
+    }
 }
 
 named!(

@@ -31,6 +31,9 @@ pub struct Check {
     /// Whether an `exec` step made this check. Such a check sees only rows that are `in_program`, and
     /// is repeated at the snapshots `NAME#2`, `NAME#3` and so on.
     pub is_of_program: bool,
+    /// Whether this check on releases sees only the private copies of files' pages. An `exec` step that
+    /// does not check all releases has such a check. It is dropped if there is nothing for it to see.
+    pub is_of_file_copies: bool,
     /// Whether the snapshot must be taken. If this is false and it is never taken, the check is dropped.
     pub needs_snapshot: bool,
 }
@@ -93,21 +96,26 @@ impl PartialEq for Condition {
 impl Eq for Condition {}
 
 impl Check {
+    /// The [`Self::scope`] of a check of files' copies starts with this.
+    pub const FILE_COPIES: &str = "file_copy AND in_program";
+
     /// Returns the SQL condition that selects the rows to judge, or `None` if every row is judged.
     pub fn scope(&self) -> Option<String> {
+        let own = match self.is_of_file_copies {
+            true => Self::FILE_COPIES,
+            false => "in_program",
+        };
         match (self.is_of_program, &self.condition) {
-            (true, Some(condition)) => Some(format!("in_program AND ({})", condition.sql)),
-            (true, None) => Some("in_program".into()),
+            (true, Some(condition)) => Some(format!("{own} AND ({})", condition.sql)),
+            (true, None) => Some(own.into()),
             (false, condition) => condition.as_ref().map(|it| it.sql.clone()),
         }
     }
 
-    /// Whether a twin could change this check's verdict. Only running a `where` or an allowance
-    /// tells which rows it selects, so outside a program such a check is left as it is.
+    /// Whether a twin could change this check's verdict.
     pub fn uses_twins(&self) -> bool {
         let counts_recoverable = self.view != View::Faults && self.forms.is_none();
-        let has_known_scope = self.is_of_program || self.conditions().next().is_none();
-        self.is_strict || self.expect == Expectation::None && counts_recoverable && has_known_scope
+        self.is_strict || self.expect == Expectation::None && counts_recoverable
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
@@ -200,6 +208,7 @@ pub(crate) fn with_shared_keys(table: &Table, at: &str, expect: Expectation) -> 
         allowances: allowances.unwrap_or_default(),
         may_be_empty: may_be_empty.unwrap_or(false),
         is_of_program: false,
+        is_of_file_copies: false,
         needs_snapshot: true,
     })
 }

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use linger_records::Findings;
+
 use crate::checks::{self, Check, Condition};
 use crate::document::{Document, Origin};
 use crate::error::{Error, Mistake, Parsed, Source, suggest};
@@ -105,8 +107,9 @@ impl Scenario {
 
     /// Returns the scenario completed with what is known only after a run. Its secrets also include
     /// the watched values and those that came `from_guest`. The check of an `exec` step is repeated
-    /// for each of `NAME#2`, `NAME#3` and so on that is among `snapshots`.
-    pub fn as_played(&self, from_guest: &[Secret], snapshots: &[&str]) -> Self {
+    /// for each of `NAME#2`, `NAME#3` and so on that is among the snapshots.
+    pub fn as_played(&self, from_guest: &[Secret], findings: &Findings) -> Self {
+        let snapshots = Vec::from_iter(findings.snapshots.iter().map(|it| &*it.name));
         let mut played = self.clone();
         played
             .script
@@ -115,6 +118,9 @@ impl Scenario {
         played.script.secrets.extend_from_slice(from_guest);
         played.checks.clear();
         for check in &self.checks {
+            if check.is_of_file_copies && !findings.may_have_released_file_copy() {
+                continue;
+            }
             let names = (1..).map(|count| (count, numbered(&check.at, count)));
             let names = names.take_while(|(count, name)| {
                 *count == 1 && check.needs_snapshot

@@ -15,7 +15,19 @@ fn with_keys(keys: &str) -> Scenario {
 
 /// The snapshot, view and strictness of each check, after a run that took `snapshots`.
 fn checks(keys: &str, snapshots: &[&str]) -> Vec<(String, View, bool)> {
-    let played = with_keys(keys).as_played(&[], snapshots);
+    let snapshot = |name: &&str| linger_records::Snapshot {
+        name: (*name).to_owned(),
+        guest_ns: 0,
+        instructions: 0,
+        guarded_allocations: 0,
+        rows: Vec::new(),
+        exposures: Vec::new(),
+    };
+    let findings = linger_records::Findings {
+        snapshots: snapshots.iter().map(snapshot).collect(),
+        ..Default::default()
+    };
+    let played = with_keys(keys).as_played(&[], &findings);
     Vec::from_iter(
         played
             .checks

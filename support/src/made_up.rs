@@ -197,6 +197,7 @@ pub fn released(process: &str) -> Findings {
     findings.releases = vec![Release {
         guest_ns: 3_500_000,
         kind: ReleaseKind::Free,
+        is_file_copy: false,
         freed_by,
         rows: vec![in_program(findings.snapshots[0].rows[0].clone())],
         cleared_ns: Some(4_000_000),

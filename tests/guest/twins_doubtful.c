@@ -1,6 +1,8 @@
 /* Leaves short matches for the PIN 4821. Pages 0 to 2 give nothing away, and the later ones do. */
 #include "twins.h"
 
+#include <fcntl.h>
+
 static const char PIN[] = "4821";
 
 /* This has the taint of every digit, and is zero for the PIN alone. */
@@ -18,7 +20,7 @@ static SEPARATE void leave_false_alarms(void)
     /* This is a constant with the taint of the first digit. */
     *page(0) = secret[0] + PIN[0] - secret[0];
     /* These match the PIN, but would match no other secret. */
-    *page(1) = 2 * secret[1] - PIN[1];
+    *page(1) = 5 * secret[1] - 4 * PIN[1];
     for (int i = 0; i < 4; i++)
         page(2)[i] = PIN[i] + (distance() << 4 | distance() >> 4);
 }
@@ -51,6 +53,8 @@ static SEPARATE void leave_leaks(void)
     /* The twin has no such copy. */
     if (secret[0] == PIN[0])
         *page(8) = secret[1];
+    /* This leaves the PIN's odd digit as it is, and changes the twin's. */
+    *page(9) = secret[3] | 1;
 }
 
 static SEPARATE void free_a_false_alarm(int with_leak)
@@ -62,6 +66,18 @@ static SEPARATE void free_a_false_alarm(int with_leak)
         block[48] = secret[2];
     free((void *)block);
     wipe((volatile uint8_t *)malloc(64), 64);
+}
+
+static SEPARATE void unmap_a_false_alarm(int with_leak)
+{
+    volatile uint8_t *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0);
+
+    copy[32] = secret[0] + PIN[0] - secret[0];
+    if (with_leak)
+        copy[48] = secret[2];
+    assert(munmap((void *)copy, PAGE) == 0);
+    /* The next page to be touched is the one that was just given back. */
+    *(volatile uint8_t *)mmap(NULL, PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
 }
 
 static SEPARATE void leave_long_copy(void)
@@ -77,6 +93,7 @@ int main(int argc, char **argv)
     begin();
     leave_false_alarms();
     free_a_false_alarm(strcmp(mode, "leak") == 0);
+    unmap_a_false_alarm(strcmp(mode, "leak") == 0);
     if (strcmp(mode, "leak") == 0)
         leave_leaks();
     if (strcmp(mode, "long") == 0)
@@ -86,5 +103,7 @@ int main(int argc, char **argv)
         return 1;
     if (strcmp(mode, "refuse-if-even") == 0)
         emit(secret[3] % 2 ? "granted\n" : "refused\n", 8);
+    if (strcmp(mode, "wait") == 0)
+        pause();
     end(0);
 }

@@ -59,9 +59,12 @@ fn assert_judged_rightly(site: &Site, guest: &str, all: &[Cases]) -> Answer {
                  (SELECT guest_ns FROM snapshots WHERE name = 'step{}-after'), 0)",
             index as i64 - 1
         ));
+        let own_releases: i64 = site.value(&format!(
+            "SELECT count(*) FROM checks JOIN check_releases USING (seq) WHERE {of_step}"
+        ));
         let is_right = match *mode {
             "wipe" => !verdicts.is_empty() && verdicts.iter().all(|it| it == "pass"),
-            _ => own_rows > 0,
+            _ => own_rows + own_releases > 0,
         };
         misjudged.extend((!is_right).then(|| format!("step{index} {case} {mode}: {verdicts:?}")));
     }
@@ -90,11 +93,13 @@ fn every_process_and_thread_is_examined_at_its_end() {
 fn memory_is_the_programs_whatever_the_page_tables_hold_and_whoever_copied_it() {
     let memory = "dont_need_shared private_copy_of_file mapped_disk_file";
     let moves = "collapse swapped_out_and_unmapped swapped_out_and_in";
+    let site = Site::new();
     assert_judged_rightly(
-        &Site::new(),
+        &site,
         SWAP,
         &[("life_memory", memory), ("life_moves", moves)],
     );
+    assert_eq!(site.losses(), ["release that had pages in swap"]);
 }
 
 #[test]

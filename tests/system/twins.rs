@@ -43,9 +43,37 @@ fn excess_taint_and_chance_do_not_fail_a_correct_program() {
 fn a_short_leak_counts_wherever_the_twin_has_its_copy() {
     let (site, answer) = exec(PIN, &["--check", "releases"], &["twins_doubtful", "leak"]);
     answer.expect(1);
-    assert_eq!(pages_at_exit(&site, "recoverable"), [3, 4, 5, 6, 7, 8]);
+    assert_eq!(pages_at_exit(&site, "recoverable"), [3, 4, 5, 6, 7, 8, 9]);
     let freed = "SELECT secret_bytes FROM releases WHERE in_program";
-    assert_eq!(site.column::<i64>(freed), [1]);
+    assert_eq!(site.column::<i64>(freed), [1, 1]);
+}
+
+/// The program is a server here, which has left its matches and waits.
+#[test]
+fn a_scenario_plays_a_twin_only_if_its_sql_selects_short_matches_alone() {
+    let play = |condition: &str, status| {
+        let site = Site::new();
+        compile("twins_doubtful", &site.path("files/bin/server"));
+        let scenario = format!(
+            "guest.files = 'files'
+             secrets.pin = '{PIN}'
+             steps = [
+               {{ run = 'busybox mkfifo /run/p; /bin/server wait <>/run/p >/dev/null 2>&1 &' }},
+               {{ run = 'cat >/run/p; sleep 1', stdin = '{{{{pin}}}}' }},
+               {{ snapshot = 'exit' }},
+             ]
+             checks = [{{ at = 'exit', expect = 'none', may_be_empty = true, where = \"{condition}\" }}]"
+        );
+        site.write("scenario.toml", scenario);
+        site.linger(&["check", "scenario.toml"]).expect(status);
+        site.column::<String>(&format!(
+            "SELECT coalesce(twins, '') FROM residue
+             WHERE readable AND vaddr LIKE '{CASE_PAGES}%' ORDER BY vaddr"
+        ))
+    };
+    let in_pages = format!("vaddr LIKE '{CASE_PAGES}%'");
+    assert_eq!(play(&in_pages, 0), ["same", "chance", "chance"]);
+    assert_eq!(play("place = 'nic'", 0), [""; 3]);
 }
 
 #[test]
@@ -72,7 +100,7 @@ fn a_twin_that_takes_another_path_excuses_nothing() {
 
 #[test]
 fn strict_has_no_verdict_if_the_twin_takes_another_path() {
-    let options = ["--strict", "--allow", "region = 'anon' OR region = 'heap'"];
+    let options = ["--strict", "--allow", "region IN ('anon', 'heap', 'data')"];
     let (_, answer) = exec(PIN, &options, &["twins_doubtful", "exit-if-even"]);
     answer
         .expect(3)

@@ -29,6 +29,25 @@ pub struct FreedPart {
     pub writers: Vec<(Range<usize>, FlowId)>,
     /// Whether another process has the page too.
     pub(crate) is_shared: bool,
+    /// Whether the page is a private copy of a file's page, and no other process keeps it.
+    pub(crate) is_file_copy: bool,
+}
+
+impl FreedMemory {
+    pub fn is_file_copy(&self) -> bool {
+        self.parts.iter().any(|part| part.is_file_copy)
+    }
+
+    /// Separates the private copies of files' pages from the other memory, since checks treat them
+    /// differently. Neither result is empty.
+    pub(crate) fn split(mut self) -> impl Iterator<Item = Self> {
+        let copies = Self {
+            parts: Vec::from_iter(self.parts.extract_if(.., |part| part.is_file_copy)),
+            holder: self.holder.clone(),
+            ..self
+        };
+        [copies, self].into_iter().filter(|it| !it.parts.is_empty())
+    }
 }
 
 impl FreedPart {
@@ -81,6 +100,7 @@ impl FreedPart {
             tags: vec![1; bytes.len()],
             writers: vec![(0..bytes.len(), 0)],
             is_shared: false,
+            is_file_copy: false,
         }
     }
 }

@@ -93,6 +93,7 @@ impl<'a> Comparison<'a> {
                     findings,
                     twin_rows: twin_rows.of_secret(name, &moments.twin.moment),
                     secret,
+                    twin_secret,
                     twin_examiner,
                     public: self.public.as_ref(),
                     pages: Pages::of(moments.own),

@@ -21,6 +21,7 @@ pub struct TwinCheck {
     pub at: String,
     pub is_of_releases: bool,
     pub is_of_program: bool,
+    pub is_of_file_copies: bool,
     pub is_strict: bool,
     /// Whether the check has SQL that may leave any row out.
     pub is_selective: bool,
@@ -29,6 +30,10 @@ pub struct TwinCheck {
 impl TwinCheck {
     pub fn is_at(&self, snapshot: &str) -> bool {
         self.at == snapshot || self.is_of_program && self.at == without_number(snapshot)
+    }
+
+    pub fn sees_release(&self, is_file_copy: bool) -> bool {
+        self.is_of_releases && (is_file_copy || !self.is_of_file_copies)
     }
 
     pub fn sees(&self, row: &Row) -> bool {

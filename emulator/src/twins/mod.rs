@@ -14,10 +14,12 @@
 //! | `path` | Notices that a twin has taken another path, which makes it useless. |
 //! | `public` | Tells which of the bytes that differ the program has given out. |
 //! | `rows` | Gives a row its [`linger_records::TwinFinding`]. |
+//! | `altered` | Recognises a copy in which one bit has been replaced. |
 //! | `hidden` | Finds the bytes that differ and have no row. |
 //! | `comparison` | Applies those two to each moment that both runs have recorded. |
 //! | `trial` | Plays the twin, and applies all of the above. |
 
+mod altered;
 mod comparison;
 pub(crate) mod evidence;
 mod hidden;
@@ -28,6 +30,6 @@ mod recording;
 mod rows;
 mod trial;
 
-pub use plan::TwinPlan;
+pub use plan::{TrialJudge, TwinPlan};
 pub(crate) use recording::{Outputs, Played, Recording, Spool};
 pub(crate) use trial::compare_with_twin;

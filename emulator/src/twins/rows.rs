@@ -11,6 +11,7 @@ use linger_records::{Findings, Row, TwinFinding, Writer};
 use linger_taint_engine::residue::{Area, Examiner};
 use linger_taint_engine::tag;
 
+use super::altered::has_replaced_bit;
 use super::evidence::{Home, Site, is_doubtful};
 use super::public::{Pair, Public, WINDOW, pairs};
 use super::recording::{KeptBlock, KeptMoment, Spool};
@@ -105,6 +106,7 @@ pub struct RowJudge<'a> {
     pub findings: &'a Findings,
     pub twin_rows: RowsAt<'a>,
     pub secret: &'a [u8],
+    pub twin_secret: &'a [u8],
     /// This finds the twin's secret.
     pub twin_examiner: &'a Examiner,
     /// This is set under `--strict`.
@@ -210,7 +212,13 @@ impl RowJudge<'_> {
         // Bytes that are the same in both runs may spell the twin's secret in some other encoding.
         let spells_twin =
             |it: &Row| it.is_recoverable() && (differs || it.encoding == row.encoding);
-        let has_own_copy = rows.iter().copied().chain(&alone).any(spells_twin);
+        let character = |&position: &u32| {
+            let at = position as usize;
+            Some([*self.secret.get(at)?, *self.twin_secret.get(at)?])
+        };
+        let characters = row.positions.iter().filter_map(character);
+        let has_own_copy = rows.iter().copied().chain(&alone).any(spells_twin)
+            || has_replaced_bit(&row.content, &bytes, characters);
         Ok(
             !has_own_copy
                 && are_tainted_alike(&row.tags, &tags)

@@ -35,8 +35,8 @@ pub fn compare_with_twin(
 ) -> Result<Outcome, Error> {
     let (plan, secrets) = (&job.twins, secrets_of(&job.script, &run));
     let is_needed =
-        plan.is_strict() || plan.verdict_hangs_on_chance(&run.outcome.findings, &secrets);
-    if run.outcome.failure.is_some() || !is_needed {
+        || plan.is_strict() || plan.verdict_hangs_on_chance((&job.script, &run.outcome), &secrets);
+    if run.outcome.failure.is_some() || !is_needed() {
         return Ok(run.outcome);
     }
     match try_twin(job, &mut run, spool, replay) {

@@ -11,6 +11,7 @@ const SECTION_SIZE: u64 = 1 << 27;
 /// The low bits of `folio.mapping`.
 const MAPPING_ANONYMOUS: u64 = 1;
 const MAPPING_FLAGS: u64 = 3;
+const VM_HUGETLB: u64 = 1 << 22;
 
 /// A single page, or a compound page made of several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,6 +161,25 @@ impl Guest<'_> {
         } else {
             PageUse::Unmarked
         })
+    }
+
+    /// Whether an anonymous folio stands in for a file's page in a private mapping.
+    ///
+    /// All the mappings that share an `anon_vma` map the same file, or none, so the first will do.
+    /// They stay in its tree while `munmap` frees their pages, though the process has lost them.
+    pub fn is_copy_of_file(&self, folio: Folio) -> Option<bool> {
+        let mapping = self.get(folio.head, "folio.mapping")?;
+        if mapping & MAPPING_FLAGS != MAPPING_ANONYMOUS {
+            return Some(false);
+        }
+        let anon_vma = VirtAddr(mapping & !MAPPING_FLAGS);
+        let first = self.pointer(anon_vma, "anon_vma.rb_root.rb_leftmost")?;
+        let link = self.container(first, "anon_vma_chain.rb")?;
+        let vma = self.pointer(link, "anon_vma_chain.vma")?;
+        // Anonymous memory has a file too if it comes from `/dev/zero` or has huge pages.
+        let has_operations = self.get(vma, "vm_area_struct.vm_ops")? != 0;
+        let is_huge = self.get(vma, "vm_area_struct.vm_flags")? & VM_HUGETLB != 0;
+        Some(self.get(vma, "vm_area_struct.vm_file")? != 0 && has_operations && !is_huge)
     }
 
     /// Names the kind of free list that holds an unreferenced page, if any does.

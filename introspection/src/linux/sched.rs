@@ -9,6 +9,25 @@ use super::Guest;
 use crate::bytes::Bytes;
 use crate::{CpuState, VirtAddr};
 
+/// The members of `pt_regs`, in the order of [`CpuState::registers`].
+pub const SAVED_REGISTERS: [&str; 16] = [
+    "pt_regs.ax",
+    "pt_regs.cx",
+    "pt_regs.dx",
+    "pt_regs.bx",
+    "pt_regs.sp",
+    "pt_regs.bp",
+    "pt_regs.si",
+    "pt_regs.di",
+    "pt_regs.r8",
+    "pt_regs.r9",
+    "pt_regs.r10",
+    "pt_regs.r11",
+    "pt_regs.r12",
+    "pt_regs.r13",
+    "pt_regs.r14",
+    "pt_regs.r15",
+];
 /// The bits of the preemption count that are set in a softirq, a hard interrupt or an NMI.
 const IN_INTERRUPT: u64 = 0x00ff_0100;
 

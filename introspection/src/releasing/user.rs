@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::ReleaseInspector;
 use crate::allocators::{self, HeapBlock};
 use crate::linux::page::PageUse;
+use crate::linux::sched::SAVED_REGISTERS;
 use crate::linux::vma::{Mm, Vma};
 use crate::machine::PAGE_SIZE;
 use crate::paging::Entry;
@@ -14,25 +15,6 @@ use crate::{CpuState, OpenFile, PhysAddr, VirtAddr};
 const MAX_STEPS: usize = 1 << 22;
 /// The name of the hidden file behind memory that is mapped with `MAP_SHARED | MAP_ANONYMOUS`.
 const SHARED_ANONYMOUS_PATH: &str = "/dev/zero";
-/// The members of `pt_regs`, in the order of [`CpuState::registers`].
-const SAVED_REGISTERS: [&str; 16] = [
-    "pt_regs.ax",
-    "pt_regs.cx",
-    "pt_regs.dx",
-    "pt_regs.bx",
-    "pt_regs.sp",
-    "pt_regs.bp",
-    "pt_regs.si",
-    "pt_regs.di",
-    "pt_regs.r8",
-    "pt_regs.r9",
-    "pt_regs.r10",
-    "pt_regs.r11",
-    "pt_regs.r12",
-    "pt_regs.r13",
-    "pt_regs.r14",
-    "pt_regs.r15",
-];
 
 /// What keeps the contents of a page that a process maps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +79,11 @@ impl<'a> ReleaseInspector<'a> {
             Some(SHARED_ANONYMOUS_PATH) => Backing::SharedAnonymous,
             _ => Backing::File,
         }
+    }
+
+    /// Whether the page is the kernel's private copy of a page of a mapped file.
+    pub fn is_copy_of_file(&self, page: PhysAddr) -> Option<bool> {
+        self.guest.is_copy_of_file(self.guest.folio(page)?)
     }
 
     /// Whether more than one page table points at this page.

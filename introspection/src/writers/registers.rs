@@ -1,6 +1,7 @@
 //! Holds the registers of one stack frame, as far as unwinding has recovered them.
 
 use crate::linux::Guest;
+use crate::linux::sched::SAVED_REGISTERS;
 use crate::{CpuState, VirtAddr};
 
 // Registers are indexed by their DWARF numbers.
@@ -16,25 +17,11 @@ pub const CALLEE_SAVED: [usize; 6] = [3, RBP, 12, R13, 14, 15];
 
 /// Maps a DWARF register number to an index in `CpuState::registers`.
 const ENCODINGS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
-const SAVED_AS: [&str; COUNT] = [
-    "pt_regs.ax",
-    "pt_regs.dx",
-    "pt_regs.cx",
-    "pt_regs.bx",
-    "pt_regs.si",
-    "pt_regs.di",
-    "pt_regs.bp",
-    "pt_regs.sp",
-    "pt_regs.r8",
-    "pt_regs.r9",
-    "pt_regs.r10",
-    "pt_regs.r11",
-    "pt_regs.r12",
-    "pt_regs.r13",
-    "pt_regs.r14",
-    "pt_regs.r15",
-    "pt_regs.ip",
-];
+
+/// The member of `pt_regs` that holds the register with this DWARF number.
+fn saved_as(number: usize) -> &'static str {
+    (ENCODINGS.get(number)).map_or("pt_regs.ip", |&index| SAVED_REGISTERS[index])
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
@@ -56,7 +43,7 @@ impl Registers {
 
     pub fn saved_in(guest: &Guest, pt_regs: VirtAddr) -> Self {
         Self {
-            values: SAVED_AS.map(|path| guest.get(pt_regs, path)),
+            values: std::array::from_fn(|number| guest.get(pt_regs, saved_as(number))),
             after_call: false,
             saved_in: Some(pt_regs),
         }
@@ -66,7 +53,7 @@ impl Registers {
     /// frame is the end of a `pt_regs` whose other fields are not filled in yet.
     pub fn returning_by(mut self, guest: &Guest, pt_regs: VirtAddr) -> Self {
         for number in [RIP, RSP] {
-            self.values[number] = guest.get(pt_regs, SAVED_AS[number]);
+            self.values[number] = guest.get(pt_regs, saved_as(number));
         }
         (self.after_call, self.saved_in) = (false, Some(pt_regs));
         self

@@ -63,8 +63,19 @@ pub struct Stack {
 
 impl Stack {
     fn push(&mut self, guest: &Guest, address: CodeAddress, frame: &Registers) {
-        let is_innermost = self.frames.is_empty();
+        self.depend_on(guest, frame);
         self.frames.push(address);
+    }
+
+    /// Ends the stack before a frame whose instruction is in no code. With another return address
+    /// in the same word, the stack would go on.
+    fn cut_short<T>(&mut self, guest: &Guest, frame: &Registers) -> Option<T> {
+        self.depend_on(guest, frame);
+        None
+    }
+
+    fn depend_on(&mut self, guest: &Guest, frame: &Registers) {
+        let is_innermost = self.frames.is_empty();
         let add_source_words = |words: &mut Vec<_>| {
             let (rip, rsp) = (frame.address(RIP)?, frame.address(RSP)?);
             match frame.saved_in {
@@ -162,13 +173,17 @@ impl Unwinder {
         while stack.frames.len() < MAX_FRAMES {
             let instruction = frame.instruction()?;
             if !instruction.is_kernel() {
-                return (!frame.after_call).then_some(frame);
+                return match frame.after_call {
+                    true => stack.cut_short(guest, &frame),
+                    false => Some(frame),
+                };
             }
             let (object, module) = match guest.kernel.image_physical(instruction.0) {
                 Some(_) => (ObjectId::KERNEL, None),
-                None => self
-                    .module_part(guest, instruction)
-                    .map(|p| (p.object, Some(p.module)))?,
+                None => match self.module_part(guest, instruction) {
+                    Some(part) => (part.object, Some(part.module)),
+                    None => return stack.cut_short(guest, &frame),
+                },
             };
             let offset = instruction.0;
             let address = CodeAddress { object, offset };
@@ -222,7 +237,9 @@ impl Unwinder {
                 .iter()
                 .position(|m| m.0.extent.contains(&instruction));
             if known.is_none() {
-                let vma = mm.vma_at(instruction).filter(Vma::is_executable)?;
+                let Some(vma) = mm.vma_at(instruction).filter(Vma::is_executable) else {
+                    return stack.cut_short(&files.guest, &frame);
+                };
                 let object = self
                     .object_of(files, mm, &vma)
                     .unwrap_or(ObjectId::ANONYMOUS);
@@ -230,10 +247,10 @@ impl Unwinder {
             }
             let (vma, object) = &mappings[known.unwrap_or(mappings.len() - 1)];
             let (offset, call_frames) = match &self.objects.get(*object).code {
-                Code::Program(program) => (
-                    program.address_of(vma.offset_of(instruction))?,
-                    program.call_frames.as_ref(),
-                ),
+                Code::Program(program) => match program.address_of(vma.offset_of(instruction)) {
+                    Some(offset) => (offset, program.call_frames.as_ref()),
+                    None => return stack.cut_short(&files.guest, &frame),
+                },
                 _ if vma.file.is_some() => (vma.offset_of(instruction), None),
                 _ => (instruction.0, None),
             };

@@ -17,6 +17,7 @@ CREATE TABLE _releases (
     run_id INTEGER NOT NULL REFERENCES _runs,
     guest_ns INTEGER NOT NULL,
     kind TEXT NOT NULL,
+    file_copy INTEGER NOT NULL,
     cleared_ns INTEGER,
     freed_stack_id INTEGER NOT NULL REFERENCES _stacks,
     -- The frame of that stack whose function asked for the release.

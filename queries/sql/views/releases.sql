@@ -6,6 +6,7 @@ SELECT
     run,             -- The run's name.
     guest_ns,        -- When the memory was given back, in guest time.
     kind,            -- 'free', 'realloc', 'munmap', 'brk', 'madvise', 'slab', 'vfree', 'pages' or 'kernel-stack'.
+    file_copy,       -- 1 if the memory was a private copy of a file's page that no other process kept.
     secret,          -- The secret's name.
     secret_bytes,    -- How many distinct bytes of the secret it exposed.
     positions,       -- A JSON array of their offsets in the secret.

@@ -6,6 +6,7 @@ SELECT
     r.name AS run,
     x.guest_ns,
     x.kind,
+    x.file_copy,
     x.secret,
     json_array_length(x.positions) AS secret_bytes,
     x.positions,

@@ -25,7 +25,8 @@ pub fn limit_steps(connection: &mut Connection) -> Result<()> {
 pub fn compile_checks(scenario: &Scenario) -> Result<()> {
     let mut connection = schema::in_memory()?;
     limit_steps(&mut connection)?;
-    for check in &scenario.checks {
+    // The check of files' copies has the same SQL as its step's other checks.
+    for check in scenario.checks.iter().filter(|it| !it.is_of_file_copies) {
         for condition in check.conditions() {
             compile(&mut connection, check.view, condition)
                 .map_err(|error| Error::BadCheck(scenario.blame(condition, &error.to_string())))?;

@@ -87,7 +87,8 @@ pub fn bytes_in<'a>(items: impl IntoIterator<Item = &'a Item>) -> u64 {
 pub fn seen_by(check: &Check, run: &JudgedRun) -> Result<Vec<Item>> {
     Ok(match check.view {
         View::Releases => {
-            let parameters = params![run.name, check.at, end_of_earlier_program(check, run)];
+            let since = end_of_earlier_program(check, run);
+            let parameters = params![run.name, check.at, since, check.is_of_file_copies];
             let sql = sql!("read/judged_releases");
             collect(&run.connection, sql, parameters, |row| Item::of(row, None))?
         }

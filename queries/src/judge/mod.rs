@@ -47,6 +47,12 @@ pub(crate) fn judge_checks(run: &NewRun) -> Result<Vec<Judgement>> {
         .collect()
 }
 
+/// Judges a run that is not stored.
+pub fn count_failed_checks(run: &NewRun) -> Result<usize> {
+    let judgements = judge_checks(run)?.into_iter();
+    Ok(judgements.filter(|it| it.verdict == Verdict::Fail).count())
+}
+
 fn judge(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Judgement> {
     if let Some(reason) = reason_to_skip(check, run) {
         return Ok(without_evidence(Verdict::Skipped, reason));

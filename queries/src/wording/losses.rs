@@ -42,9 +42,13 @@ const COUNTED: &[Phrase] = &[
     ("copy that lost part of its taint", |_| {
         "the search found a copy of a secret in which only some bytes were tainted".into()
     }),
-    ("(?:kernel )?release that came past the limit", |_| {
-        "memory was given back after the record of releases was full, and was not examined".into()
-    }),
+    (
+        "(?:kernel )?release that (?:held a file's copy and )?came past the limit",
+        |_| {
+            "memory was given back after the record of releases was full, and was not examined"
+                .into()
+        },
+    ),
     ("(?:kernel )?release that was too large to examine", |_| {
         "one call gave back more than 256 MiB of tainted memory, or a range with more than 16 GiB in \
          use, and only the start was examined"

@@ -266,12 +266,13 @@ impl PartialScenario<'_> {
             at,
             ..of_program.clone()
         }));
-        self.checks.extend(checks_releases.then_some(Check {
+        self.checks.push(Check {
             view: View::Releases,
+            is_of_file_copies: !checks_releases,
             // A correct program has no release for a `where` to match.
             may_be_empty: true,
             ..of_program
-        }));
+        });
         Ok(())
     }
 }

@@ -8,8 +8,10 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use annotate_snippets::Level;
-use linger_queries::{Masks, Run, Store, StoredFrame, StoredRelease, Verdict};
+use linger_queries::{CheckResult, Masks, Run, Store, StoredFrame, StoredRelease, Verdict};
 use linger_scenario_format::View;
 
 use crate::failure::Result;
@@ -33,6 +35,7 @@ pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Resu
     let has_failed = !rows.is_empty() || !releases.is_empty();
     rows.sort_by_key(|row| (!row.recoverable, std::cmp::Reverse(row.positions.len())));
     releases.sort_by_key(|it| !it.held.recoverable);
+    let failed = HashSet::<i64>::from_iter(releases.iter().map(|it| it.held.id));
     let of_release = |release: StoredRelease| Leak::of_release(store, release, masks);
 
     let (mut text, unshown) = diagnostics(releases, of_release, Level::ERROR, sources)?;
@@ -45,10 +48,12 @@ pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Resu
     )?;
     text += &(more + &remainder("check_rows", unshown, "more row"));
 
-    let unchecked = match checks.iter().any(|it| it.view == View::Releases) {
+    let sees_all = |it: &CheckResult| it.view == View::Releases && !it.is_of_file_copies();
+    let mut unchecked = match checks.iter().any(sees_all) {
         true => Vec::new(),
         false => store.releases_of_program(run, masks)?,
     };
+    unchecked.retain(|it| !failed.contains(&it.held.id));
     if !unchecked.is_empty() {
         let times = count(unchecked.len() as u64, "release");
         if !has_failed {

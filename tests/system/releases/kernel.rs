@@ -21,7 +21,7 @@ fn play_module(site: &Site, more: &[&str]) -> Vec<String> {
     let options = [&["--kernel", "secure", "--module", &module], more].concat();
     site.play(&scenario, &options).expect(0);
     assert_eq!(site.losses(), [""; 0]);
-    let functions = cases(SOURCE) + " syscall_exit_to_user_mode";
+    let functions = cases(SOURCE) + " irqentry_exit syscall_exit_to_user_mode";
     let mut found = releases(site, &functions, "stack LIKE 'filled%'");
     found.sort();
     found
@@ -42,6 +42,7 @@ fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_tim
             "by_vfree: vfree vmalloc 16",
             "in_bulk: slab slab:kmalloc-128 16",
             "in_bulk: slab slab:kmalloc-128 16",
+            "irqentry_exit: kernel-stack kernel-stack 16",
             "syscall_exit_to_user_mode: kernel-stack kernel-stack 16",
             "under_link: slab slab:kmalloc-8 8",
         ]
@@ -51,6 +52,9 @@ fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_tim
     for delay in site.column::<i64>(delays) {
         assert!((0..DEADLINE_NS).contains(&delay), "{delay}");
     }
+    let of_interrupt =
+        "SELECT detail FROM releases WHERE stack LIKE '%on_interrupt_stack%' AND pid IS NULL";
+    assert_eq!(site.column::<String>(of_interrupt), ["for interrupts"]);
     let row = "SELECT freed_by FROM residue WHERE region = 'slab:releaser'";
     assert!(
         site.value::<String>(row)
@@ -59,11 +63,14 @@ fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_tim
 }
 
 #[test]
-fn a_kernel_that_zeroes_at_the_free_leaves_only_its_stack() {
+fn a_kernel_that_zeroes_at_the_free_leaves_only_its_stacks() {
     let append = without_secure_deallocation() + " init_on_free=1";
     assert_eq!(
         play_module(&Site::new(), &["--append", &append]),
-        ["syscall_exit_to_user_mode: kernel-stack kernel-stack 16"]
+        [
+            "irqentry_exit: kernel-stack kernel-stack 16",
+            "syscall_exit_to_user_mode: kernel-stack kernel-stack 16"
+        ]
     );
 }
 

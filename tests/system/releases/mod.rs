@@ -1,5 +1,6 @@
 //! Tests the releases that are recorded: the moments when memory is given back with a secret in it.
 
+mod file_copies;
 mod kernel;
 mod user;
 

@@ -84,16 +84,16 @@ fn a_server_that_ran_before_the_secret_entered_has_releases() {
     assert!(site.value::<String>(row).starts_with("free < serve < main"));
 }
 
+/// What `free_computed_value` frees.
+fn computed_value() -> Vec<u8> {
+    Vec::from_iter((0..16).map(|at| ((at + 3) * (at + 7) * 1009 % 251) as u8))
+}
+
 #[test]
 fn a_watched_value_is_released_without_any_taint() {
     let site = Site::new();
     compile("free_computed_value", &site.path("program"));
-    let watch = format!(
-        "key={}",
-        hex::encode(Vec::from_iter(
-            (0..16).map(|at| ((at + 3) * (at + 7) * 1009 % 251) as u8)
-        ))
-    );
+    let watch = format!("key={}", hex::encode(computed_value()));
     let exec = [
         "exec",
         "--watch",
@@ -109,6 +109,27 @@ fn a_watched_value_is_released_without_any_taint() {
     );
     // The value has been seen, though no snapshot had it.
     assert_eq!(site.losses(), [""; 0]);
+}
+
+#[test]
+fn a_freed_piece_of_a_watched_value_counts_unless_the_root_image_has_it() {
+    let exec = |program: &str, piece: &[u8]| {
+        let site = Site::new();
+        compile(program, &site.path("program"));
+        let watch = format!("key={}9f3c71e8a54d02b6c7198e5af46b3d20", hex::encode(piece));
+        site.linger(&[
+            "exec",
+            "--watch",
+            &watch,
+            "--check",
+            "releases",
+            "./program",
+        ])
+    };
+    exec("free_computed_value", &computed_value()).expect(1);
+    exec("free_common_piece", b" software;\nthe e")
+        .expect(0)
+        .says("the guest already contained a part of key");
 }
 
 #[test]

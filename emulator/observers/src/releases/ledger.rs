@@ -243,18 +243,26 @@ impl Ledger {
         }
         let mut bytes = has_news.then(|| vec![0; at.size])?;
         memory.read(at.physical, &mut bytes).then_some(())?;
+        let is_shared = pid.is_some() && stop.guest.is_shared(at.physical) != Some(false);
+        let is_unmapped = matches!(kind, ReleaseKind::Munmap | ReleaseKind::Madvise);
         let mut part = FreedPart {
             vaddr: at.vaddr,
             physical: at.physical,
             bytes,
             tags: tags.to_vec(),
             writers,
-            is_shared: pid.is_some() && stop.guest.is_shared(at.physical) != Some(false),
+            is_shared,
+            // A page that cannot be read counts as a copy, since a check must not overlook one.
+            is_file_copy: is_unmapped
+                && !is_shared
+                && stop.guest.is_copy_of_file(at.physical) != Some(false),
         };
         old.iter().for_each(|range| part.leave_out(range));
         Some(part)
     }
 
+    /// This only spares the copying of memory that has no such value. The emulator searches what is
+    /// left as it searches a snapshot, and so leaves out the pieces that the guest held beforehand.
     fn has_watched_value(&self, parts: &[FreedPart]) -> bool {
         if !self.searches() {
             return false;
@@ -368,9 +376,7 @@ impl Ledger {
                 only_by: part.is_shared.then_some(task.pid),
             });
         }
-        if !freed.parts.is_empty() {
-            stop.scene.ask(Effect::Release(freed));
-        }
+        (freed.split()).for_each(|freed| stop.scene.ask(Effect::Release(freed)));
     }
 }
 

@@ -221,6 +221,7 @@ impl Snapshots {
     /// Examines memory that has been given back.
     pub fn note_release(&mut self, freed: FreedMemory, subject: Subject, reporter: &mut Reporter) {
         let parts = (&*self.kernel, subject.machine, subject.tracker);
+        self.watched.prepare_for(&freed);
         let (followed, watched) = match &self.traced {
             Some(traced) => (Some(&traced.keys), &traced.logs),
             None => (

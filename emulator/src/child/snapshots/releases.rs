@@ -25,6 +25,7 @@ const MAX_CONTENT_BYTES: usize = 32 << 20;
 struct UnnamedRelease {
     guest_ns: u64,
     kind: ReleaseKind,
+    is_file_copy: bool,
     freed_by: ContextId,
     rows: Vec<Row>,
 }
@@ -57,6 +58,8 @@ pub struct ReleaseLog {
     /// The kernel has limits of its own, so that it cannot crowd out a program's releases.
     spent_in_kernel: Spent,
     spent_in_user_space: Spent,
+    /// These have their own limits too, because every check of a program counts them.
+    spent_on_file_copies: Spent,
     /// The addresses of released copies that have no flow to tell them from a later copy.
     untainted_copies: FxHashSet<u64>,
     /// The keys whose schedules were in freed memory, until they are taken.
@@ -76,13 +79,18 @@ impl ReleaseLog {
         let ns = machine.now_ns();
         tracker.recorder.revoke_permits(&mut machine.ram, ns);
 
-        let kind = freed.kind;
+        let (kind, is_file_copy) = (freed.kind, freed.is_file_copy());
+        let past_limit = || match is_file_copy {
+            true => Release::FILE_COPY_LOSS.to_owned(),
+            false => kind.loss("came past the limit"),
+        };
         let spent = match kind.is_in_kernel() {
             true => &mut self.spent_in_kernel,
+            false if is_file_copy => &mut self.spent_on_file_copies,
             false => &mut self.spent_in_user_space,
         };
         if spent.is_past_limit() {
-            return losses.add(&kind.loss("came past the limit"), 1);
+            return losses.add(&past_limit(), 1);
         }
         let cpu = machine.cpus.state(machine.cpus.running(), 0);
         let reading = Reading {
@@ -117,13 +125,14 @@ impl ReleaseLog {
                 self.releases.push(UnnamedRelease {
                     guest_ns: freed.guest_ns,
                     kind,
+                    is_file_copy,
                     freed_by: freed.freed_by,
                     rows,
                 });
             }
         }
         if spent.is_past_limit() {
-            losses.add(&kind.loss("came past the limit"), 1);
+            losses.add(&past_limit(), 1);
         }
     }
 
@@ -140,6 +149,7 @@ impl ReleaseLog {
         let mut releases = Vec::from_iter(self.releases.iter().map(|release| Release {
             guest_ns: release.guest_ns,
             kind: release.kind,
+            is_file_copy: release.is_file_copy,
             freed_by: names.code(release.freed_by),
             rows: release.rows.clone(),
             cleared_ns: cleared_ns(&release.rows, journal),

@@ -120,8 +120,9 @@ impl TwinProbe {
 
     /// Reports memory that a process has given back, and gives its additions.
     pub fn at_release(&mut self, freed: &FreedMemory, reporter: &mut Reporter) -> &[Addition] {
-        let sees =
-            |it: &&TwinCheck| it.is_of_releases && (freed.holder.in_program || !it.is_of_program);
+        let sees = |it: &&TwinCheck| {
+            it.sees_release(freed.is_file_copy()) && (freed.holder.in_program || !it.is_of_program)
+        };
         let checks = Vec::from_iter(self.orders.checks.iter().filter(sees));
         let (kind, pid) = (freed.kind, freed.holder.pid);
         let Some(pid) = pid.filter(|_| !checks.is_empty() && !kind.is_in_kernel()) else {

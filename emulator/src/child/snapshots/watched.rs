@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use linger_observers::{FreedMemory, FreedPart};
 use linger_records::{Exposure, Place, Row, Snapshot};
 use linger_scenario_format::script::{Script, Text};
 use linger_taint_engine::residue::{Area, Examined, Examiner};
@@ -87,18 +88,45 @@ impl Watched {
                 .rows
         };
         let found = Vec::from_iter(self.examiners.iter().map(find));
-        // A piece may just have been read from the root image, as the header of a key's format is in
-        // libraries. That image is large, so it is searched only once there is a piece to explain.
-        let has_piece = (self.examiners.iter().zip(&found))
+        Ok(match self.explain_pieces(&found)? {
+            true => self.examiners.iter().map(find).collect(),
+            false => found,
+        })
+    }
+
+    /// Must be called before freed memory is searched, so that the same pieces count as at a
+    /// snapshot.
+    pub fn prepare_for(&mut self, freed: &FreedMemory) {
+        if self.examiners.is_empty() || self.unsearched_image.is_none() {
+            return;
+        }
+        let (bytes, tags) = FreedPart::joined(&freed.parts);
+        let area = Area {
+            place: Place::Ram,
+            address: 0,
+            bytes: &bytes,
+            tags: &tags,
+            public: &[],
+        };
+        let found = Vec::from_iter(self.examiners.iter().map(|it| it.search(&area).rows));
+        // If the image cannot be read, the piece counts.
+        _ = self.explain_pieces(&found);
+    }
+
+    /// A piece may just have been read from the root image, as the header of a key's format is in
+    /// libraries. That image is large, so it is searched only once there is a piece to explain.
+    /// Tells whether this call has searched it. `found` has the rows of each value.
+    fn explain_pieces(&mut self, found: &[Vec<Row>]) -> Result<bool, String> {
+        let has_piece = (self.examiners.iter().zip(found))
             .any(|(it, rows)| rows.iter().any(|row| is_piece(row, it)));
         let Some(image) = self.unsearched_image.take_if(|_| has_piece) else {
-            return Ok(found);
+            return Ok(false);
         };
         Disk::scan_image(&image, |bytes| {
             (self.examiners.iter_mut()).for_each(|it| it.note_existing_pieces(bytes, None));
         })
         .map_err(|error| format!("cannot read {}: {error}", image.display()))?;
-        Ok(self.examiners.iter().map(find).collect())
+        Ok(true)
     }
 
     /// A value that the guest holds from the start would be blamed on the program under test. A

@@ -1,6 +1,6 @@
 //! Reads a run's checks, their verdicts, and what they found.
 
-use linger_scenario_format::{Expectation, View};
+use linger_scenario_format::{Check, Expectation, View};
 use rusqlite::params;
 
 use super::columns::{named, stored_by_name};
@@ -25,6 +25,13 @@ pub struct CheckResult {
     pub found_bytes: u64,
     /// The reason for the verdict as it is stored. Show people [`Self::explanation`] instead.
     pub message: String,
+}
+
+impl CheckResult {
+    /// Whether the check sees only the releases of files' private copies.
+    pub fn is_of_file_copies(&self) -> bool {
+        (self.condition.as_ref()).is_some_and(|it| it.starts_with(Check::FILE_COPIES))
+    }
 }
 
 impl Store {

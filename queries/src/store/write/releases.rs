@@ -42,6 +42,7 @@ pub fn insert(
             run_id,
             release.guest_ns,
             release.kind.name(),
+            release.is_file_copy,
             release.cleared_ns,
             flows.stack_id(code.stack),
             freer_depth(&run.findings.stacks[code.stack as usize], release.kind),

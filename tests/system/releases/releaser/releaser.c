@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Copies what is written to its parameter, and frees the copy in one way in each function. */
+#include <linux/irq_work.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/slab.h>
@@ -112,6 +113,22 @@ CASE on_stack(void)
 	filled(frame, 0, SECRET_BYTES);
 }
 
+CASE on_interrupt_stack(struct irq_work *unused)
+{
+	char frame[900];
+
+	filled(frame, 0, SECRET_BYTES);
+}
+
+/* The CPU interrupts itself, and so moves from the task's stack to the one for interrupts. */
+static void interrupt(void)
+{
+	static struct irq_work work = IRQ_WORK_INIT_HARD(on_interrupt_stack);
+
+	irq_work_queue(&work);
+	irq_work_sync(&work);
+}
+
 static int release(const char *text, const struct kernel_param *unused)
 {
 	secret = text;
@@ -125,6 +142,7 @@ static int release(const char *text, const struct kernel_param *unused)
 	by_vfree();
 	by_free_pages();
 	by_large_kfree();
+	interrupt();
 	on_stack();
 	return 0;
 }

@@ -8,110 +8,24 @@
 //! A tenancy is taken during a store, so it must be cheap. It is found from the `struct page` and
 //! the current task alone, without the walks over all processes that a survey makes.
 
-use linger_records::Region;
+mod record;
+mod store;
+
 use std::sync::Arc;
 
+use linger_records::Region;
 use rustc_hash::FxHashMap;
 
 use super::relocation::source_page;
 use crate::allocators;
 use crate::linux::Guest;
-use crate::linux::page::{Folio, PageUse};
+use crate::linux::page::PageUse;
 use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::{CpuState, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
-
-/// `execve` and `execveat`.
-const EXEC_CALLS: [u64; 2] = [59, 322];
-/// `write`, `writev`, `sendto`, `sendmsg` and `sendmmsg`.
-const SEND_CALLS: [u64; 5] = [1, 20, 44, 46, 307];
-const IOCTL: u64 = 16;
-const UFFDIO_COPY: u32 = 0xc028_aa03;
-
-/// An index in `Tenancies::names`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Name(u32);
-
-/// What a page that a process has mapped belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Backing {
-    Private,
-    SharedMemory,
-    DiskFile,
-}
-
-/// The user of a page, with enough detail to tell later whether the page still has the same user.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) enum Tenant {
-    #[default]
-    Unknown,
-    /// The page is mapped in the process that made the store.
-    Process {
-        page: Option<VirtAddr>,
-        /// A reference keeps a tenancy small and `Copy`. The flow log holds one for each flow.
-        region: &'static Region,
-        path: Option<Name>,
-        backing: Backing,
-    },
-    /// The page belongs to a process that is not known, as when it is being read back from swap.
-    Anonymous,
-    File {
-        mapping: VirtAddr,
-        path: Option<Name>,
-        page_offset: u64,
-    },
-    Slab(Name),
-    /// The page is in the kernel stack of the task that made the store.
-    KernelStack(VirtAddr),
-    InterruptStack(VirtAddr),
-    Pipe {
-        inode: u64,
-    },
-    Socket,
-    Vmalloc {
-        page: VirtAddr,
-        caller: VirtAddr,
-    },
-    /// The kernel holds the page, for a purpose that is not known.
-    Kernel,
-}
-
-/// A page of the writer's own, whose address is not known.
-const PRIVATE_PAGE: Tenant = Tenant::Process {
-    page: None,
-    region: &Region::Anon,
-    path: None,
-    backing: Backing::Private,
-};
-
-/// A record of who held a physical page at the moment when it was written. It applies to the whole
-/// page.
-///
-/// [`Tenancies::take`] makes one, and [`crate::Survey::holders_since`] compares it with the page's
-/// holder at a snapshot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Tenancy(pub(super) Tenant);
-
-impl Tenancy {
-    /// Whether the page belonged to an unidentified process. That need not be the process that was
-    /// running, because a disk may have filled the page.
-    pub fn is_anonymous(self) -> bool {
-        self.0 == Tenant::Anonymous
-    }
-
-    /// Whether the page may have belonged to the process that wrote it, and not to the kernel or a
-    /// file.
-    pub fn may_be_writers(self) -> bool {
-        matches!(
-            self.0,
-            Tenant::Process { .. } | Tenant::Anonymous | Tenant::Unknown
-        )
-    }
-
-    /// Whether the writer had mapped the page, but the page belonged to a file on a disk.
-    pub fn is_mapped_disk_file(self) -> bool {
-        matches!(self.0, Tenant::Process { backing, .. } if backing == Backing::DiskFile)
-    }
-}
+use record::PRIVATE_PAGE;
+pub use record::Tenancy;
+pub(super) use record::{Backing, Name, Tenant};
+use store::{EXEC_CALLS, Store};
 
 /// Takes tenancies. It also keeps the paths and slab cache names that they refer to, because the
 /// files and caches may be gone by the time of a snapshot.
@@ -124,17 +38,6 @@ pub struct Tenancies {
     /// The result of the last copy-on-write search, with the task, destination and source that it
     /// was for.
     last_search: Option<((VirtAddr, PhysAddr, PhysAddr), Option<Tenant>)>,
-}
-
-/// The store whose tenancy is being taken.
-struct Store<'a> {
-    guest: Guest<'a>,
-    /// The CPU that makes the store, or `None` if a device makes it.
-    cpu: Option<&'a CpuState>,
-    task: VirtAddr,
-    folio: Folio,
-    physical: PhysAddr,
-    address: VirtAddr,
 }
 
 impl Tenancies {
@@ -353,47 +256,5 @@ impl Tenancies {
         });
         self.last_search = Some((key, tenant));
         tenant
-    }
-}
-
-impl Store<'_> {
-    fn call_register(&self, path: &'static str) -> Option<u64> {
-        self.guest.get(self.guest.user_registers(self.task)?, path)
-    }
-
-    fn is_in(&self, calls: &[u64]) -> bool {
-        let call = self.call_register("pt_regs.orig_ax");
-        call.is_some_and(|call| calls.contains(&call))
-            && self.cpu.is_some()
-            && !self.guest.in_interrupt()
-    }
-
-    fn is_userfault_copy(&self) -> bool {
-        let request = self.call_register("pt_regs.si");
-        self.is_in(&[IOCTL]) && request.is_some_and(|it| it as u32 == UFFDIO_COPY)
-    }
-
-    /// Finds the pipe or socket that is being written. A page does not point back to either, but
-    /// the current system call has its file descriptor.
-    fn descriptor_tenant(&self) -> Option<Tenant> {
-        let guest = &self.guest;
-        let address = guest.direct_address(self.physical);
-        let holds = |buffer: crate::linux::Buffer| buffer.extent.contains(&address);
-        if !self.is_in(&SEND_CALLS) {
-            return guest
-                .receive_fragments()
-                .any(holds)
-                .then_some(Tenant::Socket);
-        }
-        let file = guest.open_file(self.task, self.call_register("pt_regs.di")? & 0xffff_ffff)?;
-        if guest.socket_of(file).is_some() {
-            return Some(Tenant::Socket);
-        }
-        let inode = guest.inode_number(guest.file_inode(file)?)?;
-        let buffers = guest.pipe_buffers(guest.pipe_of(file)?)?;
-        buffers
-            .into_iter()
-            .any(holds)
-            .then_some(Tenant::Pipe { inode })
     }
 }
