@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use linger_player::{MachineControls, PlayStatus, Player, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
+use linger_taint_engine::offset::Offset;
 
 use crate::Result;
 
@@ -154,7 +155,7 @@ impl MachineControls for Foreign {
         (self.network.as_ref()).is_some_and(|socket| socket.send(&frame.bytes).is_ok())
     }
 
-    fn key(&mut self, scancode: u16, down: bool, _: u8) {
+    fn key(&mut self, scancode: u16, down: bool, _: (u8, Offset)) {
         self.terminal().key(scancode, down);
     }
 
@@ -185,7 +186,7 @@ impl MachineControls for Foreign {
         Ok(())
     }
 
-    fn receive_serial(&mut self, _: u8, _: u8) -> bool {
+    fn receive_serial(&mut self, _: u8, _: (u8, Offset)) -> bool {
         panic!("the serial console is the agent's")
     }
 

@@ -86,6 +86,7 @@ CREATE TABLE _flows (
     medium TEXT NOT NULL,
     address INTEGER NOT NULL,
     length INTEGER NOT NULL,
+    -- A JSON array, or an object with `ranges` of positions and the flag `incomplete`.
     positions TEXT NOT NULL,
     mixed INTEGER NOT NULL,
     folded INTEGER NOT NULL,

@@ -22,6 +22,22 @@ fn a_row_has_the_writer_of_its_latest_flow() {
 }
 
 #[test]
+fn the_positions_of_a_long_secret_come_out_one_by_one() {
+    let mut findings = traced("sh");
+    findings.flows[1].positions = vec![100..200, 5000..5002];
+    findings.flows[2].positions.clear();
+    findings.flows[2].has_unknown_positions = true;
+    let site = TempStore::with_run(&findings);
+    let long = format!("{:?}", Vec::from_iter((100..200).chain(5000..5002))).replace(' ', "");
+    assert_eq!(
+        site.select("SELECT positions, secret_bytes, unknown_positions FROM flows ORDER BY id"),
+        ["[0,1,2,3,4,5,6,7]|8|0", &format!("{long}|102|0"), "[]|0|1"]
+    );
+    let stored = site.select("SELECT length(positions) < 60 FROM _flows WHERE id = 2");
+    assert_eq!(stored, ["1"]);
+}
+
+#[test]
 fn a_row_is_overwritten_when_all_of_its_flows_are() {
     let mut findings = traced("sh");
     findings.flows.push(Flow {

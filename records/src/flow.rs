@@ -1,5 +1,7 @@
 //! The copies that were made of a secret, and the code that made them.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Holder, Medium};
@@ -21,9 +23,10 @@ pub struct Flow {
     /// The physical address, or the offset in the device or register.
     pub address: u64,
     pub length: u64,
-    /// The positions in the secret that the flow's tags refer to, in ascending order. A tag holds a
-    /// position only modulo 70.
-    pub positions: Vec<u32>,
+    /// The positions in the secret that the unmixed bytes came from, in ascending order.
+    pub positions: Vec<Range<u32>>,
+    /// Whether `positions` leaves out some bytes, which could not be placed in a long secret.
+    pub has_unknown_positions: bool,
     /// Whether any of the bytes was computed from several positions of the secret.
     pub is_mixed: bool,
     pub written_ns: u64,

@@ -7,6 +7,7 @@
 //! | When | Module | Job |
 //! |---|---|---|
 //! | Always | [`tag`], [`cpu`] | Define tags, and locate registers and their shadows. |
+//! | | [`offset`] | Tells apart the bytes of a long secret that share a tag. |
 //! | QEMU translates code | [`ir`], [`opcodes`] | Represent a block of QEMU's intermediate code. |
 //! | | [`pass`] | Adds the ops that propagate tags. |
 //! | | [`elastic`] | Tells when a block can run without those ops. |
@@ -23,6 +24,7 @@ pub mod flows;
 pub mod helpers;
 pub mod ir;
 pub mod lifetimes;
+pub mod offset;
 pub mod opcodes;
 pub mod pass;
 pub mod residue;

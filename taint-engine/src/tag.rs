@@ -13,7 +13,7 @@
 use std::ops::Range;
 
 /// The number of bytes with exactly four bits set. In a longer secret, position 70 has the same
-/// code as position 0, and so on.
+/// code as position 0, and so on, and [`crate::offset`] tells them apart.
 pub const CODE_COUNT: usize = 70;
 
 const CODES: [u8; CODE_COUNT] = {

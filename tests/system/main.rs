@@ -18,6 +18,7 @@ mod gallery;
 mod heap;
 mod key_files;
 mod life;
+mod long_secrets;
 mod memory;
 mod mishaps;
 mod moments;

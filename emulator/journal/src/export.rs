@@ -3,7 +3,6 @@
 use linger_introspection::{ContextId, PhysAddr, Survey, VirtAddr};
 use linger_records::{Flow, FlowId, Holder, Owner, Region, Writer};
 use linger_taint_engine::cpu::Layout;
-use linger_taint_engine::tag::CODE_COUNT;
 
 use crate::journal::Journal;
 use crate::names::Names;
@@ -32,14 +31,14 @@ impl Export<'_> {
     fn flow(&self, id: FlowId, names: &mut Names) -> Flow {
         let entry = self.journal.entry(id);
         let (address, holder) = self.place(id);
-        let positions = (0..CODE_COUNT as u32).filter(|at| entry.positions >> at & 1 == 1);
         Flow {
             secret: self.secret.to_owned(),
             parent: entry.parent,
             medium: Space::of(entry.start).medium(),
             address,
             length: entry.length,
-            positions: positions.collect(),
+            positions: entry.positions(),
+            has_unknown_positions: entry.has_unknown_positions,
             is_mixed: entry.is_mixed,
             written_ns: entry.written_ns,
             overwritten_ns: entry.overwritten_ns,

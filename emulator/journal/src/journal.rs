@@ -8,6 +8,7 @@ use linger_introspection::{
 };
 use linger_records::{FlowId, Row};
 use linger_taint_engine::flows::{Act, Author, Loads, Location, Log, Route, WIDEST};
+use linger_taint_engine::offset::{self, Offset};
 use linger_taint_engine::tag;
 
 use crate::registers::RegisterFlows;
@@ -34,7 +35,7 @@ pub(crate) struct Citation {
 
 pub struct Journal {
     pub(crate) log: Log<Tenancy>,
-    loads: Loads,
+    pub(crate) loads: Loads,
     register_flows: RegisterFlows,
     /// The task and the call stack of each instruction that has touched taint, or was observed.
     pub contexts: Contexts,
@@ -62,18 +63,37 @@ impl Journal {
         }
     }
 
+    /// Says how long the secret is, or the longest of several. This must come before it enters.
+    pub fn expect_secret(&mut self, length: usize) {
+        if offset::is_needed_for(length) {
+            self.log.keep_offsets();
+        }
+    }
+
+    /// Says whether accesses to unmixed bytes may go unrecorded from here on.
+    pub fn set_incomplete(&mut self, is_incomplete: bool) {
+        self.loads.set_incomplete(is_incomplete);
+    }
+
     /// Records that the CPU reads a value with these `tags`, of which some are tainted.
     pub fn load(&mut self, cpu: &mut StoppedCpu, route: Route, parts: &[AccessPart], tags: &[u8]) {
         let act = self.act(cpu);
         let (mut flows, mut at) = ([None; WIDEST], 0);
+        let mut offsets = [Offset::UNKNOWN; WIDEST];
         for part in parts {
             let bytes = at..at + part.size;
             if let Some(location) = part.location {
+                self.log.offsets(location, &mut offsets[bytes.clone()]);
                 (self.log).last_writers(location, &tags[bytes.clone()], &mut flows[bytes]);
             }
             at += part.size;
         }
-        (self.loads).record(&mut cpu.registers, route, act, tags, &flows);
+        let offsets: &[Offset] = if self.log.keeps_offsets() {
+            &offsets
+        } else {
+            &[]
+        };
+        (self.loads).record(&mut cpu.registers, route, act, (tags, offsets), &flows);
     }
 
     /// Records that the CPU writes a value with these `tags`.
@@ -98,6 +118,11 @@ impl Journal {
             (Act { author, ns }, [None; WIDEST])
         };
 
+        let mut offsets = match is_tainted && self.log.keeps_offsets() {
+            true => (self.loads).offsets(&cpu.registers, route.from, tags, act.ns),
+            false => [Offset::UNKNOWN; WIDEST],
+        };
+
         let is_sample = may_sample && (!is_tainted || self.log.is_busy(act.author));
         let mut at = 0;
         for part in parts {
@@ -110,8 +135,9 @@ impl Journal {
             let copy = self.note_store(cpu, act, (location, vaddr), part_tags);
             let mut place = (location, vaddr.page().0);
             if let Some(copy) = copy {
-                let parents = &mut parents[bytes.clone()];
-                (self.log).last_writers(Space::Ram.at(copy.source.0), part_tags, parents);
+                let (source, parents) = (Space::Ram.at(copy.source.0), &mut parents[bytes.clone()]);
+                self.log.last_writers(source, part_tags, parents);
+                self.read_offsets(source, &mut offsets[bytes.clone()]);
                 // Blame goes to the parent, so readable bytes with different parents are not folded.
                 if let Some(at) = part_tags.iter().position(|&it| tag::is_single(it)) {
                     place.1 = parents[at].map_or(0, u64::from);
@@ -133,7 +159,8 @@ impl Journal {
                 let parent = parents.iter().find_map(|&parent| parent);
                 self.log.sample(act, place, tags, parent, tenancy);
             } else {
-                (self.log).write(act, place, part_tags, &parents[bytes], tenancy);
+                let written = (part_tags, &offsets[bytes.clone()]);
+                (self.log).write(act, place, written, &parents[bytes], tenancy);
             }
             if let Some(copy) = copy {
                 (self.relocations).mark(&self.log, location, part_tags, copy.is_move);
@@ -181,10 +208,16 @@ impl Journal {
     }
 
     /// Records that a device writes bytes which come from outside the machine. They may be clean.
-    pub fn enter(&mut self, device: DeviceWriter, ns: u64, to: Location, tags: &[u8]) {
-        let (author, parents) = (device as Author, vec![None; tags.len()]);
+    pub fn enter(
+        &mut self,
+        device: DeviceWriter,
+        ns: u64,
+        to: Location,
+        entering: (&[u8], &[Offset]),
+    ) {
+        let (author, parents) = (device as Author, vec![None; entering.0.len()]);
         let act = Act { author, ns };
-        (self.log).write(act, (to, 0), tags, &parents, Tenancy::default);
+        (self.log).write(act, (to, 0), entering, &parents, Tenancy::default);
     }
 
     /// Records that a device copies bytes with these `tags` from one place in the machine to another.
@@ -206,11 +239,18 @@ impl Journal {
             }
             let parents = &mut parents[..tags.len()];
             self.log.last_writers(from, tags, parents);
+            let offsets = self.offsets(from, tags.len());
             let tenancy = || match Space::of(to) {
                 Space::Ram => (self.tenancies).take_for_device(memory, PhysAddr(to.address)),
                 _ => Tenancy::default(),
             };
-            (self.log).write(Act { author, ns }, (to, 0), tags, parents, tenancy);
+            (self.log).write(
+                Act { author, ns },
+                (to, 0),
+                (tags, &offsets),
+                parents,
+                tenancy,
+            );
             self.note_transfer((memory, ns), (from, to), tags);
         }
     }
@@ -249,12 +289,13 @@ impl Journal {
         tags: &[u8],
     ) {
         let (act, source) = (self.act(cpu), Space::Birth.at(first as u64));
-        self.enter(DeviceWriter::Birth, act.ns, source, tags);
+        let offsets = Vec::from_iter((first..first + tags.len()).map(Offset::at));
+        self.enter(DeviceWriter::Birth, act.ns, source, (tags, &offsets));
         let mut parents = vec![None; tags.len()];
         self.log.last_writers(source, tags, &mut parents);
         let tenancy = || (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr);
         let place = (Space::Ram.at(physical.0), vaddr.page().0);
-        self.log.write(act, place, tags, &parents, tenancy);
+        (self.log).write(act, place, (tags, &offsets), &parents, tenancy);
         self.log.erase(source, tags.len(), act.ns);
     }
 
@@ -273,6 +314,9 @@ impl Journal {
     /// Brings the log up to date with a page whose stores have gone unrecorded under a permit.
     pub fn settle(&mut self, page: Location, tags: &[u8], was_written: bool, ns: u64) {
         self.log.settle(page, tags, was_written, ns);
+        if was_written && self.loads.is_incomplete() {
+            self.log.doubt_offsets(page);
+        }
     }
 
     pub fn end_sample_if_clean(&mut self, page: Location, tags: &[u8], ns: u64) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use linger_introspection::{LastWrite, PhysAddr, Task, Tenancy, VirtAddr};
 use linger_records::FlowId;
 use linger_taint_engine::flows::{Author, Location, LoggedFlow};
+use linger_taint_engine::offset::Offset;
 use rustc_hash::FxHashSet;
 
 use crate::journal::Journal;
@@ -19,6 +20,33 @@ impl Journal {
         let mut flows = vec![None; tags.len()];
         self.log.last_writers(start, tags, &mut flows);
         flows
+    }
+
+    /// Tells whether the secret is so long that its bytes need offsets besides their tags.
+    pub fn keeps_offsets(&self) -> bool {
+        self.log.keeps_offsets()
+    }
+
+    /// Gives the offsets of `size` bytes in a long secret. For a short one, it gives none.
+    pub fn offsets(&self, start: Location, size: usize) -> Vec<Offset> {
+        let mut offsets = vec![Offset::UNKNOWN; if self.keeps_offsets() { size } else { 0 }];
+        self.read_offsets(start, &mut offsets);
+        offsets
+    }
+
+    /// Gives the offset of one byte in a long secret. No page may have a permit.
+    pub fn settled_offset(&self, at: Location) -> Offset {
+        let mut offset = [Offset::UNKNOWN];
+        self.log.offsets(at, &mut offset);
+        offset[0]
+    }
+
+    pub(crate) fn read_offsets(&self, start: Location, offsets: &mut [Offset]) {
+        self.log.offsets(start, offsets);
+        // A store that went unrecorded may have put other bytes here.
+        if self.loads.is_incomplete() {
+            offsets.iter_mut().for_each(|it| *it = it.doubted());
+        }
     }
 
     /// Works through one page at a time, because `tags` may be those of all RAM.

@@ -12,6 +12,9 @@ use linger_taint_engine::flows::{self, Loads, Log, RegisterSet};
 use crate::spaces::Space;
 use crate::stopped::{CpuIndex, StoppedCpu};
 
+/// A register is loaded at least this many bytes at a time, so its offsets are traced in such pieces.
+const PIECE_BYTES: usize = 8;
+
 /// A register as it was when it got its flows.
 struct Register {
     cpu: CpuIndex,
@@ -48,10 +51,16 @@ impl RegisterFlows {
                 continue;
             }
             let cell = RegisterSet::at(cpu.layout, range.start);
+            let pieces = tags.chunks(PIECE_BYTES).filter(|_| log.keeps_offsets());
+            let offsets = Vec::from_iter(pieces.flat_map(|piece| {
+                let offsets = loads.offsets(cpu, cell, piece, stopped.position.ns);
+                offsets.into_iter().take(piece.len())
+            }));
             for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
                 if let Some((load, parent)) = loads.source(cpu, cell, tag, at) {
                     let place = (Space::Registers(index).at(range.start.into()).plus(at), 0);
-                    log.write(load.act, place, &[tag], &[parent], Tenancy::default);
+                    let written = (&[tag][..], offsets.get(at..).unwrap_or_default());
+                    log.write(load.act, place, written, &[parent], Tenancy::default);
                 }
             }
             self.0.push(Register {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use linger_introspection::{ContextId, PhysAddr, VirtAddr};
 use linger_records::{FlowId, Holder, ReleaseKind};
+use linger_taint_engine::offset::Offset;
 
 /// Memory that has been given back, as it was when the freeing call began.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub struct FreedPart {
     /// A byte that has been given back before, or that is still in use, is zero here and in `tags`.
     pub bytes: Vec<u8>,
     pub tags: Vec<u8>,
+    /// Each byte's offset in a long secret. This is empty if the secret is short, or no byte is tainted.
+    pub offsets: Vec<Offset>,
     /// The flow that wrote each range of offsets, in ascending order.
     pub writers: Vec<(Range<usize>, FlowId)>,
     /// Whether another process has the page too.
@@ -76,6 +79,7 @@ impl FreedPart {
         self.physical = self.physical + count as u64;
         self.bytes.drain(..count);
         self.tags.drain(..count);
+        self.offsets.drain(..count.min(self.offsets.len()));
         self.writers.retain_mut(|(run, _)| {
             *run = run.start.saturating_sub(count)..run.end.saturating_sub(count);
             run.end > 0
@@ -98,6 +102,7 @@ impl FreedPart {
             physical: PhysAddr(address),
             bytes: bytes.to_vec(),
             tags: vec![1; bytes.len()],
+            offsets: Vec::new(),
             writers: vec![(0..bytes.len(), 0)],
             is_shared: false,
             is_file_copy: false,

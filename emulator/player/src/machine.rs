@@ -3,12 +3,14 @@
 //! The emulator implements it with QEMU, and the tests implement it with a mock.
 
 use linger_scenario_format::script::{Exec, Moment};
+use linger_taint_engine::offset::Offset;
 
-/// Bytes, each with its taint tag.
+/// Bytes, each with its taint tag and its offset in the secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tagged {
     pub bytes: Vec<u8>,
     pub tags: Vec<u8>,
+    pub offsets: Vec<Offset>,
 }
 
 /// A chunk of output from the program of an `exec` step.
@@ -34,10 +36,10 @@ pub trait MachineControls {
 
     /// Gives the serial console a byte. Returns false if its FIFO is full, in which case the player
     /// tries again later.
-    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool;
+    fn receive_serial(&mut self, byte: u8, taint: (u8, Offset)) -> bool;
 
     /// Presses or releases a key, given by its make code in scancode set 1 (`0xe0xx` if extended).
-    fn key(&mut self, scancode: u16, down: bool, tag: u8);
+    fn key(&mut self, scancode: u16, down: bool, taint: (u8, Offset));
 
     /// Queues bytes on the control device, and notifies the agent.
     fn send_to_agent(&mut self, message: &Tagged);

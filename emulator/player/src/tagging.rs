@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use linger_scenario_format::script::{Mark, Text};
+use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 use crate::Tagged;
@@ -17,18 +18,21 @@ pub struct Tagger {
 }
 
 impl Tagger {
-    pub fn mark(self, mark: &Mark) -> u8 {
-        if self.tracked == Some(mark.secret) {
-            tag::of_positions(mark.positions.clone())
-        } else {
-            0
-        }
+    /// Returns the tag and the offset of a marked byte, unless it belongs to another secret.
+    pub fn mark(self, mark: &Mark) -> Option<(u8, Offset)> {
+        (self.tracked == Some(mark.secret)).then(|| {
+            let tag = tag::of_positions(mark.positions.clone());
+            (tag, Offset::at(mark.positions.start).for_tag(tag))
+        })
     }
 
     pub fn text(self, text: &Text) -> Tagged {
         let mut tagged = Tagged::clean(&text.bytes);
         for mark in &text.marks {
-            tagged.tags[mark.at] |= self.mark(mark);
+            if let Some((tag, offset)) = self.mark(mark) {
+                tagged.tags[mark.at] |= tag;
+                tagged.offsets[mark.at] = offset;
+            }
         }
         tagged
     }
@@ -39,23 +43,27 @@ impl Tagged {
         Self {
             bytes: bytes.to_vec(),
             tags: vec![0; bytes.len()],
+            offsets: vec![Offset::UNKNOWN; bytes.len()],
         }
     }
 
     pub(crate) fn push_clean(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.tags.resize(self.bytes.len(), 0);
+        self.offsets.resize(self.bytes.len(), Offset::UNKNOWN);
     }
 
     pub(crate) fn push(&mut self, other: &Self) {
         self.bytes.extend_from_slice(&other.bytes);
         self.tags.extend_from_slice(&other.tags);
+        self.offsets.extend_from_slice(&other.offsets);
     }
 
     pub(crate) fn part(&self, range: Range<usize>) -> Self {
         Self {
             bytes: self.bytes[range.clone()].to_vec(),
-            tags: self.tags[range].to_vec(),
+            tags: self.tags[range.clone()].to_vec(),
+            offsets: self.offsets[range].to_vec(),
         }
     }
 }

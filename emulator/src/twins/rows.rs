@@ -8,6 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use linger_records::{Findings, Row, TwinFinding, Writer};
+use linger_taint_engine::offset::{self, Offset};
 use linger_taint_engine::residue::{Area, Examiner};
 use linger_taint_engine::tag;
 
@@ -201,14 +202,24 @@ impl RowJudge<'_> {
         }
         // The twin's own rows miss a character that the noise around it could explain, so its bytes
         // are examined alone as well.
-        let area = Area {
-            place: row.place,
-            address: 0,
-            bytes: &bytes,
-            tags: &tags,
-            public: &[],
+        let examine = |near: Offset| {
+            let area = Area {
+                place: row.place,
+                address: 0,
+                bytes: &bytes,
+                tags: &tags,
+                offsets: Some(&|_| near),
+                public: &[],
+            };
+            Vec::from_iter(self.twin_examiner.examine(&area).flat_map(|it| it.rows))
         };
-        let alone = Vec::from_iter(self.twin_examiner.examine(&area).flat_map(|it| it.rows));
+        let alone = match offset::is_needed_for(self.secret.len()) {
+            // The twin's offsets are not recorded, so each of the row's few positions is tried.
+            true => Vec::from_iter(
+                (row.positions.iter()).flat_map(|&it| examine(Offset::at(it as usize).doubted())),
+            ),
+            false => examine(Offset::UNKNOWN),
+        };
         // Bytes that are the same in both runs may spell the twin's secret in some other encoding.
         let spells_twin =
             |it: &Row| it.is_recoverable() && (differs || it.encoding == row.encoding);

@@ -6,6 +6,9 @@ ALTER TABLE _runs ADD COLUMN records_releases INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE _flows ADD COLUMN relocation INTEGER NOT NULL DEFAULT 0;
 -- For a relocation, the nearest ancestor that is not one.
 ALTER TABLE _flows ADD COLUMN original_id INTEGER REFERENCES _flows;
+-- Format 6 knew a flow's positions only modulo 70.
+UPDATE _flows SET positions = '{"ranges":[],"incomplete":true}'
+WHERE NOT mixed AND (run_id, secret) IN (SELECT run_id, name FROM _secrets WHERE length > 70);
 
 -- This stays NULL for a row that an earlier format stored. Such a row is recoverable if it is readable.
 ALTER TABLE _residue ADD COLUMN recoverable INTEGER;

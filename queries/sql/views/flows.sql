@@ -9,8 +9,18 @@ SELECT
     f.medium,                 -- A `place` as in `residue`, or 'keyboard', 'serial', 'agent' or 'program'.
     f.address,                -- The physical address, or the offset in the device or register.
     f.length,                 -- The copy's length in bytes.
-    f.positions,              -- A JSON array of the offsets in the secret that its bytes came from.
-    json_array_length(f.positions) AS secret_bytes,  -- The number of those offsets.
+    iif(f.positions GLOB '{*', (
+        WITH RECURSIVE offsets (position, stop) AS (
+            SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(f.positions, '$.ranges')
+            UNION ALL
+            SELECT position + 1, stop FROM offsets WHERE position + 1 < stop ORDER BY 1
+        )
+        SELECT json_group_array(position) FROM offsets
+    ), f.positions) AS positions,  -- A JSON array of the offsets in the secret that its bytes came from.
+    iif(f.positions GLOB '{*', (
+        SELECT coalesce(sum(json_extract(value, '$[1]') - json_extract(value, '$[0]')), 0)
+        FROM json_each(f.positions, '$.ranges')
+    ), json_array_length(f.positions)) AS secret_bytes,  -- The number of those offsets.
     f.mixed,                  -- 1 if any byte was computed from several of the secret's bytes.
     f.folded,                 -- 1 if it represents all of a busy loop's writes to one page.
     f.written_ns,             -- When the copy was made, in guest time.
@@ -32,7 +42,8 @@ SELECT
     w.task_pid,               -- The id of the task that was running.
     w.task,                   -- That task's name.
     w.in_interrupt,           -- 1 if the code ran in an interrupt handler, and so not on that task's behalf.
-    f.relocation              -- 1 if the kernel only moved or duplicated a program's page, as in copy on write.
+    f.relocation,             -- 1 if the kernel only moved or duplicated a program's page, as in copy on write.
+    coalesce(json_extract(f.positions, '$.incomplete'), 0) AS unknown_positions  -- 1 if `positions` leaves out bytes whose offsets are not known.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
 JOIN _writers AS w ON w.id = f.writer_id

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use linger_taint_engine::offset;
 use linger_taint_engine::tag::{self, Meaning};
 
 use crate::error::Result;
@@ -37,12 +38,17 @@ impl Table {
         let rows = store.worst_rows(run, ROWS_SHOWN, masks)?;
         let ends = Vec::from_iter(rows.items.iter().filter_map(|it| it.row.flow_id));
         let flows = store.with_ancestors(&ends, masks)?;
+        let secrets: Vec<(String, usize)> =
+            store.all(sql!("read/secrets"), [&run.name], |row| row.try_into())?;
+        let is_long = |secret: &str| {
+            (secrets.iter()).any(|(name, length)| name == secret && offset::is_needed_for(*length))
+        };
 
         let entry = |RowWithBytes { row, content, tags }| {
             let frames = row.writer_flow_id.map(|id| store.frames(id, masks));
             Ok(Entry {
                 author: author(row.writer.as_deref(), row.caller.as_deref()),
-                dump: dump(&content, &tags, reveal),
+                dump: dump(&content, &tags, reveal, is_long(&row.secret)),
                 spelling: row.spelling().to_owned(),
                 state: row.state.map_or("", |state| state.name()),
                 frames: frames.transpose()?.unwrap_or_default(),
@@ -89,8 +95,9 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
     known.collect()
 }
 
-/// Makes a hex dump in which each byte has its position in the secret printed beneath it.
-fn dump(content: &[u8], tags: &[u8], reveal: bool) -> String {
+/// Makes a hex dump in which each byte has its position in the secret printed beneath it. A tag does
+/// not tell a position in a long secret, so there the byte is only marked.
+fn dump(content: &[u8], tags: &[u8], reveal: bool, is_long: bool) -> String {
     let shown = ..content.len().min(tags.len()).min(BYTES_SHOWN);
     let lines = (content[shown].chunks(BYTES_IN_LINE)).zip(tags[shown].chunks(BYTES_IN_LINE));
     let lines = lines.enumerate().map(|(number, (bytes, tags))| {
@@ -103,6 +110,7 @@ fn dump(content: &[u8], tags: &[u8], reveal: bool) -> String {
             _ => '.',
         });
         let positions = tags.iter().map(|&tag| match tag::meaning(tag) {
+            Meaning::Position(_) if is_long => " + ".to_owned(),
             Meaning::Position(position) => format!("{position:2} "),
             Meaning::Mixed => " * ".to_owned(),
             Meaning::Clean => "   ".to_owned(),

@@ -76,9 +76,13 @@ impl Timeline {
             left_percent: percent(flow.written_ns - start),
             width_percent: percent(life(flow)),
             title: format!(
-                "Flow {}: bytes {} of {}, written at {}; {}",
+                "Flow {}: {} of {}, written at {}; {}",
                 flow.id,
-                ranges(&flow.positions),
+                match (flow.positions.is_empty(), flow.unknown_positions) {
+                    (true, _) => "bytes at unknown offsets".to_owned(),
+                    (false, true) => format!("bytes {} and others", ranges(&flow.positions)),
+                    (false, false) => format!("bytes {}", ranges(&flow.positions)),
+                },
                 flow.secret,
                 instant(flow.written_ns),
                 spell_life(flow)

@@ -40,6 +40,7 @@ const COLUMNS: &[&str] = &[
     "task",
     "in_interrupt",
     "relocation",
+    "unknown_positions",
 ];
 
 impl Explanation<'_> {
@@ -93,6 +94,7 @@ impl Explanation<'_> {
             flow.task.clone().into(),
             flow.in_interrupt.into(),
             flow.relocation.into(),
+            flow.unknown_positions.into(),
         ])
     }
 }

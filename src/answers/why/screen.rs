@@ -302,16 +302,18 @@ fn life(flow: &StoredFlow) -> String {
 
 /// Which bytes of the secret these flows carry.
 fn carried<'a>(flows: impl IntoIterator<Item = &'a StoredFlow>) -> String {
-    let (mut positions, mut is_mixed) = (BTreeSet::new(), false);
+    let (mut positions, mut is_unknown, mut is_mixed) = (BTreeSet::new(), false, false);
     for flow in flows {
         positions.extend(&flow.positions);
+        is_unknown |= flow.unknown_positions;
         is_mixed |= flow.mixed;
     }
-    match (positions.is_empty(), is_mixed) {
-        (true, _) => "mixed bytes".to_owned(),
-        (false, true) => format!("{} and mixed bytes", spell_positions(&positions)),
-        (false, false) => spell_positions(&positions),
-    }
+    let kinds = [
+        (!positions.is_empty()).then(|| spell_positions(&positions)),
+        is_unknown.then(|| "bytes at unknown offsets".to_owned()),
+        is_mixed.then(|| "mixed bytes".to_owned()),
+    ];
+    Vec::from_iter(kinds.into_iter().flatten()).join(" and ")
 }
 
 fn spell_positions(positions: &BTreeSet<u32>) -> String {

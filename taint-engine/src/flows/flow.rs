@@ -1,9 +1,12 @@
 //! One flow in the log, and the rule for when a later write continues it.
 
+use std::ops::Range;
+
 use linger_records::FlowId;
 
 use super::Location;
-use crate::tag::{self, Meaning};
+use crate::offset::{Offset, OffsetSet};
+use crate::tag::{self, CODE_COUNT, Meaning};
 
 /// Writes that are further apart in time than this are not merged.
 const MERGE_NS: u64 = 20_000;
@@ -28,8 +31,12 @@ pub struct LoggedFlow<T> {
     pub author: Author,
     pub start: Location,
     pub length: u64,
-    /// A bitmap of the secret's positions that the written tags name.
-    pub positions: u128,
+    /// A bitmap of the codes of the written tags.
+    pub(super) codes: u128,
+    /// The exact offsets of the unmixed bytes. This is `None` if the secret is short.
+    offsets: Option<Box<OffsetSet>>,
+    /// True if the offset of some unmixed byte is not known.
+    pub has_unknown_positions: bool,
     pub is_mixed: bool,
     pub written_ns: u64,
     pub last_written_ns: u64,
@@ -51,7 +58,9 @@ impl<T> LoggedFlow<T> {
             author: act.author,
             start,
             length: tags.len() as u64,
-            positions: if is_mixed { 0 } else { positions(tags) },
+            codes: if is_mixed { 0 } else { codes(tags) },
+            offsets: None,
+            has_unknown_positions: false,
             is_mixed,
             written_ns: act.ns,
             last_written_ns: act.ns,
@@ -62,10 +71,32 @@ impl<T> LoggedFlow<T> {
         }
     }
 
+    /// Returns the positions of the secret that the flow's unmixed bytes are known to come from.
+    pub fn positions(&self) -> Vec<Range<u32>> {
+        match &self.offsets {
+            Some(offsets) => offsets.ranges(),
+            None => {
+                let codes = (0..CODE_COUNT).filter(|code| self.codes >> code & 1 == 1);
+                OffsetSet::from_iter(codes).ranges()
+            }
+        }
+    }
+
+    /// Notes the offsets of bytes of a long secret that an unmixed flow has written.
+    pub(super) fn add_offsets(&mut self, offsets: impl Iterator<Item = Offset>) {
+        let known = self.offsets.get_or_insert_default();
+        for offset in offsets {
+            match offset.exact() {
+                Some(position) => known.insert(position),
+                None => self.has_unknown_positions = true,
+            }
+        }
+    }
+
     pub(super) fn could_have_written(&self, tag: u8) -> bool {
         match tag {
             0 => false,
-            _ if tag::is_single(tag) => self.positions & positions(&[tag]) != 0,
+            _ if tag::is_single(tag) => self.codes & codes(&[tag]) != 0,
             _ => self.is_mixed,
         }
     }
@@ -95,16 +126,16 @@ impl<T> LoggedFlow<T> {
             self.start.address = self.start.address.min(next.start.address);
             self.length = end - self.start.address;
         }
-        self.positions |= next.positions;
+        self.codes |= next.codes;
         self.last_written_ns = next.written_ns;
         self.live_bytes += next.live_bytes;
         self.overwritten_ns = None;
     }
 }
 
-fn positions(tags: &[u8]) -> u128 {
+fn codes(tags: &[u8]) -> u128 {
     tags.iter().fold(0, |all, &tag| match tag::meaning(tag) {
-        Meaning::Position(position) => all | 1 << position,
+        Meaning::Position(code) => all | 1 << code,
         _ => all,
     })
 }

@@ -8,6 +8,7 @@ use linger_records::FlowId;
 
 use super::{Act, RegisterSet, Route};
 use crate::cpu::{Cpu, slot};
+use crate::offset::Offset;
 
 /// The size in bytes of the largest single memory access.
 pub const WIDEST: usize = 16;
@@ -17,7 +18,7 @@ const RING_SIZE: u64 = 4096;
 const MAX_LOADS_IN_A_REGISTER: usize = 16;
 /// When two tainted registers are combined, one of their origins is lost. The search then falls
 /// back on this many of the latest loads.
-const MAX_LOADS_SEARCHED: u64 = 64;
+pub(super) const MAX_LOADS_SEARCHED: u64 = 64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
@@ -26,8 +27,9 @@ pub struct Load {
     pub act: Act,
     /// The origin that the destination register had before this load.
     displaced: u64,
-    tags: [u8; WIDEST],
+    pub(super) tags: [u8; WIDEST],
     flows: [Option<FlowId>; WIDEST],
+    pub(super) offsets: [Offset; WIDEST],
 }
 
 impl Load {
@@ -46,6 +48,9 @@ pub struct Loads {
     count: u64,
     /// Older loads that registers still referred to when the ring last wrapped around.
     kept: Vec<Load>,
+    /// The offsets of the loads before this one are only hints, since a load that went unlogged may
+    /// have refilled their registers. This is `None` for as long as such loads go on.
+    first_trusted: Option<u64>,
 }
 
 impl Default for Loads {
@@ -54,6 +59,7 @@ impl Default for Loads {
             ring: vec![Load::default(); RING_SIZE as usize],
             count: 0,
             kept: Vec::new(),
+            first_trusted: Some(0),
         }
     }
 }
@@ -63,12 +69,13 @@ impl Loads {
     ///
     /// `tags` are the tags of the loaded value, and `flows` has the last writer of each byte. A
     /// tainted byte with no writer got its taint from the address, and takes the address's flow.
+    /// For a long secret, `offsets` has the offset of each byte, and otherwise it is empty.
     pub fn record(
         &mut self,
         cpu: &mut Cpu,
         route: Route,
         act: Act,
-        tags: &[u8],
+        (tags, offsets): (&[u8], &[Offset]),
         flows: &[Option<FlowId>],
     ) {
         if self.count.is_multiple_of(RING_SIZE) {
@@ -89,12 +96,47 @@ impl Loads {
                 load.flows[at] = flow.or_else(|| *by_address.get_or_insert_with(find));
             }
         }
+        let mut by_address = None;
+        for (at, (&tag, &offset)) in tags.iter().zip(offsets).enumerate() {
+            let find = || self.offsets(cpu, route.from, &[tag], act.ns)[0];
+            let offset = match tag != 0 && flows[at].is_none() {
+                true => *by_address.get_or_insert_with(find),
+                false => offset,
+            };
+            load.offsets[at] = offset.for_tag(tag);
+        }
 
         self.ring[(self.count % RING_SIZE) as usize] = load;
         self.count += 1;
         for register in (route.to | RegisterSet::LOADED).indices() {
             cpu.set_slot(slot::ORIGINS + register, load.number);
         }
+    }
+
+    /// Says whether loads of unmixed bytes may go unlogged from here on.
+    pub fn set_incomplete(&mut self, is_incomplete: bool) {
+        let first = self.first_trusted.unwrap_or(self.count + 1);
+        self.first_trusted = (!is_incomplete).then_some(first);
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.first_trusted.is_none()
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn offset_in(&self, load: &Load, at: usize) -> Offset {
+        match self.first_trusted.is_some_and(|it| it <= load.number) {
+            true => load.offsets[at],
+            false => load.offsets[at].doubted(),
+        }
+    }
+
+    /// Yields those of `registers` whose origins count.
+    pub(super) fn tainted(cpu: &Cpu, registers: RegisterSet) -> impl Iterator<Item = u32> {
+        (registers.indices()).filter(|&register| !is_clean(cpu, register))
     }
 
     /// Returns the flow that a byte came from, given its `tag` and its `offset` in a value that was
@@ -122,11 +164,7 @@ impl Loads {
     ) -> Option<(&Load, Option<FlowId>)> {
         let same = |other: u8| other == tag;
         let part = |other: u8| other != 0 && other & !tag == 0;
-        let tainted = || {
-            registers
-                .indices()
-                .filter(|&register| !is_clean(cpu, register))
-        };
+        let tainted = || Self::tainted(cpu, registers);
         let last = || tainted().flat_map(|register| self.numbered(origin(cpu, register)));
         let earlier = || tainted().flat_map(|register| self.loads_into(cpu, register));
         let recent = || {
@@ -142,13 +180,14 @@ impl Loads {
     }
 
     /// Yields the loads into a register, latest first.
-    fn loads_into(&self, cpu: &Cpu, register: u32) -> impl Iterator<Item = &Load> {
+    pub(super) fn loads_into(&self, cpu: &Cpu, register: u32) -> impl Iterator<Item = &Load> {
         let latest = self.numbered(origin(cpu, register));
         std::iter::successors(latest, |load| self.numbered(load.displaced))
             .take(MAX_LOADS_IN_A_REGISTER)
     }
 
-    fn numbered(&self, number: u64) -> Option<&Load> {
+    pub(super) fn numbered(&self, number: u64) -> Option<&Load> {
+        (number <= self.count).then_some(())?;
         let in_ring = &self.ring[(number.checked_sub(1)? % RING_SIZE) as usize];
         let mut candidates = [in_ring].into_iter().chain(&self.kept);
         candidates.find(|load| load.number == number)

@@ -18,7 +18,9 @@ use rustc_hash::FxHashMap;
 
 use super::flow::{Act, Author, LoggedFlow};
 use super::last_writers::{LastWriters, Location};
+use super::offset_map::OffsetMap;
 use crate::PAGE;
+use crate::offset::Offset;
 use crate::tag;
 
 /// An author can make this many flows of unmixed and of mixed bytes before the rest are folded.
@@ -44,6 +46,8 @@ type FoldKey = (Author, bool, Option<(Location, u64)>);
 pub struct Log<T> {
     entries: Vec<LoggedFlow<T>>,
     last_writers: LastWriters,
+    /// This is `None` if the secret is short.
+    offsets: Option<OffsetMap>,
     stats_by_author: Vec<AuthorStats>,
     folds: FxHashMap<FoldKey, FlowId>,
     /// How many more flows of each kind fit in the log.
@@ -62,10 +66,34 @@ impl<T> Log<T> {
         Self {
             entries: Vec::new(),
             last_writers: LastWriters::default(),
+            offsets: None,
             stats_by_author: Vec::new(),
             folds: FxHashMap::default(),
             flows_left: [flow_count; 2],
             writes_past_budget: 0,
+        }
+    }
+
+    /// Makes the log keep the offset of each byte. This must come before the first write.
+    pub fn keep_offsets(&mut self) {
+        self.offsets.get_or_insert_default();
+    }
+
+    pub fn keeps_offsets(&self) -> bool {
+        self.offsets.is_some()
+    }
+
+    /// Fills `offsets` with those of the bytes from `start` on, if the log keeps any.
+    pub fn offsets(&self, start: Location, offsets: &mut [Offset]) {
+        if let Some(map) = &self.offsets {
+            map.read(start, offsets);
+        }
+    }
+
+    /// Turns the offsets in `page` into hints, because unlogged stores may have made them stale.
+    pub fn doubt_offsets(&mut self, page: Location) {
+        if let Some(map) = &mut self.offsets {
+            map.update(page, PAGE, |_, old| old.doubted());
         }
     }
 
@@ -92,11 +120,12 @@ impl<T> Log<T> {
     /// Records that `size` bytes were overwritten with untainted data.
     pub fn erase(&mut self, start: Location, size: usize, ns: u64) {
         for part in start.by_page(size) {
-            self.replace(start.plus(part.start), part.len(), None, ns);
+            self.forget(start.plus(part.start), part.len(), ns);
         }
     }
 
     /// Records a write of bytes with these `tags`, each copied from its flow in `parents`.
+    /// The bytes past the end of `offsets` have unknown offsets.
     ///
     /// `alias` distinguishes different uses of one physical page; its virtual address serves well.
     /// `note` is called only if a new flow is created.
@@ -104,10 +133,18 @@ impl<T> Log<T> {
         &mut self,
         act: Act,
         (start, alias): (Location, u64),
-        tags: &[u8],
+        (tags, offsets): (&[u8], &[Offset]),
         parents: &[Option<FlowId>],
         mut note: impl FnMut() -> T,
     ) {
+        let offset = |at: usize| {
+            offsets
+                .get(at)
+                .map_or(Offset::UNKNOWN, |it| it.for_tag(tags[at]))
+        };
+        if let Some(map) = &mut self.offsets {
+            map.update(start, tags.len(), |at, _| offset(at));
+        }
         let kind = |at: usize| (tags[at] != 0).then(|| (parents[at], !tag::is_single(tags[at])));
         for page in start.by_page(tags.len()) {
             let mut at = page.start;
@@ -117,6 +154,9 @@ impl<T> Log<T> {
                 let flow = kind(at).map(|(parent, _)| {
                     self.enter(LoggedFlow::new(act, here, tags, parent), alias, &mut note)
                 });
+                if let Some(id) = flow {
+                    self.add_offsets(id, (at..at + tags.len()).map(offset));
+                }
                 self.replace(here, tags.len(), flow, act.ns);
                 at += tags.len();
             }
@@ -133,19 +173,9 @@ impl<T> Log<T> {
         // as one flow, instead of a chain that grows with every interrupt.
         let saved_again = new.parent.filter(|&id| {
             let old = entry(id);
-            (
-                old.author,
-                old.start,
-                old.length,
-                old.positions,
-                old.is_mixed,
-            ) == (
-                new.author,
-                new.start,
-                new.length,
-                new.positions,
-                new.is_mixed,
-            ) && old.live_bytes > 0
+            (old.author, old.start, old.length, old.codes, old.is_mixed)
+                == (new.author, new.start, new.length, new.codes, new.is_mixed)
+                && old.live_bytes > 0
         });
         let continued = || stats.latest.filter(|&id| entry(id).is_continued_by(&new));
 
@@ -195,6 +225,21 @@ impl<T> Log<T> {
         self.entries.push(new);
     }
 
+    fn add_offsets(&mut self, id: FlowId, offsets: impl Iterator<Item = Offset>) {
+        let entry = &mut self.entries[id as usize];
+        if self.offsets.is_some() && !entry.is_mixed {
+            entry.add_offsets(offsets);
+        }
+    }
+
+    /// Leaves `size` bytes within one page with neither a writer nor an offset.
+    fn forget(&mut self, start: Location, size: usize, ns: u64) {
+        self.replace(start, size, None, ns);
+        if let Some(map) = &mut self.offsets {
+            map.update(start, size, |_, _| Offset::UNKNOWN);
+        }
+    }
+
     fn replace(&mut self, start: Location, size: usize, flow: Option<FlowId>, ns: u64) {
         let lost = |old: FlowId, count| self.entries[old as usize].lose(count, ns);
         self.last_writers.replace(start, size, flow, lost);
@@ -219,11 +264,12 @@ impl<T: PartialEq> Log<T> {
         parent: Option<FlowId>,
         note: impl FnOnce() -> T,
     ) {
-        self.replace(start, tags.len(), None, act.ns);
+        self.forget(start, tags.len(), act.ns);
         let mut new = LoggedFlow::new(act, start.page(), tags, parent);
         (new.length, new.live_bytes) = (PAGE as u64, 1);
         let id = self.fold(&mut new, alias);
         self.keep(id, new, note);
+        self.add_offsets(id, std::iter::once(Offset::UNKNOWN));
         self.set_sample(start.page(), Some(id), act.ns);
     }
 
@@ -248,7 +294,7 @@ impl<T: PartialEq> Log<T> {
                 at += same.len();
             }
             for (at, size) in gone {
-                self.replace(page.plus(at), size, None, ns);
+                self.forget(page.plus(at), size, ns);
             }
         }
         self.end_sample_if_clean(page, tags, ns);

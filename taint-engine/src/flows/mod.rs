@@ -14,12 +14,15 @@
 //! - A register's *origin* is the number of such a load. Generated code moves it with the value.
 //! - The [`Route`] of an access says which registers' origins it reads and sets.
 //! - [`Log`] holds the flows, and knows the last writer of each tainted byte.
+//! - For a long secret, each byte's [offset](crate::offset) takes the same way as its flow.
 //! - [`Sampler`] lets most accesses skip all of this when there are too many to log.
 
 mod flow;
 mod last_writers;
 mod loads;
 mod log;
+mod offset_map;
+mod offset_search;
 mod route;
 mod sampler;
 #[cfg(test)]

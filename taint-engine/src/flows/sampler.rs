@@ -15,6 +15,9 @@ use crate::tag;
 
 /// The size of each bucket, in accesses: first for noise, then for everything else.
 const BUCKET_SIZES: [u64; 2] = [1 << 15, 1 << 20];
+/// Each copy of a long secret takes many accesses, so the second bucket holds at least this many for
+/// each of its bytes.
+const MIN_ACCESSES_PER_BYTE: u64 = 16;
 /// Each bucket regains one access in this much guest time, which limits logging to a few percent of
 /// a run.
 const NS_PER_ACCESS: u64 = 32_000;
@@ -93,10 +96,12 @@ impl Sampler {
             capacity_ns: accesses * NS_PER_ACCESS,
             full_at_ns: 0,
         };
+        let [for_noise, for_rest] = BUCKET_SIZES;
+        let for_rest = for_rest.max(MIN_ACCESSES_PER_BYTE * secret_length as u64);
         Self {
             noise: if secret_length > 1 { all } else { u8::MAX },
             sampling: Sampling::Nothing,
-            buckets: BUCKET_SIZES.map(bucket),
+            buckets: [for_noise, for_rest].map(bucket),
             permits: FxHashMap::default(),
             start_counts: [0; 2],
         }

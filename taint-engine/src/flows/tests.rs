@@ -19,7 +19,13 @@ fn write(
     parent: Option<FlowId>,
 ) {
     let parents = vec![parent; tags.len()];
-    log.write(Act { author, ns }, (ram(at), 0), tags, &parents, || ());
+    log.write(
+        Act { author, ns },
+        (ram(at), 0),
+        (tags, &[]),
+        &parents,
+        || (),
+    );
 }
 
 fn extents(log: &Log<()>) -> Vec<(u64, u64)> {
@@ -49,7 +55,7 @@ fn neighbours_merge_only_with_one_author_parent_and_moment() {
         );
     }
     assert_eq!(extents(&log), [(99, 3), (102, 1), (103, 1), (104, 1)]);
-    assert_eq!(log.entries()[0].positions, 0b111);
+    assert_eq!(log.entries()[0].codes, 0b111);
 }
 
 #[test]

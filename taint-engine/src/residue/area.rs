@@ -4,10 +4,14 @@ use std::ops::Range;
 
 use linger_records::Place;
 
-use crate::tag::union;
+use crate::offset::{self, Offset};
+use crate::tag::{CODE_COUNT, union};
+
+/// Gives the offset in a long secret of the tainted byte at an address.
+pub type OffsetAt<'a> = &'a dyn Fn(u64) -> Offset;
 
 /// A contiguous range of one place, such as RAM, a register or a disk.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Area<'a> {
     pub place: Place,
     /// The address of the first byte.
@@ -15,6 +19,9 @@ pub struct Area<'a> {
     pub bytes: &'a [u8],
     /// The tag of each byte.
     pub tags: &'a [u8],
+    /// This tells apart the positions of a long secret that share a tag. Without it, such a secret's
+    /// bytes are recognised only by their content.
+    pub offsets: Option<OffsetAt<'a>>,
     /// Address ranges that are declared public. They are never tainted, so an untainted copy there
     /// is not a tracking failure.
     pub public: &'a [Range<u64>],
@@ -37,6 +44,19 @@ impl Area<'_> {
     /// Returns the union of the tags in `span`.
     pub(super) fn tag_of(&self, span: Range<usize>) -> u8 {
         union(&self.tags[span])
+    }
+
+    /// Returns what is known of the offset in a long secret of the byte at `at`.
+    pub(super) fn offset_in_secret(&self, at: usize) -> Offset {
+        let offset = self.offsets.map(|offset_at| offset_at(self.address_of(at)));
+        offset.unwrap_or_default().for_tag(self.tags[at])
+    }
+
+    /// Tells whether the bytes in `span` come from `position` of a long secret, and not from another
+    /// position with the same tag. Returns `None` if that is not known.
+    pub(super) fn comes_from(&self, mut span: Range<usize>, position: usize) -> Option<bool> {
+        let near = span.find_map(|at| self.offset_in_secret(at).likely())?;
+        Some(offset::nearest(position % CODE_COUNT, near) == position)
     }
 
     pub(super) fn touches_public(&self, span: &Range<usize>) -> bool {

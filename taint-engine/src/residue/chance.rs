@@ -11,6 +11,7 @@
 //!
 //! A false negative is worse than a false positive, so the thresholds favour keeping a hit.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::area::Area;
@@ -37,7 +38,7 @@ const NOISY_VARIETY: usize = 12;
 /// In noise, about one byte in 85 matches by chance. Hits are taken as real if they cover one byte
 /// for every `DENSE_RATIO` bytes of noise, and at least `DENSE_POSITIONS` positions of the secret.
 const DENSE_RATIO: usize = 8;
-const DENSE_POSITIONS: u32 = 3;
+const DENSE_POSITIONS: usize = 3;
 /// A character at the edge of this much noise, or less, may be a real one that lies next to it.
 const NEIGHBOUR_BYTES: usize = 128;
 
@@ -57,10 +58,10 @@ pub fn drop_coincidences(
         let stretch = &stretches[stretch_of(&group[0])];
         let mut noise = None;
         keep.extend(group.iter().map(|hit| {
-            let support = hit.support(area);
+            let support = hit.support(area, secret_length);
             is_too_long_for_chance(hit, support, stretch.len(), secret_length)
                 || match support {
-                    Support::OwnTag(tag) if secret_length <= CODE_COUNT => {
+                    Support::OwnTag(tag) => {
                         let noise =
                             noise.get_or_insert_with(|| Noise::measure(area, stretch, group));
                         !noise.explains(hit, tag, stretch) && !pointers.explain(&hit.span, tag)
@@ -98,9 +99,7 @@ fn is_too_long_for_chance(
     let bits = hit.bits().saturating_sub(zeros * symbols.size());
     let (pieces, least) = match support {
         Support::ContentAlone => (secret_length, UNSUPPORTED_MIN_BITS),
-        _ if secret_length > CODE_COUNT => {
-            (secret_length.div_ceil(CODE_COUNT), UNSUPPORTED_MIN_BITS)
-        }
+        Support::SharedTag => (secret_length.div_ceil(CODE_COUNT), UNSUPPORTED_MIN_BITS),
         _ => (1, 0),
     };
     // If the hit is the entire stretch, there is no noise around it, and its zeros count too.
@@ -131,7 +130,7 @@ impl Noise {
     fn measure(area: &Area, stretch: &Range<usize>, hits: &[Hit]) -> Self {
         let mut values = Box::new([[0u64; 4]; 256]);
         let mut counts = [0usize; 256];
-        let (mut at, mut read_bytes, mut read_positions) = (stretch.start, 0, 0u128);
+        let (mut at, mut read_bytes) = (stretch.start, 0);
         let spans = hits.iter().map(|hit| hit.span.clone());
         for span in spans.chain(std::iter::once(stretch.end..stretch.end)) {
             for unread in at..span.start {
@@ -142,9 +141,9 @@ impl Noise {
             read_bytes += span.end.saturating_sub(at.max(span.start));
             at = at.max(span.end);
         }
-        for hit in hits {
-            read_positions |= hit.positions().fold(0, |all, position| all | 1 << position);
-        }
+        let mut read_positions = BTreeSet::new();
+        let has_enough_positions = (hits.iter().flat_map(Hit::positions))
+            .any(|it| read_positions.insert(it) && read_positions.len() == DENSE_POSITIONS);
         let singles = (0..=u8::MAX).filter(|&tag| is_single(tag));
         let counts = singles.map(|tag| counts[usize::from(tag)]);
         let bytes = counts.clone().sum();
@@ -152,8 +151,7 @@ impl Noise {
             bytes,
             values,
             tag_variety: counts.filter(|&count| count > 0).count(),
-            is_dense_with_hits: read_positions.count_ones() >= DENSE_POSITIONS
-                && read_bytes * DENSE_RATIO >= bytes,
+            is_dense_with_hits: has_enough_positions && read_bytes * DENSE_RATIO >= bytes,
         }
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Area;
 use super::format::SymbolFormat;
 use super::spelling::Spelling;
-use crate::tag;
+use crate::{offset, tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HitKind {
@@ -27,6 +27,8 @@ pub enum HitKind {
 pub enum Support {
     /// No symbol has the tag that it would be expected to have.
     ContentAlone,
+    /// A symbol has the expected tag, but may come from another part of a long secret.
+    SharedTag,
     /// A symbol made from several bytes of the secret has exactly the union of their tags.
     MixedTag,
     /// A symbol made from one byte of the secret has exactly that byte's tag.
@@ -147,15 +149,21 @@ impl<'a> Hit<'a> {
         distinct && !self.positions().is_empty()
     }
 
-    pub fn support(&self, area: &Area) -> Support {
+    pub fn support(&self, area: &Area, secret_length: usize) -> Support {
         let mut support = Support::ContentAlone;
         for (span, index) in self.symbols(area.bytes) {
             let positions = self.spelling.positions(index);
             let expected = tag::of_positions(positions.clone());
-            if area.tag_of(span) == expected {
-                if positions.len() == 1 {
-                    return Support::OwnTag(expected);
-                }
+            if area.tag_of(span.clone()) != expected {
+                continue;
+            }
+            if offset::is_needed_for(secret_length)
+                && area.comes_from(span, positions.start) != Some(true)
+            {
+                support = support.max(Support::SharedTag);
+            } else if positions.len() == 1 {
+                return Support::OwnTag(expected);
+            } else {
                 support = Support::MixedTag;
             }
         }

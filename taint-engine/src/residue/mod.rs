@@ -32,6 +32,7 @@ mod format;
 mod hit;
 mod material;
 mod ngrams;
+mod offset_seeds;
 mod overlaps;
 mod pieces;
 mod pointers;
@@ -50,7 +51,7 @@ use std::ops::Range;
 
 use linger_records::{Decoded, Exposure, Form, Row};
 
-pub use area::Area;
+pub use area::{Area, OffsetAt};
 use hit::HitKind;
 use pieces::Pieces;
 use public_parts::PublicParts;

@@ -12,8 +12,8 @@ use linger_records::{Form, Holder, Row};
 use super::area::Area;
 use super::hit::{Hit, HitKind, each_position};
 use super::spelling::PLAIN;
-use crate::tag::is_single;
-use crate::tag::{self, CODE_COUNT};
+use crate::offset::{self, OffsetSet};
+use crate::tag::{self, is_single};
 
 /// The most padding on each side of a hit. One character in a 32-byte vector register has this
 /// much.
@@ -68,7 +68,6 @@ impl RowMaker<'_> {
             Row::CONTENT_LIMIT
         };
         let kept = span.start..span.end.min(span.start + limit);
-        let names_positions = form == Form::Transformed && self.secret_length <= CODE_COUNT;
         Row {
             secret: self.secret.into(),
             place: self.area.place,
@@ -78,7 +77,7 @@ impl RowMaker<'_> {
             tags: self.area.tags[kept].to_vec(),
             form,
             encoding: None,
-            positions: if names_positions {
+            positions: if form == Form::Transformed {
                 self.tagged_positions(span)
             } else {
                 Vec::new()
@@ -91,6 +90,11 @@ impl RowMaker<'_> {
     }
 
     fn tagged_positions(&self, span: Range<usize>) -> Vec<u32> {
+        if offset::is_needed_for(self.secret_length) {
+            let exact = span.filter_map(|at| self.area.offset_in_secret(at).exact());
+            let ranges = OffsetSet::from_iter(exact.filter(|&it| it < self.secret_length)).ranges();
+            return ranges.into_iter().flatten().collect();
+        }
         let mut seen = [false; 256];
         for &tag in &self.area.tags[span] {
             seen[usize::from(tag)] = true;

@@ -10,10 +10,10 @@ use super::Area;
 use super::format::SymbolFormat;
 use super::hit::{Hit, HitKind};
 use super::quota::{MAX_READABLE_BYTES, Quota};
-use super::seeds::Seeds;
+use super::seeds::{Seeds, SymbolByte};
 use super::spelling::Spelling;
 use crate::PAGE;
-use crate::tag::{self, Meaning};
+use crate::tag::{self, CODE_COUNT, Meaning};
 
 /// The scan starts this far before a stretch, as a big-endian symbol can begin with untainted
 /// zeros.
@@ -40,6 +40,7 @@ pub fn hits<'a>(
         spellings,
         area,
         hits: Vec::new(),
+        found_seeds: Vec::new(),
         quota: Quota::default(),
         tag_hit_ends: vec![0; spellings.len()],
         ngram_hit_ends: vec![0; spellings.len()],
@@ -48,7 +49,7 @@ pub fn hits<'a>(
     for stretch in stretches {
         at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
         while at < stretch.end && !scan.quota.is_spent() {
-            if !seeds.by_tag(area.tags[at], area.bytes[at]).is_empty() {
+            if seeds.may_have(area.tags[at], area.bytes[at]) {
                 scan.follow_tag(at);
             }
             let mut plausible = seeds.plausible_spellings(&area.bytes[at..]);
@@ -72,6 +73,8 @@ struct Scan<'a, 's> {
     spellings: &'a [Spelling],
     area: &'s Area<'s>,
     hits: Vec<Hit<'a>>,
+    /// The seeds of the byte that is being looked at.
+    found_seeds: Vec<SymbolByte>,
     quota: Quota,
     /// For each spelling, the offset where its last hit from each kind of seed ended. A seed before
     /// that offset would find the same hit again.
@@ -83,7 +86,9 @@ impl<'a> Scan<'a, '_> {
     /// Extends each seed that the tag and value of the byte at `at` give.
     fn follow_tag(&mut self, at: usize) {
         let area = self.area;
-        for seed in self.seeds.by_tag(area.tags[at], area.bytes[at]) {
+        (self.seeds).by_tag(self.spellings, area, at, &mut self.found_seeds);
+        for number in 0..self.found_seeds.len() {
+            let seed = self.found_seeds[number];
             let spelling = &self.spellings[seed.spelling];
             if at < self.tag_hit_ends[seed.spelling]
                 || at < seed.offset
@@ -98,14 +103,26 @@ impl<'a> Scan<'a, '_> {
                 {
                     return false;
                 }
-                match tag::meaning(area.tag_of(span)) {
+                // Three bytes of the secret may happen to look like the escape of another.
+                let tags = &area.tags[span.clone()];
+                if spelling.format == SymbolFormat::Url
+                    && tags.iter().all(|&tag| tag::is_single(tag))
+                    && !tag::is_single(tag::union(tags))
+                {
+                    return false;
+                }
+                match tag::meaning(area.tag_of(span.clone())) {
                     Meaning::Clean => false,
-                    Meaning::Position(position) => spelling.positions(index).contains(&position),
+                    Meaning::Position(code) => spelling.positions(index).any(|position| {
+                        position % CODE_COUNT == code
+                            && area.comes_from(span.clone(), position) != Some(false)
+                    }),
                     Meaning::Mixed => true,
                 }
             };
+            // A long hit that is not kept would otherwise be grown again from each of its bytes.
             if let Some(hit) = Hit::grow(spelling, area.bytes, at - seed.offset, seed.index, admits)
-                && self.keep(&hit)
+                && (self.keep(&hit) || hit.span.len() > CODE_COUNT)
             {
                 self.tag_hit_ends[seed.spelling] = hit.span.end;
             }
@@ -151,10 +168,12 @@ impl<'a> Scan<'a, '_> {
                     };
                     let enters_page =
                         span.start != at && area.address_of(edge).is_multiple_of(PAGE as u64);
-                    let tag = area.tag_of(span);
+                    let tag = area.tag_of(span.clone());
                     let is_elsewhere = || {
+                        let positions = spelling.positions(index);
                         tag::is_single(tag)
-                            && tag & tag::of_positions(spelling.positions(index)) != tag
+                            && (tag & tag::of_positions(positions.clone()) != tag
+                                || area.comes_from(span, positions.start) == Some(false))
                     };
                     tag != 0 && !(trusts_tags && enters_page && is_elsewhere())
                 })
@@ -167,9 +186,26 @@ impl<'a> Scan<'a, '_> {
                 }
             });
         if let Some(hit) = longest {
-            self.keep(&hit);
+            if !self.is_misplaced(&hit) {
+                self.keep(&hit);
+            }
             self.ngram_hit_ends[number] = hit.span.end;
         }
+    }
+
+    /// Returns true if each byte of a plain `hit` is a copy of the byte at its own offset in a long
+    /// secret, but the hit puts some of them elsewhere. The seeds by tag find those bytes.
+    fn is_misplaced(&self, hit: &Hit) -> bool {
+        let (area, secret) = (self.area, &hit.spelling.symbols);
+        let own = |at: usize| {
+            let position = area.offset_in_secret(at).exact()?;
+            (position < secret.count() && secret.get(position).0 == area.bytes[at].into())
+                .then_some(position)
+        };
+        let positions = || hit.span.clone().map(own);
+        hit.spelling.format == SymbolFormat::Byte
+            && positions().all(|it| it.is_some())
+            && !positions().flatten().eq(hit.indices.clone())
     }
 
     /// Records `hit` if it is informative, and returns whether it was.
@@ -200,7 +236,8 @@ impl<'a> Scan<'a, '_> {
             return 1;
         }
         let length = run - FILL_MARGIN;
-        for seed in self.seeds.by_tag(tag, byte) {
+        (self.seeds).by_tag(self.spellings, self.area, at, &mut self.found_seeds);
+        for seed in self.found_seeds.clone() {
             let spelling = &self.spellings[seed.spelling];
             if matches!(spelling.format, SymbolFormat::Byte | SymbolFormat::Scancode) {
                 let (span, indices) = (at..at + length, seed.index..seed.index + 1);

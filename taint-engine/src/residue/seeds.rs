@@ -4,17 +4,19 @@
 //! certain offset, and `scan` extends that match in both directions. There are two kinds of seed:
 //!
 //! - By tag. A byte `q` with the tag of position 1 is a seed if the secret has `q` there. This
-//!   finds even a lone character, but needs a secret short enough that each position has its own
-//!   tag.
+//!   finds even a lone character, and for a long secret it needs the byte's offset too (see
+//!   `offset_seeds`).
 //! - By content. A few consecutive symbols occur in the secret (see `ngrams`), whatever their tags.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::Area;
 use super::format::SymbolFormat;
 use super::ngrams::Ngrams;
+use super::offset_seeds::OffsetSeeds;
 use super::spelling::Spelling;
-use crate::tag::{self, CODE_COUNT};
+use crate::{offset, tag};
 
 /// This many bytes are tested to decide which spellings are worth an n-gram lookup.
 const LOOKAHEAD: usize = 4;
@@ -33,6 +35,8 @@ pub struct Seeds {
     symbol_bytes: Vec<Vec<SymbolByte>>,
     /// Whether each of those lists has entries. This compact copy is what the inner loop reads.
     has_symbol_bytes: Vec<bool>,
+    /// This takes the place of those lists if the secret is long.
+    by_offset: Option<OffsetSeeds>,
     /// The n-gram index of each spelling. The keyboard spellings have none.
     ngrams: Vec<Option<Arc<Ngrams>>>,
     /// For each offset and byte value, a bitmap of the spellings in which an n-gram can have that
@@ -50,11 +54,12 @@ impl Seeds {
         let mut seeds = Self {
             symbol_bytes: vec![Vec::new(); 1 << 16],
             has_symbol_bytes: vec![false; 1 << 16],
+            by_offset: offset::is_needed_for(secret_length).then(|| OffsetSeeds::new(spellings)),
             ngrams: Vec::new(),
             ngram_bytes: Box::new([[0; 256]; LOOKAHEAD]),
         };
         for (number, spelling) in spellings.iter().enumerate() {
-            if secret_length <= CODE_COUNT {
+            if seeds.by_offset.is_none() {
                 seeds.add_symbol_bytes(number, spelling);
             }
             let ngrams = (!spelling.format.is_key()).then(|| {
@@ -119,14 +124,30 @@ impl Seeds {
         }
     }
 
-    /// Returns the symbol bytes that a `byte` with this `tag` could be.
+    /// The quick test of whether [`Self::by_tag`] can find anything for a `byte` with this `tag`.
     #[inline]
-    pub fn by_tag(&self, tag: u8, byte: u8) -> &[SymbolByte] {
-        let slot = slot(tag, byte);
-        if self.has_symbol_bytes[slot] {
-            &self.symbol_bytes[slot]
-        } else {
-            &[]
+    pub fn may_have(&self, tag: u8, byte: u8) -> bool {
+        match &self.by_offset {
+            Some(by_offset) => by_offset.knows(tag),
+            None => self.has_symbol_bytes[slot(tag, byte)],
+        }
+    }
+
+    /// Replaces `seeds` by the symbol bytes that the byte at `at` could be.
+    pub fn by_tag(
+        &self,
+        spellings: &[Spelling],
+        area: &Area,
+        at: usize,
+        seeds: &mut Vec<SymbolByte>,
+    ) {
+        seeds.clear();
+        let tag = area.tags[at];
+        let Some(by_offset) = &self.by_offset else {
+            return seeds.extend(&self.symbol_bytes[slot(tag, area.bytes[at])]);
+        };
+        if let Some(near) = area.offset_in_secret(at).likely() {
+            by_offset.find(spellings, (area.bytes, at), (tag, near), seeds);
         }
     }
 

@@ -48,8 +48,7 @@ fn as_one_piece<'a>(row: &Row, bytes: &[u8], spellings: &'a [Spelling]) -> Optio
         .iter()
         .filter(|spelling| spelling.name == name)
         .find_map(|spelling| {
-            let index = (0..spelling.symbols.count())
-                .find(|&index| spelling.positions(index).end > positions.start)?;
+            let index = spelling.indices_of(positions.clone()).next()?;
             // Try one byte further too, as a leading base64 digit may belong to the previous byte.
             let starts = 0..bytes.len().min(zeros + 2);
             starts

@@ -250,6 +250,10 @@ impl Ledger {
             physical: at.physical,
             bytes,
             tags: tags.to_vec(),
+            offsets: match tainted.is_empty() {
+                true => Vec::new(),
+                false => journal.offsets(Space::Ram.at(at.physical.0), at.size),
+            },
             writers,
             is_shared,
             // A page that cannot be read counts as a copy, since a check must not overlook one.
@@ -273,6 +277,7 @@ impl Ledger {
             address: 0,
             bytes: &bytes,
             tags: &tags,
+            offsets: None,
             public: &[],
         };
         (self.watched.iter().chain(&self.sought)).any(|it| match it.searches_clean_memory() {

@@ -80,7 +80,7 @@ impl Connection {
         let mut socket = Socket::new(buffer(), buffer());
         socket.set_nagle_enabled(false);
         socket.set_ack_delay(None);
-        let port = network.open_stream(self.data.tags.clone())?;
+        let port = network.open_stream(self.data.clone())?;
         socket
             .connect(
                 network.interface.context(),

@@ -24,7 +24,7 @@ impl Datagram {
             PacketBuffer::new(vec![PacketMetadata::EMPTY; packets], vec![0; BUFFER_BYTES])
         };
         let mut socket = Socket::new(buffer(MAX_QUEUED_ANSWERS), buffer(1));
-        let port = network.open_stream(data.tags)?;
+        let port = network.open_stream(data.clone())?;
         socket
             .bind(port)
             .map_err(|error| format!("cannot use local port {port}: {error}"))?;

@@ -24,9 +24,9 @@ const MIN_RETRY_NS: u64 = 100_000;
 /// The size of the IP and UDP headers of the datagram that an ICMP error quotes.
 const QUOTED_HEADER_BYTES: usize = 28;
 
-/// The tags of all the data that one local port sends.
+/// All the data that one local port sends.
 struct Stream {
-    tags: Vec<u8>,
+    data: Tagged,
     first_sequence: TcpSeqNumber,
     /// True once the network card has accepted a frame of this stream.
     delivered: bool,
@@ -54,9 +54,9 @@ impl Link {
         }
     }
 
-    pub fn open_stream(&mut self, port: u16, tags: Vec<u8>) {
+    pub fn open_stream(&mut self, port: u16, data: Tagged) {
         let stream = Stream {
-            tags,
+            data,
             first_sequence: TcpSeqNumber(0),
             delivered: false,
         };
@@ -134,8 +134,9 @@ impl Link {
             }
             _ => return None,
         };
-        let tags = self.streams.get(&port)?.tags.get(offset..offset + length)?;
-        frame.tags[end - length..end].copy_from_slice(tags);
+        let (data, sent) = (&self.streams.get(&port)?.data, offset..offset + length);
+        frame.tags[end - length..end].copy_from_slice(data.tags.get(sent.clone())?);
+        frame.offsets[end - length..end].copy_from_slice(&data.offsets[sent]);
         Some(port)
     }
 }

@@ -8,8 +8,8 @@ use smoltcp::time::Instant;
 use smoltcp::wire::{EthernetAddress, IpCidr, Ipv4Address};
 
 use super::link::Link;
-use crate::MachineControls;
 use crate::clock::{NEVER, after};
+use crate::{MachineControls, Tagged};
 
 pub const GUEST_ADDRESS: Ipv4Address = Ipv4Address::new(10, 0, 2, 15);
 const PEER_ADDRESS: Ipv4Address = Ipv4Address::new(10, 0, 2, 2);
@@ -100,13 +100,13 @@ impl Network {
         }
     }
 
-    /// Picks a free local port, and registers the `tags` of the data that it will send.
-    pub(super) fn open_stream(&mut self, tags: Vec<u8>) -> Result<u16, String> {
+    /// Picks a free local port, and registers the `data` that it will send.
+    pub(super) fn open_stream(&mut self, data: Tagged) -> Result<u16, String> {
         for _ in 0..LOCAL_PORT_COUNT {
             self.port_counter = self.port_counter.wrapping_add(1);
             let port = FIRST_LOCAL_PORT + self.port_counter % LOCAL_PORT_COUNT;
             if !self.link.has_stream(port) {
-                self.link.open_stream(port, tags);
+                self.link.open_stream(port, data);
                 return Ok(port);
             }
         }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use linger_scenario_format::script::Keystroke;
+use linger_taint_engine::offset::Offset;
 
 use super::activity::{Activity, Channels, StepStatus};
 use super::wait::Wait;
@@ -24,8 +25,15 @@ const LEFT_ALT: u16 = 0x38;
 
 #[derive(Clone, Copy)]
 enum InputEvent {
-    Serial { byte: u8, tag: u8 },
-    Key { scancode: u16, down: bool, tag: u8 },
+    Serial {
+        byte: u8,
+        taint: (u8, Offset),
+    },
+    Key {
+        scancode: u16,
+        down: bool,
+        taint: (u8, Offset),
+    },
     Pause,
 }
 
@@ -37,8 +45,11 @@ pub struct PacedInput {
 
 impl PacedInput {
     pub fn serial(text: &Tagged, expect: Option<Wait>) -> Self {
-        let bytes = text.bytes.iter().zip(&text.tags);
-        let events = bytes.map(|(&byte, &tag)| InputEvent::Serial { byte, tag });
+        let bytes = text.bytes.iter().zip(&text.tags).zip(&text.offsets);
+        let events = bytes.map(|((&byte, &tag), &offset)| InputEvent::Serial {
+            byte,
+            taint: (tag, offset),
+        });
         Self {
             events: events.chain([InputEvent::Pause]).collect(),
             next_ns: 0,
@@ -57,14 +68,14 @@ impl PacedInput {
             let held = modifiers
                 .iter()
                 .filter(|(held, _)| *held)
-                .map(|&(_, scancode)| (scancode, 0));
-            let tag = stroke.mark.as_ref().map_or(0, |mark| tagger.mark(mark));
-            let keys = held.chain([(stroke.scancode, tag)]);
+                .map(|&(_, scancode)| (scancode, (0, Offset::UNKNOWN)));
+            let taint = stroke.mark.as_ref().and_then(|mark| tagger.mark(mark));
+            let keys = held.chain([(stroke.scancode, taint.unwrap_or_default())]);
             let event = |down| {
-                move |(scancode, tag)| InputEvent::Key {
+                move |(scancode, taint)| InputEvent::Key {
                     scancode,
                     down,
-                    tag,
+                    taint,
                 }
             };
             events.extend(keys.clone().map(event(true)));
@@ -82,8 +93,8 @@ impl PacedInput {
     /// when all of the input has been sent.
     fn emit(&mut self, machine: &mut dyn MachineControls) -> Option<Duration> {
         let gap = match *self.events.front()? {
-            InputEvent::Serial { byte, tag } => {
-                if !machine.receive_serial(byte, tag) {
+            InputEvent::Serial { byte, taint } => {
+                if !machine.receive_serial(byte, taint) {
                     return Some(SERIAL_RETRY_GAP);
                 }
                 SERIAL_BYTE_GAP
@@ -91,9 +102,9 @@ impl PacedInput {
             InputEvent::Key {
                 scancode,
                 down,
-                tag,
+                taint,
             } => {
-                machine.key(scancode, down, tag);
+                machine.key(scancode, down, taint);
                 SCANCODE_GAP
             }
             InputEvent::Pause => PAUSE,

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use linger_player::{MachineControls, PlayStatus, Player, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
+use linger_taint_engine::offset::Offset;
+use linger_taint_engine::tag;
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::socket::{tcp, udp};
@@ -254,17 +256,19 @@ impl MachineControls for Guest {
     }
 
     /// Refuses each byte once.
-    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool {
+    fn receive_serial(&mut self, byte: u8, (tag, offset): (u8, Offset)) -> bool {
         if self.serial_fifo.take().is_none() {
             self.serial_fifo = Some(byte);
             return false;
         }
+        assert_eq!(offset.exact().map_or(0, tag::of_position), tag);
         self.record.serial.push((byte, tag));
         true
     }
 
     /// Draws a star for each key release.
-    fn key(&mut self, scancode: u16, down: bool, tag: u8) {
+    fn key(&mut self, scancode: u16, down: bool, (tag, offset): (u8, Offset)) {
+        assert_eq!(offset.exact().map_or(0, tag::of_position), tag);
         self.record.keys.push((scancode, down, tag));
         self.cells.extend((!down).then_some(b'*'));
     }

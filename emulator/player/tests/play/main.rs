@@ -11,6 +11,7 @@ use linger_player::Tagged;
 use linger_scenario_format::script::{
     Action, Keystroke, Mark, Moment, Occasion, Script, Step, Text,
 };
+use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 /// `Z` stands for a byte of the tracked secret, at the position of its offset, and `Y` for a byte
@@ -169,10 +170,12 @@ fn a_file_is_written_over_its_extents() {
     let first = Tagged {
         bytes: b"ab".into(),
         tags: vec![0, 0],
+        offsets: vec![Offset::UNKNOWN; 2],
     };
     let second = Tagged {
         bytes: b"Z".into(),
         tags: vec![tag::of_position(2)],
+        offsets: vec![Offset::at(2)],
     };
     assert_eq!(record.disk, [(8192, first), (512, second)]);
     assert_fails(

@@ -6,6 +6,7 @@ use linger_player::{Tagged, Written};
 use linger_records::Direction;
 use linger_scenario_format::script::{Exec, Moment};
 use linger_taint_engine::flows::Location;
+use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 use super::ending;
@@ -29,9 +30,9 @@ impl Controls<'_> {
         }
     }
 
-    fn enter(&mut self, device: DeviceWriter, to: Location, tags: &[u8]) {
+    fn enter(&mut self, device: DeviceWriter, to: Location, tags: &[u8], offsets: &[Offset]) {
         let ns = self.play.machine.now_ns();
-        self.play.tracker.enter(device, ns, to, tags);
+        self.play.tracker.enter(device, ns, to, (tags, offsets));
     }
 
     /// Must come before the first of the scenario's files and steps.
@@ -63,7 +64,7 @@ impl linger_player::MachineControls for Controls<'_> {
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {
         self.admit(&frame.tags);
-        (self.play.machine.devices.nic.incoming).clone_from(&frame.tags);
+        (self.play.machine.devices.nic.incoming).clone_from(frame);
         let is_received = self.play.machine.qemu.give_frame(&frame.bytes);
         self.or_end(Play::handle_waiting_notices);
         if is_received {
@@ -73,31 +74,46 @@ impl linger_player::MachineControls for Controls<'_> {
         is_received
     }
 
-    fn receive_serial(&mut self, byte: u8, tag: u8) -> bool {
+    fn receive_serial(&mut self, byte: u8, (tag, in_secret): (u8, Offset)) -> bool {
         self.admit(&[tag]);
         let Ok(offset) = usize::try_from((self.play.machine.qemu.receive_serial)(byte)) else {
             return false;
         };
         self.play.machine.devices.uart.tags[offset] = tag;
-        self.enter(DeviceWriter::Uart, Space::Uart.at(offset as u64), &[tag]);
+        self.enter(
+            DeviceWriter::Uart,
+            Space::Uart.at(offset as u64),
+            &[tag],
+            &[in_secret],
+        );
         true
     }
 
-    fn key(&mut self, scancode: u16, down: bool, tag: u8) {
+    fn key(&mut self, scancode: u16, down: bool, (tag, in_secret): (u8, Offset)) {
         self.admit(&[tag]);
         let keyboard = &mut self.play.machine.devices.keyboard;
         let (number, key) = (
             keyboard.push(scancode, down, tag),
             keyboard.qemu_number(scancode),
         );
-        self.enter(DeviceWriter::Keyboard, Space::Keyboard.at(number), &[tag]);
+        self.enter(
+            DeviceWriter::Keyboard,
+            Space::Keyboard.at(number),
+            &[tag],
+            &[in_secret],
+        );
         (self.play.machine.qemu.key)(key, down);
     }
 
     fn send_to_agent(&mut self, message: &Tagged) {
         self.admit(&message.tags);
         let number = (self.play.machine.devices.agent.queue).push(&message.bytes, &message.tags);
-        self.enter(DeviceWriter::Agent, Space::Agent.at(number), &message.tags);
+        self.enter(
+            DeviceWriter::Agent,
+            Space::Agent.at(number),
+            &message.tags,
+            &message.offsets,
+        );
         (self.play.machine.qemu.ring_doorbell)();
     }
 
@@ -111,6 +127,7 @@ impl linger_player::MachineControls for Controls<'_> {
             DeviceWriter::OnDisk,
             Space::Disk(DiskId::Root).at(offset),
             &data.tags,
+            &data.offsets,
         );
         Ok(())
     }

@@ -297,8 +297,8 @@ impl Play {
         match notice {
             Notice::NicStored { range, from } => {
                 let to = Space::Nic.at(range.start as u64);
-                let tags = self.machine.devices.nic.stored(range, from);
-                self.tracker.enter(DeviceWriter::Ne2000, ns, to, tags);
+                let entering = self.machine.devices.nic.stored(range, from);
+                self.tracker.enter(DeviceWriter::Ne2000, ns, to, entering);
             }
             Notice::RamWritten(span) => {
                 self.announce_overwritten(span)?;

@@ -14,6 +14,7 @@ use std::path::Path;
 use linger_journal::{CpuIndex, DiskId, Position, Space, StoppedCpu};
 use linger_records::Place;
 use linger_taint_engine::cpu::Layout;
+use linger_taint_engine::flows::Location;
 
 use super::qemu::{self, CodeSite, Qemu};
 pub use cpus::Cpus;
@@ -39,6 +40,18 @@ pub enum Source<'a> {
         /// Where the register lies in the CPU's state.
         offset: u32,
     },
+}
+
+impl Source<'_> {
+    /// Gives the place by which the journal knows the byte at `address`.
+    pub fn at(self, address: u64) -> Location {
+        match self {
+            Self::Space(space) => space.at(address),
+            Self::Register { cpu, offset, .. } => {
+                Space::Registers(cpu).at(u64::from(offset) + address)
+            }
+        }
+    }
 }
 
 pub struct Machine {

@@ -29,12 +29,7 @@ impl Holders<'_> {
     /// Cuts a row where its holder changes. Bytes that several processes share get a row for each.
     pub fn rows(&self, row: &Row, area: &Area, source: Source) -> Vec<Row> {
         let range = row.address..row.address + row.length;
-        let start = match source {
-            Source::Space(space) => space.at(row.address),
-            Source::Register { cpu, offset, .. } => {
-                Space::Registers(cpu).at(u64::from(offset) + row.address)
-            }
-        };
+        let start = source.at(row.address);
         let tags = &area.tags[(row.address - area.address) as usize..][..row.length as usize];
         let mut pieces = match source {
             Source::Register { name, offset, .. } => {

@@ -180,11 +180,13 @@ struct Reading<'a> {
 impl Reading<'_> {
     fn by_taint(&self, examiner: &Examiner, scheduled_keys: &mut Vec<Vec<u8>>) -> Vec<Row> {
         let in_part = |part: &FreedPart| {
+            let offset_at = |address: u64| part.offsets[(address - part.physical.0) as usize];
             let area = Area {
                 place: Place::Ram,
                 address: part.physical.0,
                 bytes: &part.bytes,
                 tags: &part.tags,
+                offsets: (!part.offsets.is_empty()).then_some(&offset_at),
                 public: self.public,
             };
             let rows = examiner.examine(&area).flat_map(|examined| {
@@ -210,6 +212,7 @@ impl Reading<'_> {
                 address: part.physical.0,
                 bytes: &part.bytes,
                 tags: &part.tags,
+                offsets: None,
                 public: &[],
             };
             let bare = additions.iter().filter_map(|it| bare_row(it, &area));
@@ -227,6 +230,7 @@ impl Reading<'_> {
             address: 0,
             bytes: &bytes,
             tags: &tags,
+            offsets: None,
             public: &[],
         };
         let found = examiner.search(&area).rows;

@@ -77,7 +77,7 @@ impl Scan<'_> {
     pub fn for_each_area(&self, mut visit: impl FnMut(&Area, Source)) {
         match &self.holdings {
             Some(holdings) => holdings.for_each_contents(self.machine, &mut |contents| {
-                visit(&area_of(&contents, self.tracker), contents.source);
+                with_area(&contents, self.tracker, |area| visit(area, contents.source));
             }),
             None => for_each_area(self.machine, self.tracker, visit),
         }
@@ -167,8 +167,9 @@ impl Scan<'_> {
                         rows: vec![piece],
                         ..Examined::default()
                     };
-                    let area = area_of(&contents, self.tracker);
-                    note(add(&mut found, examined, &area, contents.source));
+                    with_area(&contents, self.tracker, |area| {
+                        note(add(&mut found, examined, area, contents.source));
+                    });
                 }
             }
         }
@@ -209,6 +210,7 @@ impl Scan<'_> {
             address: 0,
             bytes: &bytes,
             tags: &tags,
+            offsets: None,
             public: &[],
         };
         let mut rows = match examine {
@@ -247,20 +249,23 @@ pub enum Examine<'a> {
 
 /// Shows `visit` all of the machine, in the form that the engine examines.
 pub fn for_each_area(machine: &Machine, tracker: &Tracker, mut visit: impl FnMut(&Area, Source)) {
-    machine.for_each_contents(&mut |it| visit(&area_of(&it, tracker), it.source));
+    machine.for_each_contents(&mut |it| with_area(&it, tracker, |area| visit(area, it.source)));
 }
 
-fn area_of<'a>(contents: &Contents<'a>, tracker: &'a Tracker) -> Area<'a> {
-    Area {
+fn with_area(contents: &Contents, tracker: &Tracker, visit: impl FnOnce(&Area)) {
+    let journal = &tracker.recorder.journal;
+    let offset_at = |address| journal.settled_offset(contents.source.at(address));
+    visit(&Area {
         place: contents.place,
         address: contents.address,
         bytes: contents.bytes,
         tags: contents.tags,
+        offsets: journal.keeps_offsets().then_some(&offset_at),
         public: match contents.place {
             Place::Ram => &tracker.public,
             _ => &[],
         },
-    }
+    });
 }
 
 /// Maps the start of each row to its end.

@@ -151,6 +151,7 @@ impl Watched {
                     address: 0,
                     bytes,
                     tags: &vec![0; bytes.len()],
+                    offsets: None,
                     public: &[],
                 });
             }

@@ -3,6 +3,7 @@
 use linger_journal::{AccessPart, DeviceWriter, DiskId, Position, Space};
 use linger_taint_engine::cpu::slot;
 use linger_taint_engine::flows::{Location, Route};
+use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 use super::state::Tracker;
@@ -33,9 +34,15 @@ impl DiskTransfer {
 
 impl Tracker {
     /// Records that a device has written bytes which come from outside the machine.
-    pub fn enter(&mut self, device: DeviceWriter, ns: u64, to: Location, tags: &[u8]) {
+    pub fn enter(
+        &mut self,
+        device: DeviceWriter,
+        ns: u64,
+        to: Location,
+        entering: (&[u8], &[Offset]),
+    ) {
         if self.is_on {
-            self.recorder.journal.enter(device, ns, to, tags);
+            self.recorder.journal.enter(device, ns, to, entering);
         }
     }
 
@@ -160,7 +167,7 @@ impl Tracker {
         }
         if transfer.to_disk {
             tags.fill(0);
-            self.enter(DeviceWriter::IdePio, ns, in_buffer, tags);
+            self.enter(DeviceWriter::IdePio, ns, in_buffer, (tags, &[]));
         }
         Some(())
     }

@@ -30,8 +30,10 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(kernel: &Arc<Kernel>, secret_length: usize) -> Self {
+        let mut journal = Journal::new(kernel);
+        journal.expect_secret(secret_length);
         Self {
-            journal: Journal::new(kernel),
+            journal,
             sampler: Sampler::new(secret_length),
         }
     }
@@ -135,8 +137,9 @@ impl Recorder {
         }
     }
 
-    fn change_sampling(&self, machine: &mut Machine, next: Option<Sampling>) {
+    fn change_sampling(&mut self, machine: &mut Machine, next: Option<Sampling>) {
         if let Some(sampling) = next {
+            self.journal.set_incomplete(sampling == Sampling::All);
             for cpu in machine.cpus.all() {
                 flows::forget_general_origins(&mut machine.cpus.registers(cpu));
             }

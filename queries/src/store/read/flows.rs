@@ -23,6 +23,8 @@ pub struct StoredFlow {
     pub vaddr: Option<String>,
     pub length: u64,
     pub positions: BTreeSet<u32>,
+    /// Whether `positions` leaves out bytes whose offsets in a long secret are not known.
+    pub unknown_positions: bool,
     pub mixed: bool,
     pub folded: bool,
     pub relocation: bool,
@@ -56,6 +58,7 @@ impl StoredFlow {
             vaddr: row.get("vaddr")?,
             length: row.get("length")?,
             positions: positions(row)?,
+            unknown_positions: row.get("unknown_positions")?,
             mixed: row.get("mixed")?,
             folded: row.get("folded")?,
             relocation: row.get("relocation")?,

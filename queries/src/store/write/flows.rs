@@ -4,9 +4,23 @@ use std::collections::HashMap;
 
 use linger_records::{Findings, Flow, FlowId, Frame, Owner, Region, StackId, Writer};
 use rusqlite::{Connection, params};
+use serde_json::{Value, json};
 
 use super::caller::caller_depth;
 use crate::error::Result;
+
+/// A flow with more positions than this is stored as ranges.
+const MAX_LISTED_POSITIONS: usize = 70;
+
+/// Gives a flow's positions as a JSON array, or as an object that the view `flows` expands into one.
+fn positions(flow: &Flow) -> Value {
+    let listed = flow.positions.iter().cloned().flatten();
+    if !flow.has_unknown_positions && listed.clone().nth(MAX_LISTED_POSITIONS).is_none() {
+        return listed.collect();
+    }
+    let ranges = Vec::from_iter(flow.positions.iter().map(|it| [it.start, it.end]));
+    json!({ "ranges": ranges, "incomplete": flow.has_unknown_positions })
+}
 
 /// The flows of a run that is being saved.
 pub(crate) struct SavedFlows<'a> {
@@ -41,7 +55,7 @@ impl<'a> SavedFlows<'a> {
                 flow.medium.name(),
                 flow.address,
                 flow.length,
-                serde_json::to_string(&flow.positions)?,
+                positions(flow).to_string(),
                 flow.is_mixed,
                 flow.is_folded,
                 flow.written_ns,

@@ -2,6 +2,7 @@
 
 mod examples;
 mod excess;
+mod long;
 mod pieces;
 mod properties;
 mod public_parts;
@@ -53,6 +54,7 @@ impl Memory {
             address: BASE,
             bytes: &self.bytes,
             tags: &self.tags,
+            offsets: None,
             public: &[],
         }
     }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use linger_journal::Space;
+use linger_player::Tagged;
 use linger_records::Place;
+use linger_taint_engine::offset::Offset;
 
 use super::device::{Device, DeviceMemory, PortBuffer};
 use crate::child::machine::ram::Ram;
@@ -13,15 +15,15 @@ const MEMORY_BYTES: usize = 48 * 1024;
 
 pub struct Nic {
     tags: Vec<u8>,
-    /// The tags of the frame that the card has been given last.
-    pub incoming: Vec<u8>,
+    /// The frame that the card has been given last.
+    pub incoming: Tagged,
 }
 
 impl Default for Nic {
     fn default() -> Self {
         Self {
             tags: vec![0; MEMORY_BYTES],
-            incoming: Vec::new(),
+            incoming: Tagged::default(),
         }
     }
 }
@@ -31,15 +33,19 @@ impl Nic {
         &self.tags[range]
     }
 
-    /// Follows a write by the card to its own memory, and gives the new tags. `from` is an offset in
-    /// the incoming frame, or `None` for bytes that the card made itself, such as a header.
-    pub fn stored(&mut self, range: Range<usize>, from: Option<usize>) -> &[u8] {
+    /// Follows a write by the card to its own memory, and gives the new tags and offsets in the
+    /// secret. `from` is an offset in the incoming frame, or `None` for bytes that the card made
+    /// itself, such as a header.
+    pub fn stored(&mut self, range: Range<usize>, from: Option<usize>) -> (&[u8], &[Offset]) {
         let tags = &mut self.tags[range];
         match from {
-            Some(from) => tags.copy_from_slice(&self.incoming[from..from + tags.len()]),
+            Some(from) => tags.copy_from_slice(&self.incoming.tags[from..from + tags.len()]),
             None => tags.fill(0),
         }
-        tags
+        (
+            tags,
+            from.map_or(&[], |from| &self.incoming.offsets[from..]),
+        )
     }
 }
 
