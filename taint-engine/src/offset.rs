@@ -29,6 +29,7 @@ pub struct Offset(u32);
 impl Offset {
     pub const UNKNOWN: Self = Self(0);
     const IS_EXACT: u32 = 1 << 31;
+    const IS_LOST: u32 = 1 << 30;
 
     pub fn at(position: usize) -> Self {
         Self((position as u32 + 1) | Self::IS_EXACT)
@@ -37,6 +38,19 @@ impl Offset {
     /// Turns an exact offset into a hint.
     pub fn doubted(self) -> Self {
         Self(self.0 & !Self::IS_EXACT)
+    }
+
+    /// Marks an offset that is not exact as one that sampling may have lost. Such a hint may be far
+    /// from the truth.
+    pub fn or_lost(self) -> Self {
+        match self.exact() {
+            Some(_) => self,
+            None => Self(self.0 | Self::IS_LOST),
+        }
+    }
+
+    pub fn is_lost(self) -> bool {
+        self.0 & Self::IS_LOST != 0
     }
 
     /// Returns the offset of a byte that was made from this one and has this `tag`.
@@ -54,7 +68,7 @@ impl Offset {
 
     /// Returns the offset, whether it is exact or a hint.
     pub fn likely(self) -> Option<usize> {
-        (self.doubted().0 as usize).checked_sub(1)
+        ((self.doubted().0 & !Self::IS_LOST) as usize).checked_sub(1)
     }
 }
 

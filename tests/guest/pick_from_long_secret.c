@@ -2,6 +2,7 @@
 #include "guest.h"
 
 #include <immintrin.h>
+#include <stdlib.h>
 
 static uint8_t secret[5000], pieces[7][512];
 
@@ -34,7 +35,7 @@ __attribute__((noinline)) static void reverse_in_place(volatile uint8_t *bytes, 
     }
 }
 
-int main(void)
+int main(int argument_count, char **arguments)
 {
     for (size_t done = 0; done < sizeof secret;) {
         ssize_t count = read(STDIN_FILENO, secret + done, sizeof secret - done);
@@ -42,6 +43,9 @@ int main(void)
         assert(count > 0);
         done += count;
     }
+    /* With an argument, it first makes that many loads, to use up the budget of the flow log. */
+    for (int i = argument_count > 1 ? atoi(arguments[1]) : 0; i > 0; i--)
+        (void)((volatile uint8_t *)secret)[i % 100];
     pieces[0][0] = secret[4321];
     memcpy(pieces[1], secret + 1000, 3);
     every_other(pieces[2], secret + 2000);

@@ -60,6 +60,22 @@ fn pieces_keep_their_offsets_through_shuffles_relocation_and_dma() {
 }
 
 #[test]
+#[ignore = "logs a million accesses in each tracking mode"]
+fn a_character_whose_offset_sampling_has_lost_still_counts() {
+    let mut rig = Rig::new(&["pick_from_long_secret"]);
+    rig.filter("pieces", "pick_from_long_secret 1200000");
+    rig.snapshot("end");
+    play(&rig, "", 5000);
+
+    let first: String = rig.site.value(&format!(
+        "SELECT concat_ws(' ', length, recoverable, material, positions) FROM residue
+         WHERE {} ORDER BY address LIMIT 1",
+        rig.in_slot("pieces")
+    ));
+    assert_eq!(first, "1 1 unplaced []");
+}
+
+#[test]
 fn every_way_in_gives_true_offsets() {
     const PICK: &str = "head -c 144 | tail -c 1";
     let mut rig = Rig::new(&[]);

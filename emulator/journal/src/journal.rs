@@ -36,6 +36,8 @@ pub(crate) struct Citation {
 pub struct Journal {
     pub(crate) log: Log<Tenancy>,
     pub(crate) loads: Loads,
+    /// Whether some accesses to unmixed bytes may have gone unrecorded so far.
+    pub(crate) has_been_incomplete: bool,
     register_flows: RegisterFlows,
     /// The task and the call stack of each instruction that has touched taint, or was observed.
     pub contexts: Contexts,
@@ -53,6 +55,7 @@ impl Journal {
         Self {
             log: Log::default(),
             loads: Loads::default(),
+            has_been_incomplete: false,
             register_flows: RegisterFlows::default(),
             contexts: Contexts::new(Arc::clone(kernel)),
             has_touched_taint: Vec::new(),
@@ -72,6 +75,7 @@ impl Journal {
 
     /// Says whether accesses to unmixed bytes may go unrecorded from here on.
     pub fn set_incomplete(&mut self, is_incomplete: bool) {
+        self.has_been_incomplete |= is_incomplete;
         self.loads.set_incomplete(is_incomplete);
     }
 

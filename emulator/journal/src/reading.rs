@@ -31,14 +31,21 @@ impl Journal {
     pub fn offsets(&self, start: Location, size: usize) -> Vec<Offset> {
         let mut offsets = vec![Offset::UNKNOWN; if self.keeps_offsets() { size } else { 0 }];
         self.read_offsets(start, &mut offsets);
-        offsets
+        Vec::from_iter(offsets.into_iter().map(|it| self.marked_if_lost(it)))
     }
 
     /// Gives the offset of one byte in a long secret. No page may have a permit.
     pub fn settled_offset(&self, at: Location) -> Offset {
         let mut offset = [Offset::UNKNOWN];
         self.log.offsets(at, &mut offset);
-        offset[0]
+        self.marked_if_lost(offset[0])
+    }
+
+    fn marked_if_lost(&self, offset: Offset) -> Offset {
+        match self.has_been_incomplete {
+            true => offset.or_lost(),
+            false => offset,
+        }
     }
 
     pub(crate) fn read_offsets(&self, start: Location, offsets: &mut [Offset]) {

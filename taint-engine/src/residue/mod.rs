@@ -331,6 +331,7 @@ impl Examiner {
         RowMaker {
             secret: &self.name,
             secret_length: self.secret_length,
+            seeds: &self.seeds,
             area,
         }
     }

@@ -23,9 +23,12 @@ pub struct OffsetSeeds {
     spellings_by_pair: Vec<[u32; 256]>,
     /// A bitmap of the spellings in which a symbol can be made from several bytes.
     mixing_spellings: u32,
+    /// For each tag, which byte values the secret has with it.
+    bytes_by_tag: Vec<[bool; 256]>,
 }
 
 impl OffsetSeeds {
+    /// The plain spelling must come first.
     pub fn new(spellings: &[Spelling]) -> Self {
         let mut first_codes = vec![Vec::new(); 256];
         for code in 0..CODE_COUNT {
@@ -57,7 +60,13 @@ impl OffsetSeeds {
                 }
             }
         }
+        let (secret, mut bytes_by_tag) = (&spellings[0].symbols, vec![[false; 256]; 256]);
+        for position in 0..secret.count() {
+            let tag = usize::from(tag::of_position(position));
+            bytes_by_tag[tag][secret.get(position).0 as usize] = true;
+        }
         Self {
+            bytes_by_tag,
             first_codes,
             spellings_by_pair,
             mixing_spellings,
@@ -68,6 +77,11 @@ impl OffsetSeeds {
     #[inline]
     pub fn knows(&self, tag: u8) -> bool {
         !self.first_codes[usize::from(tag)].is_empty()
+    }
+
+    /// Returns true if the secret has this `byte` at some position with this `tag`.
+    pub fn occurs(&self, tag: u8, byte: u8) -> bool {
+        self.bytes_by_tag[usize::from(tag)][usize::from(byte)]
     }
 
     /// Adds to `seeds` the symbol bytes that the byte at `at` could be, if it has this `tag` and

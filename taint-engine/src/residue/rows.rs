@@ -7,10 +7,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use linger_records::{Form, Holder, Row};
+use linger_records::{Assessment, Form, Holder, Row};
 
 use super::area::Area;
 use super::hit::{Hit, HitKind, each_position};
+use super::seeds::Seeds;
 use super::spelling::PLAIN;
 use crate::offset::{self, OffsetSet};
 use crate::tag::{self, is_single};
@@ -30,7 +31,19 @@ const MIN_TRANSFORMED_BYTES_IN_NOISE: usize = 8;
 pub struct RowMaker<'a> {
     pub secret: &'a str,
     pub secret_length: usize,
+    pub seeds: &'a Seeds,
     pub area: &'a Area<'a>,
+}
+
+/// Bytes that cannot be ruled out as the secret's must not pass a check.
+fn unplaced() -> Assessment {
+    Assessment {
+        material: Some("unplaced".into()),
+        description: Some(
+            "bytes that may be the secret's own, at offsets that sampling lost".into(),
+        ),
+        ..Assessment::default()
+    }
 }
 
 impl RowMaker<'_> {
@@ -68,6 +81,8 @@ impl RowMaker<'_> {
             Row::CONTENT_LIMIT
         };
         let kept = span.start..span.end.min(span.start + limit);
+        let is_unplaced =
+            form == Form::Transformed && self.seeds.may_be_unplaced(self.area, span.clone());
         Row {
             secret: self.secret.into(),
             place: self.area.place,
@@ -77,7 +92,7 @@ impl RowMaker<'_> {
             tags: self.area.tags[kept].to_vec(),
             form,
             encoding: None,
-            positions: if form == Form::Transformed {
+            positions: if form == Form::Transformed && !is_unplaced {
                 self.tagged_positions(span)
             } else {
                 Vec::new()
@@ -85,7 +100,10 @@ impl RowMaker<'_> {
             tracked: true,
             holder: Holder::default(),
             flows: Vec::new(),
-            assessment: Default::default(),
+            assessment: match is_unplaced {
+                true => unplaced(),
+                false => Assessment::default(),
+            },
         }
     }
 

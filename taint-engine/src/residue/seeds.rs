@@ -9,6 +9,7 @@
 //! - By content. A few consecutive symbols occur in the secret (see `ngrams`), whatever their tags.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Area;
@@ -149,6 +150,17 @@ impl Seeds {
         if let Some(near) = area.offset_in_secret(at).likely() {
             by_offset.find(spellings, (area.bytes, at), (tag, near), seeds);
         }
+    }
+
+    /// Returns true if the bytes in `span` may be plain bytes of a long secret, whose offsets have
+    /// been lost.
+    pub fn may_be_unplaced(&self, area: &Area, span: Range<usize>) -> bool {
+        let Some(by_offset) = &self.by_offset else {
+            return false;
+        };
+        let mut nonzero = span.filter(|&at| area.bytes[at] != 0);
+        (nonzero.clone()).all(|at| by_offset.occurs(area.tags[at], area.bytes[at]))
+            && nonzero.any(|at| area.offset_in_secret(at).is_lost())
     }
 
     pub fn ngrams(&self, spelling: usize) -> Option<&Ngrams> {

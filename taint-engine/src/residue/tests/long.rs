@@ -166,6 +166,17 @@ fn a_hint_is_reported_only_where_the_content_confirms_it() {
 }
 
 #[test]
+fn bytes_whose_offsets_were_lost_are_recoverable_if_they_may_be_plain() {
+    let secret = text(3, 1000);
+    let mut leak = Leak::default();
+    leak.add_kind(&secret, 0, 900..902);
+    leak.add_kind(&secret, 7, 500..504);
+    let rows = leak.rows(&examiner_of(&secret, false), |_| Offset::UNKNOWN.or_lost());
+    assert_eq!(summary(&rows), "transformed 0+2 =0, transformed 4+4 =0");
+    assert!(rows[0].is_recoverable() && !rows[1].is_recoverable());
+}
+
+#[test]
 fn a_ciphertext_of_a_long_secret_is_not_readable() {
     let secret = Vec::from_iter(random(4).take(1 << 20));
     let mut leak = Leak::default();
