@@ -4,6 +4,7 @@
 use linger_introspection::{ContextId, PhysAddr, Tenancy, VirtAddr};
 use linger_records::FlowId;
 use linger_taint_engine::flows::Act;
+use linger_taint_engine::offset::Offset;
 
 use crate::journal::Journal;
 use crate::spaces::{DeviceWriter, Space, code_author};
@@ -32,12 +33,19 @@ impl Journal {
     /// flow that stands for their source.
     pub fn computed(&mut self, store: &Store, first: usize, tags: &[u8]) -> Option<FlowId> {
         let (source, ns) = (Space::Birth.at(first as u64), store.ns);
-        self.enter(DeviceWriter::Computation, ns, source, tags);
+        let offsets = Vec::from_iter((first..first + tags.len()).map(Offset::at));
+        self.enter(DeviceWriter::Computation, ns, source, (tags, &offsets));
         let mut parents = vec![None; tags.len()];
         self.log.last_writers(source, tags, &mut parents);
         let (author, (physical, vaddr)) = (code_author(store.context), store.start);
         let place = (Space::Ram.at(physical.0), vaddr.page().0);
-        (self.log).write(Act { author, ns }, place, tags, &parents, || store.tenancy);
+        (self.log).write(
+            Act { author, ns },
+            place,
+            (tags, &offsets),
+            &parents,
+            || store.tenancy,
+        );
         self.log.erase(source, tags.len(), ns);
         self.kernel_stores += u64::from(vaddr.is_kernel());
         let root = parents[0]?;

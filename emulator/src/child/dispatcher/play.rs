@@ -58,6 +58,8 @@ impl Play {
             .flat_map(|it| &it.places)
             .map(|it| it.1.clone());
         let mut tracker = Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len()));
+        let births = Births::new(places.collect());
+        (tracker.recorder.journal).expect_secret(births.end_of_positions());
         // A key that is only ever in registers has no birth, and is left to the search.
         tracker.has_entered = traced.is_some();
         let opcodes = machine.qemu.vocabulary().opcodes;
@@ -72,7 +74,7 @@ impl Play {
             translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
             tracker,
             used_keys: UsedKeys::default(),
-            births: Births::new(places.collect()),
+            births,
             snapshots: Snapshots::new(job, &kernel, followed, is_first),
             observers: Observers::new(Brief {
                 sought: followed.map(FollowedSecret::sought).unwrap_or_default(),

@@ -64,6 +64,15 @@ impl Births {
         }
     }
 
+    /// No byte that is born has a position in its secret as high as this.
+    pub fn end_of_positions(&self) -> usize {
+        let end = |place: &Place| match place.role {
+            Role::Copy(first) => first + place.bytes.len(),
+            _ => 0,
+        };
+        self.places.iter().map(end).max().unwrap_or(0)
+    }
+
     pub fn has_places(&self) -> bool {
         !self.places.is_empty()
     }
