@@ -106,6 +106,7 @@ impl Watched {
             address: 0,
             bytes: &bytes,
             tags: &tags,
+            offsets: None,
             public: &[],
         };
         let found = Vec::from_iter(self.examiners.iter().map(|it| it.search(&area).rows));
