@@ -166,7 +166,8 @@ fn a_shifted_number_and_a_lone_wide_limb_are_found() {
 
 #[test]
 fn byte_wise_maps_are_found_by_content_or_by_tags() {
-    let maps: [(&str, fn(&u8) -> u8); 4] = [
+    type Map = fn(&u8) -> u8;
+    let maps: [(&str, Map); 4] = [
         ("hmac-pad", |it| it ^ 0x5c),
         ("xor-masked", |it| it ^ 0xa7),
         ("add-masked", |it| it.wrapping_add(0xd3)),

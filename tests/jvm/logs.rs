@@ -29,6 +29,23 @@ fn a_value_is_searched_for_as_soon_as_it_is_logged() {
 }
 
 #[test]
+fn a_logged_value_has_its_label_its_writer_and_its_releases() {
+    let site = Site::new();
+    let make = "head -c 32 /dev/urandom >/dev/shm/key && head -c 20 /dev/shm/key >/dev/shm/piece \
+        && echo TRAFFIC 00 $(busybox xxd -p -c 32 /dev/shm/key) >/root/keys";
+    play(&site, make, "rm /dev/shm/key").expect(0);
+    let described: Vec<String> = site.column(
+        "SELECT concat_ws(': ', description, stack LIKE '%generic_perform_write%') FROM residue
+         WHERE snapshot = 'first' AND path LIKE '/dev/shm/%' ORDER BY path",
+    );
+    let label = "TRAFFIC from line 1 of the log";
+    let piece = format!("20 of the 32 bytes of {label}: 1");
+    assert_eq!(described, [format!("{label}: 1"), piece]);
+    let freed = "SELECT count(*) FROM releases WHERE secret = 'keys' AND freed_by LIKE '%unlink%'";
+    assert_eq!(site.value::<i64>(freed), 1);
+}
+
+#[test]
 fn a_log_that_cannot_be_read_gives_no_verdict() {
     let log = "echo 8f1d33c07be2a9645d >/root/keys";
     for (first, second, reason) in [

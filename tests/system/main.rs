@@ -17,6 +17,7 @@ mod fuzz;
 mod gallery;
 mod heap;
 mod key_files;
+mod keys;
 mod life;
 mod long_secrets;
 mod memory;

@@ -98,12 +98,9 @@ fn name_flows(found: &mut Findings, orders: &Orders, births: &[Birth]) {
         }
     }
     let first = orders.places.first().map(|it| it.0.clone());
-    for id in 0..found.flows.len() {
+    for (id, secret) in secrets.into_iter().enumerate() {
         let inherited = || Some(found.flows[found.flows[id].parent? as usize].secret.clone());
-        let secret = secrets[id]
-            .take()
-            .or_else(inherited)
-            .or_else(|| first.clone());
+        let secret = secret.or_else(inherited).or_else(|| first.clone());
         found.flows[id].secret = secret.unwrap_or_default();
     }
 }

@@ -3,6 +3,7 @@
 mod examples;
 mod excess;
 mod long;
+mod material;
 mod pieces;
 mod properties;
 mod public_parts;
