@@ -5,34 +5,22 @@ use std::ops::Range;
 use crate::describe::{Match, describe};
 use crate::expansions::Key;
 use crate::hit::{self, Hit};
+use crate::memory::{Memory, neighbourhoods, used_parts};
 use crate::pattern::{Arrangement, Pattern};
 use crate::rules::{Limbs, Runs, Search, Tagged};
-use crate::schedule::{self, FoundKey};
+use crate::shapes::{self, FoundKey, Shape};
 use crate::value::{Gives, Subject, Value};
 
-/// Tainted stretches that are this close are searched as one, since limbs have clean zeros between
-/// them. As many clean bytes on each side are searched with them.
-const GAP_BYTES: usize = 8;
 /// Limbs and text take most of the index, so later subjects are searched for without them.
 const THOROUGH_SUBJECTS: usize = 64;
 /// No schedule reaches further than this from one of its round keys.
 const SCHEDULE_BYTES: usize = 256;
 
-/// A range of memory, or a register.
-#[derive(Clone, Copy)]
-pub struct Memory<'a> {
-    pub address: u64,
-    pub bytes: &'a [u8],
-    pub tags: &'a [u8],
-    /// The runs of tainted bytes, in order.
-    pub stretches: &'a [Range<usize>],
-}
-
 #[derive(Debug, Default)]
 pub struct Found {
     /// These are sorted, and do not overlap.
     pub matches: Vec<Match>,
-    /// The keys of the tainted AES schedules that are of no known value.
+    /// The tainted keys that their shapes gave away, and that are not a part of a known value.
     pub new_keys: Vec<FoundKey>,
     /// Whether there were too many matches to give them all.
     pub is_cut_short: bool,
@@ -99,9 +87,11 @@ impl Finder {
             new_keys: Vec::new(),
             is_cut_short,
         };
-        for range in neighbourhoods(memory) {
-            for key in schedule::find(memory.bytes, range) {
-                self.add_schedule(key, memory, &mut found);
+        for key in shapes::find(memory, neighbourhoods(memory)) {
+            match self.holder_of(&key.value) {
+                None => found.new_keys.push(key),
+                Some(_) if key.shape != Shape::AesSchedule => {}
+                Some(holder) => add_schedule(key, holder, memory, &mut found),
             }
         }
         found
@@ -170,74 +160,46 @@ impl Finder {
             .map(|it| describe(&it, &self.values[it.value]))
             .collect()
     }
+}
 
-    /// A schedule that no rule has found may be of a part of the secret, such as its first 16 bytes.
-    fn add_schedule(&self, key: FoundKey, memory: Memory, found: &mut Found) {
-        let Some((value, part)) = self.holder_of(&key.value) else {
-            return found.new_keys.push(key);
-        };
-        let inside = key.offset + key.value.len();
-        let next = found.matches.partition_point(|it| it.span.end <= inside);
+/// A schedule that no rule has found may be of a part of the secret, such as its first 16 bytes.
+fn add_schedule(
+    key: FoundKey,
+    (value, part): (&Value, Range<usize>),
+    memory: Memory,
+    found: &mut Found,
+) {
+    let inside = key.offset + key.value.len();
+    let next = found.matches.partition_point(|it| it.span.end <= inside);
+    if found
+        .matches
+        .get(next)
+        .is_some_and(|it| it.span.contains(&inside) && it.material.is_some())
+    {
+        return;
+    }
+    let (bytes, used_as) = (&key.value[..], "");
+    let finder = Finder::of_values(value.expand(Key { bytes, used_as }, part));
+    let around = key.offset.saturating_sub(SCHEDULE_BYTES)..key.offset + SCHEDULE_BYTES;
+    let around = around.start..around.end.min(memory.bytes.len());
+    let stretches = std::slice::from_ref(&around);
+    for new in finder.describe(
+        finder
+            .hits(Memory {
+                stretches,
+                ..memory
+            })
+            .0,
+    ) {
+        let next = found
+            .matches
+            .partition_point(|it| it.span.end <= new.span.start);
         if found
             .matches
             .get(next)
-            .is_some_and(|it| it.span.contains(&inside) && it.material.is_some())
+            .is_none_or(|it| new.span.end <= it.span.start)
         {
-            return;
-        }
-        let (bytes, used_as) = (&key.value[..], "");
-        let finder = Self::of_values(value.expand(Key { bytes, used_as }, part));
-        let around = key.offset.saturating_sub(SCHEDULE_BYTES)..key.offset + SCHEDULE_BYTES;
-        let around = around.start..around.end.min(memory.bytes.len());
-        let stretches = std::slice::from_ref(&around);
-        for new in finder.describe(
-            finder
-                .hits(Memory {
-                    stretches,
-                    ..memory
-                })
-                .0,
-        ) {
-            let next = found
-                .matches
-                .partition_point(|it| it.span.end <= new.span.start);
-            if found
-                .matches
-                .get(next)
-                .is_none_or(|it| new.span.end <= it.span.start)
-            {
-                found.matches.insert(next, new);
-            }
+            found.matches.insert(next, new);
         }
     }
-}
-
-/// Gives the tainted stretches with their surroundings, joined where those touch.
-fn neighbourhoods(memory: Memory) -> impl Iterator<Item = Range<usize>> {
-    let groups = memory
-        .stretches
-        .chunk_by(|a, b| b.start - a.end <= 2 * GAP_BYTES);
-    groups.map(move |group| {
-        let end = group[group.len() - 1].end + GAP_BYTES;
-        group[0].start.saturating_sub(GAP_BYTES)..end.min(memory.bytes.len())
-    })
-}
-
-/// Leaves out the blocks of zeros, which most of a guest's memory is.
-fn used_parts(memory: Memory, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    const BLOCK: usize = 1024;
-    let lead = memory.address as usize % BLOCK;
-    let blocks = (range.start + lead) / BLOCK..(range.end + lead).div_ceil(BLOCK);
-    let edge = move |block: usize| {
-        (block * BLOCK)
-            .saturating_sub(lead)
-            .clamp(range.start, range.end)
-    };
-    let parts = blocks.map(move |block| edge(block)..edge(block + 1));
-    parts.filter(move |it| {
-        memory.bytes[it.clone()]
-            .iter()
-            .fold(0, |all, byte| all | byte)
-            != 0
-    })
 }

@@ -11,6 +11,8 @@
 //! | Find pieces of those | `rules` | Exactly, under a constant XOR, or cut into limbs |
 //! | Keep the best, and put them into words | `finder`, `describe` | "round keys 2 to 14, from which the key follows" |
 //!
+//! `shapes` and `schedule` also find keys whose values are not known yet.
+//!
 //! docs/keys.md states the rules as a user sees them.
 
 mod describe;
@@ -19,12 +21,16 @@ mod expansions;
 mod finder;
 mod hit;
 mod index;
+mod memory;
 mod pattern;
 mod rules;
 mod schedule;
+mod shapes;
 mod value;
 
 pub use describe::Match;
-pub use finder::{Finder, Found, Memory};
-pub use schedule::{FoundKey, key_with_last_operand, last_round_key};
+pub use finder::{Finder, Found};
+pub use memory::Memory;
+pub use schedule::{key_with_last_operand, last_round_key};
+pub use shapes::{FoundKey, Shape};
 pub use value::Subject;

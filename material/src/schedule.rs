@@ -12,14 +12,6 @@ const KEY_SIZES: [usize; 3] = [16, 32, 24];
 
 pub type Block = [u8; BLOCK];
 
-/// A key whose schedule was in memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FoundKey {
-    pub value: Vec<u8>,
-    /// The offset of one of its round keys.
-    pub offset: usize,
-}
-
 pub fn rounds(key_bytes: usize) -> usize {
     key_bytes / 4 + 6
 }
@@ -133,13 +125,13 @@ pub fn key_with_last_operand(
 }
 
 /// Finds the schedules in `range`: for encryption or decryption, in either order of the round keys
-/// and of the bytes in a word, and at any alignment.
-pub fn find(bytes: &[u8], range: Range<usize>) -> Vec<FoundKey> {
+/// and of the bytes in a word, and at any alignment. Gives each key with the offset of a round key.
+pub fn find(bytes: &[u8], range: Range<usize>) -> Vec<(Vec<u8>, usize)> {
     // How far a word is from the one a key's length before it. A schedule for decryption usually has
     // its round keys in reverse order.
     const DISTANCES: [isize; 6] = [-16, -24, -32, 16, 8, 32];
     let word = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-    let (mut found, mut next) = (Vec::<FoundKey>::new(), 0);
+    let (mut found, mut next) = (Vec::<(Vec<u8>, usize)>::new(), 0);
     // An odd step tries every alignment, and this one lands among the sums of each round key.
     for at in (range.start.max(4)..range.end).step_by(7) {
         let (Some(own), Some(previous)) = (word(at), word(at - 4)) else {
@@ -157,11 +149,7 @@ pub fn find(bytes: &[u8], range: Range<usize>) -> Vec<FoundKey> {
             .rev()
             .find_map(|offset| Some((key_at(&bytes[offset..])?, offset)));
         next = at + if key.is_some() { 4 * BLOCK } else { 2 * BLOCK };
-        if let Some((value, offset)) =
-            key.filter(|it| found.last().is_none_or(|last| last.value != it.0))
-        {
-            found.push(FoundKey { value, offset });
-        }
+        found.extend(key.filter(|it| found.last().is_none_or(|last| last.0 != it.0)));
     }
     found
 }
@@ -265,7 +253,7 @@ mod tests {
             assert_eq!(find(&memory, 0..400), []);
             let (start, left) = (random.usize(..100), all[2..].as_flattened());
             memory[start..start + left.len()].copy_from_slice(left);
-            let found = find(&memory, 0..400).into_iter().map(|it| it.value);
+            let found = find(&memory, 0..400).into_iter().map(|it| it.0);
             assert_eq!(Vec::from_iter(found), [key]);
         }
     }

@@ -231,6 +231,37 @@ fn round_keys_give_the_key_whether_or_not_it_is_known() {
 }
 
 #[test]
+fn a_chacha_state_and_an_hmac_pad_give_a_key_that_is_not_known() {
+    let key = random(9, 32);
+    let pad = Vec::from_iter(key.iter().map(|it| it ^ 0x5c));
+    let new_keys = |before: &[u8], tainted: &[u8], after: &[u8]| {
+        let tags = [vec![0; before.len()], vec![MIXED; 32], vec![0; after.len()]].concat();
+        let found = find_in(
+            &subject(b"another"),
+            &[before, tainted, after].concat(),
+            &tags,
+        );
+        Vec::from_iter(
+            found
+                .new_keys
+                .into_iter()
+                .map(|it| (it.used_as(), it.value)),
+        )
+    };
+    assert_eq!(
+        new_keys(b"expand 32-byte k", &key, &[]),
+        [("a ChaCha key".into(), key.clone())]
+    );
+    for filling in [32, 96] {
+        assert_eq!(
+            new_keys(&[], &pad, &vec![0x5c; filling]),
+            [("an HMAC key".into(), key.clone())]
+        );
+    }
+    assert_eq!(new_keys(b"a hash follows: ", &pad, &[0x5c; 8]), []);
+}
+
+#[test]
 fn the_hash_key_of_gcm_counts_but_not_the_ciphertext_that_equals_it() {
     use aes::cipher::{BlockCipherEncrypt, KeyInit};
     let (key, mut block) = (random(4, 16), [0; 16].into());

@@ -116,8 +116,7 @@ impl Examiner {
             stretches,
         });
         to.is_cut_short |= found.is_cut_short;
-        to.scheduled_keys
-            .extend(found.new_keys.into_iter().map(|it| it.value));
+        to.shaped_keys.extend(found.new_keys);
         let (maker, mut matches) = (self.row_maker(area), found.matches);
         matches.retain(|it| !area.touches_public(&it.span));
         to.rows = match source {

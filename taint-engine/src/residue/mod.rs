@@ -49,6 +49,7 @@ mod tests;
 
 use std::ops::Range;
 
+use linger_material::FoundKey;
 use linger_records::{Decoded, Exposure, Form, Row};
 
 pub use area::{Area, OffsetAt};
@@ -74,8 +75,8 @@ pub struct Examined {
     pub partly_tainted_copies: u64,
     /// True if rows are missing because [`MAX_PIECES`] or [`MAX_READABLE_BYTES`] was reached.
     pub is_cut_short: bool,
-    /// The keys of the tainted AES schedules that are not made from a known value.
-    pub scheduled_keys: Vec<Vec<u8>>,
+    /// The tainted keys that their shape gave away, such as an AES schedule, and that are new.
+    pub shaped_keys: Vec<FoundKey>,
 }
 
 /// Finds the residue of one secret.
@@ -272,7 +273,7 @@ impl Examiner {
             partly_tainted_copies: partly_tainted.count() as u64,
             rows: self.row_maker(area).cover(&hits, stretches),
             is_cut_short,
-            scheduled_keys: Vec::new(),
+            shaped_keys: Vec::new(),
         }
     }
 

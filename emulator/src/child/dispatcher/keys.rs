@@ -27,9 +27,9 @@ impl Play {
         })
     }
 
-    pub(super) fn note_scheduled_keys(&mut self) -> Heard {
-        let mut keys = self.snapshots.take_scheduled_keys().into_iter();
-        keys.try_for_each(|key| self.note_key(Sighting::of_aes(key, None)))
+    pub(super) fn note_shaped_keys(&mut self) -> Heard {
+        let mut keys = self.snapshots.take_shaped_keys().into_iter();
+        keys.try_for_each(|key| self.note_key(Sighting::of(key, None)))
     }
 
     /// The running CPU is about to do the last round of AES, with the register at `offset` as its key.
@@ -48,7 +48,7 @@ impl Play {
         let position = self.machine.position(CodeSite::NONE);
         let context =
             (self.tracker.recorder.journal).context(&self.machine.running_cpu_at(position));
-        self.note_key(Sighting::of_aes(key, Some(context)))
+        self.note_key(Sighting::of(key, Some(context)))
     }
 
     /// Must be called before the machine first runs, while QEMU can flush its TLB unnoticed.

@@ -143,7 +143,7 @@ impl Play {
                     position,
                 };
                 (self.snapshots).note_release(freed, subject, &mut self.reporter);
-                self.note_scheduled_keys()?;
+                self.note_shaped_keys()?;
             }
             Effect::Loss(kind) => self.reporter.losses.add(&kind, 1),
             Effect::Overwrite(parts, value) => self.overwrite(&parts, &value),
@@ -167,7 +167,7 @@ impl Play {
             position,
         };
         (self.snapshots).take(name, kind, subject, &mut self.reporter)?;
-        self.note_scheduled_keys()
+        self.note_shaped_keys()
     }
 
     fn overwrite(&mut self, parts: &[RamPart], mut value: &[u8]) {

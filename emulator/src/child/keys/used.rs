@@ -1,13 +1,13 @@
 //! Collects the tainted values that the guest uses as keys.
 //!
 //! There are three witnesses: a call of a key-taking function, the last round of AES in the CPU's
-//! own instructions, and a schedule of round keys that a snapshot or a release comes across.
+//! own instructions, and a shape such as a schedule of round keys, which a snapshot or a release comes across.
 
 use std::ops::Range;
 
 use linger_introspection::ContextId;
 use linger_journal::{Journal, Names};
-use linger_material::{key_with_last_operand, last_round_key};
+use linger_material::{FoundKey, Shape, key_with_last_operand, last_round_key};
 use linger_scenario_format::limits;
 use linger_taint_engine::residue::Examiner;
 use linger_taint_engine::tag;
@@ -35,12 +35,12 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    pub fn of_aes(value: Vec<u8>, context: Option<ContextId>) -> Self {
+    pub fn of(key: FoundKey, context: Option<ContextId>) -> Self {
         Self {
-            used_as: format!("an AES-{} key", 8 * value.len()),
-            value,
+            used_as: key.used_as(),
+            is_expanded: key.shape == Shape::AesSchedule,
+            value: key.value,
             context,
-            is_expanded: true,
         }
     }
 }
@@ -109,7 +109,7 @@ impl UsedKeys {
         (operand, is_decryption): (Block, bool),
         secret: &str,
         (machine, journal): (&Machine, &Journal),
-    ) -> Result<Option<Vec<u8>>, String> {
+    ) -> Result<Option<FoundKey>, String> {
         if !self.operands.insert(u128::from_le_bytes(operand)) {
             return Ok(None);
         }
@@ -137,7 +137,12 @@ impl UsedKeys {
                 add_tainted(&mut blocks, &bytes[edge.clone()], &tags[edge]);
             }
         }
-        Ok(key_with_last_operand(operand, is_decryption, &blocks))
+        let value = key_with_last_operand(operand, is_decryption, &blocks);
+        Ok(value.map(|value| FoundKey {
+            value,
+            shape: Shape::AesSchedule,
+            offset: 0,
+        }))
     }
 
     fn tainted_ram<'a>(

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use linger_material::FoundKey;
 use linger_records::{Row, Snapshot};
 use linger_scenario_format::script::{Action, Keystroke, Secret};
 use linger_taint_engine::residue::Examiner;
@@ -13,8 +14,8 @@ use crate::job::Job;
 
 pub struct Followed {
     pub examiner: Examiner,
-    /// The keys whose schedules a snapshot or a release has come across, until they are taken.
-    pub scheduled_keys: Vec<Vec<u8>>,
+    /// The keys that a snapshot has found by their shapes, until they are taken.
+    pub shaped_keys: Vec<FoundKey>,
     is_born_in_guest: bool,
     /// The root disk's image, until it has been searched for clean copies of the secret.
     unsearched_image: Option<PathBuf>,
@@ -32,7 +33,7 @@ impl Followed {
         );
         Self {
             examiner,
-            scheduled_keys: Vec::new(),
+            shaped_keys: Vec::new(),
             is_born_in_guest,
             unsearched_image: Some(job.hardware.root_disk.clone()),
         }
@@ -61,7 +62,7 @@ impl Followed {
 
     fn rows(&mut self, scan: &Scan, losses: &mut Losses) -> Result<Vec<Row>, String> {
         let mut found = scan.rows(&self.examiner, Examine::ByTaint);
-        self.scheduled_keys.append(&mut found.scheduled_keys);
+        self.shaped_keys.append(&mut found.shaped_keys);
         if self.is_born_in_guest {
             // The program may have copied the secret before it declared it.
             let untracked = found.rows.iter_mut().filter(|row| !row.tracked);

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
 use linger_journal::{Position, WrittenPages};
+use linger_material::FoundKey;
 use linger_observers::{Family, FreedMemory, SnapshotKind};
 use linger_records::Snapshot;
 use linger_scenario_format::limits;
@@ -250,13 +251,13 @@ impl Snapshots {
         self.followed.as_mut().map(|it| &mut it.examiner)
     }
 
-    /// Takes the keys whose AES schedules were found since the last call.
-    pub fn take_scheduled_keys(&mut self) -> Vec<Vec<u8>> {
-        let mut keys = std::mem::take(&mut self.releases.scheduled_keys);
+    /// Takes the keys that their shapes have given away since the last call.
+    pub fn take_shaped_keys(&mut self) -> Vec<FoundKey> {
+        let mut keys = std::mem::take(&mut self.releases.shaped_keys);
         keys.extend(
             self.followed
                 .iter_mut()
-                .flat_map(|it| it.scheduled_keys.drain(..)),
+                .flat_map(|it| it.shaped_keys.drain(..)),
         );
         keys
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use linger_introspection::{ContextId, Kernel, PhysAddr, Survey};
 use linger_journal::{Journal, Names};
+use linger_material::FoundKey;
 use linger_observers::{FreedMemory, FreedPart};
 use linger_records::{Holder, Owner, Place, Region, Release, ReleaseKind, Row, State};
 use linger_taint_engine::residue::{Area, Examiner};
@@ -62,8 +63,8 @@ pub struct ReleaseLog {
     spent_on_file_copies: Spent,
     /// The addresses of released copies that have no flow to tell them from a later copy.
     untainted_copies: FxHashSet<u64>,
-    /// The keys whose schedules were in freed memory, until they are taken.
-    pub scheduled_keys: Vec<Vec<u8>>,
+    /// The keys that were found in freed memory by their shapes, until they are taken.
+    pub shaped_keys: Vec<FoundKey>,
 }
 
 impl ReleaseLog {
@@ -99,7 +100,7 @@ impl ReleaseLog {
             journal: &tracker.recorder.journal,
             public: &tracker.public,
         };
-        let keys = &mut self.scheduled_keys;
+        let keys = &mut self.shaped_keys;
         let by_taint = followed.map(|it| [reading.by_taint(it, keys), reading.by_twins(additions)]);
         // A release is of one secret, and the tracing play follows many.
         let mut by_taint = by_taint.unwrap_or_default().concat();
@@ -178,7 +179,7 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn by_taint(&self, examiner: &Examiner, scheduled_keys: &mut Vec<Vec<u8>>) -> Vec<Row> {
+    fn by_taint(&self, examiner: &Examiner, shaped_keys: &mut Vec<FoundKey>) -> Vec<Row> {
         let in_part = |part: &FreedPart| {
             let offset_at = |address: u64| part.offsets[(address - part.physical.0) as usize];
             let area = Area {
@@ -190,7 +191,7 @@ impl Reading<'_> {
                 public: self.public,
             };
             let rows = examiner.examine(&area).flat_map(|examined| {
-                scheduled_keys.extend(examined.scheduled_keys);
+                shaped_keys.extend(examined.shaped_keys);
                 examined.rows
             });
             // It takes a snapshot to tell whether a clean copy is a failure of tracking. What has a

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use linger_introspection::{Kernel, Survey};
 use linger_journal::Space;
+use linger_material::FoundKey;
 use linger_observers::{Family, SnapshotKind};
 use linger_records::{Holder, Place, Row};
 use linger_scenario_format::limits;
@@ -48,8 +49,8 @@ pub struct Found {
     pub rows: Vec<Row>,
     /// The number of whole copies of which only some bytes were tainted.
     pub partly_tainted_copies: u64,
-    /// See [`Examined::scheduled_keys`].
-    pub scheduled_keys: Vec<Vec<u8>>,
+    /// See [`Examined::shaped_keys`].
+    pub shaped_keys: Vec<FoundKey>,
 }
 
 pub struct Scan<'a> {
@@ -129,7 +130,7 @@ impl Scan<'_> {
         // Returns `None` if some rows had to be left out.
         let mut add = |found: &mut Found, examined: Examined, area: &Area, source: Source| {
             found.partly_tainted_copies += examined.partly_tainted_copies;
-            found.scheduled_keys.extend(examined.scheduled_keys);
+            found.shaped_keys.extend(examined.shaped_keys);
             for page in (examined.rows).chunk_by(|a, b| a.address / PAGE == b.address / PAGE) {
                 let held = page.iter().flat_map(|row| holders.rows(row, area, source));
                 for mut row in examiner.fold_crowds(held.collect(), area) {
