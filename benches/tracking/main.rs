@@ -2,6 +2,7 @@
 
 mod bochs;
 mod foreign;
+mod material;
 mod scaling;
 mod scenarios;
 mod unpatched;
@@ -11,11 +12,12 @@ use linger_support::bench::{self, Result, Section};
 
 const ROUNDS: usize = 3;
 
-const SECTIONS: [(&str, Section); 5] = [
+const SECTIONS: [(&str, Section); 6] = [
     ("work", work::against_qemu),
     ("modes", work::between_modes),
     ("scenarios", scenarios::against_qemu),
     ("scaling", scaling::times_ten),
+    ("material", material::against_none),
     ("bochs", work::against_bochs),
 ];
 

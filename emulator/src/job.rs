@@ -19,6 +19,8 @@ pub struct Job {
     pub script: Script,
     pub seed: u64,
     pub tracking: Tracking,
+    /// Whether to look for material and for keys. Only a benchmark turns this off, as its baseline.
+    pub finds_material: bool,
     pub twins: TwinPlan,
     /// If this is set, the first play saves the machine at each snapshot, in a subfolder with the
     /// snapshot's name. [`linger_introspection::SavedMachine`] opens such a subfolder.

@@ -64,6 +64,7 @@ impl Plan {
                 script: self.scenario.script.clone(),
                 seed: self.seed,
                 tracking: self.tracking,
+                finds_material: true,
                 twins: trial::twin_plan(&self.scenario, images.has_secure_deallocation),
                 child_program: Job::THIS_PROGRAM.into(),
                 save_machines_in: None,

@@ -29,6 +29,8 @@ pub struct Brief<'a> {
     pub memory_mib: u32,
     /// These find what counts in freed memory even without taint, beside the watched values.
     pub sought: Vec<Examiner>,
+    /// Whether the key-taking functions are watched.
+    pub looks_for_keys: bool,
 }
 
 pub struct Observers {
@@ -74,7 +76,7 @@ impl Observers {
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             merges: Merges::default(),
-            key_uses: KeyUses::default(),
+            key_uses: KeyUses::new(brief.looks_for_keys),
             requests: Requests::new(brief.script, brief.secret),
         }
     }

@@ -16,6 +16,8 @@ use linger_emulator::{Event, Job, Tracking};
 use linger_pipeline::{Plan, Settings};
 use linger_records::Snapshot;
 use linger_scenario_format::Kernel;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use crate::ask;
 
@@ -175,4 +177,15 @@ pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
         output: String::from_utf8(output)?,
         peak_mib,
     })
+}
+
+/// Runs a job, and gives the CPU time of all its plays together.
+pub fn cpu_seconds_of_plays(job: &Job, cache: &Cache) -> Result<f64> {
+    let spent = || -> Result<f64> {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+        Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+    };
+    let before = spent()?;
+    play(job, cache)?;
+    Ok(spent()? - before)
 }

@@ -96,6 +96,7 @@ impl Harness {
             journal: Journal::new(&machine.kernel),
             observers: Observers::new(Brief {
                 sought: Vec::new(),
+                looks_for_keys: true,
                 script,
                 secret,
                 measured_process: script.lifetimes.as_deref(),

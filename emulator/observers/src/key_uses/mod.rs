@@ -29,10 +29,21 @@ const CIPHER_KEY: &str = "a cipher key";
 const KEY_PAIR_BYTES: usize = 64;
 
 /// There are no probes until something can be tainted.
-#[derive(Default)]
 pub struct KeyUses {
+    is_wanted: bool,
     probes: Option<(KernelFunctions, ProgramFunctions)>,
     seen: Seen,
+}
+
+impl KeyUses {
+    pub fn new(is_wanted: bool) -> Self {
+        let (probes, seen) = Default::default();
+        Self {
+            is_wanted,
+            probes,
+            seen,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -122,7 +133,7 @@ fn names(functions: &'static [Function]) -> impl Iterator<Item = &'static str> {
 impl Observer for KeyUses {
     fn hear(&mut self, event: Event, scene: &mut Scene, _: &Family) -> Heard {
         match (event, &mut self.probes) {
-            (Event::TrackingBegan, None) => {
+            (Event::TrackingBegan, None) if self.is_wanted => {
                 self.probes = Some((
                     KernelFunctions::probe(names(&TABLE.in_kernel), scene),
                     ProgramFunctions::probe(names(&TABLE.in_programs), scene),

@@ -71,7 +71,7 @@ fn history(play: &mut Play) -> History {
             .snapshots
             .releases
             .finish(&recorder.journal, &mut names),
-        used_keys: play.used_keys.finish(&mut names),
+        used_keys: Vec::from_iter(play.used_keys.iter().flat_map(|it| it.finish(&mut names))),
         births: play.births.finish(&mut names),
         stacks: names.stacks,
     }

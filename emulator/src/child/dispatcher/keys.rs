@@ -11,11 +11,13 @@ const AES_BLOCK: u32 = 16;
 
 impl Play {
     fn note_key(&mut self, sighting: Sighting) -> Heard {
-        let Some(examiner) = self.snapshots.examiner_of_secret() else {
+        let (Some(keys), Some(examiner)) =
+            (&mut self.used_keys, self.snapshots.examiner_of_secret())
+        else {
             return Ok(());
         };
         let state = (&self.machine, &self.tracker.recorder.journal);
-        self.used_keys.note(sighting, examiner, state)
+        keys.note(sighting, examiner, state)
     }
 
     pub(super) fn note_call_with_key(&mut self, used: KeyUse) -> Heard {
@@ -37,12 +39,13 @@ impl Play {
         let cpus = &self.machine.cpus;
         let (bytes, tags) = cpus.register(cpus.running(), offset..offset + AES_BLOCK);
         let examiner = self.snapshots.examiner_of_secret();
-        let Some(examiner) = examiner.filter(|_| tag::union(tags) != 0) else {
+        let examiner = examiner.filter(|_| tag::union(tags) != 0);
+        let (Some(keys), Some(examiner)) = (&mut self.used_keys, examiner) else {
             return Ok(());
         };
         let round = (*bytes.first_chunk().expect("it is a block"), is_decryption);
         let state = (&self.machine, &self.tracker.recorder.journal);
-        let Some(key) = self.used_keys.aes_key(round, examiner.name(), state)? else {
+        let Some(key) = keys.aes_key(round, examiner.name(), state)? else {
             return Ok(());
         };
         let position = self.machine.position(CodeSite::NONE);

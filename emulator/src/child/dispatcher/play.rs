@@ -32,7 +32,8 @@ pub struct Play {
     pub tracker: Tracker,
     pub snapshots: Snapshots,
     pub observers: Observers,
-    pub used_keys: UsedKeys,
+    /// This is `None` if the play does not look for keys.
+    pub used_keys: Option<UsedKeys>,
     pub births: Births,
     /// Until an observer asks for it, none of them is told of accesses to memory.
     pages_are_probed: bool,
@@ -53,6 +54,7 @@ impl Play {
             (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
         }
         let traced = followed.and_then(|it| it.traced);
+        let looks_for_keys = job.finds_material && traced.is_none();
         let places = traced
             .iter()
             .flat_map(|it| &it.places)
@@ -73,11 +75,13 @@ impl Play {
             secret: secret.map(|it| it.name.clone()),
             translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
             tracker,
-            used_keys: UsedKeys::default(),
+            used_keys: looks_for_keys.then(UsedKeys::default),
             births,
             snapshots: Snapshots::new(job, &kernel, followed, is_first),
             observers: Observers::new(Brief {
-                sought: followed.map(FollowedSecret::sought).unwrap_or_default(),
+                sought: (followed.filter(|_| job.finds_material))
+                    .map_or_else(Vec::new, FollowedSecret::sought),
+                looks_for_keys,
                 script: &job.script,
                 secret: secret.map(|it| it.name.as_str()),
                 measured_process: job.script.lifetimes.as_deref().filter(|_| is_first),

@@ -27,7 +27,10 @@ impl Followed {
             (key.mark.as_ref()).is_some_and(|it| job.script.secrets[it.secret].name == secret.name)
         };
         let mut actions = job.script.steps.iter().map(|step| &step.action);
-        let mut examiner = Self::examiner_of(secret);
+        let mut examiner = match job.finds_material {
+            true => Self::examiner_of(secret),
+            false => Examiner::new(&secret.name, &secret.value),
+        };
         examiner.set_typed(
             actions.any(|it| matches!(it, Action::Type(keys) if keys.iter().any(types_it))),
         );
