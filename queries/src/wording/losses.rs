@@ -19,7 +19,7 @@ const COUNTED: &[Phrase] = &[
     ),
     ("burst in which all writers were sampled", |_| {
         "tainted bytes were copied too fast to log each write, so their writers are only a sample; \
-         taint and verdicts are still exact"
+         taint is still exact, but bytes of a long secret may have lost their offsets"
             .into()
     }),
     ("write past the budget of the flow log", |_| {
