@@ -20,7 +20,8 @@ fn what_each_secret_has_tainted_is_masked_in_the_output() {
 #[ignore = "the first line of progress comes after ten seconds"]
 fn a_long_step_shows_the_guests_time() {
     let site = Site::new();
-    let endless = "steps = [{ run = ': {{s}}; while :; do :; done', timeout = '600s' }]";
+    let endless =
+        "steps = [{ run = ': {{s}}; while :; do :; done', timeout = '600s' }, { snapshot = 'a' }]";
     site.write(
         "scenario.toml",
         format!("{endless}\nsecrets.s = '{PASSWORD}'"),

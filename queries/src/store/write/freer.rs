@@ -4,10 +4,10 @@ use linger_records::{Frame, ReleaseKind};
 
 const FREE_ROUTINES: &str = include_str!("free_routines.txt");
 const KERNEL: &str = "vmlinux";
-const C_LIBRARIES: [&str; 2] = ["/libc.so", "/ld-musl-"];
+const C_LIBRARIES: [&str; 3] = ["/libc.so", "/ld-linux", "/ld-musl-"];
 
 /// The index of the first frame that is not a part of the allocator, or of the last frame if all are.
-/// For a program's memory, the kernel and the C library count as the allocator.
+/// For a program's memory, the kernel, the C library and its loader count as the allocator.
 pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
     use ReleaseKind::{KernelStack, Pages, Slab, Vfree};
     let is_of_kernel = matches!(kind, Slab | Vfree | Pages | KernelStack);
@@ -49,6 +49,7 @@ mod tests {
                 "Vault::lock",
             ),
             (Munmap, "k:vm_munmap, c:munmap, c:free, main", "main"),
+            (Munmap, "l:_dl_unmap, c:dlclose, unload", "unload"),
             (Munmap, "k:vm_munmap, k:do_syscall_64", "vm_munmap"),
             (Slab, "k:kfree, k:tty_release, c:close, main", "tty_release"),
             (
@@ -62,6 +63,7 @@ mod tests {
                 let (object, function) = match text.split_at(2) {
                     ("k:", function) => (KERNEL, function),
                     ("c:", function) => ("/usr/lib/libc.so.6", function),
+                    ("l:", function) => ("/usr/lib/ld-linux-x86-64.so.2", function),
                     _ => ("/bin/vault", text),
                 };
                 Frame {
