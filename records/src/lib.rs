@@ -103,12 +103,15 @@ pub struct Holder {
     /// Further facts for people to read, such as a kernel symbol or a slab object and offset.
     /// Several facts are separated by "; ".
     pub detail: Option<String>,
+    /// This is set if the bytes are in the process's arguments or environment.
+    pub process_strings: Option<ProcessStrings>,
     /// Whether the bytes are in the memory or registers of the program that the latest `exec` step
     /// started, or of one of its descendants. Memory that such a process has released counts too.
     pub in_program: bool,
 }
 
-/// Which bytes of one secret can be read anywhere in the machine.
+/// Which bytes of one secret can be read anywhere in the machine. The store adds the bytes that
+/// follow from key material.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exposure {
     pub secret: String,
@@ -185,8 +188,7 @@ named!(
     }
 );
 named!(
-    /// The strings that `execve` puts at the top of the main stack. A row in them has one of these
-    /// names as a part of its `detail`.
+    /// The strings that `execve` puts at the top of the main stack.
     ProcessStrings { Arguments = "arguments", Environment = "environment" }
 );
 named!(

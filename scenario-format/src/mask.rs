@@ -1,6 +1,9 @@
 //! Hides secrets in text that is about to be shown or kept, such as the guest's console.
 
 use std::collections::HashMap;
+use std::ops::Range;
+
+use linger_records::ValueKind;
 
 use crate::filters::{self, SpeltByte};
 use crate::script::Secret;
@@ -8,7 +11,8 @@ use crate::script::Secret;
 /// A console wraps and truncates lines, so any fragment of a secret that is this long is hidden too.
 const FRAGMENT_BYTES: usize = 6;
 
-/// Replaces each byte that spells a secret, in any common spelling, with `*`.
+/// Replaces each byte that spells a secret, in any common spelling, with `*`. That includes the values
+/// that a secret decodes to, but not the public parts of a key file.
 pub fn mask_secrets(text: &str, secrets: &[Secret]) -> String {
     String::from_utf8_lossy(&mask_bytes(text.as_bytes(), secrets)).into_owned()
 }
@@ -25,17 +29,31 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(secrets: &[Secret]) -> Self {
-        let spellings = secrets.iter().flat_map(|secret| spellings(&secret.value));
-        Self {
-            spellings: spellings.collect(),
+        let mut spellings = Vec::new();
+        for Secret { value, decoded, .. } in secrets {
+            spellings.extend(private_spellings(value, &decoded.public_positions));
+            // A few decoded bytes would match unrelated text.
+            for value in (decoded.values.iter()).filter(|it| it.bytes.len() >= FRAGMENT_BYTES) {
+                spellings.extend(private_spellings(&value.bytes, &[]));
+                if value.kind == ValueKind::Number {
+                    let little_endian = Vec::from_iter(value.bytes.iter().rev().copied());
+                    spellings.extend(private_spellings(&little_endian, &[]));
+                }
+            }
         }
+        Self { spellings }
     }
 
     /// Does the same as [`mask_bytes`].
     pub fn mask(&self, text: &[u8]) -> Vec<u8> {
         let mut masked = text.to_vec();
-        for spelling in &self.spellings {
-            let width = spelling.len().clamp(1, FRAGMENT_BYTES);
+        // The text is indexed once for each width, and not for each of what may be thousands of spellings.
+        for width in 1..=FRAGMENT_BYTES {
+            let has_width = |it: &&Vec<u8>| it.len().min(FRAGMENT_BYTES) == width;
+            let mut spellings = self.spellings.iter().filter(has_width).peekable();
+            if spellings.peek().is_none() {
+                continue;
+            }
             // A long secret has millions of fragments. Testing their first and last bytes against a
             // table avoids a hash lookup for most of them.
             let ends = |window: &[u8]| usize::from(window[0]) << 8 | usize::from(window[width - 1]);
@@ -45,7 +63,8 @@ impl Masker {
                 has_ends[ends(window)] = true;
                 starts.entry(window).or_default().push(start);
             }
-            for fragment in spelling.windows(width).filter(|it| has_ends[ends(it)]) {
+            let fragments = spellings.flat_map(|it| it.windows(width));
+            for fragment in fragments.filter(|it| has_ends[ends(it)]) {
                 for start in starts.remove(fragment).unwrap_or_default() {
                     masked[start..start + width].fill(b'*');
                 }
@@ -55,18 +74,94 @@ impl Masker {
     }
 }
 
-fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
-    let plain = SpeltByte::plain(value);
-    let as_text = String::from_utf8_lossy(value);
-    let mut spellings = vec![
-        value.to_vec(),
-        as_text.as_bytes().to_vec(),
-        as_text.escape_debug().to_string().into_bytes(),
-        value.escape_ascii().collect(),
-        hex::encode_upper(value).into_bytes(),
-    ];
+/// The common spellings of the parts of `value` that are not public.
+fn private_spellings(value: &[u8], public: &[Range<u32>]) -> Vec<Vec<u8>> {
+    let mut plain = SpeltByte::plain(value);
+    for position in public.iter().cloned().flatten() {
+        if let Some(byte) = plain.get_mut(position as usize) {
+            byte.positions = None;
+        }
+    }
+    let parts = |spelling: &[SpeltByte]| match public {
+        [] => vec![filters::bytes_of(spelling)],
+        _ => private_parts(spelling),
+    };
+    let mut spellings = Vec::new();
+    for part in parts(&plain) {
+        let as_text = String::from_utf8_lossy(&part);
+        spellings.extend([
+            as_text.as_bytes().to_vec(),
+            as_text.escape_debug().to_string().into_bytes(),
+            part.escape_ascii().collect(),
+            hex::encode_upper(&part).into_bytes(),
+        ]);
+        spellings.push(part);
+    }
     for filter in [filters::url, filters::hex, filters::base64, filters::sh] {
-        spellings.push(filters::bytes_of(&filter(&plain)));
+        spellings.extend(parts(&filter(&plain)));
     }
     spellings
+}
+
+/// Cuts out the stretches that spell private bytes. One that is shorter than a fragment takes its
+/// neighbours along, since it would otherwise match unrelated text.
+fn private_parts(spelling: &[SpeltByte]) -> Vec<Vec<u8>> {
+    let (mut parts, mut end) = (Vec::new(), 0usize);
+    for stretch in spelling.chunk_by(|a, b| a.positions.is_some() == b.positions.is_some()) {
+        end += stretch.len();
+        if stretch[0].positions.is_some() {
+            let length = stretch.len().max(FRAGMENT_BYTES).min(spelling.len());
+            let start = end.saturating_sub(length);
+            parts.push(filters::bytes_of(&spelling[start..start + length]));
+        }
+    }
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use linger_records::DecodedValue;
+
+    use super::*;
+
+    const LABEL: &str = "-----BEGIN PRIVATE KEY-----\n";
+
+    fn key_file() -> Secret {
+        let mut secret = Secret::new("key", format!("{LABEL}cVo3dksyeFc5cExt\nUg{LABEL}"));
+        let start = LABEL.len() as u32;
+        secret.decoded.public_positions = vec![0..start, start + 16..start + 17, start + 19..75];
+        secret.decoded.values.push(DecodedValue {
+            material: "rsa-p".into(),
+            description: "the prime p".into(),
+            kind: ValueKind::Number,
+            bytes: b"Z7vK2xW9p".into(),
+            positions: Vec::new(),
+        });
+        secret
+    }
+
+    #[test]
+    fn the_public_parts_of_a_key_file_stay_and_the_rest_is_hidden() {
+        let masked = |text: &str| mask_secrets(text, &[key_file()]);
+        assert_eq!(masked("no PRIVATE KEY in Ug"), "no PRIVATE KEY in Ug");
+        assert_eq!(masked(&hex::encode(LABEL)), hex::encode(LABEL));
+        let whole = String::from_utf8(key_file().value).unwrap();
+        assert_eq!(masked(&whole), format!("{LABEL}{}{LABEL}", "*".repeat(19)));
+        let as_bytes = Secret::new("key", whole);
+        assert_eq!(mask_secrets("PRIVATE KEY", &[as_bytes]), "***********");
+    }
+
+    #[test]
+    fn a_decoded_value_is_hidden_raw_reversed_in_hex_and_in_base64() {
+        let hex = hex::encode("Z7vK2xW9p");
+        for text in [
+            "Z7vK2xW9p",
+            "p9Wx2Kv7Z",
+            &hex,
+            &hex.to_uppercase(),
+            "Wjd2SzJ4Vzlw",
+        ] {
+            assert_eq!(mask_secrets(text, &[key_file()]), "*".repeat(text.len()));
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Describes a run as a whole: its snapshots, heap lifetimes, checks and losses.
 
-use linger_queries::wording::{self, lifetimes_table, number};
+use linger_queries::wording::{self, exposure_lines, lifetimes_table, number};
 use linger_queries::{CheckResult, Masks, ResultSet, Run, Store, never_seen};
 use linger_records::Loss;
 
@@ -10,29 +10,26 @@ use crate::output::{line, screen_width, shorten, table, wrap};
 const LOSSES_SHOWN: usize = 5;
 const SITES_SHOWN: usize = 5;
 
-/// A table with one line for each snapshot and secret.
+/// A table with one line for each snapshot and secret, and one for the keys that were made from it.
 pub fn timeline(store: &Store, run: &Run) -> Result<String> {
-    let mut rows = Vec::new();
+    let mut lines = Vec::new();
     for snapshot in store.snapshot_names(run)? {
-        for summary in store.summaries(run, Some(&snapshot), None, &Masks::default())? {
-            let exposed = format!("{} of {}", summary.exposed.len(), summary.total_bytes);
-            rows.push(vec![
-                snapshot.clone().into(),
-                summary.secret.into(),
-                exposed.into(),
-                number(summary.recoverable_bytes),
-                number(summary.other_bytes),
-            ]);
-        }
+        let summaries = store.summaries(run, Some(&snapshot), None, &Masks::default())?;
+        let own = exposure_lines(&summaries).into_iter();
+        lines.extend(own.map(|line| (snapshot.clone(), line)));
     }
-    let columns = [
-        "snapshot",
-        "secret",
-        "exposed",
-        "bytes in readable copies",
-        "other tainted bytes",
-    ];
-    Ok(table(&ResultSet::new(&columns, rows)))
+    let has_material = lines.iter().any(|it| it.1.material_bytes > 0);
+    let mut columns = vec!["snapshot", "secret", "exposed", "bytes in readable copies"];
+    columns.extend(has_material.then_some("bytes of key material"));
+    columns.push("other tainted bytes");
+    let rows = lines.into_iter().map(|(snapshot, line)| {
+        let mut row = vec![snapshot.into(), line.name.into(), line.exposed.into()];
+        row.push(number(line.readable_bytes));
+        row.extend(has_material.then(|| number(line.material_bytes)));
+        row.push(number(line.other_bytes));
+        row
+    });
+    Ok(table(&ResultSet::new(&columns, rows.collect())))
 }
 
 /// The table of heap lifetimes. The text is empty if the run measured none.

@@ -1,9 +1,11 @@
 //! Describes releases for `where`, `diff`, `why` and `check`. Each starts with the line that freed.
 
-use linger_queries::wording::{author, instant, ranges, twin_finding};
-use linger_queries::{Masks, ReleaseChange, ReleaseGroup, Store, StoredRelease};
+use linger_queries::wording::{author, instant, key_history, number, ranges, twin_finding};
+use linger_queries::{
+    Masks, ReleaseChange, ReleaseGroup, ResultSet, Run, Store, StoredRelease, Value,
+};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{count, fitted_table, line, screen_width, shorten, wrap};
 
 const GROUPS_SHOWN: usize = 6;
@@ -23,6 +25,7 @@ pub fn table(groups: &[&ReleaseGroup], total_bytes: usize) -> String {
             held.holder.label(),
             group.count.to_string(),
             match held.positions.len() {
+                _ if held.material.is_some() => held.spelling().to_owned(),
                 0 => held.spelling().to_owned(),
                 all if all == total_bytes => "whole".to_owned(),
                 _ => format!("at {}", shorten(&ranges(&held.positions), 12)),
@@ -54,7 +57,10 @@ pub fn changes(changes: &[ReleaseChange]) -> String {
             freeing.site(),
             freeing.kind.name().to_owned(),
             held.holder.label(),
-            held.secret.clone(),
+            match &held.material {
+                Some(material) => format!("{} ({material})", held.secret),
+                None => held.secret.clone(),
+            },
             format!("{} -> {}", it.counts[0], it.counts[1]),
             held.flow_id.map(|id| id.to_string()).unwrap_or_default(),
         ]
@@ -88,22 +94,15 @@ pub fn paragraph(
     let StoredRelease { freeing, held } = release;
     let frames = store.release_frames(release, masks)?;
     let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
-    let bytes = match held.positions.is_empty() {
-        true => format!("{} from", count(held.length, "byte")),
-        false => format!("bytes {} of", ranges(&held.positions)),
-    };
     let writer = author(held.writer.as_deref(), held.caller.as_deref());
+    let origin = store.key_origin_of(held, masks)?;
     let fields = [
         ("stack", Some(functions.join(" < "))),
         (
             "held",
-            Some(format!(
-                "{bytes} {}, {}, in {}",
-                held.secret,
-                held.spelling(),
-                held.holder.label()
-            )),
+            Some(format!("{}, in {}", held.contents(), held.holder.label())),
         ),
+        ("key", origin.as_ref().map(key_history)),
         ("twins", held.twins.map(|it| twin_finding(it).to_owned())),
         (
             "writer",
@@ -125,4 +124,58 @@ pub fn paragraph(
         text.extend(value.map(|value| wrap(&lead, &value, screen_width())));
     }
     Ok(text)
+}
+
+/// An empty list would look clean, so `--releases` gives no answer for a run that did not look for any.
+pub fn require_record(run: &Run) -> Result {
+    match run.records_releases {
+        true => Ok(()),
+        false => Err(Failure::no_verdict(format!(
+            "the run `{}` did not look for releases, as an earlier linger stored it; play it again",
+            run.name
+        ))),
+    }
+}
+
+const COLUMNS: &str = "id run secret made_from guest_ns kind freer source_line cleared_ns owner process pid \
+                       path region form encoding material description length secret_bytes positions \
+                       flow_id writer caller";
+
+/// The records of `--releases`. Each release comes with its values for the columns in `more`.
+pub fn records<'a>(
+    more: &[&str],
+    releases: impl Iterator<Item = (&'a StoredRelease, Vec<Value>)>,
+) -> ResultSet {
+    let record = |(StoredRelease { freeing, held }, more): (&StoredRelease, Vec<Value>)| {
+        let holder = held.holder.clone();
+        let own = vec![
+            held.id.into(),
+            held.run.clone().into(),
+            held.secret.clone().into(),
+            held.made_from.clone().into(),
+            number(freeing.guest_ns),
+            freeing.kind.name().to_owned().into(),
+            freeing.freer.clone().into(),
+            freeing.source_line.clone().into(),
+            freeing.cleared_ns.map_or(Value::Null, number),
+            holder.owner.map(|it| it.name().to_owned()).into(),
+            holder.process.into(),
+            holder.pid.into(),
+            holder.path.into(),
+            holder.region.map(|it| it.to_string()).into(),
+            held.form.name().to_owned().into(),
+            held.encoding.clone().into(),
+            held.material.clone().into(),
+            held.description.clone().into(),
+            number(held.length),
+            number(held.positions.len() as u64),
+            ranges(&held.positions).into(),
+            held.flow_id.into(),
+            held.writer.clone().into(),
+            held.caller.clone().into(),
+        ];
+        [own, more].concat()
+    };
+    let columns = Vec::from_iter(COLUMNS.split(' ').chain(more.iter().copied()));
+    ResultSet::new(&columns, releases.map(record).collect())
 }

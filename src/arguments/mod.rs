@@ -66,6 +66,9 @@ pub enum Command {
         /// Do not mask names, such as file names, that contain a secret
         #[arg(long)]
         reveal: bool,
+        /// Print only the releases, with one record for each group of them
+        #[arg(long)]
+        releases: bool,
     },
     /// Copy the runs of other stores into this store
     Merge {
@@ -205,6 +208,9 @@ pub struct Where {
     /// The snapshot to show [default: the last]
     #[arg(long, value_name = "SNAPSHOT")]
     pub at: Option<String>,
+    /// Print only the releases, with one record for each group of them
+    #[arg(long)]
+    pub releases: bool,
     /// Show the bytes that were found, which are masked by default
     #[arg(long)]
     pub reveal: bool,
@@ -220,6 +226,9 @@ pub struct Why {
     /// Treat the id as that of a fault: show Kefence's report, and whether the access reached a secret
     #[arg(long, conflicts_with = "flow")]
     pub fault: bool,
+    /// Print only the releases of the memory that held the copy, with one record for each
+    #[arg(long, conflicts_with = "fault")]
+    pub releases: bool,
     /// Show every copy in the chain in full, with its whole call stack
     #[arg(long)]
     pub all: bool,

@@ -1,20 +1,25 @@
-//! `linger diff` compares the residue of two runs, and fails if the second has new readable residue.
+//! `linger diff` compares the residue of two runs, and fails if the second has new recoverable residue.
 
 use linger_queries::wording::number;
-use linger_queries::{Change, ResultSet, Run, Store};
+use linger_queries::{Change, ReleaseChange, ResultSet, Run, Store};
 
 use crate::answers;
 use crate::arguments::Shared;
 use crate::failure::{Failure, Result};
 use crate::output::{Format, count, fitted_table, line, note, print, print_rows, screen_width};
 
-pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
+pub fn execute(names: [&str; 2], reveal: bool, only_releases: bool, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let runs = [store.run(Some(names[0]))?, store.run(Some(names[1]))?];
     let comparison = store.compare(runs.each_ref(), reveal)?;
+    let releases = comparison.releases.as_deref().unwrap_or_default();
     match shared.format {
+        format if only_releases => {
+            runs.iter()
+                .try_for_each(answers::releases::require_record)?;
+            print_rows(&release_records(releases), format)?;
+        }
         Format::Table => {
-            let releases = comparison.releases.as_deref().unwrap_or_default();
             print(screen(&runs, &comparison.changes) + &answers::releases::changes(releases))?;
         }
         format => print_rows(&records(&comparison.changes), format)?,
@@ -37,7 +42,7 @@ pub fn execute(names: [&str; 2], reveal: bool, shared: &Shared) -> Result {
     {
         0 => Ok(()),
         new => Err(Failure::failed(format!(
-            "{} has {} of readable residue that is new or has grown",
+            "{} has {} of recoverable residue that is new or has grown",
             names[1],
             count(new as u64, "kind")
         ))),
@@ -50,23 +55,30 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
         a.name, a.kernel, b.name, b.kernel
     ));
     for group in changes.chunk_by(|x, y| (&x.snapshot, &x.secret) == (&y.snapshot, &y.secret)) {
-        let bytes = |recoverable, side: usize| -> u64 {
-            let changes = group.iter().filter(|it| it.recoverable == recoverable);
-            changes.map(|it| it.bytes[side]).sum()
+        let bytes = |is_counted: fn(&Change) -> bool| {
+            let side = |side: usize| -> u64 {
+                let changes = group.iter().filter(|it| is_counted(it));
+                changes.map(|it| it.bytes[side]).sum()
+            };
+            format!("{} -> {}", side(0), side(1))
+        };
+        let keys = match group.iter().any(Change::is_of_key) {
+            true => format!(" keys and key material {},", bytes(Change::is_of_key)),
+            false => String::new(),
         };
         text += "\n";
         text += &line(format!(
-            "{} at {}: readable bytes {} -> {}, other taint {} -> {}",
+            "{} at {}: readable bytes {},{keys} other taint {}",
             group[0].secret,
             group[0].snapshot,
-            bytes(true, 0),
-            bytes(true, 1),
-            bytes(false, 0),
-            bytes(false, 1)
+            bytes(|it| it.recoverable && !it.is_of_key()),
+            bytes(|it| !it.recoverable),
         ));
         let rows = Vec::from_iter(group.iter().filter(|it| it.recoverable).map(cells));
         if !rows.is_empty() {
-            let header = ["change", "owner", "region", "caller", "bytes", "id"];
+            let header = [
+                "change", "owner", "region", "caller", "bytes", "id", "holds",
+            ];
             text += &fitted_table(header, &rows, screen_width());
         }
     }
@@ -76,7 +88,7 @@ fn screen([a, b]: &[Run; 2], changes: &[Change]) -> String {
     text
 }
 
-fn cells(change: &Change) -> [String; 6] {
+fn cells(change: &Change) -> [String; 7] {
     let id = change.ids[1].or(change.ids[0]);
     [
         change.change.name().to_owned(),
@@ -85,12 +97,13 @@ fn cells(change: &Change) -> [String; 6] {
         change.caller.clone().unwrap_or_default(),
         format!("{} -> {}", change.bytes[0], change.bytes[1]),
         id.map(|id| id.to_string()).unwrap_or_default(),
+        change.contents(),
     ]
 }
 
 fn records(changes: &[Change]) -> ResultSet {
-    let columns =
-        "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b recoverable";
+    let columns = "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b recoverable \
+         material used_as description";
     let record = |it: &Change| {
         vec![
             it.snapshot.clone().into(),
@@ -105,8 +118,19 @@ fn records(changes: &[Change]) -> ResultSet {
             it.ids[0].into(),
             it.ids[1].into(),
             it.recoverable.into(),
+            it.material.clone().into(),
+            it.used_as.clone().into(),
+            it.description.clone().into(),
         ]
     };
     let columns = Vec::from_iter(columns.split(' '));
     ResultSet::new(&columns, changes.iter().map(record).collect())
+}
+
+fn release_records(changes: &[ReleaseChange]) -> ResultSet {
+    let changes = changes.iter().map(|it| {
+        let [a, b] = it.counts.map(number);
+        (&it.example, vec![it.change.name().to_owned().into(), a, b])
+    });
+    answers::releases::records(&["change", "times_a", "times_b"], changes)
 }

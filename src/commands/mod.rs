@@ -45,7 +45,8 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
             run_a,
             run_b,
             reveal,
-        } => diff::execute([&run_a, &run_b], reveal, &shared),
+            releases,
+        } => diff::execute([&run_a, &run_b], reveal, releases, &shared),
         Command::Merge { stores } => merge::execute(&stores, &shared),
         Command::List => list::execute(shared.format),
         Command::Cache { action } => {
@@ -58,6 +59,13 @@ fn show_where(arguments: &Where, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let run = store.run(shared.run.as_deref())?;
     let (snapshot, secret) = (arguments.at.as_deref(), arguments.secret.as_deref());
-    Whereabouts::new(&store, &run, snapshot, secret, arguments.reveal)?.print(shared.format)?;
+    let whereabouts = Whereabouts::new(&store, &run, snapshot, secret, arguments.reveal)?;
+    match arguments.releases {
+        true => {
+            answers::releases::require_record(&run)?;
+            whereabouts.print_releases(shared.format)?;
+        }
+        false => whereabouts.print(shared.format)?,
+    }
     answers::verdict(&run)
 }

@@ -23,6 +23,9 @@ pub fn execute(arguments: &Why, shared: &Shared) -> Result {
             arguments.id, run.name
         )));
     }
+    if arguments.releases {
+        answers::releases::require_record(&run)?;
+    }
     match arguments.fault {
         true => show_fault(&store, &run, arguments, shared.format)?,
         false => Explanation::new(&store, &run, subject, arguments)?.print(shared.format)?,

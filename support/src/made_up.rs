@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use linger_queries::{NewRun, RunName, Store, Value};
 use linger_records::{
-    Code, Exposure, Findings, Flow, Form, Frame, Holder, Medium, Owner, Place, Release,
+    Code, Exposure, Findings, Flow, Form, Frame, Holder, KeyOrigin, Medium, Owner, Place, Release,
     ReleaseKind, Row, Snapshot, TwinFinding, Writer,
 };
+use linger_scenario_format::script::Secret;
 use linger_scenario_format::{Kernel, Options, Scenario};
 use tempfile::TempDir;
 
@@ -65,6 +66,51 @@ pub fn untracked(address: u64) -> Row {
     }
 }
 
+/// Tainted key material of `pw`, from which its first `exposed` bytes follow.
+pub fn material(address: u64, name: &str, description: &str, exposed: u32) -> Row {
+    let mut row = noise(address, 32);
+    row.positions = (0..exposed).collect();
+    row.assessment.material = Some(name.into());
+    row.assessment.description = Some(description.into());
+    row
+}
+
+/// A key of 32 bytes that was made from `pw`, and found by its use.
+pub fn key_by_use(number: usize) -> Secret {
+    Secret {
+        key_origin: Some(KeyOrigin {
+            made_from: "pw".into(),
+            used_as: "an AES-256 key".into(),
+            first_used_by: "set_key < seal < main".into(),
+            born_in: Some("stretch < unlock < main".into()),
+        }),
+        ..Secret::new(
+            format!("key(stretch -> set_key) {number}"),
+            format!("{number:04}-Hq3vT8xW1pLm6RzYc5NbJ0dGs7A"),
+        )
+    }
+}
+
+/// A whole, plain copy of that key.
+pub fn copy_of_key(address: u64, number: usize) -> Row {
+    let key = key_by_use(number);
+    Row {
+        secret: key.name,
+        length: 32,
+        content: key.value,
+        tags: vec![15; 32],
+        positions: (0..32).collect(),
+        ..copy(address, None)
+    }
+}
+
+/// As [`scenario`], with this many keys that were found by their use.
+pub fn scenario_with_keys(rest: &str, keys: usize) -> Scenario {
+    let mut scenario = scenario(rest);
+    scenario.script.secrets.extend((0..keys).map(key_by_use));
+    scenario
+}
+
 /// The row, after a comparison with a twin.
 pub fn compared(mut row: Row, finding: TwinFinding) -> Row {
     row.assessment.twins = Some(finding);
@@ -93,7 +139,13 @@ pub fn findings(before: Vec<Row>, after: Vec<Row>) -> Findings {
             has_entered: true,
             secret: "pw".into(),
             exposed: (0..8)
-                .map(|at| rows.iter().any(|row| row.positions.contains(&at)))
+                .map(|at| {
+                    let is_copy =
+                        |row: &&Row| row.secret == "pw" && row.assessment.material.is_none();
+                    rows.iter()
+                        .filter(is_copy)
+                        .any(|row| row.positions.contains(&at))
+                })
                 .collect(),
         }],
         rows,

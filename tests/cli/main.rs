@@ -1,6 +1,7 @@
 //! Tests the parts of the `linger` command that need no guest.
 
 mod compare;
+mod keys;
 mod output_files;
 mod query;
 mod released;

@@ -85,11 +85,33 @@ fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
         .select("SELECT name FROM runs WHERE status = 0")
         .remove(0);
     let new = site.save(&new_run(&scenario(""), &traced("server")));
+    (linger(&site, &["where", "--releases", "--run", &old]).expect(3))
+        .says("did not look for releases");
     for arguments in [&["where"][..], &["report", "-o", "-"]] {
         let has_remark = |run: &str| {
             printed(&site, &[arguments, &["--run", run]].concat())
                 .contains("did not look for releases")
         };
         assert!(has_remark(&old) && !has_remark(&new));
+    }
+}
+
+#[test]
+fn format_6_gets_the_arguments_and_the_environment_from_its_remarks() {
+    for (detail, strings) in [
+        ("arguments", "arguments"),
+        ("environment; found by search", "environment"),
+        ("written by arguments (7)", "NULL"),
+    ] {
+        let site = site_with(STORES[0]);
+        let sql = "UPDATE _residue SET region = 'stack', detail = ?1 WHERE id = 1";
+        Connection::open(&site.store)
+            .unwrap()
+            .execute(sql, [detail])
+            .unwrap();
+        assert_eq!(
+            site.select("SELECT process_strings FROM residue WHERE id = 1"),
+            [strings]
+        );
     }
 }

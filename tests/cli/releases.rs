@@ -162,3 +162,21 @@ fn a_value_that_was_never_seen_gets_a_warning_among_any_number_of_losses() {
     let text = printed(&TempStore::with_run(&findings), &["where"]);
     assert_has(&text, "\nwarning: a watched value was never seen: key ");
 }
+
+#[test]
+fn scripts_get_releases_only_when_they_ask_for_them() {
+    let site = TempStore::with_run(&released("server"));
+    site.save(&new_run(&scenario(""), &released("server")));
+    for (command, field, value) in [
+        ("where", "times", "1"),
+        ("why --flow 2", "cleared_ns", "4000000"),
+        ("diff demo-1 demo-2", "change", "\"unchanged\""),
+    ] {
+        let arguments = Vec::from_iter(command.split(' ').chain(["--format", "json"]));
+        assert!(!printed(&site, &arguments).contains("logout"));
+        let records = parse(&printed(&site, &[&arguments[..], &["--releases"]].concat()));
+        assert_eq!(records.as_array().unwrap().len(), 1);
+        assert_eq!(records[0]["freer"], "logout");
+        assert_eq!(records[0][field].to_string(), value);
+    }
+}

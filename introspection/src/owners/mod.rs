@@ -111,6 +111,11 @@ impl Finding {
         self
     }
 
+    fn in_strings(mut self, strings: linger_records::ProcessStrings) -> Self {
+        self.holder.process_strings = Some(strings);
+        self.note(strings.name())
+    }
+
     fn note_if(self, condition: bool, remark: &str) -> Self {
         if condition { self.note(remark) } else { self }
     }

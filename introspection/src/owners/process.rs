@@ -281,9 +281,9 @@ impl Stack<'_> {
         Some(if address < arguments {
             self.by_stack_pointer(address).at_most(arguments - address)
         } else if address < environment {
-            strings(environment).note(ProcessStrings::Arguments.name())
+            strings(environment).in_strings(ProcessStrings::Arguments)
         } else if address < end {
-            strings(end).note(ProcessStrings::Environment.name())
+            strings(end).in_strings(ProcessStrings::Environment)
         } else {
             strings(self.vma.extent.end)
         })

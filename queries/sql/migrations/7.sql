@@ -1,4 +1,4 @@
--- Format 7 adds releases, what twins found, and the copies that the kernel makes for a program.
+-- Format 7 adds releases, what twins found, key material, keys by use, and the copies that the kernel makes for a program.
 
 -- This stays 0 for a run that an earlier format stored.
 ALTER TABLE _runs ADD COLUMN records_releases INTEGER NOT NULL DEFAULT 0;
@@ -13,7 +13,21 @@ WHERE NOT mixed AND (run_id, secret) IN (SELECT run_id, name FROM _secrets WHERE
 -- This stays NULL for a row that an earlier format stored. Such a row is recoverable if it is readable.
 ALTER TABLE _residue ADD COLUMN recoverable INTEGER;
 ALTER TABLE _residue ADD COLUMN material TEXT;
+ALTER TABLE _residue ADD COLUMN description TEXT;
 ALTER TABLE _residue ADD COLUMN twins TEXT;
+
+-- Format 6 has this fact only among the remarks in `detail`.
+ALTER TABLE _residue ADD COLUMN process_strings TEXT;
+UPDATE _residue SET process_strings = 'arguments'
+WHERE region = 'stack' AND instr('; ' || detail || '; ', '; arguments; ');
+UPDATE _residue SET process_strings = 'environment'
+WHERE region = 'stack' AND instr('; ' || detail || '; ', '; environment; ');
+
+-- These are set for a secret that was found because the guest used it as a key.
+ALTER TABLE _secrets ADD COLUMN made_from TEXT;
+ALTER TABLE _secrets ADD COLUMN used_as TEXT;
+ALTER TABLE _secrets ADD COLUMN first_used_by TEXT;
+ALTER TABLE _secrets ADD COLUMN born_in TEXT;
 
 CREATE TABLE _releases (
     id INTEGER PRIMARY KEY,
@@ -29,8 +43,10 @@ CREATE TABLE _releases (
     task TEXT,
     in_interrupt INTEGER NOT NULL,
     recoverable INTEGER NOT NULL,
-    -- A JSON array of the forms of all the rows that `length` counts.
+    -- A JSON array of the forms of the rows that `length` counts, apart from key material.
     forms TEXT NOT NULL,
+    -- The part of `length` that is key material.
+    material_length INTEGER NOT NULL,
     secret TEXT NOT NULL,
     place TEXT NOT NULL,
     address INTEGER NOT NULL,
@@ -38,6 +54,7 @@ CREATE TABLE _releases (
     form TEXT NOT NULL,
     encoding TEXT,
     material TEXT,
+    description TEXT,
     twins TEXT,
     copies INTEGER NOT NULL,
     tracked INTEGER NOT NULL,
@@ -50,6 +67,7 @@ CREATE TABLE _releases (
     region TEXT,
     state TEXT,
     detail TEXT,
+    process_strings TEXT,
     flow_id INTEGER REFERENCES _flows,
     positions TEXT NOT NULL,
     content BLOB NOT NULL,

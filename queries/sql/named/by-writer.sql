@@ -1,4 +1,4 @@
--- Readable bytes at each snapshot, by the function that asked for the copy
+-- Recoverable bytes at each snapshot, by the function that asked for the copy
 SELECT
     x.snapshot, x.secret, x.caller,
     count(*) AS rows,

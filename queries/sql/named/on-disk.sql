@@ -1,5 +1,5 @@
--- Every tainted range on a disk, readable or not, with its file
-SELECT id, snapshot, secret, path, region, state, address, length, form, secret_bytes
+-- Every tainted range on a disk, recoverable or not, with its file
+SELECT id, snapshot, secret, path, region, state, address, length, form, secret_bytes, description
 FROM residue
 WHERE run = :run AND place = 'disk'
-ORDER BY readable DESC, id
+ORDER BY recoverable DESC, id

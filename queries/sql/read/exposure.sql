@@ -1,1 +1,1 @@
-SELECT positions FROM exposure WHERE run = ?1 AND snapshot = ?2 AND secret = ?3
+SELECT secret, positions FROM exposure WHERE run = ?1 AND snapshot = ?2

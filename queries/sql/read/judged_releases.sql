@@ -2,7 +2,8 @@
 -- With ?4, only those of files' private copies.
 SELECT
     id, (SELECT forms FROM _releases WHERE id = x.id) AS forms, recoverable, twins, length, in_program,
-    owner, pid, state, writer, caller, coalesce(path, region, place) AS holder
+    owner, pid, state, writer, caller, coalesce(path, region, place) AS holder,
+    material, made_from, (SELECT material_length FROM _releases WHERE id = x.id) AS material_length
 FROM strict_releases AS x
 WHERE run = ?1
     AND (file_copy OR NOT ?4)

@@ -1,8 +1,8 @@
--- One secret's rows in one snapshot, which `linger where` then groups.
+-- The rows of one snapshot, which `linger where` then groups.
 SELECT
-    id, tracked, readable, recoverable, material, twins,
+    id, secret, tracked, readable, recoverable, material, description, twins,
     place, owner, process, pid, path, region, state, form, encoding,
     address, length, positions, writer, caller
 FROM residue
-WHERE run = ?1 AND snapshot = ?2 AND secret = ?3
+WHERE run = ?1 AND snapshot = ?2
 ORDER BY id

@@ -5,7 +5,7 @@ SELECT
     a.name AS run_a,      -- The name of the earlier run.
     b.name AS run_b,      -- The name of the later run.
     sa.name AS snapshot,  -- The snapshot's name.
-    x.secret,             -- The secret's name.
+    kb.name AS secret,    -- The secret's name. A key that was found by its use is listed under its `made_from`.
     x.form IN ('plain', 'encoded') AS readable,  -- 1 if the secret can be read from the rows.
     x.owner,              -- The rows' `owner`, as in `residue`.
     x.region,             -- The rows' `region`.
@@ -21,16 +21,19 @@ SELECT
     sum(x.length * (x.snapshot_id = sb.id)) AS bytes_b,  -- The total length of the rows in `run_b`.
     min(CASE WHEN x.snapshot_id = sa.id THEN x.id END) AS id_a,  -- One such row in `run_a`, for `linger why`.
     min(CASE WHEN x.snapshot_id = sb.id THEN x.id END) AS id_b,  -- One such row in `run_b`.
-    coalesce(x.recoverable, x.form IN ('plain', 'encoded')) AS recoverable  -- The rows' `recoverable`.
+    coalesce(x.recoverable, x.form IN ('plain', 'encoded')) AS recoverable,  -- The rows' `recoverable`.
+    x.material,           -- The rows' `material`.
+    own.used_as           -- For the rows of such keys, what they were used as. Otherwise NULL.
 FROM _runs AS a
 JOIN _runs AS b ON b.id != a.id
 JOIN _snapshots AS sa ON sa.run_id = a.id
 JOIN _snapshots AS sb ON sb.run_id = b.id AND sb.name = sa.name
 JOIN _residue AS x ON x.snapshot_id IN (sa.id, sb.id)
-JOIN _secrets AS ka ON ka.run_id = a.id AND ka.name = x.secret
-JOIN _secrets AS kb ON kb.run_id = b.id AND kb.name = x.secret
+JOIN _secrets AS own ON own.run_id = iif(x.snapshot_id = sa.id, a.id, b.id) AND own.name = x.secret
+JOIN _secrets AS ka ON ka.run_id = a.id AND ka.name = coalesce(own.made_from, own.name)
+JOIN _secrets AS kb ON kb.run_id = b.id AND kb.name = ka.name
 LEFT JOIN _flows AS f ON f.id = x.flow_id
 LEFT JOIN _flows AS o ON o.id = coalesce(f.original_id, f.id)
 LEFT JOIN _writers AS w ON w.id = o.writer_id
 LEFT JOIN _stacks AS k ON k.id = w.stack_id
-GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 14;
+GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 14, 15, 16;

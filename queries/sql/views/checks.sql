@@ -10,7 +10,7 @@ SELECT
     c.verdict,        -- 'pass', 'fail', 'no-verdict', or 'skipped' if it is for another kernel or layer.
     c.found_bytes,    -- Bytes that the check counts and that no allowance excuses.
     c.allowed_bytes,  -- Bytes that the check counts and that an allowance excuses.
-    c.other_bytes,    -- Other tainted bytes, which the check does not count.
+    c.other_bytes,    -- Other tainted bytes, which the check does not count. Key material is not among them.
     c.message         -- The reason for the verdict, and any allowance that is unused or exceeded.
 FROM _checks AS c
 JOIN _runs AS r ON r.id = c.run_id;

@@ -11,7 +11,13 @@ SELECT
         FROM _residue_flows AS l
         JOIN _residue AS x ON x.id = l.residue_id
         WHERE l.flow_id = f.id
-    ) AS readable      -- 1 if a snapshot saw it in a readable row, 0 if only in other rows, NULL if none saw it.
+    ) AS readable,     -- 1 if a snapshot saw it in a readable row, 0 if only in other rows, NULL if none saw it.
+    (
+        SELECT max(coalesce(x.recoverable, x.form IN ('plain', 'encoded')))
+        FROM _residue_flows AS l
+        JOIN _residue AS x ON x.id = l.residue_id
+        WHERE l.flow_id = f.id
+    ) AS recoverable   -- The same for recoverable rows, which include key material.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
 WHERE f.medium NOT IN ('keyboard', 'serial', 'agent', 'program');

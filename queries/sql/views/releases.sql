@@ -1,5 +1,6 @@
 -- One row for each time that memory was given back with recoverable bytes in it. If it held several
--- ranges of them, the columns from `place` on describe the range that exposes most of the secret.
+-- ranges of them, the columns from `place` on describe the range that exposes most of the secret,
+-- and a readable one if there is any.
 CREATE VIEW releases AS
 SELECT
     id,              -- Unique among the store's releases.
@@ -46,6 +47,9 @@ SELECT
     writer,          -- The function or device that wrote the bytes.
     caller,          -- The innermost function that is not a copy routine such as memcpy.
     stack,           -- The writer's call stack, innermost first, with ' < ' between functions.
-    instruction      -- The instruction that wrote the bytes, disassembled.
+    instruction,     -- The instruction that wrote the bytes, disassembled.
+    description,     -- What the bytes are, in words, as in `residue`.
+    made_from,       -- As in `secrets`.
+    process_strings  -- As in `residue`.
 FROM strict_releases
 WHERE recoverable;

@@ -46,7 +46,10 @@ SELECT
     coalesce(k.writer, w.device) AS writer,
     coalesce(k.caller, w.device) AS caller,
     k.text AS stack,
-    w.instruction
+    w.instruction,
+    x.description,
+    (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,
+    x.process_strings
 FROM _releases AS x
 JOIN _runs AS r ON r.id = x.run_id
 LEFT JOIN _frames AS m ON m.stack_id = x.freed_stack_id AND m.depth = x.freer_depth

@@ -7,8 +7,9 @@ use linger_scenario_format::{Check, Condition, Expectation, View};
 use super::items::{self, Item, Unknown, bytes_in};
 use super::message::{Reason, Remark, message};
 use super::run::JudgedRun;
-use super::{losses, remarks, unknown};
+use super::{keys, losses, remarks, unknown};
 use crate::error::Result;
+use crate::store::read::bytes::Coverage;
 use crate::store::read::runs::entered;
 use crate::store::{Evidence, Judgement, Verdict};
 
@@ -19,6 +20,10 @@ struct Tally {
     allowed: Vec<Item>,
     /// Items that the check selects, but whose bytes it does not count.
     uncounted: Vec<Item>,
+    /// Key material and keys that the check selects, but that are not of its `forms`.
+    uncounted_keys: Vec<Item>,
+    /// The addresses of all key material and keys, which are no mere taint whoever counts them.
+    keys: Coverage,
     /// Items that the check would count if they were the program's.
     outside: Vec<Item>,
     /// Items that might count if their owner were known, or if a twin had been compared with them.
@@ -78,7 +83,7 @@ fn decide(check: &Check, run: &JudgedRun, tally: &Tally, evidence: &Evidence) ->
 fn reason_to_doubt(check: &Check, run: &JudgedRun, tally: &Tally) -> Option<Reason> {
     let (ownerless, uncompared): (Vec<_>, Vec<_>) =
         (tally.undecidable.iter()).partition(|it| it.counts_for(check));
-    match losses::reason_to_doubt(check, &run.source.findings.losses) {
+    match losses::reason_to_doubt(check, run.source) {
         Some(reason) => Some(reason),
         _ if !ownerless.is_empty() => Some(Reason::UnknownOwner(bytes_in(ownerless))),
         _ if !uncompared.is_empty() => Some(Reason::NotCompared(bytes_in(uncompared))),
@@ -95,18 +100,24 @@ fn is_vacuous(
     condition: &Condition,
     ids: &HashSet<i64>,
 ) -> Result<bool> {
+    let countable = |view, ids: &HashSet<i64>| -> Result<_> {
+        Ok(ids - &keys::beyond_forms(check, run, view)?)
+    };
     if !check.is_of_program {
-        return Ok(ids.is_empty());
+        return Ok(countable(check.view, ids)?.is_empty());
     }
     let has_own = |view, ids: &HashSet<i64>| -> Result<bool> {
-        Ok(!ids.is_disjoint(&items::of_program(view, run)?))
+        Ok(!countable(view, ids)?.is_disjoint(&items::of_program(view, run)?))
     };
     if has_own(check.view, ids)? {
         return Ok(false);
     }
     // An `exec` step has one `where` for all its checks. A program that wipes has no release, so a
     // match in its residue shows that the condition is sound. The condition may not compile there.
-    match (check.view, run.matching(View::Residue, condition)) {
+    match (
+        check.view,
+        keys::matching(check, run, View::Residue, condition),
+    ) {
         (View::Releases, Ok(ids)) => Ok(!has_own(View::Residue, &ids)?),
         _ => Ok(true),
     }
@@ -131,6 +142,7 @@ impl Tally {
                 (true, true) if item.unknown == Some(Unknown::Owner) => &mut self.undecidable,
                 (true, true) => &mut self.outside,
                 (false, false) if check.is_strict && item.twins.is_none() => &mut self.undecidable,
+                (false, false) if item.is_of_key => &mut self.uncounted_keys,
                 (false, false) => &mut self.uncounted,
                 (false, true) => continue,
             };
@@ -143,15 +155,16 @@ impl Tally {
     /// missed.
     fn select(&mut self, check: &Check, run: &JudgedRun) -> Result<Vec<Item>> {
         let items = items::seen_by(check, run)?;
+        self.keys = items::coverage_of_keys(&items);
         let Some(condition) = &check.condition else {
             return Ok(items);
         };
-        let ids = run.matching(check.view, condition)?;
+        let ids = keys::matching(check, run, check.view, condition)?;
         self.matches_nothing = is_vacuous(check, run, condition, &ids)?;
         let (selected, mut missed): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|it| ids.contains(&it.id));
         missed.retain(|it| it.unknown.is_some() && it.counts_for(check));
-        let possible = unknown::might_match(run, (check.view, condition), &ids, &missed)?;
+        let possible = unknown::might_match(run, (check, condition), &ids, &missed)?;
         for item in missed {
             let is_in_scope = item.in_program || !check.is_of_program;
             match (item.unknown, possible.contains(&item.id)) {
@@ -168,7 +181,7 @@ impl Tally {
     /// more than its `max_bytes` excuses nothing.
     fn apply_allowances(&mut self, check: &Check, run: &JudgedRun) -> Result<()> {
         for allowance in &check.allowances {
-            let ids = run.matching(check.view, &allowance.condition)?;
+            let ids = keys::matching(check, run, check.view, &allowance.condition)?;
             let is_matched = |item: &Item| ids.contains(&item.id);
             let certain = bytes_in(self.found.iter().filter(|it| is_matched(it)));
             let all = self.found.iter().chain(&self.undecidable);
@@ -195,12 +208,14 @@ impl Tally {
     }
 
     fn remark_on_what_is_left_out(&mut self, check: &Check) {
+        self.remarks.extend(remarks::on_keys(&self.uncounted_keys));
         let allowed = self.allowed.iter();
         let ownerless = allowed.filter(|it| it.unknown == Some(Unknown::Owner));
         (self.remarks).extend(remarks::on_unknown(self.unclear.iter().chain(ownerless)));
         self.remarks.extend(remarks::on_outside(&self.outside));
         if check.is_of_program {
-            self.remarks.extend(remarks::on_uncounted(&self.uncounted));
+            self.remarks
+                .extend(remarks::on_uncounted(&self.uncounted, &self.keys));
         }
     }
 
@@ -208,7 +223,7 @@ impl Tally {
         let mut evidence = Evidence {
             found_bytes: bytes_in(&self.found),
             allowed_bytes: bytes_in(&self.allowed),
-            other_bytes: bytes_in(&self.uncounted),
+            other_bytes: items::bytes_without(&self.uncounted, &self.keys),
             ..Evidence::default()
         };
         let ids = self.found.iter().map(|it| it.id).collect();

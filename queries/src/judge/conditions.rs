@@ -86,6 +86,16 @@ pub fn matching(
     condition: &Condition,
 ) -> Result<HashSet<i64>> {
     let sql = sql!("read/matching").replace("{view}", source(view));
+    select_ids(connection, run, &sql, condition)
+}
+
+/// Runs a query that has a `{condition}`.
+pub fn select_ids(
+    connection: &Connection,
+    run: &str,
+    sql: &str,
+    condition: &Condition,
+) -> Result<HashSet<i64>> {
     let sql = sql.replace("{condition}", &condition.sql);
     let ids = collect(connection, &sql, [run], |row| row.get(0));
     match ids {

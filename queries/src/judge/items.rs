@@ -8,18 +8,24 @@ use linger_scenario_format::{Check, View};
 use rusqlite::{Row, params};
 
 use super::conditions::source;
+use super::keys;
 use super::run::JudgedRun;
 use crate::error::Result;
 use crate::store::file::collect;
 use crate::store::is_secret_dependent;
-use crate::store::read::bytes::{Extent, distinct_bytes};
+use crate::store::read::bytes::{Coverage, Extent, distinct_bytes};
 use crate::store::read::columns::{forms, optional_named};
 
 pub struct Item {
     pub id: i64,
-    /// A row of residue has one form, and a release may have several.
+    /// A row of residue has one form, and a release may have several. An item that is beyond the
+    /// check's `forms` has none.
     pub forms: Vec<Form>,
     pub is_recoverable: bool,
+    /// Whether the item is key material, or a key that was found by its use.
+    pub is_of_key: bool,
+    /// The part of `length` that is key material.
+    material_length: u64,
     pub twins: Option<TwinFinding>,
     pub in_program: bool,
     pub length: u64,
@@ -50,10 +56,14 @@ impl Item {
             (_, Some(State::Unknown)) => Some(Unknown::State),
             _ => None,
         };
+        let is_recoverable = row.get("recoverable")?;
+        let has = |column| row.get::<_, Option<String>>(column).map(|it| it.is_some());
         Ok(Self {
             id: row.get("id")?,
             forms: forms(row)?,
-            is_recoverable: row.get("recoverable")?,
+            is_recoverable,
+            is_of_key: is_recoverable && (has("material")? || has("made_from")?),
+            material_length: row.get("material_length")?,
             twins: optional_named(row, "twins")?,
             in_program: row.get("in_program")?,
             length: row.get("length")?,
@@ -63,6 +73,11 @@ impl Item {
             writer: row.get("writer")?,
             caller: row.get("caller")?,
         })
+    }
+
+    /// How many of the item's bytes are not among `keys`.
+    pub fn bytes_outside(&self, keys: &Coverage) -> u64 {
+        (self.extent.as_ref()).map_or(self.length, |extent| keys.bytes_outside(extent))
     }
 
     /// Whether the check counts bytes of this kind, wherever they are.
@@ -83,8 +98,33 @@ pub fn bytes_in<'a>(items: impl IntoIterator<Item = &'a Item>) -> u64 {
         + released.iter().map(|it| it.length).sum::<u64>()
 }
 
+/// The addresses of the items that are key material or keys.
+pub fn coverage_of_keys(items: &[Item]) -> Coverage {
+    let keys = items.iter().filter(|it| it.is_of_key);
+    Coverage::of(keys.filter_map(|it| it.extent.as_ref()))
+}
+
+/// Like [`bytes_in`], but without the bytes that are among `keys`.
+pub fn bytes_without(items: &[Item], keys: &Coverage) -> u64 {
+    let placed = Coverage::of(items.iter().filter_map(|it| it.extent.as_ref()));
+    placed.bytes_without(keys) + bytes_in(items.iter().filter(|it| it.extent.is_none()))
+}
+
 /// The rows at the check's snapshot, or the releases up to it.
 pub fn seen_by(check: &Check, run: &JudgedRun) -> Result<Vec<Item>> {
+    let mut items = read(check, run)?;
+    let beyond_forms = keys::beyond_forms(check, run, check.view)?;
+    for item in &mut items {
+        if beyond_forms.contains(&item.id) {
+            item.forms.clear();
+        } else if check.view == View::Releases && keys::counts_only_forms(check) {
+            item.length -= item.material_length;
+        }
+    }
+    Ok(items)
+}
+
+fn read(check: &Check, run: &JudgedRun) -> Result<Vec<Item>> {
     Ok(match check.view {
         View::Releases => {
             let since = end_of_earlier_program(check, run);

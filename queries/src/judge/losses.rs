@@ -1,13 +1,13 @@
 //! The losses that keep a check from passing, because the run did not look at all that it covers.
 
-use linger_records::{Loss, Release, ReleaseKind};
+use linger_records::{Release, ReleaseKind};
 use linger_scenario_format::{Check, View};
 
 use super::message::Reason;
-use crate::store::never_seen;
+use crate::store::{NewRun, never_seen};
 
-pub fn reason_to_doubt(check: &Check, losses: &[Loss]) -> Option<Reason> {
-    losses.iter().find_map(|loss| {
+pub fn reason_to_doubt(check: &Check, run: &NewRun) -> Option<Reason> {
+    run.losses().find_map(|loss| {
         let hides_release = match check.is_of_file_copies {
             true => loss.kind == Release::FILE_COPY_LOSS,
             // A release by the kernel is never a program's own.

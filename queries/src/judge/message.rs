@@ -70,6 +70,8 @@ pub enum Remark {
         bytes: u64,
     },
     Uncounted(Vec<Stretch>),
+    /// The bytes of key material and of keys that the check would count if it had no `forms`.
+    KeysNotCounted(u64),
 }
 
 /// A row of tainted bytes that a check did not count.
@@ -190,6 +192,11 @@ impl fmt::Display for Remark {
             Self::Unknown { what, bytes } => write!(
                 f,
                 "left out {} whose {what} is unknown",
+                count(*bytes, "byte")
+            ),
+            Self::KeysNotCounted(bytes) => write!(
+                f,
+                "left out {} of key material, which a check without `forms` counts",
                 count(*bytes, "byte")
             ),
             Self::Uncounted(stretches) => {

@@ -7,6 +7,7 @@ mod bytes;
 mod conditions;
 mod faults;
 mod items;
+mod keys;
 mod losses;
 pub(crate) mod message;
 mod remarks;

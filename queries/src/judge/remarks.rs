@@ -7,6 +7,7 @@ use linger_records::TwinFinding;
 
 use super::items::{Item, Unknown, bytes_in};
 use super::message::{Remark, Stretch};
+use crate::store::read::bytes::Coverage;
 
 const STRETCHES_SHOWN: usize = 3;
 
@@ -16,6 +17,11 @@ pub fn on_outside(items: &[Item]) -> Option<Remark> {
     let holders = BTreeSet::from_iter(items.iter().map(|it| it.holder_name.clone()));
     let (bytes, holders) = (bytes_in(items), Vec::from_iter(holders));
     (bytes > 0).then_some(Remark::OutsideProgram { bytes, holders })
+}
+
+/// Counts the key material and the keys that a check leaves out because it has `forms`.
+pub fn on_keys(items: &[Item]) -> Option<Remark> {
+    (!items.is_empty()).then(|| Remark::KeysNotCounted(bytes_in(items)))
 }
 
 /// Counts the bytes that might have failed the check if more were known about their holder.
@@ -29,24 +35,23 @@ pub fn on_unknown<'a>(items: impl Iterator<Item = &'a Item>) -> impl Iterator<It
 
 /// Names the longest stretch that each writer left in each holder, for the longest few. Stretches
 /// that do not depend on the secret come last.
-pub fn on_uncounted(items: &[Item]) -> Option<Remark> {
-    let mut items = Vec::from_iter(items);
-    items.sort_by_key(|it| {
-        (
-            it.twins == Some(TwinFinding::Same),
-            Reverse(it.length),
-            it.id,
-        )
-    });
+pub fn on_uncounted(items: &[Item], keys: &Coverage) -> Option<Remark> {
+    let lengths = items.iter().map(|it| (it, it.bytes_outside(keys)));
+    let mut items = Vec::from_iter(lengths.filter(|&(_, length)| length > 0));
+    items
+        .sort_by_key(|&(it, length)| (it.twins == Some(TwinFinding::Same), Reverse(length), it.id));
     let mut named = HashSet::new();
-    items.retain(|it| named.insert((&it.holder_name, &it.caller)));
-    let stretches = Vec::from_iter(items.iter().take(STRETCHES_SHOWN).map(|it| Stretch {
-        length: it.length,
-        form: it.forms[0],
-        twins: it.twins,
-        holder: it.holder_name.clone(),
-        writer: it.writer.clone(),
-        caller: it.caller.clone(),
-    }));
+    items.retain(|(it, _)| named.insert((&it.holder_name, &it.caller)));
+    let stretches = items.iter().filter_map(|&(it, length)| {
+        Some(Stretch {
+            length,
+            form: *it.forms.first()?,
+            twins: it.twins,
+            holder: it.holder_name.clone(),
+            writer: it.writer.clone(),
+            caller: it.caller.clone(),
+        })
+    });
+    let stretches = Vec::from_iter(stretches.take(STRETCHES_SHOWN));
     (!stretches.is_empty()).then_some(Remark::Uncounted(stretches))
 }

@@ -7,11 +7,12 @@
 
 use std::collections::HashSet;
 
-use linger_scenario_format::{Condition, View};
+use linger_scenario_format::{Check, Condition, View};
 use rusqlite::params_from_iter;
 
 use super::conditions::source;
 use super::items::{Item, Unknown};
+use super::keys::{AS_NAMED_SECRET, follows_secrets_into_keys};
 use super::run::JudgedRun;
 use crate::error::Result;
 use crate::store::Value;
@@ -35,7 +36,29 @@ impl Unknown {
 /// has the ids that it does select, in the whole run.
 pub fn might_match(
     run: &JudgedRun,
+    (check, condition): (&Check, &Condition),
+    matched: &HashSet<i64>,
+    items: &[Item],
+) -> Result<HashSet<i64>> {
+    let question = (check.view, condition);
+    let mut found = might_match_as(run, question, "secret", matched, items)?;
+    if follows_secrets_into_keys(check, run) {
+        found.extend(might_match_as(
+            run,
+            question,
+            AS_NAMED_SECRET,
+            matched,
+            items,
+        )?);
+    }
+    Ok(found)
+}
+
+/// `secret` is the expression for the column of that name.
+fn might_match_as(
+    run: &JudgedRun,
     (view, condition): (View, &Condition),
+    secret: &str,
     matched: &HashSet<i64>,
     items: &[Item],
 ) -> Result<HashSet<i64>> {
@@ -50,7 +73,7 @@ pub fn might_match(
         let sql = sql!("read/matching_if_known")
             .replace("{view}", source(view))
             .replace("{name}", view.name())
-            .replace("{columns}", &with_stand_ins(run, view, columns)?);
+            .replace("{columns}", &with_stand_ins(run, view, secret, columns)?);
         // Beside an unknown state, other columns may be NULL because they do not apply. A NULL result
         // then proves nothing.
         let outcome = if unknown == Unknown::State {
@@ -75,17 +98,16 @@ pub fn might_match(
 
 /// Lists the view's columns for a SELECT, in which the parameters from `?2` on stand in for what is
 /// missing from `unknown`.
-fn with_stand_ins(run: &JudgedRun, view: View, unknown: &[&str]) -> Result<String> {
-    let sql = sql!("read/columns");
-    let columns: Vec<String> = collect(&run.connection, sql, [view.name()], |row| row.get(0))?;
-    let select = |column: String| match unknown.iter().position(|&it| it == column) {
-        Some(at) => format!(
-            "coalesce(nullif({column}, 'unknown'), ?{}) AS {column}",
-            at + 2
-        ),
-        None => column,
-    };
-    Ok(Vec::from_iter(columns.into_iter().map(select)).join(", "))
+fn with_stand_ins(run: &JudgedRun, view: View, secret: &str, unknown: &[&str]) -> Result<String> {
+    run.columns(view, |column| {
+        match unknown.iter().position(|&it| it == column) {
+            Some(at) => Some(format!(
+                "coalesce(nullif({column}, 'unknown'), ?{}) AS {column}",
+                at + 2
+            )),
+            None => (column == "secret").then(|| secret.to_owned()),
+        }
+    })
 }
 
 fn holders_of(

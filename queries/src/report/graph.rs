@@ -1,4 +1,4 @@
-//! Lays out the graph of the flows that led to readable rows, from the top down. Copies with the
+//! Lays out the graph of the flows that led to recoverable rows, from the top down. Copies with the
 //! same holder and caller share a node.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -26,9 +26,9 @@ pub struct Node {
     pub holder: String,
     pub caller: String,
     pub kind: &'static str,
-    /// The node's readable row that exposes most of the secret.
+    /// The node's recoverable row that exposes most of the secret.
     pub row: Option<i64>,
-    /// Whether the node still has a readable row in the last snapshot.
+    /// Whether the node still has a recoverable row in the last snapshot.
     pub remains: bool,
     pub x: usize,
     pub y: usize,

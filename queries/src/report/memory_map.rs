@@ -16,7 +16,7 @@ pub struct MemoryMap {
     pub size_mib: u64,
 }
 
-/// The readable bytes, or the other tainted ones, in one stretch of memory.
+/// The recoverable bytes, or the other tainted ones, in one stretch of memory.
 #[derive(Default)]
 pub struct Cell {
     pub left_percent: f64,

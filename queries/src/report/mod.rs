@@ -14,8 +14,8 @@ mod timeline;
 use askama::Template;
 
 use crate::error::Result;
-use crate::store::{CheckResult, Comparison, Run, Store, Summary};
-use crate::wording;
+use crate::store::{CheckResult, Comparison, Run, Store};
+use crate::wording::{self, ExposureLine, exposure_lines};
 use graph::Graph;
 use memory_map::MemoryMap;
 use releases::Releases;
@@ -37,7 +37,9 @@ struct Page<'a> {
 struct RunSections<'a> {
     run: &'a Run,
     description: String,
-    exposures: Vec<(String, Summary)>,
+    exposures: Vec<(String, ExposureLine)>,
+    /// Whether any snapshot has key material.
+    has_material: bool,
     checks: Vec<CheckResult>,
     losses: Vec<String>,
     releases: Releases,
@@ -72,13 +74,15 @@ impl Store {
         let mut exposures = Vec::new();
         for (name, _) in &snapshots {
             let summaries = self.summaries(run, Some(name), None, &masks)?;
-            exposures.extend(summaries.into_iter().map(|summary| (name.clone(), summary)));
+            let lines = exposure_lines(&summaries).into_iter();
+            exposures.extend(lines.map(|line| (name.clone(), line)));
         }
         let table = Table::read(self, run, &masks, reveal)?;
         let last = snapshots.last().map_or("", |(name, _)| name);
         Ok(RunSections {
             run,
             description: masks.apply(run.description.clone()),
+            has_material: exposures.iter().any(|it| it.1.material_bytes > 0),
             exposures,
             checks: self.checks(run, &masks)?,
             losses: wording::losses(&self.losses(run)?),
@@ -92,10 +96,4 @@ impl Store {
             snapshots,
         })
     }
-}
-
-/// For each byte of the secret, whether it is exposed.
-fn drawing(summary: &Summary) -> Vec<bool> {
-    let drawn = (0..summary.total_bytes as u32).filter(|_| summary.total_bytes <= DRAWN_BYTES);
-    drawn.map(|at| summary.exposed.contains(&at)).collect()
 }

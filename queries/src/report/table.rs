@@ -9,7 +9,9 @@ use crate::error::Result;
 use crate::store::read::charts::RowWithBytes;
 use crate::store::read::trace::chain;
 use crate::store::{Masks, Run, Store, StoredFlow, StoredFrame, StoredRow};
-use crate::wording::{author, duration, instant, route, task_name, twin_finding};
+use crate::wording::{
+    author, duration, instant, key_cure, key_history, route, task_name, twin_finding,
+};
 
 const ROWS_SHOWN: u32 = 2000;
 const BYTES_SHOWN: usize = 128;
@@ -38,21 +40,25 @@ impl Table {
         let rows = store.worst_rows(run, ROWS_SHOWN, masks)?;
         let ends = Vec::from_iter(rows.items.iter().filter_map(|it| it.row.flow_id));
         let flows = store.with_ancestors(&ends, masks)?;
-        let secrets: Vec<(String, usize)> =
-            store.all(sql!("read/secrets"), [&run.name], |row| row.try_into())?;
-        let is_long = |secret: &str| {
-            (secrets.iter()).any(|(name, length)| name == secret && offset::is_needed_for(*length))
+        let secrets = store.secrets(run, masks)?;
+        let is_long = |name: &str| {
+            (secrets.iter()).any(|it| it.name == name && offset::is_needed_for(it.length))
         };
 
         let entry = |RowWithBytes { row, content, tags }| {
             let frames = row.writer_flow_id.map(|id| store.frames(id, masks));
+            let frames = frames.transpose()?.unwrap_or_default();
+            let mut facts = facts(&row, &flows);
+            let origin = store.key_origin_of(&row, masks)?;
+            facts.extend(origin.map(|it| ("Key", key_history(&it))));
+            facts.extend(key_cure(&row, &frames).map(|it| ("Cure", it)));
             Ok(Entry {
                 author: author(row.writer.as_deref(), row.caller.as_deref()),
                 dump: dump(&content, &tags, reveal, is_long(&row.secret)),
                 spelling: row.spelling().to_owned(),
                 state: row.state.map_or("", |state| state.name()),
-                frames: frames.transpose()?.unwrap_or_default(),
-                facts: facts(&row, &flows),
+                frames,
+                facts,
                 row,
             })
         };
@@ -73,9 +79,10 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
     });
     let facts = [
         ("Secret", Some(row.secret.clone())),
+        ("Holds", row.description.clone()),
         ("Address", Some(format!("{:#x}", row.address))),
         ("Virtual address", row.vaddr.clone()),
-        ("Detail", row.detail.as_ref().map(ToString::to_string)),
+        ("Detail", row.detail.clone()),
         (
             "Instruction",
             blamed.and_then(|flow| flow.instruction.clone()),

@@ -22,7 +22,6 @@ pub use query::{ResultSet, Value};
 pub use read::change_kind::ChangeKind;
 pub use read::changes::{Change, Comparison, Unmatched};
 pub use read::checks::CheckResult;
-pub use read::detail::Detail;
 pub use read::faults::{FaultOutcome, StoredCallSite, StoredFault};
 pub use read::flows::{Site, StoredFlow};
 pub use read::frames::StoredFrame;

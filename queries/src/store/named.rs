@@ -22,6 +22,7 @@ impl NamedQuery {
         "longest-lived",
         "by-writer",
         "survivors",
+        "keys",
         "on-disk",
         "left-the-machine"
     ];

@@ -4,7 +4,10 @@
 //! match. `losses` and `checks` translate those texts when they are printed.
 
 mod checks;
+mod exposure;
 mod holders;
+mod key_cures;
+mod keys;
 mod lifetimes;
 mod losses;
 mod numbers;
@@ -12,7 +15,10 @@ mod phrases;
 mod releases;
 mod twins;
 
+pub use exposure::{ExposureLine, exposure_lines};
 pub use holders::{author, route, spelling, task_name};
+pub use key_cures::{KeyKind, key_cure};
+pub use keys::{first_few, key_history};
 pub use lifetimes::lifetimes_table;
 pub use losses::losses;
 pub use numbers::{count, duration, instant, number, ranges};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use linger_queries::StoredFrame;
-use linger_queries::wording::{instant, ranges, twin_finding};
+use linger_queries::wording::{first_few, instant, key_cure, ranges, twin_finding};
 use linger_records::{Medium, ReleaseKind};
 
 use super::cures;
@@ -14,6 +14,7 @@ use crate::output::{count, escape_controls, wrap};
 
 const FRAMES_SHOWN: usize = 10;
 const SNAPSHOTS_SHOWN: usize = 3;
+const DESCRIPTIONS_SHOWN: usize = 3;
 const NOTE_WIDTH: usize = 88;
 /// The functions through which the C, Rust and Go runtimes call `main`.
 const RUNTIME: [&str; 3] = [
@@ -25,23 +26,30 @@ const RUNTIME: [&str; 3] = [
 impl Leak {
     fn title(&self) -> String {
         let row = self.row();
-        let positions = BTreeSet::from_iter(self.rows.iter().flat_map(|it| &it.positions).copied());
-        let secret = &row.secret;
-        let what = match (&row.material, positions.len()) {
-            _ if row.only_differs() => format!("data that depends on `{secret}` is"),
-            (Some(material), _) => format!("key material ({material}) from `{secret}` is"),
-            _ if !row.readable => format!("data {} from `{secret}` is", row.form.name()),
-            (_, 1) => format!("byte {} of `{secret}` is", ranges(&positions)),
-            _ => format!("bytes {} of `{secret}` are", ranges(&positions)),
-        };
-        let spelling = row.encoding.as_ref().filter(|_| !row.only_differs());
-        let spelling = spelling.map(|it| format!(", as {it},")).unwrap_or_default();
         let place = match self.release.as_ref().map(|it| it.kind) {
             None => self.location().words().to_owned(),
             Some(ReleaseKind::Free) => "a block when it is freed".to_owned(),
             Some(kind) => format!("memory when `{}` gives it back", kind.name()),
         };
-        format!("{what} left{spelling} in {place}")
+        if row.is_of_key() {
+            return self.title_for_key(&place);
+        }
+        let positions = BTreeSet::from_iter(self.rows.iter().flat_map(|it| &it.positions).copied());
+        let secret = row.named_secret();
+        let what = match positions.len() {
+            _ if row.only_differs() => format!("data that depends on `{secret}` is"),
+            _ if !row.readable => format!("data {} from `{secret}` is", row.form.name()),
+            1 => format!("byte {} of `{secret}` is", ranges(&positions)),
+            _ => format!("bytes {} of `{secret}` are", ranges(&positions)),
+        };
+        let spelling = row.encoding.as_ref().filter(|_| !row.only_differs());
+        let spelling = spelling.map(|it| format!(", as {it},")).unwrap_or_default();
+        let described = self.rows.iter().filter(|it| it.recoverable);
+        let descriptions = described.filter_map(|it| it.description.as_ref());
+        match &*first_few(descriptions, DESCRIPTIONS_SHOWN) {
+            "" => format!("{what} left{spelling} in {place}"),
+            words => format!("{what} left{spelling} in {place}: {words}"),
+        }
     }
 
     /// Says when the first row was released, or which snapshots saw the rows.
@@ -141,10 +149,16 @@ impl Leak {
         let notes = [self.whereabouts()]
             .into_iter()
             .chain(stacks)
+            .chain(self.notes_on_key())
             .chain(self.closing_notes());
         let fitted = |text: &str| wrap("", text, NOTE_WIDTH).trim_end().to_owned();
         group = group.elements(notes.map(|note| Level::NOTE.message(fitted(&note))));
-        group = group.element(Level::HELP.message(fitted(cures::of(self).advice)));
+        let for_key = key_cure(self.row(), &self.written);
+        let cures = for_key
+            .as_deref()
+            .into_iter()
+            .chain([cures::of(self).advice]);
+        group = group.elements(cures.map(|cure| Level::HELP.message(fitted(cure))));
         Renderer::plain().render(&[group])
     }
 }

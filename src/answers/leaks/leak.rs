@@ -1,14 +1,15 @@
 //! One leak, and the facts about it that decide its cure.
 
 use linger_queries::{Freeing, Masks, Store, StoredFrame, StoredRelease, StoredRow};
-use linger_records::{Owner, Region, ReleaseKind, State};
+use linger_records::{KeyOrigin, Owner, Region, ReleaseKind, State};
 
 use super::location::Location;
 use crate::failure::Result;
 
 pub const KERNEL: &str = "vmlinux";
 
-/// Rows in the same kind of place that the same calls wrote and freed.
+/// Rows in the same kind of place that the same calls wrote and freed. A key is spread over many rows,
+/// so all its material of one kind in such a place is one leak, whoever wrote it.
 pub struct Leak {
     /// The first row exposes most of the secret, and represents the others.
     pub rows: Vec<StoredRow>,
@@ -22,6 +23,10 @@ pub struct Leak {
     pub release: Option<Freeing>,
     /// Whether the kernel copied the first row from a file's page, for a private mapping.
     pub is_copy_of_file: bool,
+    /// This is set if the first row is of a key that was found by its use.
+    pub key_origin: Option<KeyOrigin>,
+    /// The lines or functions that wrote the other rows, which only a leak of a key can have.
+    pub other_writers: Vec<String>,
 }
 
 impl Leak {
@@ -65,6 +70,8 @@ impl Leak {
             is_copy_of_file: is_in_file
                 && row.flow_id != row.writer_flow_id
                 && row.holder.path.is_some(),
+            key_origin: store.key_origin_of(&row, masks)?,
+            other_writers: Vec::new(),
             rows: vec![row],
             written: written.transpose()?.unwrap_or_default(),
             freed,

@@ -31,12 +31,11 @@ pub enum Location {
 impl Location {
     pub fn of(row: &StoredRow) -> Self {
         let holder = &row.holder;
-        let strings = (row.detail.as_ref()).and_then(|it| it.value().process_strings);
         match holder.region() {
             _ if holder.place == Medium::Register => Self::Registers,
             Some(Region::SavedRegisters) => Self::Registers,
             _ if holder.owner != Some(Owner::Process) => Self::ReleasedPage,
-            Some(Region::Stack) => match (strings, row.state) {
+            Some(Region::Stack) => match (row.process_strings, row.state) {
                 (Some(ProcessStrings::Arguments), _) => Self::Arguments,
                 (Some(ProcessStrings::Environment), _) => Self::Environment,
                 (None, Some(State::DeadStack)) => Self::DeadStack,

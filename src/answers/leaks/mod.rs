@@ -2,6 +2,7 @@
 
 mod cures;
 mod diagnostic;
+mod keys;
 mod leak;
 mod location;
 mod sources;
@@ -11,6 +12,7 @@ mod tests;
 use std::collections::HashSet;
 
 use annotate_snippets::Level;
+use linger_queries::wording::KeyKind;
 use linger_queries::{CheckResult, Masks, Run, Store, StoredFrame, StoredRelease, Verdict};
 use linger_scenario_format::View;
 
@@ -33,8 +35,11 @@ pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Resu
         releases.extend(store.releases_found_by(run, check, masks)?);
     }
     let has_failed = !rows.is_empty() || !releases.is_empty();
-    rows.sort_by_key(|row| (!row.recoverable, std::cmp::Reverse(row.positions.len())));
-    releases.sort_by_key(|it| !it.held.recoverable);
+    rows.sort_by_key(|row| {
+        let exposes = std::cmp::Reverse(row.positions.len());
+        (!row.recoverable, row.made_from.is_some(), exposes)
+    });
+    releases.sort_by_key(|it| (!it.held.recoverable, it.held.made_from.is_some()));
     let failed = HashSet::<i64>::from_iter(releases.iter().map(|it| it.held.id));
     let of_release = |release: StoredRelease| Leak::of_release(store, release, masks);
 
@@ -82,7 +87,7 @@ fn diagnostics<T>(
             .iter()
             .position(|known| is_same_leak(known, &leak, sources))
         {
-            Some(known) => leaks[known].rows.extend(leak.rows),
+            Some(known) => leaks[known].absorb(leak, sources),
             None if leaks.len() < LEAKS_SHOWN => leaks.push(leak),
             None => unshown += 1,
         }
@@ -104,6 +109,15 @@ fn remainder(view: &str, unshown: usize, noun: &str) -> String {
 /// Rows are grouped by source line rather than by instruction, because one call of `memcpy` writes
 /// with many instructions and fills many registers.
 fn is_same_leak(a: &Leak, b: &Leak, sources: &Sources) -> bool {
+    if a.row().is_of_key() || b.row().is_of_key() {
+        let kind = |leak: &Leak| (KeyKind::of(leak.row()), leak.location());
+        let release = |leak: &Leak| leak.release.as_ref().map(|it| it.kind);
+        let (row, other) = (a.row(), b.row());
+        return (row.named_secret(), &row.made_from, kind(a), release(a))
+            == (other.named_secret(), &other.made_from, kind(b), release(b))
+            && (a.release.is_none() || sources.own_line(&a.freed) == sources.own_line(&b.freed))
+            && mechanism(a) == mechanism(b);
+    }
     let key = |leak: &Leak| {
         let line = |frames: &[StoredFrame]| sources.own_line(frames).map(str::to_owned);
         let row = leak.row();
@@ -114,8 +128,12 @@ fn is_same_leak(a: &Leak, b: &Leak, sources: &Sources) -> bool {
             line(&leak.written).or(row.caller.clone()),
             line(&leak.freed),
             leak.release.as_ref().map(|it| (it.kind, it.freer.clone())),
-            cures::by_mechanism(leak).map(|cure| cure.kind),
+            mechanism(leak),
         )
     };
     key(a) == key(b)
+}
+
+fn mechanism(leak: &Leak) -> Option<cures::LeakKind> {
+    cures::by_mechanism(leak).map(|cure| cure.kind)
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use linger_queries::StoredFrame;
 use linger_scenario_format::script::{Action, Secret};
-use linger_scenario_format::{Scenario, mask_secrets};
+use linger_scenario_format::{Masker, Scenario};
 
 use crate::output::escape_controls;
 
@@ -30,16 +30,17 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub struct Sources<'a> {
     scenario: &'a Scenario,
     hidden: &'a [Secret],
+    masker: OnceCell<Masker>,
     files: OnceCell<BTreeSet<String>>,
 }
 
 impl<'a> Sources<'a> {
     pub fn new(scenario: &'a Scenario, hidden: &'a [Secret]) -> Self {
-        let files = OnceCell::new();
         Self {
             scenario,
             hidden,
-            files,
+            masker: OnceCell::new(),
+            files: OnceCell::new(),
         }
     }
 
@@ -79,7 +80,9 @@ impl<'a> Sources<'a> {
         (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then_some(())?;
         let bytes = std::fs::read(file).ok()?;
         let text = String::from_utf8_lossy(&bytes);
-        let line = mask_secrets(text.lines().nth(number - 1)?, self.hidden);
+        let masker = self.masker.get_or_init(|| Masker::new(self.hidden));
+        let line = masker.mask(text.lines().nth(number - 1)?.as_bytes());
+        let line = String::from_utf8_lossy(&line);
         Some(escape_controls(line.replace('\t', "    ").trim_end()))
     }
 }

@@ -9,6 +9,11 @@ use super::*;
 /// The diagnostics for a program's check at `after`, with each run of white space as one space.
 fn printed(findings: &Findings, adjust: impl FnOnce(&mut Check)) -> String {
     let mut scenario = scenario("checks = [{ at = 'after', expect = 'none' }]");
+    let keys = findings.snapshots[1]
+        .rows
+        .iter()
+        .filter(|it| it.secret != "pw");
+    (scenario.script.secrets).extend((0..keys.count()).map(key_by_use));
     scenario.checks[0].is_of_program = true;
     adjust(&mut scenario.checks[0]);
     let folder = TempStore::empty();
@@ -105,4 +110,46 @@ fn a_copy_that_only_the_search_found_promises_no_history() {
     let text = printed(&findings(vec![], vec![in_program(untracked(0))]), |_| {});
     assert_in_order(&text, &["only the search", "taint cannot follow"]);
     assert!(!text.contains("linger why"), "{text}");
+}
+
+#[test]
+fn all_the_numbers_of_a_key_are_one_leak_with_the_librarys_cure_and_the_places() {
+    let mut findings = traced("vault");
+    findings.stacks[1] = stack("BN_bin2bn load main");
+    findings.snapshots[1].rows = Vec::from_iter((0..40).map(|at| Row {
+        flows: vec![if at == 0 { 2 } else { 1 }],
+        ..in_program(match at {
+            0 => material(0, "rsa-p", "the prime p, in reverse order", 8),
+            _ => material(at * 64, "rsa-q", "a part of the prime q", 4),
+        })
+    }));
+    let text = printed(&findings, |_| {});
+    assert_eq!(text.matches("error:").count(), 1, "{text}");
+    assert_in_order(
+        &text,
+        &[
+            "key material from `pw` is left in the heap: the prime p, in reverse order",
+            "and 39 more places",
+            "also left there: a part of the prime q = note: also written by: receive =",
+            "in OpenSSL, use `EVP_PKEY_free`",
+            "help: wipe this copy",
+        ],
+    );
+}
+
+#[test]
+fn a_thousand_keys_are_one_leak_that_says_where_the_first_came_from() {
+    let keys = (0..1000).map(|at| in_program(copy_of_key(at as u64 * 64, at)));
+    let text = printed(&findings(vec![], keys.collect()), |_| {});
+    assert_eq!(text.matches("error:").count(), 1, "{text}");
+    assert_in_order(
+        &text,
+        &[
+            "1000 keys that were made from `pw` are left in the heap, such as 32 bytes of an AES-256 key",
+            "was made from pw in stretch < unlock < main, and first used as an AES-256 key by set_key",
+            "and 995 more",
+            "wipe the output of the KDF",
+        ],
+    );
+    assert!(text.len() < 1000, "{text}");
 }

@@ -1,5 +1,6 @@
 //! The answer of `where` and `run`: where each secret still lives.
 
+mod keys;
 mod records;
 mod screen;
 
@@ -45,6 +46,11 @@ impl<'a> Whereabouts<'a> {
             Format::Table => print(self.screen()?),
             _ => print_rows(&self.records()?, format),
         }
+    }
+
+    /// Prints a record for each group of releases, in place of the rows.
+    pub fn print_releases(&self, format: Format) -> Result {
+        print_rows(&self.release_records(), format)
     }
 
     fn content(&self, group: &Group) -> Result<Option<Vec<u8>>> {

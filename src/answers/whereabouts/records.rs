@@ -3,6 +3,7 @@
 use linger_queries::{Group, ResultSet, Summary, Value};
 
 use super::Whereabouts;
+use crate::answers::releases;
 use crate::failure::Result;
 use linger_queries::wording::{number, ranges};
 
@@ -34,6 +35,11 @@ const COLUMNS: &[&str] = &[
     "recoverable",
     "material",
     "twins",
+    "description",
+    "made_from",
+    "used_as",
+    "first_used_by",
+    "born_in",
 ];
 
 impl Whereabouts<'_> {
@@ -47,8 +53,14 @@ impl Whereabouts<'_> {
         Ok(ResultSet::new(COLUMNS, rows))
     }
 
+    pub(super) fn release_records(&self) -> ResultSet {
+        let groups = self.summaries.iter().flat_map(|it| self.releases_of(it));
+        let counted = groups.map(|it| (&it.example, vec![number(it.count), number(it.uncleared)]));
+        releases::records(&["times", "uncleared"], counted)
+    }
+
     fn record(&self, summary: &Summary, group: &Group) -> Result<Vec<Value>> {
-        let key = group.key.clone();
+        let (key, origin) = (group.key.clone(), summary.origin.as_ref());
         Ok(vec![
             self.run.name.clone().into(),
             self.snapshot.clone().into(),
@@ -77,6 +89,11 @@ impl Whereabouts<'_> {
             key.recoverable.into(),
             key.material.into(),
             key.twins.map(|it| it.name().to_owned()).into(),
+            group.description.clone().into(),
+            origin.map(|it| it.made_from.clone()).into(),
+            origin.map(|it| it.used_as.clone()).into(),
+            origin.map(|it| it.first_used_by.clone()).into(),
+            origin.and_then(|it| it.born_in.clone()).into(),
         ])
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use linger_queries::{Group, GroupKey, ReleaseGroup, ResultSet, Run, Summary};
 
-use super::Whereabouts;
+use super::{Whereabouts, keys};
 use crate::answers::{losses, releases};
 use crate::failure::Result;
 use crate::output::{count, fitted_table, line, screen_width, shorten, table};
@@ -37,17 +37,22 @@ impl Whereabouts<'_> {
         let mut paragraphs = vec![line(format!(
             "Run {name} ({scenario}, kernel {kernel}) {at}{doubt}"
         ))];
-        for summary in &self.summaries {
+        let keys = self.keys();
+        let named = self.summaries.iter().filter(|it| it.origin.is_none());
+        for summary in named.chain(keys.shown.iter().copied()) {
             paragraphs.push(
                 self.exposure(summary)?
                     + &self.characters(summary)?
-                    + &self.readable(summary)?
+                    + &keys::history(summary)
+                    + &self.recoverable(summary)?
+                    + &keys::descriptions(summary)
                     + &other_taint(summary)
                     + &excused(summary)
                     + &releases::table(&self.releases_of(summary), summary.total_bytes),
             );
         }
         paragraphs.extend([
+            keys.others(self.run.failure.is_none()),
             self.missed_copies()?,
             self.run.remark_on_releases().map(line).unwrap_or_default(),
             losses(&self.store.losses(self.run)?) + &self.next_step(),
@@ -59,7 +64,11 @@ impl Whereabouts<'_> {
     fn exposure(&self, summary: &Summary) -> Result<String> {
         let snapshot = self.snapshot.as_deref().unwrap_or_default();
         let (exposed, total) = (summary.exposed.len(), summary.total_bytes);
-        let finding = if exposed > 0 || summary.recoverable_bytes > 0 {
+        let keys_left = self.keys_left(summary);
+        let finding = if exposed == 0 && summary.material_bytes > 0 {
+            let bytes = count(summary.material_bytes, "byte");
+            format!("none of its own bytes is exposed, but key material is left ({bytes})")
+        } else if exposed > 0 || summary.recoverable_bytes > 0 {
             let drawing: String = match total {
                 ..=DRAWN_BYTES => (0..total as u32)
                     .map(|at| {
@@ -73,6 +82,8 @@ impl Whereabouts<'_> {
                 _ => shorten(&ranges(&summary.exposed), DRAWN_BYTES),
             };
             format!("{exposed} of {total} bytes are exposed [{drawing}]")
+        } else if let Some(keys) = &keys_left {
+            format!("no copy remains, but {keys}")
         } else if self.run.failure.is_some() {
             "unknown; no readable copy was recorded, but the run has no verdict".to_owned()
         } else if self
@@ -89,7 +100,7 @@ impl Whereabouts<'_> {
     }
 
     /// With `--reveal`, prints the exposed characters under the drawing. A `?` stands for a character
-    /// that is only in encoded rows.
+    /// that is only in encoded rows or in key material.
     fn characters(&self, summary: &Summary) -> Result<String> {
         let (exposed, total) = (&summary.exposed, summary.total_bytes);
         let is_shown = self.reveal && total <= DRAWN_BYTES && !exposed.is_empty();
@@ -109,7 +120,7 @@ impl Whereabouts<'_> {
         Ok(line(format!("{text:>width$}")))
     }
 
-    fn readable(&self, summary: &Summary) -> Result<String> {
+    fn recoverable(&self, summary: &Summary) -> Result<String> {
         let (shown, hidden) = choose_groups(summary);
         if shown.is_empty() {
             return Ok(String::new());
@@ -136,7 +147,7 @@ impl Whereabouts<'_> {
             let bytes = hidden.iter().map(|group| group.bytes).sum();
             text += &line(format!(
                 "... and {} in {}; --format csv lists them all",
-                count(bytes, "readable byte"),
+                count(bytes, "byte"),
                 count(hidden.len() as u64, "more group"),
             ));
         }
@@ -198,7 +209,7 @@ impl Whereabouts<'_> {
         }
     }
 
-    fn releases_of(&self, summary: &Summary) -> Vec<&ReleaseGroup> {
+    pub(super) fn releases_of(&self, summary: &Summary) -> Vec<&ReleaseGroup> {
         let is_of_secret = |it: &&ReleaseGroup| it.example.held.secret == summary.secret;
         self.releases.iter().filter(is_of_secret).collect()
     }
@@ -228,7 +239,7 @@ impl Whereabouts<'_> {
     }
 }
 
-/// Splits the readable groups into those that are shown, sorted by holder, and those that are not.
+/// Splits the recoverable groups into those that are shown, sorted by holder, and those that are not.
 /// Every holder gets a line for its worst group before any holder gets a second line.
 fn choose_groups(summary: &Summary) -> (Vec<&Group>, Vec<&Group>) {
     let groups = summary.groups.iter().filter(|group| group.key.recoverable);
@@ -255,7 +266,7 @@ fn other_taint(summary: &Summary) -> String {
         Vec::from_iter(names).join(", ")
     };
     match groups().map(|group| group.rows).sum() {
-        0 => String::new(),
+        _ if summary.other_bytes == 0 => String::new(),
         rows => line(format!(
             "Other taint: {} in {} ({}; in {})",
             count(summary.other_bytes, "byte"),

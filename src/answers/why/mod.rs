@@ -33,6 +33,7 @@ impl<'a> Explanation<'a> {
 
     pub fn print(&self, format: Format) -> Result {
         match format {
+            _ if self.options.releases => print_rows(&self.release_records()?, format),
             Format::Table => print(self.screen()?),
             _ => print_rows(&self.records()?, format),
         }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use linger_queries::{ResultSet, StoredFlow, Value};
 
 use super::Explanation;
+use crate::answers::releases;
 use crate::failure::Result;
 use linger_queries::wording::{number, ranges};
 
@@ -41,6 +42,9 @@ const COLUMNS: &[&str] = &[
     "in_interrupt",
     "relocation",
     "unknown_positions",
+    "material",
+    "description",
+    "made_from",
 ];
 
 impl Explanation<'_> {
@@ -55,10 +59,18 @@ impl Explanation<'_> {
         Ok(ResultSet::new(COLUMNS, rows.collect::<Result<_>>()?))
     }
 
+    pub(super) fn release_records(&self) -> Result<ResultSet> {
+        let all = (self.store).releases_of_flows(&self.trace.ends, &self.masks)?;
+        Ok(releases::records(
+            &[],
+            all.iter().map(|it| (it, Vec::new())),
+        ))
+    }
+
     fn record(&self, flow: &StoredFlow, hop: Option<i64>, is_end: bool) -> Result<Vec<Value>> {
         let frames = self.store.frames(flow.id, &self.masks)?;
         let functions = Vec::from_iter(frames.iter().map(|frame| &*frame.function));
-        let holder = flow.holder.clone();
+        let (holder, row) = (flow.holder.clone(), self.trace.row.as_ref());
         Ok(vec![
             hop.into(),
             flow.id.into(),
@@ -95,6 +107,13 @@ impl Explanation<'_> {
             flow.in_interrupt.into(),
             flow.relocation.into(),
             flow.unknown_positions.into(),
+            row.filter(|_| is_end)
+                .and_then(|it| it.material.clone())
+                .into(),
+            row.filter(|_| is_end)
+                .and_then(|it| it.description.clone())
+                .into(),
+            row.and_then(|it| it.made_from.clone()).into(),
         ])
     }
 }

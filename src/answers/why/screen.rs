@@ -12,7 +12,9 @@ use super::outline::{Part, outline};
 use crate::answers::releases;
 use crate::failure::Result;
 use crate::output::{count, line, screen_width, shorten, wrap};
-use linger_queries::wording::{author, duration, instant, ranges, route, task_name, twin_finding};
+use linger_queries::wording::{
+    author, duration, instant, key_cure, key_history, ranges, route, task_name, twin_finding,
+};
 
 const FRAMES_SHOWN: usize = 8;
 const RELEASES_SHOWN: usize = 2;
@@ -54,6 +56,12 @@ impl Explanation<'_> {
             Some(row) => self.row_heading(row)?,
             None => line(format!("Flow {} of run {}", self.options.id, self.run.name)),
         };
+        let of_flow = chain.last().map(|it| &it.secret);
+        if let Some(secret) = self.trace.row.as_ref().map(|it| &it.secret).or(of_flow)
+            && let Some(origin) = self.store.key_origin(&self.run.name, secret, &self.masks)?
+        {
+            text += &field("key", &format!("{secret} was {}", key_history(&origin)));
+        }
         let (Some(source), Some(end)) = (chain.first(), chain.last()) else {
             return Ok(text + &field("route", "unknown: no write of these bytes was recorded"));
         };
@@ -102,6 +110,7 @@ impl Explanation<'_> {
         ));
         let form = row.spelling();
         let holds = match row.positions.is_empty() {
+            _ if row.description.is_some() => row.contents(),
             true => format!("{}, {form}", row.secret),
             false => format!(
                 "{} of {}, {form}",
@@ -114,8 +123,11 @@ impl Explanation<'_> {
         let holder = row.holder.label() + &state.unwrap_or_default();
         let extent = extent(row.length, row.address, row.vaddr.as_deref());
         text += &field("in", &format!("{holder}, {extent}"));
-        text += &field("detail", row.detail.as_ref().map_or("", |it| it.text()));
+        text += &field("detail", row.detail.as_deref().unwrap_or_default());
         text += &field("twins", row.twins.map_or("", twin_finding));
+        let written = (row.writer_flow_id).map(|id| self.store.frames(id, &self.masks));
+        let cure = key_cure(row, &written.transpose()?.unwrap_or_default());
+        text += &field("cure", &cure.unwrap_or_default());
         if self.options.reveal {
             let content = self.store.content(row.id)?;
             let shown = content[..content.len().min(CONTENT_BYTES)].escape_ascii();

@@ -69,7 +69,7 @@ mod tests {
 
     use linger_queries::{Masks, Store};
     use linger_records::Loss;
-    use linger_support::made_up::{TempStore, findings, new_run, noise, released, scenario};
+    use linger_support::made_up::*;
 
     use super::*;
     use crate::commands::check::outcome::{Judged, records};
@@ -90,6 +90,7 @@ mod tests {
             result,
             offenders: String::new(),
             offender_ids: Vec::new(),
+            contents: String::new(),
         });
         outcome.losses.push(Loss {
             kind: "burst in which all writers were sampled".into(),
@@ -109,6 +110,32 @@ mod tests {
             record.contains("let by 32 bytes") && record.contains("burst in which"),
             "{record}"
         );
+    }
+
+    #[test]
+    fn material_and_keys_are_described_once_with_their_cures() {
+        let scenario = scenario_with_keys("checks = [{ at = 'after', expect = 'none' }]", 1);
+        let pad = |at: u64| material(at * 64, "hmac-pad", "the inner pad", 8);
+        let rows = (1..30).map(pad).chain([copy_of_key(0, 0)]).collect();
+        let folder = TempStore::empty();
+        let name = folder.save(&new_run(&scenario, &findings(vec![], rows)));
+        let mut outcome = Outcome::new("demo", &scenario, Duration::ZERO);
+        let store = Store::open(&folder.store).unwrap();
+        outcome.read_checks(&store, &name, false).unwrap();
+        let outcomes = [outcome];
+        let screen = outcomes[0].screen();
+        assert_eq!(screen.matches("the inner pad").count(), 1, "{screen}");
+        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        for text in [xml, screen] {
+            for words in [
+                "the inner pad (hmac-pad, from pw)",
+                "wipe both pads",
+                "made from pw in",
+            ] {
+                assert!(text.contains(words), "{text}");
+            }
+        }
+        assert!(format!("{:?}", records(&outcomes).rows).contains("the inner pad"));
     }
 
     #[test]

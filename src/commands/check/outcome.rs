@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use linger_pipeline::Stored;
-use linger_queries::wording::{author, number, ranges, twin_finding};
+use linger_queries::wording::{
+    KeyKind, author, first_few, key_cure, key_history, number, twin_finding,
+};
 use linger_queries::{
     CheckResult, Masks, ResultSet, Store, StoredRelease, StoredRow, Value, Verdict,
 };
@@ -17,6 +19,7 @@ use crate::failure::Result;
 use crate::output::{count, line, screen_width, wrap};
 
 const ROWS_SHOWN: usize = 8;
+const CONTENTS_SHOWN: usize = 4;
 const FRAMES_SHOWN: usize = 12;
 
 pub struct Outcome {
@@ -38,6 +41,8 @@ pub struct Judged {
     /// A paragraph for each of the worst rows, releases or faults that failed the check.
     pub offenders: String,
     pub offender_ids: Vec<i64>,
+    /// What the worst of those rows or releases hold, in words.
+    pub contents: String,
 }
 
 impl Outcome {
@@ -71,15 +76,8 @@ impl Outcome {
                 Verdict::Fail => store.found_by(&run, &result, &masks)?,
                 _ => Vec::new(),
             };
-            let shown = rows
-                .iter()
-                .take(ROWS_SHOWN)
-                .map(|row| paragraph(store, row, &masks));
-            let mut offenders = shown.collect::<Result<String>>()?;
-            if rows.len() > ROWS_SHOWN {
-                let rest = count((rows.len() - ROWS_SHOWN) as u64, "more row");
-                offenders += &format!("    and {rest}; the SQL view `check_rows` lists them all\n");
-            }
+            let mut offenders = describe_rows(store, &rows, &masks)?;
+            let mut contents = Vec::from_iter(rows.iter().map(StoredRow::contents));
             let mut offender_ids = Vec::from_iter(rows.iter().map(|row| row.id));
             if result.verdict == Verdict::Fail {
                 let faults = store.faults_found_by(&run, &result)?;
@@ -88,11 +86,13 @@ impl Outcome {
                 let releases = store.releases_found_by(&run, &result, &masks)?;
                 offenders += &describe_releases(store, &releases, &masks)?;
                 offender_ids.extend(releases.iter().map(|it| it.held.id));
+                contents.extend(releases.iter().map(|it| it.held.contents()));
             }
             self.checks.push(Judged {
                 result,
                 offenders,
                 offender_ids,
+                contents: first_few(contents, CONTENTS_SHOWN),
             });
         }
         Ok(())
@@ -120,12 +120,34 @@ impl Outcome {
     }
 }
 
+/// Describes the worst rows. A key may be spread over dozens, so one row stands for all the material
+/// of one kind in one holder.
+fn describe_rows(store: &Store, rows: &[StoredRow], masks: &Masks) -> Result<String> {
+    let mut seen = HashSet::new();
+    let distinct = rows.iter().filter(|row| match KeyKind::of(row) {
+        Some(kind) => seen.insert((row.named_secret(), &row.made_from, kind, &row.holder)),
+        None => true,
+    });
+    let shown = Vec::from_iter(distinct.take(ROWS_SHOWN));
+    let paragraphs = shown.iter().map(|row| paragraph(store, row, masks));
+    let mut text = paragraphs.collect::<Result<String>>()?;
+    if rows.len() > shown.len() {
+        let rest = count((rows.len() - shown.len()) as u64, "more row");
+        text += &format!("    and {rest}; the SQL view `check_rows` lists them all\n");
+    }
+    Ok(text)
+}
+
 /// Describes the worst release of each freeing line, as a loop may release many times.
 fn describe_releases(store: &Store, releases: &[StoredRelease], masks: &Masks) -> Result<String> {
     let mut sites = HashSet::new();
-    let distinct = releases
-        .iter()
-        .filter(|it| sites.insert((&it.held.secret, it.freeing.site())));
+    let distinct = releases.iter().filter(|it| {
+        sites.insert((
+            it.held.named_secret(),
+            KeyKind::of(&it.held),
+            it.freeing.site(),
+        ))
+    });
     let shown = Vec::from_iter(distinct.take(ROWS_SHOWN));
     let paragraphs = shown
         .iter()
@@ -140,15 +162,10 @@ fn describe_releases(store: &Store, releases: &[StoredRelease], masks: &Masks) -
 
 fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     let state = row.state.map(|state| format!(" ({})", state.name()));
-    let held = match row.positions.is_empty() {
-        true => format!("{} from", count(row.length, "byte")),
-        false => format!("bytes {} of", ranges(&row.positions)),
-    };
     let detail = row.detail.as_ref().map(|detail| format!("; {detail}"));
     let what = format!(
-        "{held} {}, {}, in {}{}{}",
-        row.secret,
-        row.spelling(),
+        "{}, in {}{}{}",
+        row.contents(),
         row.holder.label(),
         state.unwrap_or_default(),
         detail.unwrap_or_default()
@@ -175,13 +192,19 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     if let Some(finding) = row.twins.filter(|_| !row.recoverable) {
         text += &wrap("      twins      ", twin_finding(finding), screen_width());
     }
+    if let Some(origin) = store.key_origin_of(row, masks)? {
+        text += &wrap("      key        ", &key_history(&origin), screen_width());
+    }
+    if let Some(cure) = key_cure(row, &frames) {
+        text += &wrap("      cure       ", &cure, screen_width());
+    }
     Ok(text)
 }
 
 /// Makes one record for each check, and one without a `seq` for each run that has no verdict. Programs
 /// read these, so messages and losses appear as they are stored.
 pub fn records(outcomes: &[Outcome]) -> ResultSet {
-    let columns = "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows view";
+    let columns = "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows view holds";
     let columns = Vec::from_iter(columns.split(' '));
     let mut rows = Vec::new();
     for outcome in outcomes {
@@ -211,6 +234,7 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
         for Judged {
             result,
             offender_ids,
+            contents,
             ..
         } in &outcome.checks
         {
@@ -223,6 +247,7 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 number(result.found_bytes),
                 ids.join(" ").into(),
                 result.view.name().to_owned().into(),
+                contents.clone().into(),
             ];
             add(result.verdict, &result.message, rest);
         }

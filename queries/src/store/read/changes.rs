@@ -16,6 +16,11 @@ pub struct Change {
     pub secret: String,
     pub readable: bool,
     pub recoverable: bool,
+    pub material: Option<String>,
+    /// This is set for the rows of keys that were made from `secret`.
+    pub used_as: Option<String>,
+    /// The description of the example row, of the second run if that has one.
+    pub description: Option<String>,
     pub owner: Option<Owner>,
     pub region: Option<Masked<Region>>,
     pub caller: Option<String>,
@@ -41,6 +46,11 @@ pub struct Comparison {
 }
 
 impl Change {
+    /// Whether the rows hold key material, or keys that were found by their use.
+    pub fn is_of_key(&self) -> bool {
+        self.recoverable && (self.material.is_some() || self.used_as.is_some())
+    }
+
     pub fn is_new_and_recoverable(&self) -> bool {
         self.recoverable && matches!(self.change, ChangeKind::New | ChangeKind::Grown)
     }
@@ -71,14 +81,20 @@ impl Store {
         let sql = sql!("read/changes");
         let changes = self.all(sql, [&a.name, &b.name], |row| {
             let region = masks[0].typed(row, "region")?;
+            let text = |column| -> rusqlite::Result<_> {
+                Ok(masks[0].get(row, column)?.map(|it| masks[1].apply(it)))
+            };
             Ok(Change {
+                material: row.get("material")?,
+                used_as: text("used_as")?,
+                description: text("description")?,
                 snapshot: row.get("snapshot")?,
                 secret: row.get("secret")?,
                 readable: row.get("readable")?,
                 recoverable: row.get("recoverable")?,
                 owner: optional_named(row, "owner")?,
                 region: region.map(|it| masks[1].apply_again(it)),
-                caller: masks[0].get(row, "caller")?.map(|it| masks[1].apply(it)),
+                caller: text("caller")?,
                 change: named(row, "change")?,
                 bytes: [row.get("bytes_a")?, row.get("bytes_b")?],
                 ids: [row.get("id_a")?, row.get("id_b")?],

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use linger_records::{Form, Medium, Owner, Place, Region, ReleaseKind, State, TwinFinding};
+use linger_records::{
+    Form, Medium, Owner, Place, ProcessStrings, Region, ReleaseKind, State, TwinFinding,
+};
 use linger_scenario_format::{Expectation, View};
 use rusqlite::Row;
 use rusqlite::types::Type;
@@ -30,6 +32,7 @@ stored_by_name!(
     Medium = Medium::ALL,
     Owner = Owner::ALL,
     Place = Place::ALL,
+    ProcessStrings = ProcessStrings::ALL,
     ReleaseKind = ReleaseKind::ALL,
     State = State::ALL,
     TwinFinding = TwinFinding::ALL,

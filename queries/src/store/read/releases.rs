@@ -139,13 +139,14 @@ impl Store {
                 let StoredRelease { freeing, held } = &group.example;
                 let region = held.holder.region.as_ref().map(ToString::to_string);
                 let key = (
-                    held.secret.clone(),
+                    held.named_secret().to_owned(),
+                    (held.made_from.is_some(), held.material.clone()),
                     freeing.kind,
                     freeing.freer.clone(),
                     held.holder.owner,
                     region,
                 );
-                if is_shared(&held.secret) {
+                if is_shared(held.named_secret()) {
                     alike.entry(key).or_default()[side].push(group);
                 }
             }

@@ -2,27 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use linger_records::{Form, Place, State, TwinFinding};
+use linger_records::{Form, Place, ProcessStrings, State, TwinFinding};
 use rusqlite::Row;
 
 use super::columns::{named, optional_named, positions};
-use super::detail::Detail;
 use super::holder::Holder;
 use super::runs::Run;
 use crate::error::Result;
 use crate::store::file::Store;
 use crate::store::is_secret_dependent;
-use crate::store::masks::{Masked, Masks};
+use crate::store::masks::Masks;
 
 /// A row of the view `residue`, without its bytes.
 #[derive(Debug)]
 pub struct StoredRow {
     pub id: i64,
+    pub run: String,
     pub snapshot: String,
     pub secret: String,
+    /// If `secret` is a key that was found by its use, the secret that it was made from.
+    pub made_from: Option<String>,
     pub holder: Holder,
     pub state: Option<State>,
-    pub detail: Option<Masked<Detail>>,
+    pub detail: Option<String>,
+    pub process_strings: Option<ProcessStrings>,
     pub address: u64,
     pub vaddr: Option<String>,
     pub length: u64,
@@ -31,6 +34,7 @@ pub struct StoredRow {
     pub readable: bool,
     pub recoverable: bool,
     pub material: Option<String>,
+    pub description: Option<String>,
     pub twins: Option<TwinFinding>,
     pub tracked: bool,
     pub positions: BTreeSet<u32>,
@@ -58,9 +62,12 @@ impl StoredRow {
             id: row.get("id")?,
             snapshot: row.get("snapshot")?,
             secret: row.get("secret")?,
+            run: row.get("run")?,
+            made_from: row.get("made_from")?,
             holder: Holder::of(row, "place", masks)?,
             state: optional_named(row, "state")?,
-            detail: masks.typed(row, "detail")?,
+            detail: masks.get(row, "detail")?,
+            process_strings: optional_named(row, "process_strings")?,
             address: row.get("address")?,
             vaddr: row.get("vaddr")?,
             length: row.get("length")?,
@@ -69,6 +76,7 @@ impl StoredRow {
             readable: row.get("readable")?,
             recoverable: row.get("recoverable")?,
             material: row.get("material")?,
+            description: masks.get(row, "description")?,
             twins: optional_named(row, "twins")?,
             tracked: row.get("tracked")?,
             positions: positions(row)?,
@@ -77,6 +85,16 @@ impl StoredRow {
             flow_id: row.get("flow_id")?,
             writer_flow_id: row.get("writer_flow_id")?,
         })
+    }
+
+    /// The secret that the user knows: the row's own, or the one that its key was made from.
+    pub fn named_secret(&self) -> &str {
+        self.made_from.as_ref().unwrap_or(&self.secret)
+    }
+
+    /// Whether the row holds key material, or a key that was found by its use.
+    pub fn is_of_key(&self) -> bool {
+        self.recoverable && (self.material.is_some() || self.made_from.is_some())
     }
 
     /// Whether twins show that the row depends on the secret, although it does not give it away.

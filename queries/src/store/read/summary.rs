@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use linger_records::{Form, State, TwinFinding};
+use linger_records::{Form, KeyOrigin, State, TwinFinding};
 use linger_taint_engine::tag::{self, Meaning};
-use rusqlite::{OptionalExtension, Row};
+use rusqlite::Row;
 
-use super::bytes::{Extent, distinct_bytes};
+use super::bytes::{Coverage, Extent, distinct_bytes};
 use super::columns::{named, optional_named};
 use super::holder::Holder;
 use super::runs::Run;
+use super::secrets::StoredSecret;
 use crate::error::{Error, Result};
 use crate::store::file::Store;
 use crate::store::masks::Masks;
@@ -19,13 +20,27 @@ use crate::store::masks::Masks;
 #[derive(Debug)]
 pub struct Summary {
     pub secret: String,
+    /// This is set if the secret is a key that was found by its use.
+    pub origin: Option<KeyOrigin>,
     pub total_bytes: usize,
-    /// The positions in the secret that are readable anywhere.
+    /// The positions in the secret that are readable anywhere, or follow from key material.
     pub exposed: BTreeSet<u32>,
     /// Untracked groups come first, then recoverable ones, each sorted by how much they expose.
     pub groups: Vec<Group>,
     pub recoverable_bytes: u64,
+    /// The part of `recoverable_bytes` that is key material.
+    pub material_bytes: u64,
+    /// The tainted bytes that are neither recoverable nor a part of any key.
     pub other_bytes: u64,
+}
+
+/// One secret's rows, while they are being read.
+#[derive(Default)]
+struct Gathered {
+    groups: HashMap<GroupKey, Group>,
+    recoverable: Vec<Extent>,
+    material: Vec<Extent>,
+    others: Vec<Extent>,
 }
 
 /// The columns of `residue` in which all rows of a group agree.
@@ -56,12 +71,14 @@ pub struct Group {
     pub example_id: i64,
     /// The writer of the example row.
     pub writer: Option<String>,
+    /// The description of the example row.
+    pub description: Option<String>,
     example_secret_bytes: usize,
 }
 
 impl Store {
-    /// Summarises the named secret, or every secret if none is named. Without a snapshot, this only
-    /// checks that the secret exists.
+    /// Summarises the named secret and the keys that were made from it, or every secret if none is
+    /// named. Without a snapshot, this only checks that the secret exists.
     pub fn summaries(
         &self,
         run: &Run,
@@ -69,26 +86,23 @@ impl Store {
         secret: Option<&str>,
         masks: &Masks,
     ) -> Result<Vec<Summary>> {
-        let sql = sql!("read/secrets");
-        let secrets: Vec<(String, usize)> = self.all(sql, [&run.name], |row| row.try_into())?;
-        let wanted = |name: &str| secret.is_none_or(|secret| secret == name);
-        if let Some(secret) = secret.filter(|_| !secrets.iter().any(|(name, _)| wanted(name))) {
+        let secrets = self.secrets(run, masks)?;
+        if let Some(name) = secret.filter(|name| !secrets.iter().any(|it| it.name == *name)) {
+            let named = secrets.into_iter().filter(|it| it.origin.is_none());
             return Err(Error::NotFound {
                 kind: "secret",
-                name: secret.to_owned(),
-                choices: secrets.into_iter().map(|(name, _)| name).collect(),
+                name: name.to_owned(),
+                choices: named.map(|it| it.name).collect(),
             });
         }
         let Some(snapshot) = snapshot else {
             return Ok(Vec::new());
         };
-        secrets
-            .iter()
-            .filter(|(name, _)| wanted(name))
-            .map(|(name, length)| {
-                self.read(|_| self.summary([&run.name, snapshot, name], *length, masks))
-            })
-            .collect()
+        let mut summaries = self.read(|_| self.summarise([&run.name, snapshot], secrets, masks))?;
+        if let Some(name) = secret {
+            summaries.retain(|it| it.secret == name || it.is_key_from(name));
+        }
+        Ok(summaries)
     }
 
     /// Reconstructs the secret's printable bytes, by position, from the contents and tags of plain rows.
@@ -120,50 +134,75 @@ impl Store {
         Ok(characters)
     }
 
-    fn summary(
+    /// Reads the snapshot's rows only once, since a run may have a thousand keys.
+    fn summarise(
         &self,
-        names @ [_, _, secret]: [&str; 3],
-        total_bytes: usize,
+        names: [&str; 2],
+        secrets: Vec<StoredSecret>,
         masks: &Masks,
-    ) -> Result<Summary> {
-        let mut groups = HashMap::new();
-        let (mut recoverable, mut others) = (Vec::new(), Vec::new());
+    ) -> Result<Vec<Summary>> {
+        let indices =
+            HashMap::<&str, usize>::from_iter(secrets.iter().map(|it| &*it.name).zip(0..));
+        let mut gathered = Vec::from_iter(secrets.iter().map(|_| Gathered::default()));
+        let mut of_keys = Vec::new();
         let mut statement = self.connection.prepare(sql!("read/rows"))?;
         let mut rows = statement.query(names)?;
         while let Some(row) = rows.next()? {
-            let key = GroupKey::of(row, masks)?;
-            let extents = if key.recoverable {
-                &mut recoverable
-            } else {
-                &mut others
+            let Some(&index) = indices.get(&*row.get::<_, String>("secret")?) else {
+                continue;
             };
-            extents.push(Extent::of(row)?);
-            let group = groups.entry(key).or_insert_with_key(Group::new);
-            group.add(row, total_bytes, masks)?;
+            let (secret, own) = (&secrets[index], &mut gathered[index]);
+            let (key, extent) = (GroupKey::of(row, masks)?, Extent::of(row)?);
+            if key.recoverable && (key.material.is_some() || secret.origin.is_some()) {
+                of_keys.push(extent.clone());
+                own.material
+                    .extend(key.material.as_ref().map(|_| extent.clone()));
+            }
+            match key.recoverable {
+                true => own.recoverable.push(extent),
+                false => own.others.push(extent),
+            }
+            let group = own.groups.entry(key).or_insert_with_key(Group::new);
+            group.add(row, secret.length, masks)?;
         }
-        let mut groups: Vec<_> = groups.into_values().collect();
-        groups.sort_unstable_by(|a, b| a.key.names().cmp(&b.key.names()));
-        groups.sort_by_key(|group| {
-            let gives_away = (group.positions.len(), group.whole_copies, group.bytes);
-            (
-                group.key.tracked,
-                !group.key.recoverable,
-                Reverse(gives_away),
-            )
-        });
 
-        let sql = sql!("read/exposure");
-        let exposed = self
-            .connection
-            .query_one(sql, names, |row| row.get::<_, String>(0));
-        Ok(Summary {
-            secret: secret.to_owned(),
-            total_bytes,
-            exposed: serde_json::from_str(exposed.optional()?.as_deref().unwrap_or("[]"))?,
-            groups,
-            recoverable_bytes: distinct_bytes(&recoverable),
-            other_bytes: distinct_bytes(&others),
-        })
+        let of_keys = Coverage::of(&of_keys);
+        let exposures = self.all(sql!("read/exposure"), names, |row| row.try_into())?;
+        let exposures = HashMap::<String, String>::from_iter(exposures);
+        let summary = |(secret, own): (StoredSecret, Gathered)| {
+            let exposed = exposures.get(&secret.name).map_or("[]", String::as_str);
+            Ok(Summary {
+                secret: secret.name,
+                origin: secret.origin,
+                total_bytes: secret.length,
+                exposed: serde_json::from_str(exposed)?,
+                groups: sorted(own.groups.into_values().collect()),
+                recoverable_bytes: distinct_bytes(&own.recoverable),
+                material_bytes: distinct_bytes(&own.material),
+                other_bytes: Coverage::of(&own.others).bytes_without(&of_keys),
+            })
+        };
+        secrets.into_iter().zip(gathered).map(summary).collect()
+    }
+}
+
+fn sorted(mut groups: Vec<Group>) -> Vec<Group> {
+    groups.sort_unstable_by(|a, b| a.key.names().cmp(&b.key.names()));
+    groups.sort_by_key(|group| {
+        let gives_away = (group.positions.len(), group.whole_copies, group.bytes);
+        (
+            group.key.tracked,
+            !group.key.recoverable,
+            Reverse(gives_away),
+        )
+    });
+    groups
+}
+
+impl Summary {
+    /// Whether this is a key that was found by its use, and that was made from the given secret.
+    pub fn is_key_from(&self, secret: &str) -> bool {
+        (self.origin.as_ref()).is_some_and(|it| it.made_from == secret)
     }
 }
 
@@ -208,6 +247,7 @@ impl Group {
             positions: BTreeSet::new(),
             example_id: 0,
             writer: None,
+            description: None,
             example_secret_bytes: 0,
         }
     }
@@ -217,6 +257,7 @@ impl Group {
         if self.rows == 0 || positions.len() > self.example_secret_bytes {
             self.example_id = row.get("id")?;
             self.writer = masks.get(row, "writer")?;
+            self.description = masks.get(row, "description")?;
             self.example_secret_bytes = positions.len();
         }
         self.rows += 1;

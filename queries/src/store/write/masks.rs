@@ -51,16 +51,19 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     let (findings, mut texts) = (run.findings, BTreeSet::new());
     for row in findings.snapshots.iter().flat_map(|at| &at.rows) {
         texts.extend(names(&row.holder).into_iter().flatten());
+        texts.extend(row.assessment.description.as_deref());
     }
     for release in &findings.releases {
         texts.extend(release.freed_by.process.as_deref());
-        texts.extend(
-            release
-                .rows
-                .iter()
-                .flat_map(|it| names(&it.holder))
-                .flatten(),
-        );
+        for row in &release.rows {
+            texts.extend(names(&row.holder).into_iter().flatten());
+            texts.extend(row.assessment.description.as_deref());
+        }
+    }
+    let secrets = run.scenario.script.secrets.iter();
+    for origin in secrets.filter_map(|it| it.key_origin.as_ref()) {
+        texts.extend([&*origin.used_as, &*origin.first_used_by]);
+        texts.extend(origin.born_in.as_deref());
     }
     for flow in &findings.flows {
         texts.extend(names(&flow.holder).into_iter().flatten());

@@ -9,6 +9,7 @@ mod lifetimes;
 mod masks;
 mod new_run;
 mod releases;
+mod rows;
 mod run;
 mod snapshots;
 

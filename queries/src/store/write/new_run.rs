@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use linger_records::Findings;
+use linger_records::{Findings, Loss};
 use linger_scenario_format::{Kernel, Scenario};
+
+use crate::store::read::runs::never_seen;
 
 #[derive(Clone, Copy)]
 pub enum RunName<'a> {
@@ -28,6 +30,15 @@ pub struct NewRun<'a> {
 }
 
 impl NewRun<'_> {
+    /// A key that was found by its use cannot be a wrong value, so it is no loss if it was never seen.
+    pub(crate) fn losses(&self) -> impl Iterator<Item = &Loss> {
+        let is_key = |name: &str| {
+            let mut secrets = self.scenario.script.secrets.iter();
+            secrets.any(|it| it.key_origin.is_some() && it.name == name)
+        };
+        (self.findings.losses.iter()).filter(move |loss| !never_seen(loss).is_some_and(is_key))
+    }
+
     /// Why the run has no verdict: it failed, or tracking missed a copy, or both.
     pub(crate) fn doubt(&self) -> Option<String> {
         let snapshots = self.findings.snapshots.iter();

@@ -5,6 +5,7 @@ use rusqlite::{Connection, params};
 
 use super::flows::SavedFlows;
 use super::new_run::{NewRun, RunName};
+use super::rows::SecretsByName;
 use super::{faults, lifetimes, releases, snapshots};
 use crate::error::Result;
 use crate::store::read::runs::find_run;
@@ -17,17 +18,18 @@ pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(
     };
     let run_id = insert_run(connection, &name, run)?;
     let flows = SavedFlows::insert(connection, run_id, run.findings)?;
+    let secrets = run.scenario.script.secrets.iter();
+    let secrets = &SecretsByName::from_iter(secrets.map(|it| (&*it.name, it)));
     for (seq, snapshot) in (1..).zip(&run.findings.snapshots) {
-        let secrets = &run.scenario.script.secrets;
         snapshots::insert(connection, run_id, seq, snapshot, &flows, secrets)?;
     }
-    releases::insert(connection, run_id, run, &flows)?;
+    releases::insert(connection, run_id, run, &flows, secrets)?;
     insert_packets(connection, run_id, run.findings)?;
     faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {
         lifetimes::insert(connection, run_id, lifetimes)?;
     }
-    for loss in &run.findings.losses {
+    for loss in run.losses() {
         let sql = sql!("write/loss");
         connection.execute(sql, params![run_id, loss.kind, loss.count])?;
     }
@@ -78,9 +80,18 @@ fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> 
         ],
     )?;
     let run_id = connection.last_insert_rowid();
+    let mut statement = connection.prepare(sql!("write/secret"))?;
     for secret in &scenario.script.secrets {
-        let sql = sql!("write/secret");
-        connection.execute(sql, params![run_id, secret.name, secret.value.len()])?;
+        let origin = secret.key_origin.as_ref();
+        statement.execute(params![
+            run_id,
+            secret.name,
+            secret.value.len(),
+            origin.map(|it| &it.made_from),
+            origin.map(|it| &it.used_as),
+            origin.map(|it| &it.first_used_by),
+            origin.and_then(|it| it.born_in.as_ref()),
+        ])?;
     }
     Ok(run_id)
 }

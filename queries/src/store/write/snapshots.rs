@@ -1,11 +1,12 @@
 //! Stores a snapshot, with its rows and the exposure of each secret.
 
-use linger_records::{Exposure, Form, Owner, Region, Row, Snapshot, State, TwinFinding};
-use linger_scenario_format::script::Secret;
-use memchr::memmem;
-use rusqlite::{Connection, Statement, params};
+use std::collections::{BTreeMap, HashSet};
 
-use super::flows::{SavedFlows, hex_address};
+use linger_records::{Exposure, Row, Snapshot};
+use rusqlite::{Connection, params};
+
+use super::flows::SavedFlows;
+use super::rows::{RowWriter, SecretsByName, whole_copies};
 use crate::error::Result;
 
 pub fn insert(
@@ -14,7 +15,7 @@ pub fn insert(
     seq: i64,
     snapshot: &Snapshot,
     flows: &SavedFlows,
-    secrets: &[Secret],
+    secrets: &SecretsByName,
 ) -> Result<()> {
     connection.execute(
         sql!("write/snapshot"),
@@ -28,100 +29,92 @@ pub fn insert(
         ],
     )?;
     let snapshot_id = connection.last_insert_rowid();
-    let mut statement = connection.prepare(sql!("write/residue"))?;
+    let mut writer = RowWriter::new(connection, sql!("write/residue"), flows)?;
     let mut link = connection.prepare(sql!("write/residue_flow"))?;
     for row in &snapshot.rows {
-        let row_id = insert_row(
-            &mut statement,
+        let own = params![
             snapshot_id,
-            row,
+            row.length,
+            row.positions.len(),
+            serde_json::to_string(&row.positions)?,
             whole_copies(row, secrets),
-            flows,
-        )?;
+            flows.overwritten_ns(&row.flows),
+            row.is_recoverable(),
+            row.assessment.material,
+            row.assessment.description,
+        ];
+        let row_id = writer.insert(own, row)?;
         for &flow in &row.flows {
             link.execute([row_id, flows.id(flow)])?;
         }
     }
-    for exposure in &snapshot.exposures {
-        let flags = without_excused(exposure, &snapshot.rows);
+    let mut statement = connection.prepare(sql!("write/exposure"))?;
+    for exposure in exposures(snapshot, secrets) {
+        let flags = exposure.exposed;
         let positions: Vec<_> = (0..flags.len()).filter(|&at| flags[at]).collect();
-        connection.execute(
-            sql!("write/exposure"),
-            params![
-                snapshot_id,
-                exposure.secret,
-                positions.len(),
-                flags.len(),
-                serde_json::to_string(&positions)?,
-                exposure.has_entered,
-            ],
-        )?;
+        statement.execute(params![
+            snapshot_id,
+            exposure.secret,
+            positions.len(),
+            flags.len(),
+            serde_json::to_string(&positions)?,
+            exposure.has_entered,
+        ])?;
     }
     Ok(())
 }
 
-/// Takes back the bytes of the secret that only rows which twins have excused seem to expose.
-fn without_excused(exposure: &Exposure, rows: &[Row]) -> Vec<bool> {
-    let mut exposed = exposure.exposed.clone();
-    let is_readable = |row: &&Row| row.secret == exposure.secret && row.form.is_readable();
-    let (counted, excused): (Vec<_>, Vec<_>) =
-        (rows.iter().filter(is_readable)).partition(|row| row.is_recoverable());
-    for (rows, is_counted) in [(excused, false), (counted, true)] {
-        for &position in rows.iter().flat_map(|row| &row.positions) {
-            if let Some(flag) = exposed.get_mut(position as usize) {
-                *flag = is_counted && exposure.exposed[position as usize];
-            }
+/// The snapshot's exposures, corrected by its rows. A key that was found by its use gets one if it
+/// has rows.
+fn exposures(snapshot: &Snapshot, secrets: &SecretsByName) -> Vec<Exposure> {
+    let mut rows = BTreeMap::<&str, Vec<&Row>>::new();
+    for row in &snapshot.rows {
+        if row.form.is_readable() || row.assessment.material.is_some() {
+            rows.entry(&row.secret).or_default().push(row);
         }
     }
+    let mut exposures = snapshot.exposures.clone();
+    let listed = HashSet::<&str>::from_iter(snapshot.exposures.iter().map(|it| &*it.secret));
+    let unlisted = rows.keys().filter(|name| !listed.contains(*name));
+    let keys = unlisted.filter_map(|name| secrets.get(name).filter(|it| it.key_origin.is_some()));
+    exposures.extend(keys.map(|key| {
+        let mut exposed = vec![false; key.value.len()];
+        mark(&mut exposed, rows[&*key.name].iter(), |_| true);
+        Exposure {
+            secret: key.name.clone(),
+            exposed,
+            has_entered: true,
+        }
+    }));
+    for exposure in &mut exposures {
+        if let Some(rows) = rows.get(&*exposure.secret) {
+            exposure.exposed = corrected(&exposure.exposed, rows);
+        }
+    }
+    exposures
+}
+
+/// Takes back the bytes of the secret that only rows which twins have excused seem to expose, and
+/// adds those that follow from key material.
+fn corrected(found: &[bool], rows: &[&Row]) -> Vec<bool> {
+    let mut exposed = found.to_vec();
+    let (counted, excused): (Vec<&Row>, Vec<&Row>) =
+        rows.iter().partition(|row| row.is_recoverable());
+    mark(&mut exposed, excused.iter(), |_| false);
+    mark(&mut exposed, counted.iter(), |at| found[at]);
+    let material = counted.iter().filter(|it| it.assessment.material.is_some());
+    mark(&mut exposed, material, |_| true);
     exposed
 }
 
-pub fn whole_copies(row: &Row, secrets: &[Secret]) -> usize {
-    let secret = secrets.iter().find(|it| it.name == row.secret);
-    match secret.filter(|it| it.value.len() == row.positions.len()) {
-        Some(secret) if row.form == Form::Plain => {
-            memmem::find_iter(&row.content, &secret.value).count()
+fn mark<'a>(
+    flags: &mut [bool],
+    rows: impl Iterator<Item = &'a &'a Row>,
+    value: impl Fn(usize) -> bool,
+) {
+    for &position in rows.flat_map(|row| &row.positions) {
+        if let Some(flag) = flags.get_mut(position as usize) {
+            *flag = value(position as usize);
         }
-        Some(_) => usize::from(row.form == Form::Encoded),
-        None => 0,
     }
-}
-
-fn insert_row(
-    statement: &mut Statement,
-    snapshot_id: i64,
-    row: &Row,
-    copies: usize,
-    flows: &SavedFlows,
-) -> Result<i64> {
-    let holder = &row.holder;
-    Ok(statement.insert(params![
-        snapshot_id,
-        row.secret,
-        row.place.name(),
-        row.address,
-        row.length,
-        row.form.name(),
-        row.encoding,
-        row.positions.len(),
-        copies,
-        row.tracked,
-        holder.in_program,
-        holder.owner.map(Owner::name),
-        holder.pid,
-        holder.process,
-        holder.vaddr.map(hex_address),
-        holder.path,
-        holder.region.as_ref().map(Region::name),
-        holder.state.map(State::name),
-        holder.detail,
-        row.flows.first().map(|&flow| flows.id(flow)),
-        flows.overwritten_ns(&row.flows),
-        serde_json::to_string(&row.positions)?,
-        row.content,
-        row.tags,
-        row.is_recoverable(),
-        row.assessment.material,
-        row.assessment.twins.map(TwinFinding::name),
-    ])?)
 }

@@ -42,6 +42,10 @@ impl Case {
         self.with(|row| row.holder.detail = Some(text.into()))
     }
 
+    fn in_strings(self, strings: ProcessStrings) -> Self {
+        self.with(|row| row.holder.process_strings = Some(strings))
+    }
+
     fn path(self, path: &str) -> Self {
         self.with(|row| row.holder.path = Some(path.into()))
     }
@@ -165,8 +169,8 @@ fn a_stripped_loader_is_recognised_by_its_instruction() {
 }
 
 #[test]
-fn a_row_is_located_by_its_region_state_and_detail() {
-    let strings = |strings: ProcessStrings| live(Region::Stack).detail(strings.name());
+fn a_row_is_located_by_its_typed_columns() {
+    let strings = |strings: ProcessStrings| live(Region::Stack).in_strings(strings);
     let owned_by = |case: Case, owner| case.with(|row| row.holder.owner = Some(owner));
     for (case, location) in [
         (register(), Location::Registers),
@@ -184,7 +188,7 @@ fn a_row_is_located_by_its_region_state_and_detail() {
             in_region(Region::Stack, State::DeadStack),
             Location::DeadStack,
         ),
-        (live(Region::Stack).detail("thread 9"), Location::Stack),
+        (live(Region::Stack).detail("arguments"), Location::Stack),
         (
             in_region(Region::G1Free, State::Freed),
             Location::CollectedJavaHeap,
@@ -210,9 +214,10 @@ fn a_secret_that_spells_a_region_is_masked_and_changes_no_cure() {
     assert_eq!(of(&leak).kind, LeakKind::Stack);
 
     let leak = live(Region::Stack)
+        .in_strings(ProcessStrings::Arguments)
         .detail("arguments")
         .leak_of_secret("arguments");
-    assert_eq!(leak.row().detail.as_ref().unwrap().text(), "*********");
+    assert_eq!(leak.row().detail.as_deref(), Some("*********"));
     assert_eq!(leak.location(), Location::Arguments);
 }
 

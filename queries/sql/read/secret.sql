@@ -1,0 +1,1 @@
+SELECT * FROM secrets WHERE run = ?1 AND name = ?2

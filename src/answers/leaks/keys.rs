@@ -1,0 +1,76 @@
+//! The parts of a diagnostic that are about key material, and about keys that were found by their use.
+
+use std::collections::HashSet;
+
+use linger_queries::StoredRow;
+use linger_queries::wording::{first_few, key_history};
+
+use super::leak::Leak;
+use super::sources::{self, Sources};
+use crate::output::count;
+
+const OTHERS_SHOWN: usize = 4;
+
+impl Leak {
+    /// Adds the rows of another leak, and remembers who wrote them if that was other code.
+    pub fn absorb(&mut self, other: Self, sources: &Sources) {
+        let writer = |leak: &Self| match sources.own_line(&leak.written) {
+            Some(line) => Some(sources::shortened(line)),
+            None => leak.row().caller.clone(),
+        };
+        if other.row().is_of_key() {
+            let theirs = writer(&other).filter(|it| Some(it) != writer(self).as_ref());
+            self.other_writers.extend(theirs);
+        }
+        self.rows.extend(other.rows);
+    }
+
+    /// The title of a leak of key material or of keys.
+    pub fn title_for_key(&self, place: &str) -> String {
+        let row = self.row();
+        let keys = HashSet::<&str>::from_iter(self.rows.iter().map(|it| &*it.secret)).len();
+        let subject = match (&row.made_from, keys) {
+            (None, _) => format!("key material from `{}` is", row.secret),
+            (Some(secret), 1) => format!("a key that was made from `{secret}` is"),
+            (Some(secret), _) => format!("{keys} keys that were made from `{secret}` are"),
+        };
+        let lead = if keys > 1 { ", such as" } else { ":" };
+        format!("{subject} left in {place}{lead} {}", self.words_for(row))
+    }
+
+    fn words_for(&self, row: &StoredRow) -> String {
+        let used_as = self.key_origin.as_ref().map_or("a key", |it| &it.used_as);
+        let bytes = count(row.positions.len() as u64, "byte");
+        let spelling = (row.encoding.as_ref()).map_or(String::new(), |it| format!(", as {it}"));
+        match (&row.material, &row.description) {
+            (Some(material), words) => words.as_ref().unwrap_or(material).clone(),
+            (None, Some(words)) => format!("{words}{spelling}"),
+            (None, None) => format!("{bytes} of {used_as}{spelling}"),
+        }
+    }
+
+    /// Says where the key came from, and what the rows after the first hold.
+    pub fn notes_on_key(&self) -> Vec<String> {
+        let row = self.row();
+        let history = self.key_origin.as_ref().map(key_history);
+        let mut notes = Vec::from_iter(history.map(|it| format!("`{}` was {it}", row.secret)));
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.rows.iter().partition(|it| it.secret == row.secret);
+        // The first row of each material exposes most, and stands for the shorter pieces of it.
+        let mut seen = HashSet::from([&row.material]);
+        let materials = own.into_iter().filter(|it| seen.insert(&it.material));
+        let materials = first_few(materials.map(|it| self.words_for(it)), OTHERS_SHOWN);
+        let keys = others.iter().map(|it| format!("`{}`", it.secret));
+        let lists = [
+            ("also left there:", materials),
+            ("the other keys:", first_few(keys, OTHERS_SHOWN)),
+            (
+                "also written by:",
+                first_few(&self.other_writers, OTHERS_SHOWN),
+            ),
+        ];
+        let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        notes.extend(lists.map(|(lead, list)| format!("{lead} {list}")));
+        notes
+    }
+}
