@@ -1,6 +1,6 @@
 //! Describes releases for `where`, `diff`, `why` and `check`. Each starts with the line that freed.
 
-use linger_queries::wording::{author, instant, key_history, number, ranges, twin_finding};
+use linger_queries::wording::{author, instant, number, ranges, twin_finding};
 use linger_queries::{
     Masks, ReleaseChange, ReleaseGroup, ResultSet, Run, Store, StoredRelease, Value,
 };
@@ -95,14 +95,12 @@ pub fn paragraph(
     let frames = store.release_frames(release, masks)?;
     let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
     let writer = author(held.writer.as_deref(), held.caller.as_deref());
-    let origin = store.key_origin_of(held, masks)?;
     let fields = [
         ("stack", Some(functions.join(" < "))),
         (
             "held",
             Some(format!("{}, in {}", held.contents(), held.holder.label())),
         ),
-        ("key", origin.as_ref().map(key_history)),
         ("twins", held.twins.map(|it| twin_finding(it).to_owned())),
         (
             "writer",

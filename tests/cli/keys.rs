@@ -62,7 +62,7 @@ fn where_stays_short_with_a_thousand_keys() {
     for part in [
         "pw: no copy remains, but 10 keys that were made from it are left",
         "Other taint: 10 bytes",
-        "It was made from pw in stretch < unlock < main, and first used as an AES-256 key",
+        "It was made from `pw` in stretch < unlock < main, and first used as an AES-256 key",
         "and 7 more keys",
         "\n990 keys that the guest made left nothing",
     ] {
@@ -75,7 +75,7 @@ fn where_stays_short_with_a_thousand_keys() {
     );
     assert_has(
         &printed(&site, &["why", "1"]),
-        "was made from pw in stretch",
+        "was made from `pw` in stretch",
     );
     assert_has(&printed(&site, &["report", "-o", "-"]), "10 of 1000 keys");
     let keys = parse(&printed(

@@ -22,6 +22,8 @@ pub enum KeyKind {
     GhashKey,
     HmacPad,
     HmacState,
+    /// Bytes of a long secret whose offsets were lost, so that they could not be compared with it.
+    Unplaced,
     Other,
 }
 
@@ -43,6 +45,7 @@ impl KeyKind {
             "ghash-key" => Self::GhashKey,
             "hmac-pad" => Self::HmacPad,
             "hmac-state" => Self::HmacState,
+            "unplaced" => Self::Unplaced,
             "ed25519-scalar" => Self::ExpandedSeed,
             _ if is_of(&["rsa-", "ec-"]) => Self::Numbers,
             _ if is_of(&["ed25519-", "x25519-", "ml-kem-"]) => Self::PrivateKey,
@@ -110,6 +113,10 @@ impl KeyKind {
                 "the hash states after HMAC's pads let anyone forge MACs; free or wipe the MAC's \
                  context and each copy of it when you are done",
                 Object::Mac,
+            ),
+            Self::Unplaced => (
+                "linger cannot tell these bytes from a plain piece of the secret, so treat them as one",
+                Object::Buffer,
             ),
             Self::Other => (
                 "these bytes give the key away; free or wipe the object that holds them when you are done",
@@ -288,6 +295,7 @@ mod tests {
             ("ghash-key", KeyKind::GhashKey),
             ("hmac-pad", KeyKind::HmacPad),
             ("hmac-state", KeyKind::HmacState),
+            ("unplaced", KeyKind::Unplaced),
             ("ecb-table", KeyKind::Other),
         ] {
             for material in materials.split(' ') {

@@ -3,6 +3,7 @@
 use linger_records::KeyOrigin;
 
 use super::numbers::{count, ranges};
+use super::stacks::named_functions;
 use crate::store::{Change, StoredRow};
 
 const FRAMES_SHOWN: usize = 6;
@@ -19,7 +20,12 @@ impl StoredRow {
             (.., 1) => format!("byte {} of", ranges(&self.positions)),
             _ => format!("bytes {} of", ranges(&self.positions)),
         };
-        match &self.description {
+        // The description of a key's own bytes would only repeat their positions.
+        match self
+            .description
+            .as_ref()
+            .filter(|_| self.made_from.is_none())
+        {
             Some(words) => format!("{bytes} {secret} ({words}), {spelling}"),
             None => format!("{bytes} {secret}, {spelling}"),
         }
@@ -29,9 +35,10 @@ impl StoredRow {
 impl Change {
     /// Says what the rows hold. The text is empty if they are just copies of the secret.
     pub fn contents(&self) -> String {
-        let words = self.description.as_ref().or(self.material.as_ref());
+        let is_plain_key = self.used_as.is_some() && self.material.is_none();
+        let words = self.description.as_ref().filter(|_| !is_plain_key);
         match (&self.used_as, words) {
-            (Some(used_as), Some(words)) => format!("{used_as} made from it: {words}"),
+            (Some(used_as), Some(words)) => format!("{words} ({used_as} made from it)"),
             (Some(used_as), None) => format!("{used_as} made from it"),
             (None, words) => words.cloned().unwrap_or_default(),
         }
@@ -40,20 +47,10 @@ impl Change {
 
 /// Completes a sentence that starts with a key's name and "was".
 pub fn key_history(origin: &KeyOrigin) -> String {
-    let short = |stack: &str| {
-        let mut functions = Vec::from_iter(stack.split(" < "));
-        if functions.len() > FRAMES_SHOWN {
-            // The outer functions are the program's own, so they matter as much as the inner ones.
-            functions.splice(
-                FRAMES_SHOWN / 2..functions.len() - FRAMES_SHOWN / 2,
-                ["..."],
-            );
-        }
-        functions.join(" < ")
-    };
+    let short = |stack: &str| named_functions(stack, FRAMES_SHOWN);
     let birth = (origin.born_in.as_deref()).map(|stack| format!(" in {},", short(stack)));
     format!(
-        "made from {}{} and first used as {} by {}",
+        "made from `{}`{} and first used as {} by {}",
         origin.made_from,
         birth.unwrap_or_default(),
         origin.used_as,

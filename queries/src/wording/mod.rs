@@ -13,6 +13,7 @@ mod losses;
 mod numbers;
 mod phrases;
 mod releases;
+mod stacks;
 mod twins;
 
 pub use exposure::{ExposureLine, exposure_lines};
@@ -22,4 +23,5 @@ pub use keys::{first_few, key_history};
 pub use lifetimes::lifetimes_table;
 pub use losses::losses;
 pub use numbers::{count, duration, instant, number, ranges};
+pub use stacks::{short_stack, starts_program};
 pub use twins::twin_finding;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use linger_queries::StoredFrame;
-use linger_queries::wording::{first_few, instant, key_cure, ranges, twin_finding};
+use linger_queries::wording::{
+    first_few, instant, key_cure, ranges, short_stack, starts_program, twin_finding,
+};
 use linger_records::{Medium, ReleaseKind};
 
 use super::cures;
@@ -16,12 +18,6 @@ const FRAMES_SHOWN: usize = 10;
 const SNAPSHOTS_SHOWN: usize = 3;
 const DESCRIPTIONS_SHOWN: usize = 3;
 const NOTE_WIDTH: usize = 88;
-/// The functions through which the C, Rust and Go runtimes call `main`.
-const RUNTIME: [&str; 3] = [
-    "__libc_start_",
-    "__rust_begin_short_backtrace",
-    "runtime.main",
-];
 
 impl Leak {
     fn title(&self) -> String {
@@ -167,7 +163,7 @@ impl Leak {
 /// unnamed frames, inlined library functions, and the runtime's frames that lead up to `main`.
 fn stack(frames: &[StoredFrame], sources: &Sources) -> String {
     let in_kernel = frames.iter().take_while(|it| it.object == KERNEL).count();
-    let is_runtime = |frame: &&StoredFrame| RUNTIME.iter().any(|it| frame.function.contains(it));
+    let is_runtime = |frame: &&StoredFrame| starts_program(&frame.function);
     let is_informative = |frame: &&StoredFrame| {
         !frame.function.starts_with("libc.so.6+")
             && (!frame.inlined || sources.own_line(std::slice::from_ref(frame)).is_some())
@@ -178,8 +174,5 @@ fn stack(frames: &[StoredFrame], sources: &Sources) -> String {
         .filter(is_informative);
     let mut names = Vec::from_iter((in_kernel > 0).then_some("the kernel"));
     names.extend(own.map(|it| &*it.function));
-    if names.len() > FRAMES_SHOWN {
-        names.splice(FRAMES_SHOWN.., ["..."]);
-    }
-    names.join(" < ")
+    short_stack(names, FRAMES_SHOWN)
 }

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 
 use linger_queries::StoredRow;
-use linger_queries::wording::{first_few, key_history};
+use linger_queries::wording::{first_few, key_history, ranges};
 
 use super::leak::Leak;
 use super::sources::{self, Sources};
-use crate::output::count;
 
-const OTHERS_SHOWN: usize = 4;
+const OTHERS_SHOWN: usize = 5;
 
 impl Leak {
     /// Adds the rows of another leak, and remembers who wrote them if that was other code.
@@ -29,23 +28,27 @@ impl Leak {
     pub fn title_for_key(&self, place: &str) -> String {
         let row = self.row();
         let keys = HashSet::<&str>::from_iter(self.rows.iter().map(|it| &*it.secret)).len();
-        let subject = match (&row.made_from, keys) {
-            (None, _) => format!("key material from `{}` is", row.secret),
-            (Some(secret), 1) => format!("a key that was made from `{secret}` is"),
-            (Some(secret), _) => format!("{keys} keys that were made from `{secret}` are"),
-        };
-        let lead = if keys > 1 { ", such as" } else { ":" };
-        format!("{subject} left in {place}{lead} {}", self.words_for(row))
+        let (secret, words) = (row.named_secret(), self.words_for(row));
+        match (&self.key_origin, keys) {
+            (None, _) => format!("key material from `{secret}` is left in {place}: {words}"),
+            (Some(_), 1) => {
+                format!("a key that was made from `{secret}` is left in {place}: {words}")
+            }
+            (Some(_), _) => format!(
+                "{keys} keys that were made from `{secret}` are left in {place}, such as {words}"
+            ),
+        }
     }
 
     fn words_for(&self, row: &StoredRow) -> String {
+        if let Some(material) = &row.material {
+            return row.description.as_ref().unwrap_or(material).clone();
+        }
         let used_as = self.key_origin.as_ref().map_or("a key", |it| &it.used_as);
-        let bytes = count(row.positions.len() as u64, "byte");
         let spelling = (row.encoding.as_ref()).map_or(String::new(), |it| format!(", as {it}"));
-        match (&row.material, &row.description) {
-            (Some(material), words) => words.as_ref().unwrap_or(material).clone(),
-            (None, Some(words)) => format!("{words}{spelling}"),
-            (None, None) => format!("{bytes} of {used_as}{spelling}"),
+        match row.copies {
+            0 => format!("bytes {} of {used_as}{spelling}", ranges(&row.positions)),
+            _ => format!("the whole of {used_as}{spelling}"),
         }
     }
 

@@ -145,9 +145,9 @@ fn a_thousand_keys_are_one_leak_that_says_where_the_first_came_from() {
     assert_in_order(
         &text,
         &[
-            "1000 keys that were made from `pw` are left in the heap, such as 32 bytes of an AES-256 key",
-            "was made from pw in stretch < unlock < main, and first used as an AES-256 key by set_key",
-            "and 995 more",
+            "1000 keys that were made from `pw` are left in the heap, such as the whole of an AES-256 key",
+            "was made from `pw` in stretch < unlock < main, and first used as an AES-256 key by set_key",
+            "and 994 more",
             "wipe the output of the KDF",
         ],
     );

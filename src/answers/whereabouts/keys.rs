@@ -79,14 +79,16 @@ impl Keys<'_> {
 }
 
 pub fn history(summary: &Summary) -> String {
-    let paragraph = |it| wrap("It was ", &format!("{}.", key_history(it)), screen_width());
+    let paragraph = |it| wrap("", &format!("It was {}.", key_history(it)), screen_width());
     summary.origin.as_ref().map(paragraph).unwrap_or_default()
 }
 
 /// Says in words what the rows hold. The group that exposes most stands for each material.
 pub fn descriptions(summary: &Summary) -> String {
     let mut seen = HashSet::new();
-    let groups = summary.groups.iter().filter(|it| it.key.recoverable);
+    // The table says all that there is to say about a key's own bytes.
+    let groups = (summary.groups.iter())
+        .filter(|it| it.key.recoverable && (it.key.material.is_some() || summary.origin.is_none()));
     let described = groups.filter_map(|it| Some((it, it.description.as_ref()?)));
     let distinct = Vec::from_iter(
         described.filter(|&(it, words)| seen.insert(it.key.material.as_ref().unwrap_or(words))),

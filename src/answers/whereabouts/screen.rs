@@ -179,6 +179,7 @@ impl Whereabouts<'_> {
             match (group.whole_copies, group.positions.len() == total_bytes) {
                 (1.., _) => "whole".to_owned(),
                 _ if group.positions.is_empty() => String::new(),
+                _ if key.material.is_some() => count(group.positions.len() as u64, "byte"),
                 (0, true) => "pieces".to_owned(),
                 (0, false) => format!("at {}", shorten(&ranges(&group.positions), 12)),
             },

@@ -275,6 +275,9 @@ fn brief(flow: &StoredFlow) -> String {
 
 fn writer(flow: &StoredFlow, frames: &[StoredFrame]) -> String {
     if let Some(device) = &flow.device {
+        if device == "computation" {
+            return "the guest, which computed this value; linger follows it from here".to_owned();
+        }
         let entry = if flow.parent.is_none() {
             ", where the secret entered"
         } else {

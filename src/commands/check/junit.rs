@@ -130,7 +130,7 @@ mod tests {
             for words in [
                 "the inner pad (hmac-pad, from pw)",
                 "wipe both pads",
-                "made from pw in",
+                "made from `pw` in",
             ] {
                 assert!(text.contains(words), "{text}");
             }

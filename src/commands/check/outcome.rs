@@ -149,10 +149,11 @@ fn describe_releases(store: &Store, releases: &[StoredRelease], masks: &Masks) -
         ))
     });
     let shown = Vec::from_iter(distinct.take(ROWS_SHOWN));
-    let paragraphs = shown
-        .iter()
-        .map(|it| answers::releases::paragraph(store, it, masks, "    "));
-    let mut text = paragraphs.collect::<Result<String>>()?;
+    let mut text = String::new();
+    for release in &shown {
+        text += &answers::releases::paragraph(store, release, masks, "    ")?;
+        text += &about_key(store, &release.held, masks, "         ", 8)?;
+    }
     if releases.len() > shown.len() {
         let rest = count((releases.len() - shown.len()) as u64, "more release");
         text += &format!("    and {rest}; the SQL view `check_releases` lists them all\n");
@@ -192,13 +193,36 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     if let Some(finding) = row.twins.filter(|_| !row.recoverable) {
         text += &wrap("      twins      ", twin_finding(finding), screen_width());
     }
-    if let Some(origin) = store.key_origin_of(row, masks)? {
-        text += &wrap("      key        ", &key_history(&origin), screen_width());
-    }
-    if let Some(cure) = key_cure(row, &frames) {
-        text += &wrap("      cure       ", &cure, screen_width());
-    }
-    Ok(text)
+    Ok(text + &about_key(store, row, masks, "      ", 11)?)
+}
+
+/// Says where a key came from and how to get rid of it. Each field's name is padded to `width`.
+fn about_key(
+    store: &Store,
+    row: &StoredRow,
+    masks: &Masks,
+    indent: &str,
+    width: usize,
+) -> Result<String> {
+    let written = row.writer_flow_id.map(|id| store.frames(id, masks));
+    let fields = [
+        (
+            "key",
+            store.key_origin_of(row, masks)?.as_ref().map(key_history),
+        ),
+        (
+            "cure",
+            key_cure(row, &written.transpose()?.unwrap_or_default()),
+        ),
+    ];
+    let field = |(name, text): (&str, Option<String>)| {
+        Some(wrap(
+            &format!("{indent}{name:<width$}"),
+            &text?,
+            screen_width(),
+        ))
+    };
+    Ok(fields.into_iter().filter_map(field).collect())
 }
 
 /// Makes one record for each check, and one without a `seq` for each run that has no verdict. Programs
