@@ -10,10 +10,20 @@ const IN_BASE64: &str = "SzJ4VzlwTG00UnRZ";
 /// `copies` counts the whole copies that the program leaves: first plain, then in base64.
 /// `in_children` counts the readable bytes that its children left.
 fn leaves(name: &str, copies: [i64; 2], in_children: i64) {
+    leaves_with(name, copies, in_children, &[]);
+}
+
+/// `material` lists the kinds that the program leaves, each with its place.
+fn leaves_with(name: &str, copies: [i64; 2], in_children: i64, material: &[&str]) {
     let site = Site::new();
     let path = format!("{}/examples/debian/{name}.toml", env!("CARGO_MANIFEST_DIR"));
     site.linger(&["check", &path])
-        .expect((copies != [0, 0] || in_children > 0).into());
+        .expect((copies != [0, 0] || in_children > 0 || !material.is_empty()).into());
+    let kinds: Vec<String> = site.column(
+        "SELECT DISTINCT concat_ws(' ', material, place) FROM residue
+         WHERE in_program AND snapshot != 'after' AND material IS NOT NULL ORDER BY 1",
+    );
+    assert_eq!(kinds, material);
     assert_eq!(
         site.bytes("snapshot LIKE 'child-exit%' AND readable"),
         in_children
@@ -55,18 +65,18 @@ fn curl_leaves_its_authorization_header_on_the_heap() {
 }
 
 #[test]
-fn openssl_leaves_nothing() {
-    leaves("openssl", [0, 0], 0);
+fn openssl_leaves_only_a_register() {
+    leaves_with("openssl", [0, 0], 0, &["hmac-state register"]);
 }
 
 #[test]
-#[ignore = "slow; `openssl_leaves_nothing` is its short form"]
+#[ignore = "slow; `openssl_leaves_only_a_register` is its short form"]
 fn gpg_leaves_nothing() {
     leaves("gpg", [0, 0], 0);
 }
 
 #[test]
-#[ignore = "slow; `openssl_leaves_nothing` is its short form"]
+#[ignore = "slow; `openssl_leaves_only_a_register` is its short form"]
 fn ssh_add_leaves_nothing() {
     leaves("ssh-add", [0, 0], 0);
 }

@@ -3,9 +3,12 @@
 use linger_support::{PASSWORD, Site, compile};
 
 #[test]
-fn pointers_that_a_bit_field_has_tainted_are_no_characters() {
-    for (arguments, status, characters) in [(&[][..], 0, 0), (&["leak"], 1, 1)] {
-        let site = Site::new();
+fn a_bit_field_taints_no_pointer_of_malloc_and_those_of_a_pool_are_no_characters() {
+    for (mode, status, characters) in [("malloc", 0, 0), ("pool", 0, 0), ("leak", 1, 1)] {
+        let site = match mode {
+            "malloc" => Site::in_both_modes(),
+            _ => Site::new(),
+        };
         compile("stale_bit_field", &site.path("program"));
         let secret = format!("pw={PASSWORD}");
         let exec = [
@@ -16,13 +19,16 @@ fn pointers_that_a_bit_field_has_tainted_are_no_characters() {
             "{{pw}}",
             "./program",
         ];
-        site.linger(&[&exec, arguments].concat()).expect(status);
+        site.linger(&[&exec[..], &[mode]].concat()).expect(status);
         let rows = |condition: &str| -> i64 {
             site.value(&format!(
                 "SELECT count(*) FROM residue WHERE snapshot = 'exit' AND in_program AND {condition}"
             ))
         };
-        assert!(rows("form = 'transformed'") > 3000);
+        match (mode, rows("form = 'transformed'")) {
+            ("malloc", tainted) => assert!(tainted < 10, "{tainted}"),
+            (_, tainted) => assert!(tainted > 3000),
+        }
         assert_eq!(rows("readable"), characters);
     }
 }

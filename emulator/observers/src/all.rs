@@ -4,6 +4,7 @@ use linger_introspection::{Inspector, PhysAddr};
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::Examiner;
 
+use crate::allocation_sizes::AllocationSizes;
 use crate::event::Event;
 use crate::exits::Exits;
 use crate::family::Family;
@@ -45,6 +46,7 @@ pub struct Observers {
     requests: Requests,
     merges: Merges,
     key_uses: KeyUses,
+    pub allocation_sizes: AllocationSizes,
 }
 
 /// Lists the observers in the order in which they hear an event, borrowed with `&` or `&mut`.
@@ -60,6 +62,7 @@ macro_rules! in_order {
             $($borrow)+ $all.requests,
             $($borrow)+ $all.merges,
             $($borrow)+ $all.key_uses,
+            $($borrow)+ $all.allocation_sizes,
         ]
     };
 }
@@ -76,6 +79,7 @@ impl Observers {
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             merges: Merges::default(),
+            allocation_sizes: AllocationSizes::default(),
             key_uses: KeyUses::new(brief.looks_for_keys),
             requests: Requests::new(brief.script, brief.secret),
         }

@@ -7,6 +7,7 @@
 //! To add an observer, implement `Observer` in a module of its own, and list it in `all.rs`.
 
 mod all;
+mod allocation_sizes;
 mod arguments;
 mod event;
 mod exits;
@@ -22,6 +23,7 @@ mod lifetimes;
 mod merges;
 mod observer;
 mod process_probes;
+mod program_functions;
 mod releases;
 mod requests;
 mod scene;

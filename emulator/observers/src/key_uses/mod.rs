@@ -3,7 +3,6 @@
 //! `functions.txt` lists those functions.
 
 mod operand;
-mod programs;
 mod table;
 
 use std::ops::RangeInclusive;
@@ -14,8 +13,8 @@ use crate::event::{Effect, Event, KeyUse};
 use crate::family::Family;
 use crate::kernel_functions::KernelFunctions;
 use crate::observer::{Heard, Observer};
+use crate::program_functions::ProgramFunctions;
 use crate::scene::Scene;
-use programs::ProgramFunctions;
 use table::{Function, KeyArgument, TABLE};
 
 const KEY_BYTES: RangeInclusive<u32> = 12..=256;

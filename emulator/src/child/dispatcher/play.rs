@@ -197,7 +197,11 @@ impl Play {
 
     /// The CPU is at a probed instruction, or at any other with the same offset in its page.
     pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
-        if !self.observers.watch_instruction(pc) {
+        let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
+        if !observers.watch_instruction(pc)
+            && !(observers.allocation_sizes)
+                .may_have_tainted_size(pc, &cpus.registers(cpus.running()))
+        {
             return Ok(());
         }
         let position = self.machine.position(site);

@@ -63,7 +63,11 @@ impl ProgramFunctions {
     }
 
     pub fn may_stop_at(&self, pc: u64) -> bool {
-        self.starts.contains_key(&pc) || self.mapping.values().any(|&it| it == pc)
+        self.starts.contains_key(&pc) || self.awaits_mapping_at(pc)
+    }
+
+    pub fn awaits_mapping_at(&self, pc: u64) -> bool {
+        self.mapping.values().any(|&it| it == pc)
     }
 
     /// Gives the functions that some process has at this instruction.
