@@ -41,7 +41,7 @@ pub use releasing::{Backing, ReleaseInspector, SlabObject, UserRange};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionSet,
-    Namer, resolve_function, source_files,
+    Namer, find_function, resolve_function, source_files,
 };
 
 /// The reason why a kernel image cannot be used. Nothing that a guest does at run time is an error

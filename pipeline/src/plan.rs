@@ -101,8 +101,8 @@ impl Plan {
     }
 }
 
-/// Looks up each `at` function in the programs that come from the host, so that a function that is
-/// missing or inlined is refused before the run.
+/// Looks up the functions of `at` and `secret_from` in the programs that come from the host, so that one
+/// that is missing or inlined is refused before the run.
 fn resolve_functions(scenario: &mut Scenario) -> Result<()> {
     for step in &mut scenario.script.steps {
         let Action::Exec(exec) = &mut step.action else {
@@ -114,6 +114,12 @@ fn resolve_functions(scenario: &mut Scenario) -> Result<()> {
             for (function, _) in &mut exec.returns {
                 *function = linger_introspection::resolve_function(&code, function)
                     .map_err(|problem| Error::BadInput(problem.to_string()))?;
+            }
+            for function in exec.births.iter_mut().map(|it| &mut it.moment.symbol) {
+                let found = linger_introspection::find_function(&code, function);
+                if let Some(full_name) = found.map_err(Error::BadInput)? {
+                    *function = full_name;
+                }
             }
         }
     }

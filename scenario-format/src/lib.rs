@@ -1,6 +1,7 @@
 //! Reads and validates a scenario, and resolves it into a [`Guest`] to build, a [`script::Script`] to
 //! play and the [`Check`]s to judge. `docs/scenarios.md` describes the format.
 
+mod births;
 mod checks;
 mod document;
 mod error;
@@ -66,6 +67,7 @@ mod tests {
             "/properties/secrets/additionalProperties/anyOf/1",
             secrets::KEYS,
         );
+        assert_keys("/definitions/birth/anyOf/1", births::KEYS_IN_EXEC);
         assert_keys("/definitions/twin/anyOf/1", secrets::TWIN_KEYS);
         assert_keys("/properties/checks/items", checks::KEYS);
         let layers = Value::from_iter(Layer::ALL.iter().map(|it| it.name()));

@@ -181,6 +181,7 @@ impl Scenario {
             watched,
             guest_logs,
             unsent_passphrases,
+            births,
         } = declared;
         let lifetimes = root.optional("lifetimes", Field::nonblank_string)?;
         let lifetimes = options.lifetimes.clone().or(lifetimes.map(str::to_owned));
@@ -188,6 +189,7 @@ impl Scenario {
         let mut expander = Expander::new(&source.text, &secrets, options.seed);
         expander.watched = watched.iter().map(|it| it.name.clone()).collect();
         (expander.watched).extend(guest_logs.iter().map(|it| it.name.clone()));
+        (expander.watched).extend(births.iter().map(|it| it.name.clone()));
         let steps = root.required("steps", r#"steps = [{ snapshot = "end" }]"#)?;
         if secrets.is_empty()
             && expander.watched.is_empty()
@@ -213,6 +215,7 @@ impl Scenario {
             on_disk: partial.on_disk,
             watched: partial.watched,
             guest_logs,
+            births,
             lifetimes,
             replacements: Vec::new(),
         };

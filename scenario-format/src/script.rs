@@ -13,6 +13,8 @@ pub struct Script {
     /// Values that the guest computes. They are found by search, and never tainted.
     pub watched: Vec<Secret>,
     pub guest_logs: Vec<GuestLog>,
+    /// Secrets that are born in the kernel or in a named process.
+    pub births: Vec<Birth>,
     /// Files that are put on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
@@ -71,6 +73,33 @@ pub struct GuestLog {
     /// The name of the secret that all of the logged values belong to.
     pub name: String,
     pub path: String,
+}
+
+/// Bytes that become a secret each time that a function is called, or returns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Birth {
+    pub name: String,
+    /// In an [`Exec`], this names no process, and the function is the program's.
+    pub moment: Moment,
+    pub pointer: BirthPointer,
+    pub length: BirthLength,
+    /// If set, a call counts only if this function is on its stack.
+    pub caller: Option<String>,
+    /// If set, a call counts only if it has this length.
+    pub only_length: Option<u64>,
+}
+
+/// Arguments are numbered from 1, and have the values that they had at the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BirthPointer {
+    Argument(usize),
+    Result,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BirthLength {
+    Argument(usize),
+    Bytes(u64),
 }
 
 /// Bytes for the guest, and which of them spell a secret.
@@ -168,6 +197,8 @@ pub struct Exec {
     pub host_code: Vec<String>,
     /// Each function to follow, with the name of the snapshot to take at its first return.
     pub returns: Vec<(String, String)>,
+    /// Secrets that are born in the program's processes.
+    pub births: Vec<Birth>,
     pub exit_snapshot: String,
     /// This snapshot is taken when a descendant or a thread exits, when any of the processes calls
     /// `execve`, and for each descendant that outlives the timeout. It is kept only if it has rows.

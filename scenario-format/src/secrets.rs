@@ -6,10 +6,20 @@ use crate::error::{Error, Parsed, suggest};
 use crate::fields::{Field, Table};
 use crate::folder::Folder;
 use crate::scenario::Options;
-use crate::script::{GuestLog, Secret, is_name};
-use crate::{limits, seeded};
+use crate::script::{Birth, GuestLog, Secret, is_name};
+use crate::{births, limits, seeded};
 
-pub(crate) const KEYS: &[&str] = &["hex", "file", "random_bytes", "guest_log", "watch"];
+pub(crate) const KEYS: &[&str] = &[
+    "hex",
+    "file",
+    "random_bytes",
+    "guest_log",
+    "watch",
+    "from",
+    "process",
+    "caller",
+    "only_length",
+];
 pub(crate) const TWIN_KEYS: &[&str] = &["hex", "file", "random_bytes"];
 
 #[derive(Default)]
@@ -19,6 +29,7 @@ pub(crate) struct Declared {
     pub guest_logs: Vec<GuestLog>,
     /// Secrets that only open an encrypted key, and are not followed.
     pub unsent_passphrases: Vec<Secret>,
+    pub births: Vec<Birth>,
 }
 
 pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<Declared> {
@@ -37,6 +48,15 @@ pub(crate) fn read(table: &Table, folder: &Folder, options: &Options) -> Parsed<
                 );
             }
             declared.guest_logs.push(guest_log(field, path)?);
+            continue;
+        }
+        if let Some(from) = field.table().ok().and_then(|table| table.get("from")) {
+            if given.is_some() {
+                return Err(
+                    from.bad_key("--secret cannot replace a secret that is born in the guest")
+                );
+            }
+            declared.births.push(births::in_secrets(field)?);
             continue;
         }
         let value = match given {
@@ -110,7 +130,7 @@ pub(crate) fn check_overrides(table: &Table, overrides: &[Secret]) -> Result<(),
     Ok(())
 }
 
-fn check_name(field: Field) -> Parsed<()> {
+pub(crate) fn check_name(field: Field) -> Parsed<()> {
     if is_name(field.key.as_bytes()) {
         return Ok(());
     }
@@ -137,7 +157,11 @@ fn length_problem(value: &[u8]) -> Option<String> {
 fn source(secret: Field) -> Parsed<Field> {
     let table = secret.table()?;
     table.allow_only(KEYS)?;
-    let message = "a secret needs exactly one of `hex`, `file`, `random_bytes` and `guest_log`";
+    let message =
+        "a secret needs exactly one of `hex`, `file`, `random_bytes`, `guest_log` and `from`";
+    if let Some(filter) = births::KEYS.iter().find_map(|key| table.get(key)) {
+        return Err(filter.bad_key(format!("`{}` goes only with `from`", filter.key)));
+    }
     let mut fields = table.fields().filter(|field| field.key != "watch");
     match (fields.next(), fields.next()) {
         (Some(only), None) => Ok(only),

@@ -22,6 +22,38 @@ fn assert_refused(marked: &str, words: &str) {
 }
 
 #[test]
+fn in_a_secret_that_is_born_in_the_guest() {
+    for (entry, words) in [
+        ("key = §'f:call:arg1'", "four parts"),
+        ("key = §':call:arg1:8'", "FUNCTION is empty"),
+        ("key = §'f:entry:arg1:8'", "WHEN must be"),
+        ("key = §'f:call:result:8'", "no `result` at the `call`"),
+        ("key = §'f:call:arg7:8'", "POINTER must be"),
+        ("key = §'f:call:arg1:0'", "LENGTH must be"),
+        ("key = §'f:return:arg1:result'", "LENGTH must be"),
+        ("§pw = 'f:call:arg1:8'", "another secret is named"),
+        ("§'a b' = 'f:call:arg1:8'", "cannot name a secret"),
+        (
+            "key = { from = 'f:call:arg1:8', §process = 'a' }",
+            "unknown key",
+        ),
+    ] {
+        let step = format!("{{ exec = ['true'], secret_from = {{ {entry} }} }}");
+        assert_refused(&with_step(&step, "'x'"), words);
+    }
+    for (secret, words) in [
+        ("{ from = 'f:call:arg1:8', §hex = '00' }", "unknown key"),
+        (
+            "{ from = 'f:call:arg1:8', §only_length = 8 }",
+            "that is an argument",
+        ),
+        ("{ §caller = 'f' }", "goes only with `from`"),
+    ] {
+        assert_refused(&with_step("{ run = 'ls' }", secret), words);
+    }
+}
+
+#[test]
 fn in_a_step() {
     for (step, words) in [
         ("{ §rnu = 'ls' }", "did you mean `run`?"),

@@ -32,6 +32,9 @@ pub struct Exec {
     /// Declare a secret whose value is the contents of a file (may repeat)
     #[arg(long, value_name = "NAME=FILE")]
     pub secret_file: Vec<String>,
+    /// Declare a secret that is born in the program. WHEN is `call` or `return`, POINTER is `arg1` to `arg6` or `result`, and LENGTH is a number or an argument (may repeat)
+    #[arg(long, value_name = "NAME=FUNCTION:WHEN:POINTER:LENGTH")]
+    pub secret_from: Vec<String>,
     /// Also search for a value that the program computes (may repeat)
     #[arg(long, value_name = "NAME=HEX")]
     pub watch: Vec<String>,

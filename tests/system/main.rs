@@ -1,6 +1,7 @@
 //! Tests that boot the real emulator and real guests. Each builds what the cache lacks.
 
 mod apache;
+mod births;
 mod chains;
 mod consoles;
 mod conversions;
@@ -17,6 +18,7 @@ mod fuzz;
 mod gallery;
 mod heap;
 mod key_files;
+mod key_functions;
 mod keys;
 mod life;
 mod long_secrets;

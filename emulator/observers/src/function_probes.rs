@@ -54,7 +54,8 @@ pub struct Call {
     /// An index in [`FunctionProbes::watches`].
     pub watch: usize,
     pub task: Task,
-    is_go: bool,
+    pub is_go: bool,
+    pub is_specialised: bool,
 }
 
 /// Tells a call's return from that of a recursive call, or of the same call in another thread.
@@ -77,6 +78,7 @@ struct OpenCall<R> {
 struct Start {
     watches: FxHashSet<usize>,
     is_go: bool,
+    is_specialised: bool,
 }
 
 /// `R` is what the observer wants to be reminded of when a call returns.
@@ -141,7 +143,7 @@ impl<P, R> FunctionProbes<P, R> {
                 watch.is_found = true;
                 let start = self.starts.entry(entry.address).or_default();
                 start.watches.insert(index);
-                start.is_go = entry.is_go;
+                (start.is_go, start.is_specialised) = (entry.is_go, entry.is_specialised);
                 self.offsets.insert(entry.address.offset() % PAGE);
                 scene.ask(Effect::ProbeInstruction(entry.address.offset()));
             }
@@ -195,12 +197,16 @@ impl<P, R> FunctionProbes<P, R> {
             .known_addresses
             .entry((task.pid, pc))
             .or_insert_with(look_up))?;
-        let Start { watches, is_go } = self.starts.get(&code)?;
-        let watches = watches.iter().filter(|&&it| applies(&self.watches[it]));
+        let start = self.starts.get(&code)?;
+        let watches = start
+            .watches
+            .iter()
+            .filter(|&&it| applies(&self.watches[it]));
         let mut calls = Vec::from_iter(watches.map(|&watch| Call {
             watch,
             task,
-            is_go: *is_go,
+            is_go: start.is_go,
+            is_specialised: start.is_specialised,
         }));
         calls.sort_unstable_by_key(|call| call.watch);
         Some(calls)

@@ -9,6 +9,8 @@
 mod all;
 mod allocation_sizes;
 mod arguments;
+mod births;
+mod declarations;
 mod event;
 mod exits;
 mod family;

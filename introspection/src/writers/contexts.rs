@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::disassemble::disassemble;
-use super::entries::{Entry, entries};
+use super::entries::{Entry, entries, may_mean};
+use super::namer::Namer;
 use super::objects::{Code, CodeAddress, CodeObjects, ObjectId};
 use super::unwinder::{Unwinder, stack_reader};
 use crate::linux::Guest;
@@ -50,12 +51,15 @@ pub struct Contexts {
     /// The contexts that were seen at each position, most recent first.
     recent: FxHashMap<Position, Vec<(SourceWords, ContextId)>>,
     entries: FxHashMap<(ObjectId, String), Vec<Entry>>,
+    /// Only [`Self::is_called_from`] needs names while the guest runs.
+    namer: Namer,
 }
 
 impl Contexts {
     pub fn new(kernel: Arc<Kernel>) -> Self {
         Self {
             unwinder: Unwinder::new(Arc::clone(&kernel)),
+            namer: Namer::new(Arc::clone(&kernel)),
             kernel,
             all: Vec::new(),
             numbers: FxHashMap::default(),
@@ -74,6 +78,14 @@ impl Contexts {
 
     pub fn objects(&self) -> &CodeObjects {
         self.unwinder.objects()
+    }
+
+    /// Whether this function is on the context's call stack.
+    pub fn is_called_from(&mut self, id: ContextId, function: &str) -> bool {
+        self.all[id as usize].stack.iter().any(|&address| {
+            let frames = self.namer.frames(self.unwinder.objects(), address);
+            frames.iter().any(|it| may_mean(&it.function, function))
+        })
     }
 
     pub(super) fn object_of(
@@ -122,6 +134,29 @@ impl Contexts {
         };
         let offset = program.address_of(vma.offset_of(VirtAddr(pc)))?;
         Some(CodeAddress { object, offset })
+    }
+
+    /// Reads what the current process has mapped at `address` from the program or library itself.
+    /// This serves for constants on a page that the process has not touched yet.
+    pub fn read_mapped_file(
+        &mut self,
+        memory: &dyn PhysicalMemory,
+        root_disk: &dyn Disk,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Option<()> {
+        let guest = Guest::new(&self.kernel, memory);
+        let vma = guest.mm(guest.current()?)?.vma_at(VirtAddr(address))?;
+        let file = OpenFile(vma.file.filter(|_| !vma.is_writable())?);
+        let object = self.object_of(memory, root_disk, file)?;
+        let Code::Program(program) = &self.objects().get(object).code else {
+            return None;
+        };
+        let rest = program
+            .bytes
+            .get(vma.offset_of(VirtAddr(address)) as usize..)?;
+        buffer.copy_from_slice(rest.get(..buffer.len())?);
+        Some(())
     }
 
     /// Returns the number of the current context. Call this while `cpu` is executing the

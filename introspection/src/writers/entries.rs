@@ -16,6 +16,8 @@ pub struct Entry {
     pub address: CodeAddress,
     /// Whether the function is written in Go, whose stack can move during a call.
     pub is_go: bool,
+    /// Whether this is a copy of the function from which the compiler may have removed arguments.
+    pub is_specialised: bool,
 }
 
 /// Removes the argument types from a demangled C++ name.
@@ -24,8 +26,25 @@ fn without_arguments(name: &str) -> &str {
     &name[..arguments.unwrap_or(name.len())]
 }
 
-/// Lists the functions that `name` might refer to, with their demangled names and addresses.
-fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
+struct Candidate {
+    /// The demangled name.
+    name: String,
+    address: u64,
+    is_specialised: bool,
+}
+
+impl Candidate {
+    fn new(symbol: &str, address: u64) -> Self {
+        Self {
+            name: demangle(symbol),
+            address,
+            is_specialised: symbol.contains(".isra.") || symbol.contains(".constprop."),
+        }
+    }
+}
+
+/// Lists the functions that `name` might refer to.
+fn candidates(elf: &Elf, name: &str) -> Vec<Candidate> {
     let last_word = without_arguments(name)
         .rsplit([':', '.'])
         .next()
@@ -37,15 +56,25 @@ fn candidates(elf: &Elf, name: &str) -> Vec<(String, u64)> {
         let raw = symbol.name().ok()?.split('@').next()?;
         // The compiler split these parts off a function, and they are not its entry point.
         let is_piece = raw.contains(".cold") || raw.contains(".part.");
-        (raw.contains(last_word) && !is_piece).then(|| (demangle(raw), symbol.address()))
+        (raw.contains(last_word) && !is_piece).then(|| Candidate::new(raw, symbol.address()))
     });
     let in_go = go_functions(elf).into_iter();
     let in_go = in_go.filter(|(function, _)| function.contains(last_word));
-    (named.chain(in_go.map(|(function, address)| (function.to_owned(), address)))).collect()
+    (named.chain(in_go.map(|(function, address)| Candidate::new(function, address)))).collect()
 }
 
 fn is_named(function: &str, name: &str) -> bool {
     function == name || without_arguments(function) == name
+}
+
+fn ends_in(function: &str, name: &str) -> bool {
+    let start = without_arguments(function).strip_suffix(name);
+    start.is_some_and(|start| start.ends_with([':', '.']))
+}
+
+/// Whether `name` is the function's full name, or the end of it.
+pub(super) fn may_mean(function: &str, name: &str) -> bool {
+    is_named(function, name) || ends_in(function, name)
 }
 
 pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<Entry> {
@@ -55,8 +84,12 @@ pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<En
         // A Go program may hold C functions too, whose names have no package.
         let is_go = is_go(&elf) && name.contains('.');
         let found = candidates(&elf, name).into_iter();
-        (found.filter(|(function, _)| is_named(function, name))).map(move |(_, offset)| Entry {
-            address: CodeAddress { object, offset },
+        (found.filter(|it| is_named(&it.name, name))).map(move |it| Entry {
+            address: CodeAddress {
+                object,
+                offset: it.address,
+            },
+            is_specialised: it.is_specialised,
             is_go,
         })
     });
@@ -68,11 +101,18 @@ pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<En
 ///
 /// The error is a message for the user. It says that the function is missing, ambiguous or inlined.
 pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
+    find_function(files, name)?.ok_or_else(|| {
+        format!(
+            "the program has no function `{name}`: check the spelling, and that the function is \
+             not inlined and the program is not stripped"
+        )
+    })
+}
+
+/// Like [`resolve_function`], but a missing function is `None`, since a library that only the guest
+/// has may hold it.
+pub fn find_function(files: &[&[u8]], name: &str) -> Result<Option<String>, String> {
     let files = Vec::from_iter(files.iter().filter_map(|&bytes| Elf::parse(bytes).ok()));
-    let ends_in_name = |function: &str| {
-        let start = without_arguments(function).strip_suffix(name);
-        start.is_some_and(|start| start.ends_with([':', '.']))
-    };
     let inlined = || {
         format!(
             "`{name}` is inlined, so linger cannot see all of its returns; mark it \
@@ -80,8 +120,8 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
         )
     };
     for elf in &files {
-        let found = Vec::from_iter(candidates(elf, name).into_iter().map(|it| it.0));
-        let longer = found.iter().filter(|it| ends_in_name(it));
+        let found = Vec::from_iter(candidates(elf, name).into_iter().map(|it| it.name));
+        let longer = found.iter().filter(|it| ends_in(it, name));
         let longer = BTreeSet::from_iter(longer.map(|it| without_arguments(it)));
         let full = match Vec::from_iter(longer)[..] {
             _ if found.iter().any(|it| is_named(it, name)) => name,
@@ -96,16 +136,15 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
         };
         return match is_inlined(elf, |function| is_named(function, full)) {
             true => Err(inlined()),
-            false => Ok(full.to_owned()),
+            false => Ok(Some(full.to_owned())),
         };
     }
-    let is_it = |function: &str| is_named(function, name) || ends_in_name(function);
-    match files.first().is_some_and(|elf| is_inlined(elf, is_it)) {
+    // A header may wrap a library's function in an inline one of the same name.
+    let is_imported = |elf: &Elf| elf.dynamic_symbols().any(|it| it.name() == Ok(name));
+    let is_lost = |elf: &Elf| !is_imported(elf) && is_inlined(elf, |it| may_mean(it, name));
+    match files.first().is_some_and(is_lost) {
         true => Err(inlined()),
-        false => Err(format!(
-            "the program has no function `{name}`: check the spelling, and that the function is \
-             not inlined and the program is not stripped"
-        )),
+        false => Ok(None),
     }
 }
 

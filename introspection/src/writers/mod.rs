@@ -16,7 +16,7 @@ mod registers;
 mod unwinder;
 
 pub use contexts::{Context, ContextId, Contexts};
-pub use entries::{Entry, resolve_function};
+pub use entries::{Entry, find_function, resolve_function};
 pub(crate) use files::Files;
 pub use function_set::{FoundFunction, FunctionSet};
 pub use namer::{Namer, source_files};

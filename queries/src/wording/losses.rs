@@ -62,11 +62,6 @@ const COUNTED: &[Phrase] = &[
     ("release that had pages in swap", |_| {
         "the program gave back memory that was in swap, and those pages were not examined".into()
     }),
-    ("use of a key past the limit", |_| {
-        "a tainted key was given to a key-taking function after 1,024 others, and was not searched \
-         for"
-        .into()
-    }),
     ("packet past the limit of the record", |_| {
         "a network packet was not recorded, because the run's packet capture was full".into()
     }),

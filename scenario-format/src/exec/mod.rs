@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use crate::error::Parsed;
 use crate::fields::{Field, Table};
 use crate::launch::Libc;
-use crate::limits;
-use crate::script::{Exec, Text, Typing};
+use crate::script::{Birth, Exec, Text, Typing};
 use crate::steps::nonempty_text;
 use crate::template::Expander;
+use crate::{births, limits};
 pub(crate) use partial_scenario::PartialScenario;
 pub use partial_scenario::copy_paths;
 
@@ -24,6 +24,7 @@ pub(crate) const KEYS: &[&str] = &[
     "package",
     "host_libc",
     "watch",
+    "secret_from",
     "at",
     "check",
     "strict",
@@ -105,9 +106,26 @@ pub(crate) fn read(
         true => (0..expander.secrets.len()).collect(),
         false => sent.into_iter().collect(),
     };
+    exec.births = births(table, expander, partial)?;
     partial.add_twins(table, expander)?;
     partial.add_checks(table, &mut exec)?;
     Ok(exec)
+}
+
+fn births(table: &Table, expander: &Expander, partial: &PartialScenario) -> Parsed<Vec<Birth>> {
+    let secrets = expander.secrets.iter().chain(&partial.watched);
+    let mut names = BTreeSet::from_iter(secrets.map(|it| &*it.name));
+    names.extend(expander.watched.iter().map(String::as_str));
+    let each = entries(table, "secret_from")?.into_iter().map(|field| {
+        if !names.insert(field.key) {
+            return Err(field.bad_key(format!("another secret is named `{}`", field.key)));
+        } else if names.len() > limits::SECRETS {
+            let limit = limits::SECRETS;
+            return Err(field.bad_key(format!("a scenario has at most {limit} secrets")));
+        }
+        births::in_exec(field)
+    });
+    each.collect()
 }
 
 fn without_nul(field: Field, expander: &mut Expander) -> Parsed<Text> {

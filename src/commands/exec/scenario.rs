@@ -17,7 +17,8 @@ pub fn from_flags(arguments: &Exec, folder: &Path) -> Result<Document> {
     // Secrets come first. In `--secret pw VALUE`, the value is parsed as the program's name, and an
     // error about the program would show it.
     let secrets = secrets(arguments, folder)?;
-    let step = step(arguments, folder, !secrets.is_empty())?;
+    let has_secrets = !secrets.is_empty() || !arguments.secret_from.is_empty();
+    let step = step(arguments, folder, has_secrets)?;
 
     let mut scenario = table([(
         "lifetimes",
@@ -117,6 +118,10 @@ fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> 
         ("timeout", flag("--timeout", arguments.timeout.clone())),
         ("env", table_flag("--env", &arguments.env)?),
         ("file", table_flag("--file", &arguments.file)?),
+        (
+            "secret_from",
+            table_flag("--secret-from", &arguments.secret_from)?,
+        ),
         ("twin", flag("--twin", (!twins.is_empty()).then_some(twins))),
     ]))
 }

@@ -89,7 +89,7 @@ impl Harness {
         Self::briefed(&IN_PROGRAM, script, secret)
     }
 
-    fn briefed(machine: &'static SavedMachine, script: &Script, secret: Option<&str>) -> Self {
+    pub fn briefed(machine: &'static SavedMachine, script: &Script, secret: Option<&str>) -> Self {
         let mut play = Self {
             machine,
             memory: Memory::over(&machine.ram),

@@ -62,11 +62,10 @@ fn a_key_that_is_too_short_too_long_or_unreadable_is_ignored() {
 }
 
 #[test]
-fn the_keys_past_the_limit_are_a_loss() {
+fn thousands_of_keys_are_all_reported() {
     let (mut play, key) = holding_key(16);
-    for count in 0..=1024u16 {
+    for count in 0..5000u16 {
         play.write(key, &count.to_le_bytes());
-        let effects = play.call("crypto_aead_setkey", &[0, key, 16]).effects();
-        assert_eq!(matches!(effects[..], [Effect::Loss(_)]), count == 1024);
+        assert_eq!(keys(&mut play, "crypto_aead_setkey", key, 16).len(), 1);
     }
 }

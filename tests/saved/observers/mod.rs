@@ -1,5 +1,6 @@
 //! Tells the observers of events in a saved machine, and checks what they ask for and record.
 
+mod births;
 mod exits;
 mod family;
 mod frees;

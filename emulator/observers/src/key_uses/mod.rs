@@ -18,8 +18,9 @@ use crate::scene::Scene;
 use table::{Function, KeyArgument, TABLE};
 
 const KEY_BYTES: RangeInclusive<u32> = 12..=256;
-/// This limits the distinct keys of one play, and apart from them its salts.
-const MAX_KEYS: usize = 1024;
+/// Past this many keys or salts, they are forgotten. A key is then just reported again, and a salt
+/// matters only during the call that takes it. The emulator limits the keys of a run.
+const MAX_REMEMBERED: usize = 4096;
 
 // The head of `functions.txt` says what is special about these uses.
 const SALT: &str = "a salt";
@@ -51,15 +52,17 @@ struct Seen {
     salts: FxHashSet<Vec<u8>>,
 }
 
+fn remember(values: &mut FxHashSet<Vec<u8>>, value: &[u8]) {
+    if values.len() == MAX_REMEMBERED {
+        values.clear();
+    }
+    values.insert(value.to_vec());
+}
+
 impl Seen {
     fn note(&mut self, value: &[u8], used_as: &str, scene: &mut Scene) {
         if used_as == SALT {
-            // A salt matters only during the call that takes it.
-            if self.salts.len() == MAX_KEYS {
-                self.salts.clear();
-            }
-            self.salts.insert(value.to_vec());
-            return;
+            return remember(&mut self.salts, value);
         }
         let is_salt = used_as.ends_with(MAC_KEY) && self.salts.contains(value);
         // One byte over and over would match unrelated memory.
@@ -67,10 +70,7 @@ impl Seen {
         if is_salt || is_uniform || self.keys.contains(value) {
             return;
         }
-        if self.keys.len() == MAX_KEYS {
-            return scene.ask(Effect::Loss("use of a key past the limit".into()));
-        }
-        self.keys.insert(value.to_vec());
+        remember(&mut self.keys, value);
         let key = KeyUse {
             value: value.to_vec(),
             used_as: used_as.to_owned(),
@@ -87,7 +87,7 @@ impl Seen {
 }
 
 /// Reads the keys, of which most bytes are tainted, that a call is given. Each comes with its use.
-fn tainted_keys(function: &Function, scene: &Scene) -> Vec<(Vec<u8>, &'static str)> {
+fn tainted_keys(function: &Function, scene: &mut Scene) -> Vec<(Vec<u8>, &'static str)> {
     let mut keys = Vec::new();
     for argument in &function.keys {
         let Some((address, size)) = locate(argument, scene) else {
@@ -104,13 +104,13 @@ fn tainted_keys(function: &Function, scene: &Scene) -> Vec<(Vec<u8>, &'static st
 }
 
 /// Many lengths are of type `int`, so only the low half of a register or a word counts.
-fn locate(argument: &KeyArgument, scene: &Scene) -> Option<(u64, usize)> {
-    let (guest, convention) = (scene.inspector(), argument.convention);
+fn locate(argument: &KeyArgument, scene: &mut Scene) -> Option<(u64, usize)> {
+    let convention = argument.convention;
     if let Some((operand, value)) = &argument.condition {
-        (operand.read(convention, &guest)? as u32 == *value).then_some(())?;
+        (operand.read(convention, scene)? as u32 == *value).then_some(())?;
     }
-    let address = argument.pointer.read(convention, &guest)?;
-    let length = argument.length.read(convention, &guest)? as u32;
+    let address = argument.pointer.read(convention, scene)?;
+    let length = argument.length.read(convention, scene)? as u32;
     let size = length / if argument.length.is_in_bits { 8 } else { 1 };
     KEY_BYTES
         .contains(&size)

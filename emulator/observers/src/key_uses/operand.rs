@@ -1,8 +1,7 @@
 //! The expressions that say where a key's pointer and length are.
 
-use linger_introspection::Inspector;
-
 use crate::arguments::Convention;
+use crate::scene::{PAGE, Scene};
 
 const OSSL_PARAM_SIZE: u64 = 40;
 const MAX_OSSL_PARAMS: u64 = 32;
@@ -36,8 +35,8 @@ impl Operand {
         })
     }
 
-    pub fn read(&self, convention: Convention, guest: &Inspector) -> Option<u64> {
-        let mut values = self.paths.iter().map(|it| it.read(convention, guest));
+    pub fn read(&self, convention: Convention, scene: &mut Scene) -> Option<u64> {
+        let mut values = self.paths.iter().map(|it| it.read(convention, scene));
         values.find_map(|value| value.filter(|&it| it != 0))
     }
 }
@@ -58,28 +57,43 @@ impl Path {
         Some(Self { start, offsets })
     }
 
-    fn read(&self, convention: Convention, guest: &Inspector) -> Option<u64> {
+    fn read(&self, convention: Convention, scene: &mut Scene) -> Option<u64> {
+        let guest = scene.inspector();
         let start = match self.start {
             Start::Number(number) => number,
-            Start::Argument(number) => convention.argument(number, guest)?,
+            Start::Argument(number) => convention.argument(number, &guest)?,
             Start::Parameter(number, name) => {
-                find_parameter(convention.argument(number, guest)?, name, guest)?
+                find_parameter(convention.argument(number, &guest)?, name, scene)?
             }
         };
-        (self.offsets.iter()).try_fold(start, |at, &offset| guest.word(at.wrapping_add(offset)))
+        (self.offsets.iter()).try_fold(start, |at, &offset| word(at.wrapping_add(offset), scene))
     }
 }
 
 /// Each element starts with a pointer to its name, and a null pointer there ends the array.
-fn find_parameter(array: u64, name: &str, guest: &Inspector) -> Option<u64> {
+fn find_parameter(array: u64, name: &str, scene: &mut Scene) -> Option<u64> {
     let mut text = vec![0; name.len() + 1];
     for index in 0..MAX_OSSL_PARAMS {
         let element = array.wrapping_add(index * OSSL_PARAM_SIZE);
-        let pointer = guest.word(element).filter(|&it| it != 0)?;
-        let is_read = guest.read(pointer, &mut text).is_some();
+        let pointer = word(element, scene).filter(|&it| it != 0)?;
+        let is_read = read(pointer, &mut text, scene).is_some();
         if is_read && text.strip_suffix(&[0]) == Some(name.as_bytes()) {
             return Some(element);
         }
     }
     None
+}
+
+/// A parameter's name or a cipher's description is a constant, whose page may not be in RAM yet.
+fn read(address: u64, buffer: &mut [u8], scene: &mut Scene) -> Option<()> {
+    (address >= PAGE).then_some(())?;
+    let (memory, disk) = (scene.cpu.memory, scene.cpu.root_disk);
+    (scene.inspector().read(address, buffer))
+        .or_else(|| (scene.journal.contexts).read_mapped_file(memory, disk, address, buffer))
+}
+
+fn word(address: u64, scene: &mut Scene) -> Option<u64> {
+    let mut bytes = [0; 8];
+    read(address, &mut bytes, scene)?;
+    Some(u64::from_le_bytes(bytes))
 }
