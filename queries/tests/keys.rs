@@ -185,11 +185,11 @@ fn exposure_counts_material_unless_twins_excuse_it() {
 fn the_views_give_descriptions_and_origins() {
     let site = saved("", &left(vec![round_keys(), copy_of_key(0, 0)]));
     assert_eq!(
-        site.select("SELECT description, made_from FROM residue ORDER BY id"),
+        site.select("SELECT holds, made_from FROM residue ORDER BY id"),
         ["round keys 1 to 10|NULL", "NULL|pw"]
     );
     assert_eq!(
-        site.select("SELECT description FROM check_rows WHERE residue_id = 1"),
+        site.select("SELECT holds FROM check_rows WHERE residue_id = 1"),
         ["round keys 1 to 10"]
     );
     assert_eq!(

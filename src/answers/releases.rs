@@ -136,7 +136,7 @@ pub fn require_record(run: &Run) -> Result {
 }
 
 const COLUMNS: &str = "id run secret made_from guest_ns kind freer source_line cleared_ns owner process pid \
-                       path region form encoding material description length secret_bytes positions \
+                       path region form encoding material holds length secret_bytes positions \
                        flow_id writer caller";
 
 /// The records of `--releases`. Each release comes with its values for the columns in `more`.

@@ -103,7 +103,7 @@ fn cells(change: &Change) -> [String; 7] {
 
 fn records(changes: &[Change]) -> ResultSet {
     let columns = "snapshot secret readable owner region caller change bytes_a bytes_b id_a id_b recoverable \
-         material used_as description";
+         material used_as holds";
     let record = |it: &Change| {
         vec![
             it.snapshot.clone().into(),

@@ -43,6 +43,32 @@ fn every_view_of_a_released_store_keeps_its_columns_and_rows() {
     }
 }
 
+/// If a view gained a column that another one has, a query that joins the two and names that column
+/// without its view would become ambiguous.
+#[test]
+fn no_released_view_gains_the_name_of_a_released_column() {
+    let columns = |site: &TempStore| {
+        let sql =
+            "SELECT v.name || '.' || c.name FROM sqlite_schema AS v, pragma_table_info(v.name) AS c
+                   WHERE v.type = 'view'";
+        strings(&Connection::open(&site.store).unwrap(), sql)
+    };
+    for store in STORES {
+        let [untouched, migrated] = [store; 2].map(site_with);
+        linger_queries::merge(&migrated.store, &[]).unwrap();
+        let (then, mut added) = (columns(&untouched), columns(&migrated));
+        added.retain(|it| !then.contains(it));
+        assert!(added.contains(&"residue.material".to_owned()));
+        added.retain(|it| {
+            let (view, column) = it.split_once('.').unwrap();
+            let (view, column) = (format!("{view}."), format!(".{column}"));
+            then.iter().any(|it| it.starts_with(&view))
+                && then.iter().any(|it| it.ends_with(&column))
+        });
+        assert_eq!(added, [""; 0]);
+    }
+}
+
 #[test]
 fn a_released_store_answers_and_takes_new_runs() {
     for store in STORES {

@@ -35,7 +35,7 @@ fn a_logged_value_has_its_label_its_writer_and_its_releases() {
         && echo TRAFFIC 00 $(busybox xxd -p -c 32 /dev/shm/key) >/root/keys";
     play(&site, make, "rm /dev/shm/key").expect(0);
     let described: Vec<String> = site.column(
-        "SELECT concat_ws(': ', description, stack LIKE '%generic_perform_write%') FROM residue
+        "SELECT concat_ws(': ', holds, stack LIKE '%generic_perform_write%') FROM residue
          WHERE snapshot = 'first' AND path LIKE '/dev/shm/%' ORDER BY path",
     );
     let label = "TRAFFIC from line 1 of the log";

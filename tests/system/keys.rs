@@ -13,7 +13,7 @@ fn exec(site: &Site, program: &str, secret: &str, arguments: &[&str]) -> Answer 
 
 fn left(site: &Site) -> Vec<String> {
     site.column(
-        "SELECT concat_ws(', ', secret, material, description, writer) FROM residue
+        "SELECT concat_ws(', ', secret, material, holds, writer) FROM residue
          WHERE snapshot = 'exit' AND in_program AND recoverable ORDER BY 1",
     )
 }

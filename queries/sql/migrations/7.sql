@@ -13,7 +13,7 @@ WHERE NOT mixed AND (run_id, secret) IN (SELECT run_id, name FROM _secrets WHERE
 -- This stays NULL for a row that an earlier format stored. Such a row is recoverable if it is readable.
 ALTER TABLE _residue ADD COLUMN recoverable INTEGER;
 ALTER TABLE _residue ADD COLUMN material TEXT;
-ALTER TABLE _residue ADD COLUMN description TEXT;
+ALTER TABLE _residue ADD COLUMN holds TEXT;
 ALTER TABLE _residue ADD COLUMN twins TEXT;
 
 -- Format 6 has this fact only among the remarks in `detail`.
@@ -54,7 +54,7 @@ CREATE TABLE _releases (
     form TEXT NOT NULL,
     encoding TEXT,
     material TEXT,
-    description TEXT,
+    holds TEXT,
     twins TEXT,
     copies INTEGER NOT NULL,
     tracked INTEGER NOT NULL,

@@ -4,7 +4,7 @@ SELECT
     x.secret, x.place, x.process, x.region, x.secret_bytes, x.caller,
     round((coalesce(x.overwritten_ns, r.ended_ns) - x.written_ns) / 1e9, 6) AS seconds,
     x.overwritten_ns IS NULL AS outlasted_run,
-    x.description
+    x.holds
 FROM residue AS x
 JOIN runs AS r ON r.name = x.run
 WHERE x.run = :run AND x.recoverable AND x.flow_id IS NOT NULL

@@ -1,4 +1,4 @@
-SELECT c.*, (SELECT description FROM _residue WHERE id = coalesce(id_b, id_a)) AS description
+SELECT c.*, (SELECT holds FROM _residue WHERE id = coalesce(id_b, id_a)) AS holds
 FROM changes AS c
 JOIN snapshots AS s ON s.run = run_b AND s.name = snapshot
 WHERE run_a = ?1 AND run_b = ?2

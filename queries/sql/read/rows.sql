@@ -1,6 +1,6 @@
 -- The rows of one snapshot, which `linger where` then groups.
 SELECT
-    id, secret, tracked, readable, recoverable, material, description, twins,
+    id, secret, tracked, readable, recoverable, material, holds, twins,
     place, owner, process, pid, path, region, state, form, encoding,
     address, length, positions, writer, caller
 FROM residue

@@ -4,6 +4,6 @@ SELECT
     r.name AS run,  -- The run's name.
     c.seq,          -- The check's `seq` in `checks`.
     c.release_id,   -- The release's `id` in `releases`, or in `strict_releases` for a strict check.
-    (SELECT description FROM _releases WHERE id = c.release_id) AS description  -- As in `releases`.
+    (SELECT holds FROM _releases WHERE id = c.release_id) AS holds  -- As in `releases`.
 FROM _check_releases AS c
 JOIN _runs AS r ON r.id = c.run_id;

@@ -4,6 +4,6 @@ SELECT
     r.name AS run,  -- The run's name.
     c.seq,          -- The check's `seq` in `checks`.
     c.residue_id,   -- The row's `id` in `residue`.
-    (SELECT description FROM _residue WHERE id = c.residue_id) AS description  -- As in `residue`.
+    (SELECT holds FROM _residue WHERE id = c.residue_id) AS holds  -- As in `residue`.
 FROM _check_rows AS c
 JOIN _runs AS r ON r.id = c.run_id;

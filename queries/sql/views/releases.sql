@@ -48,7 +48,7 @@ SELECT
     caller,          -- The innermost function that is not a copy routine such as memcpy.
     stack,           -- The writer's call stack, innermost first, with ' < ' between functions.
     instruction,     -- The instruction that wrote the bytes, disassembled.
-    description,     -- What the bytes are, in words, as in `residue`.
+    holds,           -- What the bytes are, in words, as in `residue`.
     made_from,       -- As in `secrets`.
     process_strings  -- As in `residue`.
 FROM strict_releases

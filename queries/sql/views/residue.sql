@@ -39,7 +39,7 @@ SELECT
     x.material,              -- What a row that is recoverable but not readable is.
     x.twins,                 -- 'same', 'chance', 'differs' or 'public'; NULL if it was not compared with a twin.
     o.id AS writer_flow_id,  -- The flow that `writer` describes: `flow_id`, or its original if it is a relocation.
-    x.description,           -- What the row holds, in words. Every row with `material` has this.
+    x.holds,                 -- What the row holds, in words. Every row with `material` has this.
     (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,  -- As in `secrets`.
     x.process_strings        -- 'arguments' or 'environment', if the bytes are in those of a process.
 FROM _residue AS x

@@ -47,7 +47,7 @@ SELECT
     coalesce(k.caller, w.device) AS caller,
     k.text AS stack,
     w.instruction,
-    x.description,
+    x.holds,
     (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,
     x.process_strings
 FROM _releases AS x

@@ -1,6 +1,6 @@
 INSERT INTO _releases (
     run_id, guest_ns, kind, file_copy, cleared_ns, freed_stack_id, freer_depth, task_pid, task, in_interrupt,
-    recoverable, forms, length, material_length, positions, copies, material, description,
+    recoverable, forms, length, material_length, positions, copies, material, holds,
     {row_columns}
 )
 VALUES (

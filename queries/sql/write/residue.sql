@@ -1,5 +1,5 @@
 INSERT INTO _residue (
-    snapshot_id, length, secret_bytes, positions, copies, overwritten_ns, recoverable, material, description,
+    snapshot_id, length, secret_bytes, positions, copies, overwritten_ns, recoverable, material, holds,
     {row_columns}
 )
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, {row_values})

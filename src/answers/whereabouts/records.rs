@@ -35,7 +35,7 @@ const COLUMNS: &[&str] = &[
     "recoverable",
     "material",
     "twins",
-    "description",
+    "holds",
     "made_from",
     "used_as",
     "first_used_by",

@@ -43,7 +43,7 @@ const COLUMNS: &[&str] = &[
     "relocation",
     "unknown_positions",
     "material",
-    "description",
+    "holds",
     "made_from",
 ];
 

@@ -87,7 +87,7 @@ impl Store {
             Ok(Change {
                 material: row.get("material")?,
                 used_as: text("used_as")?,
-                description: text("description")?,
+                description: text("holds")?,
                 snapshot: row.get("snapshot")?,
                 secret: row.get("secret")?,
                 readable: row.get("readable")?,

@@ -77,7 +77,7 @@ impl StoredRow {
             readable: row.get("readable")?,
             recoverable: row.get("recoverable")?,
             material: row.get("material")?,
-            description: masks.get(row, "description")?,
+            description: masks.get(row, "holds")?,
             twins: optional_named(row, "twins")?,
             tracked: row.get("tracked")?,
             positions: positions(row)?,

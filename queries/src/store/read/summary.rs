@@ -257,7 +257,7 @@ impl Group {
         if self.rows == 0 || positions.len() > self.example_secret_bytes {
             self.example_id = row.get("id")?;
             self.writer = masks.get(row, "writer")?;
-            self.description = masks.get(row, "description")?;
+            self.description = masks.get(row, "holds")?;
             self.example_secret_bytes = positions.len();
         }
         self.rows += 1;
