@@ -9,6 +9,7 @@ const LOWER_HEX: &[u8] = b"0123456789abcdef";
 const UPPER_HEX: &[u8] = b"0123456789ABCDEF";
 pub const BASE64: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 pub const BASE64_URL: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+pub const BASE32: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
 const LOWER_BECH32: &[u8] = b"qpzry9x8gf2tvdw0s3jn54khce6mua7l";
 const UPPER_BECH32: &[u8] = b"QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L";
 pub const BECH32_CHECKSUM_DIGITS: usize = 6;
@@ -82,6 +83,12 @@ impl Digits {
             };
         }
         (offsets.len() % 4 != 1 && padding <= 2).then(|| Self::new(alphabet, offsets))
+    }
+
+    /// Reads a word that has only digits of this alphabet.
+    pub fn word(text: &[u8], range: Range<usize>, alphabet: &'static [u8]) -> Option<Self> {
+        let is_valid = text[range.clone()].iter().all(|it| alphabet.contains(it));
+        is_valid.then(|| Self::new(alphabet, range.collect()))
     }
 
     /// Reads one word of Bech32, if its checksum is right.

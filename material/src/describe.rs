@@ -101,7 +101,8 @@ fn with_layout(what: String, layout: Layout) -> String {
         Arrangement::Reversed => format!("{what}, in reverse order"),
         Arrangement::Swapped(size) => format!("{what}, in byte-swapped {}-bit words", 8 * size),
         Arrangement::WordsReversed => format!("{what}, with its 32-bit words in reverse order"),
-        Arrangement::Hex => format!("{what}, in hex"),
+        Arrangement::Nibbles(_) => format!("{what}, with 4 bits in each byte"),
+        Arrangement::Hex | Arrangement::SeparatedHex(_) => format!("{what}, in hex"),
         Arrangement::Base64(_) => format!("{what}, in base64"),
         Arrangement::Decimal => format!("{what}, in decimal"),
     };

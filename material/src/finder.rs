@@ -50,7 +50,7 @@ impl Finder {
         let is_thorough = |value: &Value| value.subject < THOROUGH_SUBJECTS;
         let patterns = values.iter().enumerate().flat_map(|(number, value)| {
             let all = Arrangement::all_for(value, value.is_searched).into_iter();
-            let wanted = all.filter(move |it| is_thorough(value) || !it.is_text());
+            let wanted = all.filter(move |it| is_thorough(value) || !it.has_digits());
             wanted.map(move |arrangement| Pattern::new(number, value, arrangement))
         });
         let is_number = |value: &Value| match value.gives {

@@ -20,7 +20,11 @@ pub enum Arrangement {
     Swapped(usize),
     /// The 32-bit words are in reverse order, as SHA's instructions want a hash's state.
     WordsReversed,
+    /// Each half of a byte has a byte of its own. The high half comes first if this is true.
+    Nibbles(bool),
     Hex,
+    /// This character follows the two digits of each byte.
+    SeparatedHex(u8),
     /// The value starts this many bytes before a group of four digits does.
     Base64(usize),
     Decimal,
@@ -47,16 +51,17 @@ impl Arrangement {
             all.push(Swapped(2));
         }
         if matches!(value.gives, Gives::Spelt(_)) || wants_spellings && !value.is_expansion() {
-            all.extend([Hex, Base64(0), Base64(1), Base64(2)]);
+            all.extend([Hex, SeparatedHex(b':'), SeparatedHex(b' '), Base64(0), Base64(1), Base64(2)]);
         }
-        if value.kind == ValueKind::Number && value.bytes.len() <= MAX_DECIMAL_BYTES {
-            all.push(Decimal);
+        let may_be_number = !value.is_expansion() && !value.weights.is_text();
+        if may_be_number && value.bytes.len() <= MAX_DECIMAL_BYTES {
+            all.extend([Decimal, Nibbles(true), Nibbles(false)]);
         }
         all
     }
 
-    pub fn is_text(self) -> bool {
-        matches!(self, Self::Hex | Self::Base64(_) | Self::Decimal)
+    pub fn has_digits(self) -> bool {
+        !matches!(self, Self::AsIs | Self::Reversed | Self::Swapped(_) | Self::WordsReversed)
     }
 }
 
@@ -83,7 +88,13 @@ impl Pattern {
                 words.flat_map(|it| it.iter().rev().copied()).collect()
             }
             Arrangement::WordsReversed => bytes.rchunks(4).flatten().copied().collect(),
+            Arrangement::Nibbles(true) => bytes.iter().flat_map(|it| [it >> 4, it & 15]).collect(),
+            Arrangement::Nibbles(false) => bytes.iter().flat_map(|it| [it & 15, it >> 4]).collect(),
             Arrangement::Hex => hex::encode(bytes).into(),
+            Arrangement::SeparatedHex(separator) => {
+                let digits = hex::encode(bytes).into_bytes();
+                Vec::from_iter(digits.chunks(2)).join(&separator)
+            }
             Arrangement::Base64(_) => STANDARD_NO_PAD.encode(bytes).into(),
             Arrangement::Decimal => BigUint::from_bytes_be(bytes).to_string().into(),
         };
@@ -117,7 +128,8 @@ impl Pattern {
                 let first = length - 4 - it.start / 4 * 4 + it.start % 4;
                 first..first + it.len()
             }),
-            Arrangement::Hex => scaled(1, 2),
+            Arrangement::Hex | Arrangement::Nibbles(_) => scaled(1, 2),
+            Arrangement::SeparatedHex(_) => Vec::from_iter(Some(start.div_ceil(3).min((end + 1) / 3)..(end + 1) / 3)),
             Arrangement::Base64(_) => scaled(3, 4),
             // Digits do not stand for single bytes, but they give away as many bits as these have.
             Arrangement::Decimal => scaled(length, self.bytes.len()),

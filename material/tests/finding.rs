@@ -105,6 +105,8 @@ fn a_number_is_found_in_each_arrangement_and_notation() {
         (p.clone(), ""),
         (swapped, ", in byte-swapped 32-bit words"),
         (decimal, ", in decimal"),
+        (p.iter().flat_map(|it| [it & 15, it >> 4]).collect(), ", with 4 bits in each byte"),
+        (Vec::from_iter(p.iter().map(|it| format!("{it:02X}"))).join(":").into(), ", in hex"),
     ] {
         assert_eq!(
             words(&find(&prime(&p), &sample)),
@@ -295,6 +297,11 @@ fn the_states_and_pads_of_hmac_count_but_not_a_hash() {
     let long = random(5, 100);
     let hash = Sha256::digest(&long);
     assert_eq!(find(&subject(&long), &hash), []);
+    let used = Subject {
+        used_keys: vec![(long.clone(), "an HMAC key".into())],
+        ..subject(&long)
+    };
+    assert_eq!(find(&used, &hash).len(), 1);
     let found = find(
         &subject(&long),
         &Vec::from_iter(hash.iter().map(|it| it ^ 0x5c)),

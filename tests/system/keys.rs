@@ -31,9 +31,9 @@ fn material_fails_a_check_with_or_without_taint_and_has_its_writer() {
     assert_eq!(
         left(&site),
         [
-            "pw, decoded, the bytes that the hex stands for, decode_by_searching",
-            "pw, decoded, the bytes that the hex stands for, in limbs of 30 bits, in_limbs",
-            "pw, hmac-pad, the bytes that the hex stands for, XORed with a constant to make HMAC's inner pad, in_a_pad",
+            "pw, decoded, the decoded value, decode_by_searching",
+            "pw, decoded, the decoded value, in limbs of 30 bits, in_limbs",
+            "pw, hmac-pad, the decoded value, XORed with a constant to make HMAC's inner pad, in_a_pad",
         ]
     );
     assert_eq!(released(&site), ["pw, decoded, free_and_reuse"]);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use linger_records::{Findings, Flow, FlowId, Place, Row, Snapshot};
+use linger_records::{Findings, Flow, FlowId, Loss, Place, Row, Snapshot};
 use memchr::memmem;
 
 use super::naming;
@@ -54,6 +54,12 @@ pub fn add(job: &Job, orders: &Orders, traced: Outcome, outcome: &mut Outcome) {
     let all = &mut outcome.findings;
     (found.faults, found.packets) = Default::default();
     (found.losses).retain(|new| all.losses.iter().all(|it| it.kind != new.kind));
+    // That play has no rows for derived bytes, so their writers matter only if some are material.
+    let released = found.releases.iter().flat_map(|it| &it.rows);
+    let mut rows = found.snapshots.iter().flat_map(|it| &it.rows).chain(released);
+    if !rows.any(|row| row.assessment.material.is_some()) {
+        (found.losses).retain(|it| it.kind != Loss::SAMPLED_DERIVED_WRITERS);
+    }
     let asked: HashSet<_> = orders
         .rows
         .iter()

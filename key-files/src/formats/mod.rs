@@ -6,6 +6,7 @@ mod jwk;
 mod lines;
 mod openssh;
 mod pem;
+mod words;
 
 use memchr::memmem;
 
@@ -38,6 +39,11 @@ pub fn read(secret: &[u8], passphrases: &[&[u8]]) -> Reading {
         range: 0..secret.len(),
     };
     read_any(&mut reading, &whole, MAX_ENCODINGS);
+    // Wrapped base64 has been read whole, and its lines are no words of their own.
+    let is_one_word = !secret.trim_ascii().contains(&b'\n');
+    if !reading.has_private_key && !reading.has_public_key && reading.notices.is_empty() && (reading.keys.is_empty() || is_one_word) {
+        words::read(&mut reading, &whole);
+    }
     match reading.has_too_many_keys() {
         true => reading.without_keys(),
         false => reading,

@@ -167,6 +167,23 @@ fn is_prime(number: &BigUint) -> bool {
     passes(2) && passes(3)
 }
 
+/// Key generation and key checks compute (p-1)(q-1), from which the primes follow. Its upper half is
+/// that of the modulus, and so is public.
+fn low_half_of_totient(primes: [&Span; 2], layers: &Layers) -> Option<DecodedValue> {
+    let [p, q] = primes.map(|it| BigUint::from_bytes_be(layers.get(it)));
+    (p.bits() > 1 && q.bits() > 1).then_some(())?;
+    let mut bytes = ((p - 1u8) * (q - 1u8)).to_bytes_le();
+    bytes.truncate(primes[0].range.len().min(primes[1].range.len()));
+    bytes.reverse();
+    Some(DecodedValue {
+        material: "rsa-phi".into(),
+        description: "the lower half of (p-1)(q-1)".into(),
+        kind: ValueKind::Number,
+        positions: vec![layers.positions(primes[0]); bytes.len()],
+        bytes,
+    })
+}
+
 impl Key for Rsa {
     fn secret_spans(&self) -> Vec<Span> {
         self.parts.iter().map(|(_, span)| span.clone()).collect()
@@ -195,6 +212,9 @@ impl Key for Rsa {
                     ..value(RsaPart::Exponent(index), prime)
                 });
             }
+        }
+        if let (Some(p), Some(q), None) = [0, 1, 2].map(|it| span_of(RsaPart::Prime(it))).into() {
+            values.extend(low_half_of_totient([p, q], layers));
         }
         values
     }

@@ -30,6 +30,22 @@ fn hex_and_base64_stand_for_their_bytes_and_stay_tainted_whole() {
 }
 
 #[test]
+fn a_long_word_among_other_text_and_base32_stand_for_their_bytes() {
+    let key = Vec::from_iter((0..20u8).map(|it| it.wrapping_mul(167) ^ 0x9e));
+    for text in [
+        format!("DATABASE_ENCRYPTION_KEY_FOR_TESTS={}\nPORT=5432\n", hex::encode(&key)),
+        format!("untrusted comment: a key\n{}\n", STANDARD.encode(&key)),
+        format!("{{\"token\": \"{}\"}}", URL_SAFE_NO_PAD.encode(&key)),
+    ] {
+        assert_eq!(bytes_of(&decode(&text), "decoded"), [&key[..]], "{text}");
+    }
+    let base32 = bytes_of(&decode("777777777777777A\n"), "decoded");
+    assert!(base32.contains(&[&[0xff; 9][..], &[0xe0]].concat()));
+    let header = STANDARD.encode(r#"{"alg":"HS256","typ":"JWT"}"#);
+    assert_eq!(decode(format!("{header}.and more")), Default::default());
+}
+
+#[test]
 fn a_number_in_hex_may_lack_its_leading_zero() {
     let value = decode("0xf3c71e8a54d").values.remove(0);
     assert_eq!(value.bytes, [0x0f, 0x3c, 0x71, 0xe8, 0xa5, 0x4d]);

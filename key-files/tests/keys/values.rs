@@ -35,7 +35,13 @@ fn an_rsa_key_has_the_numbers_that_openssl_prints() {
     ];
     for (key, count) in [("rsa", 6), ("rsa3", 9)] {
         each_file(key, |name, decoded| {
-            assert_eq!(decoded.values.len(), count, "{name}");
+            let totients = bytes_of(decoded, "rsa-phi");
+            assert_eq!(totients.len(), usize::from(key == "rsa"));
+            assert_eq!(decoded.values.len(), count + totients.len(), "{name}");
+            for totient in totients {
+                let low = |heading| printed_number(key, heading).last().unwrap() - 1;
+                assert_eq!(totient.last(), Some(&low("prime1").wrapping_mul(low("prime2"))));
+            }
             for (material, heading) in &numbers[..count] {
                 let expected = [printed_number(key, heading)];
                 assert_eq!(bytes_of(decoded, material), expected, "{name} {material}");

@@ -143,7 +143,7 @@ impl Runs {
                 needed_bits(self.by_xor.len() + self.by_difference.len()) + map.cost_bits();
             // Hex is still hex in upper case.
             let map = match (pattern.arrangement, map) {
-                (Arrangement::Hex, Map::Case) => Map::None,
+                (Arrangement::Hex | Arrangement::SeparatedHex(_), Map::Case) => Map::None,
                 _ => map,
             };
             let hit = Hit {

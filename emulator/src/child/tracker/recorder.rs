@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use linger_introspection::{Kernel, PhysAddr};
 use linger_journal::{AccessPart, Journal, Position, Space};
+use linger_records::Loss;
 use linger_taint_engine::flows::{self, Location, Permit, RegisterSet, Route, Sampler, Sampling};
 use linger_taint_engine::tag;
 
@@ -114,7 +115,7 @@ impl Recorder {
         let past_budget = self.journal.writes_past_budget();
         losses.add("write past the budget of the flow log", past_budget);
         losses.add(
-            "burst in which the writers of derived bytes were sampled",
+            Loss::SAMPLED_DERIVED_WRITERS,
             of_noise,
         );
         losses.add("burst in which all writers were sampled", of_all);
