@@ -51,7 +51,14 @@ impl Arrangement {
             all.push(Swapped(2));
         }
         if matches!(value.gives, Gives::Spelt(_)) || wants_spellings && !value.is_expansion() {
-            all.extend([Hex, SeparatedHex(b':'), SeparatedHex(b' '), Base64(0), Base64(1), Base64(2)]);
+            all.extend([
+                Hex,
+                SeparatedHex(b':'),
+                SeparatedHex(b' '),
+                Base64(0),
+                Base64(1),
+                Base64(2),
+            ]);
         }
         let may_be_number = !value.is_expansion() && !value.weights.is_text();
         if may_be_number && value.bytes.len() <= MAX_DECIMAL_BYTES {
@@ -61,7 +68,10 @@ impl Arrangement {
     }
 
     pub fn has_digits(self) -> bool {
-        !matches!(self, Self::AsIs | Self::Reversed | Self::Swapped(_) | Self::WordsReversed)
+        !matches!(
+            self,
+            Self::AsIs | Self::Reversed | Self::Swapped(_) | Self::WordsReversed
+        )
     }
 }
 
@@ -129,7 +139,9 @@ impl Pattern {
                 first..first + it.len()
             }),
             Arrangement::Hex | Arrangement::Nibbles(_) => scaled(1, 2),
-            Arrangement::SeparatedHex(_) => Vec::from_iter(Some(start.div_ceil(3).min((end + 1) / 3)..(end + 1) / 3)),
+            Arrangement::SeparatedHex(_) => {
+                Vec::from_iter(Some(start.div_ceil(3).min((end + 1) / 3)..(end + 1) / 3))
+            }
             Arrangement::Base64(_) => scaled(3, 4),
             // Digits do not stand for single bytes, but they give away as many bits as these have.
             Arrangement::Decimal => scaled(length, self.bytes.len()),

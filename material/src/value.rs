@@ -142,7 +142,7 @@ impl Subject {
             bytes: it.bytes.clone(),
             weights: Weights::of(&it.bytes, &[]),
             gives: Gives::Spelt(it.positions.as_slice().into()),
-            // A decoder that looks each digit up with `strchr`, as OpenSSH's does, loses the taint.
+            // A decoder that finds each digit by comparisons loses the taint.
             is_searched: it.bytes.len() >= LEAST_SEARCHED_BYTES,
             existing: Vec::new(),
             caveat: Caveat::None,

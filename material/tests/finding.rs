@@ -105,8 +105,16 @@ fn a_number_is_found_in_each_arrangement_and_notation() {
         (p.clone(), ""),
         (swapped, ", in byte-swapped 32-bit words"),
         (decimal, ", in decimal"),
-        (p.iter().flat_map(|it| [it & 15, it >> 4]).collect(), ", with 4 bits in each byte"),
-        (Vec::from_iter(p.iter().map(|it| format!("{it:02X}"))).join(":").into(), ", in hex"),
+        (
+            p.iter().flat_map(|it| [it & 15, it >> 4]).collect(),
+            ", with 4 bits in each byte",
+        ),
+        (
+            Vec::from_iter(p.iter().map(|it| format!("{it:02X}")))
+                .join(":")
+                .into(),
+            ", in hex",
+        ),
     ] {
         assert_eq!(
             words(&find(&prime(&p), &sample)),

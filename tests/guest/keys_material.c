@@ -3,12 +3,13 @@
 
 #define KEY_BYTES 32
 
+static const char digits[] = "0123456789abcdef";
 static volatile uint8_t key[KEY_BYTES];
 
 static SEPARATE void decode(void)
 {
     for (int at = 0; at < 2 * KEY_BYTES; at++)
-        key[at / 2] = key[at / 2] << 4 | ((input[at] & 15) + 9 * (input[at] >> 6));
+        key[at / 2] = key[at / 2] << 4 | (strchr(digits, input[at]) - digits);
 }
 
 static SEPARATE void in_limbs(void)
@@ -32,10 +33,13 @@ static SEPARATE void in_a_pad(void)
 /* Comparisons give clean results, so the bytes have no taint. */
 static SEPARATE void decode_by_searching(volatile uint8_t *to)
 {
-    static const char digits[] = "0123456789abcdef";
+    for (int at = 0; at < 2 * KEY_BYTES; at++) {
+        int value = 0;
 
-    for (int at = 0; at < 2 * KEY_BYTES; at++)
-        to[at / 2] = to[at / 2] << 4 | (strchr(digits, input[at]) - digits);
+        while (digits[value] != input[at])
+            value++;
+        to[at / 2] = to[at / 2] << 4 | value;
+    }
 }
 
 static SEPARATE void without_taint(void)

@@ -36,6 +36,9 @@ fn material_fails_a_check_with_or_without_taint_and_has_its_writer() {
             "pw, hmac-pad, the decoded value, XORed with a constant to make HMAC's inner pad, in_a_pad",
         ]
     );
+    let untainted =
+        "SELECT writer FROM residue WHERE snapshot = 'exit' AND detail LIKE '%by search'";
+    assert_eq!(site.column::<String>(untainted), ["decode_by_searching"]);
     assert_eq!(released(&site), ["pw, decoded, free_and_reuse"]);
     exec(&Site::new(), "keys_material", HEX_KEY, &["wipe"]).expect(0);
 }

@@ -4,7 +4,6 @@ use linger_introspection::{Inspector, PhysAddr};
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::Examiner;
 
-use crate::allocation_sizes::AllocationSizes;
 use crate::event::Event;
 use crate::exits::Exits;
 use crate::family::Family;
@@ -12,6 +11,7 @@ use crate::function_snapshots::FunctionSnapshots;
 use crate::kefence::Kefence;
 use crate::kernel_snapshots::KernelSnapshots;
 use crate::key_uses::KeyUses;
+use crate::library_rules::LibraryRules;
 use crate::lifetimes::HeapLifetimes;
 use crate::merges::Merges;
 use crate::observer::{Heard, Observer};
@@ -46,7 +46,7 @@ pub struct Observers {
     requests: Requests,
     merges: Merges,
     key_uses: KeyUses,
-    pub allocation_sizes: AllocationSizes,
+    pub library_rules: LibraryRules,
 }
 
 /// Lists the observers in the order in which they hear an event, borrowed with `&` or `&mut`.
@@ -62,7 +62,7 @@ macro_rules! in_order {
             $($borrow)+ $all.requests,
             $($borrow)+ $all.merges,
             $($borrow)+ $all.key_uses,
-            $($borrow)+ $all.allocation_sizes,
+            $($borrow)+ $all.library_rules,
         ]
     };
 }
@@ -79,7 +79,7 @@ impl Observers {
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),
             merges: Merges::default(),
-            allocation_sizes: AllocationSizes::default(),
+            library_rules: LibraryRules::default(),
             key_uses: KeyUses::new(brief.looks_for_keys),
             requests: Requests::new(brief.script, brief.secret),
         }

@@ -7,7 +7,6 @@
 //! To add an observer, implement `Observer` in a module of its own, and list it in `all.rs`.
 
 mod all;
-mod allocation_sizes;
 mod arguments;
 mod births;
 mod declarations;
@@ -21,6 +20,7 @@ mod kefence;
 mod kernel_functions;
 mod kernel_snapshots;
 mod key_uses;
+mod library_rules;
 mod lifetimes;
 mod merges;
 mod observer;

@@ -56,7 +56,11 @@ pub fn add(job: &Job, orders: &Orders, traced: Outcome, outcome: &mut Outcome) {
     (found.losses).retain(|new| all.losses.iter().all(|it| it.kind != new.kind));
     // That play has no rows for derived bytes, so their writers matter only if some are material.
     let released = found.releases.iter().flat_map(|it| &it.rows);
-    let mut rows = found.snapshots.iter().flat_map(|it| &it.rows).chain(released);
+    let mut rows = found
+        .snapshots
+        .iter()
+        .flat_map(|it| &it.rows)
+        .chain(released);
     if !rows.any(|row| row.assessment.material.is_some()) {
         (found.losses).retain(|it| it.kind != Loss::SAMPLED_DERIVED_WRITERS);
     }

@@ -54,6 +54,19 @@ pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
     symbols.finish()
 }
 
+/// Gives the name and the address of each variant of the IFUNCs whose names are wanted.
+pub fn variants_of(
+    program: &Program,
+    elf: &Elf,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<(String, u64)> {
+    let resolvers = of_type(elf, STT_GNU_IFUNC)
+        .into_iter()
+        .filter(|it| is_wanted(&it.name));
+    let found = resolvers.filter_map(|it| variants(elf, program.call_frames.as_ref()?, &it));
+    found.flatten().map(|it| (it.name, it.address)).collect()
+}
+
 fn of_type(elf: &Elf, wanted: object::elf::SymbolType) -> Vec<Function> {
     let symbols = elf.symbols().chain(elf.dynamic_symbols());
     let defined = symbols.filter(|s| s.elf_symbol().st_type() == wanted && !s.is_undefined());

@@ -93,6 +93,10 @@ impl FunctionSet {
                 }
             }
         }
+        let is_wanted = |name: &str| self.index_of(name).is_some();
+        for (name, address) in elf_symbols::variants_of(program, &elf, is_wanted) {
+            consider(&name, address);
+        }
         for (name, address) in go_functions(&elf) {
             consider(name, address);
         }

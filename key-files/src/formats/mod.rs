@@ -41,7 +41,11 @@ pub fn read(secret: &[u8], passphrases: &[&[u8]]) -> Reading {
     read_any(&mut reading, &whole, MAX_ENCODINGS);
     // Wrapped base64 has been read whole, and its lines are no words of their own.
     let is_one_word = !secret.trim_ascii().contains(&b'\n');
-    if !reading.has_private_key && !reading.has_public_key && reading.notices.is_empty() && (reading.keys.is_empty() || is_one_word) {
+    if !reading.has_private_key
+        && !reading.has_public_key
+        && reading.notices.is_empty()
+        && (reading.keys.is_empty() || is_one_word)
+    {
         words::read(&mut reading, &whole);
     }
     match reading.has_too_many_keys() {

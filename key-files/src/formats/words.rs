@@ -36,9 +36,12 @@ fn digits_of(text: &[u8], word: &[u8]) -> Option<Digits> {
     let base32 = Digits::word(text, range(), BASE32);
     let other = || {
         // A name such as `DATABASE_PASSWORD_FOR_TESTS` is valid base64 too.
-        let is_mixed = word.iter().any(u8::is_ascii_lowercase) && word.iter().any(u8::is_ascii_uppercase);
+        let is_mixed =
+            word.iter().any(u8::is_ascii_lowercase) && word.iter().any(u8::is_ascii_uppercase);
         let base64 = |alphabet| Digits::word(text, range(), alphabet).filter(|_| is_mixed);
-        Digits::hex(text, range()).or_else(|| base64(BASE64)).or_else(|| base64(BASE64_URL))
+        Digits::hex(text, range())
+            .or_else(|| base64(BASE64))
+            .or_else(|| base64(BASE64_URL))
     };
     let other = || other().filter(|it| it.byte_count() >= MIN_BYTES);
     other().or(base32.filter(|it| it.byte_count() >= MIN_BASE32_BYTES))

@@ -33,7 +33,10 @@ fn hex_and_base64_stand_for_their_bytes_and_stay_tainted_whole() {
 fn a_long_word_among_other_text_and_base32_stand_for_their_bytes() {
     let key = Vec::from_iter((0..20u8).map(|it| it.wrapping_mul(167) ^ 0x9e));
     for text in [
-        format!("DATABASE_ENCRYPTION_KEY_FOR_TESTS={}\nPORT=5432\n", hex::encode(&key)),
+        format!(
+            "DATABASE_ENCRYPTION_KEY_FOR_TESTS={}\nPORT=5432\n",
+            hex::encode(&key)
+        ),
         format!("untrusted comment: a key\n{}\n", STANDARD.encode(&key)),
         format!("{{\"token\": \"{}\"}}", URL_SAFE_NO_PAD.encode(&key)),
     ] {

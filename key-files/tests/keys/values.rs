@@ -40,7 +40,10 @@ fn an_rsa_key_has_the_numbers_that_openssl_prints() {
             assert_eq!(decoded.values.len(), count + totients.len(), "{name}");
             for totient in totients {
                 let low = |heading| printed_number(key, heading).last().unwrap() - 1;
-                assert_eq!(totient.last(), Some(&low("prime1").wrapping_mul(low("prime2"))));
+                assert_eq!(
+                    totient.last(),
+                    Some(&low("prime1").wrapping_mul(low("prime2")))
+                );
             }
             for (material, heading) in &numbers[..count] {
                 let expected = [printed_number(key, heading)];

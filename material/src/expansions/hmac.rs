@@ -62,7 +62,8 @@ impl Expansion for Pads {
         let mut pads = Vec::from_iter(all_pads(key.bytes).filter_map(expand));
         // The hash is then the real key. If no MAC is known to take it, it is only a hash.
         if key.used_as.contains("MAC") {
-            let unmasked = |pad: &Expanded| Vec::from_iter(pad.bytes.iter().map(|it| it ^ PADS[0].1));
+            let unmasked =
+                |pad: &Expanded| Vec::from_iter(pad.bytes.iter().map(|it| it ^ PADS[0].1));
             let hashes = Vec::from_iter(pads.iter().step_by(PADS.len()).map(unmasked));
             let description = "the hash that HMAC takes in place of a long key";
             pads.extend(hashes.into_iter().map(|it| Expanded::new(description, it)));

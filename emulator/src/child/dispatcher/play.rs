@@ -199,8 +199,7 @@ impl Play {
     pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
         let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
         if !observers.watch_instruction(pc)
-            && !(observers.allocation_sizes)
-                .may_have_tainted_size(pc, &cpus.registers(cpus.running()))
+            && !(observers.library_rules).may_apply(pc, &cpus.registers(cpus.running()))
         {
             return Ok(());
         }

@@ -114,10 +114,7 @@ impl Recorder {
         let [of_noise, of_all] = self.sampler.start_counts();
         let past_budget = self.journal.writes_past_budget();
         losses.add("write past the budget of the flow log", past_budget);
-        losses.add(
-            Loss::SAMPLED_DERIVED_WRITERS,
-            of_noise,
-        );
+        losses.add(Loss::SAMPLED_DERIVED_WRITERS, of_noise);
         losses.add("burst in which all writers were sampled", of_all);
     }
 
