@@ -101,6 +101,7 @@ fn with_layout(what: String, layout: Layout) -> String {
         Arrangement::Reversed => format!("{what}, in reverse order"),
         Arrangement::Swapped(size) => format!("{what}, in byte-swapped {}-bit words", 8 * size),
         Arrangement::WordsReversed => format!("{what}, with its 32-bit words in reverse order"),
+        Arrangement::Transposed => format!("{what}, transposed"),
         Arrangement::Nibbles(_) => format!("{what}, with 4 bits in each byte"),
         Arrangement::Hex | Arrangement::SeparatedHex(_) => format!("{what}, in hex"),
         Arrangement::Base64(_) => format!("{what}, in base64"),

@@ -20,6 +20,8 @@ pub enum Arrangement {
     Swapped(usize),
     /// The 32-bit words are in reverse order, as SHA's instructions want a hash's state.
     WordsReversed,
+    /// Each 16 bytes are a 4 by 4 matrix with its rows and columns exchanged, as AES may keep a block.
+    Transposed,
     /// Each half of a byte has a byte of its own. The high half comes first if this is true.
     Nibbles(bool),
     Hex,
@@ -49,6 +51,8 @@ impl Arrangement {
         }
         if !value.is_expansion() {
             all.push(Swapped(2));
+        } else if value.caveat == Caveat::None {
+            all.push(Transposed);
         }
         if matches!(value.gives, Gives::Spelt(_)) || wants_spellings && !value.is_expansion() {
             all.extend([
@@ -70,7 +74,7 @@ impl Arrangement {
     pub fn has_digits(self) -> bool {
         !matches!(
             self,
-            Self::AsIs | Self::Reversed | Self::Swapped(_) | Self::WordsReversed
+            Self::AsIs | Self::Reversed | Self::Swapped(_) | Self::WordsReversed | Self::Transposed
         )
     }
 }
@@ -86,6 +90,7 @@ impl Pattern {
         let part = match arrangement {
             Arrangement::Swapped(size) => whole_words(size),
             Arrangement::WordsReversed => whole_words(4),
+            Arrangement::Transposed => length % 16..length,
             Arrangement::Base64(lead) => lead.min(length)..length,
             _ => 0..length,
         };
@@ -98,6 +103,7 @@ impl Pattern {
                 words.flat_map(|it| it.iter().rev().copied()).collect()
             }
             Arrangement::WordsReversed => bytes.rchunks(4).flatten().copied().collect(),
+            Arrangement::Transposed => (0..bytes.len()).map(|at| bytes[transposed(at)]).collect(),
             Arrangement::Nibbles(true) => bytes.iter().flat_map(|it| [it >> 4, it & 15]).collect(),
             Arrangement::Nibbles(false) => bytes.iter().flat_map(|it| [it & 15, it >> 4]).collect(),
             Arrangement::Hex => hex::encode(bytes).into(),
@@ -138,6 +144,7 @@ impl Pattern {
                 let first = length - 4 - it.start / 4 * 4 + it.start % 4;
                 first..first + it.len()
             }),
+            Arrangement::Transposed => (start..end).map(transposed).map(|at| at..at + 1).collect(),
             Arrangement::Hex | Arrangement::Nibbles(_) => scaled(1, 2),
             Arrangement::SeparatedHex(_) => {
                 Vec::from_iter(Some(start.div_ceil(3).min((end + 1) / 3)..(end + 1) / 3))
@@ -149,4 +156,8 @@ impl Pattern {
         let shifted = |it: Range<usize>| self.part.start + it.start..self.part.start + it.end;
         within.into_iter().map(shifted).collect()
     }
+}
+
+fn transposed(offset: usize) -> usize {
+    offset / 16 * 16 + offset % 4 * 4 + offset / 4 % 4
 }

@@ -196,8 +196,13 @@ fn byte_wise_maps_are_found_by_content_or_by_tags() {
             [],
             "its content alone could be chance"
         );
-        let found = find_tagged(&subject(short), &sample, &tags(4), MIXED);
-        assert_eq!(found[0].material.as_deref(), Some(material));
+        for width in [1, 2, 4] {
+            let wide = |bytes: &[u8]| {
+                Vec::from_iter(bytes.iter().flat_map(|&it| [it, 0, 0, 0][..width].to_vec()))
+            };
+            let found = find_tagged(&subject(short), &wide(&sample), &wide(&tags(4)), MIXED);
+            assert_eq!(found[0].material.as_deref(), Some(material));
+        }
     }
 }
 
@@ -223,6 +228,15 @@ fn round_keys_give_the_key_whether_or_not_it_is_known() {
     );
     let expected = ["aes-round-keys: AES-128 round keys 1 to 2, from which the key follows"];
     assert_eq!(words(&find(&subject(&key), &sample)), expected);
+
+    let transposed =
+        Vec::from_iter((0..32).map(|at| sample[at / 16 * 16 + at % 4 * 4 + at / 4 % 4]));
+    assert_eq!(words(&find(&subject(&key), &transposed)), expected);
+    let last = linger_material::last_round_key(&[&b"hunter2"[..], &[0; 25]].concat());
+    assert_eq!(
+        words(&find(&subject(b"hunter2"), &last)),
+        ["aes-round-keys: AES-256 round key 14"]
+    );
 
     let longer = [b"key=", &key[..], b";and more"].concat();
     let found = find(&subject(&longer), &sample);

@@ -138,7 +138,11 @@ fn the_keys_of_wireguard_and_age_are_found_beside_their_public_keys() {
 #[test]
 fn only_the_secret_numbers_get_taint() {
     let decoded = decode(file("rsa.pkcs8.der"));
-    let numbers = Vec::from_iter(decoded.values.into_iter().flat_map(|it| it.bytes));
+    let spelt = decoded
+        .values
+        .into_iter()
+        .filter(|it| it.material != "rsa-phi");
+    let numbers = Vec::from_iter(spelt.flat_map(|it| it.bytes));
     assert_eq!(tainted(file("rsa.pkcs8.der")), numbers);
     // A value's first and last digits may have public bits too.
     for (name, bytes) in [

@@ -26,7 +26,7 @@ impl Expansion for RoundKeys {
             };
             Expanded::new(format!("AES-{}'s round keys", 8 * key.len()), bytes)
         };
-        key.aes_keys().into_iter().map(expand).collect()
+        key.aes_keys().iter().map(|it| expand(it)).collect()
     }
 
     fn describe(&self, is_found: &[bool]) -> Option<Piece> {

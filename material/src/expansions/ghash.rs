@@ -17,7 +17,7 @@ impl Expansion for HashKey {
     }
 
     fn expand(&self, key: Key) -> Vec<Expanded> {
-        key.aes_keys().into_iter().flat_map(table).collect()
+        key.aes_keys().iter().flat_map(|it| table(it)).collect()
     }
 }
 

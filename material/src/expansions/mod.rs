@@ -26,14 +26,18 @@ pub struct Key<'a> {
 }
 
 impl Key<'_> {
-    /// Gives the AES keys that this may be. XTS takes two in one.
-    fn aes_keys(&self) -> Vec<&[u8]> {
-        match self.bytes.len() {
-            16 | 24 => vec![self.bytes],
-            32 => vec![self.bytes, &self.bytes[..16], &self.bytes[16..]],
-            64 => self.bytes.chunks(32).collect(),
-            _ => Vec::new(),
-        }
+    /// Gives the AES keys that this may be. XTS takes two in one, and a short one gets zeros after it.
+    fn aes_keys(&self) -> Vec<Vec<u8>> {
+        let length = self.bytes.len();
+        let padded = |size: usize| [self.bytes, &vec![0; size - length]].concat();
+        let sizes = [16, 24, 32].into_iter();
+        let sizes = sizes.filter(|&size| size == length || size > length && size != 24);
+        let halves = [32, 64]
+            .contains(&length)
+            .then(|| self.bytes.chunks(length / 2));
+        (sizes.map(padded))
+            .chain(halves.into_iter().flatten().map(<[u8]>::to_vec))
+            .collect()
     }
 }
 

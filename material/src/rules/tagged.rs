@@ -16,6 +16,9 @@ const NEEDED_BITS: u32 = 32;
 /// Each tag has too many positions in a longer secret. Its pieces are left to their content.
 const MAX_SECRET_BYTES: usize = 1 << 16;
 
+/// The bytes may have been widened, as in UTF-16.
+const CHARACTER_WIDTHS: [usize; 3] = [1, 2, 4];
+
 pub struct Tagged {
     value: usize,
     tags: Vec<u8>,
@@ -45,19 +48,23 @@ impl Tagged {
             let positions = &self.positions[usize::from(search.tags[at])];
             // All the positions of one tag are followed by the same tags.
             let goes_on = positions.first().and_then(|&it| self.tags.get(it + 1));
-            at += match goes_on.is_some() && goes_on == search.tags.get(at + 1) {
-                true => self.follow(positions, at, search),
-                false => 1,
-            };
+            let is_next = |&width: &usize| goes_on == search.tags.get(at + width);
+            let width = goes_on.and_then(|_| CHARACTER_WIDTHS.into_iter().find(is_next));
+            at += width.map_or(1, |width| self.follow(positions, (at, width), search));
         }
     }
 
     /// Offers the longest piece that starts at `at`, and gives how many bytes are dealt with.
-    fn follow(&self, positions: &[usize], at: usize, search: &mut Search) -> usize {
+    fn follow(
+        &self,
+        positions: &[usize],
+        (at, width): (usize, usize),
+        search: &mut Search,
+    ) -> usize {
         let (value, bytes, tags) = (&search.values[self.value], search.bytes, search.tags);
         let run = |position: usize, map: Map| {
             let expected = value.bytes[position..].iter().zip(&self.tags[position..]);
-            let pairs = expected.zip(bytes[at..].iter().zip(&tags[at..]));
+            let pairs = expected.zip(bytes[at..].iter().zip(&tags[at..]).step_by(width));
             let fitting =
                 pairs.take_while(|((from, own), (to, tag))| own == tag && map.fits(**from, **to));
             (fitting.count(), position, map)
@@ -75,15 +82,15 @@ impl Tagged {
             NEEDED_BITS + map.cost_bits() + log2(positions.len()) - 8 * u32::from(is_whole);
         let bits = 8 * value.weights.unpredictable_bytes(sources.clone());
         let hit = Hit {
-            span: at..at + length,
+            span: at..bytes.len().min(at + length * width),
             value: self.value,
             layout: Layout::Bytes(Arrangement::AsIs, map),
             sources: Vec::from_iter(Some(sources)),
         };
         match search.offer(hit, i64::from(bits) - i64::from(needed)) {
-            true => length,
+            true => length * width,
             // The end of a long run of predictable bytes could not start a better piece.
-            false => length.saturating_sub(8).max(1),
+            false => (length.saturating_sub(8) * width).max(1),
         }
     }
 }
