@@ -293,6 +293,14 @@ fn the_hash_key_of_gcm_counts_but_not_the_ciphertext_that_equals_it() {
         .unwrap()
         .encrypt_block(&mut block);
     assert_eq!(find(&subject(&key), &block), []);
+    let used_for_gcm = Subject {
+        used_keys: vec![(key.clone(), "an AES-GCM key".into())],
+        ..subject(&key)
+    };
+    assert_eq!(
+        words(&find(&used_for_gcm, &block)),
+        ["ghash-key: GCM's hash key"]
+    );
     block.reverse();
     assert_eq!(
         words(&find(&subject(&key), &block)),

@@ -28,7 +28,7 @@ static void begin(int argc, char **argv)
 }
 
 /* Frees a block, and lets its next user overwrite it, so that only a release shows what it held. */
-static SEPARATE void free_and_reuse(volatile void *block, size_t size)
+static SEPARATE __attribute__((unused)) void free_and_reuse(volatile void *block, size_t size)
 {
     leave(block, size);
     free((void *)block);

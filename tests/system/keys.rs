@@ -70,3 +70,21 @@ fn a_derived_value_is_a_secret_only_if_it_is_used_as_a_key() {
         "the hash and the ciphertext"
     );
 }
+
+#[test]
+fn a_key_is_followed_if_it_is_stored_twice_or_is_an_untainted_shared_secret() {
+    let site = Site::new();
+    exec(&site, "keys_untainted", HEX_KEY, &[]).expect(1);
+    let pieces: Vec<String> = site.column(
+        "SELECT concat_ws(', ', secret, length) FROM residue
+         WHERE snapshot = 'exit' AND in_program AND recoverable ORDER BY length",
+    );
+    assert_eq!(
+        pieces,
+        [
+            "key(store_twice -> HMAC_Init_ex), 8",
+            "key(nettle_curve25519_mul), 16"
+        ]
+    );
+    exec(&Site::new(), "keys_untainted", HEX_KEY, &["wipe"]).expect(0);
+}

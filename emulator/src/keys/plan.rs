@@ -24,6 +24,7 @@ pub fn orders(job: &Job, outcome: &mut Outcome) -> Option<Orders> {
     let mut seen = HashSet::new();
     let mut keys = found.used;
     keys.sort_by_key(|key| key.guest_ns);
+    keys.retain(|key| !is_of_random_generator(key));
     keys.retain(|key| is_new(key, &followed) && seen.insert(key.value.clone()));
     let keys = Vec::from_iter((1..).zip(keys).map(|(it, key)| (format!("key {it}"), key)));
 
@@ -54,6 +55,12 @@ pub fn orders(job: &Job, outcome: &mut Outcome) -> Option<Orders> {
         places,
         rows,
     })
+}
+
+/// OpenSSL's generator is tainted once it is asked for as many bytes as a secret prime has. Its own
+/// keys give nothing of that prime away.
+fn is_of_random_generator(key: &UsedKey) -> bool {
+    (key.used_by.iter()).any(|frame| frame.function == "EVP_RAND_generate")
 }
 
 /// A secret that has a play of its own needs no other, and a public key is no secret, even if it is

@@ -17,17 +17,22 @@ impl Expansion for HashKey {
     }
 
     fn expand(&self, key: Key) -> Vec<Expanded> {
-        key.aes_keys().iter().flat_map(|it| table(it)).collect()
+        let is_for_gcm = key.used_as.contains("GCM");
+        let tables = key.aes_keys().into_iter().map(|it| table(&it, is_for_gcm));
+        tables.flatten().collect()
     }
 }
 
-fn table(key: &[u8]) -> Vec<Expanded> {
+fn table(key: &[u8], is_for_gcm: bool) -> Vec<Expanded> {
     let h = u128::from_be_bytes(schedule::encrypt(key, [0; 16]));
     let entry = |description: &str, value: u128| Expanded::new(description, value.to_be_bytes());
     let mut entries = vec![
         // In its own byte order, H is also just the ciphertext of a block of zeros.
         Expanded {
-            caveat: Caveat::OnlyRearranged,
+            caveat: match is_for_gcm {
+                true => Caveat::None,
+                false => Caveat::OnlyRearranged,
+            },
             ..entry("GCM's hash key", h)
         },
         entry("a multiple of GCM's hash key", times_x(h)),

@@ -7,6 +7,8 @@ mod table;
 
 use std::ops::RangeInclusive;
 
+use curve25519_dalek::MontgomeryPoint;
+use curve25519_dalek::constants::X25519_BASEPOINT;
 use rustc_hash::FxHashSet;
 
 use crate::event::{Effect, Event, KeyUse};
@@ -26,6 +28,7 @@ const MAX_REMEMBERED: usize = 4096;
 const SALT: &str = "a salt";
 const MAC_KEY: &str = "MAC key";
 const CIPHER_KEY: &str = "a cipher key";
+const X25519_PEER: &str = "an X25519 peer";
 const KEY_PAIR_BYTES: usize = 64;
 
 /// There are no probes until something can be tainted.
@@ -88,11 +91,18 @@ impl Seen {
 
 /// Reads the keys, of which most bytes are tainted, that a call is given. Each comes with its use.
 fn tainted_keys(function: &Function, scene: &mut Scene) -> Vec<(Vec<u8>, &'static str)> {
-    let mut keys = Vec::new();
+    let mut keys: Vec<(Vec<u8>, _)> = Vec::new();
     for argument in &function.keys {
         let Some((address, size)) = locate(argument, scene) else {
             continue;
         };
+        if argument.used_as == X25519_PEER {
+            let shared = keys
+                .last()
+                .and_then(|it| shared_secret(&it.0, address, scene));
+            keys.extend(shared.map(|it| (it, "an X25519 shared secret")));
+            continue;
+        }
         let is_pair = argument.used_as == CIPHER_KEY && size == KEY_PAIR_BYTES;
         let step = if is_pair { size / 2 } else { size };
         for offset in (0..size).step_by(step) {
@@ -101,6 +111,13 @@ fn tainted_keys(function: &Function, scene: &mut Scene) -> Vec<(Vec<u8>, &'stati
         }
     }
     keys
+}
+
+/// Gives nothing if the peer is the base point, since the result is then the public key.
+fn shared_secret(private_key: &[u8], peer_address: u64, scene: &Scene) -> Option<Vec<u8>> {
+    let (private_key, mut peer) = (private_key.try_into().ok()?, MontgomeryPoint::default());
+    scene.inspector().read(peer_address, &mut peer.0)?;
+    (peer != X25519_BASEPOINT).then(|| peer.mul_clamped(private_key).0.to_vec())
 }
 
 /// Many lengths are of type `int`, so only the low half of a register or a word counts.

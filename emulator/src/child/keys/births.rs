@@ -124,11 +124,11 @@ impl Births {
                 let start = size.min(offset(piece.physical) as usize);
                 let end = size.min(offset(piece.physical + piece.size as u64) as usize);
                 // Unwinding a stack takes long, so it is done only if no other byte is missing.
+                // A complete place counts too, as `memcpy` may store the same clean bytes twice.
                 let present = machine.ram.bytes(span_of(place, &machine.ram));
                 if start == end
                     || present[..start] != place.bytes[..start]
                     || present[end..] != place.bytes[end..]
-                    || present == place.bytes
                 {
                     continue;
                 }
