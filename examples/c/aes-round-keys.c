@@ -2,11 +2,10 @@
  * Eleven round keys and eight blocks do not fit sixteen registers, so the compiler spills some to
  * the stack. They have no name there, and so no wipe. A round key is as good as the key.
  * flags: -maes
- * options: --at encrypt_and_wipe --forms plain,encoded,transformed,derived
+ * options: --at encrypt_and_wipe
  */
 #include "example.h"
 
-#include <linger.h>
 #include <wmmintrin.h>
 
 enum { BATCHES = 4, BLOCKS = 8 };
@@ -42,15 +41,6 @@ static __attribute__((noinline)) void encrypt_blocks(__m128i *data, const __m128
     }
 }
 
-#ifdef MENDED
-static __attribute__((noinline)) void wipe_stack(void)
-{
-    char below[1024];
-
-    explicit_bzero(below, sizeof below);
-}
-#endif
-
 __attribute__((noinline)) void encrypt_and_wipe(__m128i *data)
 {
     static __m128i key;
@@ -62,7 +52,7 @@ __attribute__((noinline)) void encrypt_and_wipe(__m128i *data)
     wipe_stack();
 #endif
     explicit_bzero(&key, sizeof key);
-    linger_declare_public(data, BATCHES * BLOCKS * sizeof *data);
+    use(data);
 }
 
 int main(void)

@@ -31,3 +31,11 @@ static inline void clear_registers(void)
                      : VECTOR_REGISTERS, "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11",
                        "cc");
 }
+
+/* Wipes what the caller's callees have left on the stack. */
+static __attribute__((noinline, unused)) void wipe_stack(void)
+{
+    char below[16384];
+
+    explicit_bzero(below, sizeof below);
+}

@@ -21,21 +21,20 @@ fn run(site: &Site, name: &str, version: &str) -> Answer {
 }
 
 /// Runs both versions of an example, and returns what the leaking version printed.
-fn both_versions(name: &str, words: &[&str]) -> String {
-    let site = Site::new();
-    let answer = run(&site, name, "leaking").expect(1);
+fn both_versions(site: &Site, name: &str, words: &[&str]) -> String {
+    let answer = run(site, name, "leaking").expect(1);
     let printed = words
         .iter()
         .fold(answer, |answer, it| answer.says(it))
         .stdout;
-    run(&site, name, "mended")
+    run(site, name, "mended")
         .expect(0)
         .says("pass: expect none at exit");
     printed
 }
 
-fn fails_at_its_line(name: &str, words: &[&str]) {
-    let printed = both_versions(name, words);
+fn fails_at_its_line(site: &Site, name: &str, words: &[&str]) {
+    let printed = both_versions(site, name, words);
     let places = printed
         .lines()
         .filter_map(|line| line.trim().strip_prefix("--> "));
@@ -54,7 +53,7 @@ macro_rules! examples {
     ($($name:ident: $words:expr,)*) => {$(
         #[test]
         fn $name() {
-            fails_at_its_line(&stringify!($name).replace('_', "-"), &$words);
+            fails_at_its_line(&Site::new(), &stringify!($name).replace('_', "-"), &$words);
         }
     )*};
 }
@@ -66,7 +65,6 @@ examples! {
     grown_string: ["a freed block of the heap", "`realloc` moved the block"],
     stdio_buffer: ["left in the heap", "setvbuf"],
     realloc: ["freed by realloc < main", "`realloc` moved the block"],
-    aes_round_keys: ["data derived from `pw` is left in a dead part of the stack", "spilled"],
     vector_register: ["left in the registers", "ymm", "_mm256_zeroall"],
     lazy_binding: ["dead part of the stack", "-Wl,-z,now"],
     signal_frame: ["dead part of the stack", "block signals"],
@@ -78,18 +76,57 @@ examples! {
     declared_key: ["of `key` are left in a freed block of the heap", "Zeroizing"],
 }
 
+/// Each example of a key comes with an SQL condition, which all that it leaves must meet.
+macro_rules! examples_of_keys {
+    ($($name:ident: $words:literal, $condition:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            need_host_packages(&["openssl", "libssl-dev", "libsodium-dev", "libgmp-dev"]);
+            let site = Site::new();
+            fails_at_its_line(&site, &stringify!($name).replace('_', "-"), &[$words]);
+            let others = format!("recoverable AND in_program AND ({}) IS NOT TRUE", $condition);
+            assert_eq!(site.bytes(&others), 0);
+        }
+    )*};
+}
+
+examples_of_keys! {
+    decoded_key: "static data", "material = 'decoded' AND length = 32",
+    key_file: "the heap", "material = 'ed25519-seed'",
+    bignum: "a freed block of the heap", "secret_bytes = 112",
+    changed_case: "static data", "material = 'case-changed' OR (form = 'plain' AND length < 4)",
+    hmac_pads: "static data", "material = 'hmac-pad'",
+    aes_round_keys: "a dead part of the stack", "material = 'aes-round-keys'",
+    derived_key: "a freed block of the heap", "secret LIKE 'key(crypto_pwhash% -> crypto_secretbox%)'",
+}
+
+#[test]
+fn session_key() {
+    need_host_packages(&["libsodium-dev"]);
+    let words = [
+        "bytes 16-31 of `key` are left in a freed block of the heap",
+        "free(old); /* leaks */ | ---------------------- freed here",
+    ];
+    both_versions(&Site::new(), "session-key", &words);
+}
+
 #[test]
 fn moving_stack() {
     if Command::new("go").arg("version").output().is_err() {
         need_host_packages(&["golang-go"]);
     }
-    fails_at_its_line("moving-stack", &["Go moves stacks", "there is no cure"]);
+    fails_at_its_line(
+        &Site::new(),
+        "moving-stack",
+        &["Go moves stacks", "there is no cure"],
+    );
 }
 
 /// The frames are the interpreter's, so there is no line of the script to name.
 #[test]
 fn immutable_string() {
     both_versions(
+        &Site::new(),
         "immutable-string",
         &["bytes 0-15 of `pw`", "python3", "no cure for a `str`"],
     );
