@@ -11,6 +11,8 @@ stage() {
 # Installs the linters. The tests install the host packages that they need themselves.
 install_tools() {
     local package wanted=(gcc libc6-dev shellcheck pyflakes3 mypy black) missing=() as_root=(env)
+    # mypy needs the types of what the witness in tests/libraries imports.
+    wanted+=(python3-cryptography)
     command -v npx >/dev/null || wanted+=(npm)
     command -v go >/dev/null || wanted+=(golang-go)
     for package in "${wanted[@]}"; do
