@@ -18,7 +18,7 @@ use crate::tag::union;
 const WORD_BYTES: usize = size_of::<u32>();
 /// The scan skips zeroed memory in spans of this size, which is a multiple of every stride.
 const SPAN_BYTES: usize = 252;
-/// The filter has 2^18 bits, which fit in the processor's first-level cache.
+/// The filter has 2^18 entries, which stay in the processor's second-level cache.
 const FILTER_BITS: u32 = 18;
 
 /// The position of a word that starts `offset` bytes into symbol `index` of a spelling.
@@ -33,7 +33,7 @@ pub struct Anchors {
     stride: usize,
     by_word: BTreeMap<u32, BTreeSet<Anchor>>,
     /// A hash filter over the keys of `by_word`, which rejects most words without a map lookup.
-    filter: Box<[u64; (1 << FILTER_BITS) / 64]>,
+    filter: Box<[bool; 1 << FILTER_BITS]>,
 }
 
 impl Anchors {
@@ -48,7 +48,7 @@ impl Anchors {
         let mut anchors = Self {
             stride,
             by_word: BTreeMap::new(),
-            filter: Box::new([0; _]),
+            filter: Box::new([false; _]),
         };
         for &number in numbers {
             let spelling = &spellings[number];
@@ -80,8 +80,7 @@ impl Anchors {
 
     fn add(&mut self, group: Vec<(u32, Anchor)>) {
         for (word, anchor) in group {
-            let slot = filter_slot(word);
-            self.filter[slot / 64] |= 1 << (slot % 64);
+            self.filter[filter_slot(word)] = true;
             self.by_word.entry(word).or_default().insert(anchor);
         }
     }
@@ -144,18 +143,23 @@ impl Anchors {
             let span = bytes
                 .get(at..)
                 .and_then(<[u8]>::first_chunk::<{ SPAN_BYTES + WORD_BYTES }>);
-            if !seeks_zero && span.is_some_and(|span| union(span) == 0) {
+            if !seeks_zero && span.is_some_and(|it| union(it) == 0 || self.rejects_all(it)) {
                 at = end;
             }
             while at < end {
                 let word = u32::from_le_bytes(*bytes.get(at..at + WORD_BYTES)?.first_chunk()?);
-                let slot = filter_slot(word);
-                if self.filter[slot / 64] & 1 << (slot % 64) != 0 && (word != 0 || seeks_zero) {
+                if self.filter[filter_slot(word)] && (word != 0 || seeks_zero) {
                     return Some((at, word));
                 }
                 at += self.stride;
             }
         }
+    }
+
+    /// Tests a whole span without a branch, which is much faster. It serves only the usual stride.
+    fn rejects_all(&self, span: &[u8; SPAN_BYTES + WORD_BYTES]) -> bool {
+        let slots = (span.as_chunks().0.iter()).map(|&word| filter_slot(u32::from_le_bytes(word)));
+        self.stride == WORD_BYTES && !slots.fold(false, |any, slot| any | self.filter[slot])
     }
 }
 
