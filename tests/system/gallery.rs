@@ -105,6 +105,7 @@ fn session_key() {
     need_host_packages(&["libsodium-dev"]);
     let words = [
         "bytes 16-31 of `key` are left in a freed block of the heap",
+        "crypto_secretbox_keygen(key); | ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ written here",
         "free(old); /* leaks */ | ---------------------- freed here",
     ];
     both_versions(&Site::new(), "session-key", &words);

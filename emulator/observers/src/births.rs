@@ -240,8 +240,17 @@ impl Awaited {
                 "check POINTER and LENGTH, and use `return` if the function is the first to touch it"
             }
         };
-        (declarations.declare(&self.birth.name, (address, buffer.size), advice, scene))
-            .map_err(|problem| self.failure(&problem))
+        let writer_pc = match self.birth.moment.occasion {
+            Occasion::Return => call_before(scene.pc(), &scene.inspector()),
+            _ => scene.pc(),
+        };
+        (declarations.declare(
+            &self.birth.name,
+            (address, buffer.size, writer_pc),
+            advice,
+            scene,
+        ))
+        .map_err(|problem| self.failure(&problem))
     }
 
     /// `nowhere` is the subject of a sentence that says where the function was looked for.
@@ -297,4 +306,16 @@ fn go_stack(guest: &Inspector) -> Option<(u64, u64)> {
         guest.word(goroutine)?,
         guest.word(goroutine.wrapping_add(8))?,
     ))
+}
+
+/// Gives the address of the call that has just returned, because the next instruction may belong to
+/// another line. A call is 0xe8 and an offset, or 0xff and an operand of one of a few sizes.
+fn call_before(return_address: u64, guest: &Inspector) -> u64 {
+    let starts = [(5, 0xe8), (6, 0xff), (2, 0xff), (3, 0xff)].into_iter();
+    let mut starts = starts.map(|(size, opcode)| (return_address.wrapping_sub(size), opcode));
+    let is_call = |&(address, opcode): &(u64, u8)| {
+        let mut byte = [0];
+        guest.read(address, &mut byte).is_some() && byte == [opcode]
+    };
+    starts.find(is_call).map_or(return_address, |it| it.0)
 }

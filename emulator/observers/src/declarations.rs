@@ -29,11 +29,12 @@ impl Declarations {
         }
     }
 
-    /// `advice` follows the message that the bytes are absent or zero.
+    /// `advice` follows the message that the bytes are absent or zero. The instruction at
+    /// `writer_pc` is reported as their writer.
     pub fn declare(
         &mut self,
         name: &str,
-        (address, size): (u64, u64),
+        (address, size, writer_pc): (u64, u64, u64),
         advice: &str,
         scene: &mut Scene,
     ) -> Heard {
@@ -62,7 +63,7 @@ impl Declarations {
             return Err(format!("{name} is a secret that no step has sent yet"));
         }
         let parts = scene.ram_parts(address, size).map(|(part, _)| part);
-        scene.ask(Effect::Taint(parts.collect()));
+        scene.ask(Effect::Taint(parts.collect(), writer_pc));
         Ok(())
     }
 

@@ -87,7 +87,8 @@ pub enum Effect {
     /// The guest is about to use these bytes as a key, and some of them are tainted.
     KeyUsed(KeyUse),
     /// Taint these bytes. Taken in order, they are the secret that this play follows.
-    Taint(Vec<RamPart>),
+    /// The instruction at this address counts as their writer.
+    Taint(Vec<RamPart>, u64),
     /// Examine this memory, and record a release if it holds the secret.
     Release(FreedMemory),
     /// Add 1 to this kind of loss.

@@ -77,7 +77,7 @@ impl Requests {
         let request = Request::read(scene)?;
         match request.kind {
             TAINT => {
-                let (name, bytes) = (request.name()?, (request.address, request.size));
+                let (name, bytes) = (request.name()?, (request.address, request.size, scene.pc()));
                 (self.declarations).declare(&name, bytes, "write it first", scene)
             }
             DECLARE_PUBLIC => declare_public(&request, scene),

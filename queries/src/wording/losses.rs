@@ -9,6 +9,9 @@ use super::phrases::{Phrase, Phrasebook};
 
 /// The kinds of loss that count events, and so are printed with their count.
 const COUNTED: &[Phrase] = &[
+    ("X25519 with a peer's key that was not in RAM", |_| {
+        "a peer's X25519 key was not in RAM yet, so the shared secret was not looked for".into()
+    }),
     (
         "burst in which the writers of derived bytes were sampled",
         |_| {

@@ -56,7 +56,7 @@ fn the_followed_secret_is_tainted_page_by_page_once_tracking_has_begun() {
         declare(&mut play, "key", b"abcdefgh").effects(),
         [
             Effect::Declare(secret("key", b"abcdefgh")),
-            Effect::Taint(parts)
+            Effect::Taint(parts, play.cpu.rip)
         ]
     );
     play.is_tracking = false;

@@ -114,9 +114,14 @@ fn tainted_keys(function: &Function, scene: &mut Scene) -> Vec<(Vec<u8>, &'stati
 }
 
 /// Gives nothing if the peer is the base point, since the result is then the public key.
-fn shared_secret(private_key: &[u8], peer_address: u64, scene: &Scene) -> Option<Vec<u8>> {
+fn shared_secret(private_key: &[u8], peer_address: u64, scene: &mut Scene) -> Option<Vec<u8>> {
     let (private_key, mut peer) = (private_key.try_into().ok()?, MontgomeryPoint::default());
-    scene.inspector().read(peer_address, &mut peer.0)?;
+    if scene.inspector().read(peer_address, &mut peer.0).is_none() {
+        scene.ask(Effect::Loss(
+            "X25519 with a peer's key that was not in RAM".into(),
+        ));
+        return None;
+    }
     (peer != X25519_BASEPOINT).then(|| peer.mul_clamped(private_key).0.to_vec())
 }
 

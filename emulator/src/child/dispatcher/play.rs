@@ -138,7 +138,10 @@ impl Play {
             Effect::Snapshot { name, kind } => self.take_snapshot(&name, kind, position)?,
             Effect::Declare(secret) => self.reporter.send(&Report::Born(secret)),
             Effect::KeyUsed(used) => self.note_call_with_key(used)?,
-            Effect::Taint(parts) => self.tracker.taint(machine, &parts, position),
+            Effect::Taint(parts, pc) => {
+                self.tracker
+                    .taint(machine, &parts, Position { pc, ..position })
+            }
             Effect::Release(freed) => {
                 let subject = Subject {
                     machine,
