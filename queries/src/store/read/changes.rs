@@ -105,6 +105,10 @@ impl Store {
                 .iter()
                 .all(|pairs| pairs.iter().any(|it| it.1 == secret))
         };
+        // The snapshot of a child is compared even if only one run has it.
+        left_out.retain(|it| {
+            !(is_shared(&it.secret) && changes.iter().any(|change| change.snapshot == it.snapshot))
+        });
         let [masks, more] = masks;
         let releases = (has_verdicts && a.records_releases && b.records_releases)
             .then(|| self.compare_releases([a, b], is_shared, &masks.joined_with(more)));
