@@ -30,6 +30,8 @@ pub struct Public {
     short: [FxHashSet<Vec<Pair>>; WINDOW - 1],
     /// The pairs that the secrets themselves make.
     of_secrets: FxHashSet<Pair>,
+    /// The windows of the secrets themselves. Giving these out does not make them public.
+    withheld: FxHashSet<[Pair; WINDOW]>,
 }
 
 /// The shorter text continues with zeros, as it does in a fresh buffer.
@@ -46,6 +48,7 @@ impl Public {
             public.of_secrets.extend(pairs(&own.value, &other.value));
             public.add_public_parts(own, other);
         }
+        public.withhold(secrets.iter().map(|it| it.map(|it| &it.value[..])));
         let [own, other] = [run, twin].map(|played| {
             let first = played.recordings.first();
             let outputs = first
@@ -70,6 +73,18 @@ impl Public {
             .flat_map(|(own, other)| own.iter().zip(other));
         texts.for_each(|(own, other)| public.add_text(own, other));
         public
+    }
+
+    /// Keeps later texts from making the secrets public, apart from what is public already.
+    fn withhold<'a>(&mut self, secrets: impl Iterator<Item = [&'a [u8]; 2]>) {
+        let mut printed = Self::default();
+        for [own, other] in secrets {
+            printed.add_text(own, other);
+            for spell in [hex::encode::<&[u8]>, hex::encode_upper::<&[u8]>] {
+                printed.add(&pairs(spell(own).as_bytes(), spell(other).as_bytes()));
+            }
+        }
+        self.withheld = &printed.windows - &self.windows;
     }
 
     /// Adds the public halves of two keys, and the text in which their files spell them.
@@ -178,7 +193,19 @@ impl Public {
         }
     }
 
+    /// Adds the parts of a text that lie between the pieces of the secrets.
     fn add(&mut self, text: &[Pair]) {
+        let mut start = 0;
+        for (at, window) in text.windows(WINDOW).enumerate() {
+            if (window.first_chunk()).is_some_and(|it| self.withheld.contains(it)) {
+                self.add_whole(&text[start.min(at)..at]);
+                start = at + WINDOW;
+            }
+        }
+        self.add_whole(&text[start..]);
+    }
+
+    fn add_whole(&mut self, text: &[Pair]) {
         let room = MAX_WINDOWS.saturating_sub(self.windows.len());
         let windows = text.windows(WINDOW).filter(|it| differs(it)).take(room);
         self.windows
@@ -271,6 +298,22 @@ mod tests {
     fn a_match_in_only_one_run_or_at_two_offsets_is_not_public() {
         assert_eq!(secret_bytes(hex::encode, &OWN, b"Kt2mX9eB"), 8);
         assert_eq!(secret_bytes(hex::encode, &OWN[1..], &OTHER[..7]), 7);
+    }
+
+    #[test]
+    fn printing_the_secret_makes_only_the_text_around_it_public() {
+        let (own, other) = (b"Zq7vK2xW", b"Kt2mX9eB");
+        let mut public = Public::default();
+        public.withhold([[&own[..], &other[..]]].into_iter());
+        public.add_text(b"Zq7vK2xW 9f3c71e8\n", b"Kt2mX9eB c7198e5a\n");
+        for length in 1..=own.len() {
+            let found = public.secret_bytes(&pairs(&own[..length], &other[..length]));
+            assert_eq!(found, vec![true; length]);
+        }
+        assert_eq!(
+            public.secret_bytes(&pairs(&OWN[..4], &OTHER[..4])),
+            [false; 4]
+        );
     }
 
     #[test]
