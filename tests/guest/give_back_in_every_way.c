@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/shm.h>
 
 #define CASE static __attribute__((noipa)) void
 #define LARGE (1 << 20)
@@ -110,6 +111,73 @@ CASE unmapped_shared(void)
     assert(munmap(used(map(PAGE, MAP_SHARED), 0), PAGE) == 0);
 }
 
+/* The child's call frees nothing. The parent's does, though it has never touched the page. */
+CASE unmapped_by_both(void)
+{
+    char *page = map(PAGE, MAP_SHARED);
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit(munmap(keep(page, 0), PAGE));
+    wait_for_success(child);
+    if (wipes)
+        explicit_bzero(page, SECRET_BYTES);
+    assert(munmap(page, PAGE) == 0);
+}
+
+/* The first page keeps the second from being freed, but nobody can reach that one any more. */
+CASE unmapped_in_part(void)
+{
+    assert(munmap((char *)used(map(2 * PAGE, MAP_SHARED), PAGE) + PAGE, PAGE) == 0);
+}
+
+static void *map_file(int file)
+{
+    assert(ftruncate(file, 2 * PAGE) == 0);
+    return used(used(mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), 0), PAGE);
+}
+
+CASE closed_memfd(void)
+{
+    int file = memfd_create("key", 0);
+
+    assert(munmap(map_file(file), 2 * PAGE) == 0 && close(file) == 0);
+}
+
+CASE truncated_memfd(void)
+{
+    int file = memfd_create("key", 0);
+
+    map_file(file);
+    assert(ftruncate(file, PAGE) == 0 && ftruncate(file, 0) == 0);
+}
+
+CASE unlinked_posix_shm(void)
+{
+    int file = shm_open("/key", O_RDWR | O_CREAT, 0600);
+    void *pages = map_file(file);
+
+    assert(shm_unlink("/key") == 0 && close(file) == 0 && munmap(pages, 2 * PAGE) == 0);
+}
+
+CASE detached_system_v_shm(void)
+{
+    int id = shmget(IPC_PRIVATE, PAGE, 0600);
+    void *page = used(shmat(id, NULL, 0), 0);
+
+    assert(shmctl(id, IPC_RMID, NULL) == 0 && shmdt(page) == 0);
+}
+
+/* A file in memory that nobody maps is outside the program. */
+CASE deleted_file(void)
+{
+    char *secret = keep(map(PAGE, MAP_PRIVATE), 0);
+    int file = shm_open("/file", O_RDWR | O_CREAT, 0600);
+
+    assert(write(file, secret, SECRET_BYTES) == SECRET_BYTES && close(file) == 0 && shm_unlink("/file") == 0);
+    explicit_bzero(secret, SECRET_BYTES);
+}
+
 CASE remapped(void)
 {
     assert(mremap(used(map(2 * PAGE, MAP_PRIVATE), PAGE), 2 * PAGE, PAGE, 0) != MAP_FAILED);
@@ -179,6 +247,13 @@ int main(int count, char **arguments)
     large_block();
     unmapped();
     unmapped_shared();
+    unmapped_by_both();
+    unmapped_in_part();
+    closed_memfd();
+    truncated_memfd();
+    unlinked_posix_shm();
+    detached_system_v_shm();
+    deleted_file();
     remapped();
     mapped_over();
     lowered_break();

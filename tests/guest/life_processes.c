@@ -240,6 +240,17 @@ static void outlive_parent(void)
     wipe_if_told(secret);
 }
 
+/* The first process exits at once. Its child has the same page, and has not touched it by then. */
+static void outlive_with_shared_page(void)
+{
+    secret = with_secret(map(PAGE, MAP_SHARED, -1));
+    if (fork() != 0)
+        return;
+    usleep(50000);
+    wipe_if_told(secret);
+    assert(munmap(secret, PAGE) == 0);
+}
+
 static void outlive_timeout(void)
 {
     detach();
@@ -319,6 +330,31 @@ static void many_children(void)
     have_children(210);
 }
 
+static void keep_own_copy(void)
+{
+    secret[PAGE - 1] = 1;
+    wipe_if_told(secret);
+}
+
+/* Each child inherits a byte that is made from the secret. Only the last one gets the secret too. */
+static void many_children_with_hash(void)
+{
+    static volatile char hash;
+
+    secret = with_secret(private_page());
+    hash = secret[0] * 31 + secret[1] * 7 + secret[2];
+    assert(madvise(secret, PAGE, MADV_DONTFORK) == 0);
+    for (int i = 0; i < 205; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        wait_for_success(child);
+    }
+    assert(madvise(secret, PAGE, MADV_DOFORK) == 0 && hash);
+    in_child(keep_own_copy);
+    wipe(secret);
+}
+
 static void thousands_of_children(void)
 {
     have_children(2000);
@@ -358,7 +394,8 @@ int main(int argc, char **argv)
         CASE(main_thread_exits_first), CASE(execve_as_agent), CASE(execve_from_thread), CASE(killed),
         CASE(core_dump), CASE(double_fork), CASE(outlive_parent), CASE(outlive_timeout),
         CASE(pid_namespace), CASE(pid_reuse), CASE(written_by_parent), CASE(many_children),
-        CASE(thousands_of_children), CASE(untainted_across_pages), {},
+        CASE(thousands_of_children), CASE(untainted_across_pages), CASE(outlive_with_shared_page),
+        CASE(many_children_with_hash), {},
     };
 
     assert(pipe(gate) == 0 && pipe(second_gate) == 0);

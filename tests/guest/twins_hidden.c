@@ -1,6 +1,9 @@
 /* Leaves a piece of the secret through each flow that taint cannot see, and wipes all else. */
 #include "twins.h"
 
+#include <asm/prctl.h>
+#include <sys/syscall.h>
+
 static const char *volatile names[256];
 
 static SEPARATE uint8_t through_segment_base(uint64_t value)
@@ -45,11 +48,21 @@ static SEPARATE void leave_in_child(void)
     wait_for_success(child);
 }
 
+/* Printing the secret does not make a copy of a part of it public. */
+static SEPARATE void print_and_leave_part(void)
+{
+    assert(write(STDOUT_FILENO, (void *)secret, SECRET_BYTES) == SECRET_BYTES);
+    for (int i = 0; i < 5; i++)
+        page(7)[i] = through_branches(secret[10 + i]);
+}
+
 int main(void)
 {
     begin();
     leave_in_child();
     leave_in_pages();
     give_back();
+    print_and_leave_part();
+    assert(syscall(SYS_arch_prctl, ARCH_SET_GS, (long)through_branches(secret[9])) == 0);
     end(through_branches(secret[8]));
 }

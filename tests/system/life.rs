@@ -85,7 +85,8 @@ const SWAP: &str = "swap_mib = 64";
 
 #[test]
 fn every_process_and_thread_is_examined_at_its_end() {
-    let cases = "inherit share_with_child unmap_in_child thread_exit execve_as_agent outlive_parent many_children";
+    let cases = "inherit share_with_child unmap_in_child thread_exit execve_as_agent outlive_parent
+        outlive_with_shared_page many_children";
     assert_judged_rightly(&Site::new(), "", &[("life_processes", cases)]);
 }
 
@@ -141,6 +142,17 @@ fn thousands_of_children_may_come_and_go() {
 }
 
 #[test]
+fn children_that_leave_only_a_hash_do_not_use_up_the_limit() {
+    let site = Site::new();
+    let command = ["life_processes", "many_children_with_hash", "leak"];
+    exec(&site, &[], command).expect(1);
+    let leaks = "SELECT DISTINCT snapshot FROM residue WHERE in_program AND recoverable";
+    assert_eq!(site.column::<String>(leaks), ["child-exit#201"]);
+    let loss = "process whose unrecoverable taint was not recorded";
+    assert_eq!(site.losses(), [loss]);
+}
+
+#[test]
 fn a_child_is_searched_for_a_copy_that_spans_two_of_its_pages() {
     let (site, case) = (Site::new(), "untainted_across_pages");
     exec(&site, &[], ["life_processes", case, "leak"]).expect(1);
@@ -152,6 +164,14 @@ fn a_child_is_searched_for_a_copy_that_spans_two_of_its_pages() {
         [&PASSWORD.as_bytes()[..7], &PASSWORD.as_bytes()[7..]]
     );
     exec(&site, &[], ["life_processes", case, "wipe"]).expect(0);
+
+    // The clean child has no snapshot, but `diff` compares it. The untainted copy leaves no verdict.
+    let runs: Vec<String> = site.column("SELECT name FROM runs ORDER BY seq");
+    for (from, to, bytes) in [(0, 1, "16 -> 0"), (1, 0, "0 -> 16")] {
+        site.linger(&["diff", &runs[from], &runs[to]])
+            .expect(3)
+            .says(&format!("pw at child-exit: readable bytes {bytes}"));
+    }
 }
 
 #[test]

@@ -112,15 +112,23 @@ fn strict_finds_the_flows_that_taint_cannot_see() {
     exec(PASSWORD, &[], &["twins_hidden"]).1.expect(0);
     let (site, answer) = exec(PASSWORD, &["--strict"], &["twins_hidden"]);
     answer.expect(1);
-    // These are a branch, a table of pointers, the address of a store, and a segment base.
-    assert_eq!(pages_at_exit(&site, UNTAINTED), [0, 1, 2, 3]);
-    assert_eq!(pages_at_exit(&site, "twins = 'differs'"), [0, 1, 2, 3, 4]);
+    // These are a branch, a table of pointers, the address of a store, a segment base, and a part of
+    // a secret that has been printed.
+    assert_eq!(pages_at_exit(&site, UNTAINTED), [0, 1, 2, 3, 7]);
+    assert_eq!(
+        pages_at_exit(&site, "twins = 'differs'"),
+        [0, 1, 2, 3, 4, 7]
+    );
     assert_eq!(
         pages(&site, &format!("snapshot = 'child-exit' AND {UNTAINTED}")),
         [6]
     );
-    let elsewhere = format!("SELECT region FROM residue WHERE {UNTAINTED} AND region != 'anon'");
-    assert_eq!(site.column::<String>(&elsewhere), ["ymm5"]);
+    let elsewhere =
+        format!("SELECT region FROM residue WHERE {UNTAINTED} AND region != 'anon' ORDER BY 1");
+    assert_eq!(
+        site.column::<String>(&elsewhere),
+        ["saved-registers", "ymm5"]
+    );
     let freed = "SELECT kind FROM strict_releases WHERE in_program ORDER BY guest_ns";
     assert_eq!(site.column::<String>(freed), ["free", "munmap"]);
 }

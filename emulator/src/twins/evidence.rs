@@ -12,6 +12,8 @@ pub struct Orders {
     pub checks: Vec<TwinCheck>,
     /// A twin records all that is tainted. The run itself records only where its doubtful rows are.
     pub is_twin: bool,
+    /// Whether some check may count rows that are not recoverable, so that none may be left out.
+    pub counts_unrecoverable_rows: bool,
     pub additions: Vec<Addition>,
 }
 

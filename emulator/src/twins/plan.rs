@@ -46,6 +46,9 @@ impl TwinPlan {
             judge: None,
             orders: Orders {
                 checks: checks.collect(),
+                counts_unrecoverable_rows: (scenario.checks.iter()).any(|it| {
+                    it.is_strict || it.forms.iter().flatten().any(|form| !form.is_readable())
+                }),
                 ..Orders::default()
             },
         }

@@ -168,6 +168,12 @@ impl Guest<'_> {
         Some(start..start + self.get(state, "fpstate.size")?)
     }
 
+    /// Where a task's FS and GS bases are kept.
+    pub fn saved_segment_bases(&self, task: VirtAddr) -> [Option<Range<VirtAddr>>; 2] {
+        ["task_struct.thread.fsbase", "task_struct.thread.gsbase"]
+            .map(|path| self.member(task, path).map(|start| start..start + 8))
+    }
+
     /// Whether the CPU's vector registers hold this task's values. They still do while a kernel
     /// thread runs.
     pub fn owns_fpu(&self, task: VirtAddr) -> bool {

@@ -79,6 +79,19 @@ pub struct Mm<'a> {
 }
 
 impl<'a> Guest<'a> {
+    /// Reads a `struct vm_area_struct`.
+    pub fn vma(&self, vma: VirtAddr) -> Option<Vma> {
+        let get = |path| self.get(vma, path);
+        Some(Vma {
+            extent: VirtAddr(get("vm_area_struct.vm_start")?)
+                ..VirtAddr(get("vm_area_struct.vm_end")?),
+            file: kernel_pointer(get("vm_area_struct.vm_file")?),
+            offset: get("vm_area_struct.vm_pgoff")?.wrapping_mul(PAGE_SIZE),
+            flags: get("vm_area_struct.vm_flags")?,
+            operations: VirtAddr(get("vm_area_struct.vm_ops")?),
+        })
+    }
+
     /// The `address_space` behind a mapping of a file that is on no disk, such as shared memory.
     pub fn memory_file_of(&self, vma: &Vma) -> Option<VirtAddr> {
         let mapping = self.pointer(vma.file?, "file.f_mapping")?;
@@ -116,16 +129,8 @@ impl Mm<'_> {
     }
 
     fn read_vma(&self, vma: VirtAddr) -> Option<Vma> {
-        let get = |path| self.guest.get(vma, path);
-        (get("vm_area_struct.vm_mm")? == self.address.0).then_some(())?;
-        Some(Vma {
-            extent: VirtAddr(get("vm_area_struct.vm_start")?)
-                ..VirtAddr(get("vm_area_struct.vm_end")?),
-            file: kernel_pointer(get("vm_area_struct.vm_file")?),
-            offset: get("vm_area_struct.vm_pgoff")?.wrapping_mul(PAGE_SIZE),
-            flags: get("vm_area_struct.vm_flags")?,
-            operations: VirtAddr(get("vm_area_struct.vm_ops")?),
-        })
+        (self.guest.get(vma, "vm_area_struct.vm_mm")? == self.address.0).then_some(())?;
+        self.guest.vma(vma)
     }
 
     pub fn vma_at(&self, address: VirtAddr) -> Option<Vma> {

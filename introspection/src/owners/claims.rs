@@ -192,6 +192,9 @@ impl Survey<'_> {
             };
             let registers = guest.user_registers(address)?..extent.end;
             claims.add(guest, saved.clone(), [whole(registers, state, "pt_regs")]);
+            let bases = guest.saved_segment_bases(address).into_iter().flatten();
+            let bases = bases.map(|base| whole(base, State::Live, "FS or GS base"));
+            claims.add(guest, saved.clone(), bases);
         }
         let pointer = match is_current {
             true if in_user_mode => Some(extent.end),

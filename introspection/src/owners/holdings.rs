@@ -90,6 +90,11 @@ impl<'a> Survey<'a> {
         matches!(self.page(address), Some((_, PageUse::Cache(it))) if self.guest.is_on_disk(it))
     }
 
+    /// Whether this byte is in a file on no disk, as all shared memory is.
+    pub fn is_in_shared_memory(&self, address: PhysAddr) -> bool {
+        matches!(self.page(address), Some((_, PageUse::Cache(it))) if !self.guest.is_on_disk(it))
+    }
+
     /// Whether a page table or a tmpfs file may still refer to this offset of the swap disk.
     pub fn is_swap_referenced(&self, offset: u64) -> bool {
         let slot = offset / PAGE_SIZE;
@@ -153,7 +158,9 @@ fn resident(address: VirtAddr, ram: PhysAddr) -> UserPage {
 fn saved_registers(guest: &Guest, task: VirtAddr) -> Vec<Range<u64>> {
     let general = || Some(guest.user_registers(task)?..guest.kernel_stack(task)?.end);
     let mut parts = Vec::new();
-    for Range { mut start, end } in general().into_iter().chain(guest.saved_fpu_state(task)) {
+    let [fs, gs] = guest.saved_segment_bases(task);
+    let all = [general(), guest.saved_fpu_state(task), fs, gs];
+    for Range { mut start, end } in all.into_iter().flatten() {
         while start < end && end - start <= MAX_SAVED_BYTES {
             let size = rest_of_page(start.0).min(end - start);
             parts.extend(guest.physical(start).map(|it| it.0..it.0 + size));

@@ -1,12 +1,14 @@
-//! Says which memory a call is about to give back, in a process (`user`) or in the kernel
-//! (`kernel`).
+//! Says which memory a call is about to give back, in a process (`user`), in shared memory
+//! (`shared`) or in the kernel (`kernel`).
 //!
 //! These questions are asked at every free, so none of them walks a list of the kernel's.
 
 mod kernel;
+mod shared;
 mod user;
 
 pub use kernel::SlabObject;
+pub use shared::{Segment, SegmentFolio};
 pub use user::{Backing, UserRange};
 
 use crate::linux::Guest;

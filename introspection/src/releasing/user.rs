@@ -105,6 +105,11 @@ impl<'a> ReleaseInspector<'a> {
         own.is_some() && own == guest.pointer(VirtAddr(vma), "vm_area_struct.vm_mm")
     }
 
+    /// Whether the running task has an address space. One that is exiting has lost it.
+    pub fn has_memory(&self) -> bool {
+        (self.guest.current()).is_some_and(|task| self.guest.mm(task).is_some())
+    }
+
     /// The number of the system call under way, and the CPU as the process left it for that call.
     pub fn system_call(&self) -> Option<(u64, CpuState)> {
         let guest = &self.guest;

@@ -65,6 +65,11 @@ const COUNTED: &[Phrase] = &[
     ("release that had pages in swap", |_| {
         "the program gave back memory that was in swap, and those pages were not examined".into()
     }),
+    ("process whose unrecoverable taint was not recorded", |_| {
+        "a process or thread ended with only unrecoverable taint after 200 others had, so its rows \
+         were not kept; no check counts such rows"
+            .into()
+    }),
     ("packet past the limit of the record", |_| {
         "a network packet was not recorded, because the run's packet capture was full".into()
     }),

@@ -3,8 +3,8 @@
 use linger_queries::StoredRow;
 use linger_records::{Medium, Owner, ProcessStrings, Region, State};
 
-/// Linux gives this path to a shared anonymous mapping.
-const SHARED_MEMORY_PATH: &str = "/dev/zero";
+/// The paths of anonymous, System V, memfd and POSIX shared memory start like this.
+const SHARED_MEMORY_PATHS: [&str; 4] = ["/dev/zero", "/SYSV", "/memfd:", "/dev/shm/"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -52,7 +52,9 @@ impl Location {
                 _ => Self::Heap,
             },
             Some(Region::Data) => match holder.path.as_deref() {
-                Some(SHARED_MEMORY_PATH) => Self::SharedMemory,
+                Some(path) if SHARED_MEMORY_PATHS.iter().any(|it| path.starts_with(it)) => {
+                    Self::SharedMemory
+                }
                 _ => Self::StaticData,
             },
             Some(Region::Swap | Region::SwapCache) => Self::Swap,

@@ -37,6 +37,13 @@ fn each_way_to_give_memory_back_is_one_release_unless_the_program_wipes() {
             "large_block: free heap 16",
             "unmapped: munmap anon 16",
             "unmapped_shared: munmap data 16",
+            "unmapped_by_both: munmap data 16",
+            "unmapped_in_part: munmap data 16",
+            "closed_memfd: munmap data 16",
+            "truncated_memfd: munmap data 16",
+            "truncated_memfd: munmap data 16",
+            "unlinked_posix_shm: munmap data 16",
+            "detached_system_v_shm: munmap data 16",
             "remapped: munmap anon 16",
             "mapped_over: munmap anon 16",
             "lowered_break: brk heap 16",
@@ -44,6 +51,9 @@ fn each_way_to_give_memory_back_is_one_release_unless_the_program_wipes() {
             "lazily_freed: madvise anon 16",
         ]
     );
+    // The child of `unmapped_by_both` has freed nothing.
+    let processes = "SELECT count(DISTINCT pid) FROM releases WHERE in_program AND kind = 'munmap'";
+    assert_eq!(site.value::<i64>(processes), 1);
     let again = releases(&site, "", "kind = 'pages' AND stack LIKE '%large_block%'");
     assert_eq!(again, [""; 0]);
     let reused =

@@ -10,12 +10,14 @@ use super::deferred::Deferred;
 use super::ledger::{Captured, Ledger, Stop, UNREADABLE};
 use super::mappings;
 use super::open_calls::{Outcome, Until};
+use super::segments::Segments;
 use super::stacks::{self, Stacks};
 use crate::event::Effect;
 
 #[derive(Clone, Copy)]
 enum Call {
     Unmap,
+    Remove,
     Madvise,
     Advise,
     Kfree,
@@ -33,8 +35,13 @@ enum Call {
 
 /// Each probe has the names that its function has had, and the kind of release that is missed
 /// without it. Other files call each of these functions, so none can be inlined away.
-const PROBES: [(&[&str], Call, Option<ReleaseKind>); 14] = [
+const PROBES: [(&[&str], Call, Option<ReleaseKind>); 15] = [
     (&["unmap_vmas"], Call::Unmap, Some(ReleaseKind::Munmap)),
+    (
+        &["filemap_remove_folio"],
+        Call::Remove,
+        Some(ReleaseKind::Munmap),
+    ),
     (
         &["__x64_sys_madvise"],
         Call::Madvise,
@@ -88,6 +95,7 @@ const PROBES: [(&[&str], Call, Option<ReleaseKind>); 14] = [
 pub struct KernelProbes {
     functions: FxHashMap<u64, Call>,
     deferred: Deferred,
+    segments: Segments,
     stacks: Stacks,
 }
 
@@ -115,7 +123,11 @@ impl KernelProbes {
         };
         let [first, second, third, fourth, fifth] = stop.guest.arguments();
         match call {
-            Call::Unmap => mappings::unmapping(third, fourth..fifth, ledger, stop),
+            Call::Unmap => {
+                self.segments.unmapping(third, second, stop);
+                mappings::unmapping(third, fourth..fifth, ledger, stop);
+            }
+            Call::Remove => _ = self.segments.removing(first, ledger, stop),
             Call::Madvise => match stop.guest.system_call() {
                 Some((_, caller)) => {
                     let registers = [CpuState::RDI, CpuState::RSI, CpuState::RDX];

@@ -212,6 +212,39 @@ impl Ledger {
         })
     }
 
+    /// Copies whole pages for a call that gives them back one by one, and ends at `until`. They join
+    /// that call if it has begun. Otherwise they are returned, unless they are of no interest.
+    pub fn capture_more(
+        &mut self,
+        (kind, task): (ReleaseKind, Task),
+        candidates: impl Iterator<Item = RamPart>,
+        until: Until,
+        stop: &mut Stop,
+    ) -> Option<Captured> {
+        let keeps_all = self.keeps_clean_memory((kind, task), stop);
+        let parts = candidates.filter(|it| {
+            (keeps_all || self.may_hold_secret(it, stop))
+                && self.open.claims(task, it.physical).next().is_none()
+        });
+        let parts = parts.filter_map(|it| self.copy(it, (kind, task), stop));
+        let parts = Vec::from_iter(parts.take(MAX_PARTS + 1));
+        let call = (self.open.0.iter_mut()).rfind(|it| it.task == task && it.until == until);
+        if parts.len() + call.as_ref().map_or(0, |it| it.freed.parts.len()) > MAX_PARTS {
+            stop.lose(kind, TOO_LARGE);
+            return None;
+        }
+        if let Some(call) = call {
+            parts.into_iter().for_each(|part| call.add(part));
+            return None;
+        }
+        (!parts.is_empty()).then_some(Captured {
+            kind,
+            task,
+            parts,
+            frees_for_others: Vec::new(),
+        })
+    }
+
     fn copy(
         &self,
         at: RamPart,

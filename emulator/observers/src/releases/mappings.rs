@@ -1,10 +1,11 @@
 //! Handles the system calls with which a process gives pages back.
 //!
-//! A page of a file is not given back when it is unmapped, because the file still has it.
+//! A page of a file is not given back when it is unmapped, because the file still has it. For
+//! shared memory, see also `segments`.
 
 use std::ops::Range;
 
-use linger_introspection::{Backing, CpuState};
+use linger_introspection::{Backing, CpuState, PhysAddr};
 use linger_records::{Region, ReleaseKind};
 
 use super::ledger::{Ledger, Stop, UNREADABLE};
@@ -35,8 +36,13 @@ pub fn unmapping(vma: u64, range: Range<u64>, ledger: &mut Ledger, stop: &mut St
         true => ReleaseKind::Brk,
         false => ReleaseKind::Munmap,
     };
-    let backings = [Backing::Anonymous, Backing::SharedAnonymous];
-    begin(kind, (range, &backings), &caller, ledger, stop);
+    let is_given_back = |stop: &Stop, page| match stop.guest.backing(page) {
+        Backing::Anonymous => true,
+        // The kernel frees such a page only with the rest, but nobody can wipe it any more.
+        Backing::SharedAnonymous => stop.guest.strands(page, &range) != Some(false),
+        Backing::File => false,
+    };
+    begin(kind, (range.clone(), is_given_back), &caller, ledger, stop);
 }
 
 /// The process has called `madvise`.
@@ -52,10 +58,11 @@ pub fn advising([start, size, advice]: [u64; 3], ledger: &mut Ledger, stop: &mut
         return;
     };
     let range = start..end.min(1 << 63);
+    let is_given_back = |stop: &Stop, page| backings.contains(&stop.guest.backing(page));
     match stop.guest.system_call() {
         Some((_, caller)) => begin(
             ReleaseKind::Madvise,
-            (range, backings),
+            (range, is_given_back),
             &caller,
             ledger,
             stop,
@@ -67,7 +74,7 @@ pub fn advising([start, size, advice]: [u64; 3], ledger: &mut Ledger, stop: &mut
 /// `caller` is the process at its system call, which is where the release's stack starts.
 fn begin(
     kind: ReleaseKind,
-    (range, backings): (Range<u64>, &[Backing]),
+    (range, is_given_back): (Range<u64>, impl Fn(&Stop, PhysAddr) -> bool),
     caller: &CpuState,
     ledger: &mut Ledger,
     stop: &mut Stop,
@@ -75,7 +82,6 @@ fn begin(
     let Some(task) = stop.guest.task() else {
         return stop.lose(kind, UNREADABLE);
     };
-    let is_given_back = |stop: &Stop, page| backings.contains(&stop.guest.backing(page));
     if let Some(captured) = ledger.capture_user((kind, task), range, is_given_back, stop) {
         let context = stop.scene.journal.context_with(&stop.scene.cpu, caller);
         let holder = stop.process_holder(task, (kind == ReleaseKind::Brk).then_some(Region::Heap));

@@ -11,6 +11,7 @@
 //! | `ledger` | Joins those three for the modules below. |
 //! | `heap` | Watches `free` and `realloc`. |
 //! | `mappings` | Handles `munmap`, `brk`, `madvise` and their relatives. |
+//! | `segments` | Handles the calls that free shared memory. |
 //! | `stacks` | Handles what is left on the kernel's stacks. |
 //! | `deferred` | Remembers who asked for a free that the kernel makes later. |
 //! | `kernel` | Watches the kernel's functions, and handles its own frees. |
@@ -22,6 +23,7 @@ mod kernel;
 mod ledger;
 mod mappings;
 mod open_calls;
+mod segments;
 mod stacks;
 
 use linger_introspection::ContextId;

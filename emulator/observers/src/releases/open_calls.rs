@@ -67,6 +67,11 @@ impl OpenCall {
         }
     }
 
+    pub fn add(&mut self, part: FreedPart) {
+        (self.pages).insert(part.physical.page(), (self.freed.parts.len(), false));
+        self.freed.parts.push(part);
+    }
+
     fn block(&self) -> Option<&HeapBlock> {
         match &self.outcome {
             Outcome::Free(block) | Outcome::Realloc { old: block, .. } => Some(block),

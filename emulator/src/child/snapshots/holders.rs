@@ -1,11 +1,12 @@
 //! Cuts rows where their holder changes, and gives each its holder and its flows.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use linger_introspection::{PhysAddr, Pieces, RegisterBank, Survey};
 use linger_journal::{DiskId, Journal, Space, WriterRun};
 use linger_observers::Family;
-use linger_records::{FlowId, Holder, Owner, Region, Row, State};
+use linger_records::{FlowId, Holder, Owner, Place, Region, Row, State};
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::residue::{Area, Examiner};
 
@@ -23,6 +24,10 @@ pub struct Holders<'a> {
     /// If this is set, only the bytes that this process holds, or has freed, get rows. Those that
     /// it shares with a running process of the program are left to that one, which may wipe them.
     pub only_process: Option<u32>,
+    /// Whether the first process is exiting. It leaves shared memory to any descendant that maps it.
+    pub is_exit: bool,
+    /// The pages that it has left in that way. They count as held by each descendant.
+    pub left_pages: &'a BTreeSet<u64>,
 }
 
 impl Holders<'_> {
@@ -60,16 +65,21 @@ impl Holders<'_> {
                     Some(pid) != self.only_process && self.family.is_running(pid)
                 })
             };
-            if self.only_process.is_some() && holders.iter().any(is_shared) {
+            let is_shared = holders.iter().any(is_shared);
+            if self.only_process.is_some() && is_shared {
                 continue;
             }
+            let is_left = self.is_exit
+                && is_shared
+                && Space::of(start) == Space::Ram
+                && self.survey.is_in_shared_memory(PhysAddr(range.start));
             let within = (range.start - row.address) as usize..(range.end - row.address) as usize;
             let mut part = self.examiner.slice(row, range, area);
             part.flows = (self.journal).latest_first(start.plus(within.start), &tags[within]);
             let parts = std::iter::repeat_n(part, holders.len());
             rows.extend(parts.zip(holders).map(|(part, holder)| Row {
                 holder: Holder {
-                    in_program: self.is_in_program(&holder, &part, Space::of(start)),
+                    in_program: !is_left && self.is_in_program(&holder, &part, Space::of(start)),
                     ..holder
                 },
                 ..part
@@ -87,6 +97,7 @@ impl Holders<'_> {
             Some(Owner::Process) => row.holder.pid == Some(pid),
             _ => {
                 process_holding(&row.holder) == Some(pid)
+                    || row.place == Place::Ram && self.left_pages.contains(&(row.address / PAGE))
                     || (row.flows.iter()).any(|&it| self.journal.process_of(it) == Some(pid))
             }
         }

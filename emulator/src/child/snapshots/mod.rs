@@ -11,14 +11,15 @@ mod traced;
 mod twins;
 mod watched;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
-use linger_journal::{Position, WrittenPages};
+use linger_journal::{Position, Space, WrittenPages};
 use linger_material::FoundKey;
 use linger_observers::{Family, FreedMemory, SnapshotKind};
-use linger_records::Snapshot;
+use linger_records::{Row, Snapshot};
 use linger_scenario_format::limits;
 use linger_scenario_format::script::Secret;
 use linger_taint_engine::residue::Examiner;
@@ -30,6 +31,7 @@ use crate::job::{Job, Tracking};
 use crate::keys::orders::Orders;
 use crate::protocol::Report;
 use followed::Followed;
+use holders::PAGE;
 use releases::ReleaseLog;
 use scan::{Quota, Scan};
 use scope::Holdings;
@@ -79,6 +81,12 @@ pub struct Snapshots {
     written_pages: WrittenPages,
     /// How many of the snapshots that the guest itself has brought about are kept.
     by_programs: usize,
+    /// How many snapshots of a process have had only rows that no check counts.
+    harmless: usize,
+    counts_unrecoverable_rows: bool,
+    is_twin: bool,
+    /// The numbers of the pages of shared memory that the first process has left to descendants.
+    left_pages: BTreeSet<u64>,
     save_machines_in: Option<PathBuf>,
     vmlinux: PathBuf,
     root_image: PathBuf,
@@ -108,6 +116,10 @@ impl Snapshots {
             quota: Quota::default(),
             written_pages: WrittenPages::default(),
             by_programs: 0,
+            harmless: 0,
+            counts_unrecoverable_rows: job.twins.orders.counts_unrecoverable_rows,
+            is_twin: job.twins.orders.is_twin,
+            left_pages: BTreeSet::new(),
             save_machines_in: job.save_machines_in.clone().filter(|_| is_first_play),
             vmlinux: job.hardware.vmlinux.clone(),
             root_image: root_image.clone(),
@@ -141,8 +153,10 @@ impl Snapshots {
         self.examine(&mut snapshot, kind, subject, reporter)?;
         // A partial snapshot is reported even without rows, because all plays of a run must take the
         // same ones. The parent drops it if no play has found anything.
-        if kind == SnapshotKind::ByProgram || is_partial && !snapshot.rows.is_empty() {
-            self.count_one_by_program(name)?;
+        if kind == SnapshotKind::ByProgram {
+            self.count_one_by_program(name, "take fewer snapshots at functions or by `linger.h`")?;
+        } else if is_partial && !snapshot.rows.is_empty() {
+            self.count_one_of_process(&mut snapshot, reporter)?;
         }
         self.quota.spend(&snapshot.rows);
         reporter.send(&Report::Snapshot(snapshot));
@@ -155,11 +169,31 @@ impl Snapshots {
         Ok(())
     }
 
-    fn count_one_by_program(&mut self, name: &str) -> Result<(), String> {
+    /// Snapshots that cannot fail a check have a limit of their own, past which they lose their rows.
+    fn count_one_of_process(
+        &mut self,
+        snapshot: &mut Snapshot,
+        reporter: &mut Reporter,
+    ) -> Result<(), String> {
+        if self.counts_unrecoverable_rows || snapshot.rows.iter().any(Row::is_recoverable) {
+            let advice = "that many processes or threads ended with taint that a check may count, \
+                          so wipe it before they end or start fewer of them";
+            return self.count_one_by_program(&snapshot.name, advice);
+        }
+        self.harmless += 1;
+        // A twin's rows may be needed to judge those that the run has at the same moment.
+        if self.harmless > limits::PROGRAM_SNAPSHOTS && !self.is_twin {
+            snapshot.rows.clear();
+            (reporter.losses).add("process whose unrecoverable taint was not recorded", 1);
+        }
+        Ok(())
+    }
+
+    fn count_one_by_program(&mut self, name: &str, advice: &str) -> Result<(), String> {
         self.by_programs += 1;
         match self.by_programs > limits::PROGRAM_SNAPSHOTS {
             true => Err(format!(
-                "the snapshot {name} is past the limit of {} that programs may bring about",
+                "the snapshot {name} is past the limit of {} that programs may bring about; {advice}",
                 limits::PROGRAM_SNAPSHOTS
             )),
             false => Ok(()),
@@ -196,12 +230,16 @@ impl Snapshots {
                 _ => None,
             },
             holdings: None,
+            left_pages: &self.left_pages,
             pc: position.pc,
             quota: &self.quota,
         };
         scan.holdings = match kind {
             SnapshotKind::OfProcess(pid) => (self.written_pages.of(pid, &tracker.recorder.journal))
-                .and_then(|written| Holdings::of_process(&scan.survey(), pid, written)),
+                .and_then(|mut written| {
+                    written.extend(self.left_pages.iter().map(|it| Space::Ram.at(it * PAGE)));
+                    Holdings::of_process(&scan.survey(), pid, written)
+                }),
             SnapshotKind::OfThread(_) => Some(Holdings::of_running_thread(&scan.survey())),
             _ => None,
         };
@@ -215,6 +253,11 @@ impl Snapshots {
         self.watched.add_to(snapshot, &scan)?;
         let followed = self.followed.as_ref().map(|it| &it.examiner);
         (self.twins).at_snapshot(snapshot, &scan, followed, reporter)?;
+        if kind == SnapshotKind::Exit {
+            self.left_pages = scan.pages_left(&snapshot.rows);
+        } else if scan.only_process.is_none() && !family.is_alive() {
+            self.left_pages.clear();
+        }
         tracker.recorder.journal.cite_rows(&snapshot.rows);
         Ok(())
     }

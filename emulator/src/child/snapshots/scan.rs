@@ -1,9 +1,9 @@
 //! One pass over all that a snapshot covers, for one secret.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use linger_introspection::{Kernel, Survey};
+use linger_introspection::{Kernel, PhysAddr, Survey};
 use linger_journal::Space;
 use linger_material::FoundKey;
 use linger_observers::{Family, SnapshotKind};
@@ -63,6 +63,8 @@ pub struct Scan<'a> {
     pub only_process: Option<u32>,
     /// Where that process's rows can be. If that is not known, the whole machine is scanned.
     pub holdings: Option<Holdings>,
+    /// See [`Holders::left_pages`].
+    pub left_pages: &'a BTreeSet<u64>,
     pub pc: u64,
     pub quota: &'a Quota,
 }
@@ -88,6 +90,18 @@ impl Scan<'_> {
     pub fn counts(&self, holder: &Holder) -> bool {
         let is_running = |pid| self.family.is_running(pid);
         self.kind != SnapshotKind::Exit || !process_holding(holder).is_some_and(is_running)
+    }
+
+    /// Gives the numbers of the pages of shared memory in which a running descendant has `rows`.
+    pub fn pages_left(&self, rows: &[Row]) -> BTreeSet<u64> {
+        let survey = self.survey();
+        let left = rows.iter().filter(|row| {
+            row.place == Place::Ram
+                && !self.counts(&row.holder)
+                && survey.is_in_shared_memory(PhysAddr(row.address))
+        });
+        left.flat_map(|row| row.address / PAGE..(row.address + row.length).div_ceil(PAGE))
+            .collect()
     }
 
     /// A page that is swapped out to a file, or is compressed, cannot be tied to its process. Such a
@@ -124,6 +138,8 @@ impl Scan<'_> {
             examiner,
             family: self.family,
             only_process: self.only_process,
+            is_exit: self.kind == SnapshotKind::Exit,
+            left_pages: self.left_pages,
         };
         let mut found = Found::default();
         let (mut count, mut bytes) = (self.quota.rows, self.quota.content_bytes);
