@@ -14,7 +14,7 @@ const PAGE: u64 = 4096;
 const MAX_ROWS: usize = 4096;
 /// The first bytes of a row are enough to tell when it is written.
 const MAX_PLACE_BYTES: usize = 64;
-/// A key that has this many bytes of a public value in a row is made of that value.
+/// This many bytes in a row tell a public value from other data.
 const PUBLIC_WINDOW: usize = 16;
 
 /// Gives `None` if there is nothing to follow.
@@ -24,7 +24,7 @@ pub fn orders(job: &Job, outcome: &mut Outcome) -> Option<Orders> {
     let mut seen = HashSet::new();
     let mut keys = found.used;
     keys.sort_by_key(|key| key.guest_ns);
-    keys.retain(|key| !is_of_random_generator(key));
+    keys.retain_mut(|key| !is_of_random_generator(key) && leave_out_public_parts(key, &followed));
     keys.retain(|key| is_new(key, &followed) && seen.insert(key.value.clone()));
     let keys = Vec::from_iter((1..).zip(keys).map(|(it, key)| (format!("key {it}"), key)));
 
@@ -63,21 +63,30 @@ fn is_of_random_generator(key: &UsedKey) -> bool {
     (key.used_by.iter()).any(|frame| frame.function == "EVP_RAND_generate")
 }
 
-/// A secret that has a play of its own needs no other, and a public key is no secret, even if it is
-/// the salt of an HKDF and so the key of an HMAC.
+fn has(value: &[u8], part: &[u8]) -> bool {
+    memmem::find(value, part).is_some()
+}
+
+/// A secret that has a play of its own needs no other.
 fn is_new(key: &UsedKey, followed: &[Secret]) -> bool {
-    let has = |value: &[u8], part: &[u8]| memmem::find(value, part).is_some();
     followed.iter().all(|secret| {
         let mut values = secret.decoded.values.iter().map(|it| &it.bytes);
-        let mut public = secret.decoded.public_values.iter();
-        !has(&secret.value, &key.value)
-            && !values.any(|it| has(it, &key.value))
-            && !public.any(|it| {
-                key.value
-                    .chunks_exact(PUBLIC_WINDOW)
-                    .any(|part| has(it, part))
-            })
+        !has(&secret.value, &key.value) && !values.any(|it| has(it, &key.value))
     })
+}
+
+/// A public key is tainted if it was computed from its private half, but it is no secret, even as a
+/// part of a KDF's input or as a salt. Counts such parts as clean, and tells whether a key is left.
+fn leave_out_public_parts(key: &mut UsedKey, followed: &[Secret]) -> bool {
+    let public = Vec::from_iter(followed.iter().flat_map(|it| &it.decoded.public_values));
+    let known = key.clean.len();
+    for (start, part) in (0..).zip(key.value.windows(PUBLIC_WINDOW)) {
+        let is_public = public.iter().any(|it| has(it, part));
+        (key.clean).extend(is_public.then_some(start..start + PUBLIC_WINDOW as u32));
+    }
+    let is_secret = |at: &u32| !key.clean.iter().any(|it| it.contains(at));
+    key.clean.len() == known
+        || (0..key.value.len() as u32).filter(is_secret).count() >= PUBLIC_WINDOW
 }
 
 fn needs_writer(row: &Row, logs: &[Log]) -> bool {
@@ -98,5 +107,33 @@ fn place_of(row: &Row, seen_ns: u64) -> Place {
         },
         written_ns: None,
         seen_ns,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_has_a_public_key_in_it_still_counts() {
+        let followed = [Secret::new("private", [0x91; 32])];
+        let public = &followed[0].decoded.public_values[0];
+        let used = |value: Vec<u8>| UsedKey {
+            value,
+            clean: Vec::new(),
+            made_from: "private".into(),
+            used_as: "an HMAC key".into(),
+            guest_ns: 0,
+            used_by: Vec::new(),
+            places: Vec::new(),
+        };
+        assert!(!leave_out_public_parts(
+            &mut used(public.clone()),
+            &followed
+        ));
+        let mut key = used([&b"a shared secret, of 28 bytes"[..], public].concat());
+        assert!(leave_out_public_parts(&mut key, &followed));
+        let is_clean = |at| key.clean.iter().any(|it| it.contains(&at));
+        assert!(!is_clean(27) && is_clean(28) && is_clean(59));
     }
 }
