@@ -56,6 +56,12 @@ pub enum Error {
     NoBtf,
     #[error("the kernel has no symbols for its data; build it with CONFIG_KALLSYMS_ALL=y")]
     NoSymbols,
+    #[error(
+        "the kernel is stripped, and linger finds no kallsyms table in it that it can decode: \
+         either the table has a format that linger does not know, or the kernel has none; give \
+         the unstripped vmlinux with --vmlinux"
+    )]
+    UnreadableKallsyms,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

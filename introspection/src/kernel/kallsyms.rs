@@ -12,16 +12,23 @@ use crate::symbols::{Symbols, SymbolsBuilder};
 const DIGIT_TOKENS: &[u8] = b"0\x001\x002\x003\x004\x005\x006\x007\x008\x009\x00";
 const TOKENS: usize = 256;
 const NAMES_PER_MARKER: usize = 256;
-const ALIGNMENT: usize = 8;
+/// Each table is aligned to one of these. Kernels that store no 64-bit address use the smaller.
+const ALIGNMENTS: [usize; 2] = [8, 4];
 
-pub(super) fn parse(rodata: &[u8]) -> Option<Symbols> {
-    memchr::memmem::find_iter(rodata, DIGIT_TOKENS).find_map(|digits| {
-        let tokens = Tokens::around(rodata, digits)?;
-        let (count_at, count) = find_count(rodata, tokens.start)?;
-        let before_names = count_at.checked_sub(ALIGNMENT + aligned(4 * count));
-        let addresses = addresses(rodata, tokens.end, count)
-            .or_else(|| addresses(rodata, before_names?, count))?;
-        let mut names = &rodata[count_at + ALIGNMENT..];
+/// Decodes the table in `rodata`, which the kernel maps at `rodata_address`.
+pub(super) fn parse(rodata: &[u8], rodata_address: u64) -> Option<Symbols> {
+    let candidates = memchr::memmem::find_iter(rodata, DIGIT_TOKENS);
+    let mut candidates = candidates.flat_map(|digits| ALIGNMENTS.map(|it| (digits, it)));
+    candidates.find_map(|(digits, alignment)| {
+        let tokens = Tokens::around(rodata, digits, alignment)?;
+        let (count_at, count) = find_count(rodata, tokens.start, alignment)?;
+        let before_names = count_at.checked_sub(8 + (4 * count).next_multiple_of(8));
+        let addresses = match alignment {
+            4 => self_relative_addresses(rodata, rodata_address, tokens.end, count)?,
+            _ => based_addresses(rodata, tokens.end, count)
+                .or_else(|| based_addresses(rodata, before_names?, count))?,
+        };
+        let mut names = &rodata[count_at + alignment..];
         let mut symbols = SymbolsBuilder::default();
         let mut name = String::new();
         for address in addresses {
@@ -36,10 +43,6 @@ pub(super) fn parse(rodata: &[u8]) -> Option<Symbols> {
     })
 }
 
-fn aligned(offset: usize) -> usize {
-    offset.next_multiple_of(ALIGNMENT)
-}
-
 struct Tokens<'a> {
     texts: Vec<&'a str>,
     start: usize,
@@ -48,10 +51,10 @@ struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    fn around(rodata: &'a [u8], digits: usize) -> Option<Self> {
+    fn around(rodata: &'a [u8], digits: usize, alignment: usize) -> Option<Self> {
         let zero = usize::from(b'0');
         let last_nul = memchr::memchr_iter(0, &rodata[digits..]).nth(TOKENS - zero - 1)?;
-        let index = aligned(digits + last_nul + 1);
+        let index = (digits + last_nul + 1).next_multiple_of(alignment);
         let offset = |token: usize| rodata.u16_at(index + 2 * token).map(usize::from);
         let start = digits.checked_sub(offset(zero)?)?;
         let mut texts = Vec::with_capacity(TOKENS);
@@ -71,11 +74,12 @@ impl<'a> Tokens<'a> {
 
 /// Finds `kallsyms_num_syms`, and returns its offset and value. It is the word before the names. A
 /// candidate is right if it predicts where the markers are and where the last name ends.
-fn find_count(rodata: &[u8], tokens_start: usize) -> Option<(usize, usize)> {
-    (0..tokens_start / ALIGNMENT).rev().find_map(|word| {
-        let count_at = word * ALIGNMENT;
-        let count = rodata.u64_at(count_at)? as usize;
-        let names = rodata.get(count_at + ALIGNMENT..tokens_start)?;
+fn find_count(rodata: &[u8], tokens_start: usize, alignment: usize) -> Option<(usize, usize)> {
+    let aligned = |size: usize| size.next_multiple_of(alignment);
+    (0..tokens_start / alignment).rev().find_map(|word| {
+        let count_at = word * alignment;
+        let count = rodata.u32_at(count_at)? as usize;
+        let names = rodata.get(count_at + alignment..tokens_start)?;
         if count <= NAMES_PER_MARKER || count > names.len() {
             return None;
         }
@@ -91,7 +95,7 @@ fn find_count(rodata: &[u8], tokens_start: usize) -> Option<(usize, usize)> {
             for _ in last * NAMES_PER_MARKER..count {
                 next_name(&mut rest)?;
             }
-            (rest.len() < ALIGNMENT).then_some((count_at, count))
+            (rest.len() < alignment).then_some((count_at, count))
         };
         fits(0).or_else(|| fits(aligned(3 * count)))
     })
@@ -106,8 +110,8 @@ fn next_name<'a>(names: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Decodes `kallsyms_offsets`, if it is at `start` and `kallsyms_relative_base` follows it.
-fn addresses(rodata: &[u8], start: usize, count: usize) -> Option<Vec<u64>> {
-    let base = rodata.u64_at(aligned(start + 4 * count))?;
+fn based_addresses(rodata: &[u8], start: usize, count: usize) -> Option<Vec<u64>> {
+    let base = rodata.u64_at((start + 4 * count).next_multiple_of(8))?;
     if base >> 31 != u64::MAX >> 31 {
         return None;
     }
@@ -123,6 +127,23 @@ fn addresses(rodata: &[u8], start: usize, count: usize) -> Option<Vec<u64>> {
     addresses.filter(|addresses| addresses.is_sorted())
 }
 
+/// Decodes `kallsyms_offsets`, if it is at `start` and each offset counts from its own address.
+fn self_relative_addresses(
+    rodata: &[u8],
+    rodata_address: u64,
+    start: usize,
+    count: usize,
+) -> Option<Vec<u64>> {
+    let decode = |at: usize| {
+        let offset = rodata.u32_at(at)?.cast_signed();
+        let entry = rodata_address.wrapping_add(at as u64);
+        Some(entry.wrapping_add_signed(offset.into()))
+    };
+    let addresses: Option<Vec<u64>> = (0..count).map(|i| decode(start + 4 * i)).collect();
+    // The code comes before `.rodata`. This tells these offsets from those that count from a base.
+    addresses.filter(|addresses| addresses[0] < rodata_address && addresses.is_sorted())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,7 +151,17 @@ mod tests {
     const BASE: u64 = 0xffff_ffff_8100_0000;
     const COUNT: u32 = 300;
 
-    fn rodata(addresses_last: bool) -> Vec<u8> {
+    const RODATA: u64 = BASE + 0x10_0000;
+
+    #[derive(Clone, Copy, PartialEq)]
+    enum Layout {
+        AddressesFirst,
+        AddressesLast,
+        SelfRelative,
+    }
+
+    /// Builds the tables after `padding` bytes of other data.
+    fn rodata(layout: Layout, padding: usize) -> Vec<u8> {
         let mut tokens = vec![b"??".to_vec(); TOKENS];
         (b'0'..=b'z').for_each(|c| tokens[usize::from(c)] = vec![c]);
         tokens[1] = b"Tfunction_".to_vec();
@@ -151,28 +182,46 @@ mod tests {
         let count = COUNT.to_le_bytes().to_vec();
         let base = BASE.to_le_bytes().to_vec();
         let mut parts = vec![offsets, base, count, names, markers, table, index];
-        if addresses_last {
-            parts.rotate_left(2);
+        match layout {
+            Layout::AddressesFirst => {}
+            Layout::AddressesLast => parts.rotate_left(2),
+            Layout::SelfRelative => drop(parts.drain(..2)),
         }
-        parts.insert(0, DIGIT_TOKENS.to_vec());
-        parts.iter_mut().for_each(|p| p.resize(aligned(p.len()), 0));
-        parts.concat()
+        parts.insert(0, [DIGIT_TOKENS, &vec![0xee; padding]].concat());
+        let alignment = if layout == Layout::SelfRelative { 4 } else { 8 };
+        (parts.iter_mut()).for_each(|it| it.resize(it.len().next_multiple_of(alignment), 0));
+        let mut rodata = parts.concat();
+        if layout == Layout::SelfRelative {
+            for i in 0..u64::from(COUNT) {
+                let offset = (BASE + i * 16).wrapping_sub(RODATA + rodata.len() as u64);
+                rodata.extend((offset as u32).to_le_bytes());
+            }
+        }
+        rodata
     }
 
     #[test]
-    fn both_orders_of_the_tables_are_read() {
-        for addresses_last in [true, false] {
-            let symbols = parse(&rodata(addresses_last)).unwrap();
-            assert_eq!(symbols.iter().count(), COUNT as usize);
-            assert_eq!(symbols.named("function_0").unwrap().start, 0x40);
-            let start = BASE + 270 * 16;
-            assert_eq!(symbols.named("function_270"), Some(start..start + 16));
+    fn every_layout_of_the_tables_is_read() {
+        for (layout, first) in [
+            (Layout::AddressesFirst, 0x40),
+            (Layout::AddressesLast, 0x40),
+            (Layout::SelfRelative, BASE),
+        ] {
+            for padding in [0, 4] {
+                let symbols = parse(&rodata(layout, padding), RODATA).unwrap();
+                assert_eq!(symbols.iter().count(), COUNT as usize);
+                assert_eq!(symbols.named("function_0").unwrap().start, first);
+                let start = BASE + 270 * 16;
+                assert_eq!(symbols.named("function_270"), Some(start..start + 16));
+            }
         }
     }
 
     #[test]
     fn truncated_tables_are_refused() {
-        let whole = rodata(true);
-        assert!((0..whole.len()).all(|end| parse(&whole[..end]).is_none()));
+        for layout in [Layout::AddressesLast, Layout::SelfRelative] {
+            let whole = rodata(layout, 0);
+            assert!((0..whole.len()).all(|end| parse(&whole[..end], RODATA).is_none()));
+        }
     }
 }

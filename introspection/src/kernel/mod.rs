@@ -46,10 +46,9 @@ impl Kernel {
         let last = segments().next_back().ok_or(Error::NotAKernel)?;
         let end = (last.p_vaddr(LittleEndian)).saturating_add(last.p_memsz(LittleEndian));
         let btf = section(".BTF").and_then(Btf::parse).ok_or(Error::NoBtf)?;
-        let symbols = symbol_table(&elf)
-            .or_else(|| kallsyms::parse(section(".rodata")?))
-            .filter(|symbols| symbols.named("init_task").is_some())
-            .ok_or(Error::NoSymbols)?;
+        let symbols = symbol_table(&elf).or_else(|| embedded_symbols(&elf));
+        let symbols = symbols.ok_or(Error::UnreadableKallsyms)?;
+        symbols.named("init_task").ok_or(Error::NoSymbols)?;
         let image = first.p_vaddr(LittleEndian)..end;
         Ok(Self {
             has_dwarf: section(".debug_info").is_some(),
@@ -133,6 +132,15 @@ impl Kernel {
         let look_up = |name: &str| Some(VirtAddr(self.symbol(name)?.start));
         self.addresses.get(name, look_up)
     }
+}
+
+/// Reads kallsyms. A table that misplaces the start of the code has been decoded wrongly.
+fn embedded_symbols(elf: &ElfFile64<LittleEndian>) -> Option<Symbols> {
+    let rodata = elf.section_by_name(".rodata")?;
+    let symbols = kallsyms::parse(rodata.data().ok()?, rodata.address())?;
+    let text = elf.section_by_name(".text")?.address();
+    let is_at_text = |name| symbols.named(name).is_some_and(|it| it.start == text);
+    (is_at_text("_text") || is_at_text("_stext")).then_some(symbols)
 }
 
 fn symbol_table(elf: &ElfFile64<LittleEndian>) -> Option<Symbols> {
