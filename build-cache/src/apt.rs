@@ -1,4 +1,4 @@
-//! Downloads from Debian 13 with the host's apt, which is given a private state folder.
+//! Downloads from Debian's archive with the host's apt, which is given a private state folder.
 //!
 //! Every package that is downloaded is recorded as an input of the stage.
 
@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::PoisonError;
 
-use crate::{Error, Input, IoContext, Key, Origin, Result, Stage, files, mirror};
-
-pub const DEBIAN_SUITE: &str = "trixie";
+use crate::{Error, Input, IoContext, Key, Origin, Result, Stage, Suite, files, mirror};
 
 /// The kind of the cache entry that holds apt's package lists.
 pub(crate) const LISTS_KIND: &str = "package-lists";
@@ -18,28 +16,37 @@ pub(crate) const LISTS_KIND: &str = "package-lists";
 /// Ubuntu 22.04's copy of that package has no key that signs Debian 13.
 const ARCHIVE_KEY: &str = include_str!("debian-archive-trixie-automatic.asc");
 
+/// apt prefers no backport unless it is told to. Only the kernel's packages are wanted from there.
+const PREFERENCES: &str = "Package: linux-*\nPin: release o=Debian Backports\nPin-Priority: 500\n";
+
 /// An apt for one stage. Its package lists are fresh, and it believes that nothing is installed.
 pub struct Apt<'a> {
     stage: &'a Stage<'a>,
+    suite: Suite,
     state: PathBuf,
 }
 
 impl<'a> Apt<'a> {
+    /// An apt for Debian 13.
     pub fn new(stage: &'a Stage<'a>) -> Result<Self> {
+        Self::of(stage, Suite::Stable)
+    }
+
+    pub fn of(stage: &'a Stage<'a>, suite: Suite) -> Result<Self> {
         let apt = Self {
             stage,
-            state: stage.scratch().join("apt"),
+            suite,
+            state: stage.scratch().join(format!("apt-{}", suite.name())),
         };
         files::create_folder(&apt.state.join("archives/partial"))?;
         files::create_folder(&apt.state.join("empty"))?;
         files::write(&apt.state.join("status"), "")?;
-
-        let source = format!("{} {DEBIAN_SUITE} main", apt.archive()?);
-        files::write(&apt.sources(), format!("deb {source}\ndeb-src {source}\n"))?;
+        files::write(&apt.state.join("preferences"), PREFERENCES)?;
+        files::write(&apt.sources(), suite.sources(&apt.archive()?))?;
 
         // Each stage works on a copy of the lists, so that none waits for another's downloads.
         let lists = apt.state.join("lists");
-        stage.in_work_tree(&Key::new(LISTS_KIND, DEBIAN_SUITE), |shared| {
+        stage.in_work_tree(&Key::new(LISTS_KIND, suite.name()), |shared| {
             apt.update(shared)?;
             stage.run(Command::new("cp").arg("-aT").arg(shared).arg(&lists))
         })?;
@@ -52,7 +59,7 @@ impl<'a> Apt<'a> {
         self.state.join("apt.conf")
     }
 
-    /// A `sources.list` for Debian 13.
+    /// The `sources.list` of this apt's suite.
     pub fn sources(&self) -> PathBuf {
         self.state.join("sources.list")
     }
@@ -69,7 +76,7 @@ impl<'a> Apt<'a> {
 
     /// The packages that `package` depends on directly.
     pub fn dependencies(&self, package: &str) -> Result<Vec<String>> {
-        let listing = self.query(&["depends", package])?;
+        let listing = self.query(&["depends", "--no-all-versions", package])?;
         let lines = listing.lines().map(str::trim);
         let names = lines.filter_map(|line| line.strip_prefix("Depends: "));
         Ok(names.map(str::to_owned).collect())
@@ -77,29 +84,49 @@ impl<'a> Apt<'a> {
 
     /// Records the current version of a package that affects the build but is not downloaded.
     pub fn record(&self, package: &str) -> Result<()> {
-        let control = self.query(&["show", "--no-all-versions", package])?;
-        self.stage.record_packages_in(&control);
+        self.record_packages_in(&self.control(package)?);
         Ok(())
+    }
+
+    /// The size of a package's file.
+    pub fn download_bytes(&self, package: &str) -> Result<u64> {
+        let control = self.control(package)?;
+        let size = control.lines().find_map(|it| it.strip_prefix("Size: "));
+        (size.and_then(|it| it.parse().ok()))
+            .ok_or_else(|| self.stage.failure(format!("{package} has no size")))
+    }
+
+    /// Downloads `packages`, without their dependencies, and returns their files.
+    pub fn download(&self, packages: &[&str]) -> Result<Vec<PathBuf>> {
+        let downloads = self.state.join("downloads");
+        files::remove_folder(&downloads)?;
+        files::create_folder(&downloads)?;
+        let mut download = self.command("apt-get");
+        download.arg("download").args(packages);
+        self.stage.run(download.current_dir(&downloads))?;
+        let archives = files::list(&downloads)?;
+        for archive in &archives {
+            let mut fields = Command::new("dpkg-deb");
+            self.record_packages_in(&self.stage.capture_text(fields.arg("-f").arg(archive))?);
+        }
+        Ok(archives)
     }
 
     /// Unpacks `packages` into one folder, without their dependencies or their scripts.
     pub fn unpack(&self, packages: &[&str], folder: &Path) -> Result<()> {
-        let downloads = self.state.join("downloads");
-        files::create_folder(&downloads)?;
-        files::create_folder(folder)?;
-        let mut download = self.command("apt-get");
-        download.arg("download").args(packages);
-        self.stage.run(download.current_dir(&downloads))?;
-        for archive in files::list(&downloads)? {
-            let name = archive.file_name().unwrap_or_default().display();
-            self.stage.detail(&format!("unpacking {name}"));
-            let mut fields = Command::new("dpkg-deb");
-            let control = self.stage.capture_text(fields.arg("-f").arg(&archive))?;
-            self.stage.record_packages_in(&control);
-            let mut extract = Command::new("dpkg-deb");
-            self.stage.run(extract.arg("-x").arg(archive).arg(folder))?;
+        for archive in self.download(packages)? {
+            unpack_package(self.stage, &archive, folder)?;
         }
-        files::remove_folder(&downloads)
+        Ok(())
+    }
+
+    /// `packages`, and all that apt would install along with them on an empty system.
+    pub fn with_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
+        let mut install = self.command("apt-get");
+        install.args(["install", "--simulate"]).args(packages);
+        let plan = self.stage.capture_text(&mut install)?;
+        let names = (plan.lines()).filter_map(|it| it.strip_prefix("Inst ")?.split(' ').next());
+        Ok(names.map(str::to_owned).collect())
     }
 
     /// Downloads the tarballs of a source package into `folder`.
@@ -116,23 +143,25 @@ impl<'a> Apt<'a> {
         self.stage.run(download.current_dir(folder))
     }
 
-    /// The current version of every binary package in the archive.
-    pub(crate) fn binary_packages(&self) -> Result<BTreeSet<Input>> {
+    /// The current version of every binary package in the suite.
+    pub fn binary_packages(&self) -> Result<BTreeSet<Input>> {
         let control = self.query(&["dumpavail"])?;
-        Ok(Input::listed_in(&control, Origin::BinaryPackage).collect())
+        Ok(Input::listed_in(&control, Origin::BinaryPackage(self.suite)).collect())
     }
 
     /// The newest version of a source package. The archive may list older ones too.
     pub(crate) fn source_package(&self, name: &str) -> Result<Option<Input>> {
         let control = self.query(&["showsrc", "--only-source", name])?;
-        let mut newest: Option<Input> = None;
-        for source in Input::listed_in(&control, Origin::SourcePackage) {
-            match &newest {
-                Some(other) if !is_newer(&source.version, &other.version)? => {}
-                _ => newest = Some(source),
-            }
-        }
-        Ok(newest)
+        newest_of(Input::listed_in(&control, Origin::SourcePackage))
+    }
+
+    fn control(&self, package: &str) -> Result<String> {
+        self.query(&["show", "--no-all-versions", package])
+    }
+
+    fn record_packages_in(&self, control: &str) {
+        Input::listed_in(control, Origin::BinaryPackage(self.suite))
+            .for_each(|input| self.stage.record(input));
     }
 
     /// The options and the address that start the archive's lines in `sources.list`.
@@ -151,9 +180,9 @@ impl<'a> Apt<'a> {
     }
 
     fn update(&self, lists: &Path) -> Result<()> {
-        let is_fresh = &self.stage.cache().package_lists_are_fresh;
-        let mut is_fresh = is_fresh.lock().unwrap_or_else(PoisonError::into_inner);
-        if !*is_fresh {
+        let fresh = &self.stage.cache().suites_with_fresh_lists;
+        let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+        if !fresh.contains(&self.suite) {
             self.configure(lists)?;
             files::create_folder(&lists.join("partial"))?;
             let mut update = self.command("apt-get");
@@ -166,7 +195,7 @@ impl<'a> Apt<'a> {
                 ),
                 other => other,
             })?;
-            *is_fresh = true;
+            fresh.push(self.suite);
         }
         Ok(())
     }
@@ -187,6 +216,26 @@ impl<'a> Apt<'a> {
         command.arg("-q").arg("--config-file").arg(self.config());
         command
     }
+}
+
+/// Unpacks a `.deb` into `folder`, without running its scripts.
+pub fn unpack_package(stage: &Stage, archive: &Path, folder: &Path) -> Result<()> {
+    let name = archive.file_name().unwrap_or_default().display();
+    stage.detail(&format!("unpacking {name}"));
+    files::create_folder(folder)?;
+    stage.run(Command::new("dpkg-deb").arg("-x").arg(archive).arg(folder))
+}
+
+/// The package with the highest version, in dpkg's order.
+pub fn newest_of(packages: impl IntoIterator<Item = Input>) -> Result<Option<Input>> {
+    let mut newest: Option<Input> = None;
+    for package in packages {
+        match &newest {
+            Some(other) if !is_newer(&package.version, &other.version)? => {}
+            _ => newest = Some(package),
+        }
+    }
+    Ok(newest)
 }
 
 fn is_newer(version: &str, other: &str) -> Result<bool> {

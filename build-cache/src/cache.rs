@@ -19,7 +19,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use crate::health::{EntryFolder, Health};
 use crate::lock::Lock;
 use crate::manifest::Reading;
-use crate::{Damage, Error, Inputs, IoContext, Key, Progress, Result, Stage, files};
+use crate::{Damage, Error, Inputs, IoContext, Key, Progress, Result, Stage, Suite, files};
 
 pub(crate) const INPUTS_FILE: &str = "inputs";
 
@@ -30,7 +30,7 @@ pub struct Cache {
     root: PathBuf,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
     in_use: Mutex<HashMap<String, Lock>>,
-    pub(crate) package_lists_are_fresh: Mutex<bool>,
+    pub(crate) suites_with_fresh_lists: Mutex<Vec<Suite>>,
     /// Where apt downloads from, once that has been looked up.
     pub(crate) archive: Mutex<Option<String>>,
 }
@@ -54,7 +54,7 @@ impl Cache {
             root: path::absolute(root).cannot("find", root)?,
             progress,
             in_use: Mutex::default(),
-            package_lists_are_fresh: Mutex::new(false),
+            suites_with_fresh_lists: Mutex::default(),
             archive: Mutex::default(),
         };
         for folder in ["entries", "unfinished", "locks", "logs"] {
@@ -228,8 +228,8 @@ impl Cache {
 
     /// Makes the next use of apt download the package lists again.
     pub(crate) fn forget_that_lists_are_fresh(&self) {
-        let is_fresh = self.package_lists_are_fresh.lock();
-        *is_fresh.unwrap_or_else(PoisonError::into_inner) = false;
+        let fresh = self.suites_with_fresh_lists.lock();
+        fresh.unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     /// Makes empty output and scratch folders. The caller holds the build lock.

@@ -4,7 +4,9 @@
 //!
 //! | Word | Stands for |
 //! |---|---|
-//! | `NAME=VERSION` | A binary package from Debian's archive. |
+//! | `NAME=VERSION` | A binary package from Debian 13. |
+//! | `backports:NAME=VERSION` | A binary package from Debian 13 with its backports. |
+//! | `bookworm:NAME=VERSION` | A binary package from Debian 12. |
 //! | `src:NAME=VERSION` | A source package from Debian's archive. |
 //! | `host:NAME=VERSION` | Something that the host supplied, such as its compiler. |
 //! | `unknown` | Other inputs, of which there is no record. |
@@ -12,12 +14,14 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use crate::Suite;
+
 const UNKNOWN: &str = "unknown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     SourcePackage,
-    BinaryPackage,
+    BinaryPackage(Suite),
     Host,
 }
 
@@ -25,7 +29,9 @@ impl Origin {
     fn prefix(self) -> &'static str {
         match self {
             Self::SourcePackage => "src:",
-            Self::BinaryPackage => "",
+            Self::BinaryPackage(Suite::Stable) => "",
+            Self::BinaryPackage(Suite::Backports) => "backports:",
+            Self::BinaryPackage(Suite::Previous) => "bookworm:",
             Self::Host => "host:",
         }
     }
@@ -57,8 +63,11 @@ impl Input {
 
     fn parse(word: &str) -> Option<Self> {
         let (name, version) = word.split_once('=')?;
-        [Origin::SourcePackage, Origin::Host, Origin::BinaryPackage]
+        // Debian 13 has no prefix, so it comes last.
+        let suites = [Suite::Backports, Suite::Previous, Suite::Stable];
+        [Origin::SourcePackage, Origin::Host]
             .into_iter()
+            .chain(suites.map(Origin::BinaryPackage))
             .find_map(|it| Some(Self::new(it, name.strip_prefix(it.prefix())?, version)))
     }
 }
@@ -123,12 +132,17 @@ mod tests {
 
     #[test]
     fn a_record_reads_back_as_it_was_written() {
-        let record = "src:a=1:2+ds-3 b=4~5 host:c=6";
+        let record = "src:a=1:2+ds-3 b=4~5 backports:b=7 host:c=6";
         let inputs = Inputs::parse(record);
         let origins = Vec::from_iter(inputs.known().map(|input| input.origin));
         assert_eq!(
             origins,
-            [Origin::SourcePackage, Origin::BinaryPackage, Origin::Host]
+            [
+                Origin::SourcePackage,
+                Origin::BinaryPackage(Suite::Stable),
+                Origin::BinaryPackage(Suite::Backports),
+                Origin::Host
+            ]
         );
         assert_eq!(inputs.to_string(), record);
         assert!(!inputs.has_unknown());
@@ -144,7 +158,7 @@ mod tests {
     fn a_control_file_yields_each_package() {
         let status = "Package: a\nDescription: x\n Version: 9\nVersion: 1\n\n\
                       Package: b\nConfig-Version: 8\nVersion: 2\n\n";
-        let origin = Origin::BinaryPackage;
+        let origin = Origin::BinaryPackage(Suite::Stable);
         assert_eq!(
             Vec::from_iter(Input::listed_in(status, origin)),
             [Input::new(origin, "a", "1"), Input::new(origin, "b", "2")]

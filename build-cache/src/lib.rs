@@ -22,10 +22,11 @@ mod outdated;
 mod patch;
 mod progress;
 mod stage;
+mod suite;
 mod supervisor;
 mod upkeep;
 
-pub use apt::{Apt, DEBIAN_SUITE};
+pub use apt::{Apt, newest_of, unpack_package};
 pub use cache::Cache;
 pub use error::{Error, IoContext, Result};
 pub use health::Damage;
@@ -34,4 +35,5 @@ pub use key::Key;
 pub use patch::{Patch, PatchTarget, Rejection};
 pub use progress::Progress;
 pub use stage::Stage;
+pub use suite::{DEBIAN_SUITE, Suite};
 pub use upkeep::{Entry, Prune, Pruned};

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use crate::cache::INPUTS_FILE;
 use crate::lock::Lock;
 use crate::supervisor::Supervised;
-use crate::{Cache, Error, Input, Inputs, IoContext, Key, Origin, Progress, Result, files};
+use crate::{Cache, Error, Input, Inputs, IoContext, Key, Origin, Progress, Result, Suite, files};
 
 const LOG_TAIL_LINES: usize = 25;
 const LOG_TAIL_COLUMNS: usize = 240;
@@ -73,9 +73,10 @@ impl<'a> Stage<'a> {
         self.inputs.borrow_mut().merge(self.cache.inputs_of(path));
     }
 
-    /// Records the binary packages in text with Debian's control format.
+    /// Records the packages of Debian 13 in text with Debian's control format.
     pub fn record_packages_in(&self, control: &str) {
-        Input::listed_in(control, Origin::BinaryPackage).for_each(|input| self.record(input));
+        Input::listed_in(control, Origin::BinaryPackage(Suite::Stable))
+            .for_each(|input| self.record(input));
     }
 
     /// Records the installed version of one of the host's packages.
@@ -100,6 +101,19 @@ impl<'a> Stage<'a> {
             stage: self.title.to_owned(),
             line: line.to_owned(),
         });
+    }
+
+    /// Shows `work` as a stage inside this one, for a title that only this stage can find out.
+    pub fn announce<T>(&self, title: String, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.cache.report(Progress::Started {
+            stage: title.clone(),
+        });
+        let result = work();
+        self.cache.report(Progress::Finished {
+            stage: title,
+            succeeded: result.is_ok(),
+        });
+        result
     }
 
     /// Runs a command, and logs its output. Any process that the command started is killed when

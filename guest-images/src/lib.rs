@@ -13,7 +13,9 @@ use std::path::PathBuf;
 
 use linger_build_cache::{Cache, Result};
 
-pub use kernel::{KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, series, stock_tree};
+pub use kernel::{
+    DebianKernel, KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, Linux, series, stock_tree,
+};
 pub use run_disk::{FileKind, GuestFile, RUN_DISK_BYTES, RUN_DISK_OFFSET, run_disk};
 
 /// The packages that the host needs to build any guest.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use linger_emulator::Tracking;
-use linger_guest_images::{KernelSource, KernelSpec};
+use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
 use linger_scenario_format::script::Action;
 use linger_scenario_format::{Document, Kernel, Options, Scenario};
 
@@ -80,9 +80,15 @@ impl Plan {
         resolve_functions(&mut scenario)?;
         let kernel = KernelSpec {
             source: match &scenario.guest.kernel {
-                Kernel::Debian => KernelSource::Debian,
-                Kernel::Stock => KernelSource::Stock,
-                Kernel::Secure => KernelSource::Secure,
+                Kernel::Debian => KernelSource::Debian(DebianKernel::Stable),
+                Kernel::Newest => KernelSource::Debian(DebianKernel::Newest),
+                Kernel::DebianVersion(version) => {
+                    KernelSource::Debian(DebianKernel::Version(version.clone()))
+                }
+                Kernel::Stock => KernelSource::Stock(Linux::Stable),
+                Kernel::StockNewest => KernelSource::Stock(Linux::Newest),
+                Kernel::Secure => KernelSource::Secure(Linux::Stable),
+                Kernel::SecureNewest => KernelSource::Secure(Linux::Newest),
                 Kernel::Path(path) => KernelSource::Path(path.clone()),
             },
             vmlinux: settings.vmlinux.clone(),

@@ -54,9 +54,10 @@ impl Plan {
         let run = NewRun {
             name,
             scenario: &scenario,
-            judged_as: match built.has_secure_deallocation {
-                true => &Kernel::Secure,
-                false => &self.scenario.guest.kernel,
+            judged_as: match (built.has_secure_deallocation, &self.scenario.guest.kernel) {
+                (true, Kernel::StockNewest | Kernel::SecureNewest) => &Kernel::SecureNewest,
+                (true, _) => &Kernel::Secure,
+                (false, kernel) => kernel,
             },
             kernel_args: &job.hardware.kernel_args,
             versions: built.versions.clone(),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use linger_guest_images::{GuestSpec, KernelSource, KernelSpec};
+use linger_guest_images::{GuestSpec, KernelSource, KernelSpec, Linux};
 use linger_support::{Answer, PASSWORD, Site, without_secure_deallocation};
 
 use crate::{ROOT, cache, shell};
@@ -103,7 +103,7 @@ fn built(source: KernelSource) -> linger_guest_images::Guest {
 
 #[test]
 fn a_bzimage_and_a_package_run_and_another_kernels_vmlinux_is_refused() {
-    let (site, secure) = (Site::new(), built(KernelSource::Secure));
+    let (site, secure) = (Site::new(), built(KernelSource::Secure(Linux::Stable)));
     let text = |path: PathBuf| path.into_os_string().into_string().unwrap();
     let (image, vmlinux) = (text(secure.kernel), text(secure.vmlinux));
     site.linger(&[
@@ -140,7 +140,7 @@ fn a_bzimage_and_a_package_run_and_another_kernels_vmlinux_is_refused() {
     let with_lines = "SELECT DISTINCT run FROM residue WHERE source_line IS NOT NULL";
     assert_eq!(site.column::<String>(with_lines), ["image"]);
 
-    let stranger = text(built(KernelSource::Debian).vmlinux);
+    let stranger = text(built(KernelSource::default()).vmlinux);
     let answer = site.linger(&["run", "pipe", "--kernel", &image, "--vmlinux", &stranger]);
     assert_refused(answer, &["is not the vmlinux"]);
     assert_refused(

@@ -10,7 +10,7 @@ use linger_build_cache::{Cache, IoContext, Key, Patch, Rejection, Result, Stage,
 
 use super::config::Fragment;
 use super::tree::Tree;
-use super::{KernelSource, KernelSpec, patches, requirements, source};
+use super::{KernelSource, KernelSpec, Linux, patches, requirements, source};
 use crate::embedded::Script;
 use crate::host_compiler;
 
@@ -18,6 +18,10 @@ const CONFIG: &str = include_str!("../../kernel.config");
 const CONFIGURE: Script = Script {
     name: "configure-kernel.sh",
     text: include_str!("../../scripts/configure-kernel.sh"),
+};
+const EXPORT_HEADERS: Script = Script {
+    name: "export-headers.sh",
+    text: include_str!("../../scripts/export-headers.sh"),
 };
 /// With these variables the same source always gives the same kernel, and so the same rows.
 const REPRODUCIBLY: [(&str, &str); 5] = [
@@ -33,23 +37,16 @@ const SERIES_HEADER: &str = "include/linux/secure_dealloc.h";
 
 pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
     let (name, debian_source, mut tree) = match &spec.source {
+        KernelSource::Stock(linux) => from_debian(cache, "stock", *linux)?,
+        KernelSource::Secure(linux) => from_debian(cache, "secure", *linux)?,
         KernelSource::Path(path) => {
             let root = path::absolute(path).cannot("find", path)?;
             (path.display().to_string(), None, Tree::scan(&root)?)
         }
-        other => {
-            let name = if *other == KernelSource::Secure {
-                "secure"
-            } else {
-                "stock"
-            };
-            let root = source::stock_tree(cache)?;
-            let tree = source::listed(&root)?;
-            (name.to_owned(), Some(root), tree)
-        }
+        KernelSource::Debian(_) => unreachable!("Debian's binary kernels are not compiled"),
     };
     let own_patches = match spec.source {
-        KernelSource::Secure => patches::secure(),
+        KernelSource::Secure(linux) => linux.secure_patches(),
         _ => Vec::new(),
     };
     let mut users_patches = Vec::new();
@@ -74,11 +71,11 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
         );
     cache.artefact(&key, &format!("Building the kernel ({name})"), |stage| {
         host_compiler::record(stage)?;
-        if let Some(root) = &debian_source {
+        if let Some((linux, root)) = &debian_source {
             stage.record_inputs_of(root);
             let inputs = cache.inputs_of(root);
             patches::apply(stage, &mut tree, &own_patches, "own", |rejection| {
-                rejection.of_own_patch(&source::PATCH_TARGET, &inputs)
+                rejection.of_own_patch(&linux.patch_target(), &inputs)
             })?;
         }
         patches::apply(
@@ -97,6 +94,19 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
         })?;
         requirements::examine(stage.output())
     })
+}
+
+/// A kernel's name, the version and the folder of its source if that is Debian's, and its files.
+type Sources = (String, Option<(Linux, PathBuf)>, Tree);
+
+fn from_debian(cache: &Cache, kind: &str, linux: Linux) -> Result<Sources> {
+    let name = match linux {
+        Linux::Stable => kind.to_owned(),
+        Linux::Newest => format!("{kind}-newest"),
+    };
+    let root = linux.tree(cache)?;
+    let tree = source::listed(&root)?;
+    Ok((name, Some((linux, root)), tree))
 }
 
 fn work_key(cache: &Cache, tree: &Tree) -> Result<Key> {
@@ -144,23 +154,22 @@ fn compile(stage: &Stage, (source, build): (&Path, &Path)) -> Result<()> {
     let run = |targets: &[&str]| {
         let mut make = make(&[source, build]);
         make.current_dir(build).args(targets);
-        make.env("INSTALL_MOD_PATH", stage.scratch());
-        stage.run(make.env("HEADERS", stage.output().join("headers")))
+        stage.run(make.env("INSTALL_MOD_PATH", stage.scratch()))
     };
     run(&["bzImage", "modules"])?;
     run(&["modules_install"])?;
-    let install_headers = "$(srctree)/scripts/package/install-extmod-build \"$(HEADERS)\"";
-    run(&[
-        "run-command",
-        &format!("KBUILD_RUN_COMMAND={install_headers}"),
-    ])?;
+    let headers = stage.output().join("headers");
+    stage.run(
+        EXPORT_HEADERS
+            .command(stage)?
+            .args([source, build, &headers]),
+    )?;
 
     let output = stage.output();
     let version = files::read_text(&build.join("include/config/kernel.release"))?;
     let modules = stage.scratch().join("lib/modules").join(version.trim());
     files::rename(&modules, &output.join("modules"))?;
     files::write(&output.join("version"), version.trim())?;
-    files::copy(&build.join(".config"), &output.join("headers/.config"))?;
     files::copy(
         &build.join("arch/x86/boot/bzImage"),
         &output.join("bzImage"),

@@ -12,6 +12,7 @@
 mod binary;
 mod compile;
 mod config;
+mod debian;
 mod image;
 mod module;
 mod patches;
@@ -23,8 +24,9 @@ use std::path::{Path, PathBuf};
 
 use linger_build_cache::{Cache, Error, Result, files};
 
+pub use debian::DebianKernel;
 pub use patches::series;
-pub use source::stock_tree;
+pub use source::{Linux, stock_tree};
 
 use crate::GuestFile;
 
@@ -43,17 +45,22 @@ pub const KERNEL_HOST_PACKAGES: [&str; 11] = [
     "zlib1g-dev",
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KernelSource {
-    /// Debian's binary kernel.
-    #[default]
-    Debian,
+    /// One of Debian's binary kernels.
+    Debian(DebianKernel),
     /// Debian's source, compiled with linger's configuration.
-    Stock,
+    Stock(Linux),
     /// The same source with linger's kernel defences.
-    Secure,
+    Secure(Linux),
     /// A source tree, a `.deb` or a bzImage.
     Path(PathBuf),
+}
+
+impl Default for KernelSource {
+    fn default() -> Self {
+        Self::Debian(DebianKernel::Stable)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,8 +78,8 @@ pub struct KernelSpec {
 impl KernelSpec {
     pub fn is_compiled(&self) -> bool {
         match &self.source {
-            KernelSource::Debian => false,
-            KernelSource::Stock | KernelSource::Secure => true,
+            KernelSource::Debian(_) => false,
+            KernelSource::Stock(_) | KernelSource::Secure(_) => true,
             KernelSource::Path(path) => path.is_dir(),
         }
     }
@@ -134,9 +141,11 @@ impl Kernel {
     pub fn build(cache: &Cache, spec: &KernelSpec) -> Result<Self> {
         spec.check()?;
         let folder = match &spec.source {
-            _ if spec.is_compiled() => compile::kernel(cache, spec)?,
-            KernelSource::Path(path) => binary::from_file(cache, path, spec.vmlinux.as_deref())?,
-            _ => binary::debian(cache)?,
+            KernelSource::Debian(which) => debian::fetch(cache, which)?,
+            KernelSource::Path(path) if !spec.is_compiled() => {
+                binary::from_file(cache, path, spec.vmlinux.as_deref())?
+            }
+            _ => compile::kernel(cache, spec)?,
         };
         let boot_modules = files::read_text(&folder.join("boot-modules"))?;
         let mut kernel = Self {

@@ -5,34 +5,43 @@ use std::path::Path;
 use include_dir::{Dir, include_dir};
 use linger_build_cache::{Error, Patch, Rejection, Result, Stage};
 
+use super::Linux;
 use super::tree::Tree;
 
 const PATCH_OPTIONS: [&str; 3] = ["--batch", "--forward", "--fuzz=1"];
 
-static SERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/secure-deallocation");
-static KEFENCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/kefence");
-static UNTRACEABLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences/untraceable");
+static DEFENCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../defences");
+const SERIES: &str = "secure-deallocation";
 
-/// The secure deallocation series, in order.
+/// The secure deallocation series for `stock`, in order.
 pub fn series() -> Vec<Patch> {
-    patches_in(&SERIES, "secure-deallocation")
+    Linux::Stable.patches_of(SERIES)
 }
 
-/// All the patches that turn the `stock` kernel into the `secure` one, in order.
-pub(super) fn secure() -> Vec<Patch> {
-    let mut patches = series();
-    patches.extend(patches_in(&KEFENCE, "kefence"));
-    patches.extend(patches_in(&UNTRACEABLE, "untraceable"));
-    patches
+impl Linux {
+    /// All the patches that turn this version's `stock` kernel into its `secure` one, in order.
+    pub fn secure_patches(self) -> Vec<Patch> {
+        let defences = [SERIES, "kefence", "untraceable"].into_iter();
+        defences.flat_map(|it| self.patches_of(it)).collect()
+    }
+
+    /// The patches for this version of one defence, which is named as its folder is, in order.
+    pub fn patches_of(self, defence: &str) -> Vec<Patch> {
+        let folder = DEFENCES.get_dir(match self {
+            Self::Stable => defence.to_owned(),
+            Self::Newest => format!("linux-7.3/{defence}"),
+        });
+        folder.map(patches_in).unwrap_or_default()
+    }
 }
 
-fn patches_in(folder: &Dir, folder_name: &str) -> Vec<Patch> {
+fn patches_in(folder: &Dir) -> Vec<Patch> {
     let is_patch = |path: &Path| path.extension().is_some_and(|end| end == "patch");
     let patches = folder
         .files()
         .filter(|file| is_patch(file.path()))
         .map(|file| Patch {
-            name: format!("defences/{folder_name}/{}", file.path().display()),
+            name: format!("defences/{}", file.path().display()),
             text: file.contents().to_vec(),
         });
     let mut patches: Vec<_> = patches.collect();

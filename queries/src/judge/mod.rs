@@ -77,7 +77,11 @@ fn judge(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Judgement> {
 }
 
 fn reason_to_skip(check: &Check, run: &NewRun) -> Option<Reason> {
-    if let Some(kernel) = check.kernel.as_ref().filter(|&it| it != run.judged_as) {
+    if let Some(kernel) = check
+        .kernel
+        .as_ref()
+        .filter(|it| !run.judged_as.counts_as(it))
+    {
         return Some(Reason::OtherKernel(kernel.name()));
     }
     let layers = &run.scenario.guest.layers;
