@@ -76,7 +76,7 @@ impl<'a> Apt<'a> {
 
     /// The packages that `package` depends on directly.
     pub fn dependencies(&self, package: &str) -> Result<Vec<String>> {
-        let listing = self.query(&["depends", "--no-all-versions", package])?;
+        let listing = self.query(&["depends", package])?;
         let lines = listing.lines().map(str::trim);
         let names = lines.filter_map(|line| line.strip_prefix("Depends: "));
         Ok(names.map(str::to_owned).collect())
