@@ -37,7 +37,9 @@ pub use mappings::mappings_of;
 pub use owners::{
     CopyCause, LastWrite, PageCopy, Pieces, RegisterBank, Survey, Tenancies, Tenancy, UserPage,
 };
-pub use releasing::{Backing, ReleaseInspector, Segment, SegmentFolio, SlabObject, UserRange};
+pub use releasing::{
+    Backing, ReleaseInspector, Segment, SegmentFolio, SlabObject, Unmapping, UserRange,
+};
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionSet,

@@ -21,6 +21,7 @@ mod kind {
     pub const VOLATILE: u32 = 9;
     pub const CONST: u32 = 10;
     pub const RESTRICT: u32 = 11;
+    pub const FUNCTION: u32 = 12;
     pub const PROTOTYPE: u32 = 13;
     pub const VARIABLE: u32 = 14;
     pub const SECTION: u32 = 15;
@@ -174,6 +175,21 @@ impl Btf {
         })
     }
 
+    /// The position of a function's first parameter that points at a given struct. `pattern` names
+    /// both, as in `unmap_vmas(ma_state)`.
+    pub fn parameter(&self, pattern: &str) -> Option<usize> {
+        let (function, target) = pattern.strip_suffix(')')?.split_once('(')?;
+        let mut types = (1..self.starts.len() as u32).filter_map(|id| self.get(id));
+        let function = types.find(|it| it.kind == kind::FUNCTION && self.is(it.name, function))?;
+        let points_at_target = |parameter: &[u8]| {
+            let pointer = self.underlying(parameter.u32_at(4)?)?;
+            (pointer.kind == kind::POINTER).then_some(())?;
+            Some(self.is(self.underlying(pointer.size_or_target)?.name, target))
+        };
+        let mut parameters = self.get(function.size_or_target)?.body.chunks_exact(8);
+        parameters.position(|it| points_at_target(it) == Some(true))
+    }
+
     fn get(&self, id: u32) -> Option<Type<'_>> {
         Type::parse(self.types.get(*self.starts.get(id as usize)? as usize..)?)
     }
@@ -252,6 +268,8 @@ mod tests {
             ("mode", int, 422, 3),
         ];
         btf.structure("task", 56, &members);
+        let to_thread = btf.pointer(alias);
+        btf.function("switch_to", &[pointer, thread, to_thread, to_thread]);
         btf.constant("PG_head", 6);
         btf.constant("HUGE", 5 << 40);
         btf.finish()
@@ -274,6 +292,13 @@ mod tests {
     fn a_bit_field_covers_every_byte_that_it_touches() {
         let field = Btf::parse(&section()).unwrap().field("task.mode").unwrap();
         assert_eq!((field.extent(), field.bits), (52..54, Some((6, 3))));
+    }
+
+    #[test]
+    fn a_parameter_is_found_by_the_struct_that_it_points_at() {
+        let btf = Btf::parse(&section()).unwrap();
+        let patterns = ["switch_to(thread)", "switch_to(task)", "switch(thread)"];
+        assert_eq!(patterns.map(|it| btf.parameter(it)), [Some(2), None, None]);
     }
 
     #[test]

@@ -27,12 +27,6 @@ impl<T: Copy> Memo<T> {
         }
         look_up(key)
     }
-
-    /// The keys whose look-up found nothing.
-    pub fn misses(&self) -> impl Iterator<Item = &'static str> {
-        let known = self.0.iter().filter_map(OnceLock::get);
-        known.filter(|entry| entry.1.is_none()).map(|entry| entry.0)
-    }
 }
 
 #[cfg(test)]
@@ -55,6 +49,5 @@ mod tests {
             assert_eq!(memo.get(key, look_up), answer);
         }
         assert_eq!(look_ups.get(), 2);
-        assert_eq!(Vec::from_iter(memo.misses()), [short]);
     }
 }

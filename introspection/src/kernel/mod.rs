@@ -4,7 +4,9 @@ mod btf;
 mod kallsyms;
 mod memo;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use object::elf::PT_LOAD;
 use object::read::elf::{ElfFile64, ProgramHeader};
@@ -28,6 +30,8 @@ pub struct Kernel {
     sizes: Memo<u64>,
     constants: Memo<u64>,
     addresses: Memo<VirtAddr>,
+    parameters: Memo<usize>,
+    lacking: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Kernel {
@@ -67,6 +71,8 @@ impl Kernel {
             sizes: Memo::default(),
             constants: Memo::default(),
             addresses: Memo::default(),
+            parameters: Memo::default(),
+            lacking: Mutex::default(),
         }
     }
 
@@ -91,20 +97,22 @@ impl Kernel {
         &self.btf
     }
 
-    /// Lists the symbols, types and fields that have been looked up so far and that this kernel
-    /// lacks.
+    /// Lists the symbols, types and fields that linger has needed so far and that this kernel lacks.
+    /// Each may have made an answer unknown or incomplete.
     ///
-    /// Some are always missing, because linger tries the names of several kernel versions. The
-    /// others may explain why an owner is unknown.
+    /// A name that only some versions or configurations have is not listed, unless the kernel lacks
+    /// all of its alternatives too.
     pub fn lacks(&self) -> Vec<&'static str> {
-        let mut names: Vec<_> = (self.fields.misses())
-            .chain(self.sizes.misses())
-            .chain(self.constants.misses())
-            .chain(self.addresses.misses())
-            .collect();
-        names.sort_unstable();
-        names.dedup();
-        names
+        let lacking = self.lacking.lock().unwrap_or_else(PoisonError::into_inner);
+        lacking.iter().copied().collect()
+    }
+
+    /// Passes on what a look-up has found. If that is nothing, [`Self::lacks`] will list `name`.
+    pub(crate) fn needed<T>(&self, name: &'static str, found: Option<T>) -> Option<T> {
+        if found.is_none() {
+            (self.lacking.lock().unwrap_or_else(PoisonError::into_inner)).insert(name);
+        }
+        found
     }
 
     pub(crate) fn symbols(&self) -> &Symbols {
@@ -112,7 +120,21 @@ impl Kernel {
     }
 
     pub(crate) fn field(&self, path: &'static str) -> Option<Field> {
+        self.needed(path, self.optional_field(path))
+    }
+
+    fn optional_field(&self, path: &'static str) -> Option<Field> {
         self.fields.get(path, |path| self.btf.field(path))
+    }
+
+    pub(crate) fn has_field(&self, path: &'static str) -> bool {
+        self.optional_field(path).is_some()
+    }
+
+    /// Picks this kernel's name for a member that has been renamed. If it has neither, the result is
+    /// the `new` name, whose look-up then fails.
+    pub(crate) fn either_field(&self, old: &'static str, new: &'static str) -> &'static str {
+        if self.has_field(old) { old } else { new }
     }
 
     pub(crate) fn offset_of(&self, path: &'static str) -> Option<u64> {
@@ -121,16 +143,38 @@ impl Kernel {
 
     pub(crate) fn size_of(&self, name: &'static str) -> Option<u64> {
         let look_up = |name: &str| self.btf.size_of(name).filter(|&size| size > 0);
-        self.sizes.get(name, look_up)
+        self.needed(name, self.sizes.get(name, look_up))
     }
 
     pub(crate) fn constant(&self, name: &'static str) -> Option<u64> {
+        self.needed(name, self.optional_constant(name))
+    }
+
+    pub(crate) fn optional_constant(&self, name: &'static str) -> Option<u64> {
         self.constants.get(name, |name| self.btf.constant(name))
     }
 
     pub(crate) fn address_of(&self, name: &'static str) -> Option<VirtAddr> {
+        self.needed(name, self.optional_address(name))
+    }
+
+    pub(crate) fn optional_address(&self, name: &'static str) -> Option<VirtAddr> {
         let look_up = |name: &str| Some(VirtAddr(self.symbol(name)?.start));
         self.addresses.get(name, look_up)
+    }
+
+    pub(crate) fn has_symbol(&self, name: &'static str) -> bool {
+        self.optional_address(name).is_some()
+    }
+
+    /// Like [`Self::either_field`], for a symbol.
+    pub(crate) fn either_symbol(&self, old: &'static str, new: &'static str) -> &'static str {
+        if self.has_symbol(old) { old } else { new }
+    }
+
+    /// See [`Btf::parameter`]. A failure is not recorded.
+    pub(crate) fn optional_parameter(&self, pattern: &'static str) -> Option<usize> {
+        (self.parameters).get(pattern, |pattern| self.btf.parameter(pattern))
     }
 }
 

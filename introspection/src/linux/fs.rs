@@ -6,6 +6,8 @@ use crate::{Disk, PhysAddr, VirtAddr};
 
 const MAX_PATH_DEPTH: usize = 256;
 const MAX_DESCRIPTORS: u64 = 1 << 16;
+/// This is for a huge page with the smallest blocks.
+const MAX_BLOCKS_IN_FOLIO: usize = (2 << 20) / 512;
 const TMPFS_MAGIC: u64 = 0x0102_1994;
 const BLOCK_DEVICE_MAGIC: u64 = 0x6264_6576;
 
@@ -86,14 +88,22 @@ impl Guest<'_> {
             return Some(format!("/dev/{name}"));
         }
         let alias = self.pointer(inode, "inode.i_dentry.first")?;
-        let dentry = (self.container(alias, "dentry.d_u.d_alias"))
-            .or_else(|| self.container(alias, "dentry.d_alias"))?;
+        let link = (self.kernel).either_field("dentry.d_u.d_alias", "dentry.d_alias");
+        let dentry = self.container(alias, link)?;
         (self.pointer(dentry, "dentry.d_inode")? == inode).then_some(())?;
-        let mounts = self.member(self.pointer(inode, "inode.i_sb")?, "super_block.s_mounts")?;
-        let mounts = self.list(mounts, "mount.mnt_instance")?;
-        mounts
-            .into_iter()
-            .find_map(|mount| self.path(mount, dentry))
+        let mut mounts = self.mounts(self.pointer(inode, "inode.i_sb")?)?.into_iter();
+        mounts.find_map(|mount| self.path(mount, dentry))
+    }
+
+    /// The mounts of a filesystem, oldest first.
+    fn mounts(&self, superblock: VirtAddr) -> Option<Vec<VirtAddr>> {
+        let head = self.member(superblock, "super_block.s_mounts")?;
+        if self.kernel.has_field("mount.mnt_instance") {
+            return self.list(head, "mount.mnt_instance");
+        }
+        let mut mounts = self.linked(self.word(head)?, "mount.mnt_next_for_sb")?;
+        mounts.reverse();
+        Some(mounts)
     }
 
     /// The path of a dentry, relative to the root directory of process 1.
@@ -171,7 +181,7 @@ impl Guest<'_> {
     fn block_is_valid(&self, folio: VirtAddr, address: PhysAddr) -> Option<bool> {
         let valid = self.kernel.constant("BH_Uptodate")? as u32;
         let mut head = self.pointer(folio, "folio.private")?;
-        for _ in 0..PAGE_SIZE / 512 {
+        for _ in 0..MAX_BLOCKS_IN_FOLIO {
             let offset = self.direct_address(address) - self.pointer(head, "buffer_head.b_data")?;
             if offset < self.get(head, "buffer_head.b_size")? {
                 return Some(self.get(head, "buffer_head.b_state")?.checked_shr(valid)? & 1 == 1);

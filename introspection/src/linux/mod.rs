@@ -6,11 +6,14 @@
 pub mod collections;
 pub mod fs;
 pub mod kefence;
+pub mod map_counts;
 pub mod module;
 pub mod net;
 pub mod page;
+pub mod page_type;
 pub mod pipe;
 pub mod sched;
+pub mod sheaves;
 pub mod slab;
 pub mod swap;
 pub mod tty;
@@ -68,13 +71,14 @@ impl<'a> Guest<'a> {
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory) -> Self {
         let variable = |name| {
             let mut bytes = [0; 8];
-            let address = kernel.image_physical(kernel.address_of(name)?.0)?;
+            let address = kernel.image_physical(kernel.optional_address(name)?.0)?;
             let found = memory.read(PhysAddr(address), &mut bytes);
             found.then(|| u64::from_le_bytes(bytes))
         };
-        let has_vmemmap = kernel.address_of("vmemmap_populate").is_some();
+        let has_vmemmap = kernel.has_symbol("vmemmap_populate");
         let five_levels = variable("__pgtable_l5_enabled").is_some_and(|on| on as u32 != 0);
-        let ram_size = variable("max_pfn").unwrap_or(0).saturating_mul(PAGE_SIZE);
+        let frames = kernel.address_of("max_pfn").and(variable("max_pfn"));
+        let ram_size = frames.unwrap_or(0).saturating_mul(PAGE_SIZE);
         Self {
             kernel,
             memory,
@@ -148,6 +152,11 @@ impl<'a> Guest<'a> {
         })
     }
 
+    /// Reads an `int` member, such as an `atomic_t`.
+    pub fn get_signed(&self, base: VirtAddr, path: &'static str) -> Option<i64> {
+        Some((self.get(base, path)? as i32).into())
+    }
+
     /// Reads the pointer member `path`. Returns `None` if it is null or does not point into the
     /// kernel.
     pub fn pointer(&self, base: VirtAddr, path: &'static str) -> Option<VirtAddr> {
@@ -183,6 +192,14 @@ impl<'a> Guest<'a> {
         Some(self.this_cpu(self.kernel.address_of(symbol)?))
     }
 
+    /// Reads an array of `count` words. The caller must bound the count.
+    pub fn words(&self, array: VirtAddr, count: usize) -> Option<Vec<u64>> {
+        let mut bytes = vec![0; 8 * count];
+        self.read(array, &mut bytes)?;
+        let words = bytes.as_chunks().0.iter();
+        Some(words.map(|&word| u64::from_le_bytes(word)).collect())
+    }
+
     /// Reads a C string of fewer than 256 bytes.
     pub fn string(&self, address: VirtAddr) -> Option<String> {
         let mut bytes = [0; 256];
@@ -215,8 +232,8 @@ mod tests {
         let paths = ["s.low", "s.middle", "s.short", "s.wide", "s.absent"];
         let values = paths.map(|path| machine.guest().get(object, path));
         assert_eq!(values, [Some(1), Some(0b01011), Some(0x1234), None, None]);
-        let lacks = machine.kernel.lacks();
-        assert!(lacks.contains(&"s.absent") && !lacks.contains(&"s.low"));
+        assert_eq!(machine.kernel.either_field("s.old", "s.low"), "s.low");
+        assert_eq!(machine.kernel.lacks(), ["s.absent"]);
     }
 
     #[test]

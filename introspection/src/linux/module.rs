@@ -13,6 +13,8 @@ const MAX_SYMBOLS: u64 = 1 << 17;
 
 impl Guest<'_> {
     pub fn modules(&self) -> Option<Vec<VirtAddr>> {
+        // Only a kernel with CONFIG_MODULES has this function.
+        self.kernel.optional_address("__module_address")?;
         self.list(self.kernel.address_of("modules")?, "module.list")
     }
 
@@ -22,11 +24,23 @@ impl Guest<'_> {
 
     /// The ranges of a module's memory, starting with its text.
     pub fn module_extents(&self, module: VirtAddr) -> impl Iterator<Item = Range<VirtAddr>> {
-        let count = self.kernel.constant("MOD_MEM_NUM_TYPES").unwrap_or(0);
-        (0..count).filter_map(move |index| {
-            let part = self.element(self.member(module, "module.mem")?, "module_memory", index)?;
-            let start = self.pointer(part, "module_memory.base")?;
-            Some(start..start + self.get(part, "module_memory.size")?)
+        let has_layouts = self.kernel.has_field("module.core_layout");
+        let count = match has_layouts {
+            true => Some(2),
+            false => self.kernel.constant("MOD_MEM_NUM_TYPES"),
+        };
+        (0..count.unwrap_or(0)).filter_map(move |index| {
+            let (part, base, size) = if has_layouts {
+                let path = ["module.core_layout", "module.init_layout"][index as usize];
+                let part = self.member(module, path)?;
+                (part, "module_layout.base", "module_layout.size")
+            } else {
+                let parts = self.member(module, "module.mem")?;
+                let part = self.element(parts, "module_memory", index)?;
+                (part, "module_memory.base", "module_memory.size")
+            };
+            let start = self.pointer(part, base)?;
+            Some(start..start + self.get(part, size)?)
         })
     }
 

@@ -13,6 +13,20 @@ const AF_INET: u64 = 2;
 const AF_INET6: u64 = 10;
 const MAX_PACKET: u64 = 1 << 22;
 
+/// The struct for a fragment of a packet, and its members for the page, the offset and the length.
+const SKB_FRAG: [&str; 4] = [
+    "skb_frag",
+    "skb_frag.netmem",
+    "skb_frag.offset",
+    "skb_frag.len",
+];
+const BIO_VEC: [&str; 4] = [
+    "bio_vec",
+    "bio_vec.bv_page",
+    "bio_vec.bv_offset",
+    "bio_vec.bv_len",
+];
+
 impl Guest<'_> {
     /// The `struct sock` behind a file.
     pub fn socket_of(&self, file: VirtAddr) -> Option<VirtAddr> {
@@ -76,11 +90,16 @@ impl Guest<'_> {
         ];
         let shared = head + end;
         let fragments = self.member(shared, "skb_shared_info.frags")?;
+        // Before `struct skb_frag` existed, a fragment was a `struct bio_vec`.
+        let [name, page, offset, length] = match self.kernel.has_field("skb_frag.len") {
+            true => SKB_FRAG,
+            false => BIO_VEC,
+        };
         for index in 0..self.get(shared, "skb_shared_info.nr_frags")?.min(256) {
-            let fragment = self.element(fragments, "skb_frag", index)?;
-            let page = self.page_start(self.pointer(fragment, "skb_frag.netmem")?)?;
-            let start = self.direct_address(page) + self.get(fragment, "skb_frag.offset")?;
-            let length = self.get(fragment, "skb_frag.len")?.min(MAX_PACKET);
+            let fragment = self.element(fragments, name, index)?;
+            let page = self.page_start(self.pointer(fragment, page)?)?;
+            let start = self.direct_address(page) + self.get(fragment, offset)?;
+            let length = self.get(fragment, length)?.min(MAX_PACKET);
             buffers.push(Buffer::new(start, length, State::Live, purpose));
         }
         Some(buffers)
@@ -102,7 +121,10 @@ impl Guest<'_> {
             napi.and_then(|napi| self.member(napi, "napi_alloc_cache.page")),
         ];
         caches.into_iter().flatten().filter_map(|cache| {
-            let start = self.pointer(cache, "page_frag_cache.va")?;
+            let kernel = self.kernel;
+            let path = kernel.either_field("page_frag_cache.va", "page_frag_cache.encoded_page");
+            // The low bits may hold the page's order and a flag.
+            let start = self.pointer(cache, path)?.page();
             let own_references = self.get(cache, "page_frag_cache.pagecnt_bias")?;
             self.fragment_page(start, own_references, "page fragments for receiving")
         })

@@ -1,5 +1,6 @@
 //! Reads `struct page` to learn what a physical page is used for.
 
+use super::page_type::PageType;
 use super::{Guest, kernel_pointer};
 use crate::machine::PAGE_SIZE;
 use crate::{PhysAddr, VirtAddr};
@@ -73,14 +74,29 @@ impl Guest<'_> {
         })
     }
 
+    /// The first page of the compound page that `page` is a later page of, or else `page` itself.
+    fn compound_head(&self, page: VirtAddr) -> Option<VirtAddr> {
+        let path = (self.kernel).either_field("page.compound_head", "page.compound_info");
+        Some(match self.get(page, path)? {
+            link if link & 1 == 0 => page,
+            // Depending on its configuration, a kernel stores a mask for the page's own address. No
+            // `struct page` lies high enough to be mistaken for one.
+            mask if mask >> 32 == u32::MAX.into() => VirtAddr(page.0 & (mask - 1)),
+            link => VirtAddr(link - 1),
+        })
+    }
+
     pub fn folio(&self, address: PhysAddr) -> Option<Folio> {
         let page = self.page_struct(address)?;
-        let (head, start) = match self.get(page, "page.compound_head")? {
-            link if link & 1 == 1 => (VirtAddr(link - 1), self.page_start(VirtAddr(link - 1))?),
-            _ => (page, address.page()),
+        let (head, start) = match self.compound_head(page)? {
+            head if head == page => (page, address.page()),
+            head => (head, self.page_start(head)?),
         };
         let order = match self.page_flag(head, "PG_head")? {
-            true => self.get(head, "folio._flags_1")? & 0xff,
+            true => {
+                let path = (self.kernel).either_field("folio._folio_order", "folio._flags_1");
+                self.get(head, path)? & 0xff
+            }
             false => 0,
         };
         let size = PAGE_SIZE << (order <= MAX_FOLIO_ORDER).then_some(order)?;
@@ -96,35 +112,7 @@ impl Guest<'_> {
         self.get(page, "page._refcount")
     }
 
-    /// Whether any page table points at the folio.
-    pub fn is_mapped(&self, folio: Folio) -> Option<bool> {
-        let count = match folio.size {
-            PAGE_SIZE => self.get(folio.head, "folio._mapcount")?,
-            _ => self.get(folio.head, "folio._large_mapcount")?,
-        };
-        Some(count as i32 >= 0)
-    }
-
-    /// Whether this is a small page at which at most one page table entry points.
-    pub fn is_mapped_once(&self, folio: Folio) -> bool {
-        // The count starts at -1.
-        let count = self.get(folio.head, "folio._mapcount");
-        folio.size == PAGE_SIZE && count.is_some_and(|count| count as i32 <= 0)
-    }
-
-    /// Whether any page table points at the page that holds `address`. A huge page stays allocated
-    /// when only a part of it is unmapped.
-    pub fn is_page_mapped(&self, folio: Folio, address: PhysAddr) -> Option<bool> {
-        let counts = |page, field| Some(self.get(page, field)? as i32 >= 0);
-        let is_mapped = self.is_mapped(folio)?;
-        if !is_mapped || folio.size == PAGE_SIZE {
-            return Some(is_mapped);
-        }
-        let as_a_whole = counts(folio.head, "folio._entire_mapcount")?;
-        Some(as_a_whole || counts(self.page_struct(address)?, "page._mapcount")?)
-    }
-
-    /// The offset of `address` in its file. For anonymous memory, this is relative to `vm_pgoff`.
+    /// The offset of `address` in its file. For anonymous memory, see `Vma::anonymous_offset`.
     pub fn offset_in_mapping(&self, folio: Folio, address: PhysAddr) -> Option<u64> {
         let start = self
             .get(folio.head, "folio.index")?
@@ -132,25 +120,20 @@ impl Guest<'_> {
         start.checked_add(address - folio.start)
     }
 
-    fn page_type(&self, page: VirtAddr) -> Option<u64> {
-        Some(self.get(page, "page.page_type")? >> 24)
-    }
-
     pub fn page_use(&self, folio: Folio) -> Option<PageUse> {
         let flag = |name| self.page_flag(folio.head, name);
         let page_type = self.page_type(folio.head)?;
-        let is_slab = match self.kernel.constant("PGTY_slab") {
-            Some(slab) => page_type == slab,
-            None => flag("PG_slab")?,
-        };
         let mapping = self.get(folio.head, "folio.mapping")?;
-        Some(if is_slab {
+        Some(if page_type == PageType::Slab {
             PageUse::Slab
+        } else if page_type == PageType::LargeKmalloc {
+            // Like a slab, it may be in use with no references.
+            PageUse::Unmarked
         } else if flag("PG_reserved")? {
             PageUse::Reserved
         } else if self.references(folio.head)? == 0 {
             PageUse::Unreferenced
-        } else if Some(page_type) == self.kernel.constant("PGTY_table") {
+        } else if page_type == PageType::Table {
             PageUse::PageTable
         } else if flag("PG_swapbacked")? && flag("PG_swapcache")? {
             PageUse::SwapCache
@@ -193,7 +176,7 @@ impl Guest<'_> {
             if self.references(page)? != 0 {
                 return None;
             }
-            if self.page_type(page) == self.kernel.constant("PGTY_buddy") {
+            if self.page_type(page)? == PageType::Buddy {
                 let covers = self.get(page, "page.private")? >= order.into();
                 return covers.then_some("buddy allocator");
             }
@@ -220,16 +203,16 @@ mod tests {
     const SLAB: u64 = 0xf5 << 24;
     const TABLE: u64 = 0xf2 << 24;
     const BUDDY: u64 = 0xf0 << 24;
+    const LARGE_KMALLOC: u64 = 0xf8 << 24;
     const MAPPING: u64 = 0xffff_8880_0001_0000;
 
     /// A machine in which only the first 64 pages have room for their `struct page`.
     fn machine() -> FakeMachine {
-        let page =
-            "flags:8 mapping:8 compound_head:8 lru:list_head private:8 page_type:4 _refcount:4";
+        let page = "flags:8 mapping:8 compound_info:8 lru:list_head private:8 page_type:4 _refcount:4 pad:8";
         let mut machine = KernelBuilder::default()
             .structure("list_head", "next:8 prev:8")
             .structure("page", page)
-            .structure("folio", "flags:8 mapping:8 rest:40 _flags_1:8")
+            .structure("folio", "flags:8 mapping:8 rest:48 _flags_1:8")
             .constant("PG_head", 6)
             .constant("PG_reserved", 7)
             .constant("PG_swapbacked", 8)
@@ -237,6 +220,7 @@ mod tests {
             .constant("PGTY_slab", SLAB >> 24)
             .constant("PGTY_table", TABLE >> 24)
             .constant("PGTY_buddy", BUDDY >> 24)
+            .constant("PGTY_large_kmalloc", LARGE_KMALLOC >> 24)
             .symbol("vmemmap_populate")
             .symbol("vmemmap_base")
             .build();
@@ -259,6 +243,8 @@ mod tests {
     fn a_page_is_classified_by_its_type_flags_and_mapping() {
         for (page_type, flags, mapping, references, expected) in [
             (SLAB, 0, MAPPING, 1, PageUse::Slab),
+            (SLAB, 0, MAPPING, 0, PageUse::Slab),
+            (LARGE_KMALLOC, 0, 0, 0, PageUse::Unmarked),
             (TABLE, 0, 0, 1, PageUse::PageTable),
             (0, RESERVED, 0, 1, PageUse::Reserved),
             (0, SWAP_CACHE, MAPPING | 1, 1, PageUse::SwapCache),
@@ -291,14 +277,15 @@ mod tests {
             8,
             &[("page.flags", HEAD), ("folio._flags_1", 2)],
         );
-        for tail in [11, 12] {
-            set(&mut machine, tail, &[("page.compound_head", head.0 | 1)]);
+        // Four `struct page` take 256 bytes.
+        for (tail, link) in [(10, !255), (11, head.0), (12, head.0)] {
+            set(&mut machine, tail, &[("page.compound_info", link | 1)]);
         }
         let (start, size) = (frame(8), 4 * PAGE_SIZE);
-        assert_eq!(
-            machine.guest().folio(frame(11) + 9),
-            Some(Folio { head, start, size })
-        );
+        for tail in [10, 11] {
+            let folio = machine.guest().folio(frame(tail) + 9);
+            assert_eq!(folio, Some(Folio { head, start, size }));
+        }
         assert_eq!(machine.guest().folio(frame(12)), None);
         assert_eq!(machine.guest().folio(machine.guest().ram_end), None);
         machine.set(head, &[("folio._flags_1", 200)]);

@@ -10,8 +10,10 @@ const MAX_RING_SIZE: u64 = 1 << 14;
 
 impl Guest<'_> {
     pub fn pipe_of(&self, file: VirtAddr) -> Option<VirtAddr> {
-        self.file_data(file, "pipefifo_fops")
-            .or_else(|| self.file_data(file, "pipeanon_fops"))
+        self.file_data(file, "pipefifo_fops").or_else(|| {
+            self.kernel.optional_address("pipeanon_fops")?;
+            self.file_data(file, "pipeanon_fops")
+        })
     }
 
     /// The pages that the pipe allocated, each with its unread part listed first. Pages that were
@@ -37,12 +39,24 @@ impl Guest<'_> {
                 buffers.push(Buffer::new(page, PAGE_SIZE, State::Freed, "already read"));
             }
         }
-        let spares = self.kernel.field("pipe_inode_info.tmp_page")?.extent();
-        for spare in spares.step_by(8) {
-            let page = self.follow(pipe + spare).and_then(page_at);
-            buffers.extend(page.map(|p| Buffer::new(p, PAGE_SIZE, State::Freed, "cached page")));
-        }
+        let spares = self.spare_pages(pipe)?.into_iter().filter_map(page_at);
+        buffers.extend(spares.map(|it| Buffer::new(it, PAGE_SIZE, State::Freed, "cached page")));
         Some(buffers)
+    }
+
+    /// The pages that a pipe keeps for its next writes.
+    fn spare_pages(&self, pipe: VirtAddr) -> Option<Vec<VirtAddr>> {
+        let (slots, count) = match self.kernel.has_field("pipe_inode_info.tmp_page") {
+            true => ("pipe_inode_info.tmp_page", u64::MAX),
+            // The slots past the count keep stale pointers.
+            false => (
+                "pipe_inode_info.prealloc.pages",
+                self.get(pipe, "pipe_inode_info.prealloc.count")?,
+            ),
+        };
+        let slots = self.kernel.field(slots)?.extent().step_by(8);
+        let pages = slots.take(count as usize);
+        Some(pages.filter_map(|slot| self.follow(pipe + slot)).collect())
     }
 }
 

@@ -30,6 +30,10 @@ pub const SAVED_REGISTERS: [&str; 16] = [
 ];
 /// The bits of the preemption count that are set in a softirq, a hard interrupt or an NMI.
 const IN_INTERRUPT: u64 = 0x00ff_0100;
+/// The same in a kernel that counts calls of `local_interrupt_disable`, in bits 16 to 23.
+const IN_INTERRUPT_ABOVE_DISABLE_COUNT: u64 = 0x7f00_0100;
+/// `NR_CACHED_STACKS`.
+const CACHED_STACKS: u64 = 2;
 
 /// What `ps` shows as a process's command.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -81,18 +85,24 @@ impl Guest<'_> {
     /// The address of the current `task_struct`. It is found through `__per_cpu_offset` and not
     /// through the GS base, which `swapgs` changes on every entry to the kernel.
     pub fn current(&self) -> Option<VirtAddr> {
-        match self.per_cpu("pcpu_hot") {
-            Some(hot) => self.pointer(hot, "pcpu_hot.current_task"),
-            None => self.follow(self.per_cpu("current_task")?),
+        self.follow(self.hot_variable("pcpu_hot.current_task", "current_task")?)
+    }
+
+    /// The address of a per-CPU variable that some kernels keep as a member of `pcpu_hot`.
+    fn hot_variable(&self, member: &'static str, symbol: &'static str) -> Option<VirtAddr> {
+        match self.kernel.optional_address("pcpu_hot") {
+            Some(hot) => self.member(self.this_cpu(hot), member),
+            None => self.per_cpu(symbol),
         }
     }
 
     pub fn in_interrupt(&self) -> bool {
-        let count = match self.per_cpu("pcpu_hot") {
-            Some(hot) => self.get(hot, "pcpu_hot.preempt_count"),
-            None => self.per_cpu("__preempt_count").and_then(|at| self.word(at)),
+        let mask = match self.kernel.has_symbol("local_interrupt_disable_state") {
+            true => IN_INTERRUPT_ABOVE_DISABLE_COUNT,
+            false => IN_INTERRUPT,
         };
-        count.is_some_and(|count| count & IN_INTERRUPT != 0)
+        let count = self.hot_variable("pcpu_hot.preempt_count", "__preempt_count");
+        (count.and_then(|at| self.word(at))).is_some_and(|count| count & mask != 0)
     }
 
     pub fn task(&self, task: VirtAddr) -> Option<Task> {
@@ -133,18 +143,15 @@ impl Guest<'_> {
 
     pub fn kernel_stack(&self, task: VirtAddr) -> Option<Range<VirtAddr>> {
         let start = self.pointer(task, "task_struct.stack")?;
-        let first_end = (self.kernel.address_of("__end_init_stack"))
-            .or_else(|| self.kernel.address_of("__end_init_task"))?;
+        let first_end = (self.kernel).either_symbol("__end_init_task", "__end_init_stack");
+        let first_end = self.kernel.address_of(first_end)?;
         Some(start..start + (first_end - self.kernel.address_of("init_stack")?))
     }
 
     /// The `pt_regs` in which a task's user registers lie while it is in the kernel.
     pub fn user_registers(&self, task: VirtAddr) -> Option<VirtAddr> {
         // A kernel that supports FRED reserves 16 more bytes, even on a CPU without it.
-        let padding = self
-            .kernel
-            .address_of("asm_fred_entrypoint_user")
-            .map_or(0, |_| 16);
+        let padding = 16 * u64::from(self.kernel.has_symbol("asm_fred_entrypoint_user"));
         Some(self.kernel_stack(task)?.end - padding - self.kernel.size_of("pt_regs")?)
     }
 
@@ -157,8 +164,12 @@ impl Guest<'_> {
     }
 
     fn fpu(&self, task: VirtAddr) -> Option<VirtAddr> {
-        self.member(task, "task_struct.thread.fpu")
-            .or_else(|| Some(task + self.kernel.size_of("task_struct")?))
+        if self.kernel.has_field("task_struct.thread.fpu") {
+            return self.member(task, "task_struct.thread.fpu");
+        }
+        // It follows the `task_struct`, except that the idle task's is static and has none.
+        (task != self.kernel.address_of("init_task")?).then_some(())?;
+        Some(task + self.kernel.size_of("task_struct")?)
     }
 
     /// Where a task's x87 and vector registers are kept while another task has the CPU's.
@@ -185,21 +196,39 @@ impl Guest<'_> {
 
     /// The stacks of exited tasks that the kernel has cached for new tasks.
     pub fn cached_stacks(&self) -> Option<Vec<Range<VirtAddr>>> {
-        let slots = self.kernel.symbol("cached_stacks")?;
-        let areas = slots.step_by(8).take(2).filter_map(|slot| {
-            let area = self.vmalloc_area(self.follow(self.this_cpu(VirtAddr(slot)))?)?;
-            Some(area.extent)
-        });
+        // Only stacks that come from vmalloc are cached.
+        (self.kernel.has_field("task_struct.stack_vm_area")).then_some(())?;
+        let slots = self.per_cpu("cached_stacks")?;
+        let areas = (0..CACHED_STACKS)
+            .filter_map(|index| Some(self.vmalloc_area(self.follow(slots + 8 * index)?)?.extent));
         Some(areas.collect())
     }
 
     /// The interrupt stack, at the address by which the CPU uses it.
     pub fn interrupt_stack(&self) -> Option<Range<VirtAddr>> {
-        let top = match self.per_cpu("pcpu_hot") {
-            Some(hot) => self.pointer(hot, "pcpu_hot.hardirq_stack_ptr"),
-            None => self.follow(self.per_cpu("hardirq_stack_ptr")?),
-        };
-        let end = top? + 8;
+        let top = self.hot_variable("pcpu_hot.hardirq_stack_ptr", "hardirq_stack_ptr")?;
+        let end = self.follow(top)? + 8;
         Some(end - self.kernel.size_of("irq_stack")?..end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::KernelBuilder;
+
+    #[test]
+    fn disabling_interrupts_is_not_serving_one() {
+        let answers = |kernel: KernelBuilder, counts: [u64; 4]| {
+            let mut machine = kernel.symbol("__preempt_count").build();
+            counts.map(|count| {
+                machine.set_word(machine.symbol("__preempt_count"), count | 1 << 31);
+                machine.guest().in_interrupt()
+            })
+        };
+        let counts = [0x201, 0x100, 1 << 16, 1 << 24];
+        let plain = KernelBuilder::default;
+        assert_eq!(answers(plain(), counts), [false, true, true, false]);
+        let counting = plain().symbol("local_interrupt_disable_state");
+        assert_eq!(answers(counting, counts), [false, true, false, true]);
     }
 }

@@ -56,7 +56,7 @@ impl Guest<'_> {
 
     pub fn slab(&self, folio: Folio) -> Option<Slab> {
         let cache = self.slab_cache(folio)?;
-        let padding = self.get(cache, "kmem_cache.red_left_pad").unwrap_or(0);
+        let padding = self.get(cache, "kmem_cache.red_left_pad")?;
         let mut slab = Slab {
             cache_name: self.cache_name(cache)?,
             first_object: self.direct_address(folio.start) + padding,
@@ -71,11 +71,14 @@ impl Guest<'_> {
         Some(slab)
     }
 
-    /// Lists a slab's free objects. Each slab has a free list, and the CPU's active slab has a
-    /// second one in `kmem_cache_cpu`.
+    /// Lists a slab's free objects. Each slab has a free list. The CPU keeps more of them in a
+    /// second list for its active slab, or in sheaves, or both.
     fn free_objects(&self, head: VirtAddr, cache: VirtAddr, slab: &Slab) -> Option<Vec<u64>> {
         let link_offset = self.get(cache, "kmem_cache.offset")?;
-        let key = self.get(cache, "kmem_cache.random");
+        let key = match self.kernel.has_field("kmem_cache.random") {
+            true => Some(self.get(cache, "kmem_cache.random")?),
+            false => None,
+        };
         let next = |object: u64| {
             slab.is_object(object).then_some(())?;
             let link = VirtAddr(object) + link_offset;
@@ -85,18 +88,34 @@ impl Guest<'_> {
         if free.len() as u64 + self.get(head, "slab.inuse")? != slab.count {
             return None;
         }
-        let cpu = self.get(cache, "kmem_cache.cpu_slab");
-        match cpu.map(|cpu| self.this_cpu(VirtAddr(cpu))) {
-            Some(cpu) if self.pointer(cpu, "kmem_cache_cpu.slab") == Some(head) => {
+        let has_sheaves = self.kernel.has_field("kmem_cache.cpu_sheaves");
+        let cpu = match has_sheaves && !self.kernel.has_field("kmem_cache.cpu_slab") {
+            true => None,
+            false => Some(self.this_cpu(VirtAddr(self.get(cache, "kmem_cache.cpu_slab")?))),
+        };
+        match cpu {
+            Some(cpu) if self.get(cpu, "kmem_cache_cpu.slab")? == head.0 => {
                 free.extend(chain(self.get(cpu, "kmem_cache_cpu.freelist")?, 0, next)?);
             }
-            // A frozen slab that is not the active one is being handed over, and its free list is
-            // in a register.
-            _ if self.get(head, "slab.frozen") == Some(1) => return None,
-            _ => {}
+            _ if self.get(head, "slab.frozen")? == 0 => {}
+            Some(cpu) if self.partial_slabs(cpu)?.contains(&head) => {}
+            // Any other frozen slab is being handed over, and its free list is in a register.
+            _ => return None,
+        }
+        if has_sheaves {
+            let cached = self.objects_in_sheaves(cache)?.into_iter();
+            free.extend(cached.filter(|&object| slab.is_object(object)));
         }
         free.sort_unstable();
         Some(free)
+    }
+
+    /// The slabs that the CPU will use next. Some kernels keep them frozen.
+    fn partial_slabs(&self, cpu: VirtAddr) -> Option<Vec<VirtAddr>> {
+        match self.kernel.has_field("kmem_cache_cpu.partial") {
+            true => self.linked(self.get(cpu, "kmem_cache_cpu.partial")?, "slab.next"),
+            false => Some(Vec::new()),
+        }
     }
 }
 
@@ -120,9 +139,15 @@ mod tests {
     impl Fixture {
         fn new() -> Self {
             let mut machine = KernelBuilder::default()
-                .structure("kmem_cache", "name:8 size:4 offset:4 random:8 cpu_slab:8")
-                .structure("kmem_cache_cpu", "slab:8 freelist:8")
-                .structure("slab", "slab_cache:8 freelist:8 inuse:2 objects:2 frozen:1")
+                .structure(
+                    "kmem_cache",
+                    "name:8 size:4 offset:4 red_left_pad:4 random:8 cpu_slab:8",
+                )
+                .structure("kmem_cache_cpu", "slab:8 freelist:8 partial:8")
+                .structure(
+                    "slab",
+                    "slab_cache:8 freelist:8 inuse:2 objects:2 frozen:1 next:8",
+                )
                 .build();
             let [name, cpu, page] = [(); 3].map(|()| machine.allocate());
             machine.write(name, b"test-1000\0");
@@ -182,6 +207,15 @@ mod tests {
         ];
         it.machine.set(it.cpu, &cpu);
         assert_eq!(it.states(), [Freed, Freed, Live, Freed]);
+    }
+
+    #[test]
+    fn a_frozen_slab_on_the_cpus_partial_list_has_its_own_free_list() {
+        let mut it = Fixture::new();
+        it.machine.set(it.folio.head, &[("slab.frozen", 1)]);
+        let first = it.machine.object(&[("slab.next", it.folio.head.0)]);
+        (it.machine).set(it.cpu, &[("kmem_cache_cpu.partial", first.0)]);
+        assert_eq!(it.states(), [Live, Freed, Live, Freed]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use linger_records::State;
 
 use super::{Buffer, Guest};
 use crate::VirtAddr;
+use crate::machine::PAGE_SIZE;
 
 const MAX_LINES: u64 = 256;
 const MAX_BUFFER: u64 = 1 << 22;
@@ -140,6 +141,11 @@ impl Guest<'_> {
     }
 
     fn transmit_buffer(&self, port: VirtAddr) -> Option<Vec<Buffer>> {
+        if self.kernel.has_field("uart_state.xmit")
+            && self.points_at(port, "tty_port.ops", "uart_port_ops")
+        {
+            return self.uart_ring(self.container(port, "uart_state.port")?);
+        }
         let start = self.pointer(port, "tty_port.xmit_buf")?;
         let size = self
             .get(port, "tty_port.xmit_fifo.kfifo.mask")?
@@ -149,9 +155,24 @@ impl Guest<'_> {
         Some(ring(start, size, tail, head, "transmit buffer"))
     }
 
+    /// The transmit buffer of a serial port that does not use its `tty_port`'s.
+    fn uart_ring(&self, state: VirtAddr) -> Option<Vec<Buffer>> {
+        let start = self.pointer(state, "uart_state.xmit.buf")?;
+        let tail = self.get(state, "uart_state.xmit.tail")?;
+        // These two indices wrap at the end of the buffer.
+        let waiting = self.get(state, "uart_state.xmit.head")?.wrapping_sub(tail) % PAGE_SIZE;
+        Some(ring(
+            start,
+            PAGE_SIZE,
+            tail,
+            tail + waiting,
+            "transmit buffer",
+        ))
+    }
+
     /// The screen buffers of each virtual console, with that console's number.
     pub fn screens(&self) -> Option<Vec<(u64, Buffer)>> {
-        let consoles = self.kernel.symbol("vc_cons")?;
+        let consoles = (self.kernel).needed("vc_cons", self.kernel.symbol("vc_cons"))?;
         let count = (consoles.end - consoles.start) / self.kernel.size_of("vc")?;
         let mut screens = Vec::new();
         for index in 0..count.min(MAX_LINES) {
@@ -175,7 +196,8 @@ impl Guest<'_> {
             .get(console, "vc_data.vc_screenbuf_size")?
             .min(MAX_BUFFER);
         let mut buffers = vec![Buffer::new(start, size, State::Live, "screen")];
-        let lines = self.pointer(console, "vc_data.vc_uni_lines");
+        let path = (self.kernel).either_field("vc_data.vc_uni_screen", "vc_data.vc_uni_lines");
+        let lines = self.pointer(console, path);
         if let Some(area) = lines.and_then(|lines| self.vmalloc_area_at(lines)) {
             let (start, size) = (area.extent.start, area.extent.end - area.extent.start);
             buffers.push(Buffer::new(start, size, State::Live, "Unicode screen"));

@@ -23,6 +23,8 @@ pub struct Vma {
     pub file: Option<VirtAddr>,
     /// Where `extent.start` lies in the file.
     pub offset: u64,
+    /// The same for the mapping's anonymous pages, in terms of their `folio.index`.
+    pub anonymous_offset: u64,
     flags: u64,
     operations: VirtAddr,
 }
@@ -82,11 +84,20 @@ impl<'a> Guest<'a> {
     /// Reads a `struct vm_area_struct`.
     pub fn vma(&self, vma: VirtAddr) -> Option<Vma> {
         let get = |path| self.get(vma, path);
+        let first_page = get("vm_area_struct.vm_pgoff")?;
+        let first_anonymous = match self.kernel.has_field("vm_area_struct.__vm_anon_pgoff_lo") {
+            true => {
+                get("vm_area_struct.__vm_anon_pgoff_hi")? << 32
+                    | get("vm_area_struct.__vm_anon_pgoff_lo")?
+            }
+            false => first_page,
+        };
         Some(Vma {
             extent: VirtAddr(get("vm_area_struct.vm_start")?)
                 ..VirtAddr(get("vm_area_struct.vm_end")?),
             file: kernel_pointer(get("vm_area_struct.vm_file")?),
-            offset: get("vm_area_struct.vm_pgoff")?.wrapping_mul(PAGE_SIZE),
+            offset: first_page.wrapping_mul(PAGE_SIZE),
+            anonymous_offset: first_anonymous.wrapping_mul(PAGE_SIZE),
             flags: get("vm_area_struct.vm_flags")?,
             operations: VirtAddr(get("vm_area_struct.vm_ops")?),
         })
@@ -153,7 +164,9 @@ impl Mm<'_> {
     pub fn kind(&self, vma: &Vma, address: VirtAddr) -> Option<VmaKind> {
         let is_open =
             vma.flags & VM_PROTECTION_KEY == 0 && vma.flags & (VM_READ | VM_WRITE | VM_EXEC) != 0;
-        if !is_open && self.guest.kernel.address_of("secretmem_vm_ops") == Some(vma.operations) {
+        if !is_open
+            && self.guest.kernel.optional_address("secretmem_vm_ops") == Some(vma.operations)
+        {
             return Some(VmaKind::Pool);
         } else if vma.file.is_some() {
             return Some(VmaKind::File);

@@ -19,10 +19,10 @@ pub struct VmallocArea {
 impl Guest<'_> {
     /// The tree of areas in use. A guest with one CPU has only one `vmap_node`.
     fn vmap_tree(&self) -> Option<VirtAddr> {
-        match self.kernel.address_of("vmap_nodes") {
-            Some(nodes) => self.member(self.follow(nodes)?, "vmap_node.busy.root"),
-            None => self.kernel.address_of("vmap_area_root"),
-        }
+        self.kernel.optional_address("vmap_area_root").or_else(|| {
+            let node = self.follow(self.kernel.address_of("vmap_nodes")?)?;
+            self.member(node, "vmap_node.busy.root")
+        })
     }
 
     /// Reads a `struct vm_struct`.

@@ -41,7 +41,7 @@ impl ReleaseInspector<'_> {
         let guest = &self.guest;
         let folio = guest.folio(guest.physical(VirtAddr(address))?)?;
         let cache = guest.slab_cache(folio)?;
-        let padding = guest.get(cache, "kmem_cache.red_left_pad").unwrap_or(0);
+        let padding = guest.get(cache, "kmem_cache.red_left_pad")?;
         let first = guest.direct_address(folio.start) + padding;
         let stride = guest.get(cache, "kmem_cache.size")?;
         let start = VirtAddr(address) - (VirtAddr(address) - first).checked_rem(stride)?;
@@ -67,10 +67,36 @@ impl ReleaseInspector<'_> {
 
     /// Reads an array of `count` pointers.
     pub fn pointers(&self, array: u64, count: u64) -> Option<Vec<u64>> {
-        let mut bytes = vec![0; (count <= MAX_BULK).then_some(count * POINTER)? as usize];
-        self.guest.read(VirtAddr(array), &mut bytes)?;
-        let words = bytes.as_chunks().0.iter();
-        Some(words.map(|&word| u64::from_le_bytes(word)).collect())
+        (count <= MAX_BULK).then(|| self.guest.words(VirtAddr(array), count as usize))?
+    }
+
+    /// The objects of the sheaf that has this `rcu_head`.
+    pub fn sheaf_objects(&self, head: u64) -> Option<Vec<u64>> {
+        let guest = &self.guest;
+        let path = (guest.kernel).either_field("slab_sheaf.callback_head", "slab_sheaf.rcu_head");
+        guest.sheaf_objects(guest.container(kernel_pointer(head)?, path)?)
+    }
+
+    /// The memory of each single page on the list at `head`.
+    pub fn page_list(&self, head: u64) -> Option<Vec<Range<u64>>> {
+        let pages = self.guest.list(kernel_pointer(head)?, "page.lru")?;
+        pages
+            .iter()
+            .map(|page| self.page_block(page.0, 0))
+            .collect()
+    }
+
+    /// The memory of those single pages in an array that would be freed if they lost a reference.
+    pub fn last_references(&self, array: u64, count: u64) -> Option<Vec<Range<u64>>> {
+        let guest = &self.guest;
+        (count <= guest.ram_end.0 / PAGE_SIZE).then_some(())?;
+        let mut blocks = Vec::new();
+        for page in guest.words(VirtAddr(array), count as usize)? {
+            if guest.references(VirtAddr(page))? == 1 {
+                blocks.push(self.page_block(page, 0)?);
+            }
+        }
+        Some(blocks)
     }
 
     /// The memory of the 2^`order` pages whose first `struct page` is at `page`.

@@ -9,7 +9,7 @@ mod user;
 
 pub use kernel::SlabObject;
 pub use shared::{Segment, SegmentFolio};
-pub use user::{Backing, UserRange};
+pub use user::{Backing, Unmapping, UserRange};
 
 use crate::linux::Guest;
 use crate::paging::AddressSpace;

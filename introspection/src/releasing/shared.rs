@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::ReleaseInspector;
+use super::{ReleaseInspector, Unmapping};
 use crate::linux::page::PageUse;
 use crate::linux::vma::Vma;
 use crate::linux::{Guest, kernel_pointer};
@@ -27,13 +27,12 @@ pub struct SegmentFolio {
 }
 
 impl ReleaseInspector<'_> {
-    /// The segments that `unmap_vmas` is given, as `first` and in the tree of the `ma_state` at
-    /// `others`. Each comes with the address that its offset 0 has in the process.
-    pub fn unmapped_segments(&self, first: u64, others: u64) -> Vec<(Segment, u64)> {
-        let guest = &self.guest;
-        let (tree, mut next) = (guest.pointer(VirtAddr(others), "ma_state.tree"), Some(0));
+    /// The segments among the mappings that are about to be removed. Each comes with the address
+    /// that its offset 0 has in the process.
+    pub fn unmapped_segments(&self, unmapping: &Unmapping) -> Vec<(Segment, u64)> {
+        let (guest, mut next) = (&self.guest, Some(0));
         let slots = std::iter::from_fn(|| {
-            let (entry, last) = guest.maple_load(tree?, next?)?;
+            let (entry, last) = guest.maple_load(unmapping.tree, next?)?;
             next = last.checked_add(1);
             Some(entry)
         });
@@ -41,7 +40,7 @@ impl ReleaseInspector<'_> {
             let vma = guest.vma(kernel_pointer(entry)?).filter(Vma::is_shared)?;
             Some((segment(guest, guest.memory_file_of(&vma)?)?, base(&vma)))
         };
-        let entries = slots.take(MAX_MAPPINGS).chain([first]);
+        let entries = slots.take(MAX_MAPPINGS).chain([unmapping.first]);
         entries.filter_map(segment).collect()
     }
 

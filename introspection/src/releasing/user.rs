@@ -13,6 +13,8 @@ use crate::{CpuState, OpenFile, PhysAddr, VirtAddr};
 
 /// A walk makes at most this many look-ups, which is enough for 16 GiB of pages.
 const MAX_STEPS: usize = 1 << 22;
+/// `UIO_MAXIOV`. The kernel refuses a longer array.
+const MAX_VECTORS: u64 = 1024;
 /// The name of the hidden file behind memory that is mapped with `MAP_SHARED | MAP_ANONYMOUS`.
 const SHARED_ANONYMOUS_PATH: &str = "/dev/zero";
 
@@ -34,7 +36,46 @@ pub struct UserRange {
     pub is_cut_short: bool,
 }
 
+/// What a call of `unmap_vmas` is about to remove.
+pub struct Unmapping {
+    /// The address of the first mapping's `struct vm_area_struct`.
+    pub first: u64,
+    pub range: Range<u64>,
+    /// The maple tree that has the other mappings.
+    pub(super) tree: VirtAddr,
+}
+
 impl<'a> ReleaseInspector<'a> {
+    /// Reads the arguments of `unmap_vmas`, in whichever form this kernel passes them.
+    pub fn unmapping(&self) -> Option<Unmapping> {
+        let (guest, arguments) = (&self.guest, self.arguments());
+        let position = |pattern| guest.kernel.optional_parameter(pattern);
+        let argument = |pattern| Some(VirtAddr(*arguments.get(position(pattern)?)?));
+        if let Some(at) = position("unmap_vmas(vm_area_struct)") {
+            let &[first, start, end] = arguments.get(at..)?.first_chunk()?;
+            let tree = argument("unmap_vmas(maple_tree)")
+                .or_else(|| guest.pointer(argument("unmap_vmas(ma_state)")?, "ma_state.tree"))?;
+            let range = start..end;
+            return Some(Unmapping { first, range, tree });
+        }
+        let pattern = "unmap_vmas(unmap_desc)";
+        let request = guest.kernel.needed(pattern, argument(pattern))?;
+        let get = |path| guest.get(request, path);
+        Some(Unmapping {
+            first: get("unmap_desc.first")?,
+            range: get("unmap_desc.vma_start")?..get("unmap_desc.vma_end")?,
+            tree: guest.pointer(guest.pointer(request, "unmap_desc.mas")?, "ma_state.tree")?,
+        })
+    }
+
+    /// Reads the start and size of each range in an array of `struct iovec` in the process.
+    pub fn io_vectors(&self, array: u64, count: u64) -> Option<Vec<[u64; 2]>> {
+        let word = |index: u64| self.space().word(VirtAddr(array) + 8 * index);
+        let vectors =
+            (0..count.min(MAX_VECTORS)).map(|it| Some([word(2 * it)?, word(2 * it + 1)?]));
+        vectors.collect()
+    }
+
     /// The block that the process passes to `free` or `realloc`, or has got from `realloc`.
     pub fn heap_block(&self, pointer: u64) -> Option<HeapBlock> {
         allocators::block_in_use(&self.space(), VirtAddr(pointer))
@@ -88,14 +129,7 @@ impl<'a> ReleaseInspector<'a> {
 
     /// Whether more than one page table points at this page.
     pub fn is_shared(&self, page: PhysAddr) -> Option<bool> {
-        let (guest, folio) = (&self.guest, self.guest.folio(page)?);
-        // The kernel counts mappings from -1.
-        let count = |page, field| Some(i64::from(guest.get(page, field)? as i32) + 1);
-        let as_a_whole = match folio.size {
-            PAGE_SIZE => 0,
-            _ => count(folio.head, "folio._entire_mapcount")?,
-        };
-        Some(as_a_whole + count(guest.page_struct(page)?, "page._mapcount")? > 1)
+        Some(self.guest.page_mappings(self.guest.folio(page)?, page)? > 1)
     }
 
     /// Whether `vma` is the address of one of the running process's mappings.

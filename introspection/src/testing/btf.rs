@@ -55,6 +55,12 @@ impl BtfBuilder {
         self.add(name, 4, members.len(), size, &body)
     }
 
+    pub fn function(&mut self, name: &str, parameters: &[TypeId]) {
+        let body = Vec::from_iter(parameters.iter().flat_map(|&id| [0, id]));
+        let prototype = self.add("", 13, parameters.len(), 0, &body);
+        self.add(name, 12, 0, prototype, &[]);
+    }
+
     pub fn typedef(&mut self, target: TypeId) -> TypeId {
         self.add("alias", 8, 0, target, &[])
     }

@@ -5,6 +5,7 @@ use crate::linux::sched::SAVED_REGISTERS;
 use crate::{CpuState, VirtAddr};
 
 // Registers are indexed by their DWARF numbers.
+pub const RAX: usize = 0;
 pub const RDX: usize = 1;
 pub const RDI: usize = 5;
 pub const RBP: usize = 6;

@@ -20,6 +20,12 @@ const MAX_FRAMES: usize = 64;
 const FILE_BUDGET: u64 = 1 << 30;
 const MAX_VDSO_SIZE: u64 = 1 << 16;
 const MODULE_NAME_SIZE: usize = 56;
+/// The names that the two parts of an inode's modification time have had.
+const MODIFICATION_TIMES: [[&str; 2]; 3] = [
+    ["inode.i_mtime_sec", "inode.i_mtime_nsec"],
+    ["inode.__i_mtime.tv_sec", "inode.__i_mtime.tv_nsec"],
+    ["inode.i_mtime.tv_sec", "inode.i_mtime.tv_nsec"],
+];
 
 /// Distinguishes a file from earlier files with the same inode number, and from its own earlier
 /// contents.
@@ -29,10 +35,10 @@ struct FileVersion([u64; 5]);
 impl FileVersion {
     fn of(guest: &Guest, inode: VirtAddr) -> Option<Self> {
         let get = |path| guest.get(inode, path);
-        let modified = match get("inode.i_mtime_sec") {
-            Some(seconds) => seconds << 32 | get("inode.i_mtime_nsec")?,
-            None => 0,
-        };
+        let mut names = MODIFICATION_TIMES.into_iter();
+        let [seconds, nanoseconds] = (names.find(|[seconds, _]| guest.kernel.has_field(seconds)))
+            .unwrap_or(MODIFICATION_TIMES[0]);
+        let modified = get(seconds)? << 32 | get(nanoseconds)?;
         Some(Self([
             get("inode.i_sb")?,
             get("inode.i_ino")?,
@@ -310,8 +316,8 @@ impl Unwinder {
     /// Reads the vDSO from the kernel's copy, because a process has mapped only the pages that it
     /// has touched.
     fn add_vdso(&mut self, guest: &Guest) -> Option<ObjectId> {
-        let image = (guest.kernel.address_of("vdso_image_64"))
-            .or_else(|| guest.kernel.address_of("vdso64_image"))?;
+        let name = guest.kernel.either_symbol("vdso_image_64", "vdso64_image");
+        let image = guest.kernel.address_of(name)?;
         let mut bytes = vec![0; guest.get(image, "vdso_image.size")?.min(MAX_VDSO_SIZE) as usize];
         guest.read(guest.pointer(image, "vdso_image.data")?, &mut bytes)?;
         let program = Program::new(bytes, |_| None)?;

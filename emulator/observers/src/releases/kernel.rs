@@ -7,89 +7,17 @@ use linger_records::{Holder, Owner, Region, ReleaseKind};
 use rustc_hash::FxHashMap;
 
 use super::deferred::Deferred;
+use super::kernel_calls::{self, Call};
 use super::ledger::{Captured, Ledger, Stop, UNREADABLE};
 use super::mappings;
 use super::open_calls::{Outcome, Until};
 use super::segments::Segments;
 use super::stacks::{self, Stacks};
 use crate::event::Effect;
+use crate::scene::PAGE;
 
-#[derive(Clone, Copy)]
-enum Call {
-    Unmap,
-    Remove,
-    Madvise,
-    Advise,
-    Kfree,
-    CacheFree,
-    BulkFree,
-    PageFree,
-    BatchFree,
-    Vfree,
-    QueueCallback,
-    QueueFree,
-    SystemCallEnd,
-    InterruptEnd,
-    TaskEnd,
-}
-
-/// Each probe has the names that its function has had, and the kind of release that is missed
-/// without it. Other files call each of these functions, so none can be inlined away.
-const PROBES: [(&[&str], Call, Option<ReleaseKind>); 15] = [
-    (&["unmap_vmas"], Call::Unmap, Some(ReleaseKind::Munmap)),
-    (
-        &["filemap_remove_folio"],
-        Call::Remove,
-        Some(ReleaseKind::Munmap),
-    ),
-    (
-        &["__x64_sys_madvise"],
-        Call::Madvise,
-        Some(ReleaseKind::Madvise),
-    ),
-    // 32-bit code and io_uring come only through this one.
-    (&["do_madvise"], Call::Advise, None),
-    (&["kfree"], Call::Kfree, Some(ReleaseKind::Slab)),
-    (
-        &["kmem_cache_free"],
-        Call::CacheFree,
-        Some(ReleaseKind::Slab),
-    ),
-    (
-        &["kmem_cache_free_bulk"],
-        Call::BulkFree,
-        Some(ReleaseKind::Slab),
-    ),
-    (
-        &["free_unref_page", "free_frozen_pages"],
-        Call::PageFree,
-        Some(ReleaseKind::Pages),
-    ),
-    (
-        &["free_unref_folios"],
-        Call::BatchFree,
-        Some(ReleaseKind::Pages),
-    ),
-    (&["vfree"], Call::Vfree, Some(ReleaseKind::Vfree)),
-    (&["call_rcu"], Call::QueueCallback, None),
-    (&["kvfree_call_rcu"], Call::QueueFree, None),
-    // The releases of `munmap` wait for this one too.
-    (
-        &["syscall_exit_to_user_mode"],
-        Call::SystemCallEnd,
-        Some(ReleaseKind::KernelStack),
-    ),
-    (
-        &["irqentry_exit"],
-        Call::InterruptEnd,
-        Some(ReleaseKind::KernelStack),
-    ),
-    (
-        &["do_task_dead"],
-        Call::TaskEnd,
-        Some(ReleaseKind::KernelStack),
-    ),
-];
+/// The register with a system call's fourth argument.
+const R10: usize = 10;
 
 #[derive(Default)]
 pub struct KernelProbes {
@@ -102,13 +30,13 @@ pub struct KernelProbes {
 impl KernelProbes {
     pub fn arm(&mut self, stop: &mut Stop) {
         let kernel = stop.scene.kernel;
-        for (names, call, missed) in PROBES {
-            if let Some(symbol) = names.iter().find_map(|name| kernel.symbol(name)) {
-                self.functions.insert(symbol.start, call);
-                stop.scene.ask(Effect::ProbeInstruction(symbol.start));
-            } else if let Some(kind) = missed {
-                stop.lose(kind, &format!("needs the missing function {}", names[0]));
-            }
+        let found = kernel_calls::find(|name| Some(kernel.symbol(name)?.start));
+        for (address, call) in found.functions {
+            self.functions.insert(address, call);
+            stop.scene.ask(Effect::ProbeInstruction(address));
+        }
+        for (kind, name) in found.missing {
+            stop.lose(kind, &format!("needs the missing function {name}"));
         }
     }
 
@@ -121,36 +49,54 @@ impl KernelProbes {
         let Some(&call) = self.functions.get(&stop.scene.pc()) else {
             return;
         };
-        let [first, second, third, fourth, fifth] = stop.guest.arguments();
-        match call {
-            Call::Unmap => {
-                self.segments.unmapping(third, second, stop);
-                mappings::unmapping(third, fourth..fifth, ledger, stop);
+        let [first, second, third, fourth, _] = stop.guest.arguments();
+        let system_call = |stop: &mut Stop, registers: [usize; 3]| {
+            let caller = stop.guest.system_call().map(|it| it.1);
+            if caller.is_none() {
+                stop.lose(ReleaseKind::Madvise, UNREADABLE);
             }
-            Call::Remove => _ = self.segments.removing(first, ledger, stop),
-            Call::Madvise => match stop.guest.system_call() {
-                Some((_, caller)) => {
-                    let registers = [CpuState::RDI, CpuState::RSI, CpuState::RDX];
-                    mappings::advising(registers.map(|it| caller.registers[it]), ledger, stop);
+            caller.map(|caller| registers.map(|it| caller.registers[it]))
+        };
+        match call {
+            Call::Unmap => match stop.guest.unmapping() {
+                Some(unmapping) => {
+                    self.segments.unmapping(&unmapping, stop);
+                    mappings::unmapping(unmapping.first, unmapping.range, ledger, stop);
                 }
-                None => stop.lose(ReleaseKind::Madvise, UNREADABLE),
+                None => stop.lose(ReleaseKind::Munmap, UNREADABLE),
             },
+            Call::Remove => _ = self.segments.removing(first, ledger, stop),
+            Call::Madvise => {
+                if let Some(it) = system_call(stop, [CpuState::RDI, CpuState::RSI, CpuState::RDX]) {
+                    mappings::advising(it, ledger, stop);
+                }
+            }
+            Call::VectorMadvise => {
+                if let Some(it) = system_call(stop, [CpuState::RSI, CpuState::RDX, R10]) {
+                    mappings::advising_ranges(it, ledger, stop);
+                }
+            }
             Call::Advise => mappings::advising([second, third, fourth], ledger, stop),
             Call::Kfree => self.free_object(first, ledger, stop),
             Call::CacheFree => self.free_object(second, ledger, stop),
-            Call::BulkFree => match stop.guest.pointers(third, second) {
-                Some(objects) => {
-                    (objects.iter()).for_each(|&it| self.free_object(it, ledger, stop))
-                }
-                None => stop.lose(ReleaseKind::Slab, UNREADABLE),
-            },
+            Call::BulkFree => self.free_objects(stop.guest.pointers(third, second), ledger, stop),
+            Call::SheafFree => self.free_objects(stop.guest.sheaf_objects(first), ledger, stop),
             Call::PageFree => {
                 let block = stop.guest.page_block(first, (second as u32).into());
                 self.free_pages(block.map(|it| vec![it]), ledger, stop);
             }
             Call::BatchFree => self.free_pages(stop.guest.folio_batch(first), ledger, stop),
-            Call::Vfree => self.free_area(first, ledger, stop),
+            Call::ListFree => self.free_pages(stop.guest.page_list(first), ledger, stop),
+            Call::ArrayFree => {
+                self.free_pages(stop.guest.last_references(first, second), ledger, stop);
+            }
+            Call::AreaUnmap if second as u32 == 0 => {}
+            Call::Vfree | Call::AreaUnmap => self.free_area(first, ledger, stop),
             Call::QueueCallback => self.deferred.queue_callback(first, second, stop),
+            // Some kernels pass the offset of the `rcu_head` in place of the allocation's address.
+            Call::QueueFree if second < PAGE => {
+                self.queue_free(first.wrapping_sub(second), ledger, stop);
+            }
             Call::QueueFree => self.queue_free(second, ledger, stop),
             Call::SystemCallEnd => {
                 ledger.end_calls(Until::SystemCallEnds, stop);
@@ -158,6 +104,13 @@ impl KernelProbes {
             }
             Call::InterruptEnd => self.stacks.interrupt_ends(first, ledger, stop),
             Call::TaskEnd => stacks::task_ends(ledger, stop),
+        }
+    }
+
+    fn free_objects(&mut self, objects: Option<Vec<u64>>, ledger: &mut Ledger, stop: &mut Stop) {
+        match objects {
+            Some(objects) => (objects.iter()).for_each(|&it| self.free_object(it, ledger, stop)),
+            None => stop.lose(ReleaseKind::Slab, UNREADABLE),
         }
     }
 
@@ -174,7 +127,7 @@ impl KernelProbes {
         let Some(object) = object else {
             return stop.lose(ReleaseKind::Slab, UNREADABLE);
         };
-        let queued_by = self.deferred.take_free(pointer);
+        let queued_by = self.deferred.take_free(object.extent.start);
         if let Some(captured) = capture(ReleaseKind::Slab, [object.extent.clone()], ledger, stop) {
             let region = stop.guest.cache_name(&object).map(|it| Region::slab(&it));
             let outcome = Outcome::Slab {

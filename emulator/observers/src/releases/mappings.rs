@@ -20,6 +20,7 @@ const MADV_DONTNEED: u32 = 4;
 const MADV_FREE: u32 = 8;
 const MADV_REMOVE: u32 = 9;
 const MADV_DONTNEED_LOCKED: u32 = 24;
+const MADV_GUARD_INSTALL: u32 = 102;
 
 /// The kernel is about to unmap a range, which starts in the mapping `vma`. It does so for `munmap`,
 /// `brk`, `mremap`, `shmdt` and an `mmap` over other memory.
@@ -45,12 +46,35 @@ pub fn unmapping(vma: u64, range: Range<u64>, ledger: &mut Ledger, stop: &mut St
     begin(kind, (range.clone(), is_given_back), &caller, ledger, stop);
 }
 
+/// The kinds of page that a piece of advice gives back, if it gives back any.
+fn given_back_by(advice: u64) -> Option<&'static [Backing]> {
+    match advice as u32 {
+        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE | MADV_GUARD_INSTALL => {
+            Some(&[Backing::Anonymous])
+        }
+        MADV_REMOVE => Some(&[Backing::SharedAnonymous, Backing::File]),
+        _ => None,
+    }
+}
+
+/// The process has called `process_madvise`. If a kernel takes advice that gives pages back at all,
+/// it does so only for the caller's own memory. Otherwise the call fails, and nothing counts.
+pub fn advising_ranges([array, count, advice]: [u64; 3], ledger: &mut Ledger, stop: &mut Stop) {
+    if given_back_by(advice).is_none() {
+        return;
+    }
+    let Some(ranges) = stop.guest.io_vectors(array, count) else {
+        return stop.lose(ReleaseKind::Madvise, UNREADABLE);
+    };
+    for [start, size] in ranges {
+        advising([start, size, advice], ledger, stop);
+    }
+}
+
 /// The process has called `madvise`.
 pub fn advising([start, size, advice]: [u64; 3], ledger: &mut Ledger, stop: &mut Stop) {
-    let backings: &[Backing] = match advice as u32 {
-        MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE => &[Backing::Anonymous],
-        MADV_REMOVE => &[Backing::SharedAnonymous, Backing::File],
-        _ => return,
+    let Some(backings) = given_back_by(advice) else {
+        return;
     };
     // The kernel refuses a range that wraps around.
     let Some(end) = (start.checked_add(size)).and_then(|end| end.checked_next_multiple_of(PAGE))

@@ -14,12 +14,14 @@
 //! | `segments` | Handles the calls that free shared memory. |
 //! | `stacks` | Handles what is left on the kernel's stacks. |
 //! | `deferred` | Remembers who asked for a free that the kernel makes later. |
+//! | `kernel_calls` | Finds the functions with which this kernel gives memory back. |
 //! | `kernel` | Watches the kernel's functions, and handles its own frees. |
 
 mod deferred;
 mod heap;
 mod history;
 mod kernel;
+mod kernel_calls;
 mod ledger;
 mod mappings;
 mod open_calls;

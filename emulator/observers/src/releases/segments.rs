@@ -3,7 +3,7 @@
 //! Its pages outlive any one mapping. They are given back by the system call that takes them out of
 //! the segment, which may be the last `munmap`, `shmdt` or `close`, or an `ftruncate`.
 
-use linger_introspection::{CpuState, PhysAddr, Segment, VirtAddr};
+use linger_introspection::{CpuState, PhysAddr, Segment, Unmapping, VirtAddr};
 use linger_records::{Region, ReleaseKind};
 use rustc_hash::FxHashMap;
 
@@ -12,7 +12,8 @@ use super::open_calls::{Outcome, Until};
 use crate::event::RamPart;
 use crate::scene::by_page;
 
-const MADVISE_CALL: u64 = 28;
+/// These are `madvise` and `process_madvise`.
+const MADVISE_CALLS: [u64; 2] = [28, 440];
 /// These are `execve` and `execveat`. What they free is the kernel's release, as at an exit.
 const EXEC_CALLS: [u64; 2] = [59, 322];
 
@@ -26,8 +27,8 @@ pub struct Segments {
 
 impl Segments {
     /// The kernel is about to remove some mappings, perhaps because their process exits.
-    pub fn unmapping(&mut self, first: u64, others: u64, stop: &Stop) {
-        for (segment, base) in stop.guest.unmapped_segments(first, others) {
+    pub fn unmapping(&mut self, unmapping: &Unmapping, stop: &Stop) {
+        for (segment, base) in stop.guest.unmapped_segments(unmapping) {
             self.unmapped.insert(segment.address, (segment, base));
         }
     }
@@ -42,7 +43,7 @@ impl Segments {
         let (number, caller) = stop.guest.system_call()?;
         let kind = match number {
             _ if EXEC_CALLS.contains(&number) => return None,
-            MADVISE_CALL => ReleaseKind::Madvise,
+            _ if MADVISE_CALLS.contains(&number) => ReleaseKind::Madvise,
             _ => ReleaseKind::Munmap,
         };
         let (start, address) = (folio.memory.start, base.wrapping_add(folio.offset));

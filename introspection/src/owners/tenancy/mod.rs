@@ -249,7 +249,7 @@ impl Tenancies {
             guest.offset_in_mapping(folio, source)?,
         );
         let tenant = mm.vmas().find_map(|vma| {
-            let address = vma.extent.start + offset.checked_sub(vma.offset)?;
+            let address = vma.extent.start + offset.checked_sub(vma.anonymous_offset)?;
             let is_there = vma.extent.contains(&address) && mm.space.translate(address)? == source;
             is_there
                 .then(|| self.process((guest, store.task), mm, &vma, address, Backing::Private))?
