@@ -10,6 +10,7 @@ mod host;
 pub mod jdk;
 pub mod made_up;
 mod modes;
+mod other_kernels;
 pub mod rig;
 mod rows;
 pub mod shred_examples;
@@ -17,6 +18,7 @@ mod site;
 
 pub use answer::Answer;
 pub use host::{ROOT, ask, cache, compile, linger_path, need_host_packages, scratch_folder};
+pub use other_kernels::{assert_tests_pass_on, kernel_under_test};
 pub use site::Site;
 
 /// The secret of most tests, and of the built-in scenarios.

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
-use crate::{Answer, cache, linger_path, modes, scratch_folder};
+use crate::{Answer, cache, kernel_under_test, linger_path, modes, scratch_folder};
 
 /// The working folder of one test, with its store. A test that fails keeps its folder.
 pub struct Site {
@@ -53,7 +53,19 @@ impl Site {
     /// The `linger` command, for a test that must adjust it. It plays once on any site.
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(linger_path());
-        command.args(arguments).current_dir(&self.folder);
+        let has = |word: &str| arguments.iter().any(|it| it.as_ref() == word);
+        let (name, rest) = arguments.split_at(arguments.len().min(1));
+        command.args(name);
+        if let Some(kernel) = kernel_under_test().filter(|_| !has("--kernel"))
+            && (name.iter()).any(|it| {
+                ["run", "check", "exec"]
+                    .iter()
+                    .any(|play| it.as_ref() == *play)
+            })
+        {
+            command.args(["--kernel", &kernel]);
+        }
+        command.args(rest).current_dir(&self.folder);
         command.stdin(Stdio::null());
         // The harness shows this line if the test fails, so that the command can be repeated.
         println!("{command:?}");

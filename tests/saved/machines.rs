@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use linger_build_cache::{Cache, Key};
-use linger_introspection::SavedMachine;
+use linger_introspection::{Kernel, SavedMachine};
 use linger_pipeline::{Plan, Settings};
 use linger_support::{ROOT, Site};
 
@@ -20,6 +20,16 @@ pub static IN_SYSTEM_CALL: LazyLock<SavedMachine> = LazyLock::new(|| OBJECTS.ope
 
 /// A moment later: the program has released a few objects, and is entering its own `checkpoint`.
 pub static IN_PROGRAM: LazyLock<SavedMachine> = LazyLock::new(|| OBJECTS.open("program"));
+
+/// The kernel's name for the function at whose start [`IN_SYSTEM_CALL`] stands.
+pub fn pipe_write() -> &'static str {
+    pipe_write_of(&IN_SYSTEM_CALL.kernel)
+}
+
+fn pipe_write_of(kernel: &Kernel) -> &'static str {
+    let mut names = ["anon_pipe_write", "pipe_write"].into_iter();
+    names.find(|name| kernel.symbol(name).is_some()).unwrap()
+}
 
 /// The machines that one play of a scenario saved, one for each snapshot.
 pub struct Recording {
@@ -34,10 +44,18 @@ impl Recording {
     pub fn of(name: &str) -> Self {
         let cache = Arc::new(linger_support::cache(&["gcc", "libc6-dev"]));
         let site = Site::new();
-        site.write("scenario.toml", guest_source(&format!("{name}.toml")));
         compile(&site, name);
-        let plan = Plan::load(&site.path("scenario.toml"), &Settings::default()).unwrap();
-        let mut built = plan.build(&cache, &linger_support::ask).unwrap();
+        let mut scenario = guest_source(&format!("{name}.toml"));
+        // The table `[guest]` comes last.
+        scenario.extend(linger_support::kernel_under_test().map(|it| format!("kernel = {it:?}")));
+        let build = |scenario: &str| {
+            site.write("scenario.toml", scenario);
+            let plan = Plan::load(&site.path("scenario.toml"), &Settings::default()).unwrap();
+            (plan.build(&cache, &linger_support::ask)).unwrap_or_else(|error| panic!("{error}"))
+        };
+        let vmlinux = std::fs::read(build(&scenario).job.hardware.vmlinux).unwrap();
+        let function = pipe_write_of(&Kernel::load(&vmlinux).unwrap());
+        let mut built = build(&scenario.replace("pipe_write", function));
 
         // The job holds the script and the guest's files, and names all else by content.
         let key = Key::new("saved-machines", name)

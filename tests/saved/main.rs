@@ -3,3 +3,4 @@
 mod introspection;
 mod machines;
 mod observers;
+mod other_kernels;

@@ -38,8 +38,7 @@ impl Trigger {
         Ok(match moment.occasion {
             Occasion::Call => Self::Call(extent.start),
             Occasion::Return => Self::Return(extent.start),
-            // The symbol of a per-CPU variable is an offset, and not an address.
-            Occasion::Access if is_built_in && kernel.image_physical(extent.start).is_none() => {
+            Occasion::Access if is_built_in && kernel.is_per_cpu(extent.start) => {
                 return Err(format!(
                     "{name} is a per-CPU variable, which cannot be watched"
                 ));

@@ -88,6 +88,13 @@ impl Kernel {
         inside.then(|| self.physical_start.wrapping_add(vaddr - self.image.start))
     }
 
+    /// Whether a symbol at this address is a per-CPU variable. Such an address is an offset, or lies
+    /// in a template that the kernel copies for each CPU as it boots.
+    pub fn is_per_cpu(&self, address: u64) -> bool {
+        let bounds = ["__per_cpu_start", "__per_cpu_end"].map(|name| self.optional_address(name));
+        matches!(bounds, [Some(start), Some(end)] if (start.0..end.0).contains(&address))
+    }
+
     pub(crate) fn image_virtual(&self, address: PhysAddr) -> Option<VirtAddr> {
         let vaddr = VirtAddr(self.image.start) + (address - PhysAddr(self.physical_start));
         self.image.contains(&vaddr.0).then_some(vaddr)

@@ -162,7 +162,8 @@ impl Survey<'_> {
                     // This function reserves the address range of all guarded buffers.
                     Some("kefence_init") => return Some(freed(Region::Kefence).at(page + offset)),
                     Some("n_tty_open") => Region::Tty,
-                    Some("vc_uniscr_alloc") => Region::Screen,
+                    // The compiler may inline the first of these into the others.
+                    Some("vc_uniscr_alloc" | "vc_uniscr_check" | "vc_do_resize") => Region::Screen,
                     _ => Region::Vmalloc,
                 };
                 self.allocated_by(freed(region).at(page + offset), caller)

@@ -73,8 +73,8 @@ impl ReleaseInspector<'_> {
     /// The objects of the sheaf that has this `rcu_head`.
     pub fn sheaf_objects(&self, head: u64) -> Option<Vec<u64>> {
         let guest = &self.guest;
-        let path = (guest.kernel).either_field("slab_sheaf.callback_head", "slab_sheaf.rcu_head");
-        guest.sheaf_objects(guest.container(kernel_pointer(head)?, path)?)
+        // A macro gives the member `rcu_head` this name.
+        guest.sheaf_objects(guest.container(kernel_pointer(head)?, "slab_sheaf.callback_head")?)
     }
 
     /// The memory of each single page on the list at `head`.

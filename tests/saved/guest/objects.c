@@ -9,6 +9,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/keyctl.h>
 #include <malloc.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -24,11 +25,13 @@
 #include <sys/msg.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PAGE 4096
 #define FRAME_BITS ((1ull << 55) - 1)
 #define IS_SWAPPED (1ull << 62)
+#define MAX_PID 1000
 
 static int facts;
 static char in_data[128] = { 1 };
@@ -194,6 +197,30 @@ static void fill_kernel(void)
     assert(msgsnd(queue, &message, sizeof(message.text), 0) == 0);
 }
 
+/* A key of this size is too large for any slab. */
+static void fill_large_kmalloc(void)
+{
+    static char payload[20000];
+
+    strcpy(payload + 9000, "<<large>>");
+    assert(syscall(SYS_add_key, "user", "large", payload, sizeof(payload), KEY_SPEC_USER_KEYRING) > 0);
+}
+
+/* Frees so many messages that they overflow what the allocator keeps for the CPU. */
+static void free_messages(void)
+{
+    struct { long type; char text[150]; } message = { 1 };
+    int queue = msgget(IPC_PRIVATE, 0600);
+
+    strcpy(message.text + 20, "<<freed-message>>");
+    for (int i = 0; i < 100; i++) {
+        assert(msgsnd(queue, &message, sizeof(message.text), IPC_NOWAIT) == 0);
+    }
+    for (int i = 0; i < 100; i++) {
+        assert(msgrcv(queue, &message, sizeof(message.text), 0, 0) > 0);
+    }
+}
+
 static void note_disk_block(const char *name, int file)
 {
     int block, block_size;
@@ -229,13 +256,35 @@ static void fill_swap(void)
     fact("swapped", " slot", (pagemap(anonymous) & FRAME_BITS) >> 5);
 }
 
-static void copy_page_flags(void)
+/* Returns whether the file exists. */
+static int append(const char *path, int to)
 {
-    int from = open("/proc/kpageflags", O_RDONLY), to = creat("/root/account/kpageflags", 0600);
+    int from = open(path, O_RDONLY);
     char buffer[PAGE];
 
-    for (ssize_t length; (length = read(from, buffer, PAGE)) > 0;) {
+    for (ssize_t length; from >= 0 && (length = read(from, buffer, PAGE)) > 0;) {
         assert(write(to, buffer, length) == length);
+    }
+    return from >= 0 && close(from) == 0;
+}
+
+static void copy(const char *from, const char *to)
+{
+    assert(append(from, creat(to, 0600)));
+}
+
+/* Writes each task's status and kernel stack, and then an empty line. */
+static void copy_tasks(void)
+{
+    int to = creat("/root/account/tasks", 0600);
+    char path[64];
+
+    for (int id = 1; id < MAX_PID; id++) {
+        snprintf(path, sizeof(path), "/proc/%d/status", id);
+        if (append(path, to)) {
+            snprintf(path, sizeof(path), "/proc/%d/stack", id);
+            assert(append(path, to) && write(to, "\n", 1) == 1);
+        }
     }
 }
 
@@ -248,7 +297,12 @@ __attribute__((noipa)) void checkpoint(void *block)
 static __attribute__((noipa)) void finish(int pipe, char *unmapped, void *block)
 {
     mark(pipe, "second-write");
-    copy_page_flags();
+    copy_tasks();
+    copy("/proc/self/status", "/root/account/status");
+    copy("/proc/slabinfo", "/root/account/slabinfo");
+    copy("/proc/kpageflags", "/root/account/kpageflags");
+    copy("/proc/zoneinfo", "/root/account/zoneinfo");
+    free_messages();
     assert(unlink("/root/removed") == 0 && munmap(unmapped, PAGE) == 0);
     checkpoint(block);
     pause();
@@ -292,6 +346,7 @@ int main(int count, char **arguments)
     fact("checkpoint", "", (uintptr_t)checkpoint);
     fact("pipe", " descriptor", last_pipe = marked_pipe("pipe", 0));
     fill_kernel();
+    fill_large_kmalloc();
     fill_files();
     fill_swap();
     block = fill_heap();

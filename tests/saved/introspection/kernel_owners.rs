@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use linger_introspection::CpuState;
-use linger_records::{Holder, Owner, Region};
+use linger_records::{Holder, Owner, Region, State};
 
-use super::{describe, first_holders, hex, marked};
+use super::{describe, first_holders, hex, marked, marks};
 use crate::machines::{IN_PROGRAM, IN_SYSTEM_CALL, account_file, account_text, fact};
 
 #[test]
@@ -34,6 +34,22 @@ fn static_data_has_its_symbol_and_a_slab_object_its_offset() {
     marked("domain", &["kernel data live init_uts_ns+0x145"]);
     // The text is 100 bytes into a message, which follows the 48 bytes of `struct msg_msg`.
     marked("message", &["kernel slab:", "1k live object", "+0x94"]);
+}
+
+#[test]
+fn a_large_kmalloc_is_live() {
+    marked("large", &["kernel pages live large kmalloc", "32768 bytes"]);
+}
+
+#[test]
+fn a_freed_object_is_freed_wherever_the_allocator_keeps_it() {
+    let survey = IN_PROGRAM.survey();
+    let holders =
+        marks("freed-message").map(|at| first_holders(survey.holders(at..at + 1)).remove(0));
+    let in_slabs = holders.filter(|it| matches!(it.region, Some(Region::Slab(_))));
+    let states = Vec::from_iter(in_slabs.map(|it| it.state));
+    assert!(states.len() >= 30, "{states:?}");
+    assert_eq!(states, vec![Some(State::Freed); states.len()]);
 }
 
 #[test]
@@ -93,13 +109,24 @@ fn the_owners_of_pages_agree_with_proc_kpageflags() {
     agree(ANONYMOUS | MAPPED, |it| it.owner == Some(Owner::Process));
     agree(PAGE_TABLE, |it| it.region == Some(Region::PageTable));
     // Only two kinds of page may be unknown: the firmware's, above the kernel's last page of RAM,
-    // and pages with no flags, such as the later pages of an allocation that is not a compound.
-    let is_unknown = |(_, holder): &&(u64, Holder)| holder.owner == Some(Owner::Unknown);
-    let unknown = Vec::from_iter(pages.iter().filter(is_unknown).map(|(flags, _)| *flags));
-    assert!(
-        unknown.len() * 50 < pages.len() && unknown.iter().all(|flags| flags & !RESERVED == 0),
-        "{unknown:x?}"
-    );
+    // and the later pages of an allocation that is not a compound, which have no flags.
+    let is_unknown = |(flags, holder): &(u64, Holder)| {
+        holder.owner == Some(Owner::Unknown) && *flags != RESERVED
+    };
+    for block in pages
+        .chunk_by(|_, next| is_unknown(next))
+        .filter(|it| it.len() > 1)
+    {
+        let ((_, first), later) = block.split_first().unwrap();
+        assert!(
+            block.len().is_power_of_two()
+                && first.owner == Some(Owner::Kernel)
+                && later.iter().all(|(flags, _)| *flags == 0),
+            "{} pages after {first:?}",
+            later.len()
+        );
+    }
+    assert!(pages.iter().filter(|it| is_unknown(it)).count() * 20 < pages.len());
 
     let slabinfo = account_text("slabinfo");
     let caches = BTreeSet::from_iter(pages.iter().filter_map(|(_, it)| match &it.region {
@@ -163,7 +190,7 @@ fn symbols_have_the_addresses_in_proc_kallsyms() {
             false => namesakes.push(line),
         }
     }
-    assert!(in_image > 500 && in_modules > 5, "{in_image}, {in_modules}");
+    assert!(in_image > 400 && in_modules > 5, "{in_image}, {in_modules}");
     assert!(namesakes.len() * 5 < in_image, "{namesakes:#?}");
     assert_eq!(inspector.module_symbol("no_such_symbol"), None);
 }

@@ -5,6 +5,7 @@ mod files;
 mod history;
 mod inspector;
 mod kernel_owners;
+mod proc_files;
 mod process_owners;
 mod writers;
 

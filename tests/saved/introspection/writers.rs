@@ -3,7 +3,7 @@
 use linger_introspection::{Contexts, CpuState, Namer, SavedMachine};
 use linger_records::Frame;
 
-use crate::machines::{IN_PROGRAM, IN_SYSTEM_CALL, fact, guest_source};
+use crate::machines::{IN_PROGRAM, IN_SYSTEM_CALL, fact, guest_source, pipe_write};
 
 fn frames(machine: &SavedMachine) -> Vec<Frame> {
     let mut contexts = Contexts::new(machine.kernel.clone());
@@ -43,7 +43,7 @@ fn a_kernel_stack_is_unwound_through_the_system_call_into_the_program() {
     let frames = frames(&IN_SYSTEM_CALL);
     let (kernel, user) = frames.split_at(frames.partition_point(|it| it.object == "vmlinux"));
     let (kernel, user) = (functions(kernel), functions(user));
-    assert_eq!(kernel[..3], ["pipe_write", "vfs_write", "ksys_write"]);
+    assert_eq!(kernel[..3], [pipe_write(), "vfs_write", "ksys_write"]);
     assert!(
         kernel.last().unwrap().starts_with("entry_SYSCALL_64"),
         "{kernel:?}"

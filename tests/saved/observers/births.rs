@@ -7,7 +7,7 @@ use linger_scenario_format::script::BirthPointer::{Argument, Result};
 use linger_scenario_format::script::{Birth, Exec, Moment, Occasion, Replacement, Script};
 
 use super::harness::{Answer, Harness, exec, secret};
-use crate::machines::{IN_SYSTEM_CALL, fact};
+use crate::machines::{IN_SYSTEM_CALL, fact, pipe_write};
 
 const VALUE: &[u8] = b"abcdefgh";
 
@@ -59,8 +59,8 @@ fn declared() -> [Effect; 1] {
 #[test]
 fn an_argument_keeps_the_value_that_it_had_at_the_call() {
     let in_program = in_program(birth("checkpoint", Occasion::Return), &Script::default());
-    let in_kernel = in_kernel(birth("pipe_write", Occasion::Return));
-    for (mut play, function) in [(in_program, "checkpoint"), (in_kernel, "pipe_write")] {
+    let in_kernel = in_kernel(birth(pipe_write(), Occasion::Return));
+    for (mut play, function) in [(in_program, "checkpoint"), (in_kernel, pipe_write())] {
         play.call(function, &[fact("anon"), 8]).effects();
         play.cpu.registers = [0; 16];
         play.return_in_deeper_frame().assert_silent();
@@ -122,7 +122,7 @@ fn a_secret_that_never_comes_ends_the_play() {
     end(play).assert_error("did not return");
     for (function, problem) in [
         ("missing", "neither the kernel"),
-        ("pipe_read", "never called"),
+        ("vfs_read", "never called"),
     ] {
         let mut play = in_kernel(birth(function, Occasion::Call));
         play.hear(Event::StepsEnded).assert_error(problem);

@@ -5,30 +5,30 @@ use linger_observers::{Effect, Event};
 use linger_scenario_format::script::Occasion;
 
 use super::harness::Harness;
-use crate::machines::IN_SYSTEM_CALL;
+use crate::machines::{IN_SYSTEM_CALL, pipe_write};
 
 #[test]
 fn only_the_first_call_takes_the_snapshot() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
     let probe = Effect::ProbeInstruction(IN_SYSTEM_CALL.cpu.rip);
     assert_eq!(
-        play.arm(Occasion::Call, "pipe_write", None).effects(),
+        play.arm(Occasion::Call, pipe_write(), None).effects(),
         [probe]
     );
-    play.call("pipe_read", &[]).assert_silent();
-    play.call("pipe_write", &[])
+    play.call("vfs_read", &[]).assert_silent();
+    play.call(pipe_write(), &[])
         .assert_snapshot("armed", Scripted);
-    play.call("pipe_write", &[]).assert_silent();
+    play.call(pipe_write(), &[]).assert_silent();
     play.hear(Event::StepsEnded).assert_silent();
 }
 
 #[test]
 fn a_return_is_matched_to_its_call_by_the_stack_pointer() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
-    play.arm(Occasion::Return, "pipe_write", None).effects();
+    play.arm(Occasion::Return, pipe_write(), None).effects();
     play.return_with(0).assert_silent();
     let probe = Effect::ProbeInstruction(play.return_address());
-    assert_eq!(play.call("pipe_write", &[]).effects(), [probe]);
+    assert_eq!(play.call(pipe_write(), &[]).effects(), [probe]);
     play.return_in_deeper_frame().assert_silent();
     play.return_with(0).assert_snapshot("armed", Scripted);
 }
@@ -62,6 +62,6 @@ fn unknown_symbols_and_per_cpu_variables_are_refused() {
 #[test]
 fn a_snapshot_that_was_never_taken_is_an_error() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
-    play.arm(Occasion::Call, "pipe_read", None).effects();
+    play.arm(Occasion::Call, "vfs_read", None).effects();
     play.hear(Event::StepsEnded).assert_error("never came");
 }

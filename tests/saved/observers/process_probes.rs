@@ -4,7 +4,7 @@ use linger_introspection::OpenFile;
 use linger_observers::{Effect, Event};
 
 use super::harness::{Harness, exec};
-use crate::machines::{IN_SYSTEM_CALL, fact};
+use crate::machines::{IN_SYSTEM_CALL, fact, pipe_write};
 
 fn armed() -> Harness {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
@@ -35,7 +35,7 @@ fn the_probes_are_armed_once_and_only_when_an_observer_needs_them() {
     assert_eq!(effects, functions.map(Effect::ProbeInstruction));
     assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [true; 5]);
     play.hear(Event::ProgramStarting(&exec())).assert_silent();
-    assert!(event_at(&mut play, "pipe_write", &[]).is_none());
+    assert!(event_at(&mut play, pipe_write(), &[]).is_none());
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn debians_kernel_releases_a_message_a_stack_and_the_pages_of_a_process() {
     ])
     .expect(1);
     let found = releases(&site, "free_msg exit_mmap send_name", "NOT in_program");
+    // Older kernels have no caches for messages alone.
+    let found = Vec::from_iter(found.iter().map(|it| it.replace("kmalloc-cg", "msg_msg")));
     for expected in [
         "free_msg: slab slab:msg_msg-64 16",
         "send_name: kernel-stack kernel-stack 16",

@@ -66,6 +66,25 @@ fn each_way_to_give_memory_back_is_one_release_unless_the_program_wipes() {
 }
 
 #[test]
+fn advice_that_only_new_kernels_take_is_a_release_only_there() {
+    let site = Site::new();
+    compile("give_back_by_new_advice", &site.path("program"));
+    let sizes = |kernel: &str| {
+        exec(
+            &site,
+            &format!("--kernel {kernel} --check releases ./program"),
+            1,
+        );
+        site.column::<String>(
+            "SELECT concat_ws(' ', freed_by LIKE '%guarded%', secret_bytes) FROM releases
+             WHERE kind = 'madvise' AND run = (SELECT name FROM runs ORDER BY seq DESC LIMIT 1) ORDER BY 1",
+        )
+    };
+    assert_eq!(sizes("newest"), ["0 16", "0 16", "1 16"]);
+    assert_eq!(sizes("debian"), [""; 0]);
+}
+
+#[test]
 fn a_free_that_wipes_is_no_release() {
     let site = with_program(Site::new());
     assert_eq!(exec(&site, "--layer heap ./program heap", 0), [""; 0]);

@@ -58,9 +58,10 @@ impl Store<'_> {
         }
         let inode = guest.inode_number(guest.file_inode(file)?)?;
         let buffers = guest.pipe_buffers(guest.pipe_of(file)?)?;
-        buffers
-            .into_iter()
-            .any(holds)
-            .then_some(Tenant::Pipe { inode })
+        // Some kernels fill a page before they add it to the pipe. Of the copies that a write can
+        // lead to, only that one is from the process's memory, whose address is then in rsi.
+        let source = VirtAddr(self.cpu?.registers[CpuState::RSI]);
+        let is_from_process = !source.is_kernel() && guest.is_direct(self.address);
+        (is_from_process || buffers.into_iter().any(holds)).then_some(Tenant::Pipe { inode })
     }
 }
