@@ -1,9 +1,9 @@
 //! Connects the pipeline's builds to the terminal.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use linger_pipeline::{Cache, InstallPrompt};
+use linger_pipeline::{Built, Cache, DOTCONFIG_CHANGES, InstallPrompt, Plan};
 
 use crate::failure::Result;
 use crate::output::note;
@@ -13,6 +13,24 @@ use crate::progress::Stages;
 pub fn open_cache(stages: &Arc<Stages>) -> Result<Arc<Cache>> {
     let stages = stages.clone();
     Ok(Cache::open(Arc::new(move |event| stages.show_build(event)))?.into())
+}
+
+/// Builds what a plan needs. If the kernel differs from the user's `.config`, this says how, once.
+pub fn build(plan: &Plan, cache: &Arc<Cache>) -> Result<Built> {
+    static HAS_NAMED_CHANGES: Once = Once::new();
+    const SHOWN: usize = 40;
+    let built = plan.build(cache, &AskUser)?;
+    if let Some(changes) = (built.versions.get(DOTCONFIG_CHANGES)).filter(|it| !it.is_empty()) {
+        let changes = Vec::from_iter(changes.split(' '));
+        let mut shown = changes[..changes.len().min(SHOWN)].join(" ");
+        if changes.len() > SHOWN {
+            shown += &format!(", and {} more in `runs.versions`", changes.len() - SHOWN);
+        }
+        HAS_NAMED_CHANGES.call_once(|| {
+            note(&format!("These options differ from your .config, for linger's needs or by Kconfig's choice: {shown}"));
+        });
+    }
+    Ok(built)
 }
 
 /// Asks on standard error whether to install host packages, and reads the answer from standard input.

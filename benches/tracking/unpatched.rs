@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -62,7 +62,8 @@ impl Terminal for Monitor {
 }
 
 pub fn write_run_disk(job: &Job, path: &Path) -> Result<()> {
-    let disk = File::create(path)?;
+    let mut disk = File::create(path)?;
+    io::copy(&mut File::open(&job.hardware.module_disk)?, &mut disk)?;
     disk.set_len(RUN_DISK_BYTES)?;
     Ok(disk.write_all_at(&job.hardware.run_disk, RUN_DISK_OFFSET)?)
 }

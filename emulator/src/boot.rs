@@ -77,15 +77,24 @@ pub fn blame_damage(
 }
 
 /// The files from which a machine is booted.
-fn parts(job: &Job) -> [&Path; 5] {
+fn parts(job: &Job) -> [&Path; 6] {
     let Hardware {
         firmware,
         kernel,
         initramfs,
         root_disk,
+        module_disk,
         ..
     } = &job.hardware;
-    [&job.library, firmware, kernel, initramfs, root_disk].map(PathBuf::as_path)
+    [
+        &job.library,
+        firmware,
+        kernel,
+        initramfs,
+        root_disk,
+        module_disk,
+    ]
+    .map(PathBuf::as_path)
 }
 
 fn key(job: &Job, cache: &Cache) -> std::io::Result<Key> {
@@ -97,7 +106,7 @@ fn key(job: &Job, cache: &Cache) -> std::io::Result<Key> {
     let sizes = [hardware.swap_mib, hardware.scratch_disk_mib].map(u64::from);
     let arguments = (hardware.qemu_arguments().into_iter())
         .chain(Hardware::replay_arguments(SEED, [0, 0, sizes[0], sizes[1]]))
-        .chain([&job.library, &hardware.root_disk].map(Into::into));
+        .chain([&job.library, &hardware.root_disk, &hardware.module_disk].map(Into::into));
     Ok(
         Key::new("booted-machine", format!("{} MiB", hardware.memory_mib))
             .inputs([FORMAT, env!("CARGO_PKG_VERSION")])

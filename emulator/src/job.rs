@@ -44,6 +44,12 @@ pub struct Hardware {
     pub kernel_args: String,
     /// The image is only read. The guest's writes stay in the child's memory.
     pub root_disk: PathBuf,
+    /// The image of the start of the run disk, which holds the kernel's modules.
+    pub module_disk: PathBuf,
+    /// Folders on the host that may hold modules with DWARF. Each lists them in `modules.order`.
+    pub module_folders: Vec<PathBuf>,
+    /// A file with the symbols of the modules on that disk, if the script names a kernel's symbol.
+    pub module_symbols: Option<PathBuf>,
     /// A tar archive that the guest unpacks over its root file system.
     pub run_disk: Vec<u8>,
     /// The size of the disk that holds that archive, and where on it the archive starts.

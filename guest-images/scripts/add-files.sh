@@ -1,5 +1,5 @@
 #!/bin/bash
-# Copies an ext4 image, and lays a folder's files over the copy, owned by root.
+# Copies an ext4 image, and lays a folder's files and symbolic links over the copy, owned by root.
 # The files' parent folders must already exist in the image.
 set -euo pipefail
 base=$1 folder=$2 image=$3
@@ -15,4 +15,12 @@ cd /${path%/*}
 write $path ${path##*/}
 END
     debugfs -R "cat /$path" "$image" 2>/dev/null | cmp - "$path"
+done
+find . -type l -printf '%P %l\n' | sort | while read -r path target; do
+    debugfs -w -f - "$image" >/dev/null 2>&1 <<END
+rm /$path
+cd /${path%/*}
+symlink ${path##*/} $target
+END
+    [[ $(debugfs -R "stat /$path" "$image" 2>/dev/null) == *"link dest: \"$target\""* ]]
 done

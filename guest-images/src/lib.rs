@@ -13,15 +13,18 @@ use std::path::PathBuf;
 
 use linger_build_cache::{Cache, Result};
 
+use kernel::module_disk;
+
 pub use kernel::{
     DebianKernel, KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, Linux, series, stock_tree,
 };
 pub use run_disk::{FileKind, GuestFile, RUN_DISK_BYTES, RUN_DISK_OFFSET, run_disk};
 
 /// The packages that the host needs to build any guest.
-pub const HOST_PACKAGES: [&str; 8] = [
+pub const HOST_PACKAGES: [&str; 9] = [
     "e2fsprogs",
     "gcc",
+    "kmod",
     "libc6-dev",
     "lz4",
     "mmdebstrap",
@@ -63,6 +66,13 @@ impl GuestSpec {
         if self.kernel.is_compiled() {
             packages.extend(KERNEL_HOST_PACKAGES);
         }
+        if !self.kernel.modules.is_empty() {
+            packages.push("make");
+        }
+        // Most configurations sign their modules, and many keep a copy of their headers.
+        if self.kernel.dotconfig.is_some() {
+            packages.extend(["cpio", "libssl-dev", "openssl"]);
+        }
         packages
     }
 }
@@ -75,8 +85,16 @@ pub struct Guest {
     pub kernel: PathBuf,
     /// The ELF file inside `kernel`.
     pub vmlinux: PathBuf,
-    /// The kernel modules that linger compiled. They reach the guest on the run disk.
+    /// The user's modules. They reach the guest in the run disk's archive.
     pub modules: Vec<GuestFile>,
+    /// The image of the start of the run disk, which holds the kernel's own modules.
+    pub module_disk: PathBuf,
+    /// The folders that may hold modules with DWARF. Each lists them in `modules.order`.
+    pub module_folders: Vec<PathBuf>,
+    /// See [`KernelSpec::lists_module_symbols`].
+    pub module_symbols: Option<PathBuf>,
+    /// The options that did not come out as [`KernelSpec::dotconfig`] has them, as `NAME=VALUE`.
+    pub dotconfig_changes: Vec<String>,
     pub initramfs: PathBuf,
     /// A raw, sparse ext4 image with no partition table.
     pub root_disk: PathBuf,
@@ -95,9 +113,15 @@ pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
         initramfs: initramfs::build(cache, &kernel)?,
         root_disk,
         kernel: kernel.image(),
-        vmlinux: kernel.vmlinux(),
+        module_disk: module_disk::build(cache, &kernel)?,
+        module_symbols: (spec.kernel.lists_module_symbols)
+            .then(|| module_disk::symbols(cache, &kernel))
+            .transpose()?,
+        dotconfig_changes: kernel.dotconfig_changes(&spec.kernel)?,
         has_secure_deallocation: kernel.has_secure_deallocation(),
+        vmlinux: kernel.vmlinux,
         modules: kernel.files,
+        module_folders: kernel.module_folders,
         kernel_args: KERNEL_ARGS.join(" "),
         kernel_version: kernel.version,
     })

@@ -1,9 +1,10 @@
 //! The root disk: the base system, with linger's programs and boot scripts added.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use linger_build_cache::{Cache, Result, Stage, files};
+use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, IoContext, Key, Result, Stage, files};
 
 use crate::base_system::BaseSystem;
 use crate::embedded::{self, PROGRAMS, ROOTFS, Script};
@@ -24,9 +25,16 @@ const C_FLAGS: [&str; 7] = [
     "-Wl,--build-id",
 ];
 
+/// The names under which kmod is installed. The kernel calls `/sbin/modprobe` to load a module.
+const KMOD_COMMANDS: [&str; 6] = ["depmod", "insmod", "lsmod", "modinfo", "modprobe", "rmmod"];
+
 pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
     let base = BaseSystem::new(packages);
-    let key = base.key("root-disk").input(ADD_FILES.text).inputs(C_FLAGS);
+    let key = base
+        .key("root-disk")
+        .input(ADD_FILES.text)
+        .inputs(C_FLAGS)
+        .inputs(KMOD_COMMANDS);
     let key = [&ROOTFS, &PROGRAMS]
         .into_iter()
         .fold(key, embedded::add_to_key);
@@ -36,12 +44,30 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
         let ours = stage.scratch().join("ours");
         embedded::extract(&ROOTFS, &ours)?;
         compile_programs(stage, &ours.join("usr/lib/linger"))?;
+        add_kmod(stage, &ours)?;
 
         let image = stage.output().join("root.ext4");
         stage.run(ADD_FILES.command(stage)?.args([&base_image, &ours, &image]))?;
         files::set_mode(&image, 0o444)
     })?;
     Ok(folder.join("root.ext4"))
+}
+
+/// Unlike busybox's modprobe, kmod has an index, so a request for a missing module costs little.
+fn add_kmod(stage: &Stage, root: &Path) -> Result<()> {
+    let key = Key::new("program", "kmod").input(DEBIAN_SUITE);
+    let unpacked = (stage.cache()).artefact(&key, "Fetching kmod", |stage| {
+        Apt::new(stage)?.unpack(&["kmod"], stage.output())
+    })?;
+    stage.record_inputs_of(&unpacked);
+    let program = "usr/bin/kmod";
+    for folder in ["usr/bin", "usr/sbin"].map(|it| root.join(it)) {
+        files::create_folder(&folder)?;
+        for link in KMOD_COMMANDS.map(|it| folder.join(it)) {
+            symlink(Path::new("/").join(program), &link).cannot("create", &link)?;
+        }
+    }
+    files::copy(&unpacked.join(program), &root.join(program))
 }
 
 fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {

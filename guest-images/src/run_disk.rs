@@ -1,5 +1,5 @@
-//! The run disk holds a tar archive of one scenario's files, which `linger-setup` unpacks in the
-//! guest after the boot.
+//! The run disk starts with the kernel's modules. After them comes a tar archive of one scenario's
+//! files, which `linger-setup` unpacks in the guest after the boot.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,8 +10,8 @@ use tar::{Builder, EntryType, Header};
 
 /// Where the archive starts on the disk. The kernel reads only the bytes before this offset while
 /// it boots, so one booted machine serves every archive.
-pub const RUN_DISK_OFFSET: u64 = 1 << 20;
-pub const RUN_DISK_BYTES: u64 = 4 << 30;
+pub const RUN_DISK_OFFSET: u64 = 16 << 30;
+pub const RUN_DISK_BYTES: u64 = 20 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GuestFile {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use linger_build_cache::Cache;
 use linger_emulator::{Event, Hardware, Job, Outcome};
-use linger_guest_images::{FileKind, GuestFile, GuestSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET};
+use linger_guest_images::{
+    FileKind, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
+};
 use linger_scenario_format::{Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
@@ -50,6 +52,9 @@ impl Plan {
             initramfs: images.initramfs,
             kernel_args: kernel_args.trim_end().to_owned(),
             root_disk: images.root_disk,
+            module_disk: images.module_disk,
+            module_folders: images.module_folders,
+            module_symbols: images.module_symbols,
             run_disk: run_disk(cache, images.modules, guest)?,
             run_disk_bytes: RUN_DISK_BYTES,
             run_disk_offset: RUN_DISK_OFFSET,
@@ -83,7 +88,11 @@ impl Plan {
         }
         GuestSpec {
             packages,
-            kernel: self.kernel.clone(),
+            kernel: KernelSpec {
+                lists_module_symbols: !linger_emulator::kernel_moments(&self.scenario.script)
+                    .is_empty(),
+                ..self.kernel.clone()
+            },
         }
     }
 }

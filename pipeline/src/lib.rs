@@ -46,3 +46,4 @@ pub use linger_build_cache::Cache;
 pub use linger_queries::RunName;
 pub use plan::{Plan, Settings};
 pub use store::{Stored, tracking_name};
+pub use versions::DOTCONFIG_CHANGES;

@@ -17,6 +17,10 @@ pub struct Settings {
     pub tracking: Tracking,
     /// The same kernel with DWARF, for a kernel that is given as a bzImage or a `.deb`.
     pub vmlinux: Option<PathBuf>,
+    /// Whether to fetch the source lines of one of Debian's binary kernels.
+    pub kernel_lines: bool,
+    /// The user's whole kernel configuration.
+    pub dotconfig: Option<PathBuf>,
     /// Patches to apply to the kernel's source.
     pub patches: Vec<PathBuf>,
     /// Files to add to the kernel's configuration.
@@ -31,6 +35,8 @@ impl Default for Settings {
             scenario: Options::default(),
             tracking: Tracking::Elastic,
             vmlinux: None,
+            kernel_lines: false,
+            dotconfig: None,
             patches: Vec::new(),
             config_fragments: Vec::new(),
             modules: Vec::new(),
@@ -95,6 +101,9 @@ impl Plan {
             patches: settings.patches.clone(),
             config_fragments: settings.config_fragments.clone(),
             modules: settings.modules.clone(),
+            wants_lines: settings.kernel_lines,
+            dotconfig: settings.dotconfig.clone(),
+            lists_module_symbols: false,
         };
         kernel.check()?;
         qemu::library_from_environment()?;

@@ -11,6 +11,9 @@ use crate::{Plan, Result, layers};
 /// Maps the name of an input to its version. Users query these names, so they must not change.
 pub type Versions = BTreeMap<&'static str, String>;
 
+/// The name of the list of options that did not come out as the user's `.config` has them.
+pub const DOTCONFIG_CHANGES: &str = "kernel-dotconfig-changes";
+
 pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Result<Versions> {
     let mut versions = Versions::from([
         ("linger", env!("CARGO_PKG_VERSION").to_owned()),
@@ -34,6 +37,10 @@ pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Res
     ] {
         let names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
         versions.extend((!names.is_empty()).then(|| (key, names.join(" "))));
+    }
+    if let Some(path) = &plan.kernel.dotconfig {
+        versions.insert("kernel-dotconfig", path.display().to_string());
+        versions.insert(DOTCONFIG_CHANGES, images.dotconfig_changes.join(" "));
     }
     let enabled = &plan.scenario.guest.layers;
     if !enabled.is_empty() {

@@ -187,6 +187,12 @@ pub struct Play {
     /// The vmlinux with DWARF that matches a --kernel given as a bzImage or a .deb
     #[arg(long, value_name = "FILE")]
     pub vmlinux: Option<PathBuf>,
+    /// Give Debian's kernel and its modules source lines, from a download of about 1 GB
+    #[arg(long)]
+    pub kernel_lines: bool,
+    /// Compile the kernel with this whole .config, and switch on only what linger needs
+    #[arg(long = "kernel-dotconfig", value_name = "FILE")]
+    pub dotconfig: Option<PathBuf>,
     /// Apply a patch to the kernel's source (may repeat)
     #[arg(long = "patch", value_name = "FILE")]
     pub patches: Vec<PathBuf>,

@@ -41,6 +41,8 @@ impl Play {
             },
             tracking: self.tracking,
             vmlinux: self.vmlinux.clone(),
+            kernel_lines: self.kernel_lines,
+            dotconfig: self.dotconfig.clone(),
             patches: self.patches.clone(),
             config_fragments: self.config_fragments.clone(),
             modules: self.modules.clone(),

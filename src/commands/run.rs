@@ -10,7 +10,7 @@ use crate::arguments::{Run, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
-use crate::setup::{self, AskUser};
+use crate::setup;
 
 pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     let settings = arguments.play.settings(arguments.kernel.as_ref())?;
@@ -41,7 +41,7 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
 }
 
 fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Stored> {
-    let built = plan.build(&setup::open_cache(stages)?, &AskUser)?;
+    let built = setup::build(&plan, &setup::open_cache(stages)?)?;
     let outcome = built.play(&mut |event| stages.show_emulator(event, &plan.scenario.script));
     stages.finish_emulator(outcome.as_ref().is_ok_and(|it| it.failure.is_none()));
     Ok(plan.store(&built, &outcome?, &shared.store, name)?)

@@ -10,14 +10,20 @@ use linger_build_cache::{Cache, IoContext, Key, Patch, Rejection, Result, Stage,
 
 use super::config::Fragment;
 use super::tree::Tree;
-use super::{KernelSource, KernelSpec, Linux, patches, requirements, source};
+use super::{KernelSource, KernelSpec, Linux, dotconfig, patches, requirements, source};
 use crate::embedded::Script;
 use crate::host_compiler;
 
 const CONFIG: &str = include_str!("../../kernel.config");
+/// The line of `kernel.config` after which the options of `secure` stand.
+const DEFENCES_HEADING: &str = "# Only a tree with linger's series has these.";
 const CONFIGURE: Script = Script {
     name: "configure-kernel.sh",
     text: include_str!("../../scripts/configure-kernel.sh"),
+};
+const ADOPT_CONFIG: Script = Script {
+    name: "adopt-config.sh",
+    text: include_str!("../../scripts/adopt-config.sh"),
 };
 const EXPORT_HEADERS: Script = Script {
     name: "export-headers.sh",
@@ -59,10 +65,18 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
         options.extend(Fragment::read(path)?);
     }
 
-    let is_changed = !spec.patches.is_empty() || !spec.config_fragments.is_empty();
+    let whole = whole_config(spec, &tree, &options)?;
+
+    let is_changed =
+        !spec.patches.is_empty() || !spec.config_fragments.is_empty() || whole.is_some();
     let name = name + if is_changed { ", changed" } else { "" };
     let key = (tree.added_to(Key::new("kernel", &name)))
         .inputs([CONFIG, CONFIGURE.text, &options.text()])
+        .inputs(
+            whole
+                .iter()
+                .flat_map(|it| [it.text(), ADOPT_CONFIG.text.into()]),
+        )
         .inputs(
             own_patches
                 .iter()
@@ -89,8 +103,8 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
             let (source, build) = (work.join("source"), work.join("build"));
             stage.detail("copying the source");
             tree.copy_to(&source, &work.join("listing"))?;
-            configure(stage, (&source, &build), &options)?;
-            compile(stage, (&source, &build))
+            let config = configure(stage, (&source, &build), whole.as_ref(), &options)?;
+            compile(stage, (&source, &build), config.value_of("MODULES") == "y")
         })?;
         requirements::examine(stage.output())
     })
@@ -134,41 +148,74 @@ pub fn make(folders: &[&Path]) -> Command {
     make
 }
 
-fn configure(stage: &Stage, (source, build): (&Path, &Path), options: &Fragment) -> Result<()> {
-    let fragments = ["linger.config", "user.config"].map(|name| stage.scratch().join(name));
-    files::write(&fragments[0], CONFIG)?;
-    files::write(&fragments[1], options.text())?;
-    let mut command = CONFIGURE.command(stage)?;
-    stage.run(
-        command
-            .env("SOURCE", source)
-            .env("BUILD", build)
-            .args(fragments),
-    )?;
-    let config = files::read_text(&build.join(".config"))?;
-    requirements::check_config(&config)?;
-    options.check_honoured_by(&Fragment::parse(&config).unwrap_or_default())
+/// The user's whole configuration, if there is one, with `options` and what linger needs in it.
+fn whole_config(spec: &KernelSpec, tree: &Tree, options: &Fragment) -> Result<Option<Fragment>> {
+    let Some(path) = &spec.dotconfig else {
+        return Ok(None);
+    };
+    let mut config = Fragment::default();
+    // Whoever asks for `secure` wants its defences, of which a `.config` usually knows nothing.
+    if let KernelSource::Secure(_) = spec.source {
+        let (_, defences) = CONFIG.split_once(DEFENCES_HEADING).unwrap_or_default();
+        config = Fragment::parse(defences).unwrap_or_default();
+    }
+    config.extend(dotconfig::adapt(dotconfig::read(path)?, |it| {
+        tree.path_of(it).is_some()
+    }));
+    if !spec.modules.is_empty() {
+        config.set("MODULES", "y");
+    }
+    config.extend(options.clone());
+    Ok(Some(config))
 }
 
-fn compile(stage: &Stage, (source, build): (&Path, &Path)) -> Result<()> {
+/// Writes the build's `.config`, and returns it.
+fn configure(
+    stage: &Stage,
+    (source, build): (&Path, &Path),
+    whole: Option<&Fragment>,
+    options: &Fragment,
+) -> Result<Fragment> {
+    let (script, texts) = match whole {
+        Some(whole) => (ADOPT_CONFIG, vec![whole.text()]),
+        None => (CONFIGURE, vec![CONFIG.to_owned(), options.text()]),
+    };
+    let mut command = script.command(stage)?;
+    for (number, text) in texts.iter().enumerate() {
+        let path = stage.scratch().join(format!("{number}.config"));
+        files::write(&path, text)?;
+        command.arg(path);
+    }
+    stage.run(command.env("SOURCE", source).env("BUILD", build))?;
+    let config = Fragment::read(&build.join(".config"))?;
+    requirements::check_config(&config)?;
+    options.check_honoured_by(&config)?;
+    Ok(config)
+}
+
+fn compile(stage: &Stage, (source, build): (&Path, &Path), has_modules: bool) -> Result<()> {
     let run = |targets: &[&str]| {
         let mut make = make(&[source, build]);
         make.current_dir(build).args(targets);
         stage.run(make.env("INSTALL_MOD_PATH", stage.scratch()))
     };
-    run(&["bzImage", "modules"])?;
-    run(&["modules_install"])?;
-    let headers = stage.output().join("headers");
+    run(if has_modules {
+        &["bzImage", "modules"]
+    } else {
+        &["bzImage"]
+    })?;
+    let output = stage.output();
+    let version = files::read_text(&build.join("include/config/kernel.release"))?;
+    if has_modules {
+        run(&["modules_install"])?;
+        let modules = stage.scratch().join("lib/modules").join(version.trim());
+        files::rename(&modules, &output.join("modules"))?;
+    }
     stage.run(
         EXPORT_HEADERS
             .command(stage)?
-            .args([source, build, &headers]),
+            .args([source, build, &output.join("headers")]),
     )?;
-
-    let output = stage.output();
-    let version = files::read_text(&build.join("include/config/kernel.release"))?;
-    let modules = stage.scratch().join("lib/modules").join(version.trim());
-    files::rename(&modules, &output.join("modules"))?;
     files::write(&output.join("version"), version.trim())?;
     files::copy(
         &build.join("arch/x86/boot/bzImage"),

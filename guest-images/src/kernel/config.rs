@@ -6,7 +6,7 @@ use std::path::Path;
 use linger_build_cache::{Error, Result, files};
 
 /// Options and their values. An option that is not set has the value `n`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fragment(BTreeMap<String, String>);
 
 impl Fragment {
@@ -44,6 +44,19 @@ impl Fragment {
         self.0.extend(later.0);
     }
 
+    pub fn value_of(&self, name: &str) -> &str {
+        self.0.get(name).map_or("n", String::as_str)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    /// Each option's name and value.
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.0.iter()).map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     pub fn text(&self) -> String {
         let lines = self.0.iter().map(|(name, value)| match value.as_str() {
             "n" => format!("# CONFIG_{name} is not set\n"),
@@ -55,14 +68,16 @@ impl Fragment {
     /// Fails unless `config` has every value that this fragment asks for. Kconfig silently drops an
     /// option that it cannot set, and the user would then test a different kernel than intended.
     pub fn check_honoured_by(&self, config: &Self) -> Result<()> {
-        let value_of = |name| config.0.get(name).map_or("n", String::as_str);
-        match self.0.iter().find(|&(name, value)| value_of(name) != value) {
+        match self
+            .options()
+            .find(|&(name, value)| config.value_of(name) != value)
+        {
             None => Ok(()),
             Some((name, value)) => Err(Error::BadInput(format!(
                 "CONFIG_{name}={value} came out as {} in the kernel's configuration; check its \
                  spelling, and also enable the options that it depends on, because an option is \
                  off unless a fragment enables it",
-                value_of(name)
+                config.value_of(name)
             ))),
         }
     }

@@ -10,19 +10,22 @@
 //! | `secure` | An empty file that exists if the kernel has the secure deallocation series. |
 
 mod binary;
+mod companions;
 mod compile;
 mod config;
 mod debian;
+mod dotconfig;
 mod image;
 mod module;
+pub(crate) mod module_disk;
 mod patches;
 mod requirements;
 mod source;
 mod tree;
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use linger_build_cache::{Cache, Error, Result, files};
+use linger_build_cache::{Cache, Error, IoContext, Key, Result, files};
 
 pub use debian::DebianKernel;
 pub use patches::series;
@@ -31,11 +34,10 @@ pub use source::{Linux, stock_tree};
 use crate::GuestFile;
 
 /// The packages that the host needs to compile a kernel, besides [`crate::HOST_PACKAGES`].
-pub const KERNEL_HOST_PACKAGES: [&str; 11] = [
+pub const KERNEL_HOST_PACKAGES: [&str; 10] = [
     "bc",
     "bison",
     "flex",
-    "kmod",
     "libelf-dev",
     "make",
     "pahole",
@@ -68,11 +70,17 @@ pub struct KernelSpec {
     pub source: KernelSource,
     /// The same kernel with its debug information, if `source` is a bzImage or a `.deb`.
     pub vmlinux: Option<PathBuf>,
+    /// Whether one of Debian's binary kernels gets the DWARF of its `-dbg` package.
+    pub wants_lines: bool,
+    /// The user's whole configuration, which replaces linger's.
+    pub dotconfig: Option<PathBuf>,
     /// The user's patches, in the order in which they are applied.
     pub patches: Vec<PathBuf>,
     pub config_fragments: Vec<PathBuf>,
     /// The folders of out-of-tree modules. Each has a `Kbuild` or a `Makefile`.
     pub modules: Vec<PathBuf>,
+    /// Whether to make a file with the symbols of the kernel's modules, one on each line.
+    pub lists_module_symbols: bool,
 }
 
 impl KernelSpec {
@@ -91,7 +99,12 @@ impl KernelSpec {
             KernelSource::Path(path) => Some(path),
             _ => None,
         };
-        let files = (self.vmlinux.iter().chain(&self.patches)).chain(&self.config_fragments);
+        let files = (self
+            .vmlinux
+            .iter()
+            .chain(&self.dotconfig)
+            .chain(&self.patches))
+        .chain(&self.config_fragments);
         for path in files.clone().chain(source).chain(&self.modules) {
             if let Err(cause) = path.metadata() {
                 return refuse(format!("cannot read {}: {cause}", path.display()));
@@ -112,15 +125,31 @@ impl KernelSpec {
                 "{folder} has no Kbuild or Makefile; give --module the folder of a kernel module"
             ));
         }
-        let changes = [&self.patches, &self.config_fragments, &self.modules];
-        if !self.is_compiled() && changes.iter().any(|paths| !paths.is_empty()) {
+        let is_changed = !self.patches.is_empty()
+            || !self.config_fragments.is_empty()
+            || self.dotconfig.is_some();
+        if is_changed && !self.is_compiled() {
             return refuse(
-                "--patch, --kernel-config and --module need a kernel that linger compiles; \
+                "--patch, --kernel-config and --kernel-dotconfig need a kernel that linger compiles; \
                  give --kernel stock, secure or a source tree"
                     .into(),
             );
         }
-        if self.vmlinux.is_some() && source.is_none_or(|path| path.is_dir()) {
+        let is_users_binary = source.is_some() && !self.is_compiled();
+        if is_users_binary && !self.modules.is_empty() {
+            return refuse(
+                "--module needs the kernel's headers, which a bzImage or a .deb does not have; \
+                 give --kernel a source tree or a built-in kernel"
+                    .into(),
+            );
+        }
+        if is_users_binary && self.wants_lines {
+            return refuse(
+                "--kernel-lines is for Debian's kernels; a bzImage or a .deb gets its lines from --vmlinux".into(),
+            );
+        }
+        self.dotconfig.as_deref().map(dotconfig::read).transpose()?;
+        if self.vmlinux.is_some() && !is_users_binary {
             return refuse("--vmlinux goes with a --kernel that is a bzImage or a .deb".into());
         }
         self.config_fragments
@@ -133,8 +162,11 @@ pub(crate) struct Kernel {
     folder: PathBuf,
     pub version: String,
     pub boot_modules: Vec<String>,
-    /// The modules that linger compiled, as files for the guest.
+    pub vmlinux: PathBuf,
+    /// The user's modules, as files for the guest.
     pub files: Vec<GuestFile>,
+    /// The folders that may hold modules with DWARF, the most particular first.
+    pub module_folders: Vec<PathBuf>,
 }
 
 impl Kernel {
@@ -151,21 +183,50 @@ impl Kernel {
         let mut kernel = Self {
             version: files::read_text(&folder.join("version"))?,
             boot_modules: boot_modules.lines().map(str::to_owned).collect(),
+            vmlinux: folder.join("vmlinux"),
             files: Vec::new(),
+            module_folders: Vec::new(),
             folder,
         };
-        if spec.is_compiled() {
-            kernel.files = module::for_guest(cache, &kernel, &spec.modules)?;
+        for source in &spec.modules {
+            let built = module::build(cache, &kernel, source)?;
+            module::add_files(&built, &mut kernel.files)?;
+            kernel.module_folders.push(built);
+        }
+        if spec.wants_lines && !spec.is_compiled() {
+            let debug_files = companions::debug_files(cache, &kernel)?;
+            kernel.vmlinux = debug_files.join("vmlinux");
+            kernel.module_folders.push(debug_files);
+        }
+        // A vmlinux that is still in its build folder has the modules beside it.
+        if let Some(path) = &spec.vmlinux {
+            let path = path::absolute(path).cannot("find", path)?;
+            kernel
+                .module_folders
+                .extend(path.parent().map(Path::to_owned));
+        }
+        if !matches!(spec.source, KernelSource::Debian(_)) {
+            kernel.module_folders.push(kernel.modules());
         }
         Ok(kernel)
     }
 
-    pub fn image(&self) -> PathBuf {
-        self.folder.join("bzImage")
+    /// The key of an artefact that fits only this kernel.
+    fn key_for(&self, cache: &Cache, kind: &'static str) -> Key {
+        let key = Key::new(kind, &self.version).input(self.folder.as_os_str().as_encoded_bytes());
+        key.inputs(cache.edition_of(&self.folder))
     }
 
-    pub fn vmlinux(&self) -> PathBuf {
-        self.folder.join("vmlinux")
+    pub fn dotconfig_changes(&self, spec: &KernelSpec) -> Result<Vec<String>> {
+        let Some(path) = &spec.dotconfig else {
+            return Ok(Vec::new());
+        };
+        let built = config::Fragment::read(&self.folder.join("headers/.config"))?;
+        Ok(dotconfig::changes(&dotconfig::read(path)?, &built))
+    }
+
+    pub fn image(&self) -> PathBuf {
+        self.folder.join("bzImage")
     }
 
     pub fn modules(&self) -> PathBuf {

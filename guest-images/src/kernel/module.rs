@@ -1,75 +1,67 @@
-//! Collects the modules of a kernel that linger compiled, and builds the user's own modules.
+//! Builds the user's own modules.
 
+use std::env;
 use std::path::{self, Path, PathBuf};
+use std::process::Command;
 
-use ignore::WalkBuilder;
-use linger_build_cache::{Cache, Error, IoContext, Key, Result, files};
+use linger_build_cache::{Cache, Error, IoContext, Key, Result, Stage, files};
 
 use super::tree::Tree;
-use super::{Kernel, compile};
+use super::{Kernel, companions, compile};
 use crate::{FileKind, GuestFile, host_compiler};
 
 /// `linger-setup` loads the modules in this folder of the guest, in the order of their names.
 const LOADED_AT_SETUP: &str = "usr/lib/linger/modules";
+const ORDER: &str = "modules.order";
 
-pub fn for_guest(cache: &Cache, kernel: &Kernel, folders: &[PathBuf]) -> Result<Vec<GuestFile>> {
-    let mut guest_files = Vec::new();
-    let mut add = |from: &Path, path: PathBuf| {
-        let (mode, kind) = (0o644, FileKind::Regular(files::read(from)?));
-        guest_files.push(GuestFile { path, mode, kind });
-        Ok::<_, Error>(())
-    };
-    let (own, in_guest) = (
-        kernel.modules(),
-        Path::new("usr/lib/modules").join(&kernel.version),
-    );
-    if own.join("kernel").is_dir() {
-        for path in files_under(&own) {
-            add(
-                &path,
-                in_guest.join(path.strip_prefix(&own).unwrap_or(&path)),
-            )?;
-        }
+/// Adds the modules in a folder that [`build`] returned, to be loaded after those in `guest_files`.
+pub fn add_files(built: &Path, guest_files: &mut Vec<GuestFile>) -> Result<()> {
+    for name in files::read_text(&built.join(ORDER))?.lines() {
+        guest_files.push(GuestFile {
+            path: format!("{LOADED_AT_SETUP}/{:03}-{name}", guest_files.len()).into(),
+            mode: 0o644,
+            kind: FileKind::Regular(files::read(&built.join(name))?),
+        });
     }
-    let mut number = 0;
-    for folder in folders {
-        let built = build(cache, kernel, folder)?;
-        for name in files::read_text(&built.join("order"))?.lines() {
-            let numbered = format!("{LOADED_AT_SETUP}/{number:03}-{name}");
-            add(&built.join(name), numbered.into())?;
-            number += 1;
-        }
-    }
-    Ok(guest_files)
+    Ok(())
 }
 
-fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = WalkBuilder::new(folder)
-        .standard_filters(false)
-        .build()
-        .flatten();
-    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    files.map(ignore::DirEntry::into_path)
+/// A `make` command for the module in `copy`, with the kernel's own headers and compiler.
+fn make(stage: &Stage, kernel: &Kernel, copy: &Path) -> Result<Command> {
+    let headers = kernel.folder.join("headers");
+    if headers.is_dir() {
+        host_compiler::record(stage)?;
+        let mut make = compile::make(&[copy, &headers]);
+        make.current_dir(headers);
+        return Ok(make);
+    }
+    let tools = companions::build_tools(stage.cache(), kernel)?;
+    stage.record_inputs_of(&tools);
+    let mut path = tools.join("usr/bin:").into_os_string();
+    path.push(env::var_os("PATH").unwrap_or_default());
+    let mut make = compile::make(&[copy, &tools]);
+    make.current_dir(tools.join(format!("usr/src/linux-headers-{}", kernel.version)));
+    make.env("LINGER_TOOLS", tools).env("PATH", path);
+    // linger reads no module's BTF, and making it needs files that some of these headers lack.
+    make.arg("CONFIG_DEBUG_INFO_BTF_MODULES=");
+    Ok(make)
 }
 
-fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
+/// A folder with the modules that the user's `folder` builds, and their names in `modules.order`.
+pub fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
     let name = folder.display().to_string();
     let tree = Tree::scan(&path::absolute(folder).cannot("find", folder)?)?;
-    let key = tree.added_to(Key::new("module", &name));
+    let key = tree.added_to(Key::new("module", &name).input(ORDER));
     let key = key.input(kernel.folder.as_os_str().as_encoded_bytes());
     let key = key.inputs(cache.edition_of(&kernel.folder));
     cache.artefact(&key, &format!("Building the module in {name}"), |stage| {
         stage.record_inputs_of(&kernel.folder);
-        host_compiler::record(stage)?;
-        let (copy, headers) = (
-            stage.scratch().join("module"),
-            kernel.folder.join("headers"),
-        );
+        let copy = stage.scratch().join("module");
         tree.copy_to(&copy, &stage.scratch().join("listing"))?;
         // The user's folder may hold objects that were built against another kernel.
         for target in ["clean", "modules"] {
-            let mut make = compile::make(&[&copy, &headers]);
-            make.current_dir(&headers).env("KBUILD_EXTMOD", &copy);
+            let mut make = make(stage, kernel, &copy)?;
+            make.env("KBUILD_EXTMOD", &copy);
             // Kefence truncates a long `__FILE__`, so the paths are made relative.
             make.env(
                 "KCPPFLAGS",
@@ -78,7 +70,7 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
             stage.run(make.arg(target))?;
         }
         let mut order = String::new();
-        for object in files::read_text(&copy.join("modules.order"))?.lines() {
+        for object in files::read_text(&copy.join(ORDER))?.lines() {
             let module = copy.join(object).with_extension("ko");
             let file_name = module.file_name().unwrap_or_default();
             files::copy(&module, &stage.output().join(file_name))?;
@@ -89,6 +81,6 @@ fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
                 "{name} builds no module; add an `obj-m` line to its Kbuild or Makefile"
             )));
         }
-        files::write(&stage.output().join("order"), order)
+        files::write(&stage.output().join(ORDER), order)
     })
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use linger_build_cache::{Error, Result, files};
 
+use super::config::Fragment;
 use crate::initramfs::module_name;
 
 /// Each row has a required option, a symbol that `vmlinux` has if the option is built in, and the
@@ -44,14 +45,21 @@ fn refuse_without(options: Vec<&str>) -> Result<()> {
     }
 }
 
-/// Checks a kernel's `.config`, so that a missing option is reported before a long build.
-pub fn check_config(config: &str) -> Result<()> {
-    let is = |option: &str, value| config.contains(&format!("\nCONFIG_{option}={value}\n"));
+/// Each option that linger needs, and whether it may be a module.
+pub fn options<'a>() -> impl Iterator<Item = (&'a str, bool)> {
     let drivers = REQUIRED
         .iter()
         .map(|(option, _, module)| (*option, module.is_some()));
-    let all = drivers.chain(FOR_INTROSPECTION.map(|option| (option, false)));
-    let lacking = all.filter(|&(it, may_be_module)| !(is(it, 'y') || may_be_module && is(it, 'm')));
+    drivers.chain(FOR_INTROSPECTION.map(|option| (option, false)))
+}
+
+/// Checks a kernel's `.config`, so that a missing option is reported before a long build.
+pub fn check_config(config: &Fragment) -> Result<()> {
+    let lacking = options().filter(|&(option, may_be_module)| match config.value_of(option) {
+        "y" => false,
+        "m" => !may_be_module,
+        _ => true,
+    });
     refuse_without(lacking.map(|(option, _)| option).collect())
 }
 

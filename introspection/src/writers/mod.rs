@@ -9,6 +9,7 @@ mod entries;
 mod files;
 mod function_set;
 mod go_functions;
+mod module_files;
 mod namer;
 mod objects;
 mod orc;

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use gimli::{Dwarf, EndianArcSlice, LittleEndian, SectionId};
 use linger_records::Frame;
-use object::{CompressionFormat, Object, ObjectSection};
+use object::{CompressionFormat, Object, ObjectKind, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::elf_symbols;
 use super::objects::{Code, CodeAddress, CodeObjects, Elf, ObjectId, Program, debug_path};
+use super::{elf_symbols, module_files};
 use crate::Kernel;
 use crate::symbols::Symbols;
 
@@ -30,6 +30,7 @@ struct Tables {
 pub struct Namer {
     kernel: Arc<Kernel>,
     debug_folders: Vec<PathBuf>,
+    module_folders: Vec<PathBuf>,
     tables: FxHashMap<ObjectId, Tables>,
 }
 
@@ -38,6 +39,7 @@ impl Namer {
         Self {
             kernel,
             debug_folders: Vec::new(),
+            module_folders: Vec::new(),
             tables: FxHashMap::default(),
         }
     }
@@ -45,6 +47,13 @@ impl Namer {
     /// Adds a directory on the host whose `.build-id` subdirectory is searched for debug files.
     pub fn with_debug_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.debug_folders.push(folder.into());
+        self
+    }
+
+    /// Takes the source lines of modules from these folders on the host, each of which lists its
+    /// modules in `modules.order`.
+    pub fn with_module_folders(mut self, folders: &[PathBuf]) -> Self {
+        self.module_folders = folders.to_vec();
         self
     }
 
@@ -64,6 +73,9 @@ impl Namer {
             .entry(address.object)
             .or_insert_with(|| match &object.code {
                 Code::Program(program) => program_tables(program, &self.debug_folders),
+                Code::Module { .. } => {
+                    module_tables(&object.name, &self.module_folders).unwrap_or_default()
+                }
                 _ => Tables::default(),
             });
         let (symbols, base) = match &object.code {
@@ -71,10 +83,14 @@ impl Namer {
             Code::Module { base, symbols } => (symbols, *base),
             Code::Program(_) | Code::Opaque => (&tables.functions, 0),
         };
-        let mut locations = tables
-            .lines
-            .iter()
-            .flat_map(|l| locations(l, address.offset))
+        let in_dwarf = match &object.code {
+            Code::Module { .. } => {
+                module_files::translate(symbols, &tables.functions, address.offset)
+            }
+            _ => Some(address.offset),
+        };
+        let mut locations = (tables.lines.iter().zip(in_dwarf))
+            .flat_map(|(lines, address)| locations(lines, address))
             .collect::<Vec<_>>();
         let outermost = locations.pop().unwrap_or_default();
         let symbol = symbols
@@ -122,6 +138,15 @@ fn program_tables(program: &Program, debug_folders: &[PathBuf]) -> Tables {
     }
 }
 
+fn module_tables(name: &str, folders: &[PathBuf]) -> Option<Tables> {
+    let bytes = module_files::find(folders, name)?;
+    let elf = Elf::parse(&bytes[..]).ok()?;
+    Some(Tables {
+        functions: module_files::functions(&elf),
+        lines: lines(&elf),
+    })
+}
+
 /// The source files in a program's line tables, with the same paths as its frames have.
 pub fn source_files(program: &[u8]) -> BTreeSet<String> {
     let lines = Elf::parse(program).ok().as_ref().and_then(lines);
@@ -148,7 +173,12 @@ pub(super) fn dwarf(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
             id,
             SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro
         );
-        let bytes = is_needed.then(|| section(elf, id.name())).flatten();
+        let mut bytes = is_needed.then(|| section(elf, id.name())).flatten();
+        if elf.kind() == ObjectKind::Relocatable
+            && let Some(bytes) = bytes.as_mut().and_then(Arc::get_mut)
+        {
+            module_files::relocate(elf, id.name(), bytes);
+        }
         Ok::<_, ()>(EndianArcSlice::new(bytes.unwrap_or_default(), LittleEndian))
     };
     Dwarf::load(load).ok()

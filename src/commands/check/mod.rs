@@ -16,7 +16,7 @@ use crate::arguments::{Check, Shared};
 use crate::failure::{Failure, Result, Status};
 use crate::output::{Format, count, print, print_rows, write_private};
 use crate::progress::Stages;
-use crate::setup::{self, AskUser};
+use crate::setup;
 use outcome::Outcome;
 use suite::Entry;
 
@@ -65,7 +65,7 @@ fn play_all(
             .find_map(|(_, it)| it.as_ref().err());
         match failed_before
             .cloned()
-            .map_or_else(|| Ok(entry.plan.build(&cache, &AskUser)?), Err)
+            .map_or_else(|| setup::build(&entry.plan, &cache), Err)
         {
             Err(failure) if failure.status == Status::BadInput => return Err(failure),
             built => queue.push((index, built)),

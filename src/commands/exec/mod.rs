@@ -20,7 +20,7 @@ use crate::arguments::{Exec, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, count, note, print, print_rows, write_private};
 use crate::progress::Stages;
-use crate::setup::{self, AskUser};
+use crate::setup;
 use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
@@ -36,7 +36,7 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
     let mut relay = Relay::new(&plan.scenario.script, arguments.play.reveal, shared.format);
     let stored = setup::open_cache(&stages).and_then(|cache| {
-        let built = plan.build(&cache, &AskUser)?;
+        let built = setup::build(&plan, &cache)?;
         let outcome = built.play(&mut |event| relay.show(event))?;
         Ok(plan.store(&built, &outcome, &shared.store, name)?)
     });

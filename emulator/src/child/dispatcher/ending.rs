@@ -49,7 +49,7 @@ fn history(play: &mut Play) -> History {
     let ns = machine.now_ns();
     recorder.revoke_permits(&mut machine.ram, ns);
 
-    let mut namer = Namer::new(Arc::clone(&play.kernel));
+    let mut namer = Namer::new(Arc::clone(&play.kernel)).with_module_folders(&play.module_folders);
     if play.kernel.has_dwarf
         && let Ok(vmlinux) = std::fs::read(&play.vmlinux)
     {

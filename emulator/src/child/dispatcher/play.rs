@@ -25,6 +25,7 @@ const BREAK_RULE_VARIABLE: &str = "LINGER_BREAK_RULE";
 pub struct Play {
     pub kernel: Arc<Kernel>,
     pub vmlinux: PathBuf,
+    pub module_folders: Vec<PathBuf>,
     /// The name of the secret that this play follows.
     pub secret: Option<String>,
     pub machine: Machine,
@@ -72,6 +73,7 @@ impl Play {
         });
         Self {
             vmlinux: job.hardware.vmlinux.clone(),
+            module_folders: job.hardware.module_folders.clone(),
             secret: secret.map(|it| it.name.clone()),
             translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
             tracker,

@@ -18,9 +18,14 @@ use rustix::fs::{SeekFrom, seek};
 
 const BLOCK: usize = 4096;
 
+struct Image {
+    file: File,
+    size: usize,
+}
+
 pub struct Disk {
-    /// The contents of the blocks that the guest has not written. Without an image they are zeros.
-    image: Option<File>,
+    /// The contents of the blocks that the guest has not written. Past its end they are zeros.
+    image: Option<Image>,
     bytes: MmapMut,
     tags: MmapMut,
     /// The blocks that the guest has written. No other block can hold a secret.
@@ -43,12 +48,12 @@ fn blocks(bytes: &Range<usize>) -> Range<usize> {
 
 /// Panics if the host cannot read the image. If that were reported as an error of the drive, the
 /// guest might carry on, and the run would get a verdict that it does not deserve.
-fn read_image(image: Option<&File>, offset: usize, buffer: &mut [u8]) {
-    match image {
-        Some(file) => {
-            (file.read_exact_at(buffer, offset as u64)).expect("cannot read the root image")
-        }
-        None => buffer.fill(0),
+fn read_image(image: Option<&Image>, offset: usize, buffer: &mut [u8]) {
+    let left = image.map_or(0, |image| image.size.saturating_sub(offset));
+    let (inside, past_end) = buffer.split_at_mut(left.min(buffer.len()));
+    past_end.fill(0);
+    if let Some(image) = image {
+        (image.file.read_exact_at(inside, offset as u64)).expect("cannot read a disk's image");
     }
 }
 
@@ -63,11 +68,19 @@ impl Disk {
     }
 
     pub fn from_image(path: &Path) -> io::Result<Self> {
-        let image = File::open(path)?;
-        let blank = Self::blank(image.metadata()?.len())?;
+        Self::starting_with(path, path.metadata()?.len())
+    }
+
+    /// A disk of `size` bytes, which is blank after the image at `path`.
+    pub fn starting_with(path: &Path, size: u64) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let image = Image {
+            size: file.metadata()?.len() as usize,
+            file,
+        };
         Ok(Self {
             image: Some(image),
-            ..blank
+            ..Self::blank(size)?
         })
     }
 
@@ -183,5 +196,17 @@ mod tests {
 
         drop(disk);
         assert_eq!(std::fs::read(&image).unwrap(), [7; 3 * BLOCK]);
+    }
+
+    #[test]
+    fn a_disk_is_blank_after_its_image() {
+        let image = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&image, [7; BLOCK]).unwrap();
+        let disk = Disk::starting_with(image.path(), 3 * BLOCK as u64).unwrap();
+        for (offset, expected) in [(BLOCK - 1, [7, 0]), (2 * BLOCK, [0, 0])] {
+            let mut bytes = [9; 2];
+            disk.read(offset as u64, &mut bytes).unwrap();
+            assert_eq!(bytes, expected);
+        }
     }
 }

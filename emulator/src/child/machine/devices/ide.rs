@@ -15,8 +15,6 @@ use crate::protocol;
 
 /// The size of QEMU's buffer for one drive.
 const BUFFER_BYTES: usize = 256 * 512 + 4;
-/// The run disk is left out of a saved boot, because each run has its own.
-const SAVED_DISKS: [DiskId; 3] = [DiskId::Root, DiskId::Swap, DiskId::Scratch];
 
 pub struct Drive {
     pub disk: Disk,
@@ -29,7 +27,7 @@ pub struct Ide([Drive; 4]);
 
 impl Ide {
     pub fn new(hardware: &Hardware) -> io::Result<Self> {
-        let mut run_disk = Disk::blank(hardware.run_disk_bytes)?;
+        let mut run_disk = Disk::starting_with(&hardware.module_disk, hardware.run_disk_bytes)?;
         write_clean(&mut run_disk, hardware.run_disk_offset, &hardware.run_disk)
             .ok_or_else(|| io::Error::other("the scenario's files do not fit on the run disk"))?;
         let blank = |mib: u32| Disk::blank(u64::from(mib) * MIB);
@@ -88,11 +86,11 @@ impl Device for Ide {
     }
 
     fn save(&self, to: &mut dyn Write) -> io::Result<()> {
-        (SAVED_DISKS.iter()).try_for_each(|&id| protocol::send(to, &self.disk(id).copy_written()))
+        (DiskId::ALL.iter()).try_for_each(|&id| protocol::send(to, &self.disk(id).copy_written()))
     }
 
     fn restore(&mut self, from: &mut dyn Read) -> io::Result<()> {
-        for id in SAVED_DISKS {
+        for id in DiskId::ALL {
             for (offset, bytes) in protocol::receive::<Vec<(u64, Vec<u8>)>>(from)? {
                 write_clean(&mut self.drive(id).disk, offset, &bytes)
                     .ok_or_else(|| io::Error::other("a disk is smaller than it was"))?;
