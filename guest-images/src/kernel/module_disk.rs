@@ -56,10 +56,11 @@ pub fn symbols(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
                 let Some(elf) = unpack(stage, entry.path())? else {
                     continue;
                 };
-                let elf = object::File::parse(&elf[..]).ok();
-                let defined =
-                    (elf.iter().flat_map(Object::symbols)).filter(|it| !it.is_undefined());
-                names.extend(defined.filter_map(|it| Some(format!("{}\n", it.name().ok()?))));
+                let elf = object::File::parse(&elf[..]).map_err(|cause| {
+                    stage.failure(format!("cannot read {}: {cause}", entry.path().display()))
+                })?;
+                let defined = elf.symbols().filter(|it| !it.is_undefined());
+                names.extend(defined.filter_map(|it| Some(it.name().ok()?.to_owned() + "\n")));
             }
             files::write(&stage.output().join("symbols"), String::from_iter(names))
         },
