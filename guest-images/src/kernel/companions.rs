@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use linger_build_cache::{Apt, Cache, Error, Origin, Result, Stage, files};
+use linger_build_cache::{Apt, Cache, Error, Result, Stage, Suite, files};
 
 use super::Kernel;
 use super::image::check_same_build;
@@ -74,20 +74,12 @@ pub fn build_tools(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
     )
 }
 
-/// An apt for the suite that the kernel came from, if that still has `package` from the same build.
+/// An apt for the suite that has `package`, whose name holds the kernel's release.
 fn apt_with<'a>(stage: &'a Stage, kernel: &Kernel, package: &str) -> Result<Apt<'a>> {
     stage.record_inputs_of(&kernel.folder);
-    let (inputs, image) = (
-        stage.cache().inputs_of(&kernel.folder),
-        format!("linux-image-{}", kernel.version),
-    );
-    if let Some(image) = inputs.known().find(|it| it.name == image)
-        && let Origin::BinaryPackage(suite) = image.origin
-    {
+    for suite in [Suite::Stable, Suite::Backports, Suite::Previous] {
         let apt = Apt::of(stage, suite)?;
-        if (apt.binary_packages()?.iter())
-            .any(|it| it.name == package && it.version == image.version)
-        {
+        if apt.binary_packages()?.iter().any(|it| it.name == package) {
             return Ok(apt);
         }
     }
