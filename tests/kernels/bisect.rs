@@ -1,15 +1,10 @@
 //! A kernel change that breaks a wipe is found by `check`, `diff` and `git bisect`.
 
-use std::fs;
-
 use linger_support::Site;
 
 use crate::{cache, shell};
 
-/// The line of the series that wipes a pipe's cached page.
-const WIPE: &str = "\t\tmemzero_page(page, 0, buf->offset + buf->len);\n";
-
-/// `patch` removes [`WIPE`] from `secure`.
+/// `patch` removes the line of `secure` that wipes a pipe's cached page.
 fn assert_check_and_diff_show_the_leak(site: &Site, patch: &str) {
     // The patch gets the line endings of Windows, which must not stop it from applying.
     site.write("faster.patch", patch.replace('\n', "\r\n"));
@@ -46,46 +41,83 @@ fn a_patch_that_breaks_a_wipe_fails_the_check_and_diff_shows_it() {
     assert_check_and_diff_show_the_leak(&Site::new(), include_str!("faster-pipes.patch"));
 }
 
-#[test]
-#[ignore = "copies Linux's source and links several kernels; the test above is its short form"]
-fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
+/// Makes a repository `linux` with five commits, of which the third applies `patch`.
+fn make_history(site: &Site, subject: &str, patch: &str) {
     linger_support::need_host_packages(&["git"]);
-    let (site, cache) = (Site::new(), cache());
+    let cache = cache();
     let stock = linger_guest_images::stock_tree(&cache).unwrap();
+    let (_, file) = patch.split_once("+++ b/").unwrap();
+    let file = file.split_whitespace().next().unwrap();
+    site.write("culprit.patch", patch);
     // The tree equals that of `secure`, so little is compiled. Git tracks only the two changed files.
     shell(
-        &site,
+        site,
         &format!(
             "cp -a '{}' linux && cd linux
-         for series in secure-deallocation kefence untraceable; do
-             cat \"$ROOT\"/defences/$series/*.patch | patch -p1 --quiet --no-backup-if-mismatch
-         done
-         git init --quiet && git config user.name linger && git config user.email linger@localhost",
+             for series in secure-deallocation kefence untraceable; do
+                 cat \"$ROOT\"/defences/$series/*.patch | patch -p1 --quiet --no-backup-if-mismatch
+             done
+             git init --quiet && git config user.name linger && git config user.email linger@localhost
+             commit() {{ git add --force {file} README && git commit --quiet -m \"$1\"; }}
+             commit Start && git tag GOOD
+             echo one >README && commit Reword
+             patch -p1 --quiet --no-backup-if-mismatch <../culprit.patch && commit '{subject}'
+             echo two >README && commit 'Reword again'
+             echo three >README && commit 'Reword once more' && git tag BAD",
             stock.display()
         ),
     );
-    let pipe = fs::read_to_string(site.path("linux/fs/pipe.c")).unwrap();
-    for (subject, file, text) in [
-        ("Start", "fs/pipe.c", pipe.clone()),
-        ("Reword", "README", "one".into()),
-        ("Make pipes faster", "fs/pipe.c", pipe.replace(WIPE, "")),
-        ("Reword again", "README", "two".into()),
-        ("Reword once more", "README", "three".into()),
-    ] {
-        fs::write(site.path("linux").join(file), text).unwrap();
-        shell(
-            &site,
-            &format!("cd linux && git add --force {file} && git commit --quiet -m '{subject}'"),
-        );
-    }
-    let culprit = shell(
+}
+
+/// Runs the guide's commands that hold `words`, for `scenario`, and gives the found commit's subject.
+fn follow_the_guide(site: &Site, words: &str, scenario: &str) -> String {
+    let guide = include_str!("../../docs/bisecting.md");
+    let blocks = guide.split("```sh\n").skip(1);
+    let mut blocks = blocks.map(|it| it.split("```").next().unwrap());
+    let commands = blocks.find(|it| it.contains(words)).unwrap();
+    shell(
+        site,
+        &format!(
+            "cd linux; PATH=${{LINGER%/*}}:$PATH; {{ {} }} >&2
+             git for-each-ref --format='%(subject)' refs/bisect/bad refs/bisect/fixed",
+            commands.replace("luks-suspend", scenario)
+        ),
+    )
+}
+
+#[test]
+#[ignore = "copies Linux's source and links several kernels; the test above is its short form"]
+fn bisect_finds_the_commit_that_broke_a_wipe_and_diff_shows_it() {
+    let site = Site::new();
+    make_history(
         &site,
-        "cd linux && git bisect start HEAD HEAD~4 >&2
-         git bisect run \"$LINGER\" check pipe --bisect --kernel . --store ../linger.db >&2
-         git log -1 --format=%s refs/bisect/bad",
+        "Make pipes faster",
+        include_str!("faster-pipes.patch"),
     );
+    let culprit = follow_the_guide(&site, "git bisect start BAD GOOD", "pipe");
     assert_eq!(culprit, "Make pipes faster\n");
 
     let patch = shell(&site, "git -C linux show refs/bisect/bad");
     assert_check_and_diff_show_the_leak(&site, &patch);
+}
+
+#[test]
+#[ignore = "copies Linux's source and links several kernels; the tests in luks.rs are its short form"]
+fn the_guide_finds_the_commit_that_kept_the_volume_key_and_the_one_that_fixed_it() {
+    let site = Site::new();
+    make_history(
+        &site,
+        "Open the device as its caller",
+        include_str!("pin-credentials.patch"),
+    );
+    let culprit = follow_the_guide(&site, "git bisect start BAD GOOD", "luks-suspend");
+    assert_eq!(culprit, "Open the device as its caller\n");
+
+    shell(
+        &site,
+        "cd linux && git bisect reset && git tag LEAKY && git revert --no-edit HEAD~2
+         echo four >README && git commit --quiet --all -m 'Reword at last' && git tag FIXED",
+    );
+    let fix = follow_the_guide(&site, "--term-new", "luks-suspend");
+    assert_eq!(fix, "Revert \"Open the device as its caller\"\n");
 }

@@ -7,6 +7,8 @@ mod bisect;
 mod debug_kernels;
 mod kefence;
 mod layers;
+mod luks;
+mod modules;
 mod own;
 mod series;
 mod stock_kernel;

@@ -148,3 +148,93 @@ fn a_bzimage_and_a_package_run_and_another_kernels_vmlinux_is_refused() {
         &["goes to --vmlinux"],
     );
 }
+
+#[test]
+fn a_kernel_that_is_split_into_packages_is_joined_from_their_folder() {
+    let (site, secure) = (Site::new(), built(KernelSource::Secure(Linux::Stable)));
+    let (release, folder) = (&secure.kernel_version, secure.kernel.parent().unwrap());
+    // `stale` is a part of another build, and would hide the modules if it were unpacked.
+    for (file, part, version) in [
+        ("binary", "binary", 2),
+        ("image", "image", 2),
+        ("modules", "modules", 2),
+        ("stale", "modules", 1),
+    ] {
+        let control = format!(
+            "Package: linux-{part}-{release}\nVersion: {version}\nArchitecture: amd64\nMaintainer: linger\nDescription: a part\n"
+        );
+        site.write(format!("{file}/DEBIAN/control"), control);
+    }
+    let modules = format!("usr/lib/modules/{release}");
+    site.write(
+        format!("binary/{modules}/vmlinuz"),
+        fs::read(&secure.kernel).unwrap(),
+    );
+    site.write(format!("stale/{modules}/kernel/drivers/block/loop.ko"), "");
+    shell(
+        &site,
+        &format!(
+            "mkdir -p modules/usr/lib/modules alone && cp -a '{}/modules' modules/{modules}
+             for part in binary image modules stale; do dpkg-deb -Znone --build $part $part.deb; done
+             cp image.deb alone",
+            folder.display()
+        ),
+    );
+    let scenario = format!(
+        "steps = [{{ run = 'modprobe loop && cat', stdin = '{{{{pw}}}}' }}, {{ snapshot = 'a' }}]
+         secrets.pw = '{PASSWORD}'"
+    );
+    site.play(&scenario, &["--kernel", "image.deb"]).expect(0);
+    assert_refused(
+        site.play(&scenario, &["--kernel", "alone/image.deb"]),
+        &["holds no vmlinuz", "linux-binary and linux-modules"],
+    );
+}
+
+#[test]
+fn a_whole_configuration_is_kept_but_for_what_linger_needs() {
+    let (site, secure) = (Site::new(), built(KernelSource::Secure(Linux::Stable)));
+    let config = fs::read_to_string(secure.kernel.with_file_name("headers/.config")).unwrap();
+    // With its faults mended, this is nearly the configuration of `secure`, so little is compiled.
+    let lines = config.lines().filter(|it| !it.contains("SECURE_DEALLOC"));
+    let mut mine = Vec::from_iter(lines).join("\r\n");
+    for (old, new) in [
+        ("CONFIG_NE2K_PCI=y", "# CONFIG_NE2K_PCI is not set"),
+        ("CONFIG_KALLSYMS_ALL=y", "# CONFIG_KALLSYMS_ALL is not set"),
+        (
+            "CONFIG_BLK_DEV_LOOP_MIN_COUNT=8",
+            "CONFIG_BLK_DEV_LOOP_MIN_COUNT=3",
+        ),
+    ] {
+        assert!(mine.contains(old), "{old}");
+        mine = mine.replace(old, new);
+    }
+    site.write("mine.config", mine);
+    let scenario = format!(
+        "steps = [{{ run = 'modprobe loop && test -e /dev/loop2 -a ! -e /dev/loop3 -a -d /sys/module/secure_dealloc && cat', stdin = '{{{{pw}}}}' }},
+                  {{ snapshot = 'a' }}]
+         secrets.pw = '{PASSWORD}'"
+    );
+    let play = |kernel, config| {
+        site.play(
+            &scenario,
+            &["--kernel", kernel, "--kernel-dotconfig", config],
+        )
+    };
+    let stderr = play("secure", "mine.config").expect(0).stderr;
+    assert!(stderr.contains("KALLSYMS_ALL=y NE2K_PCI=y"), "{stderr}");
+    assert_eq!(
+        site.value::<String>("SELECT versions ->> 'kernel-dotconfig-changes' FROM runs"),
+        "KALLSYMS_ALL=y NE2K_PCI=y"
+    );
+
+    assert_refused(
+        play("debian", "mine.config"),
+        &["need a kernel that linger compiles"],
+    );
+    site.write("fragment.config", "CONFIG_DEBUG_VM=y");
+    assert_refused(
+        play("secure", "fragment.config"),
+        &["not a whole .config", "--kernel-config"],
+    );
+}

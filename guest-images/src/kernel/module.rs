@@ -12,6 +12,8 @@ use crate::{FileKind, GuestFile, host_compiler};
 
 /// `linger-setup` loads the modules in this folder of the guest, in the order of their names.
 const LOADED_AT_SETUP: &str = "usr/lib/linger/modules";
+/// Part of each key. Raise the number when a module is built or kept in another way.
+const LAYOUT: &str = "layout 2";
 const ORDER: &str = "modules.order";
 
 /// Adds the modules in a folder that [`build`] returned, to be loaded after those in `guest_files`.
@@ -39,7 +41,9 @@ fn make(stage: &Stage, kernel: &Kernel, copy: &Path) -> Result<Command> {
     stage.record_inputs_of(&tools);
     let mut path = tools.join("usr/bin:").into_os_string();
     path.push(env::var_os("PATH").unwrap_or_default());
-    let mut make = compile::make(&[copy, &tools]);
+    let headers = files::list(&tools.join("usr/src"))?;
+    let folders = headers.iter().map(PathBuf::as_path).chain([copy]);
+    let mut make = compile::make(&Vec::from_iter(folders));
     make.current_dir(tools.join(format!("usr/src/linux-headers-{}", kernel.version)));
     make.env("LINGER_TOOLS", tools).env("PATH", path);
     // linger reads no module's BTF, and making it needs files that some of these headers lack.
@@ -51,7 +55,7 @@ fn make(stage: &Stage, kernel: &Kernel, copy: &Path) -> Result<Command> {
 pub fn build(cache: &Cache, kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
     let name = folder.display().to_string();
     let tree = Tree::scan(&path::absolute(folder).cannot("find", folder)?)?;
-    let key = tree.added_to(Key::new("module", &name).input(ORDER));
+    let key = tree.added_to(Key::new("module", &name).input(LAYOUT));
     let key = key.input(kernel.folder.as_os_str().as_encoded_bytes());
     let key = key.inputs(cache.edition_of(&kernel.folder));
     cache.artefact(&key, &format!("Building the module in {name}"), |stage| {

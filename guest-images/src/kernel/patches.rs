@@ -31,7 +31,7 @@ impl Linux {
             Self::Stable => defence.to_owned(),
             Self::Newest => format!("linux-7.3/{defence}"),
         });
-        folder.map(patches_in).unwrap_or_default()
+        patches_in(folder.expect("each defence has a folder of patches for each version"))
     }
 }
 
