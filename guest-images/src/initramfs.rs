@@ -4,14 +4,23 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cpio::NewcBuilder;
 use linger_build_cache::{Apt, Cache, IoContext, Key, Result, Stage, files};
 use object::{Object, ObjectSection};
 
-use crate::kernel::{Kernel, module_disk};
+use crate::kernel::Kernel;
 
 const INIT: &str = include_str!("../scripts/initramfs-init.sh");
+
+/// The file extensions that a module can have, each with the command that decompresses it.
+const DECOMPRESSORS: [(&str, &[&str]); 4] = [
+    ("ko", &["cat"]),
+    ("ko.gz", &["gzip", "-dc"]),
+    ("ko.xz", &["xz", "-dc"]),
+    ("ko.zst", &["zstd", "-dc"]),
+];
 
 const FOLDER: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
@@ -80,13 +89,12 @@ impl<'a> Modules<'a> {
         }
         let failure = |what| self.stage.failure(format!("the module {name} {what}"));
         let path = self.loadable.lines().find(is_it);
-        let file = path.and_then(|it| module_disk::locate(&self.folder, it));
-        let elf = file
-            .map(|it| module_disk::unpack(self.stage, &it))
-            .transpose()?;
-        let elf = elf
-            .flatten()
-            .ok_or_else(|| failure("is missing from the kernel"))?;
+        let found = DECOMPRESSORS.iter().find_map(|(end, unpack)| {
+            let path = self.folder.join(path?).with_extension(end);
+            path.is_file().then_some((path, unpack))
+        });
+        let (path, unpack) = found.ok_or_else(|| failure("is missing from the kernel"))?;
+        let elf = (self.stage).capture(Command::new(unpack[0]).args(&unpack[1..]).arg(path))?;
         let needed = dependencies(&elf).ok_or_else(|| failure("has no list of dependencies"))?;
         needed.iter().try_for_each(|other| self.add(other))?;
         self.in_order.push(Module { name, elf });

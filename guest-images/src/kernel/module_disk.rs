@@ -3,11 +3,10 @@
 //! The guest mounts it as it boots, and reads a module only when one is wanted.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use ignore::WalkBuilder;
-use linger_build_cache::{Cache, Result, Stage, files};
+use linger_build_cache::{Cache, Result, files};
 use object::{Object, ObjectSymbol};
 
 use super::Kernel;
@@ -18,14 +17,10 @@ const PACK: Script = Script {
     name: "pack-modules.sh",
     text: include_str!("../../scripts/pack-modules.sh"),
 };
-
-/// The file extensions that a module can have, each with the command that decompresses it.
-const DECOMPRESSORS: [(&str, &[&str]); 4] = [
-    (".ko", &["cat"]),
-    (".ko.gz", &["gzip", "-dc"]),
-    (".ko.xz", &["xz", "-dc"]),
-    (".ko.zst", &["zstd", "-dc"]),
-];
+const UNPACK: Script = Script {
+    name: "unpack-modules.sh",
+    text: include_str!("../../scripts/unpack-modules.sh"),
+};
 
 pub fn build(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
     let key = kernel.key_for(cache, "module-disk").input(PACK.text);
@@ -49,13 +44,14 @@ pub fn symbols(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
         |stage| {
             stage.record_inputs_of(&kernel.folder);
             let mut names = BTreeSet::new();
-            let walk = WalkBuilder::new(kernel.modules())
+            let copy = stage.scratch().join("modules");
+            stage.run(UNPACK.command(stage)?.arg(kernel.modules()).arg(&copy))?;
+            let walk = WalkBuilder::new(copy)
                 .standard_filters(false)
-                .build();
-            for entry in walk.flatten() {
-                let Some(elf) = unpack(stage, entry.path())? else {
-                    continue;
-                };
+                .build()
+                .flatten();
+            for entry in walk.filter(|it| it.path().extension().is_some_and(|end| end == "ko")) {
+                let elf = files::read(entry.path())?;
                 let elf = object::File::parse(&elf[..]).map_err(|cause| {
                     stage.failure(format!("cannot read {}: {cause}", entry.path().display()))
                 })?;
@@ -66,20 +62,4 @@ pub fn symbols(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
         },
     )?;
     Ok(folder.join("symbols"))
-}
-
-/// The file of the module that a line of `modules.order` in `folder` stands for.
-pub fn locate(folder: &Path, listed: &str) -> Option<PathBuf> {
-    let paths = DECOMPRESSORS.map(|(end, _)| folder.join(listed).with_extension(&end[1..]));
-    paths.into_iter().find(|path| path.is_file())
-}
-
-/// The ELF file in the module at `path`, or `None` if that is no module.
-pub fn unpack(stage: &Stage, path: &Path) -> Result<Option<Vec<u8>>> {
-    let name = path.to_string_lossy();
-    let found = DECOMPRESSORS.iter().find(|(end, _)| name.ends_with(end));
-    let run = |(_, words): &(_, &[&str])| {
-        stage.capture(Command::new(words[0]).args(&words[1..]).arg(path))
-    };
-    found.map(run).transpose()
 }
