@@ -155,10 +155,7 @@ pub fn source_files(program: &[u8]) -> BTreeSet<String> {
         .flat_map(|it| it.find_location_range(0, u64::MAX))
         .flatten();
     let files = BTreeSet::from_iter(locations.filter_map(|(.., location)| location.file));
-    (files
-        .into_iter()
-        .map(|it| it.trim_start_matches("./").into()))
-    .collect()
+    (files.into_iter().map(|it| short_path(it).into())).collect()
 }
 
 fn lines(elf: &Elf) -> Option<Lines> {
@@ -217,10 +214,18 @@ fn locations(lines: &Lines, address: u64) -> Vec<SourceLocation> {
                 .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
             source: frame
                 .location
-                .and_then(|at| Some((at.file?.trim_start_matches("./").into(), at.line?))),
+                .and_then(|at| Some((short_path(at.file?).into(), at.line?))),
         });
     }
     locations
+}
+
+/// Debian builds its kernels in a folder of its own, whose name then starts every path.
+fn short_path(path: &str) -> &str {
+    let path = path.trim_start_matches("./");
+    let in_debians_build = path.strip_prefix("debian/build/build_");
+    let rest = in_debians_build.and_then(|it| it.split_once('/'));
+    rest.map_or(path, |(_, rest)| rest.trim_start_matches("./"))
 }
 
 pub(super) fn demangle(name: &str) -> String {
@@ -247,6 +252,16 @@ pub(super) fn demangle(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_starts_at_the_top_of_the_source() {
+        for path in [
+            "././fs/pipe.c",
+            "debian/build/build_amd64_none_amd64/fs/pipe.c",
+        ] {
+            assert_eq!(short_path(path), "fs/pipe.c");
+        }
+    }
 
     #[test]
     fn rust_and_cpp_are_demangled_and_c_is_not() {
