@@ -3,19 +3,36 @@
 //! This script writes a C program that includes the header, and runs it. The program prints Rust:
 //! the header's constants, and assertions of the size of each struct and the place and size of each
 //! field. A struct `linger_foo` is `Foo` in Rust, and a constant `LINGER_BAR` is `BAR`.
+//!
+//! It also hashes the code that reads a guest's kernel, for the key of the cached check of that reading.
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use regex_lite::Regex;
 
 const HEADER: &str = "qemu/overlay/linger/abi.h";
 const PRINTER: &str = "abi-printer.h";
+const READERS: [&str; 5] = [
+    "../introspection/src",
+    "../records/src",
+    "journal/src",
+    "observers/src",
+    "src",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let mut hasher = DefaultHasher::new();
+    for folder in READERS {
+        println!("cargo::rerun-if-changed={folder}");
+        hash_files(folder.as_ref(), &mut hasher)?;
+    }
+    println!("cargo::rustc-env=LINGER_READER_HASH={:x}", hasher.finish());
+
     println!("cargo::rerun-if-changed={HEADER}");
     println!("cargo::rerun-if-changed={PRINTER}");
     let (here, out) = (env::current_dir()?, PathBuf::from(env::var("OUT_DIR")?));
@@ -34,6 +51,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         out.join("abi.rs"),
         output_of(&mut Command::new(program))?,
     )?)
+}
+
+fn hash_files(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    if !path.is_dir() {
+        (path, fs::read(path)?).hash(hasher);
+        return Ok(());
+    }
+    let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+    let mut paths = entries.collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    paths.iter().try_for_each(|path| hash_files(path, hasher))
 }
 
 fn output_of(command: &mut Command) -> Result<Vec<u8>, Box<dyn Error>> {

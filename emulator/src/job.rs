@@ -1,5 +1,6 @@
 //! What the emulator is asked to do, and what it answers.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use linger_records::Findings;
@@ -111,6 +112,8 @@ pub struct Outcome {
     pub keys: Vec<Secret>,
     /// This is empty once those keys have been followed.
     pub key_findings: KeyFindings,
+    /// The symbols, types and members that a play has needed, and that the kernel lacks.
+    pub kernel_lacks: BTreeSet<String>,
     pub failure: Option<Failure>,
 }
 

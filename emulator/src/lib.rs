@@ -14,6 +14,7 @@ mod keys;
 mod output;
 mod play;
 mod protocol;
+mod reading;
 mod run;
 mod symbols;
 mod twins;

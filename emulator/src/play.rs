@@ -32,7 +32,12 @@ pub fn play_and_record(
     on_evidence: &mut dyn FnMut(Evidence),
 ) -> Result<Outcome, Error> {
     let mut log = tempfile::tempfile()?;
-    let mut child = Command::new(&job.child_program)
+    let mut command = Command::new(&job.child_program);
+    // The result of that check is cached for all runs.
+    if let Purpose::CheckReading(_) = purpose {
+        command.env_remove(protocol::BREAK_RULE_VARIABLE);
+    }
+    let mut child = command
         .arg(CHILD_ARGUMENT)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -62,6 +67,7 @@ pub fn play_and_record(
             }
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::Twins(evidence) => on_evidence(evidence),
+            Report::KernelLacks(names) => outcome.kernel_lacks.extend(names),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 if !is_dropped(&snapshot, job) {

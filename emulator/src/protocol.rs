@@ -15,6 +15,9 @@ use crate::twins::evidence::Evidence;
 /// A program that is started with just this argument becomes the child.
 pub const CHILD_ARGUMENT: &str = "--emulator-child";
 
+/// Names a TCG op whose rule then drops all taint. Tests use it to show that the search notices.
+pub const BREAK_RULE_VARIABLE: &str = "LINGER_BREAK_RULE";
+
 /// The child reads this from standard input, so that no secret shows in the host's process list.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -26,6 +29,8 @@ pub struct Request {
 pub enum Purpose {
     /// The child boots the guest, and saves the machine in this folder.
     Boot(PathBuf),
+    /// The child plays the specimens on the machine in this folder, and follows their markers.
+    CheckReading(PathBuf),
     Play {
         /// The folder in which a boot has saved the machine.
         from: PathBuf,
@@ -68,6 +73,7 @@ pub enum Report {
     Logged(Secret, Log),
     History(History),
     Twins(Evidence),
+    KernelLacks(Vec<String>),
     End {
         losses: Vec<Loss>,
         failure: Option<Failure>,

@@ -16,6 +16,7 @@ use crate::keys;
 use crate::output::{OutputFilter, mask_failure};
 use crate::play::play_and_record;
 use crate::protocol::{Purpose, Tracked};
+use crate::reading::{add_lacks, unreadable_parts};
 use crate::symbols::check_kernel_symbols;
 use crate::twins::{Outputs, Played, Recording, Spool, compare_with_twin};
 
@@ -117,6 +118,7 @@ fn play_for_each_secret(
     if job.tracking == Tracking::Off {
         return play_for(None, true);
     }
+    let unreadable = unreadable_parts(job, &from, cache)?;
     let mut in_script = (0..job.script.secrets.len()).map(Tracked::InScript);
     let mut all = play_for(in_script.next(), true)?;
     for tracked in in_script.chain(
@@ -140,8 +142,11 @@ fn play_for_each_secret(
             })
         });
         join(&mut all.findings, next.findings);
+        all.kernel_lacks.extend(next.kernel_lacks);
         all.key_findings.used.extend(next.key_findings.used);
     }
+    all.findings.losses.extend(unreadable);
+    add_lacks(&mut all.findings.losses, &all.kernel_lacks);
     let secrets = [
         &job.script.secrets,
         &job.script.watched,

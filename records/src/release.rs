@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Findings, Row};
+use crate::{Code, Findings, KernelPart, Loss, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Release {
@@ -27,9 +27,13 @@ impl Release {
 impl Findings {
     /// Whether a program may have given back a private copy of a file's page with a secret in it.
     pub fn may_have_released_file_copy(&self) -> bool {
+        let hides_one = |loss: &Loss| {
+            loss.kind == Release::FILE_COPY_LOSS
+                || matches!(loss.unreadable_part(), Some((KernelPart::Releases, _)))
+        };
         let copies = self.releases.iter().filter(|it| it.is_file_copy);
         (copies.flat_map(|it| &it.rows)).any(|row| row.holder.in_program && row.is_recoverable())
-            || (self.losses.iter()).any(|it| it.kind == Release::FILE_COPY_LOSS)
+            || self.losses.iter().any(hides_one)
     }
 }
 

@@ -84,6 +84,12 @@ impl Scenario {
         }
     }
 
+    /// Reads a scenario that refers to no other file.
+    pub fn from_text(name: &str, text: &str) -> Result<Self, Error> {
+        let document = Document::parse(text).map_err(|it| Source::default().explain(it))?;
+        Self::from_document(name, &document, Path::new("."), &Options::default())
+    }
+
     /// Makes an error that points at one of this scenario's conditions.
     pub fn blame(&self, condition: &Condition, message: &str) -> Error {
         let mistake = Mistake::new(condition.origin, message);

@@ -44,8 +44,9 @@ pub fn of_run(store: &Store, run: &Run, reveal: bool) -> Result<String> {
 pub fn explain(fault: &StoredFault, run: &Run, is_whole: bool) -> String {
     let shown = if is_whole { usize::MAX } else { FRAMES_SHOWN };
     let frames = fault.frames.iter().take(shown);
+    let caller = (fault.frames.iter()).find(|it| Some(&it.function) == fault.caller.as_ref());
     let functions = frames.map(|frame| match &frame.source_line {
-        Some(at) if is_whole || frame == &fault.frames[0] => format!("{} ({at})", frame.function),
+        Some(at) if is_whole || Some(frame) == caller => format!("{} ({at})", frame.function),
         _ => frame.function.clone(),
     });
     let outcome = match &fault.outcome {

@@ -71,7 +71,8 @@ pub fn claim(check: &CheckResult) -> String {
 }
 
 /// Explains the most frequent losses, one to a paragraph, and warns of every watched value that was
-/// never seen and of every key that could not be read. The text is empty if there are no losses.
+/// never seen, and of every key and part of the kernel that could not be read. The text is empty if
+/// there are no losses.
 pub fn losses(losses: &[Loss]) -> String {
     let warnings = losses.iter().filter_map(never_seen).map(|name| {
         let text = format!(
@@ -83,8 +84,9 @@ pub fn losses(losses: &[Loss]) -> String {
     let (notices, others): (Vec<_>, Vec<_>) =
         (losses.iter()).partition(|loss| loss.kind.starts_with(Loss::ABOUT_A_SECRET));
     let notices = (notices.into_iter()).map(|loss| wrap("warning: ", &loss.kind, screen_width()));
-    let warnings = warnings.chain(notices);
-    let others = others.into_iter().filter(|loss| never_seen(loss).is_none());
+    let warnings = warnings.chain(notices).chain(unreadable_kernel(losses));
+    let others = (others.into_iter())
+        .filter(|loss| never_seen(loss).is_none() && loss.unreadable_part().is_none());
     let mut sentences = wording::losses(&Vec::from_iter(others.cloned()));
     if sentences.len() > LOSSES_SHOWN {
         sentences.truncate(LOSSES_SHOWN);
@@ -92,4 +94,21 @@ pub fn losses(losses: &[Loss]) -> String {
     }
     let paragraph = |sentence: &String| wrap("Loss: ", sentence, screen_width());
     sentences.iter().map(paragraph).chain(warnings).collect()
+}
+
+fn unreadable_kernel(losses: &[Loss]) -> Option<String> {
+    let mut parts = Vec::from_iter(losses.iter().filter_map(Loss::unreadable_part));
+    parts.sort();
+    let heading = "linger cannot read these parts of the guest's kernel, so what it says of owners or \
+                   writers may be wrong, and a check that depends on them has no verdict. Use a kernel \
+                   that docs/kernels.md lists, or a newer linger:";
+    let lines = parts.iter().map(|(part, evidence)| {
+        wrap(
+            "  - ",
+            &format!("{}: {evidence}", part.name()),
+            screen_width(),
+        )
+    });
+    let text = wrap("warning: ", heading, screen_width()) + &String::from_iter(lines);
+    (!parts.is_empty()).then_some(text)
 }

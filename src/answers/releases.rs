@@ -22,7 +22,7 @@ pub fn table(groups: &[&ReleaseGroup], total_bytes: usize) -> String {
         [
             freeing.site(),
             freeing.kind.name().to_owned(),
-            held.holder.label(),
+            held.holder_label(),
             group.count.to_string(),
             match held.positions.len() {
                 _ if held.material.is_some() => held.spelling().to_owned(),
@@ -56,7 +56,7 @@ pub fn changes(changes: &[ReleaseChange]) -> String {
             it.change.name().to_owned(),
             freeing.site(),
             freeing.kind.name().to_owned(),
-            held.holder.label(),
+            held.holder_label(),
             match &held.material {
                 Some(material) => format!("{} ({material})", held.secret),
                 None => held.secret.clone(),
@@ -99,7 +99,7 @@ pub fn paragraph(
         ("stack", Some(functions.join(" < "))),
         (
             "held",
-            Some(format!("{}, in {}", held.contents(), held.holder.label())),
+            Some(format!("{}, in {}", held.contents(), held.holder_label())),
         ),
         ("twins", held.twins.map(|it| twin_finding(it).to_owned())),
         (

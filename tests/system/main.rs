@@ -1,5 +1,6 @@
 //! Tests that boot the real emulator and real guests. Each builds what the cache lacks.
 
+mod agent_pipe;
 mod apache;
 mod births;
 mod chains;
@@ -25,6 +26,7 @@ mod life;
 mod long_secrets;
 mod memory;
 mod mishaps;
+mod misread_kernel;
 mod moments;
 mod network;
 mod other_kernels;

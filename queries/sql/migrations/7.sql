@@ -23,6 +23,14 @@ WHERE region = 'stack' AND instr('; ' || detail || '; ', '; arguments; ');
 UPDATE _residue SET process_strings = 'environment'
 WHERE region = 'stack' AND instr('; ' || detail || '; ', '; environment; ');
 
+-- Format 6 did not mark the copies in the agent's pipe.
+ALTER TABLE _residue ADD COLUMN agent_pipe INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE _stacks ADD COLUMN caller_line TEXT;
+UPDATE _stacks SET caller_line = (
+    SELECT file || ':' || line FROM _frames WHERE stack_id = _stacks.id AND function = _stacks.caller ORDER BY depth
+);
+
 -- These are set for a secret that was found because the guest used it as a key.
 ALTER TABLE _secrets ADD COLUMN made_from TEXT;
 ALTER TABLE _secrets ADD COLUMN used_as TEXT;
@@ -68,6 +76,7 @@ CREATE TABLE _releases (
     state TEXT,
     detail TEXT,
     process_strings TEXT,
+    agent_pipe INTEGER NOT NULL,
     flow_id INTEGER REFERENCES _flows,
     positions TEXT NOT NULL,
     content BLOB NOT NULL,

@@ -9,7 +9,7 @@ SELECT * FROM (
     FROM releases
     WHERE run = ?1
         AND (?2 IS NULL OR guest_ns <= (SELECT guest_ns FROM snapshots WHERE run = ?1 AND name = ?2))
-    WINDOW alike AS (PARTITION BY secret, kind, freer, source_line, owner, process, region, in_program, material)
+    WINDOW alike AS (PARTITION BY secret, kind, freer, source_line, owner, process, region, in_program, material, agent_pipe)
 )
 WHERE rank = 1
 ORDER BY in_program DESC, secret_bytes DESC, count DESC, id

@@ -27,7 +27,8 @@ SELECT
     f.secret,              -- A secret whose taint was in the buffer at the fault, or when it was freed.
     f.tainted_bytes,       -- How many of the buffer's bytes had that taint.
     f.reached_secret,      -- 1 if the byte at `vaddr` was one of those bytes.
-    f.flow_id              -- The copy that wrote that byte, or otherwise the nearest tainted byte.
+    f.flow_id,             -- The copy that wrote that byte, or otherwise the nearest tainted byte.
+    k.caller_line          -- The 'FILE:LINE' of `caller`, if it has debug information.
 FROM _faults AS f
 JOIN _runs AS r ON r.id = f.run_id
 JOIN _stacks AS k ON k.id = f.stack_id;

@@ -50,6 +50,8 @@ SELECT
     instruction,     -- The instruction that wrote the bytes, disassembled.
     holds,           -- What the bytes are, in words, as in `residue`.
     made_from,       -- As in `secrets`.
-    process_strings  -- As in `residue`.
+    process_strings, -- As in `residue`.
+    agent_pipe,      -- As in `residue`, if that holds for all the bytes.
+    caller_line      -- The 'FILE:LINE' of `caller`, if it has debug information.
 FROM strict_releases
 WHERE recoverable;

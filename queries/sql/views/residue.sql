@@ -41,7 +41,9 @@ SELECT
     o.id AS writer_flow_id,  -- The flow that `writer` describes: `flow_id`, or its original if it is a relocation.
     x.holds,                 -- What the row holds, in words. Every row with `material` has this.
     (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,  -- As in `secrets`.
-    x.process_strings        -- 'arguments' or 'environment', if the bytes are in those of a process.
+    x.process_strings,       -- 'arguments' or 'environment', if the bytes are in those of a process.
+    x.agent_pipe,            -- 1 if linger's agent left the bytes in the pipe that carried a step's `stdin`.
+    k.caller_line            -- The caller's 'FILE:LINE', if it has debug information.
 FROM _residue AS x
 JOIN _snapshots AS s ON s.id = x.snapshot_id
 JOIN _runs AS r ON r.id = s.run_id

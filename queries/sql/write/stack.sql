@@ -1,1 +1,1 @@
-INSERT INTO _stacks (id, writer, caller, source_line, text) VALUES (?, ?, ?, ?, ?)
+INSERT INTO _stacks (id, writer, caller, source_line, caller_line, text) VALUES (?, ?, ?, ?, ?, ?)

@@ -7,7 +7,7 @@ use linger_scenario_format::{Check, Condition, Expectation, View};
 use super::items::{self, Item, Unknown, bytes_in};
 use super::message::{Reason, Remark, message};
 use super::run::JudgedRun;
-use super::{keys, losses, remarks, unknown};
+use super::{agent_pipe, keys, losses, remarks, unknown, unreadable};
 use crate::error::Result;
 use crate::store::read::bytes::Coverage;
 use crate::store::read::runs::entered;
@@ -26,6 +26,8 @@ struct Tally {
     keys: Coverage,
     /// Items that the check would count if they were the program's.
     outside: Vec<Item>,
+    /// Items that the check would count if linger's agent had not left them.
+    in_agent_pipe: Vec<Item>,
     /// Items that might count if their owner were known, or if a twin had been compared with them.
     undecidable: Vec<Item>,
     /// Items whose holder is not fully known, and that are worth a remark but allow a pass.
@@ -42,11 +44,14 @@ pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
     tally.note_late_secrets(check, run)?;
     tally.sort_items(check, run)?;
     tally.apply_allowances(check, run)?;
+    let left_out = agent_pipe::left_out(check, run)?;
+    (tally.in_agent_pipe).extend(tally.found.extract_if(.., |it| left_out.contains(&it.id)));
     if tally.found.is_empty() {
         tally.remark_on_what_is_left_out(check);
     }
     let evidence = tally.evidence(check.view);
-    let (verdict, reason) = decide(check, run, &tally, &evidence);
+    let unreadable = unreadable::reason_to_doubt(check, run, !tally.allowed.is_empty())?;
+    let (verdict, reason) = decide(check, run, (&tally, &evidence), unreadable);
     Ok(Judgement {
         verdict,
         message: message(&reason, &tally.remarks),
@@ -54,7 +59,12 @@ pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
     })
 }
 
-fn decide(check: &Check, run: &JudgedRun, tally: &Tally, evidence: &Evidence) -> (Verdict, Reason) {
+fn decide(
+    check: &Check,
+    run: &JudgedRun,
+    (tally, evidence): (&Tally, &Evidence),
+    unreadable: Option<Reason>,
+) -> (Verdict, Reason) {
     let is_of_releases = check.view == View::Releases;
     let (bytes, releases) = (evidence.found_bytes, tally.found.len());
     let found = match is_of_releases {
@@ -66,6 +76,7 @@ fn decide(check: &Check, run: &JudgedRun, tally: &Tally, evidence: &Evidence) ->
         (Expectation::None, true) => (Verdict::Fail, found),
         _ if !run.has_verdict => (Verdict::Undecided, Reason::RunHasNoVerdict),
         _ if tally.is_too_early => (Verdict::Undecided, Reason::NoSecretYet),
+        _ if let Some(reason) = unreadable => (Verdict::Undecided, reason),
         (Expectation::Some, true) => (Verdict::Pass, found),
         _ if let Some(reason) = reason_to_doubt(check, run, tally) => (Verdict::Undecided, reason),
         (Expectation::Some, false) => (Verdict::Fail, found),
@@ -212,6 +223,8 @@ impl Tally {
         let allowed = self.allowed.iter();
         let ownerless = allowed.filter(|it| it.unknown == Some(Unknown::Owner));
         (self.remarks).extend(remarks::on_unknown(self.unclear.iter().chain(ownerless)));
+        self.remarks
+            .extend(remarks::on_agent_pipe(&self.in_agent_pipe));
         self.remarks.extend(remarks::on_outside(&self.outside));
         if check.is_of_program {
             self.remarks

@@ -70,6 +70,31 @@ fn compile(connection: &mut Connection, view: View, condition: &Condition) -> Re
     matching(connection, "", view, condition).map(drop)
 }
 
+/// Each view and column that the condition reads, in a subquery too. A view may also come with an empty
+/// name for the column.
+pub fn columns_read(view: View, condition: &Condition) -> Result<Vec<(String, String)>> {
+    let mut connection = schema::in_memory()?;
+    let (sender, columns) = mpsc::channel();
+    connection.authorizer(Some(move |context: AuthContext| {
+        let is_own = |accessor| !schema::VIEWS.iter().any(|it| it.name == accessor);
+        if let AuthAction::Read {
+            table_name,
+            column_name,
+        } = context.action
+        {
+            // What a view reads to make its columns does not count, but the view itself does.
+            _ = match context.accessor {
+                Some(view) if !is_own(view) => sender.send((view.to_owned(), String::new())),
+                _ => sender.send((table_name.to_owned(), column_name.to_owned())),
+            };
+        }
+        Authorization::Allow
+    }))?;
+    let sql = format!("SELECT 1 FROM {} WHERE {}", view.name(), condition.sql);
+    connection.prepare(&sql).map_err(bad_sql)?;
+    Ok(columns.try_iter().collect())
+}
+
 /// What a check on this view selects from. It includes the releases that only a strict check counts.
 pub fn source(view: View) -> &'static str {
     match view {
@@ -86,7 +111,7 @@ pub fn matching(
     condition: &Condition,
 ) -> Result<HashSet<i64>> {
     let sql = sql!("read/matching").replace("{view}", source(view));
-    select_ids(connection, run, &sql, condition)
+    select_ids(connection, run, &sql, &condition.sql)
 }
 
 /// Runs a query that has a `{condition}`.
@@ -94,9 +119,9 @@ pub fn select_ids(
     connection: &Connection,
     run: &str,
     sql: &str,
-    condition: &Condition,
+    condition: &str,
 ) -> Result<HashSet<i64>> {
-    let sql = sql.replace("{condition}", &condition.sql);
+    let sql = sql.replace("{condition}", condition);
     let ids = collect(connection, &sql, [run], |row| row.get(0));
     match ids {
         Ok(ids) => Ok(ids.into_iter().collect()),

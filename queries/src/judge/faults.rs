@@ -4,6 +4,7 @@ use linger_scenario_format::{Check, Expectation, View};
 
 use super::message::{Reason, Remark, message};
 use super::run::JudgedRun;
+use super::unreadable;
 use crate::error::Result;
 use crate::store::file::collect;
 use crate::store::{Evidence, Judgement, Verdict};
@@ -19,6 +20,7 @@ pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
         matches_nothing = ids.is_empty() && !check.may_be_empty;
         found.retain(|id| ids.contains(id));
     }
+    let selected = found.len();
     for allowance in &check.allowances {
         let ids = run.matching(View::Faults, &allowance.condition)?;
         let reason = allowance.reason.clone();
@@ -29,10 +31,12 @@ pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
     }
 
     let faults = found.len();
+    let unreadable = unreadable::reason_to_doubt(check, run, faults < selected)?;
     let counts = Reason::FoundFaults { faults, guarded };
     let (verdict, reason) = match (check.expect, found.is_empty()) {
         (Expectation::None, false) => (Verdict::Fail, counts),
         _ if !run.has_verdict => (Verdict::Undecided, Reason::RunHasNoVerdict),
+        _ if let Some(reason) = unreadable => (Verdict::Undecided, reason),
         (_, true) if guarded == 0 => (Verdict::Undecided, Reason::NothingGuarded),
         (Expectation::None, true) if matches_nothing => {
             (Verdict::Undecided, Reason::MatchesNothing)

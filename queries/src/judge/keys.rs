@@ -41,7 +41,12 @@ pub fn matching(
             .replace("{view}", source(view))
             .replace("{name}", view.name())
             .replace("{columns}", &columns);
-        ids.extend(select_ids(&run.connection, &run.name, &sql, condition)?);
+        ids.extend(select_ids(
+            &run.connection,
+            &run.name,
+            &sql,
+            &condition.sql,
+        )?);
     }
     Ok(ids)
 }

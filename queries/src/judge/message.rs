@@ -3,9 +3,10 @@
 //! These texts belong to the store's format, so they must not change. People see the translations
 //! in `wording/checks.rs`, where each one that is not plain already needs a line.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use linger_records::{Form, TwinFinding};
+use linger_records::{Form, KernelPart, TwinFinding};
 use linger_scenario_format::Layer;
 
 const NAMES_SHOWN: usize = 4;
@@ -23,6 +24,8 @@ pub enum Reason {
     MatchesNothing,
     MatchesNothingInProgram,
     NothingGuarded,
+    /// The parts of the kernel that the check depends on, and that linger cannot read.
+    UnreadableKernel(BTreeSet<KernelPart>),
     /// The bytes that the check might count if their owner were known.
     UnknownOwner(u64),
     /// The tainted bytes that a strict check cannot judge, since no twin was compared with them.
@@ -72,6 +75,7 @@ pub enum Remark {
     Uncounted(Vec<Stretch>),
     /// The bytes of key material and of keys that the check would count if it had no `forms`.
     KeysNotCounted(u64),
+    InAgentPipe(u64),
 }
 
 /// A row of tainted bytes that a check did not count.
@@ -119,6 +123,11 @@ impl fmt::Display for Reason {
             Self::NothingGuarded => f.write_str(
                 "no allocation was guarded; that takes the kernel `secure`, and code that is built \
                  with -DKEFENCE",
+            ),
+            Self::UnreadableKernel(parts) => write!(
+                f,
+                "the check depends on what linger cannot read in this kernel: {}",
+                Vec::from_iter(parts.iter().map(|it| it.name())).join(", ")
             ),
             Self::UnknownOwner(bytes) => write!(
                 f,
@@ -197,6 +206,11 @@ impl fmt::Display for Remark {
             Self::KeysNotCounted(bytes) => write!(
                 f,
                 "left out {} of key material, which a check without `forms` counts",
+                count(*bytes, "byte")
+            ),
+            Self::InAgentPipe(bytes) => write!(
+                f,
+                "left out {} in the pipe through which linger's agent sent a step's input",
                 count(*bytes, "byte")
             ),
             Self::Uncounted(stretches) => {

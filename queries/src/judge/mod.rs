@@ -3,6 +3,7 @@
 //! A check passes only if the run could have shown the opposite. When the evidence is missing or
 //! incomplete, the check gets no verdict.
 
+mod agent_pipe;
 mod bytes;
 mod conditions;
 mod faults;
@@ -13,6 +14,7 @@ pub(crate) mod message;
 mod remarks;
 mod run;
 mod unknown;
+mod unreadable;
 
 use linger_scenario_format::{Check, View};
 

@@ -19,6 +19,10 @@ pub fn on_outside(items: &[Item]) -> Option<Remark> {
     (bytes > 0).then_some(Remark::OutsideProgram { bytes, holders })
 }
 
+pub fn on_agent_pipe(items: &[Item]) -> Option<Remark> {
+    (!items.is_empty()).then(|| Remark::InAgentPipe(bytes_in(items)))
+}
+
 /// Counts the key material and the keys that a check leaves out because it has `forms`.
 pub fn on_keys(items: &[Item]) -> Option<Remark> {
     (!items.is_empty()).then(|| Remark::KeysNotCounted(bytes_in(items)))

@@ -24,7 +24,15 @@ impl Unknown {
     fn columns(self) -> &'static [&'static str] {
         match self {
             Self::Owner => &[
-                "owner", "pid", "process", "vaddr", "path", "region", "state", "detail",
+                "owner",
+                "pid",
+                "process",
+                "vaddr",
+                "path",
+                "region",
+                "state",
+                "detail",
+                "process_strings",
             ],
             Self::Process => &["pid", "process", "vaddr", "state"],
             Self::State => &["state"],

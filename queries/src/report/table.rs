@@ -48,7 +48,7 @@ impl Table {
         let entry = |RowWithBytes { row, content, tags }| {
             let frames = row.writer_flow_id.map(|id| store.frames(id, masks));
             let frames = frames.transpose()?.unwrap_or_default();
-            let mut facts = facts(&row, &flows);
+            let mut facts = facts(&row, &frames, &flows);
             let origin = store.key_origin_of(&row, masks)?;
             facts.extend(origin.map(|it| ("Key", key_history(&it))));
             facts.extend(key_cure(&row, &frames).map(|it| ("Cure", it)));
@@ -70,7 +70,11 @@ impl Table {
     }
 }
 
-fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static str, String)> {
+fn facts(
+    row: &StoredRow,
+    frames: &[StoredFrame],
+    flows: &BTreeMap<i64, StoredFlow>,
+) -> Vec<(&'static str, String)> {
     let flow = row.flow_id.map(|id| &flows[&id]);
     let blamed = row.writer_flow_id.map(|id| &flows[&id]);
     let life = flow.map(|flow| match flow.overwritten_ns {
@@ -83,6 +87,10 @@ fn facts(row: &StoredRow, flows: &BTreeMap<i64, StoredFlow>) -> Vec<(&'static st
         ("Address", Some(format!("{:#x}", row.address))),
         ("Virtual address", row.vaddr.clone()),
         ("Detail", row.detail.clone()),
+        (
+            "Line",
+            StoredFrame::line_of(frames, row.caller.as_deref()).map(str::to_owned),
+        ),
         (
             "Instruction",
             blamed.and_then(|flow| flow.instruction.clone()),

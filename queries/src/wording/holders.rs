@@ -52,7 +52,18 @@ pub fn spelling(form: Form, encoding: Option<&str>) -> &str {
     encoding.unwrap_or(form.name())
 }
 
+/// This stands for the region of a row that is marked `agent_pipe`.
+pub const AGENT_PIPE: &str = "agent's pipe";
+
 impl StoredRow {
+    /// Like [`Holder::label`], for where the row's `detail` is not shown.
+    pub fn holder_label(&self) -> String {
+        match self.agent_pipe {
+            true => format!("{} {AGENT_PIPE}", self.holder.who()),
+            false => self.holder.label(),
+        }
+    }
+
     /// Names the row's material or encoding, or its form if it has neither.
     pub fn spelling(&self) -> &str {
         spelling(

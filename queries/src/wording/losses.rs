@@ -106,6 +106,9 @@ const FACTS: &[Phrase] = &[
          strip a static program"
             .into()
     }),
+    ("cannot read the kernel's .*", |it| {
+        format!("linger {}", &it[0])
+    }),
     ("the (?:twin|secret) .*", |it| it[0].to_owned()),
     (
         r"(\d+) of the program's processes outlived its timeout",

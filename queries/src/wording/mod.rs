@@ -17,7 +17,7 @@ mod stacks;
 mod twins;
 
 pub use exposure::{ExposureLine, exposure_lines};
-pub use holders::{author, route, spelling, task_name};
+pub use holders::{AGENT_PIPE, author, route, spelling, task_name};
 pub use key_cures::{KeyKind, key_cure};
 pub use keys::{first_few, key_history};
 pub use lifetimes::lifetimes_table;

@@ -40,6 +40,7 @@ const COLUMNS: &[&str] = &[
     "used_as",
     "first_used_by",
     "born_in",
+    "agent_pipe",
 ];
 
 impl Whereabouts<'_> {
@@ -94,6 +95,7 @@ impl Whereabouts<'_> {
             origin.map(|it| it.used_as.clone()).into(),
             origin.map(|it| it.first_used_by.clone()).into(),
             origin.and_then(|it| it.born_in.clone()).into(),
+            key.agent_pipe.into(),
         ])
     }
 }

@@ -8,7 +8,7 @@ use super::{Whereabouts, keys};
 use crate::answers::{losses, releases};
 use crate::failure::Result;
 use crate::output::{count, fitted_table, line, screen_width, shorten, table};
-use linger_queries::wording::{author, number, ranges, spelling};
+use linger_queries::wording::{AGENT_PIPE, author, number, ranges, spelling};
 
 const GROUPS_SHOWN: usize = 14;
 const MISSED_COPIES_SHOWN: usize = 5;
@@ -172,7 +172,10 @@ impl Whereabouts<'_> {
             } else {
                 String::new()
             },
-            key.holder.what(),
+            match key.agent_pipe {
+                true => AGENT_PIPE.to_owned(),
+                false => key.holder.what(),
+            },
             key.state.map_or("", |it| it.name()).to_owned(),
             spelling.to_owned(),
             group.rows.to_string(),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use linger_queries::{ResultSet, StoredFlow, Value};
+use linger_queries::{ResultSet, StoredFlow, StoredFrame, Value};
 
 use super::Explanation;
 use crate::answers::releases;
@@ -45,6 +45,7 @@ const COLUMNS: &[&str] = &[
     "material",
     "holds",
     "made_from",
+    "caller_line",
 ];
 
 impl Explanation<'_> {
@@ -114,6 +115,9 @@ impl Explanation<'_> {
                 .and_then(|it| it.description.clone())
                 .into(),
             row.and_then(|it| it.made_from.clone()).into(),
+            StoredFrame::line_of(&frames, flow.caller.as_deref())
+                .map(str::to_owned)
+                .into(),
         ])
     }
 }

@@ -286,10 +286,7 @@ fn writer(flow: &StoredFlow, frames: &[StoredFrame]) -> String {
         return format!("the device {device}{entry}");
     }
     let mut text = author(flow.writer.as_deref(), flow.caller.as_deref());
-    let mut callers = frames
-        .iter()
-        .filter(|frame| Some(&frame.function) == flow.caller.as_ref());
-    if let Some(source) = callers.next().and_then(|frame| frame.source_line.as_ref()) {
+    if let Some(source) = StoredFrame::line_of(frames, flow.caller.as_deref()) {
         text += &format!(" ({source})");
     }
     match (

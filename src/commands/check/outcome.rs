@@ -9,7 +9,7 @@ use linger_queries::wording::{
     KeyKind, author, first_few, key_cure, key_history, number, twin_finding,
 };
 use linger_queries::{
-    CheckResult, Masks, ResultSet, Store, StoredRelease, StoredRow, Value, Verdict,
+    CheckResult, Masks, ResultSet, Store, StoredFrame, StoredRelease, StoredRow, Value, Verdict,
 };
 use linger_records::Loss;
 use linger_scenario_format::Scenario;
@@ -177,14 +177,12 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
         .map(|id| store.frames(id, masks))
         .transpose()?
         .unwrap_or_default();
-    let caller = frames
-        .iter()
-        .find(|frame| Some(&frame.function) == row.caller.as_ref());
+    let line = StoredFrame::line_of(&frames, row.caller.as_deref());
     let mut by = match row.tracked && row.flow_id.is_some() {
         true => author(row.writer.as_deref(), row.caller.as_deref()),
         false => "code that tracking did not follow".to_owned(),
     };
-    by.extend(caller.and_then(|it| Some(format!(" ({})", it.source_line.as_ref()?))));
+    by.extend(line.map(|line| format!(" ({line})")));
     text += &wrap("      written by ", &by, screen_width());
     let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
     if functions.len() > 1 {

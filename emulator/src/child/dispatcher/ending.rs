@@ -38,6 +38,8 @@ pub fn end(play: &mut Play, mut problem: Option<String>, console: Vec<u8>) -> ! 
         Ok(None) => {}
         Err(nothing_measured) => problem = problem.or(Some(nothing_measured)),
     }
+    let lacks = Vec::from_iter(play.kernel.lacks().into_iter().map(str::to_owned));
+    play.reporter.send(&Report::KernelLacks(lacks));
     play.snapshots.finish(&mut play.reporter);
     play.reporter.losses.extend(&play.tracker.losses);
     play.reporter

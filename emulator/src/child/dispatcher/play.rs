@@ -17,10 +17,7 @@ use crate::child::reporter::Reporter;
 use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
 use crate::child::tracker::{Access, DiskTransfer, Tracker};
 use crate::job::Job;
-use crate::protocol::Report;
-
-/// Names a TCG op whose rule then drops all taint. Tests use it to show that the search notices.
-const BREAK_RULE_VARIABLE: &str = "LINGER_BREAK_RULE";
+use crate::protocol::{BREAK_RULE_VARIABLE, Report};
 
 pub struct Play {
     pub kernel: Arc<Kernel>,

@@ -45,6 +45,7 @@ impl Session {
         let Request { job, purpose } = request;
         let (boot_folder, boot_output, tracked, is_first_play) = match purpose {
             Purpose::Boot(folder) => (folder, Some(BootOutput::default()), None, false),
+            Purpose::CheckReading(from) => (from, None, Some(Tracked::InScript(0)), true),
             Purpose::Play {
                 from,
                 tracked,

@@ -14,6 +14,14 @@ pub struct StoredFrame {
     pub inlined: bool,
 }
 
+impl StoredFrame {
+    /// The source line at which `caller`, the function that asked for a copy, stands in this stack.
+    pub fn line_of<'a>(frames: &'a [Self], caller: Option<&str>) -> Option<&'a str> {
+        let frame = frames.iter().find(|it| Some(&*it.function) == caller)?;
+        frame.source_line.as_deref()
+    }
+}
+
 impl Store {
     /// The call stack that wrote a flow. It is empty if a device wrote the flow.
     pub fn frames(&self, flow_id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {

@@ -56,6 +56,7 @@ pub struct GroupKey {
     pub form: Form,
     pub encoding: Option<String>,
     pub caller: Option<String>,
+    pub agent_pipe: bool,
 }
 
 #[derive(Debug)]
@@ -218,6 +219,7 @@ impl GroupKey {
             &self.caller,
             &self.material,
             self.twins,
+            self.agent_pipe,
         )
     }
 
@@ -233,6 +235,7 @@ impl GroupKey {
             form: named(row, "form")?,
             encoding: row.get("encoding")?,
             caller: masks.get(row, "caller")?,
+            agent_pipe: row.get("agent_pipe")?,
         })
     }
 }

@@ -5,21 +5,30 @@ use linger_records::Frame;
 /// A function is a copy routine if its name is in this list, with or without a suffix,
 /// as in `__memmove_avx_unaligned` and `memcpy_orig`.
 const COPY_ROUTINES: &str = include_str!("copy_routines.txt");
+/// Every function in a file whose path ends like one of these is a copy routine. Most are inlined
+/// wrappers, whose names change from one version to the next.
+const COPY_FILES: &str = include_str!("copy_files.txt");
 
 /// The index of the first frame that is not a copy routine, or of the last frame if all are.
 pub fn caller_depth(stack: &[Frame]) -> usize {
-    let is_caller = |frame: &Frame| !is_copy_routine(&frame.function);
+    let is_caller = |frame: &Frame| {
+        let file = frame.source.as_ref().map_or("", |(file, _)| file);
+        !is_copy_routine(&frame.function) && !words(COPY_FILES).any(|it| file.ends_with(it))
+    };
     let first = stack.iter().position(is_caller);
     first.unwrap_or(stack.len().saturating_sub(1))
+}
+
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    let lines = list.lines().filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace)
 }
 
 fn is_copy_routine(function: &str) -> bool {
     let name = function.trim_start_matches('_');
     let name = name.strip_prefix("GI_").unwrap_or(name);
     let name = name.trim_start_matches('_');
-    let lines = COPY_ROUTINES.lines().filter(|line| !line.starts_with('#'));
-    lines
-        .flat_map(str::split_whitespace)
+    words(COPY_ROUTINES)
         .filter_map(|routine| name.strip_prefix(routine))
         .any(|suffix| suffix.is_empty() || suffix.starts_with(['_', '.', '<', '(', '@']))
 }
@@ -29,10 +38,10 @@ mod tests {
     use super::*;
 
     fn caller(stack: &str) -> String {
-        let frame = |function: &str| Frame {
-            function: function.into(),
+        let frame = |text: &str| Frame {
+            function: text.split('@').next().unwrap().into(),
             object: String::new(),
-            source: None,
+            source: text.split_once('@').map(|(_, file)| (file.into(), 1)),
             is_inlined: false,
         };
         let stack: Vec<_> = stack.split(' ').map(frame).collect();
@@ -52,6 +61,10 @@ mod tests {
             ("insert_char memcpy main", "insert_char"),
             ("copy_process kernel_clone", "copy_process"),
             ("memcpy strdup", "strdup"),
+            ("memcpy_orig _inline_copy_from_user keep", "keep"),
+            ("any@./include/linux/fortify-string.h keep@keep.c", "keep"),
+            ("any@lib/iov_iter.c pipe_write@fs/pipe.c", "pipe_write"),
+            ("own@src/uaccess.h main", "own"),
         ] {
             assert_eq!(caller(stack), expected);
         }

@@ -76,6 +76,10 @@ impl<'a> SavedFlows<'a> {
         Ok(saved)
     }
 
+    pub fn all(&self) -> &[Flow] {
+        self.flows
+    }
+
     /// The flow's `id` in the store.
     pub fn id(&self, flow: FlowId) -> i64 {
         self.first_id + i64::from(flow)
@@ -127,12 +131,17 @@ fn insert_stacks(connection: &Connection, first_id: i64, stacks: &[Vec<Frame>]) 
     let mut insert_frame = connection.prepare(sql!("write/frame"))?;
     for (id, stack) in (first_id..).zip(stacks) {
         let functions: Vec<_> = stack.iter().map(|frame| &*frame.function).collect();
-        let source = stack.first().and_then(|frame| frame.source.as_ref());
+        let caller = caller_depth(stack);
+        let line = |depth: usize| {
+            let (file, line) = stack.get(depth)?.source.as_ref()?;
+            Some(format!("{file}:{line}"))
+        };
         insert_stack.execute(params![
             id,
             functions.first(),
-            functions.get(caller_depth(stack)),
-            source.map(|(file, line)| format!("{file}:{line}")),
+            functions.get(caller),
+            line(0),
+            line(caller),
             functions.join(" < "),
         ])?;
         for (depth, frame) in stack.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! Adds a run to a store in one transaction, so that the run is stored whole or not at all.
 
+mod agent_pipe;
 mod caller;
 mod checks;
 mod faults;

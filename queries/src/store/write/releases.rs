@@ -65,7 +65,7 @@ pub fn insert(
             worst.assessment.material,
             worst.assessment.description,
         ];
-        let id = writer.insert(own, example)?;
+        let id = writer.insert(own, example, &rows)?;
         for &flow in rows.iter().flat_map(|row| &row.flows) {
             link.execute([id, flows.id(flow)])?;
         }

@@ -7,6 +7,7 @@ use linger_scenario_format::script::Secret;
 use memchr::memmem;
 use rusqlite::{Connection, Statement, ToSql, params, params_from_iter};
 
+use super::agent_pipe::{REMARK, is_in_agent_pipe};
 use super::flows::{SavedFlows, hex_address};
 use crate::error::Result;
 
@@ -27,9 +28,13 @@ impl<'a> RowWriter<'a> {
         Ok(Self { statement, flows })
     }
 
-    /// `own` has the values of the columns before the shared ones. Returns the new `id`.
-    pub fn insert(&mut self, own: &[&dyn ToSql], row: &Row) -> Result<i64> {
+    /// `own` has the values of the columns before the shared ones. `row` stands for `all` the rows
+    /// that are being stored as one. Returns the new `id`.
+    pub fn insert(&mut self, own: &[&dyn ToSql], row: &Row, all: &[&Row]) -> Result<i64> {
         let holder = &row.holder;
+        let agent_pipe = all.iter().all(|it| is_in_agent_pipe(it, self.flows.all()));
+        let remarks = (holder.detail.as_deref().into_iter()).chain(agent_pipe.then_some(REMARK));
+        let detail = remarks.map(str::to_owned).reduce(|a, b| a + "; " + &b);
         let shared = params![
             row.secret,
             row.place.name(),
@@ -49,8 +54,9 @@ impl<'a> RowWriter<'a> {
             holder.path,
             holder.region.as_ref().map(Region::name),
             holder.state.map(State::name),
-            holder.detail,
+            detail,
             holder.process_strings.map(ProcessStrings::name),
+            agent_pipe,
         ];
         let values = params_from_iter(own.iter().chain(shared));
         Ok(self.statement.insert(values)?)

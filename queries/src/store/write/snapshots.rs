@@ -43,7 +43,7 @@ pub fn insert(
             row.assessment.material,
             row.assessment.description,
         ];
-        let row_id = writer.insert(own, row)?;
+        let row_id = writer.insert(own, row, &[row])?;
         for &flow in &row.flows {
             link.execute([row_id, flows.id(flow)])?;
         }
