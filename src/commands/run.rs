@@ -41,7 +41,7 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
 }
 
 fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Stored> {
-    let built = setup::build(&plan, &setup::open_cache(stages)?)?;
+    let built = setup::build(plan, &setup::open_cache(stages)?)?;
     let outcome = built.play(&mut |event| stages.show_emulator(event, &plan.scenario.script));
     stages.finish_emulator(outcome.as_ref().is_ok_and(|it| it.failure.is_none()));
     Ok(plan.store(&built, &outcome?, &shared.store, name)?)
