@@ -14,8 +14,6 @@ const VM_SHARED: u64 = 8;
 const VM_PROTECTION_KEY: u64 = 0xf << 32;
 /// This allows for the default `vm.max_map_count` of mappings, each with a gap beside it.
 const MAX_SLOTS: usize = 2 * 65530;
-/// libc puts a thread's control block within this many bytes of the top of the thread's stack.
-const CONTROL_BLOCK_ROOM: u64 = PAGE_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vma {
@@ -50,12 +48,6 @@ impl Vma {
 
     pub fn offset_of(&self, address: VirtAddr) -> u64 {
         self.offset.wrapping_add(address - self.extent.start)
-    }
-
-    /// The range in which a thread's control block would lie, if this mapping were that thread's
-    /// stack.
-    pub fn control_block_room(&self) -> Range<VirtAddr> {
-        self.extent.end - CONTROL_BLOCK_ROOM..self.extent.end
     }
 }
 
@@ -157,6 +149,22 @@ impl Mm<'_> {
             Some(vma)
         });
         slots.take(MAX_SLOTS).flatten()
+    }
+
+    /// Whether an inaccessible mapping lies just below this one, as it does below a thread's stack.
+    pub fn has_guard(&self, vma: &Vma) -> bool {
+        let below = self.vma_at(vma.extent.start - 1);
+        below.is_some_and(|below| below.file.is_none() && !below.is_writable())
+    }
+
+    /// The part of a mapping that is the stack of the thread with this control block, if any is.
+    ///
+    /// libc puts the block in the stack's last page. Some kernels merge a stack with the mapping
+    /// above it, and then only the guard shows that the mapping starts with a stack.
+    pub fn thread_stack(&self, vma: &Vma, control_block: VirtAddr) -> Option<Range<VirtAddr>> {
+        let end = control_block.page() + PAGE_SIZE;
+        let fits = vma.extent.contains(&control_block);
+        (fits && (end == vma.extent.end || self.has_guard(vma))).then_some(vma.extent.start..end)
     }
 
     /// Classifies the page at `address`. The address matters because the kernel may merge the bss

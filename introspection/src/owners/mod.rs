@@ -1,7 +1,7 @@
 //! Finds the holder of each byte of a stopped machine.
 //!
 //! A search starts at the byte's `struct page`. A page that processes map is described by their
-//! mappings and allocators (`process`, `shared`, `java`). A kernel page is described by the object
+//! mappings and allocators (`process`, `stack`, `shared`, `java`). A kernel page is described by the object
 //! that uses it (`claims`), or else by the allocator that it came from (`kernel`). `disk` covers the
 //! root disk and swap. `history` compares the result with the `tenancy` that was recorded when the
 //! byte was written.
@@ -15,6 +15,7 @@ mod kernel;
 mod process;
 mod relocation;
 mod shared;
+mod stack;
 mod tenancy;
 
 use std::cell::{OnceCell, RefCell};

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 
-use linger_records::{Owner, ProcessStrings, Region, State};
+use linger_records::{Owner, Region, State};
 use rustc_hash::FxHashSet;
 
 use super::java::{as_native, in_java_heap};
+use super::stack::Stack;
 use super::{Finding, Survey, rest_of_page};
 use crate::allocators::{DataSegment, Heap, Lookup};
 use crate::hotspot::JavaHeap;
@@ -13,12 +14,11 @@ use crate::linux::Guest;
 use crate::linux::swap::SwapSlot;
 use crate::linux::vma::{Mm, Vma, VmaKind};
 use crate::paging::{Entry, PAGE_SIZES};
-use crate::{CpuState, PhysAddr, Task, VirtAddr};
+use crate::{PhysAddr, Task, VirtAddr};
 
 /// This is enough for every page of an 8 GiB guest to be mapped sixteen times.
 const MAX_MAPPINGS: usize = 1 << 25;
 const MAX_TASKS: usize = 1 << 16;
-const CONTROL_BLOCK_ALIGNMENT: usize = 64;
 
 pub(super) struct Process<'a> {
     pub task: Task,
@@ -260,88 +260,4 @@ fn in_block(lookup: Lookup, address: VirtAddr, otherwise: Finding) -> Finding {
     );
     finding.block_offset = Some(address - block.extent.start);
     finding
-}
-
-/// A mapping that may be a stack.
-struct Stack<'a> {
-    guest: &'a Guest<'a>,
-    cpu: &'a CpuState,
-    threads: &'a [VirtAddr],
-    mm: Mm<'a>,
-    vma: &'a Vma,
-}
-
-impl Stack<'_> {
-    fn in_main(&self, address: VirtAddr) -> Option<Finding> {
-        let arguments = self.mm.user_address("mm_struct.arg_start")?;
-        let environment = self.mm.user_address("mm_struct.env_start")?;
-        let end = self.mm.user_address("mm_struct.env_end")?;
-        let strings =
-            |end: VirtAddr| Finding::new(Owner::Process, Region::Stack, State::Live, end - address);
-        Some(if address < arguments {
-            self.by_stack_pointer(address).at_most(arguments - address)
-        } else if address < environment {
-            strings(environment).in_strings(ProcessStrings::Arguments)
-        } else if address < end {
-            strings(end).in_strings(ProcessStrings::Environment)
-        } else {
-            strings(self.vma.extent.end)
-        })
-    }
-
-    /// Describes `address` if this mapping is a thread's stack that libc allocated. Other stacks
-    /// are not recognised, because a runtime that allocates stacks from its heap has live data
-    /// below them.
-    fn in_thread(&self, address: VirtAddr) -> Option<Finding> {
-        let room = self.vma.control_block_room();
-        let points_at_itself = |&block: &u64| {
-            let word = |offset| self.mm.space.word(VirtAddr(block) + offset);
-            word(0) == Some(block) && word(16) == Some(block)
-        };
-        let block = (room.start.0..room.end.0)
-            .step_by(CONTROL_BLOCK_ALIGNMENT)
-            .find(points_at_itself)?;
-        let is_its_thread =
-            |&&task: &&VirtAddr| self.guest.get(task, "task_struct.thread.fsbase") == Some(block);
-        match self.threads.iter().find(is_its_thread) {
-            Some(&task) if self.stack_pointer(task).is_some() => {
-                Some(self.by_stack_pointer(address))
-            }
-            // The main thread has a control block too, with no stack below it.
-            Some(_) => None,
-            None => self.has_guard().then(|| {
-                Finding::new(Owner::Process, Region::Stack, State::DeadStack, u64::MAX)
-                    .note("of a thread that has ended")
-            }),
-        }
-    }
-
-    fn has_guard(&self) -> bool {
-        let below = self.mm.vma_at(self.vma.extent.start - 1);
-        below.is_some_and(|below| below.file.is_none() && !below.is_writable())
-    }
-
-    fn stack_pointer(&self, task: VirtAddr) -> Option<VirtAddr> {
-        let pointer = self.guest.user_stack_pointer(task, self.cpu)?;
-        self.vma.extent.contains(&pointer).then_some(pointer)
-    }
-
-    fn by_stack_pointer(&self, address: VirtAddr) -> Finding {
-        let finding = |state, length| Finding::new(Owner::Process, Region::Stack, state, length);
-        let users = self.threads.iter();
-        let lowest = users
-            .filter_map(|&task| Some((self.stack_pointer(task)?, task)))
-            .min();
-        let Some((pointer, task)) = lowest else {
-            return finding(State::Unknown, u64::MAX);
-        };
-        let finding = match address < pointer {
-            true => finding(State::DeadStack, pointer - address),
-            false => finding(State::Live, u64::MAX),
-        };
-        match self.guest.task(task) {
-            Some(task) if task.tid != task.pid => finding.note(format!("thread {}", task.tid)),
-            _ => finding,
-        }
-    }
 }

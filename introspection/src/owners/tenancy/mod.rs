@@ -210,7 +210,8 @@ impl Tenancies {
     ) -> Option<Tenant> {
         let is_own_stack = || {
             let control_block = guest.get(task, "task_struct.thread.fsbase");
-            control_block.is_some_and(|block| vma.control_block_room().contains(&VirtAddr(block)))
+            let stack = control_block.and_then(|block| mm.thread_stack(vma, VirtAddr(block)));
+            stack.is_some_and(|stack| stack.contains(&address))
                 && guest.pointer(task, "task_struct.group_leader") != Some(task)
         };
         let (region, file) = match mm.kind(vma, address)? {
