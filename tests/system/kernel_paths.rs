@@ -2,7 +2,7 @@
 //!
 //! `other_kernels` runs these tests on more kernels, so they name only what all of them have.
 
-use linger_support::Site;
+use linger_support::{Site, kernel_under_test};
 
 /// A scenario, one of its snapshots, the start of a copy's "owner region state path detail", and some
 /// functions on the stack that wrote it. `%` stands for any text.
@@ -44,25 +44,29 @@ const FROM_BUFFERS: [Release; 5] = [
 ];
 
 #[rustfmt::skip]
-const IN_PROCESSES_AND_FILES: [Copy; 10] = [
+const IN_PROCESSES_AND_FILES: [Copy; 14] = [
     ("keyboard", "held", "kernel tty live tty1: read buffer", "n_tty_receive"),
     ("argv-env", "held", "process stack live arguments", "copy_strings"),
     ("argv-env", "held", "process stack live environment", "copy_strings"),
     ("dead-stack", "held", "process stack dead-stack", ""),
     ("sigkill", "held", "process heap live chunk", "pipe_read"),
+    ("sigkill", "held", "kernel saved-registers live pt_regs", "entry_SYSCALL_64"),
+    ("sigkill", "held", "kernel saved-registers live x87 and vector", "__switch_to"),
+    ("sigkill", "after", "kernel slab:task_struct freed", "__switch_to"),
     ("sigkill", "after", "free heap freed", "pipe_read"),
+    ("random-seed", "held", "kernel data live input_pool+", FROM_PROGRAM),
     ("core-dump", "after", "file file live /root/core", ""),
     ("shred", "held", "file page-cache live /root/secret offset 0", FROM_PROGRAM),
     ("shred", "after", "kernel journal", ""),
-    ("warm-reboot", "after", "free heap freed", "pipe_read"),
+    ("warm-reboot", "held", "process heap live", "pipe_read"),
 ];
 
-fn assert_found(copies: &[Copy], releases: &[Release], others: &[&'static str]) {
+fn assert_found(copies: &[Copy], releases: &[Release]) {
     let mut scenarios = Vec::from_iter(copies.iter().map(|it| it.0));
     scenarios.dedup();
-    scenarios.extend(others);
     let site = Site::new();
-    site.linger(&[&["check", "--jobs", "1"], &scenarios[..]].concat())
+    let kernel = kernel_under_test().unwrap_or("debian".into());
+    site.linger(&[&["check", "--jobs", "1", "--kernel", &kernel], &scenarios[..]].concat())
         .expect(0);
 
     let mut missing = Vec::new();
@@ -103,11 +107,11 @@ fn assert_found(copies: &[Copy], releases: &[Release], others: &[&'static str]) 
 
 #[test]
 fn copies_in_the_kernels_buffers_have_their_owners_writers_and_releases() {
-    assert_found(&IN_BUFFERS, &FROM_BUFFERS, &[]);
+    assert_found(&IN_BUFFERS, &FROM_BUFFERS);
 }
 
 #[test]
 fn copies_in_processes_and_files_have_their_owners_writers_and_releases() {
     let releases = [("sigkill", "pages heap", "exit_mmap")];
-    assert_found(&IN_PROCESSES_AND_FILES, &releases, &["random-seed"]);
+    assert_found(&IN_PROCESSES_AND_FILES, &releases);
 }

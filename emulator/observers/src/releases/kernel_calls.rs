@@ -185,7 +185,7 @@ mod tests {
             for_pages(symbols),
             (vec![0, 1], vec!["__free_frozen_pages"])
         );
-        let (probed, missing) = for_pages("free_unref_page");
-        assert_eq!((probed, missing.len()), (vec![0], 1));
+        let (probed, missing) = for_pages("free_unref_page __free_pages_ok");
+        assert_eq!((probed, missing.len()), (vec![0, 1], 1));
     }
 }
