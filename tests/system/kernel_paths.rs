@@ -28,7 +28,7 @@ const IN_BUFFERS: [Copy; 18] = [
     ("message-queue", "after", "kernel slab:%-64 freed object%+0x30", "load_msg < do_msgsnd"),
     ("tmpfs", "held", "file page-cache live /dev/shm/secret offset 0; tmpfs", FROM_PROGRAM),
     ("tmpfs", "after", "free page-cache freed /dev/shm/secret offset 0", "generic_perform_write"),
-    ("swap", "held", "process swap live chunk", "pipe_read"),
+    ("swap", "held", "process swap %from the heap", "pipe_read"),
     ("swap", "after", "free swap freed", "pipe_read"),
     ("serial-login", "held", "kernel tty live ttyS0: read buffer", "flush_to_ldisc%ret_from_fork"),
     ("serial-login", "after", "kernel tty freed ttyS0: echo buffer", "echo_char"),
@@ -66,8 +66,14 @@ fn assert_found(copies: &[Copy], releases: &[Release]) {
     scenarios.dedup();
     let site = Site::new();
     let kernel = kernel_under_test().unwrap_or("debian".into());
-    site.linger(&[&["check", "--jobs", "1", "--kernel", &kernel], &scenarios[..]].concat())
-        .expect(0);
+    site.linger(
+        &[
+            &["check", "--jobs", "1", "--kernel", &kernel],
+            &scenarios[..],
+        ]
+        .concat(),
+    )
+    .expect(0);
 
     let mut missing = Vec::new();
     let mut expect = |all: String, start: &str, functions: &str| {

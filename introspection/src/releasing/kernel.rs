@@ -5,10 +5,10 @@
 use std::ops::Range;
 
 use super::ReleaseInspector;
-use crate::VirtAddr;
 use crate::linux::kernel_pointer;
 use crate::linux::page::PageUse;
 use crate::machine::PAGE_SIZE;
+use crate::{PhysAddr, VirtAddr};
 
 /// The kernel frees nothing larger than a 1 GiB page, and no longer list at once.
 const MAX_ORDER: u64 = 18;
@@ -116,6 +116,28 @@ impl ReleaseInspector<'_> {
             Some(start.0..(start + folio.size).0)
         };
         heads.into_iter().map(memory).collect()
+    }
+
+    /// The memory of the anonymous pages that one process maps, and that otherwise only the CPU's
+    /// batch of new pages holds. That batch keeps them from being freed until it is full.
+    pub fn batched_private_pages(&self) -> Option<Vec<Range<u64>>> {
+        let guest = &self.guest;
+        let batch = guest.member(guest.per_cpu("cpu_fbatches")?, "cpu_fbatches.lru_add")?;
+        let is_private = |memory: &Range<u64>| {
+            let folio = guest.folio(guest.physical(VirtAddr(memory.start))?)?;
+            let is_anonymous = guest.page_use(folio)? == PageUse::Anonymous;
+            let mappings = guest.page_mappings(folio, folio.start)?;
+            Some(is_anonymous && mappings == 1 && guest.references(folio.head)? == 2)
+        };
+        let mut pages = self.folio_batch(batch.0)?;
+        pages.retain(|memory| is_private(memory) == Some(true));
+        Some(pages)
+    }
+
+    /// Whether a page table is known to point at this page.
+    pub fn is_mapped(&self, page: PhysAddr) -> bool {
+        let guest = &self.guest;
+        (guest.folio(page)).is_some_and(|folio| guest.is_page_mapped(folio, page) == Some(true))
     }
 
     /// The pages that `vfree` gives back for this address.

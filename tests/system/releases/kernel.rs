@@ -6,9 +6,29 @@ use super::{cases, releases};
 
 const SOURCE: &str = include_str!("releaser/releaser.c");
 const DEADLINE_NS: i64 = 5_000_000_000;
+const ALL: [&str; 12] = [
+    "by_cache: slab slab:releaser 16",
+    "by_call_rcu: slab slab:kmalloc-128 16",
+    "by_free_pages: pages pages 16",
+    "by_kfree: slab slab:kmalloc-128 16",
+    "by_kfree_rcu: slab slab:kmalloc-64 16",
+    "by_large_kfree: pages pages 16",
+    "by_vfree: vfree vmalloc 16",
+    "in_bulk: slab slab:kmalloc-128 16",
+    "in_bulk: slab slab:kmalloc-128 16",
+    "irqentry_exit: kernel-stack kernel-stack 16",
+    "syscall_exit_to_user_mode: kernel-stack kernel-stack 16",
+    "under_link: slab slab:kmalloc-8 8",
+];
+const OF_STACKS: [&str; 2] = [
+    "irqentry_exit: kernel-stack kernel-stack 16",
+    "syscall_exit_to_user_mode: kernel-stack kernel-stack 16",
+];
+/// Where `syscall_exit_to_user_mode` is inline, a system call ends in one of these.
+const OTHER_ENDS: [&str; 2] = ["syscall_return_via_sysret", "exit_to_user_mode_loop"];
 
 /// Has the module free the secret in every way, and returns the releases of its copies.
-fn play_module(site: &Site, more: &[&str]) -> Vec<String> {
+fn play_module(site: &Site, kernel: &str, more: &[&str]) -> Vec<String> {
     let scenario = format!(
         "secrets.pw = '{PASSWORD}'
          steps = [
@@ -18,11 +38,15 @@ fn play_module(site: &Site, more: &[&str]) -> Vec<String> {
          ]"
     );
     let module = format!("{ROOT}/tests/system/releases/releaser");
-    let options = [&["--kernel", "secure", "--module", &module], more].concat();
+    let options = [&["--kernel", kernel, "--module", &module], more].concat();
     site.play(&scenario, &options).expect(0);
     assert_eq!(site.losses(), [""; 0]);
-    let functions = cases(SOURCE) + " irqentry_exit syscall_exit_to_user_mode";
+    let functions =
+        cases(SOURCE) + " irqentry_exit syscall_exit_to_user_mode " + &OTHER_ENDS.join(" ");
     let mut found = releases(site, &functions, "stack LIKE 'filled%'");
+    for end in OTHER_ENDS {
+        (found.iter_mut()).for_each(|it| *it = it.replace(end, "syscall_exit_to_user_mode"));
+    }
     found.sort();
     found
 }
@@ -30,23 +54,7 @@ fn play_module(site: &Site, more: &[&str]) -> Vec<String> {
 #[test]
 fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_time() {
     let site = Site::new();
-    assert_eq!(
-        play_module(&site, &[]),
-        [
-            "by_cache: slab slab:releaser 16",
-            "by_call_rcu: slab slab:kmalloc-128 16",
-            "by_free_pages: pages pages 16",
-            "by_kfree: slab slab:kmalloc-128 16",
-            "by_kfree_rcu: slab slab:kmalloc-64 16",
-            "by_large_kfree: pages pages 16",
-            "by_vfree: vfree vmalloc 16",
-            "in_bulk: slab slab:kmalloc-128 16",
-            "in_bulk: slab slab:kmalloc-128 16",
-            "irqentry_exit: kernel-stack kernel-stack 16",
-            "syscall_exit_to_user_mode: kernel-stack kernel-stack 16",
-            "under_link: slab slab:kmalloc-8 8",
-        ]
-    );
+    assert_eq!(play_module(&site, "secure", &[]), ALL);
     let delays =
         "SELECT cleared_ns - guest_ns FROM releases WHERE stack LIKE 'filled%' AND kind != 'slab'";
     for delay in site.column::<i64>(delays) {
@@ -66,11 +74,8 @@ fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_tim
 fn a_kernel_that_zeroes_at_the_free_leaves_only_its_stacks() {
     let append = without_secure_deallocation() + " init_on_free=1";
     assert_eq!(
-        play_module(&Site::new(), &["--append", &append]),
-        [
-            "irqentry_exit: kernel-stack kernel-stack 16",
-            "syscall_exit_to_user_mode: kernel-stack kernel-stack 16"
-        ]
+        play_module(&Site::new(), "secure", &["--append", &append]),
+        OF_STACKS
     );
 }
 
@@ -100,4 +105,38 @@ fn debians_kernel_releases_a_message_a_stack_and_the_pages_of_a_process() {
     }
     assert_eq!(releases(&site, "", "in_program"), [""; 0]);
     assert_eq!(site.losses(), [""; 0]);
+}
+
+mod other_kernels {
+    use super::*;
+
+    fn assert_each_free_is_seen_unless_it_zeroes(kernel: &str) {
+        assert_eq!(play_module(&Site::new(), kernel, &[]), ALL);
+        let zeroing = ["--append", "init_on_free=1"];
+        assert_eq!(play_module(&Site::new(), kernel, &zeroing), OF_STACKS);
+    }
+
+    #[test]
+    #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
+    fn each_way_to_free_is_one_release_on_debian() {
+        assert_each_free_is_seen_unless_it_zeroes("debian");
+    }
+
+    #[test]
+    #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
+    fn each_way_to_free_is_one_release_on_newest() {
+        assert_each_free_is_seen_unless_it_zeroes("newest");
+    }
+
+    #[test]
+    #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
+    fn each_way_to_free_is_one_release_on_linux_6_1() {
+        assert_each_free_is_seen_unless_it_zeroes("debian-6.1");
+    }
+
+    #[test]
+    #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
+    fn each_way_to_free_is_one_release_on_linux_6_18() {
+        assert_each_free_is_seen_unless_it_zeroes("debian-6.18");
+    }
 }

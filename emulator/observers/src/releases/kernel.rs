@@ -61,7 +61,11 @@ impl KernelProbes {
             Call::Unmap => match stop.guest.unmapping() {
                 Some(unmapping) => {
                     self.segments.unmapping(&unmapping, stop);
-                    mappings::unmapping(unmapping.first, unmapping.range, ledger, stop);
+                    match unmapping.range.end {
+                        // All of an address space goes at `exit` and `execve`.
+                        u64::MAX => self.abandon_batched_pages(ledger, stop),
+                        _ => mappings::unmapping(unmapping.first, unmapping.range, ledger, stop),
+                    }
                 }
                 None => stop.lose(ReleaseKind::Munmap, UNREADABLE),
             },
@@ -151,6 +155,17 @@ impl KernelProbes {
         let queued_by = queued.fold(None, Option::or);
         if let Some(captured) = capture(ReleaseKind::Pages, blocks, ledger, stop) {
             self.begin(captured, (queued_by, None), Outcome::Pages, ledger, stop);
+        }
+    }
+
+    /// The pages of a dying address space are seen as they are freed. But some kernels leave the
+    /// newest in a batch, for whoever fills it to free at some later time. Those count at once.
+    fn abandon_batched_pages(&mut self, ledger: &mut Ledger, stop: &mut Stop) {
+        let Some(pages) = stop.guest.batched_private_pages() else {
+            return stop.lose(ReleaseKind::Pages, UNREADABLE);
+        };
+        if let Some(captured) = capture(ReleaseKind::Pages, pages, ledger, stop) {
+            self.begin(captured, (None, None), Outcome::MayUnmap, ledger, stop);
         }
     }
 

@@ -25,10 +25,6 @@ const MADV_GUARD_INSTALL: u32 = 102;
 /// The kernel is about to unmap a range, which starts in the mapping `vma`. It does so for `munmap`,
 /// `brk`, `mremap`, `shmdt` and an `mmap` over other memory.
 pub fn unmapping(vma: u64, range: Range<u64>, ledger: &mut Ledger, stop: &mut Stop) {
-    // All of an address space goes at `exit` and `execve`. Those releases are the kernel's.
-    if range.end == u64::MAX {
-        return;
-    }
     let call = stop.guest.system_call();
     let Some((number, caller)) = call.filter(|_| stop.guest.is_own_mapping(vma)) else {
         return stop.lose(ReleaseKind::Munmap, UNREADABLE);

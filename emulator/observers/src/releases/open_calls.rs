@@ -41,6 +41,8 @@ pub enum Outcome {
     Pages,
     /// The call leaves all wiping to the page allocator.
     Unmapped,
+    /// The same, but the call may leave some of the pages mapped.
+    MayUnmap,
 }
 
 pub struct OpenCall {
@@ -108,6 +110,10 @@ impl OpenCall {
             } => is_wiped(parts, now, std::slice::from_ref(link), *is_known_to_wipe),
             Outcome::Pages => {
                 parts.retain(|part| !is_page_wiped(part.physical, memory));
+                false
+            }
+            Outcome::MayUnmap => {
+                parts.retain(|part| !guest.is_mapped(part.physical));
                 false
             }
             Outcome::Unmapped => false,

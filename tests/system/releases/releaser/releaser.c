@@ -100,9 +100,10 @@ CASE by_free_pages(void)
 	free_pages((unsigned long)filled(pages, PAGE_SIZE, SECRET_BYTES), 1);
 }
 
+/* This block is too large for a per-CPU list, and some kernels free it by another function. */
 CASE by_large_kfree(void)
 {
-	kfree(filled(kzalloc(8 * PAGE_SIZE, GFP_KERNEL), 0, SECRET_BYTES));
+	kfree(filled(kzalloc(16 * PAGE_SIZE, GFP_KERNEL), 0, SECRET_BYTES));
 }
 
 /* The frame is large, so that the copy lies deeper than the rest of the system call goes. */
@@ -151,7 +152,7 @@ module_param_call(release, release, NULL, NULL, 0200);
 
 static int __init start(void)
 {
-	cache = kmem_cache_create("releaser", 200, 0, SLAB_NO_MERGE, NULL);
+	cache = kmem_cache_create("releaser", 200, 0, 0, NULL);
 	return cache ? 0 : -ENOMEM;
 }
 module_init(start);
