@@ -7,17 +7,16 @@ const SHORT: [&str; 3] = [
     "releases::kernel::debians_kernel",
     "releases::user::each_way",
 ];
-const LONG: [&str; 10] = [
+const LONG: [&str; 9] = [
     "kernel_paths::",
     "releases::kernel::debians_kernel",
     "releases::user::",
     "releases::file_copies::",
-    "life::",
+    "life::a_copy_on_write",
+    "life::every_process",
+    "life::memory_is",
     "owners::",
-    "memory::",
     "moments::",
-    "consoles::",
-    "disks::",
 ];
 
 #[test]
