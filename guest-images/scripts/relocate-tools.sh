@@ -27,4 +27,4 @@ done <programs
 rm programs
 
 # shellcheck disable=SC2016 # make expands the variable.
-sed -i 's| /usr/src/| $(LINGER_TOOLS)/usr/src/|' usr/src/linux-headers-*-amd64/Makefile
+sed -i -E 's|([ =])/usr/src/|\1$(LINGER_TOOLS)/usr/src/|' usr/src/linux-headers-*-amd64/Makefile

@@ -121,7 +121,8 @@ fn the_stacks_of_sleeping_tasks_are_those_in_proc() {
     let sleepers = tasks()
         .into_iter()
         .filter(|it| u64::from(it.tid) != fact("pid"));
-    for task in sleepers.filter(|it| !it.stack.is_empty()) {
+    // RCU's threads move on with each timer tick.
+    for task in sleepers.filter(|it| !it.stack.is_empty() && !it.name.starts_with("rcu_")) {
         // These are the registers with which the scheduler will resume the task.
         let frame = pointers[&task.tid].0;
         let mut cpu = CpuState {
