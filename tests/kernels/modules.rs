@@ -2,17 +2,24 @@
 
 use linger_support::{PASSWORD, ROOT, Site};
 
-fn assert_modules_load_and_the_users_has_lines(kernel: &str) {
+fn assert_modules_load(kernel: &str) {
     let scenario = format!(
         "steps = [
            {{ run = '! grep -E \"^(loop|vfat|dm_crypt) \" /proc/modules' }},
            {{ run = 'modprobe dm-crypt && lsmod', expect = 'dm_mod' }},
            # A device's node and a file system's name each load their module.
            {{ run = 'losetup -f; mount -t vfat /dev/loop0 /mnt; grep ^loop /proc/modules && grep ^vfat /proc/modules' }},
-           {{ run = 'modprobe no_such_module', status = 1, expect = 'not found' }},
-           {{ run = 'cat >/sys/module/keeper/parameters/keep', stdin = '{{{{pw}}}}' }},
-           {{ snapshot = 'kept' }},
+           {{ run = 'modprobe no_such_module', stdin = '{{{{pw}}}}', status = 1, expect = 'not found' }},
+           {{ snapshot = 'a' }},
          ]
+         secrets.pw = '{PASSWORD}'"
+    );
+    Site::new().play(&scenario, &["--kernel", kernel]).expect(0);
+}
+
+fn assert_the_users_module_has_lines(kernel: &str) {
+    let scenario = format!(
+        "steps = [{{ run = 'cat >/sys/module/keeper/parameters/keep', stdin = '{{{{pw}}}}' }}, {{ snapshot = 'a' }}]
          secrets.pw = '{PASSWORD}'"
     );
     let (site, module) = (Site::new(), format!("{ROOT}/tests/kernels/keeper"));
@@ -31,7 +38,8 @@ fn assert_modules_load_and_the_users_has_lines(kernel: &str) {
 
 #[test]
 fn on_debians_kernel_modules_load_on_demand_and_the_users_has_lines() {
-    assert_modules_load_and_the_users_has_lines("debian");
+    assert_modules_load("debian");
+    assert_the_users_module_has_lines("debian");
 }
 
 #[test]
@@ -60,10 +68,19 @@ fn a_version_that_debian_lacks_is_refused_with_those_that_it_has() {
 
 mod other_kernels {
     #[test]
-    #[ignore = "fetches three more compilers; the test on Debian's own kernel is its short form"]
-    fn modules_load_on_demand_and_the_users_has_lines() {
+    #[ignore = "boots three more kernels; the test on Debian's own kernel is its short form"]
+    fn modules_load_on_demand() {
         for kernel in ["debian-6.1", "debian-6.18", "newest"] {
-            super::assert_modules_load_and_the_users_has_lines(kernel);
+            super::assert_modules_load(kernel);
+        }
+    }
+
+    /// The archive has no headers for 6.18.
+    #[test]
+    #[ignore = "fetches two more compilers; the test on Debian's own kernel is its short form"]
+    fn the_users_module_has_lines() {
+        for kernel in ["debian-6.1", "newest"] {
+            super::assert_the_users_module_has_lines(kernel);
         }
     }
 }
