@@ -310,23 +310,29 @@ pub fn patches() -> Vec<String> {
     paths
 }
 
-#[test]
-fn the_series_applies_alone() {
-    let (tree, site) = (
-        linger_guest_images::stock_tree(&cache()).unwrap(),
-        Site::new(),
-    );
-    let both = String::from_iter(
-        patches()
-            .iter()
-            .map(|it| std::fs::read_to_string(it).unwrap()),
-    );
-    site.write("both.patch", both);
+/// Checks Kefence and the ptrace patch on a tree without secure deallocation, with no fuzz.
+fn assert_the_patches_apply_alone(linux: linger_guest_images::Linux) {
+    let (tree, site) = (linux.tree(&cache()).unwrap(), Site::new());
+    let patches = ["kefence", "untraceable"].map(|it| linux.patches_of(it));
+    let texts = patches.into_iter().flatten().flat_map(|it| it.text);
+    site.write("all.patch", Vec::from_iter(texts));
     let mut git = Command::new("git");
     git.args(["apply", "--check", "--verbose"])
-        .arg(site.path("both.patch"));
+        .arg(site.path("all.patch"));
     git.env("GIT_CEILING_DIRECTORIES", tree.parent().unwrap());
     Answer::of(git.current_dir(tree))
         .expect(0)
-        .says("Checking patch mm/slub.c");
+        .says("Checking patch mm/slub.c")
+        .says("Checking patch kernel/ptrace.c");
+}
+
+#[test]
+fn the_series_applies_alone() {
+    assert_the_patches_apply_alone(linger_guest_images::Linux::Stable);
+}
+
+#[test]
+#[ignore = "fetches the newest source; the test above is its short form"]
+fn the_series_applies_alone_to_the_newest_kernel() {
+    assert_the_patches_apply_alone(linger_guest_images::Linux::Newest);
 }

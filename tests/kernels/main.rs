@@ -10,6 +10,7 @@ mod layers;
 mod luks;
 mod modules;
 mod own;
+mod real_machine;
 mod series;
 mod stock_kernel;
 mod suite;
