@@ -78,5 +78,5 @@ int main(void)
         dprintf(STDOUT_FILENO, "workers ran %ld times on CPU %d\n", runs[cpu] -= before[cpu], cpu);
     assert(runs[BUSY_CPU] >= DEADLINES / 2);
     /* The rest of Linux has a little work for every CPU. */
-    assert(runs[IDLE_CPU] < DEADLINES / 2 && runs[ISOLATED_CPU] < DEADLINES / 4);
+    assert(runs[IDLE_CPU] < runs[BUSY_CPU] / 2 && runs[ISOLATED_CPU] < runs[BUSY_CPU] / 4);
 }
