@@ -16,6 +16,8 @@ mod rows;
 pub mod shred_examples;
 mod site;
 
+use std::sync::LazyLock;
+
 pub use answer::Answer;
 pub use host::{ROOT, ask, cache, compile, linger_path, need_host_packages, scratch_folder};
 pub use other_kernels::{assert_tests_pass_on, kernel_under_test};
@@ -27,6 +29,14 @@ pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
 /// The guest packages of the scenarios in `examples/debian`. Each distinct list of packages costs a
 /// cold cache another installation of Debian, so a test that needs one of these asks for them all.
 pub const COMMON_TOOLS: &str = "['curl', 'gpg', 'gpg-agent', 'openssh-client', 'openssl', 'sudo']";
+
+/// The kernel on which the defences are tested. It is `secure`, unless `LINGER_TEST_SECURE_KERNEL`
+/// names another, as `.ci/full` does with `secure-newest`.
+pub fn secure_kernel() -> &'static str {
+    static NAME: LazyLock<Option<String>> =
+        LazyLock::new(|| std::env::var("LINGER_TEST_SECURE_KERNEL").ok());
+    NAME.as_deref().unwrap_or("secure")
+}
 
 /// Kernel arguments that switch off each part of the secure deallocation series. With them, `secure`
 /// is a kernel that linger has compiled, for a test that needs one, and that still leaves residue.

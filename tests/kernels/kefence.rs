@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use linger_support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site, secure_kernel};
 
 use crate::{ROOT, cache};
 
@@ -120,7 +120,8 @@ fn source_at(place: &str) -> &'static str {
 #[test]
 fn each_bug_gets_its_report_under_each_setting() {
     let site = Site::in_both_modes();
-    site.linger(&["check", "kefence"]).expect(0);
+    site.linger(&["check", "kefence", "--kernel", secure_kernel()])
+        .expect(0);
     assert_each_setting_reports_its_bugs(&site);
 
     let first = |column: &str, bug: &str| -> String {
@@ -206,7 +207,7 @@ fn buffers_are_counted_zeroed_and_quarantined_and_checks_see_faults() {
              {{ run = "dmesg | grep -A8 Kefence: | grep -c -E 'allocated by commit_bug at .*c:[0-9]+ .test_kefence|freed by freed at|  stale_read.0x'", expect = '3' }},
              {{ snapshot = 'faulted' }},
            ]
-           guest = {{ kernel = 'secure', append = 'kefence.align=lower kefence.quarantine=100 secure_dealloc.pages=0' }}
+           guest = {{ append = 'kefence.align=lower kefence.quarantine=100 secure_dealloc.pages=0' }}
            secrets = {{ a = '{PASSWORD}', b = 'other-7uTq93XbWm' }}
            checks = [
              {{ view = 'faults', at = 'nothing guarded', expect = 'none' }},
@@ -219,7 +220,9 @@ fn buffers_are_counted_zeroed_and_quarantined_and_checks_see_faults() {
     );
     let site = Site::new();
     site.write("scenario.toml", scenario);
-    let answer = site.linger(&["check", "scenario.toml"]).expect(1);
+    let answer = site
+        .linger(&["check", "scenario.toml", "--kernel", secure_kernel()])
+        .expect(1);
     answer.says("fault 1: stale read at offset 0 of 72 bytes");
     assert_eq!(
         site.column::<String>("SELECT verdict FROM checks ORDER BY seq"),
@@ -257,8 +260,11 @@ fn a_module_of_ones_own_is_guarded_and_named_by_its_own_path() {
                   {{ snapshot = 'a' }}]
          secrets.a = '{PASSWORD}'"
     );
-    site.play(&scenario, &["--kernel", "secure", "--module", "tiny"])
-        .expect(0);
+    site.play(
+        &scenario,
+        &["--kernel", secure_kernel(), "--module", "tiny"],
+    )
+    .expect(0);
     assert_eq!(
         site.column::<String>("SELECT concat_ws(' ', kind, function, allocator_line) FROM faults"),
         ["overflow write_at tiny.c:8"]

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use linger_support::Site;
+use linger_support::{Site, secure_kernel};
 
 use crate::ROOT;
 
@@ -19,7 +19,8 @@ fn each_layer_removes_a_copy_that_the_others_leave() {
         ),
         ("all", "--layer heap --layer stack", ""),
     ] {
-        let line = format!("check server-layers --kernel secure --name {name} {options}");
+        let kernel = secure_kernel();
+        let line = format!("check server-layers --kernel {kernel} --name {name} {options}");
         let status = i32::from(name == "no-periodic");
         site.linger(&Vec::from_iter(line.split(' '))).expect(status);
         let found: Vec<String> = site.column(&format!(
@@ -76,6 +77,6 @@ pub fn assert_stamps_are_counted_placed_and_plotted(kernel: &str) {
 #[test]
 fn on_secure_no_stamp_survives_the_deadline() {
     let site = Site::new();
-    short_stamps(&site, "secure");
+    short_stamps(&site, secure_kernel());
     assert_eq!(site.bytes("true"), 0);
 }

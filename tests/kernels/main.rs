@@ -13,6 +13,7 @@ mod own;
 mod real_machine;
 mod series;
 mod stock_kernel;
+mod submission;
 mod suite;
 
 use std::process::Command;

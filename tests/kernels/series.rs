@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use linger_support::{PASSWORD, Site, compile};
+use linger_support::{PASSWORD, Site, compile, secure_kernel};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
 const TESTED_APART: [&str; 5] = ["jvm-tls", "kefence", "server-layers", "shreds", "stamps"];
@@ -53,8 +53,14 @@ fn on_secure_emacs_leaves_nothing() {
 
 fn assert_nothing_is_left_on_secure(suite: &[&str]) -> Site {
     let site = Site::new();
-    site.linger(&[&["check", "--kernel", "secure", "--jobs", "2"], suite].concat())
-        .expect(0);
+    site.linger(
+        &[
+            &["check", "--kernel", secure_kernel(), "--jobs", "2"],
+            suite,
+        ]
+        .concat(),
+    )
+    .expect(0);
     let scenarios = suite.len() as i64;
     let judged =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
@@ -83,7 +89,14 @@ fn without_any_one_part_a_check_fails() {
     let unnoticed = PARTS.into_iter().filter(|(part, scenario, row)| {
         let off = format!("secure_dealloc.{part}=0");
         let arguments = [
-            "check", scenario, "--kernel", "secure", "--append", &off, "--name", part,
+            "check",
+            scenario,
+            "--kernel",
+            secure_kernel(),
+            "--append",
+            &off,
+            "--name",
+            part,
         ];
         let failing = "id IN (SELECT residue_id FROM check_rows JOIN checks USING (run, seq)
                        WHERE verdict = 'fail')";
@@ -100,7 +113,14 @@ fn a_misspelt_setting_gives_no_verdict() {
         ("kefence.algin=lower", "has no setting algin; it has align"),
         ("kefence.align=lowr", "`lowr' invalid for parameter"),
     ] {
-        let arguments = ["run", "pipe", "--kernel", "secure", "--append", setting];
+        let arguments = [
+            "run",
+            "pipe",
+            "--kernel",
+            secure_kernel(),
+            "--append",
+            setting,
+        ];
         Site::new().linger(&arguments).expect(3).says(refusal);
     }
 }
@@ -117,16 +137,60 @@ fn a_freed_page_lasts_until_near_the_deadline_and_no_longer() {
            {leave}, {{ sleep = '600ms' }}, {{ snapshot = 'before 1 s' }},
            {{ sleep = '400ms' }}, {{ snapshot = 'at 1 s' }},
          ]
-         guest.kernel = 'secure'
          secrets.pw = '{PASSWORD}'"
     );
     let site = Site::new();
-    site.play(&scenario, &[]).expect(0);
+    site.play(&scenario, &["--kernel", secure_kernel()])
+        .expect(0);
     for deadline in ["5 s", "1 s"] {
         let before = format!("snapshot = 'before {deadline}' AND owner = 'free' AND readable");
         assert!(site.bytes(&before) > 400 * 16, "{deadline}");
         assert_eq!(site.bytes(&format!("snapshot = 'at {deadline}'")), 0);
     }
+}
+
+#[test]
+fn the_pages_of_files_that_are_on_no_disk_are_zeroed() {
+    let site = Site::new();
+    let scenario = include_str!("files-in-ram.toml");
+    site.play(scenario, &["--kernel", secure_kernel()])
+        .expect(0);
+    for secret in ["in_ramfs", "on_loop"] {
+        let held = format!("snapshot = 'held' AND secret = '{secret}' AND readable");
+        assert!(site.bytes(&held) >= 200 * 16, "{secret}");
+    }
+    assert_eq!(site.bytes("snapshot = 'after'"), 0);
+}
+
+/// Runs each command, with `program` from `tests/guest` at hand, and expects its text and status 0.
+fn run_in_guest(program: &str, commands: &[(&str, &str)], options: &[&str]) {
+    let site = Site::new();
+    compile(program, &site.path("files/usr/bin").join(program));
+    let steps = commands.iter().map(|(arguments, text)| {
+        format!("{{ run = '{program} {arguments}', expect = '{text}', timeout = '5m' }},\n")
+    });
+    let scenario = format!(
+        "steps = [{} {{ run = 'cat >/dev/null', stdin = '{{{{pw}}}}' }}, {{ snapshot = 'end' }}]
+         guest.files = 'files'
+         secrets.pw = '{PASSWORD}'",
+        String::from_iter(steps)
+    );
+    let options = [&["--kernel", secure_kernel()], options].concat();
+    site.play(&scenario, &options).expect(0);
+}
+
+#[test]
+fn no_wipe_reaches_live_data() {
+    run_in_guest("wipe_races", &[("", "fault_within_send: passed")], &[]);
+}
+
+#[test]
+fn a_stack_is_wiped_only_by_its_programs_choice_or_the_machines() {
+    let by_default = [("", "wiped"), ("off carve fork exec", "kept")];
+    run_in_guest("stack_choice", &by_default, &[]);
+    let by_choice = [("carve", "kept"), ("on fork", "wiped"), ("on exec", "kept")];
+    let options = ["--append", "secure_dealloc.stacks_by_default=0"];
+    run_in_guest("stack_choice", &by_choice, &options);
 }
 
 pub fn stress(options: &[&str]) {
@@ -140,5 +204,5 @@ pub fn stress(options: &[&str]) {
 
 #[test]
 fn the_series_is_harmless_under_stress() {
-    stress(&[]);
+    stress(&["--kernel", secure_kernel()]);
 }

@@ -1,6 +1,6 @@
 //! Tests the shreds library in a guest, because the host may lack protection keys.
 
-use linger_support::{Answer, PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site, secure_kernel};
 
 use super::{ROOT, shred_cc};
 
@@ -77,7 +77,7 @@ fn secure_keeps_tracers_from_a_shreds_registers() {
         (trace.into(), 0, ": refused"),
         ("cases traced".into(), 1, "being traced"),
     ];
-    play(&site, &on_secure, &["--kernel", "secure"]);
+    play(&site, &on_secure, &["--kernel", secure_kernel()]);
 }
 
 #[test]
