@@ -60,8 +60,12 @@ fn of_version<'a>(stage: &'a Stage, wanted: &str) -> Result<(Apt<'a>, String)> {
     let mut served = BTreeSet::new();
     for suite in [Suite::Backports, Suite::Previous] {
         let apt = Apt::of(stage, suite)?;
-        let mut kernels = apt.binary_packages()?;
-        kernels.retain(|it| is_plain_kernel(&it.name));
+        let all = apt.binary_packages()?;
+        let mut kernels = Vec::from_iter(
+            all.iter()
+                .filter(|it| is_plain_kernel(&it.name) && is_whole(it, &all))
+                .cloned(),
+        );
         served.extend(kernels.iter().map(numbers));
         let wanted = Vec::from_iter(wanted.split('.').map(|it| it.parse().unwrap_or(u32::MAX)));
         kernels.retain(|it| numbers(it).starts_with(&wanted));
@@ -74,6 +78,15 @@ fn of_version<'a>(stage: &'a Stage, wanted: &str) -> Result<(Apt<'a>, String)> {
     Err(Error::BadInput(format!(
         "Debian's archive has no Linux {wanted}, and drops old versions in time; it has {served}"
     )))
+}
+
+/// The archive drops the modules of a split kernel sooner than its other parts.
+fn is_whole(kernel: &Input, all: &BTreeSet<Input>) -> bool {
+    let has = |part| {
+        let name = kernel.name.replace("linux-image-", part);
+        all.iter().any(|it| it.name == name)
+    };
+    has("linux-modules-") || !has("linux-binary-")
 }
 
 /// The numbers of Linux's own version. They are not in the names of Debian 12's packages.
@@ -90,4 +103,19 @@ fn is_plain_kernel(package: &str) -> bool {
     let is_flavour = package.contains("-cloud-") || package.contains("-rt-");
     let is_image = package.starts_with("linux-image-") && package.ends_with("-amd64");
     is_image && !is_flavour && release_of(package).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use linger_build_cache::Origin;
+
+    use super::*;
+
+    #[test]
+    fn a_split_kernel_without_its_modules_is_not_offered() {
+        let package = |name: &str| Input::new(Origin::Host, &format!("linux-{name}-amd64"), "1");
+        let all = BTreeSet::from(["binary-7.0", "binary-7.3", "modules-7.3"].map(package));
+        let kernels = ["image-6.18", "image-7.0", "image-7.3"].map(package);
+        assert_eq!(kernels.map(|it| is_whole(&it, &all)), [true, false, true]);
+    }
 }

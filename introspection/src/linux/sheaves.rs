@@ -1,7 +1,8 @@
 //! Reads sheaves: the arrays in which SLUB keeps free objects for a CPU.
 //!
 //! To its slab, an object in a sheaf is still allocated. Sheaves that no CPU is using wait in a
-//! *barn*. An object that waits in a sheaf for `kfree_rcu` is not free yet, so it is left out here.
+//! *barn*. The objects of `kfree_rcu` wait until their sheaf is full, which may be never, so they
+//! count as free too.
 
 use super::Guest;
 use crate::VirtAddr;
@@ -20,6 +21,7 @@ impl Guest<'_> {
         // The main sheaf is missing only while it is being replaced.
         let mut sheaves = vec![self.pointer(cpu, "slub_percpu_sheaves.main")?];
         sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.spare")?));
+        sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.rcu_free")?));
         if let barn @ VirtAddr(1..) = self.barn(cache)? {
             let full = self.member(barn, "node_barn.sheaves_full")?;
             sheaves.extend(self.list(full, "slab_sheaf.barn_list")?);
@@ -59,7 +61,7 @@ mod tests {
     use crate::testing::KernelBuilder;
 
     #[test]
-    fn the_cpus_sheaves_and_the_barns_are_free_but_not_the_one_that_waits_for_rcu() {
+    fn the_cpus_sheaves_and_the_barns_are_free_and_so_is_the_one_that_waits_for_rcu() {
         let mut machine = KernelBuilder::default()
             .structure("list_head", "next:8 prev:8")
             .structure("slab_sheaf", "barn_list:list_head size:8 objects:8")
@@ -89,7 +91,7 @@ mod tests {
             ("kmem_cache.per_node.barn", barn.0),
         ]);
         let found = machine.guest().objects_in_sheaves(cache);
-        assert_eq!(found, Some(vec![1, 2, 3, 4]));
+        assert_eq!(found, Some(vec![1, 2, 5, 3, 4]));
 
         machine.set(spare, &[("slab_sheaf.size", 1 << 40)]);
         assert_eq!(machine.guest().objects_in_sheaves(cache), None);

@@ -110,33 +110,40 @@ fn debians_kernel_releases_a_message_a_stack_and_the_pages_of_a_process() {
 mod other_kernels {
     use super::*;
 
-    fn assert_each_free_is_seen_unless_it_zeroes(kernel: &str) {
+    fn assert_each_free_is_seen_unless_it_zeroes(kernel: &str, also_left: &[&str]) {
         assert_eq!(play_module(&Site::new(), kernel, &[]), ALL);
         let zeroing = ["--append", "init_on_free=1"];
-        assert_eq!(play_module(&Site::new(), kernel, &zeroing), OF_STACKS);
+        assert_eq!(
+            play_module(&Site::new(), kernel, &zeroing),
+            [also_left, &OF_STACKS].concat()
+        );
     }
 
     #[test]
     #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
     fn each_way_to_free_is_one_release_on_debian() {
-        assert_each_free_is_seen_unless_it_zeroes("debian");
+        assert_each_free_is_seen_unless_it_zeroes("debian", &[]);
     }
 
     #[test]
     #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
     fn each_way_to_free_is_one_release_on_newest() {
-        assert_each_free_is_seen_unless_it_zeroes("newest");
+        // The object waits in a sheaf, and is not wiped until that is full.
+        assert_each_free_is_seen_unless_it_zeroes(
+            "newest",
+            &["by_kfree_rcu: slab slab:kmalloc-64 16"],
+        );
     }
 
     #[test]
     #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
     fn each_way_to_free_is_one_release_on_linux_6_1() {
-        assert_each_free_is_seen_unless_it_zeroes("debian-6.1");
+        assert_each_free_is_seen_unless_it_zeroes("debian-6.1", &[]);
     }
 
     #[test]
     #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
     fn each_way_to_free_is_one_release_on_linux_6_18() {
-        assert_each_free_is_seen_unless_it_zeroes("debian-6.18");
+        assert_each_free_is_seen_unless_it_zeroes("debian-6.18", &[]);
     }
 }

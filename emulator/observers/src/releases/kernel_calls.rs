@@ -106,6 +106,8 @@ const OPTIONAL: Functions = &[
     ("__x64_sys_process_madvise", Call::VectorMadvise),
     ("kfree_nolock", Call::Kfree),
     ("kvfree_rcu_cb", Call::Kfree),
+    // This parks an object until its sheaf is full. The real free, and its wipe, may never come.
+    ("__kfree_rcu_sheaf", Call::CacheFree),
     // The compiler may split a function, and let callers in the same file skip its first part.
     ("kfree.part.0", Call::Kfree),
     ("vfree.part.0", Call::Vfree),

@@ -70,12 +70,6 @@ CASE by_kfree_rcu(void)
 
 	filled(record, offsetof(struct record, text), SECRET_BYTES);
 	kfree_rcu(record, rcu);
-
-	/* A kernel with sheaves starts the grace period only when a whole sheaf is waiting. */
-	for (int i = 0; i < 256; i++) {
-		record = kzalloc(sizeof(*record), GFP_KERNEL);
-		kfree_rcu(record, rcu);
-	}
 }
 
 static void free_record(struct rcu_head *head)
