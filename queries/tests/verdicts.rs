@@ -243,6 +243,11 @@ fn a_pass_remarks_on_what_is_unknown_about_the_rows_that_it_left_out() {
             format!("{pass}; left out 8 bytes whose state is unknown"),
         ),
         (
+            "where = \"state = 'dead-stack'\"\nmay_be_empty = true",
+            Owner::Kernel,
+            format!("{pass}; left out 8 bytes whose state is unknown"),
+        ),
+        (
             "where = \"state = 'freed' AND owner = 'process'\"",
             Owner::Kernel,
             pass.into(),

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use linger_support::Site;
 use linger_support::rig::Rig;
+use linger_support::{PASSWORD, Site};
 
 /// The bits of `/proc/kpageflags`.
 const MAPPED: u64 = 1 << 11;
@@ -176,4 +176,20 @@ fn a_free_list_that_loops_leaves_its_chunk_unknown() {
     let found = holder(&site, &copies["looped"]);
     assert!(found.starts_with("process heap unknown"), "{found}");
     assert!(holder(&site, &copies["binned"]).starts_with("process heap freed"));
+}
+
+#[test]
+fn unread_data_that_was_spliced_into_a_socket_is_live() {
+    const SPLICE: u32 = 275;
+    let program = format!(
+        "socketpair A, B, 1, 1, 0; syscall({SPLICE}, 0, 0, fileno A, 0, 16, 0) == 16 or die; \
+         exit if fork; close STDIN; close STDOUT; close STDERR; sleep"
+    );
+    let site = Site::new();
+    let scenario = format!(
+        "steps = [{{ run = \"perl -e '{program}'\", stdin = '{{{{pw}}}}' }}, {{ snapshot = 'a' }}]
+         secrets.pw = '{PASSWORD}'"
+    );
+    site.play(&scenario, &[]).expect(0);
+    assert_eq!(site.bytes("region = 'socket' AND state = 'live'"), 16);
 }

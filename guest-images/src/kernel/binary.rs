@@ -53,7 +53,12 @@ pub fn from_file(cache: &Cache, path: &Path, vmlinux: Option<&Path>) -> Result<P
             let unpacked = stage.scratch().join("unpacked");
             // The package that the user named comes last, so that its files win.
             for package in others.iter().chain([&path]) {
-                unpack_package(stage, package, &unpacked)?;
+                unpack_package(stage, package, &unpacked).map_err(|error| {
+                    Error::BadInput(format!(
+                        "cannot unpack {}; it may be cut short: {error}",
+                        package.display()
+                    ))
+                })?;
             }
             from_packages(stage, &unpacked, &name, vmlinux)?;
         } else {
@@ -107,7 +112,7 @@ pub(super) fn from_packages(
     let contents = files::read(&image)?;
     let release = Image::parse(&contents).map(|it| it.release());
     match (module_folders.iter()).find(|it| release.is_some_and(|release| it.ends_with(release))) {
-        Some(modules) if modules.join("modules.order").is_file() => {
+        Some(modules) if modules.join("kernel").is_dir() => {
             files::rename(modules, &stage.output().join("modules"))?;
             from_image(stage, &contents, vmlinux)
         }

@@ -223,6 +223,13 @@ impl Survey<'_> {
             (Tenant::Process { .. } | Tenant::Anonymous | Tenant::File { .. }, _) => {
                 now.owner == Some(Owner::Kernel)
             }
+            // `splice` and `tee` pass a pipe's page on, so its bytes can be another's unread data.
+            (Tenant::Pipe { .. }, _)
+                if now.state == Some(State::Live)
+                    && (is_now(Region::Pipe) || is_now(Region::Socket)) =>
+            {
+                false
+            }
             (Tenant::Pipe { inode }, _) => is_identified && *pipe_inode != Some(inode),
             (Tenant::Socket, _) => is_identified && !is_now(Region::Socket),
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {

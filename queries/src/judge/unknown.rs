@@ -7,6 +7,7 @@
 
 use std::collections::HashSet;
 
+use linger_records::State;
 use linger_scenario_format::{Check, Condition, View};
 use rusqlite::params_from_iter;
 
@@ -90,7 +91,16 @@ fn might_match_as(
             "NOT FALSE"
         };
         let nulls = (vec![Value::Null; columns.len()], outcome);
-        let holders = holders_of(run, view, columns, matched)?.into_iter();
+        let holders = match unknown {
+            // There are few states, so each is tried, even if the condition selects no other row.
+            Unknown::State => Vec::from_iter(
+                State::ALL
+                    .iter()
+                    .map(|it| vec![it.name().to_owned().into()]),
+            ),
+            _ => holders_of(run, view, columns, matched)?,
+        };
+        let holders = holders.into_iter();
         for (values, outcome) in holders.map(|it| (it, "TRUE")).chain([nulls]) {
             let sql = sql.replace("{outcome}", outcome);
             let sql = sql.replace("{condition}", &condition.sql);

@@ -107,6 +107,7 @@ fn debians_kernel_releases_a_message_a_stack_and_the_pages_of_a_process() {
     assert_eq!(site.losses(), [""; 0]);
 }
 
+/// The archive has no headers for 6.18, so the module cannot be built for it.
 mod other_kernels {
     use super::*;
 
@@ -139,11 +140,5 @@ mod other_kernels {
     #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
     fn each_way_to_free_is_one_release_on_linux_6_1() {
         assert_each_free_is_seen_unless_it_zeroes("debian-6.1", &[]);
-    }
-
-    #[test]
-    #[ignore = "it fetches the kernel's headers; the tests on `secure` are its short form"]
-    fn each_way_to_free_is_one_release_on_linux_6_18() {
-        assert_each_free_is_seen_unless_it_zeroes("debian-6.18", &[]);
     }
 }
