@@ -27,7 +27,19 @@ pub struct Area<'a> {
     pub public: &'a [Range<u64>],
 }
 
-impl Area<'_> {
+impl<'a> Area<'a> {
+    /// Bytes of RAM with no offsets, of which none is declared public.
+    pub fn of_ram(address: u64, bytes: &'a [u8], tags: &'a [u8]) -> Self {
+        Self {
+            place: Place::Ram,
+            address,
+            bytes,
+            tags,
+            offsets: None,
+            public: &[],
+        }
+    }
+
     pub(super) fn part(&self, span: Range<usize>) -> Self {
         Self {
             address: self.address_of(span.start),

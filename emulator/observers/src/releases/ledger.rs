@@ -6,7 +6,7 @@ use linger_introspection::{
     ContextId, CpuState, PhysAddr, ReleaseInspector, Task, UserRange, VirtAddr,
 };
 use linger_journal::Space;
-use linger_records::{Holder, Owner, Place, Region, ReleaseKind};
+use linger_records::{Holder, Owner, Region, ReleaseKind};
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::{Area, Examiner};
 use linger_taint_engine::tag;
@@ -305,14 +305,7 @@ impl Ledger {
             return false;
         }
         let (bytes, tags) = FreedPart::joined(parts);
-        let area = Area {
-            place: Place::Ram,
-            address: 0,
-            bytes: &bytes,
-            tags: &tags,
-            offsets: None,
-            public: &[],
-        };
+        let area = Area::of_ram(0, &bytes, &tags);
         (self.watched.iter().chain(&self.sought)).any(|it| match it.searches_clean_memory() {
             true => it.finds_clean_material(&area),
             false => !it.search(&area).rows.is_empty(),

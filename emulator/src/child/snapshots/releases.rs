@@ -208,14 +208,7 @@ impl Reading<'_> {
     fn by_twins(&self, additions: &[Addition]) -> Vec<Row> {
         let mut rows = Vec::new();
         for part in &self.freed.parts {
-            let area = Area {
-                place: Place::Ram,
-                address: part.physical.0,
-                bytes: &part.bytes,
-                tags: &part.tags,
-                offsets: None,
-                public: &[],
-            };
+            let area = Area::of_ram(part.physical.0, &part.bytes, &part.tags);
             let bare = additions.iter().filter_map(|it| bare_row(it, &area));
             rows.extend(bare.map(|row| self.held(row, part)));
         }
@@ -226,14 +219,7 @@ impl Reading<'_> {
     /// A value may lie across pages, so all parts are searched as one.
     fn by_search(&self, examiner: &Examiner) -> Vec<Row> {
         let (bytes, tags) = FreedPart::joined(&self.freed.parts);
-        let area = Area {
-            place: Place::Ram,
-            address: 0,
-            bytes: &bytes,
-            tags: &tags,
-            offsets: None,
-            public: &[],
-        };
+        let area = Area::of_ram(0, &bytes, &tags);
         let found = examiner.search(&area).rows;
         let (mut rows, mut start) = (Vec::new(), 0);
         for part in &self.freed.parts {

@@ -222,14 +222,7 @@ impl Scan<'_> {
             bytes.extend_from_slice(part.bytes);
             tags.extend_from_slice(part.tags);
         }
-        let area = Area {
-            place: Place::Ram,
-            address: 0,
-            bytes: &bytes,
-            tags: &tags,
-            offsets: None,
-            public: &[],
-        };
+        let area = Area::of_ram(0, &bytes, &tags);
         let mut rows = match examine {
             Examine::ByTaint if window.seams.iter().all(|&at| tags[at as usize] != 0) => Vec::new(),
             Examine::ByTaint => {

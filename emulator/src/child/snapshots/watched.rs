@@ -101,14 +101,7 @@ impl Watched {
             return;
         }
         let (bytes, tags) = FreedPart::joined(&freed.parts);
-        let area = Area {
-            place: Place::Ram,
-            address: 0,
-            bytes: &bytes,
-            tags: &tags,
-            offsets: None,
-            public: &[],
-        };
+        let area = Area::of_ram(0, &bytes, &tags);
         let found = Vec::from_iter(self.examiners.iter().map(|it| it.search(&area).rows));
         // If the image cannot be read, the piece counts.
         _ = self.explain_pieces(&found);
