@@ -4,11 +4,13 @@ insmod /bin/test_kefence.ko
 echo 2 >/proc/sys/vm/nr_hugepages
 echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
 echo on >/sys/kernel/debug/kcsan
-stress 6 12 stacks stacks threads coroutines forks swap pressure huge_pages hugetlb tmpfs ramfs disk \
+stress 4 8 stacks stacks threads coroutines forks swap huge_pages hugetlb tmpfs ramfs disk \
     kefence kefence pipes unix_sockets ptys tcp tcp
 wipe_races
-swapoff /dev/sda
+# Swapping all of memory out and in again takes too long under KCSAN.
 echo off >/sys/kernel/debug/kcsan
+stress 2 2 pressure stacks tmpfs
+swapoff /dev/sda
 
 cat /proc/vmstat /proc/lockdep_stats /sys/kernel/debug/kcsan
 cd /sys/kernel/mm/kefence || exit
