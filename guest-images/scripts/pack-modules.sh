@@ -12,6 +12,8 @@ if [[ -d $modules ]]; then
 fi
 touch -a "$folder"/modules.{order,builtin,builtin.modinfo}
 depmod --basedir root "$release"
+# load-module.c reads this short list, to spare the guest a search of the whole one.
+awk '$2 ~ /^net-pf-/ { print $2 }' "$folder/modules.alias" >"$folder/modules.sockets"
 find "$folder" -exec touch --no-dereference --date=2026-01-01 {} +
 
 # A scenario may add modules of its own.

@@ -25,7 +25,7 @@ const C_FLAGS: [&str; 7] = [
     "-Wl,--build-id",
 ];
 
-/// The names under which kmod is installed. The kernel calls `/sbin/modprobe` to load a module.
+/// The names under which kmod is installed. `load-module.c` calls `/sbin/modprobe`.
 const KMOD_COMMANDS: [&str; 6] = ["depmod", "insmod", "lsmod", "modinfo", "modprobe", "rmmod"];
 
 pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {

@@ -9,6 +9,11 @@ fn assert_modules_load(kernel: &str) {
            {{ run = 'modprobe dm-crypt && lsmod', expect = 'dm_mod' }},
            # A device's node and a file system's name each load their module.
            {{ run = 'losetup -f; mount -t vfat /dev/loop0 /mnt; grep ^loop /proc/modules && grep ^vfat /proc/modules' }},
+           # So does a kind of socket, but one that no module has does not even start modprobe.
+           {{ run = 'perl -e \"socket S, 38, 5, 0 or die\" && grep ^af_alg /proc/modules' }},
+           {{ run = 'cd /sbin; mv modprobe real; printf \"#!/bin/sh\\n>/run/asked\" >modprobe; chmod +x modprobe' }},
+           {{ run = 'perl -e \"socket S, 16, 3, 9\"; test ! -e /run/asked' }},
+           {{ run = 'mount -t nosuchfs none /mnt; mv /sbin/real /sbin/modprobe; test -e /run/asked' }},
            {{ run = 'modprobe no_such_module', stdin = '{{{{pw}}}}', status = 1, expect = 'not found' }},
            {{ snapshot = 'a' }},
          ]

@@ -43,7 +43,9 @@ fn assert_perls_copy_is_traced_to_the_card(site: &Site) {
     ];
     site.assert_chain(in_perl, &hops);
 
-    let id: i64 = site.value(&format!("SELECT min(id) FROM residue WHERE {in_perl}"));
+    let id: i64 = site.value(&format!(
+        "SELECT min(id) FROM residue WHERE {in_perl} AND caller LIKE 'Perl%'"
+    ));
     let why = site.linger(&["why", &id.to_string()]).expect(0).stdout;
     for words in ["the device ne2000", "rep insd", "kernel pipe", "perl_run"] {
         assert!(why.contains(words), "no {words:?} in {why}");

@@ -89,15 +89,20 @@ fn a_page_that_went_from_a_process_to_the_kernel_is_reused() {
 }
 
 #[test]
-fn a_pipes_page_is_reused_only_once_another_pipe_or_a_socket_has_it() {
+fn a_pipes_page_is_reused_only_once_another_pipe_has_it_and_not_as_its_data() {
     let store = Store::to_mark("pipe", "kernel pipe");
     let (inode, pid) = (fact("pipe inode"), fact("pid"));
     let expected = format!("kernel pipe pipe:[{inode}]; written by objects ({pid})");
     assert_eq!(store.holder_then(), expected);
     assert_eq!(store.holder_now(store.physical).state, Some(State::Live));
-    for (name, region) in [("other-pipe", "kernel pipe"), ("tcp", "kernel socket")] {
+    // A page gets into the unread data of another pipe, or of a socket, by `splice`.
+    for (name, region, state) in [
+        ("drained-pipe", "kernel pipe", State::Reused),
+        ("other-pipe", "kernel pipe", State::Live),
+        ("tcp", "kernel socket", State::Live),
+    ] {
         let holder = store.holder_now(marked(name, &[region]).0);
-        assert_eq!(holder.state, Some(State::Reused), "{name}");
+        assert_eq!(holder.state, Some(state), "{name}");
     }
 }
 
