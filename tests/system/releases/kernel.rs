@@ -54,7 +54,11 @@ fn play_module(site: &Site, kernel: &str, more: &[&str]) -> Vec<String> {
 #[test]
 fn each_way_to_free_is_one_release_and_the_series_clears_pages_and_stacks_in_time() {
     let site = Site::new();
-    assert_eq!(play_module(&site, "secure", &[]), ALL);
+    // The series has no pool for so large a block, and so zeroes it as it is freed.
+    let pooled = ALL
+        .into_iter()
+        .filter(|it| !it.starts_with("by_large_kfree"));
+    assert_eq!(play_module(&site, "secure", &[]), Vec::from_iter(pooled));
     let delays =
         "SELECT cleared_ns - guest_ns FROM releases WHERE stack LIKE 'filled%' AND kind != 'slab'";
     for delay in site.column::<i64>(delays) {
