@@ -14,7 +14,7 @@ fn check_without_the_fix(site: &Site) -> Answer {
 fn assert_key_is_in_a_keyring(site: &Site, answer: Answer) {
     let stdout = answer.expect(1).stdout;
     assert!(stdout.contains("user_preparse"), "{stdout}");
-    let left = "snapshot = 'suspended' AND recoverable";
+    let left = "snapshot = 'suspended' AND readable";
     assert_eq!(site.bytes(left), 64);
     assert_eq!(
         site.bytes(&format!(

@@ -41,7 +41,7 @@ fn a_whole_key_file_is_one_row_whether_it_was_given_or_declared() {
     for arguments in [&["0", ALL][..], &["0", ALL, "key"]] {
         let (site, answer) = exec(&key, &[], arguments);
         answer.expect(1);
-        let tags = "SELECT tags FROM residue WHERE in_program AND tracked AND snapshot = 'exit'";
+        let tags = "SELECT tags FROM residue WHERE owner = 'process' AND snapshot = 'exit'";
         let [tags] = &site.column::<Vec<u8>>(tags)[..] else {
             panic!("there is not exactly one row");
         };
