@@ -5,7 +5,8 @@
 //!    does not depend on the input is clean, such as that of `xor r, r`, or a byte that is ANDed
 //!    with a constant zero.
 //! 2. The results of comparisons are clean, because they are treated as control flow. That covers
-//!    the flags, `setcond`, the condition of a `movcond`, `pcmp*`, `ctz` and `clz`.
+//!    the flags, `setcond`, the condition of a `movcond`, `pcmp*`, `ctz` and `clz`, and the
+//!    multiplication with which Linux before 6.11 counts a string's bytes.
 //! 3. A tainted address taints the value that is loaded from it, unless the value is 2^32 or more
 //!    (see [`crate::tag::through_address`]). It never taints a stored value. The stack pointer and
 //!    the program counter are never tainted.
@@ -20,6 +21,10 @@ use crate::cpu::slot;
 use crate::ir::{
     BSWAP_SIGN_EXTEND, BSWAP_ZERO_EXTEND, EQUAL, Op, Opcode, Shift, Temp, ValueType, low_bytes,
 };
+
+/// Before 6.11, Linux finds where a string ends within a word by multiplying a mask with this
+/// number (`count_masked_bytes`). Later versions count trailing zeros.
+const COUNTS_MASKED_BYTES: u64 = 0x0001_0203_0405_0608;
 
 /// Returns a mask of the bytes of `value` that differ from `byte`.
 fn bytes_other_than(byte: u8, value: u64) -> u64 {
@@ -212,12 +217,25 @@ impl Rewrite<'_> {
             ),
             _ => (self.emit.union(shape, tags[0], tags[1]), None),
         };
+        let low = self.unless_it_counts_bytes(op, low);
         let low = self.emit.carry_left(shape, low, 8);
         let high = self.emit.carry_left(shape, high, 8);
         let carried = self.emit.fill_from(shape, low, shape.lane - 1, 0);
         let high = self.emit.union(shape, high, carried);
         self.set_tags(op.output(1), high);
         self.set_tags(op.output(0), low);
+    }
+
+    /// Makes the tags of a 64-bit `imul` clean if either factor is [`COUNTS_MASKED_BYTES`].
+    fn unless_it_counts_bytes(&mut self, op: &Op, tags: Tags) -> Tags {
+        if op.opcode != (Opcode::MulWide { signed: true }) || op.ty != ValueType::I64 {
+            return tags;
+        }
+        op.all_inputs().fold(tags, |tags, factor| {
+            tags?;
+            let counter = self.emit.constant(op.ty, COUNTS_MASKED_BYTES);
+            self.choose(Shape::of(op), [factor, counter], EQUAL, [None, tags])
+        })
     }
 
     fn load_env(&mut self, op: &Op) -> Result<Tags, Error> {

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 6
+#define LINGER_ABI_VERSION 7
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET ((size_t)9 << 30)
@@ -114,6 +114,8 @@ struct linger_engine {
     void (*start)(const struct linger_layout *layout);
     /* The time that `wake_at` asked for has come. No block is running. */
     void (*tick)(void);
+    /* The time that `pause_at` asked for has come. No block is running. */
+    void (*paused)(void);
     void (*machine_stopped)(void);
 
     /* Gives the shadow ops for a block. `samples` says that it is a sampling block. */
@@ -165,6 +167,16 @@ struct linger_position {
     uint64_t ns;
 };
 
+/* The registers that QEMU does not simply keep at an offset of `linger_layout`. */
+struct linger_special_registers {
+    uint64_t flags;
+    uint64_t fs_base;
+    uint32_t mxcsr;
+    uint16_t x87_control;
+    uint16_t x87_status;
+    uint32_t selectors[6];  /* es, cs, ss, ds, fs and gs */
+};
+
 /* The functions of QEMU, which the Rust side calls. */
 struct linger_qemu {
     uint32_t version;
@@ -184,11 +196,14 @@ struct linger_qemu {
     uint64_t (*now_ns)(void);
     /* Makes sure that `tick` is called at this guest time, or earlier. */
     void (*wake_at)(uint64_t ns);
+    /* Calls `paused` before the instruction that runs at this guest time. */
+    void (*pause_at)(uint64_t ns);
     uint8_t *(*ram_block)(const char *name, size_t *size);
     uint8_t *(*nic_memory)(size_t *size);
 
     /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
     void (*probe_instruction)(uint64_t pc);
+    void (*probe_every_instruction)(void);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);
     /* Says that `page_is_probed` has become true for this page, at every address that maps it.
@@ -207,7 +222,7 @@ struct linger_qemu {
     /* This may only be called from `start`. */
     bool (*restore)(const char *path);
 
-    /* The rest may only be called from `tick`. */
+    /* The rest may only be called from `tick` or `paused`. */
     bool (*save)(const char *path);
     void (*start_tracking)(void);
     bool (*receive_frame)(const uint8_t *frame, size_t size);
@@ -216,6 +231,9 @@ struct linger_qemu {
     void (*ring_doorbell)(void);
     void (*key)(uint32_t number, bool down);
     void (*reset)(void);
+    void (*special_registers)(uint32_t cpu, struct linger_special_registers *registers);
+    /* Like fork(2). The machine can run on in both processes. */
+    int32_t (*fork)(void);
 };
 
 extern const struct linger_qemu linger_qemu;

@@ -32,8 +32,13 @@ uint8_t *linger_ram_block(const char *name, size_t *size);
 
 extern bool linger_pages_are_probed;
 void linger_probe_instruction(uint64_t pc);
+void linger_probe_every_instruction(void);
 void linger_probed_pages_changed(void);
 void linger_probe_page(uint8_t *host);
+
+void linger_pause_at(uint64_t ns);
+void linger_special_registers(uint32_t cpu, struct linger_special_registers *out);
+int32_t linger_fork(void);
 
 bool linger_save(const char *path);
 bool linger_restore(const char *path);

@@ -5,6 +5,7 @@ specific_ss.add(files(
   'machine.c',
   'memory.c',
   'pass.c',
+  'pauses.c',
   'probes.c',
   'sampling.c',
   'state.c',

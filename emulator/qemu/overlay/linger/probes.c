@@ -73,6 +73,17 @@ void linger_probe_instruction(uint64_t pc)
     }
 }
 
+static bool any_block(const TranslationBlock *block, uint64_t unused)
+{
+    return true;
+}
+
+void linger_probe_every_instruction(void)
+{
+    bitmap_fill(probed_offsets, TARGET_PAGE_SIZE);
+    linger_discard_blocks(any_block, 0);
+}
+
 bool linger_page_is_probed(uint64_t vaddr, uint64_t physical)
 {
     return linger_pages_are_probed && linger_engine->page_is_probed(vaddr, physical);

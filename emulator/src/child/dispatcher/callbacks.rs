@@ -32,6 +32,7 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
     &Engine {
         start,
         tick,
+        paused: tick,
         machine_stopped,
         instrument,
         helper_needs_tracking,

@@ -106,6 +106,7 @@ pub struct Access {
 pub struct Engine {
     pub start: extern "C" fn(&Layout),
     pub tick: extern "C" fn(),
+    pub paused: extern "C" fn(),
     pub machine_stopped: extern "C" fn(),
     pub instrument: extern "C" fn(&Block, bool, *mut Block),
     pub helper_needs_tracking: extern "C" fn(Name) -> bool,
@@ -130,6 +131,17 @@ pub struct Engine {
     pub disk_transfer: extern "C" fn(u32, u64, *mut u8, usize, bool, bool) -> bool,
 }
 
+#[derive(Default)]
+#[repr(C)]
+pub struct SpecialRegisters {
+    pub flags: u64,
+    pub fs_base: u64,
+    pub mxcsr: u32,
+    pub x87_control: u16,
+    pub x87_status: u16,
+    pub selectors: [u32; 6],
+}
+
 #[repr(C)]
 pub struct Qemu {
     pub version: u32,
@@ -141,9 +153,11 @@ pub struct Qemu {
     pub position: extern "C" fn(u32, CodeSite, &mut Position),
     pub now_ns: extern "C" fn() -> u64,
     pub wake_at: extern "C" fn(u64),
+    pub pause_at: extern "C" fn(u64),
     pub ram_block: unsafe extern "C" fn(*const c_char, &mut usize) -> *mut u8,
     pub nic_memory: extern "C" fn(&mut usize) -> *mut u8,
     pub probe_instruction: extern "C" fn(u64),
+    pub probe_every_instruction: extern "C" fn(),
     pub probed_pages_changed: extern "C" fn(),
     pub probe_page: unsafe extern "C" fn(*mut u8),
     pub met_taint: extern "C" fn(),
@@ -158,4 +172,6 @@ pub struct Qemu {
     pub ring_doorbell: extern "C" fn(),
     pub key: extern "C" fn(u32, bool),
     pub reset: extern "C" fn(),
+    pub special_registers: extern "C" fn(u32, &mut SpecialRegisters),
+    pub fork: extern "C" fn() -> i32,
 }
