@@ -85,7 +85,8 @@ fn printer_of(header: &str) -> Result<String, Box<dyn Error>> {
         writeln!(calls, "CONSTANT({name});")?;
     }
     for (_, [name, fields]) in structs.captures_iter(&header).map(|it| it.extract()) {
-        let in_rust = name[..1].to_uppercase() + &name[1..];
+        let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+        let in_rust = String::from_iter(name.split('_').map(capitalised));
         writeln!(calls, "STRUCT({name}, {in_rust});")?;
         for field in fields.split(';').map(str::trim).filter(|it| !it.is_empty()) {
             let found = field_name.captures(field);
