@@ -13,6 +13,9 @@ pub enum Error {
     Kernel(#[from] linger_introspection::Error),
     #[error(transparent)]
     Cache(#[from] linger_build_cache::Error),
+    /// The play of a conversation cannot go on.
+    #[error("{0}")]
+    Stopped(String),
     /// A step names a symbol that the kernel lacks. Only this kind is the user's mistake.
     #[error("{0}")]
     Symbol(String),

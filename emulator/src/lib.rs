@@ -6,6 +6,7 @@
 
 mod boot;
 mod child;
+pub mod conversation;
 mod error;
 mod findings;
 mod hardware;

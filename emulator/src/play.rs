@@ -68,6 +68,7 @@ pub fn play_and_record(
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::Twins(evidence) => on_evidence(evidence),
             Report::KernelLacks(names) => outcome.kernel_lacks.extend(names),
+            Report::Answer(_) => unreachable!("only a conversation has orders"),
             Report::History(whole) => history = whole,
             Report::Snapshot(snapshot) => {
                 if !is_dropped(&snapshot, job) {
@@ -103,7 +104,7 @@ fn is_dropped(snapshot: &Snapshot, job: &Job) -> bool {
             .any(|it| matches!(it, Action::Exec(exec) if exec.child_snapshot == snapshot.name))
 }
 
-fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
+pub fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
     log.seek(SeekFrom::Start(
         log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES),
     ))?;

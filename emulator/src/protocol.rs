@@ -8,6 +8,7 @@ use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::conversation::Answer;
 use crate::job::{Event, Failure, Job};
 use crate::keys::orders::{Birth, Log, Orders, UsedKey};
 use crate::twins::evidence::Evidence;
@@ -37,6 +38,11 @@ pub enum Purpose {
         tracked: Option<Tracked>,
         /// The first play also searches for the watched values.
         is_first: bool,
+    },
+    /// The child starts paused, and takes orders. See [`crate::conversation`].
+    Converse {
+        from: PathBuf,
+        tracked: Option<Tracked>,
     },
 }
 
@@ -74,6 +80,7 @@ pub enum Report {
     History(History),
     Twins(Evidence),
     KernelLacks(Vec<String>),
+    Answer(Answer),
     End {
         losses: Vec<Loss>,
         failure: Option<Failure>,

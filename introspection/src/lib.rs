@@ -4,6 +4,7 @@
 //! - [`Tenancies`] records who held a page at the moment when it was written.
 //! - [`Contexts`] and [`Namer`] take call stacks and turn them into function names.
 //! - [`Inspector`] answers questions about the running task.
+//! - [`Debuggee`] describes processes and the kernel for a debugger.
 //! - [`ReleaseInspector`] says which memory a call is about to give back.
 //!
 //! The guest is not trusted. Every walk of its memory is bounded, and a structure that is corrupt
@@ -11,6 +12,7 @@
 
 mod allocators;
 mod bytes;
+mod debuggee;
 mod ext4;
 mod hotspot;
 mod inspector;
@@ -28,6 +30,10 @@ mod testing;
 mod writers;
 
 pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
+pub use debuggee::{
+    Debuggee, KernelCode, KernelLayout, LoadedModule, MappedFile, Mapping, Origin, PIECE_BYTES,
+    PT_REGS_WORDS, Process, SavedRegisters, Thread, XSAVE_BYTES,
+};
 pub use inspector::{CodeMapping, Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
@@ -45,6 +51,7 @@ pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionSet,
     Namer, find_function, resolve_function, source_files,
 };
+pub use writers::{FrameEnd, FrameRule, FrameTop, ModuleFile, SavedBp};
 
 /// The reason why a kernel image cannot be used. Nothing that a guest does at run time is an error
 /// here: unreadable memory gives an unknown answer instead.

@@ -10,8 +10,10 @@
 //! | `tracker` | Moves tags where generated code does not, and keeps the flow log. |
 //! | `keys` | Notices the keys that the guest uses, and taints them at their birth. |
 //! | `snapshots` | Turns the machine's tainted bytes into rows. |
+//! | `debugging` | Looks at a paused machine, and searches for breakpoints and watchpoints. |
 //! | `dispatcher` | Receives QEMU's calls, and passes each on to the above and to the observers. |
 
+mod debugging;
 mod dispatcher;
 mod keys;
 mod machine;

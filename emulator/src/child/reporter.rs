@@ -103,7 +103,7 @@ impl Reporter {
 
 /// Skips QEMU's exit handlers, which expect its main loop to have stopped the machine.
 #[allow(unsafe_code, reason = "std has no way to exit without them")]
-fn exit(status: i32) -> ! {
+pub fn exit(status: i32) -> ! {
     unsafe extern "C" {
         safe fn _exit(status: i32) -> !;
     }

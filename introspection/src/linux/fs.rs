@@ -173,8 +173,13 @@ impl Guest<'_> {
 
     /// Reads from one page of a file, if the page cache has it.
     pub fn read_cached(&self, inode: VirtAddr, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        (self.memory.read(self.cached_byte(inode, offset)?, buffer)).then_some(())
+    }
+
+    /// Where the page cache has a byte of a file.
+    pub fn cached_byte(&self, inode: VirtAddr, offset: u64) -> Option<PhysAddr> {
         let (folio, address) = self.cached(self.pointer(inode, "inode.i_mapping")?, offset)?;
-        (self.page_flag(folio, "PG_uptodate")? && self.memory.read(address, buffer)).then_some(())
+        self.page_flag(folio, "PG_uptodate")?.then_some(address)
     }
 
     /// Whether the buffer head for the byte at `address` says that its block has been read.

@@ -28,6 +28,10 @@ pub struct Vma {
 }
 
 impl Vma {
+    pub fn is_readable(&self) -> bool {
+        self.flags & VM_READ != 0
+    }
+
     pub fn is_writable(&self) -> bool {
         self.flags & VM_WRITE != 0
     }

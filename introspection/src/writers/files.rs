@@ -35,6 +35,13 @@ impl Files<'_> {
         self.read(self.guest.root_inode(number.into()), Some(number))
     }
 
+    /// Where a byte of a file lies on the root disk. The inner option is `None` in a hole.
+    pub fn locate(&self, inode: VirtAddr, offset: u64) -> Option<Option<u64>> {
+        let filesystem = self.filesystem()?;
+        let inode = filesystem.inode(self.guest.inode_number(inode)?.try_into().ok()?)?;
+        Some(filesystem.locate(&inode, offset))
+    }
+
     pub fn has_path(&self, path: &str) -> bool {
         self.filesystem().is_some_and(|it| it.find(path).is_some())
     }

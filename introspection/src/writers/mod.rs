@@ -20,5 +20,8 @@ pub use contexts::{Context, ContextId, Contexts};
 pub use entries::{Entry, find_function, resolve_function};
 pub(crate) use files::Files;
 pub use function_set::{FoundFunction, FunctionSet};
+pub use module_files::ModuleFile;
 pub use namer::{Namer, source_files};
 pub use objects::{CodeAddress, CodeObjects};
+pub(crate) use orc::rules::frame_rules;
+pub use orc::rules::{FrameEnd, FrameRule, FrameTop, SavedBp};

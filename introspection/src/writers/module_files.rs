@@ -9,9 +9,41 @@ use std::path::{Path, PathBuf};
 
 use object::elf::{R_X86_64_32, R_X86_64_64};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind};
+use serde::{Deserialize, Serialize};
 
 use super::objects::Elf;
 use crate::symbols::{Symbol, Symbols, SymbolsBuilder};
+
+/// A module's file with DWARF, and where the guest has loaded it.
+#[derive(Serialize, Deserialize)]
+pub struct ModuleFile {
+    pub bytes: Vec<u8>,
+    /// The name and the address of each section that has a symbol to place it by.
+    pub sections: Vec<(String, u64)>,
+}
+
+impl ModuleFile {
+    /// `loaded` are the module's symbols in the guest.
+    pub(crate) fn find(folders: &[PathBuf], name: &str, loaded: &Symbols) -> Option<Self> {
+        let bytes = find(folders, name)?;
+        let elf = Elf::parse(&bytes[..]).ok()?;
+        let mut sections = std::collections::BTreeMap::new();
+        for symbol in elf.symbols().filter(|it| it.size() > 0) {
+            let section = symbol
+                .section_index()
+                .and_then(|it| elf.section_by_index(it).ok());
+            let extent = symbol.name().ok().and_then(|name| loaded.named(name));
+            if let (Some(section), Some(extent)) = (section, extent)
+                && extent.end - extent.start == symbol.size()
+            {
+                let start = extent.start.wrapping_sub(symbol.address());
+                sections.insert(section.name().ok()?.to_owned(), start);
+            }
+        }
+        let sections = Vec::from_iter(sections);
+        (!sections.is_empty()).then_some(Self { bytes, sections })
+    }
+}
 
 /// The file of the module `name` that has DWARF. Each folder lists its modules in `modules.order`.
 pub(super) fn find(folders: &[PathBuf], name: &str) -> Option<Vec<u8>> {

@@ -32,7 +32,7 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
     &Engine {
         start,
         tick,
-        paused: tick,
+        paused,
         machine_stopped,
         instrument,
         helper_needs_tracking,
@@ -105,6 +105,10 @@ extern "C" fn start(layout: &Layout) {
 
 extern "C" fn tick() {
     session().tick();
+}
+
+extern "C" fn paused() {
+    session().pause_if_due();
 }
 
 extern "C" fn machine_stopped() {

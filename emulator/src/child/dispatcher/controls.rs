@@ -24,7 +24,9 @@ impl Controls<'_> {
     fn admit(&mut self, tags: &[u8]) {
         let play = &mut *self.play;
         if !play.tracker.is_on && tag::union(tags) != 0 {
-            play.snapshots.note_existing_copies(&play.machine);
+            if play.makes_rows {
+                play.snapshots.note_existing_copies(&play.machine);
+            }
             play.tracker.has_entered = true;
             self.or_end(Play::begin_tracking);
         }

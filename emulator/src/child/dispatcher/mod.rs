@@ -6,6 +6,7 @@
 //! | `session` | Runs the player, and tells it what the guest sends. |
 //! | `controls` | Carries out what the player does to the machine. |
 //! | `play` | Joins the machine, the tracker, the snapshots and the observers. |
+//! | `pauses` | Takes the parent's orders, in a play that the parent steers. |
 //! | `reentry` | Holds back the calls that QEMU makes while we are calling QEMU. |
 //! | `boot`, `ending` | How a play starts from a saved boot, and what it reports last. |
 
@@ -14,6 +15,7 @@ mod callbacks;
 mod controls;
 mod ending;
 mod keys;
+mod pauses;
 mod play;
 mod reentry;
 mod session;

@@ -10,6 +10,7 @@ use linger_observers::{
 };
 
 use super::reentry::{self, Notice};
+use crate::child::debugging::Searcher;
 use crate::child::keys::{Births, UsedKeys};
 use crate::child::machine::{Machine, Span};
 use crate::child::qemu::{CodeSite, Translator};
@@ -35,6 +36,9 @@ pub struct Play {
     pub births: Births,
     /// Until an observer asks for it, none of them is told of accesses to memory.
     pages_are_probed: bool,
+    /// If this is false, no snapshot is taken and no release is examined.
+    pub makes_rows: bool,
+    pub searcher: Option<Searcher>,
     pub reporter: Reporter,
 }
 
@@ -87,6 +91,8 @@ impl Play {
                 memory_mib: job.hardware.memory_mib,
             }),
             pages_are_probed: false,
+            makes_rows: true,
+            searcher: None,
             kernel,
             machine,
             reporter,
@@ -141,6 +147,7 @@ impl Play {
                 self.tracker
                     .taint(machine, &parts, Position { pc, ..position })
             }
+            Effect::Release(_) if !self.makes_rows => {}
             Effect::Release(freed) => {
                 let subject = Subject {
                     machine,
@@ -165,6 +172,9 @@ impl Play {
     }
 
     pub fn take_snapshot(&mut self, name: &str, kind: SnapshotKind, position: Position) -> Heard {
+        if !self.makes_rows {
+            return Ok(());
+        }
         self.settle_births();
         let subject = Subject {
             machine: &mut self.machine,
@@ -199,6 +209,7 @@ impl Play {
 
     /// The CPU is at a probed instruction, or at any other with the same offset in its page.
     pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
+        self.offer_to_search(|it, play| it.instruction(pc, site, (&play.kernel, &play.machine)));
         let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
         if !observers.watch_instruction(pc)
             && !(observers.library_rules).may_apply(pc, &cpus.registers(cpus.running()))
@@ -231,6 +242,7 @@ impl Play {
             cpus.state(cpus.running(), 0),
         );
         self.births.watches_page(physical)
+            || (self.searcher.as_ref()).is_some_and(|it| it.watches_page(vaddr))
             || self.pages_are_probed && self.observers.watch_page(vaddr, PhysAddr(physical), &guest)
     }
 
@@ -240,6 +252,10 @@ impl Play {
             self.reporter.progress(|| self.machine.now_ns());
             self.hear_clock();
         }
+        self.offer_to_search(|it, play| {
+            let made = (access.vaddr, access.size(), is_store);
+            it.access(made, access.site, (&play.kernel, &play.machine))
+        });
         if self.pages_are_probed {
             self.announce_access(access, is_store)?;
         }

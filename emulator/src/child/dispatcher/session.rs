@@ -11,6 +11,7 @@ use linger_records::Direction;
 use super::boot::{self, BootOutput};
 use super::controls::Controls;
 use super::ending;
+use super::pauses::Pauses;
 use super::play::Play;
 use crate::child::machine::{Devices, Machine};
 use crate::child::qemu::{CodeSite, Qemu};
@@ -32,7 +33,9 @@ pub struct Preparation {
 
 pub struct Session {
     pub play: Play,
-    player: Player,
+    pub(super) player: Player,
+    /// This is set if the parent steers the play.
+    pub(super) pauses: Option<Pauses>,
     /// The folder in which the booted machine is saved, or is going to be.
     boot_folder: PathBuf,
     /// This is set if the session only boots the guest.
@@ -43,9 +46,11 @@ pub struct Session {
 impl Session {
     pub fn new(request: Request, kernel: Kernel, machine: Machine, reporter: Reporter) -> Self {
         let Request { job, purpose } = request;
+        let pauses = matches!(purpose, Purpose::Converse { .. }).then(Pauses::default);
         let (boot_folder, boot_output, tracked, is_first_play) = match purpose {
             Purpose::Boot(folder) => (folder, Some(BootOutput::default()), None, false),
             Purpose::CheckReading(from) => (from, None, Some(Tracked::InScript(0)), true),
+            Purpose::Converse { from, tracked } => (from, None, tracked, false),
             Purpose::Play {
                 from,
                 tracked,
@@ -66,14 +71,12 @@ impl Session {
             Some(Tracked::InScript(index)) => Some(index),
             _ => None,
         };
+        let followed = (followed, is_first_play);
+        let mut play = Play::new(&job, followed, kernel.into(), machine, reporter);
+        play.makes_rows = pauses.is_none();
         Self {
-            play: Play::new(
-                &job,
-                (followed, is_first_play),
-                kernel.into(),
-                machine,
-                reporter,
-            ),
+            play,
+            pauses,
             player: Player::new(job.script, index_in_script, job.seed),
             boot_folder,
             boot_output,
@@ -91,13 +94,18 @@ impl Session {
             .and_then(|()| self.play.handle_waiting_notices())
             .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
         self.play.prepare_for_births();
+        // A watchpoint needs this. It flushes the TLB, which the guest could notice later on.
+        if self.pauses.is_some() {
+            (self.play.machine.qemu.probed_pages_changed)();
+        }
         if let Err(problem) = begun {
-            self.end(Some(problem));
+            ending::end(&mut self.play, Some(problem), self.player.console_tail());
         }
     }
 
     /// Lets the player do all that is due. QEMU calls this between translated blocks.
     pub fn tick(&mut self) {
+        self.pause_if_due();
         // A program declares its secret in the middle of a block, where tracking cannot start.
         if self.secret_is_born_in_guest
             && !self.play.tracker.is_on
@@ -119,6 +127,7 @@ impl Session {
         let ended = match self.player.tick(&mut controls) {
             PlayStatus::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),
             PlayStatus::Failed(problem) => Err(problem),
+            PlayStatus::Done if self.pauses.is_some() => Ok(()),
             PlayStatus::Done => match &self.boot_output {
                 Some(output) => boot::save(&self.boot_folder, &mut self.play.machine, output)
                     .map_err(|error| format!("cannot save the booted machine: {error}")),
@@ -168,8 +177,13 @@ impl Session {
         (machine.qemu.wake_at)(machine.now_ns() + REACTION_NS);
     }
 
-    /// Ends the process. `problem` is why the play has failed, if it has.
+    /// Ends the play. `problem` is why it has failed, if it has. A parent that steers the play may
+    /// go on looking at the machine.
     pub fn end(&mut self, problem: Option<String>) -> ! {
+        while let Some(pauses) = &mut self.pauses {
+            pauses.ending = Some(problem.clone().map_or(Ok(()), Err));
+            self.pause();
+        }
         ending::end(&mut self.play, problem, self.player.console_tail())
     }
 }

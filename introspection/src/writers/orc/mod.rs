@@ -1,5 +1,7 @@
 //! Unwinds the kernel and its modules by their ORC tables, as arch/x86/kernel/unwind_orc.c does.
 
+pub(super) mod rules;
+
 use super::registers::{R10, R13, RAX, RBP, RDI, RDX, RIP, RSP, Registers};
 use crate::VirtAddr;
 use crate::linux::Guest;
@@ -78,7 +80,11 @@ impl Orc {
     /// Finds the ORC entry for an instruction in `module`, or in the kernel's image if `module` is
     /// `None`.
     pub fn find(guest: &Guest, module: Option<VirtAddr>, address: VirtAddr) -> Option<Self> {
-        let (entry, bases) = (Self::entry(guest, module, address)?, Self::bases(guest)?);
+        Self::decode(guest, Self::entry(guest, module, address)?)
+    }
+
+    fn decode(guest: &Guest, entry: VirtAddr) -> Option<Self> {
+        let bases = Self::bases(guest)?;
         let base = |path| Some(bases.get(guest.get(entry, path)? as usize).copied());
         let signed = |path| Some(i64::from(guest.get(entry, path)? as i16).cast_unsigned());
         // Without the bit `end`, two types that end the stack come before the others.
@@ -111,9 +117,9 @@ impl Orc {
         guest.kernel.needed("ORC_REG_SP", found)
     }
 
-    /// The address of the `struct orc_entry` for an instruction.
-    fn entry(guest: &Guest, module: Option<VirtAddr>, address: VirtAddr) -> Option<VirtAddr> {
-        let (starts, entries, count) = match module {
+    /// The address of a table's instructions, that of its entries, and their number.
+    fn table(guest: &Guest, module: Option<VirtAddr>) -> Option<(VirtAddr, VirtAddr, u64)> {
+        Some(match module {
             Some(module) => (
                 guest.pointer(module, "module.arch.orc_unwind_ip")?,
                 guest.pointer(module, "module.arch.orc_unwind")?,
@@ -128,7 +134,12 @@ impl Orc {
                     (end - starts) / 4,
                 )
             }
-        };
+        })
+    }
+
+    /// The address of the `struct orc_entry` for an instruction.
+    fn entry(guest: &Guest, module: Option<VirtAddr>, address: VirtAddr) -> Option<VirtAddr> {
+        let (starts, entries, count) = Self::table(guest, module)?;
         let (mut low, mut high) = (0, count);
         while low < high {
             let middle = low.midpoint(high);
