@@ -141,7 +141,8 @@ impl Cache {
         Inputs::parse(&record.and_then(|it| it.ok()).unwrap_or_default())
     }
 
-    fn id_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
+    /// The name of the entry that holds `path`, if any does.
+    pub fn id_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
         let within = path.strip_prefix(self.root.join("entries")).ok()?;
         within.iter().next()?.to_str()
     }

@@ -29,6 +29,7 @@
 
 mod build;
 mod error;
+mod fingerprints;
 mod host_packages;
 pub mod host_program;
 mod layers;
@@ -41,6 +42,7 @@ mod versions;
 
 pub use build::Built;
 pub use error::{Error, Result};
+pub use fingerprints::changed_secret;
 pub use host_packages::{InstallPrompt, ensure_host_packages};
 pub use linger_build_cache::Cache;
 pub use linger_queries::RunName;

@@ -57,6 +57,8 @@ impl Settings {
 #[derive(Debug)]
 pub struct Plan {
     pub scenario: Scenario,
+    /// What the caller needs to make this plan again. It is stored with the run, so it must hold no secret.
+    pub invocation: Option<String>,
     pub(crate) kernel: KernelSpec,
     pub(crate) seed: u64,
     pub(crate) tracking: Tracking,
@@ -79,6 +81,16 @@ impl Plan {
         let options = settings.scenario_options();
         let scenario = Scenario::from_document(name, document, folder, &options)?;
         Self::new(scenario, settings)
+    }
+
+    /// The folders of the user's modules and kernel tree. Their DWARF has paths relative to these.
+    pub fn source_folders(&self) -> Vec<PathBuf> {
+        let tree = match &self.kernel.source {
+            KernelSource::Path(path) if path.is_dir() => Some(path),
+            _ => None,
+        };
+        let folders = self.kernel.modules.iter().chain(tree);
+        folders.filter_map(|it| it.canonicalize().ok()).collect()
     }
 
     fn new(mut scenario: Scenario, settings: &Settings) -> Result<Self> {
@@ -109,6 +121,7 @@ impl Plan {
         qemu::library_from_environment()?;
         Ok(Self {
             scenario,
+            invocation: None,
             kernel,
             seed: settings.scenario.seed,
             tracking: settings.tracking,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use linger_emulator::{Outcome, Tracking};
-use linger_queries::{NewRun, RunName};
+use linger_queries::{NewRun, Recipe, RunName};
 use linger_scenario_format::script::{Action, Script, Secret};
 use linger_scenario_format::{Kernel, mask_secrets};
 
@@ -65,6 +65,10 @@ impl Plan {
             tracking: tracking_name(job.tracking),
             findings: &outcome.findings,
             failure,
+            recipe: self.invocation.clone().map(|invocation| Recipe {
+                invocation,
+                fingerprints: self.fingerprints(built),
+            }),
         };
         // The guest has already run, so no error from here on counts as bad input.
         let name = linger_queries::save(store, &run)

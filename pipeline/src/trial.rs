@@ -38,6 +38,7 @@ impl TrialJudge for Judge {
             tracking: "",
             findings: &outcome.findings,
             failure: None,
+            recipe: None,
         };
         count_failed_checks(&run).ok()
     }

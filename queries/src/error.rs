@@ -40,6 +40,8 @@ pub enum Error {
     NoRow(i64),
     #[error("the store has no flow {0}; the view `flows` lists the valid ids")]
     NoFlow(i64),
+    #[error("the store has no release {0}; the view `releases` lists the valid ids")]
+    NoRelease(i64),
     #[error("the store has no fault {0}; the view `faults` lists the valid ids")]
     NoFault(i64),
     #[error(

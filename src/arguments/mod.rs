@@ -1,6 +1,8 @@
 //! The command line.
 
 mod exec;
+mod invocation;
+mod replay;
 mod settings;
 
 use std::ffi::OsString;
@@ -15,6 +17,8 @@ use linger_scenario_format::{Kernel, Layer, limits};
 
 use crate::output::Format;
 pub use exec::Exec;
+pub use invocation::Invocation;
+pub use replay::{Debug, Dump, Replay};
 pub use settings::parse_secret;
 
 const AFTER_HELP: &str = "\
@@ -80,6 +84,10 @@ pub enum Command {
     Where(Where),
     /// Show how one row of residue got there, copy by copy
     Why(Why),
+    /// Replay a run up to the write of one row, or up to a release, and start gdb there
+    Debug(Debug),
+    /// Replay a run up to a snapshot, and write an ELF core of the machine or of one process
+    Dump(Dump),
     /// Run read-only SQL over the store
     Query {
         /// One statement over the views residue, flows, frames, lifetimes, exposure, packets...

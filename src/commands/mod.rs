@@ -9,6 +9,7 @@ mod manual;
 mod merge;
 mod pcap;
 mod query;
+mod replay;
 mod report;
 mod run;
 mod why;
@@ -24,6 +25,8 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
     match command {
         Command::Where(arguments) => show_where(&arguments, &shared),
         Command::Why(arguments) => why::execute(&arguments, &shared),
+        Command::Debug(arguments) => replay::debug::execute(&arguments, &shared),
+        Command::Dump(arguments) => replay::dump::execute(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
         Command::Report {
             runs,

@@ -6,7 +6,7 @@ use linger_pipeline::{Plan, Stored};
 use linger_queries::{RunName, Store};
 
 use crate::answers::{self, Whereabouts};
-use crate::arguments::{Run, Shared};
+use crate::arguments::{Invocation, Run, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
@@ -14,7 +14,8 @@ use crate::setup;
 
 pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     let settings = arguments.play.settings(arguments.kernel.as_ref())?;
-    let plan = Plan::load(&arguments.scenario, &settings)?;
+    let mut plan = Plan::load(&arguments.scenario, &settings)?;
+    plan.invocation = Invocation::of_this_command(&arguments.play, &[]).to_text();
     let wanted = arguments.play.name.as_deref();
     linger_queries::check_can_save(&shared.store, wanted)?;
 

@@ -27,17 +27,44 @@ pub fn write_private(output: &Path, store: &Path, contents: &[u8]) -> Result {
     if output == "-" {
         return print(contents);
     }
-    let name = output.display();
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if output == store || identity(output).is_some_and(|file| Some(file) == identity(store)) {
-        return Err(Failure::bad_input(format!(
-            "{name} is the store; name another file"
-        )));
+    let cannot_write = |cause| cannot_write(output, cause);
+    PrivateFile::create(output, store)?
+        .write_with(|file| file.write_all(contents).map_err(cannot_write))
+}
+
+/// A file as [`write_private`] makes it, for contents that are too large to hold in memory.
+pub struct PrivateFile<'a> {
+    name: &'a Path,
+    destination: Destination,
+}
+
+impl<'a> PrivateFile<'a> {
+    pub fn create(output: &'a Path, store: &Path) -> Result<Self> {
+        let name = output.display();
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        if output == store || identity(output).is_some_and(|file| Some(file) == identity(store)) {
+            return Err(Failure::bad_input(format!(
+                "{name} is the store; name another file"
+            )));
+        }
+        Ok(Self {
+            name: output,
+            destination: Destination::open(output)
+                .map_err(|cause| Failure::bad_input(format!("cannot create {name}: {cause}")))?,
+        })
     }
-    Destination::open(output)
-        .map_err(|cause| Failure::bad_input(format!("cannot create {name}: {cause}")))?
-        .write(contents)
-        .map_err(|cause| Failure::no_verdict(format!("cannot write {name}: {cause}")))
+
+    /// `fill` is given the empty file.
+    pub fn write_with<T>(mut self, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+        let cannot_write = |cause| cannot_write(self.name, cause);
+        let result = fill(self.destination.empty_file().map_err(cannot_write)?)?;
+        self.destination.finish().map_err(cannot_write)?;
+        Ok(result)
+    }
+}
+
+fn cannot_write(output: &Path, cause: io::Error) -> Failure {
+    Failure::no_verdict(format!("cannot write {}: {cause}", output.display()))
 }
 
 impl Destination {
@@ -66,25 +93,30 @@ impl Destination {
         }
     }
 
-    fn write(self, contents: &[u8]) -> io::Result<()> {
+    fn empty_file(&mut self) -> io::Result<&mut File> {
         match self {
-            Self::Replacement(mut file, path) => {
-                file.as_file_mut().write_all(contents)?;
-                match file.persist(&path) {
-                    // A file that is mounted on its own, as in a container, cannot be renamed over.
-                    Err(failure) if failure.error.kind() == ErrorKind::ResourceBusy => {
-                        Self::InPlace(OpenOptions::new().write(true).open(path)?).write(contents)
-                    }
-                    renamed => renamed.map(drop).map_err(|failure| failure.error),
-                }
-            }
-            Self::InPlace(mut file) => {
+            Self::Replacement(file, _) => Ok(file.as_file_mut()),
+            Self::InPlace(file) => {
                 if file.metadata()?.is_file() {
                     file.set_permissions(Permissions::from_mode(MODE))?;
                     file.set_len(0)?;
                 }
-                file.write_all(contents)
+                Ok(file)
             }
+        }
+    }
+
+    fn finish(self) -> io::Result<()> {
+        let Self::Replacement(file, path) = self else {
+            return Ok(());
+        };
+        match file.persist(&path) {
+            // A file that is mounted on its own, as in a container, cannot be renamed over.
+            Err(failure) if failure.error.kind() == ErrorKind::ResourceBusy => {
+                let mut mounted = Self::InPlace(OpenOptions::new().write(true).open(path)?);
+                io::copy(&mut failure.file.reopen()?, mounted.empty_file()?).map(drop)
+            }
+            renamed => renamed.map(drop).map_err(|failure| failure.error),
         }
     }
 }

@@ -8,7 +8,7 @@ mod layout;
 use std::io::{self, Write};
 
 pub use escape::escape_controls;
-pub use file::write_private;
+pub use file::{PrivateFile, write_private};
 pub use formats::{Format, print_rows, table};
 pub use layout::{fitted_table, line, screen_width, shorten, wrap};
 pub use linger_queries::wording::count;

@@ -6,6 +6,7 @@
 
 mod answer;
 pub mod bench;
+mod gdb;
 mod host;
 pub mod jdk;
 pub mod made_up;

@@ -287,6 +287,7 @@ pub fn new_run<'a>(scenario: &'a Scenario, findings: &'a Findings) -> NewRun<'a>
         tracking: "always",
         findings,
         failure: None,
+        recipe: None,
     }
 }
 

@@ -123,6 +123,18 @@ fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
 }
 
 #[test]
+fn a_run_of_format_6_is_not_replayed() {
+    let site = site_with(STORES[0]);
+    let row = site
+        .select("SELECT CAST(min(id) AS TEXT) FROM residue WHERE flow_id")
+        .remove(0);
+    for command in [&["debug", &row][..], &["dump", "-o", "core"]] {
+        (linger(&site, command).expect(2)).says("did not record how it was made");
+    }
+    (linger(&site, &["debug", "--release", "1"]).expect(2)).says("the store has no release 1");
+}
+
+#[test]
 fn format_6_gets_the_arguments_and_the_environment_from_its_remarks() {
     for (detail, strings) in [
         ("arguments", "arguments"),

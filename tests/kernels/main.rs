@@ -5,6 +5,7 @@
 
 mod bisect;
 mod debug_kernels;
+mod debugging;
 mod kefence;
 mod layers;
 mod luks;

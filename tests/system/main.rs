@@ -10,6 +10,7 @@ mod cookbook;
 mod cross_check;
 mod damaged_cache;
 mod debian;
+mod debugging;
 mod disks;
 mod emacs;
 mod excess;

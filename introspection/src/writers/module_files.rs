@@ -7,25 +7,33 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use object::elf::{R_X86_64_32, R_X86_64_64};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind};
+use object::elf::{FileHeader64, R_X86_64_32, R_X86_64_64, SectionHeader64};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget,
+    SectionKind, pod,
+};
 use serde::{Deserialize, Serialize};
 
 use super::objects::Elf;
 use crate::symbols::{Symbol, Symbols, SymbolsBuilder};
 
+/// Code that the kernel has dropped, such as a module's `init`, is placed at this invalid address.
+/// gdb would otherwise lay it over the rest.
+const UNMAPPED: u64 = 1 << 62;
+
 /// A module's file with DWARF, and where the guest has loaded it.
 #[derive(Serialize, Deserialize)]
 pub struct ModuleFile {
     pub bytes: Vec<u8>,
-    /// The name and the address of each section that has a symbol to place it by.
+    /// The name and the address of each section that has code, or a symbol to place it by.
     pub sections: Vec<(String, u64)>,
 }
 
 impl ModuleFile {
     /// `loaded` are the module's symbols in the guest.
     pub(crate) fn find(folders: &[PathBuf], name: &str, loaded: &Symbols) -> Option<Self> {
-        let bytes = find(folders, name)?;
+        let mut bytes = find(folders, name)?;
+        clear_section_addresses(&mut bytes)?;
         let elf = Elf::parse(&bytes[..]).ok()?;
         let mut sections = std::collections::BTreeMap::new();
         for symbol in elf.symbols().filter(|it| it.size() > 0) {
@@ -40,9 +48,33 @@ impl ModuleFile {
                 sections.insert(section.name().ok()?.to_owned(), start);
             }
         }
+        (!sections.is_empty()).then_some(())?;
+        for section in elf.sections().filter(|it| it.kind() == SectionKind::Text) {
+            let nowhere = UNMAPPED + section.file_range().map_or(0, |it| it.0);
+            sections
+                .entry(section.name().ok()?.to_owned())
+                .or_insert(nowhere);
+        }
         let sections = Vec::from_iter(sections);
-        (!sections.is_empty()).then_some(Self { bytes, sections })
+        Some(Self { bytes, sections })
     }
+}
+
+/// The linker may leave an address in a section's header. gdb would then take the file for one that
+/// is linked, and relocate its DWARF as if all code were in one section.
+fn clear_section_addresses(bytes: &mut [u8]) -> Option<()> {
+    let (header, _) = pod::from_bytes::<FileHeader64<LittleEndian>>(bytes).ok()?;
+    let (start, count) = (
+        header.e_shoff.get(LittleEndian),
+        header.e_shnum.get(LittleEndian),
+    );
+    let table = bytes.get_mut(start as usize..)?;
+    let (sections, _) =
+        pod::slice_from_bytes_mut::<SectionHeader64<LittleEndian>>(table, count.into()).ok()?;
+    sections
+        .iter_mut()
+        .for_each(|it| it.sh_addr.set(LittleEndian, 0));
+    Some(())
 }
 
 /// The file of the module `name` that has DWARF. Each folder lists its modules in `modules.order`.

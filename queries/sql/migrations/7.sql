@@ -2,6 +2,9 @@
 
 -- This stays 0 for a run that an earlier format stored.
 ALTER TABLE _runs ADD COLUMN records_releases INTEGER NOT NULL DEFAULT 0;
+-- These two say how to play the run again, and stay NULL for such a run. Neither depends on a secret's value.
+ALTER TABLE _runs ADD COLUMN invocation TEXT;
+ALTER TABLE _runs ADD COLUMN fingerprints TEXT;
 
 ALTER TABLE _flows ADD COLUMN relocation INTEGER NOT NULL DEFAULT 0;
 -- For a relocation, the nearest ancestor that is not one.

@@ -28,6 +28,7 @@ pub use read::frames::StoredFrame;
 pub use read::holder::Holder;
 pub use read::lifetimes::SiteLifetimes;
 pub use read::releases::{Freeing, ReleaseChange, ReleaseGroup, StoredRelease};
+pub use read::replay::{Finding, Moments, Recipe, SecretTraces, SnapshotPosition, Write};
 pub use read::rows::{StoredRow, UntrackedCopy};
 pub use read::runs::{Run, never_seen};
 pub use read::summary::{Group, GroupKey, Summary};

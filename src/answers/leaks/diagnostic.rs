@@ -80,8 +80,17 @@ impl Leak {
                     .to_owned()
             }
         };
+        let debug = match self.release {
+            Some(_) => Some(format!(
+                "`linger debug --release {}` opens gdb at the release",
+                row.id
+            )),
+            None => {
+                (row.flow_id).map(|_| format!("`linger debug {}` opens gdb at the write", row.id))
+            }
+        };
         let twins = twins.map(|it| twin_finding(it).to_owned());
-        fate.into_iter().chain(twins).chain([history])
+        fate.into_iter().chain(twins).chain([history]).chain(debug)
     }
 
     fn whereabouts(&self) -> String {

@@ -47,6 +47,19 @@ impl Explanation<'_> {
             });
         }
         paragraphs.push(self.other_chains(&chain, sites));
+        if !chain.is_empty() && self.store.recipe(self.run)?.is_some() {
+            let (flag, id) = (
+                if self.trace.row.is_some() {
+                    ""
+                } else {
+                    "--flow "
+                },
+                self.options.id,
+            );
+            paragraphs.push(line(format!(
+                "`linger debug {flag}{id}` opens gdb at the last write."
+            )));
+        }
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         Ok(paragraphs.join("\n"))
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use linger_build_cache::files;
 use linger_pipeline::Plan;
 
-use crate::arguments::Check;
+use crate::arguments::{Check, Invocation};
 use crate::failure::{Failure, Result};
 use crate::output::count;
 
@@ -39,11 +39,15 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
     let is_alone = paths.len() * kernels.len() == 1;
     let mut entries = Vec::<Entry>::new();
     // Ordering the runs by kernel gives each shard an even share of each kernel.
-    for (kernel, path) in kernels
+    for ((index, &kernel), path) in kernels
         .iter()
-        .flat_map(|&it| paths.iter().map(move |path| (it, path)))
+        .enumerate()
+        .flat_map(|it| paths.iter().map(move |path| (it, path)))
     {
-        let plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
+        let mut plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
+        let mut invocation = Invocation::of_this_command(&arguments.play, &[]);
+        invocation.entry = Some((path.into(), index));
+        plan.invocation = invocation.to_text();
         let (scenario, kernel) = (&plan.scenario.name, plan.scenario.guest.kernel.name());
         if plan.scenario.checks.is_empty() {
             let path = path.display();

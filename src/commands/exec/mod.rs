@@ -12,11 +12,11 @@ use std::time::Instant;
 use clap::Args;
 use linger_pipeline::{Plan, Stored, host_program};
 use linger_queries::{RunName, Store, Verdict};
-use linger_scenario_format::Layer;
+use linger_scenario_format::{Document, Layer};
 
 use super::check::outcome::{self, Outcome};
 use crate::answers::{self, Sources};
-use crate::arguments::{Exec, Shared};
+use crate::arguments::{Exec, Invocation, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, count, note, print, print_rows, write_private};
 use crate::progress::Stages;
@@ -102,8 +102,8 @@ fn check_layers(arguments: &Exec) -> Result {
     Ok(())
 }
 
-fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
-    check_layers(arguments)?;
+/// Makes the plan, and gives the scenario that it was made from.
+pub(super) fn plan_of(arguments: &Exec) -> Result<(Plan, Document)> {
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
     let document = scenario::from_flags(arguments, folder)?;
@@ -112,6 +112,15 @@ fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
         .unwrap_or_default();
     let settings = arguments.play.settings_without_overrides();
     let plan = Plan::from_document(&name.to_string_lossy(), &document, folder, &settings)?;
+    Ok((plan, document))
+}
+
+fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
+    check_layers(arguments)?;
+    let (mut plan, document) = plan_of(arguments)?;
+    let twins = arguments.twin.iter().map(|it| it.as_os_str());
+    let hidden = Vec::from_iter(twins.chain(arguments.watch.iter().map(|it| it.as_ref())));
+    plan.invocation = Invocation::of_this_command(&arguments.play, &hidden).to_text();
     linger_queries::check_can_save(&shared.store, arguments.play.name.as_deref())?;
     if let Some(path) = &arguments.save {
         if path.extension().is_none_or(|it| it != "toml") {

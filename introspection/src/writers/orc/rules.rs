@@ -11,7 +11,7 @@ use crate::linux::Guest;
 const MAX_ENTRIES: u64 = 1 << 22;
 const MAX_ENTRY_BYTES: u64 = 16;
 
-/// How to find a frame's caller. Registers are numbered as in [`crate::CpuState::registers`].
+/// How to find a frame's caller. Registers have their numbers in DWARF.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FrameRule {
     pub top: FrameTop,

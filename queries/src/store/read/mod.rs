@@ -12,6 +12,7 @@ pub mod frames;
 pub mod holder;
 pub mod lifetimes;
 pub mod releases;
+pub mod replay;
 pub mod rows;
 pub mod runs;
 pub mod secrets;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use linger_records::{Findings, Loss};
 use linger_scenario_format::{Kernel, Scenario};
 
+use crate::store::read::replay::Recipe;
 use crate::store::read::runs::never_seen;
 
 #[derive(Clone, Copy)]
@@ -27,6 +28,8 @@ pub struct NewRun<'a> {
     pub findings: &'a Findings,
     /// Why the run failed, with secrets masked. The store itself adds any copies that tracking missed.
     pub failure: Option<String>,
+    /// A run without this cannot be replayed.
+    pub recipe: Option<Recipe>,
 }
 
 impl NewRun<'_> {

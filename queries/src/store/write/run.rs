@@ -77,6 +77,11 @@ fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> 
             run.tracking,
             run.doubt(),
             ended_ns(run.findings),
+            run.recipe.as_ref().map(|it| &it.invocation),
+            (run.recipe
+                .as_ref()
+                .map(|it| serde_json::to_string(&it.fingerprints)))
+            .transpose()?,
         ],
     )?;
     let run_id = connection.last_insert_rowid();
