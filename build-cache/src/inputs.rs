@@ -32,6 +32,7 @@ impl Origin {
             Self::BinaryPackage(Suite::Stable) => "",
             Self::BinaryPackage(Suite::Backports) => "backports:",
             Self::BinaryPackage(Suite::Previous) => "bookworm:",
+            Self::BinaryPackage(Suite::Next) => "forky:",
             Self::Host => "host:",
         }
     }
@@ -64,7 +65,12 @@ impl Input {
     fn parse(word: &str) -> Option<Self> {
         let (name, version) = word.split_once('=')?;
         // Debian 13 has no prefix, so it comes last.
-        let suites = [Suite::Backports, Suite::Previous, Suite::Stable];
+        let suites = [
+            Suite::Backports,
+            Suite::Previous,
+            Suite::Next,
+            Suite::Stable,
+        ];
         [Origin::SourcePackage, Origin::Host]
             .into_iter()
             .chain(suites.map(Origin::BinaryPackage))

@@ -27,7 +27,7 @@ fn current_versions(stage: &Stage, entries: &[Entry]) -> Result<BTreeSet<Input>>
     let inputs = || entries.iter().flat_map(|entry| entry.inputs.known());
     let apt = Apt::new(stage)?;
     let mut current = apt.binary_packages()?;
-    for suite in [Suite::Backports, Suite::Previous] {
+    for suite in [Suite::Backports, Suite::Previous, Suite::Next] {
         if inputs().any(|input| input.origin == Origin::BinaryPackage(suite)) {
             current.extend(Apt::of(stage, suite)?.binary_packages()?);
         }

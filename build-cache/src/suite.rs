@@ -11,6 +11,8 @@ pub enum Suite {
     Backports,
     /// Debian 12, for its kernel.
     Previous,
+    /// The release that Debian is working on, whose libraries some tests need.
+    Next,
 }
 
 impl Suite {
@@ -19,6 +21,7 @@ impl Suite {
             Self::Stable => DEBIAN_SUITE,
             Self::Backports => "trixie-backports",
             Self::Previous => "bookworm",
+            Self::Next => "forky",
         }
     }
 
@@ -28,7 +31,7 @@ impl Suite {
         match self {
             Self::Stable => line("deb", self) + &line("deb-src", self),
             Self::Backports => line("deb", Self::Stable) + &line("deb", self),
-            Self::Previous => line("deb", self),
+            Self::Previous | Self::Next => line("deb", self),
         }
     }
 }

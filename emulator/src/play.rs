@@ -101,7 +101,7 @@ fn is_dropped(snapshot: &Snapshot, job: &Job) -> bool {
     let mut actions = job.script.steps.iter().map(|step| &step.action);
     snapshot.rows.is_empty()
         && actions
-            .any(|it| matches!(it, Action::Exec(exec) if exec.child_snapshot == snapshot.name))
+            .any(|it| matches!(it, Action::Exec(exec) if exec.snapshots_of_one_process().contains(&&snapshot.name)))
 }
 
 pub fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {

@@ -46,7 +46,9 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
     keys::trace(job, cache, &mut outcome, on_event)?;
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
-            drop_empty_snapshots(&mut outcome.findings, &exec.child_snapshot);
+            for name in exec.snapshots_of_one_process() {
+                drop_empty_snapshots(&mut outcome.findings, name);
+            }
         }
     }
     let secrets = [&job.script.secrets, &job.script.watched, &outcome.born];

@@ -114,7 +114,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn space(&self) -> AddressSpace<'a> {
-        self.guest.address_space(self.cpu.page_tables())
+        self.guest.space_of(&self.cpu)
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
@@ -123,6 +123,11 @@ impl<'a> Inspector<'a> {
 
     pub fn word(&self, address: u64) -> Option<u64> {
         self.space().word(VirtAddr(address))
+    }
+
+    /// Reads a word of the size that the running code has.
+    pub fn pointer(&self, address: u64) -> Option<u64> {
+        self.space().pointer(VirtAddr(address))
     }
 
     /// The files whose code the processes of this name have mapped.

@@ -24,11 +24,13 @@ mod owners;
 mod paging;
 mod releasing;
 mod saved;
+mod scripts;
 mod symbols;
 #[cfg(test)]
 mod testing;
 mod writers;
 
+pub use allocators::pools::{Allocators, FollowedBlocks, HeapHistories, HeapHistory, PoolEvent};
 pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
 pub use debuggee::{
     Debuggee, KernelCode, KernelLayout, LoadedModule, MappedFile, Mapping, Origin, PIECE_BYTES,
@@ -48,8 +50,8 @@ pub use releasing::{
 };
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
 pub use writers::{
-    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionSet,
-    Namer, find_function, resolve_function, source_files,
+    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionFinder,
+    FunctionSet, Namer, PoolCode, find_function, resolve_function, source_files,
 };
 pub use writers::{FrameEnd, FrameRule, FrameTop, ModuleFile, SavedBp};
 

@@ -111,6 +111,8 @@ pub struct CpuState {
     pub registers: [u64; 16],
     /// The privilege level, which is 0 in the kernel and 3 in user mode.
     pub privilege: u8,
+    /// Whether the CPU is running the code of a 32-bit program.
+    pub is_32_bit: bool,
     pub gs_base: u64,
     pub kernel_gs_base: u64,
 }
@@ -127,6 +129,10 @@ impl CpuState {
 
     pub fn in_user_mode(&self) -> bool {
         self.privilege == 3
+    }
+
+    pub fn pointer_size(&self) -> u64 {
+        if self.is_32_bit { 4 } else { 8 }
     }
 
     /// The address of the top-level page table. The low bits of cr3 hold flags or the PCID.

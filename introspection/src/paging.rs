@@ -54,6 +54,8 @@ pub(crate) struct AddressSpace<'a> {
     pub memory: &'a dyn PhysicalMemory,
     pub root: PhysAddr,
     pub levels: u32,
+    /// This is 4 in a 32-bit process, and otherwise 8.
+    pub pointer_size: u64,
 }
 
 impl AddressSpace<'_> {
@@ -94,6 +96,29 @@ impl AddressSpace<'_> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes)?;
         Some(u64::from_le_bytes(bytes))
+    }
+
+    pub fn array<const N: usize>(&self, address: VirtAddr) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    /// Like [`Self::array`] for anonymous memory, which is zero until it is first touched.
+    pub fn array_or_zeros<const N: usize>(&self, address: VirtAddr) -> Option<[u8; N]> {
+        self.array(address)
+            .or_else(|| self.look_up(address).is_err().then_some([0; N]))
+    }
+
+    pub fn u32(&self, address: VirtAddr) -> Option<u32> {
+        self.array(address).map(u32::from_le_bytes)
+    }
+
+    /// Reads a word of the process's own size.
+    pub fn pointer(&self, address: VirtAddr) -> Option<u64> {
+        match self.pointer_size {
+            4 => self.u32(address).map(u64::from),
+            _ => self.word(address),
+        }
     }
 
     /// Visits each page and swap entry in user space, until `visit` returns `None`. No table is

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use linger_scenario_format::launch::{Launch, Libc, WORKING_FOLDER, interpreter};
-use object::elf::{EM_X86_64, FileHeader64};
+use object::elf::{EM_386, EM_X86_64, FileHeader32, FileHeader64, Machine};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
 
 const GLIBC_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+/// The loaders of 32-bit glibc and of musl, which the guest lacks. Each can list a program's libraries.
+const OTHER_LOADERS: [&str; 2] = ["/lib/ld-linux.so.2", "/lib/ld-musl-x86_64.so.1"];
 /// Debian 13 has glibc 2.41, which can run a program that was linked against any earlier version.
 const GUEST_GLIBC_MINOR: u32 = 41;
 const GLIBC_LIBRARIES: &str = "libc libm libmvec libpthread libdl librt libutil libresolv libanl";
@@ -67,19 +69,27 @@ fn launch_binary(path: &Path, libc: Libc) -> io::Result<Launch> {
         files: vec![(path.to_owned(), in_guest.clone())],
         ..Launch::default()
     };
+    let folder = format!("{LIBRARY_FOLDER}/{name}");
     match loader_of(path)? {
         None => return Ok(launch),
         Some(loader) if loader == GLIBC_LOADER => {}
-        // Any other loader is copied as it is. That is enough for musl, whose loader is its libc.
+        // Any other loader is copied as it is. Only one that is known is run on the host.
         Some(loader) => {
+            if OTHER_LOADERS.contains(&&*loader) {
+                let libraries = libraries_of(&loader, path)?.into_iter();
+                // musl's loader is its libc.
+                for (library, on_host) in libraries.filter(|it| it.1 != Path::new(&loader)) {
+                    launch.files.push((on_host, format!("{folder}/{library}")));
+                    launch.library_path = Some(folder.clone());
+                }
+            }
             launch.files.push((loader.clone().into(), loader));
             return Ok(launch);
         }
     }
 
     let uses_host_libc = libc == Libc::Host || host_glibc_is_newer()?;
-    let folder = format!("{LIBRARY_FOLDER}/{name}");
-    for (library, on_host) in libraries_of(path)? {
+    for (library, on_host) in libraries_of(GLIBC_LOADER, path)? {
         let stem = library.split('.').next();
         if uses_host_libc || !GLIBC_LIBRARIES.split(' ').any(|it| Some(it) == stem) {
             launch.files.push((on_host, format!("{folder}/{library}")));
@@ -109,23 +119,41 @@ fn file_name(path: &Path) -> String {
 /// Returns the path of a binary's dynamic loader, or `None` if the binary is static.
 fn loader_of(path: &Path) -> io::Result<Option<String>> {
     let file = &ReadCache::new(File::open(path)?);
-    let header = FileHeader64::<LittleEndian>::parse(file).ok();
-    let header = header.filter(|it| it.e_machine(LittleEndian) == EM_X86_64);
-    let segments = header.and_then(|it| it.program_headers(LittleEndian, file).ok());
-    let segments = segments.filter(|it| !it.is_empty()).ok_or_else(|| {
+    let loader = interpreter_in::<FileHeader64<_>>(file, EM_X86_64)
+        .or_else(|| interpreter_in::<FileHeader32<_>>(file, EM_386));
+    loader.ok_or_else(|| {
         io::Error::other(
             "it is neither a program for x86-64 Linux nor a script that starts with `#!`",
         )
-    })?;
-    let loader = (segments.iter()).find_map(|it| it.interpreter(LittleEndian, file).ok()?);
-    Ok(loader.map(|path| String::from_utf8_lossy(path).into_owned()))
+    })
 }
 
-fn ask_loader(arguments: &[&Path]) -> io::Result<String> {
-    let output = Command::new(GLIBC_LOADER)
+/// Gives `None` unless the file is a program for this machine.
+fn interpreter_in<H: FileHeader<Endian = LittleEndian>>(
+    file: &ReadCache<File>,
+    machine: Machine,
+) -> Option<Option<String>> {
+    let header = H::parse(file)
+        .ok()
+        .filter(|it| it.e_machine(LittleEndian) == machine)?;
+    let segments = header
+        .program_headers(LittleEndian, file)
+        .ok()
+        .filter(|it| !it.is_empty())?;
+    let loader = (segments.iter()).find_map(|it| it.interpreter(LittleEndian, file).ok()?);
+    Some(loader.map(|path| String::from_utf8_lossy(path).into_owned()))
+}
+
+fn ask_loader(loader: &str, arguments: &[&Path]) -> io::Result<String> {
+    let output = Command::new(loader)
         .args(arguments)
         .env("LC_ALL", "C")
-        .output()?;
+        .output()
+        .map_err(|cause| {
+            io::Error::other(format!(
+                "its loader {loader} does not run on this host: {cause}"
+            ))
+        })?;
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         false => Err(io::Error::other(
@@ -136,9 +164,9 @@ fn ask_loader(arguments: &[&Path]) -> io::Result<String> {
 
 /// Returns the soname and the host's path of each library that a binary loads. The loader maps the
 /// libraries to find this out, but runs none of their code.
-fn libraries_of(path: &Path) -> io::Result<Vec<(String, PathBuf)>> {
+fn libraries_of(loader: &str, path: &Path) -> io::Result<Vec<(String, PathBuf)>> {
     // Symbolic links are resolved, so that `$ORIGIN` is the folder that really holds the binary.
-    let list = ask_loader(&["--list".as_ref(), &path.canonicalize()?])?;
+    let list = ask_loader(loader, &["--list".as_ref(), &path.canonicalize()?])?;
     let libraries = list.lines().filter_map(|line| {
         let (name, rest) = line.trim().split_once(" => ")?;
         Some((name.to_owned(), rest.rsplit_once(" (")?.0.into()))
@@ -148,7 +176,7 @@ fn libraries_of(path: &Path) -> io::Result<Vec<(String, PathBuf)>> {
 
 /// A version that cannot be read counts as newer, because the host's own glibc always works.
 fn host_glibc_is_newer() -> io::Result<bool> {
-    let banner = ask_loader(&["--version".as_ref()])?;
+    let banner = ask_loader(GLIBC_LOADER, &["--version".as_ref()])?;
     let minor = banner
         .split_once("version 2.")
         .and_then(|(_, rest)| rest.split('.').next());

@@ -129,7 +129,7 @@ impl Plan {
     }
 }
 
-/// Looks up the functions of `at` and `secret_from` in the programs that come from the host, so that one
+/// Looks up the functions of `at`, `secret_from` and `[pools]` in the programs that come from the host, so that one
 /// that is missing or inlined is refused before the run.
 fn resolve_functions(scenario: &mut Scenario) -> Result<()> {
     for step in &mut scenario.script.steps {
@@ -143,7 +143,8 @@ fn resolve_functions(scenario: &mut Scenario) -> Result<()> {
                 *function = linger_introspection::resolve_function(&code, function)
                     .map_err(|problem| Error::BadInput(problem.to_string()))?;
             }
-            for function in exec.births.iter_mut().map(|it| &mut it.moment.symbol) {
+            let births = exec.births.iter_mut().map(|it| &mut it.moment.symbol);
+            for function in births.chain(scenario.script.pools.iter_mut().map(|it| &mut it.name)) {
                 let found = linger_introspection::find_function(&code, function);
                 if let Some(full_name) = found.map_err(Error::BadInput)? {
                     *function = full_name;

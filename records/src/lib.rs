@@ -11,8 +11,10 @@ mod fault;
 mod flow;
 mod kernel_part;
 mod lifetimes;
+mod pool;
 mod region;
 mod release;
+mod script;
 mod secret;
 
 use serde::{Deserialize, Serialize};
@@ -22,8 +24,10 @@ pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use kernel_part::KernelPart;
 pub use lifetimes::{Lifetimes, SPANS, Tally};
+pub use pool::{BlockSize, PoolFunction};
 pub use region::{Region, SlabCache};
 pub use release::{Release, ReleaseKind};
+pub use script::{Language, is_in_library};
 pub use secret::{Decoded, DecodedValue, KeyOrigin, ValueKind, has_position};
 
 /// Everything that one run found.

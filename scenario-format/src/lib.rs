@@ -18,6 +18,7 @@ pub mod limits;
 mod mask;
 mod on_disk;
 mod passphrases;
+mod pools;
 mod scenario;
 pub mod script;
 mod secrets;
@@ -62,6 +63,7 @@ mod tests {
             assert_eq!(known, keys.iter().copied().collect(), "{pointer}");
         };
         assert_keys("", scenario::KEYS);
+        assert_keys("/properties/pools", pools::KEYS);
         assert_keys("/properties/guest", guest::KEYS);
         assert_keys(
             "/properties/secrets/additionalProperties/anyOf/1",

@@ -18,7 +18,7 @@ use crate::layer::Layer;
 use crate::script::{Script, Secret, numbered};
 use crate::template::Expander;
 use crate::twin_script::TwinScript;
-use crate::{limits, on_disk, passphrases, secrets, steps};
+use crate::{limits, on_disk, passphrases, pools, secrets, steps};
 
 /// What the command line adds to a scenario.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +57,7 @@ pub(crate) const KEYS: &[&str] = &[
     "on_disk",
     "checks",
     "lifetimes",
+    "pools",
 ];
 
 impl Scenario {
@@ -217,6 +218,7 @@ impl Scenario {
         };
         let script = Script {
             steps: steps::read(steps, &mut expander, &mut partial)?,
+            pools: root.optional("pools", pools::read)?.unwrap_or_default(),
             secrets,
             on_disk: partial.on_disk,
             watched: partial.watched,

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use linger_records::{Decoded, KeyOrigin};
+use linger_records::{Decoded, KeyOrigin, PoolFunction};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Script {
     /// Files that are put on the root disk, with their taint, before the first step.
     pub on_disk: Vec<(String, Text)>,
     pub steps: Vec<Step>,
+    /// The functions of the allocators that the scenario declares.
+    pub pools: Vec<PoolFunction>,
     /// The name of the processes whose heap is measured.
     pub lifetimes: Option<String>,
     /// If a program declares one of these values through `linger.h`, the other is put in its place.
@@ -171,6 +173,7 @@ impl Action {
                 let ends = [
                     &exec.exit_snapshot,
                     &exec.child_snapshot,
+                    &exec.script_snapshot,
                     &exec.after_snapshot,
                 ];
                 returns.chain(ends).collect()
@@ -203,11 +206,20 @@ pub struct Exec {
     /// This snapshot is taken when a descendant or a thread exits, when any of the processes calls
     /// `execve`, and for each descendant that outlives the timeout. It is kept only if it has rows.
     pub child_snapshot: String,
+    /// This snapshot is taken where an interpreter's script ends. It too is kept only if it has rows.
+    pub script_snapshot: String,
     pub after_snapshot: String,
     /// The indices of the secrets that the program must read for the run to have a verdict.
     pub secrets: Vec<usize>,
     /// Whether the program's untainted memory is compared with a twin's too.
     pub is_strict: bool,
+}
+
+impl Exec {
+    /// The names of the snapshots that are kept only if they have rows.
+    pub fn snapshots_of_one_process(&self) -> [&String; 2] {
+        [&self.script_snapshot, &self.child_snapshot]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

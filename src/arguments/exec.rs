@@ -38,6 +38,12 @@ pub struct Exec {
     /// Also search for a value that the program computes (may repeat)
     #[arg(long, value_name = "NAME=HEX")]
     pub watch: Vec<String>,
+    /// Declare a function that allocates from the program's own pool, as in 'pool_alloc(pool, size)' (may repeat)
+    #[arg(long, value_name = "SIGNATURE", requires = "pool_free")]
+    pub pool_allocate: Vec<String>,
+    /// Declare a function that frees to that pool, as in 'pool_free(pool, block)' or 'pool_reset(pool)' (may repeat)
+    #[arg(long, value_name = "SIGNATURE", requires = "pool_allocate")]
+    pub pool_free: Vec<String>,
     /// Copy a file or a folder into the guest (may repeat)
     #[arg(long, value_name = "HOST[:GUEST]")]
     pub copy: Vec<String>,

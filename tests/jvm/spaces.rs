@@ -63,7 +63,7 @@ fn taint_survives_the_jit_compact_strings_and_the_serial_collector() {
     site.assert_chain(tenured, &["agent", "[anon]", "ContiguousSpace::compact"]);
     // The interpreter and its stubs would not have stored `flip`'s result so.
     let compiled: Vec<String> = site.column(
-        "SELECT instruction FROM flows WHERE writer LIKE '[anon]%' AND region != 'stack' ORDER BY id",
+        "SELECT instruction FROM flows WHERE stack LIKE 'Spaces.flip < Spaces.main < %' AND region != 'stack' ORDER BY id",
     );
     assert!(compiled[0].starts_with("vmovdqu"), "{compiled:?}");
 }

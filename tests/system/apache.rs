@@ -8,6 +8,8 @@ use linger_support::{PASSWORD, Site};
 
 use crate::cookbook;
 
+const SCRIPT: &str = include_str!("../../scenarios/apache-login/usr/lib/cgi-bin/login.pl");
+
 #[test]
 fn the_whole_password_lies_in_the_ring_and_in_ram() {
     let site = Site::in_both_modes();
@@ -51,6 +53,12 @@ fn assert_perls_copy_is_traced_to_the_card(site: &Site) {
         assert!(why.contains(words), "no {words:?} in {why}");
     }
     assert!(!why.contains(PASSWORD));
+
+    let line = SCRIPT.lines().position(|it| it.contains("CGI->new")).unwrap() + 1;
+    assert!(why.contains(&format!("login.pl:{line}")), "{why}");
+    let in_pools = "SELECT DISTINCT state FROM residue WHERE process = 'apache2' AND readable AND detail LIKE '%APR%'";
+    assert!(site.column::<String>(in_pools).contains(&"freed".to_owned()));
+    assert!(site.column::<String>("SELECT freed_by FROM releases").iter().any(|it| it.starts_with("apr_")));
 
     // Perl has exited, and its call stacks must still have their symbols.
     let left = "snapshot = 'exited' AND owner = 'free' AND process = 'login.pl'";

@@ -1,6 +1,7 @@
 //! Tests that boot the real emulator and real guests. Each builds what the cache lacks.
 
 mod agent_pipe;
+mod allocators;
 mod apache;
 mod births;
 mod chains;
@@ -39,6 +40,7 @@ mod replay;
 mod requests;
 mod runners;
 mod sampling;
+mod scripts;
 mod shreds;
 mod stack;
 mod twins;

@@ -53,7 +53,10 @@ pub fn cpu_state(layout: &Layout, state: &[u8], pc: u64) -> CpuState {
         let bytes = state[offset as usize..].first_chunk();
         u64::from_le_bytes(*bytes.expect("the layout lies within the state"))
     };
+    /// This bit of `hflags` is set in a 64-bit code segment.
+    const CODE_64: u64 = 1 << 15;
     CpuState {
+        is_32_bit: word(layout.hflags) & CODE_64 == 0,
         cr3: word(layout.cr3),
         rip: pc,
         registers: std::array::from_fn(|number| word(layout.general(number as u32))),

@@ -19,6 +19,7 @@ use crate::process_probes::ProcessProbes;
 use crate::releases::Frees;
 use crate::requests::Requests;
 use crate::scene::Scene;
+use crate::script_ends::ScriptEnds;
 
 /// What the observers are told about a play before it starts.
 pub struct Brief<'a> {
@@ -40,6 +41,7 @@ pub struct Observers {
     kernel_snapshots: KernelSnapshots,
     pub lifetimes: HeapLifetimes,
     exits: Exits,
+    script_ends: ScriptEnds,
     pub frees: Frees,
     function_snapshots: FunctionSnapshots,
     pub kefence: Kefence,
@@ -56,6 +58,7 @@ macro_rules! in_order {
             $($borrow)+ $all.kernel_snapshots as $($borrow)+ dyn Observer,
             $($borrow)+ $all.lifetimes,
             $($borrow)+ $all.exits,
+            $($borrow)+ $all.script_ends,
             $($borrow)+ $all.frees,
             $($borrow)+ $all.function_snapshots,
             $($borrow)+ $all.kefence,
@@ -75,6 +78,7 @@ impl Observers {
             kernel_snapshots: KernelSnapshots::default(),
             lifetimes: HeapLifetimes::new(brief.measured_process, brief.memory_mib),
             exits: Exits::new(brief.script, brief.secret),
+            script_ends: ScriptEnds::default(),
             frees: Frees::new(brief.script, brief.sought),
             function_snapshots: FunctionSnapshots::default(),
             kefence: Kefence::new(brief.secret),

@@ -36,6 +36,9 @@ impl Convention {
     pub fn argument(self, number: usize, guest: &Inspector) -> Option<u64> {
         let (index, registers) = (number.checked_sub(1)?, &guest.cpu.registers);
         match (self, C_REGISTERS.get(index)) {
+            _ if guest.cpu.is_32_bit => {
+                guest.pointer((guest.cpu.stack_pointer() + 4 * number as u64).0)
+            }
             (Self::Go, _) => Some(registers[*GO_REGISTERS.get(index)?]),
             (Self::C, Some(&register)) => Some(registers[register]),
             (Self::C, None) => {

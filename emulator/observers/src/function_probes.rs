@@ -114,6 +114,18 @@ impl<P, R> FunctionProbes<P, R> {
         });
     }
 
+    /// Makes an instruction the start of a watch's function.
+    pub fn add_start(&mut self, watch: usize, address: CodeAddress, scene: &mut Scene) {
+        self.known_addresses.clear();
+        self.starts
+            .entry(address)
+            .or_default()
+            .watches
+            .insert(watch);
+        self.offsets.insert(address.offset() % PAGE);
+        scene.ask(Effect::ProbeInstruction(address.offset()));
+    }
+
     /// Looks for the watched functions in the processes of this name that are already running.
     pub fn find_in_running(&mut self, process: &str, scene: &mut Scene) {
         let named = Scope::Named(process.to_owned());
@@ -216,7 +228,7 @@ impl<P, R> FunctionProbes<P, R> {
     pub fn await_return(&mut self, call: Call, note: R, scene: &mut Scene) -> Heard {
         let guest = scene.inspector();
         let registers = &guest.cpu.registers;
-        let Some(address) = guest.word(registers[CpuState::RSP]) else {
+        let Some(address) = guest.pointer(registers[CpuState::RSP]) else {
             return Ok(());
         };
         let returns = Return {
@@ -225,7 +237,10 @@ impl<P, R> FunctionProbes<P, R> {
             register: match call.is_go {
                 // Go moves its stacks, but keeps the running goroutine in this register.
                 true => (CpuState::R14, registers[CpuState::R14]),
-                false => (CpuState::RSP, registers[CpuState::RSP].wrapping_add(8)),
+                false => (
+                    CpuState::RSP,
+                    (guest.cpu.stack_pointer() + guest.cpu.pointer_size()).0,
+                ),
             },
         };
         scene.ask(Effect::ProbeInstruction(address));

@@ -29,6 +29,7 @@ mod program_functions;
 mod releases;
 mod requests;
 mod scene;
+mod script_ends;
 
 pub use all::{Brief, Observers};
 pub use event::{Effect, Event, KeyUse, MemoryAccess, RamPart, SnapshotKind};

@@ -95,13 +95,12 @@ impl Observer for LibraryRules {
                 functions.await_mapping(task, file, scene);
             }
             (Event::Reached, Some(functions)) => {
-                let (memory, disk, pc) = (scene.cpu.memory, scene.cpu.root_disk, scene.pc());
                 for found in functions.reached(scene) {
                     // A 32-bit program has other values in these registers, and another process may
                     // have other code at this address.
                     if let Some((_, rule)) = rules().nth(found.index)
                         && scene.cpu.registers.runs_64_bit_code()
-                        && scene.journal.contexts.code_at(memory, disk, pc) == Some(found.address)
+                        && scene.is_at(found.address)
                     {
                         rule.apply(scene);
                     }

@@ -3,7 +3,9 @@
 //! A probe fires at its offset in every page. With whole addresses, one look-up dismisses the
 //! unrelated code, even if there are many probes.
 
-use linger_introspection::{CodeMapping, FoundFunction, FunctionSet, OpenFile, Task};
+use linger_introspection::{
+    CodeMapping, FoundFunction, FunctionFinder, FunctionSet, OpenFile, Task,
+};
 use rustc_hash::FxHashMap;
 
 use crate::event::Effect;
@@ -12,8 +14,8 @@ use crate::scene::Scene;
 /// Each run of a program adds addresses. Past this many, those of ended processes are dropped.
 const MAX_ADDRESSES: usize = 1 << 16;
 
-pub struct ProgramFunctions {
-    set: FunctionSet,
+pub struct ProgramFunctions<F = FunctionSet> {
+    pub finder: F,
     /// Two processes may have different functions at one address.
     starts: FxHashMap<u64, Vec<FoundFunction>>,
     /// For each thread that is mapping a file with some of the functions, where its call returns to.
@@ -22,8 +24,14 @@ pub struct ProgramFunctions {
 
 impl ProgramFunctions {
     pub fn probe(names: impl Iterator<Item = &'static str>, scene: &mut Scene) -> Self {
+        Self::probe_with(FunctionSet::new(names), scene)
+    }
+}
+
+impl<F: FunctionFinder> ProgramFunctions<F> {
+    pub fn probe_with(finder: F, scene: &mut Scene) -> Self {
         let mut functions = Self {
-            set: FunctionSet::new(names),
+            finder,
             starts: FxHashMap::default(),
             mapping: FxHashMap::default(),
         };
@@ -33,7 +41,8 @@ impl ProgramFunctions {
 
     fn find_in(&mut self, file: OpenFile, scene: &mut Scene) -> &[FoundFunction] {
         let storage = (scene.cpu.memory as _, scene.cpu.root_disk);
-        self.set.find_in(&mut scene.journal.contexts, storage, file)
+        self.finder
+            .find_in(&mut scene.journal.contexts, storage, file)
     }
 
     fn add(&mut self, mappings: Vec<CodeMapping>, scene: &mut Scene) {

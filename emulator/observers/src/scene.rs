@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use linger_introspection::{ContextId, Inspector, Kernel, VirtAddr};
+use linger_introspection::{
+    Allocators, CodeAddress, ContextId, Inspector, Kernel, OpenFile, VirtAddr,
+};
 use linger_journal::{Journal, StoppedCpu};
 
 use crate::event::{Effect, RamPart, SnapshotKind};
@@ -34,6 +36,16 @@ impl<'a> Scene<'a> {
     /// Captures the running task and its call stack.
     pub fn context(&mut self) -> ContextId {
         self.journal.context(&self.cpu)
+    }
+
+    /// Whether the running process has this instruction of a file at the CPU's address.
+    pub fn is_at(&mut self, code: CodeAddress) -> bool {
+        let (memory, disk, pc) = (self.cpu.memory, self.cpu.root_disk, self.pc());
+        self.journal.contexts.code_at(memory, disk, pc) == Some(code)
+    }
+
+    pub fn allocators_in(&mut self, file: OpenFile) -> Allocators {
+        (self.journal.contexts).allocators_in((self.cpu.memory, self.cpu.root_disk), file)
     }
 
     pub fn ask(&mut self, effect: Effect) {

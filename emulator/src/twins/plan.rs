@@ -93,7 +93,9 @@ impl TwinPlan {
         let (judge, mut trial) = (self.judge.as_ref()?, outcome.clone());
         for step in &script.steps {
             if let Action::Exec(exec) = &step.action {
-                drop_empty_snapshots(&mut trial.findings, &exec.child_snapshot);
+                for name in exec.snapshots_of_one_process() {
+                    drop_empty_snapshots(&mut trial.findings, name);
+                }
             }
         }
         let failures = judge.failures(&trial)?;

@@ -1,9 +1,12 @@
 //! The memory allocators of user programs: which block holds a byte, and whether it is freed.
 //!
-//! Each allocator is one module that implements [`Allocator`] and is listed in [`ALLOCATORS`].
-//! No other code in linger knows how an allocator lays out its memory.
+//! Each C library's `malloc` is one module that implements [`Allocator`] and is listed in
+//! [`ALLOCATORS`]. The others are in [`pools`]. No other code in linger knows how an allocator lays out
+//! its memory.
 
 mod glibc;
+mod musl;
+pub(crate) mod pools;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -16,7 +19,7 @@ use crate::machine::PAGE_SIZE;
 use crate::paging::AddressSpace;
 
 /// A process is taken to use the first of these that recognises its memory.
-const ALLOCATORS: [&dyn Allocator; 1] = [&glibc::Glibc];
+const ALLOCATORS: [&dyn Allocator; 2] = [&musl::Musl, &glibc::Glibc];
 
 /// The most pages of one mapping that a search looks at, which is 1 GiB.
 const MAX_SCANNED_PAGES: usize = 1 << 18;
@@ -24,11 +27,10 @@ const MAX_SCANNED_PAGES: usize = 1 << 18;
 /// What linger needs to know about one allocator. The memory that it reads may be corrupt, so
 /// every method must bound its walks.
 pub(crate) trait Allocator {
-    /// The functions through which a program allocates and frees memory.
-    fn functions(&self) -> &'static [(&'static str, AllocatorCall)];
-
     /// The number of usable bytes in the allocated block that starts at `pointer`.
-    fn usable_size(&self, space: &AddressSpace, pointer: VirtAddr) -> Option<u64>;
+    fn usable_size(&self, space: &AddressSpace, pointer: VirtAddr) -> Option<u64> {
+        Some(self.block_in_use(space, pointer)?.extent.end - pointer.0)
+    }
 
     /// The block that starts at `pointer`, if its surroundings show that this allocator made it and
     /// has not taken it back. This is asked at every `free`, so it must take only a few reads.
@@ -36,15 +38,19 @@ pub(crate) trait Allocator {
 
     /// Lists the blocks of all arenas in order of address, free blocks included. Returns `None` if
     /// the process does not use this allocator.
-    fn arena_blocks(&self, space: &AddressSpace, data: &[DataSegment]) -> Option<Vec<Block>>;
+    fn arena_blocks(&self, space: &AddressSpace, map: &ProcessMap) -> Option<Vec<Block>>;
 
     /// Whether `address` lies in an anonymous mapping that the allocator divides into blocks. This
     /// is asked during tainted stores, so it must take only a few reads.
-    fn is_in_mapped_arena(&self, space: &AddressSpace, address: VirtAddr) -> bool;
+    fn is_in_mapped_arena(&self, _: &AddressSpace, _address: VirtAddr) -> bool {
+        false
+    }
 
     /// The block that was given its own mapping at `room.start`, if there is one and it fits in
     /// `room`. This too must take only a few reads.
-    fn mmapped_block(&self, space: &AddressSpace, room: Range<VirtAddr>) -> Option<Block>;
+    fn mmapped_block(&self, _: &AddressSpace, _room: Range<VirtAddr>) -> Option<Block> {
+        None
+    }
 }
 
 /// The signature of one of an allocator's functions.
@@ -72,9 +78,31 @@ pub struct HeapBlock {
     pub links: [Range<u64>; 2],
 }
 
-/// The functions to probe in order to see every allocation and deallocation, by symbol name.
+impl HeapBlock {
+    /// A block in which the allocator keeps a pointer at most, once it is free.
+    pub fn with_link(extent: Range<u64>) -> Self {
+        let links = [extent.start..extent.start.saturating_add(8), 0..0];
+        Self { extent, links }
+    }
+
+    fn new(extent: Range<VirtAddr>) -> Self {
+        Self::with_link(extent.start.0..extent.end.0)
+    }
+}
+
+/// The C library's functions that allocate and free, by symbol name.
 pub fn allocator_functions() -> impl Iterator<Item = (&'static str, AllocatorCall)> {
-    (ALLOCATORS.into_iter()).flat_map(|allocator| allocator.functions().iter().copied())
+    [
+        ("malloc", AllocatorCall::Size),
+        ("valloc", AllocatorCall::Size),
+        ("calloc", AllocatorCall::CountAndSize),
+        ("memalign", AllocatorCall::AlignmentAndSize),
+        ("aligned_alloc", AllocatorCall::AlignmentAndSize),
+        ("posix_memalign", AllocatorCall::PosixMemalign),
+        ("realloc", AllocatorCall::BlockAndSize),
+        ("free", AllocatorCall::Free),
+    ]
+    .into_iter()
 }
 
 /// The number of usable bytes in the allocated block that starts at `pointer`.
@@ -104,9 +132,17 @@ pub(crate) fn looks_like_heap(
 /// A writable mapping of a program or library, where an allocator may keep its global state.
 pub(crate) struct DataSegment {
     pub extent: Range<VirtAddr>,
+    /// The same, with the zero-filled variables that follow it.
+    pub variables: Range<VirtAddr>,
     pub path: Option<String>,
     /// Whether the file is the process's executable, as opposed to a library.
     pub is_of_program: bool,
+}
+
+/// The mappings of a process in which its allocators are looked for.
+pub(crate) struct ProcessMap {
+    pub data: Vec<DataSegment>,
+    pub brk: Range<VirtAddr>,
 }
 
 /// One allocation, or one piece of free memory.
@@ -126,6 +162,23 @@ pub(crate) struct BlockKind {
     pub state: State,
 }
 
+impl Block {
+    fn new(extent: Range<VirtAddr>, kind: &'static BlockKind) -> Self {
+        let pointer = extent.start;
+        Self {
+            pointer,
+            extent,
+            kind,
+        }
+    }
+}
+
+impl BlockKind {
+    const fn new(name: &'static str, state: State) -> Self {
+        Self { name, state }
+    }
+}
+
 /// The answer to a search for the block at some address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Lookup {
@@ -137,6 +190,8 @@ pub(crate) enum Lookup {
 }
 
 impl Lookup {
+    pub const NOWHERE: Self = Self::Outside { next: None };
+
     fn among(blocks: &[Block], address: VirtAddr) -> Self {
         match blocks.get(blocks.partition_point(|block| block.extent.end <= address)) {
             Some(block) if block.extent.contains(&address) => Self::Inside(block.clone()),
@@ -158,12 +213,12 @@ pub(crate) struct Heap<'a> {
 
 impl<'a> Heap<'a> {
     /// Returns `None` if the process uses no allocator that linger understands.
-    pub fn find(space: AddressSpace<'a>, data: &[DataSegment]) -> Option<Self> {
+    pub fn find(space: AddressSpace<'a>, map: &ProcessMap) -> Option<Self> {
         ALLOCATORS.into_iter().find_map(|allocator| {
             Some(Self {
                 allocator,
                 space,
-                arena_blocks: allocator.arena_blocks(&space, data)?,
+                arena_blocks: allocator.arena_blocks(&space, map)?,
                 mmapped_blocks: RefCell::default(),
             })
         })

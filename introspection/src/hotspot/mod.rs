@@ -5,7 +5,7 @@ mod tables;
 
 use std::ops::Range;
 
-pub use tables::Tables;
+pub use tables::{Tables, Types};
 
 use linger_records::Region;
 

@@ -15,10 +15,16 @@ const MAX_NAME_BYTES: usize = 256;
 /// HotSpot's fields, constants and flags, by their C++ names, such as `Space::_bottom`.
 pub struct Tables<'a> {
     pub space: AddressSpace<'a>,
-    /// The offset of each field, or its address if the field is static.
-    fields: FxHashMap<String, u64>,
+    types: Types,
     constants: FxHashMap<String, u32>,
     flags: FxHashMap<String, VirtAddr>,
+}
+
+/// The layout of HotSpot's types.
+pub struct Types {
+    /// The offset of each field, or its address if the field is static.
+    fields: FxHashMap<String, u64>,
+    sizes: FxHashMap<String, u64>,
 }
 
 /// libjvm, both as a file and as it is loaded in a process.
@@ -79,23 +85,49 @@ impl<'a> Library<'a> {
     }
 }
 
+impl Types {
+    /// `file` is the contents of libjvm, which the process has loaded at `base`.
+    pub fn read(space: AddressSpace, base: VirtAddr, file: &[u8]) -> Option<Self> {
+        Self::of(&Library::new(space, base, file)?)
+    }
+
+    fn of(library: &Library) -> Option<Self> {
+        let (space, mut fields, mut sizes) =
+            (library.space, FxHashMap::default(), FxHashMap::default());
+        let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address"];
+        for (class, [_, name, is_static, offset, address]) in library.entries("Struct", columns)? {
+            let place = space.word(if space.u32(is_static)? != 0 {
+                address
+            } else {
+                offset
+            })?;
+            fields.insert(format!("{class}::{}", library.name_at(name)?), place);
+        }
+        for (name, [_, size]) in library.entries("Type", ["TypeName", "Size"])? {
+            sizes.insert(name.to_owned(), space.word(size)?);
+        }
+        Some(Self { fields, sizes })
+    }
+
+    pub fn member(&self, object: VirtAddr, field: &str) -> Option<VirtAddr> {
+        Some(object + *self.fields.get(field)?)
+    }
+
+    pub fn size_of(&self, name: &str) -> Option<u64> {
+        self.sizes.get(name).copied()
+    }
+}
+
 impl<'a> Tables<'a> {
-    /// Reads the tables. `file` is the contents of libjvm, which the process has loaded at `base`.
+    /// Reads the tables. The arguments are those of [`Types::read`].
     pub fn read(space: AddressSpace<'a>, base: VirtAddr, file: &[u8]) -> Option<Self> {
         let library = Library::new(space, base, file)?;
         let mut tables = Self {
             space,
-            fields: FxHashMap::default(),
+            types: Types::of(&library)?,
             constants: FxHashMap::default(),
             flags: FxHashMap::default(),
         };
-        let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address"];
-        for (class, [_, name, is_static, offset, address]) in library.entries("Struct", columns)? {
-            let is_static = u32::from_le_bytes(tables.bytes(is_static)?) != 0;
-            let place = space.word(if is_static { address } else { offset })?;
-            let name = format!("{class}::{}", library.name_at(name)?);
-            tables.fields.insert(name, place);
-        }
         for (name, [_, value]) in library.entries("IntConstant", ["Name", "Value"])? {
             let value = u32::from_le_bytes(tables.bytes(value)?);
             tables.constants.insert(name.to_owned(), value);
@@ -105,9 +137,10 @@ impl<'a> Tables<'a> {
     }
 
     fn read_flags(&self, library: &Library) -> Option<FxHashMap<String, VirtAddr>> {
-        let types = library.entries("Type", ["TypeName", "Size"])?;
-        let (_, [_, size]) = types.into_iter().find(|(name, _)| *name == "JVMFlag")?;
-        let (first, stride) = (self.global("JVMFlag::flags")?, self.space.word(size)?);
+        let (first, stride) = (
+            self.global("JVMFlag::flags")?,
+            self.types.size_of("JVMFlag")?,
+        );
         let count = self.global("JVMFlag::numFlags")?.0.min(MAX_ENTRIES);
         let flags = (0..count).filter_map(|index| {
             let flag = first + index.wrapping_mul(stride);
@@ -124,7 +157,7 @@ impl<'a> Tables<'a> {
     }
 
     pub fn member(&self, object: VirtAddr, field: &str) -> Option<VirtAddr> {
-        Some(object + *self.fields.get(field)?)
+        self.types.member(object, field)
     }
 
     /// Reads a pointer-sized field.

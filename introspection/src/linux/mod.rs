@@ -27,7 +27,7 @@ use linger_records::State;
 use crate::bytes::Bytes;
 use crate::machine::PAGE_SIZE;
 use crate::paging::{AddressSpace, read_pages};
-use crate::{Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
+use crate::{CpuState, Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
 /// The addresses of the direct map and of the `struct page` array in a kernel that does not
 /// randomise them (Documentation/arch/x86/x86_64/mm.rst).
@@ -97,6 +97,15 @@ impl<'a> Guest<'a> {
             memory: self.memory,
             root,
             levels: self.levels,
+            pointer_size: 8,
+        }
+    }
+
+    /// The address space in which the CPU is running.
+    pub fn space_of(&self, cpu: &CpuState) -> AddressSpace<'a> {
+        AddressSpace {
+            pointer_size: cpu.pointer_size(),
+            ..self.address_space(cpu.page_tables())
         }
     }
 

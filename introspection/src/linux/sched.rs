@@ -32,6 +32,8 @@ pub const SAVED_REGISTERS: [&str; 16] = [
 const IN_INTERRUPT: u64 = 0x00ff_0100;
 /// The same in a kernel that counts calls of `local_interrupt_disable`, in bits 16 to 23.
 const IN_INTERRUPT_ABOVE_DISABLE_COUNT: u64 = 0x7f00_0100;
+/// `__USER32_CS`.
+const CODE_SEGMENT_32: u16 = 0x23;
 /// `NR_CACHED_STACKS`.
 const CACHED_STACKS: u64 = 2;
 
@@ -153,6 +155,15 @@ impl Guest<'_> {
         // A kernel that supports FRED reserves 16 more bytes, even on a CPU without it.
         let padding = 16 * u64::from(self.kernel.has_symbol("asm_fred_entrypoint_user"));
         Some(self.kernel_stack(task)?.end - padding - self.kernel.size_of("pt_regs")?)
+    }
+
+    /// Whether these registers were saved while 32-bit code ran.
+    pub fn saved_32_bit_code(&self, pt_regs: VirtAddr) -> bool {
+        // The selector follows `ip` in every kernel, whatever it is called there.
+        let selector = self
+            .member(pt_regs, "pt_regs.ip")
+            .and_then(|ip| self.array(ip + 8));
+        selector.map(u16::from_le_bytes) == Some(CODE_SEGMENT_32)
     }
 
     pub fn user_stack_pointer(&self, task: VirtAddr, cpu: &CpuState) -> Option<VirtAddr> {

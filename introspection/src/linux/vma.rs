@@ -110,10 +110,15 @@ impl<'a> Guest<'a> {
     pub fn mm(&self, task: VirtAddr) -> Option<Mm<'a>> {
         let address = self.pointer(task, "task_struct.mm")?;
         let root = self.physical(self.pointer(address, "mm_struct.pgd")?)?;
+        let mut space = self.address_space(root.page());
+        // Only a 32-bit program has its stack this low.
+        if (1..1 << 32).contains(&self.get(address, "mm_struct.start_stack").unwrap_or(0)) {
+            space.pointer_size = 4;
+        }
         Some(Mm {
             guest: *self,
             address,
-            space: self.address_space(root.page()),
+            space,
         })
     }
 }

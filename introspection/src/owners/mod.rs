@@ -1,13 +1,14 @@
 //! Finds the holder of each byte of a stopped machine.
 //!
 //! A search starts at the byte's `struct page`. A page that processes map is described by their
-//! mappings and allocators (`process`, `stack`, `shared`, `java`). A kernel page is described by the object
+//! mappings and allocators (`process`, `heaps`, `stack`, `shared`, `java`). A kernel page is described by the object
 //! that uses it (`claims`), or else by the allocator that it came from (`kernel`). `disk` covers the
 //! root disk and swap. `history` compares the result with the `tenancy` that was recorded when the
 //! byte was written.
 
 mod claims;
 mod disk;
+mod heaps;
 mod history;
 mod holdings;
 mod java;
@@ -29,6 +30,7 @@ pub use holdings::UserPage;
 pub use relocation::{CopyCause, PageCopy};
 pub use tenancy::{Tenancies, Tenancy};
 
+use crate::allocators::pools::HeapHistories;
 use crate::ext4::BlockMap;
 use crate::linux::Guest;
 use crate::linux::fs::{CachedDisk, Filesystem};
@@ -169,6 +171,7 @@ pub struct Survey<'a> {
     guest: Guest<'a>,
     cpu: CpuState,
     root_disk: Option<&'a dyn Disk>,
+    histories: Option<&'a HeapHistories>,
     processes: OnceCell<process::Processes<'a>>,
     shared_mappings: OnceCell<shared::SharedMappings>,
     claims: OnceCell<claims::Claims>,
@@ -192,6 +195,7 @@ impl<'a> Survey<'a> {
             guest: Guest::new(kernel, memory),
             cpu: *cpu,
             root_disk,
+            histories: None,
             processes: OnceCell::new(),
             shared_mappings: OnceCell::new(),
             claims: OnceCell::new(),
@@ -202,6 +206,12 @@ impl<'a> Survey<'a> {
             blocks: OnceCell::new(),
             swapped_tmpfs: OnceCell::new(),
         }
+    }
+
+    /// Without these, only the C libraries' allocators are known.
+    pub fn with_heap_histories(mut self, histories: &'a HeapHistories) -> Self {
+        self.histories = Some(histories);
+        self
     }
 
     /// The current holders of a range of physical memory.

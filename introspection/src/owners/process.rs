@@ -5,14 +5,14 @@ use std::cell::OnceCell;
 use linger_records::{Owner, Region, State};
 use rustc_hash::FxHashSet;
 
+use super::heaps::Heaps;
 use super::java::{as_native, in_java_heap};
 use super::stack::Stack;
 use super::{Finding, Survey, rest_of_page};
-use crate::allocators::{DataSegment, Heap, Lookup};
 use crate::hotspot::JavaHeap;
 use crate::linux::Guest;
 use crate::linux::swap::SwapSlot;
-use crate::linux::vma::{Mm, Vma, VmaKind};
+use crate::linux::vma::{Mm, VmaKind};
 use crate::paging::{Entry, PAGE_SIZES};
 use crate::{PhysAddr, Task, VirtAddr};
 
@@ -25,7 +25,7 @@ pub(super) struct Process<'a> {
     /// The address of each thread's `task_struct`.
     pub threads: Vec<VirtAddr>,
     pub mm: Option<Mm<'a>>,
-    heap: OnceCell<Option<Heap<'a>>>,
+    heaps: OnceCell<Heaps<'a>>,
     java_heap: OnceCell<Option<JavaHeap<'a>>>,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Processes<'a> {
                 // The main thread may have exited before the others.
                 mm: threads.iter().find_map(|&thread| guest.mm(thread)),
                 threads,
-                heap: OnceCell::new(),
+                heaps: OnceCell::new(),
                 java_heap: OnceCell::new(),
             }));
         }
@@ -195,32 +195,23 @@ impl<'a> Survey<'a> {
             mm,
             vma: &vma,
         };
-        Some(match mm.kind(&vma, address)? {
+        let kind = mm.kind(&vma, address)?;
+        let otherwise = match kind {
             VmaKind::File => whole(Region::Data, State::Live).path(self.file_path(vma.file?)),
-            VmaKind::Pool => whole(Region::Pool, State::Live),
+            VmaKind::Pool => return Some(whole(Region::Pool, State::Live)),
             VmaKind::Bss => whole(Region::Data, State::Live)
                 .path(mm.executable().and_then(|file| self.file_path(file))),
             VmaKind::MainStack => stack.in_main(address)?,
-            VmaKind::Break => {
-                let otherwise = whole(Region::Heap, State::Unknown);
-                match self.heap(process, mm) {
-                    Some(heap) => in_block(heap.arena_block_at(address), address, otherwise),
-                    None => otherwise,
-                }
-            }
-            VmaKind::Anonymous => match self.heap(process, mm) {
-                Some(heap) if heap.is_in_mapped_arena(address) => {
-                    let otherwise = whole(Region::Heap, State::Unknown);
-                    in_block(heap.arena_block_at(address), address, otherwise)
-                }
-                _ if let Some(finding) = stack.in_thread(address) => finding,
-                Some(heap) => {
-                    let lookup = heap.mmapped_block_at(&vma.extent, address);
-                    in_block(lookup, address, whole(Region::Anon, State::Live))
-                }
-                None => whole(Region::Anon, State::Live),
-            },
-        })
+            VmaKind::Break => whole(Region::Heap, State::Unknown),
+            VmaKind::Anonymous => whole(Region::Anon, State::Live),
+        };
+        let heaps = (process.heaps).get_or_init(|| self.heaps(process.task.pid, mm));
+        Some(heaps.describe(
+            address,
+            (&vma, kind),
+            || stack.in_thread(address),
+            otherwise,
+        ))
     }
 
     pub(super) fn file_path(&self, file: VirtAddr) -> Option<String> {
@@ -230,34 +221,4 @@ impl<'a> Survey<'a> {
             .or_insert_with(|| self.guest.file_path(file))
             .clone()
     }
-
-    fn heap<'p>(&self, process: &'p Process<'a>, mm: Mm<'a>) -> Option<&'p Heap<'a>> {
-        let find = || {
-            let data = mm.vmas().filter(Vma::is_writable).filter_map(|vma| {
-                Some(DataSegment {
-                    path: self.file_path(vma.file?),
-                    is_of_program: vma.file == mm.executable(),
-                    extent: vma.extent,
-                })
-            });
-            Heap::find(mm.space, &Vec::from_iter(data))
-        };
-        process.heap.get_or_init(find).as_ref()
-    }
-}
-
-/// Describes the heap block at `address`. Between blocks, `otherwise` holds up to the next one.
-fn in_block(lookup: Lookup, address: VirtAddr, otherwise: Finding) -> Finding {
-    let block = match lookup {
-        Lookup::Inside(block) => block,
-        Lookup::Outside { next } => {
-            return otherwise.at_most(next.map_or(u64::MAX, |next| next - address));
-        }
-    };
-    let (kind, pointer, end) = (block.kind, block.pointer, block.extent.end);
-    let mut finding = Finding::new(Owner::Process, Region::Heap, kind.state, end - address).note(
-        format!("{} of {} bytes at {pointer:?}", kind.name, end - pointer),
-    );
-    finding.block_offset = Some(address - block.extent.start);
-    finding
 }

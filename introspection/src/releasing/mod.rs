@@ -42,12 +42,19 @@ impl<'a> ReleaseInspector<'a> {
 
     /// The arguments of the function at whose first instruction the CPU stands.
     pub fn arguments(&self) -> [u64; 5] {
-        ARGUMENTS.map(|register| self.cpu.registers[register])
+        let on_stack = |index| {
+            self.space()
+                .pointer(self.cpu.stack_pointer() + 4 * (index as u64 + 1))
+        };
+        match self.cpu.is_32_bit {
+            true => std::array::from_fn(|index| on_stack(index).unwrap_or(0)),
+            false => ARGUMENTS.map(|register| self.cpu.registers[register]),
+        }
     }
 
     /// The address to which that function will return.
     pub fn return_address(&self) -> Option<u64> {
-        self.space().word(self.cpu.stack_pointer())
+        self.space().pointer(self.cpu.stack_pointer())
     }
 
     pub fn translate(&self, address: VirtAddr) -> Option<PhysAddr> {
@@ -58,6 +65,6 @@ impl<'a> ReleaseInspector<'a> {
     }
 
     fn space(&self) -> AddressSpace<'a> {
-        self.guest.address_space(self.cpu.page_tables())
+        self.guest.space_of(&self.cpu)
     }
 }

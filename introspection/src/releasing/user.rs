@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::ReleaseInspector;
+use crate::allocators::pools::{self, PoolEvent};
 use crate::allocators::{self, HeapBlock};
 use crate::linux::page::PageUse;
 use crate::linux::sched::SAVED_REGISTERS;
@@ -81,6 +82,24 @@ impl<'a> ReleaseInspector<'a> {
         allocators::block_in_use(&self.space(), VirtAddr(pointer))
     }
 
+    /// The blocks that a pool is about to free, or `None` if they cannot be read.
+    pub fn pool_blocks(&self, event: PoolEvent) -> Option<Vec<HeapBlock>> {
+        (!self.cpu.is_32_bit).then(|| pools::blocks_of(&self.space(), &self.cpu, event))?
+    }
+
+    /// At [`PoolEvent::GoSweepBegins`], the address of the span that is swept, and its memory.
+    pub fn swept_span(&self) -> Option<(u64, Range<u64>)> {
+        let span = self
+            .space()
+            .word(VirtAddr(self.cpu.registers[CpuState::RAX]))?;
+        Some((span, pools::go_span_extent(&self.space(), VirtAddr(span))?))
+    }
+
+    /// The objects that are allocated in one of Go's spans, in order of address.
+    pub fn objects_in_span(&self, span: u64) -> Option<Vec<HeapBlock>> {
+        pools::go_objects(&self.space(), VirtAddr(span))
+    }
+
     /// Shows `visit` each part of a range that lies within one page of RAM, with its size.
     pub fn walk(
         &self,
@@ -151,6 +170,7 @@ impl<'a> ReleaseInspector<'a> {
         let mut cpu = CpuState {
             rip: guest.get(saved, "pt_regs.ip")?,
             privilege: 3,
+            is_32_bit: guest.saved_32_bit_code(saved),
             ..self.cpu
         };
         for (register, path) in cpu.registers.iter_mut().zip(SAVED_REGISTERS) {

@@ -23,6 +23,7 @@ impl PageTables {
             memory: &self.ram,
             root: PhysAddr(0),
             levels: self.levels,
+            pointer_size: 8,
         }
     }
 

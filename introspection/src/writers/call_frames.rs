@@ -15,15 +15,28 @@ use super::registers::{self, CALLEE_SAVED, RIP, RSP, Registers};
 use crate::VirtAddr;
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
-const ENCODING: gimli::Encoding = gimli::Encoding {
-    address_size: 8,
-    format: gimli::Format::Dwarf32,
-    version: 4,
-};
+/// The register of x86-64 that each of a 32-bit program's DWARF numbers stands for.
+const REGISTERS_32: [usize; 9] = [0, 2, 1, 3, RSP, registers::RBP, 4, 5, RIP];
+/// A 32-bit function also preserves esi and edi.
+const CALLEE_SAVED_32: [usize; 4] = [3, registers::RBP, 4, 5];
 
 type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
+fn parsed(bytes: &[u8], is_32_bit: bool) -> Section<'_> {
+    let mut section = Section::new(bytes, LittleEndian);
+    section.set_address_size(if is_32_bit { 4 } else { 8 });
+    section
+}
+
+fn number_of(register: gimli::Register, is_32_bit: bool) -> Option<usize> {
+    match is_32_bit {
+        true => REGISTERS_32.get(usize::from(register.0)).copied(),
+        false => Some(register.0.into()).filter(|&it| it < registers::COUNT),
+    }
+}
+
 pub struct CallFrames {
+    is_32_bit: bool,
     section: Arc<[u8]>,
     bases: BaseAddresses,
     /// The address range of each function, sorted. This index is built here because a static
@@ -33,6 +46,7 @@ pub struct CallFrames {
 
 /// The rule that recovers the caller's registers at one instruction.
 pub struct Rule {
+    is_32_bit: bool,
     section: Arc<[u8]>,
     frame_address: CfaRule<usize>,
     registers: Vec<(usize, RegisterRule<usize>)>,
@@ -44,7 +58,8 @@ impl CallFrames {
         let header = elf.section_by_name(".eh_frame")?;
         let bases = BaseAddresses::default().set_eh_frame(header.address());
         let bytes = header.data().ok()?;
-        let section = Section::new(bytes, LittleEndian);
+        let is_32_bit = !elf.is_64();
+        let section = parsed(bytes, is_32_bit);
         let mut entries = section.entries(&bases);
         let mut functions = Vec::new();
         while let Ok(Some(entry)) = entries.next() {
@@ -57,6 +72,7 @@ impl CallFrames {
         }
         functions.sort_unstable_by_key(|function| function.0.start);
         Some(Self {
+            is_32_bit,
             section: bytes.into(),
             bases,
             functions,
@@ -76,7 +92,7 @@ impl CallFrames {
     }
 
     pub fn rule(&self, address: u64) -> Option<Rule> {
-        let section = Section::new(&self.section, LittleEndian);
+        let section = parsed(&self.section, self.is_32_bit);
         let offset = self.entry(address)?.1;
         let function = section
             .fde_from_offset(&self.bases, offset, Section::cie_from_offset)
@@ -85,13 +101,14 @@ impl CallFrames {
         let row = function
             .unwind_info_for_address(&section, &self.bases, &mut context, address)
             .ok()?;
-        let rules = row
-            .registers()
-            .map(|(register, rule)| (register.0.into(), rule.clone()));
+        let rules = row.registers().filter_map(|(register, rule)| {
+            Some((number_of(*register, self.is_32_bit)?, rule.clone()))
+        });
         Some(Rule {
             section: Arc::clone(&self.section),
             frame_address: row.cfa().clone(),
-            registers: rules.filter(|rule| rule.0 < registers::COUNT).collect(),
+            registers: rules.collect(),
+            is_32_bit: self.is_32_bit,
             is_signal_frame: function.is_signal_trampoline(),
         })
     }
@@ -105,15 +122,21 @@ impl Rule {
     ) -> Option<Registers> {
         let base = match self.frame_address {
             CfaRule::RegisterAndOffset { register, offset } => {
-                frame.address(register.0.into())? + offset.cast_unsigned()
+                self.value(frame, register)? + offset.cast_unsigned()
             }
             CfaRule::Expression(code) => self.evaluate(code, None, frame, word)?,
         };
         let mut caller = Registers {
             after_call: !self.is_signal_frame,
+            is_32_bit: self.is_32_bit,
             ..Registers::default()
         };
-        CALLEE_SAVED
+        let preserved = if self.is_32_bit {
+            &CALLEE_SAVED_32[..]
+        } else {
+            &CALLEE_SAVED
+        };
+        preserved
             .iter()
             .for_each(|&number| caller.values[number] = frame.values[number]);
         caller.values[RSP] = Some(base.0);
@@ -122,7 +145,7 @@ impl Rule {
                 RegisterRule::SameValue => frame.values[*number],
                 RegisterRule::Offset(offset) => word(base + offset.cast_unsigned()),
                 RegisterRule::ValOffset(offset) => Some((base + offset.cast_unsigned()).0),
-                RegisterRule::Register(other) => frame.address(other.0.into()).map(|a| a.0),
+                RegisterRule::Register(other) => self.value(frame, other).map(|a| a.0),
                 RegisterRule::Expression(code) => self
                     .evaluate(code, Some(base), frame, word)
                     .and_then(&mut *word),
@@ -138,6 +161,10 @@ impl Rule {
         (!is_stuck).then_some(caller)
     }
 
+    fn value(&self, frame: &Registers, register: gimli::Register) -> Option<VirtAddr> {
+        frame.address(number_of(register, self.is_32_bit)?)
+    }
+
     fn evaluate(
         &self,
         code: UnwindExpression<usize>,
@@ -145,8 +172,14 @@ impl Rule {
         frame: &Registers,
         word: &mut impl FnMut(VirtAddr) -> Option<u64>,
     ) -> Option<VirtAddr> {
-        let code: Expression<_> = code.get(&Section::new(&self.section, LittleEndian)).ok()?;
-        let mut evaluation = code.evaluation(ENCODING);
+        let code: Expression<_> = code.get(&parsed(&self.section, self.is_32_bit)).ok()?;
+        let address_size = if self.is_32_bit { 4 } else { 8 };
+        let (format, version) = (gimli::Format::Dwarf32, 4);
+        let mut evaluation = code.evaluation(gimli::Encoding {
+            address_size,
+            format,
+            version,
+        });
         evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
         if let Some(initial) = initial {
             evaluation.set_initial_value(initial.0);
@@ -155,11 +188,11 @@ impl Rule {
         loop {
             step = match step.ok()? {
                 EvaluationResult::Complete => break,
-                EvaluationResult::RequiresMemory {
-                    address, size: 8, ..
-                } => evaluation.resume_with_memory(Value::Generic(word(VirtAddr(address))?)),
+                EvaluationResult::RequiresMemory { address, size, .. } if size == address_size => {
+                    evaluation.resume_with_memory(Value::Generic(word(VirtAddr(address))?))
+                }
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    let value = frame.address(register.0.into())?;
+                    let value = self.value(frame, register)?;
                     evaluation.resume_with_register(Value::Generic(value.0))
                 }
                 _ => return None,

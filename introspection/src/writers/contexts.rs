@@ -30,11 +30,12 @@ pub struct Context {
     /// The call stack, innermost frame first.
     pub stack: Arc<[CodeAddress]>,
     code: [u8; LONGEST_INSTRUCTION],
+    is_32_bit: bool,
 }
 
 impl Context {
     pub fn instruction(&self) -> String {
-        disassemble(&self.code, self.pc)
+        disassemble(&self.code, self.pc, self.is_32_bit)
     }
 }
 
@@ -190,6 +191,7 @@ impl Contexts {
             pc: cpu.rip,
             task,
             stack: stack.frames.into(),
+            is_32_bit: cpu.is_32_bit,
             code: code_at(space, VirtAddr(cpu.rip)),
         };
         let id = *self.numbers.entry(context).or_insert_with_key(|context| {

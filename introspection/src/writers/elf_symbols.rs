@@ -67,9 +67,13 @@ pub fn variants_of(
     found.flatten().map(|it| (it.name, it.address)).collect()
 }
 
+pub fn has_type(symbol: &object::Symbol, wanted: object::elf::SymbolType) -> bool {
+    matches!(symbol.flags(), object::SymbolFlags::Elf { st_info, .. } if st_info.st_type() == wanted)
+}
+
 fn of_type(elf: &Elf, wanted: object::elf::SymbolType) -> Vec<Function> {
     let symbols = elf.symbols().chain(elf.dynamic_symbols());
-    let defined = symbols.filter(|s| s.elf_symbol().st_type() == wanted && !s.is_undefined());
+    let defined = symbols.filter(|s| has_type(s, wanted) && !s.is_undefined());
     let functions = defined
         .filter(|symbol| symbol.size() > 0)
         .filter_map(|symbol| {

@@ -6,6 +6,7 @@ use gimli::{AttributeValue, Reader};
 use object::elf::STT_FUNC;
 use object::{Object, ObjectSymbol};
 
+use super::elf_symbols::has_type;
 use super::go_functions::{go_functions, is_go};
 use super::namer::{demangle, dwarf};
 use super::objects::{CodeAddress, Elf, ObjectId, Program};
@@ -50,8 +51,7 @@ fn candidates(elf: &Elf, name: &str) -> Vec<Candidate> {
         .next()
         .unwrap_or(name);
     let symbols = elf.symbols().chain(elf.dynamic_symbols());
-    let functions =
-        symbols.filter(|it| it.elf_symbol().st_type() == STT_FUNC && !it.is_undefined());
+    let functions = symbols.filter(|it| has_type(it, STT_FUNC) && !it.is_undefined());
     let named = functions.filter_map(|symbol| {
         let raw = symbol.name().ok()?.split('@').next()?;
         // The compiler split these parts off a function, and they are not its entry point.

@@ -22,11 +22,25 @@ impl Files<'_> {
     }
 
     pub fn read_inode(&self, inode: VirtAddr) -> Option<Vec<u8>> {
-        let number = match self.guest.filesystem(inode)? {
+        self.read(Some(inode), self.number_on_root_disk(inode)?)
+    }
+
+    fn number_on_root_disk(&self, inode: VirtAddr) -> Option<Option<u32>> {
+        Some(match self.guest.filesystem(inode)? {
             Filesystem::Root => self.guest.inode_number(inode)?.try_into().ok(),
             _ => None,
-        };
-        self.read(Some(inode), number)
+        })
+    }
+
+    /// Reads bytes that lie within one page of a file.
+    pub fn read_part(&self, inode: VirtAddr, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        self.guest.read_cached(inode, offset, buffer).or_else(|| {
+            let filesystem = self.filesystem()?;
+            let on_disk = filesystem.inode(self.number_on_root_disk(inode)??)?;
+            self.root_disk
+                .read(filesystem.locate(&on_disk, offset)?, buffer)
+                .then_some(())
+        })
     }
 
     /// Reads a file by its path, which must be on the root filesystem.

@@ -4,9 +4,10 @@ use object::elf::STT_FUNC;
 use object::{Object, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
+use super::elf_symbols::has_type;
 use super::go_functions::go_functions;
 use super::namer::demangle;
-use super::objects::{Code, CodeAddress, Elf, ObjectId, Program};
+use super::objects::{CodeAddress, Elf, ObjectId, Program};
 use super::{Contexts, elf_symbols};
 use crate::{Disk, OpenFile, PhysicalMemory};
 
@@ -20,6 +21,16 @@ pub struct FoundFunction {
     pub index: usize,
     pub address: CodeAddress,
     pub file_offset: u64,
+}
+
+/// Finds the instructions to watch in each file, and remembers them.
+pub trait FunctionFinder {
+    fn find_in(
+        &mut self,
+        contexts: &mut Contexts,
+        storage: (&dyn PhysicalMemory, &dyn Disk),
+        file: OpenFile,
+    ) -> &[FoundFunction];
 }
 
 /// The names of functions whose arguments are to be read.
@@ -47,25 +58,6 @@ impl FunctionSet {
         }
     }
 
-    pub fn find_in(
-        &mut self,
-        contexts: &mut Contexts,
-        (memory, root_disk): (&dyn PhysicalMemory, &dyn Disk),
-        file: OpenFile,
-    ) -> &[FoundFunction] {
-        let Some(object) = contexts.object_of(memory, root_disk, file) else {
-            return &[];
-        };
-        if !self.found.contains_key(&object) {
-            let found = match &contexts.objects().get(object).code {
-                Code::Program(program) => self.search(program, object),
-                _ => Vec::new(),
-            };
-            self.found.insert(object, found);
-        }
-        &self.found[&object]
-    }
-
     fn search(&self, program: &Program, object: ObjectId) -> Vec<FoundFunction> {
         let mut found = Vec::new();
         let mut consider = |symbol: &str, offset: u64| {
@@ -85,7 +77,7 @@ impl FunctionSet {
         let debug = debug.and_then(|bytes| Elf::parse(bytes).ok());
         for file in [&elf].into_iter().chain(&debug) {
             for symbol in file.symbols().chain(file.dynamic_symbols()) {
-                if symbol.elf_symbol().st_type() == STT_FUNC
+                if has_type(&symbol, STT_FUNC)
                     && !symbol.is_undefined()
                     && let Ok(name) = symbol.name()
                 {
@@ -122,6 +114,23 @@ impl FunctionSet {
             Some(rest) => rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_'),
             None => name,
         })
+    }
+}
+
+impl FunctionFinder for FunctionSet {
+    fn find_in(
+        &mut self,
+        contexts: &mut Contexts,
+        storage: (&dyn PhysicalMemory, &dyn Disk),
+        file: OpenFile,
+    ) -> &[FoundFunction] {
+        let Some((object, program)) = contexts.program_of(storage, file) else {
+            return &[];
+        };
+        if !self.found.contains_key(&object) {
+            self.found.insert(object, self.search(program, object));
+        }
+        &self.found[&object]
     }
 }
 

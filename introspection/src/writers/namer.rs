@@ -67,6 +67,9 @@ impl Namer {
     /// Returns the functions that are inlined at `address`, innermost first, and then the function
     /// that contains them.
     pub fn frames(&mut self, objects: &CodeObjects, address: CodeAddress) -> Vec<Frame> {
+        if address.object == ObjectId::SCRIPTS {
+            return Vec::from_iter(objects.1.get(address.offset as u32).cloned());
+        }
         let object = objects.get(address.object);
         let tables = self
             .tables

@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSegment};
+use object::{Object, ObjectSegment};
 
 use super::call_frames::CallFrames;
+use super::runtimes::Runtimes;
+use crate::scripts::ScriptFrames;
 use crate::symbols::Symbols;
 
-pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian>;
+pub(super) type Elf<'a> = object::File<'a>;
 
 /// An index in [`CodeObjects`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +19,8 @@ pub(super) struct ObjectId(pub u32);
 impl ObjectId {
     pub const KERNEL: Self = Self(0);
     pub const ANONYMOUS: Self = Self(1);
+    /// An offset in this object is the number of a script's frame.
+    pub const SCRIPTS: Self = Self(2);
 }
 
 /// Identifies an instruction independently of where its file was loaded. It is meaningful only with
@@ -48,11 +51,12 @@ pub(super) enum Code {
 }
 
 /// An executable, a shared library or the vDSO.
-pub(super) struct Program {
+pub(crate) struct Program {
     pub bytes: Vec<u8>,
     /// The separate debug file, if the guest has one.
     pub debug_bytes: Option<Vec<u8>>,
-    pub call_frames: Option<CallFrames>,
+    pub(super) runtimes: Runtimes,
+    pub(super) call_frames: Option<CallFrames>,
     /// Each segment's range in the file, and its virtual address.
     segments: Vec<(Range<u64>, u64)>,
 }
@@ -68,6 +72,7 @@ impl Program {
         });
         Some(Self {
             debug_bytes: debug_path(&elf).and_then(|p| read_file(&format!("/usr/lib/debug/{p}"))),
+            runtimes: Runtimes::default(),
             call_frames: CallFrames::new(&elf),
             segments: segments.collect(),
             bytes,
@@ -100,13 +105,14 @@ pub(super) struct CodeObject {
 }
 
 /// The kernel, and every module and file that has appeared in a call stack.
-pub struct CodeObjects(Vec<CodeObject>);
+pub struct CodeObjects(Vec<CodeObject>, pub(super) ScriptFrames);
 
 impl CodeObjects {
     pub(super) fn new() -> Self {
-        let mut objects = Self(Vec::new());
+        let mut objects = Self(Vec::new(), ScriptFrames::default());
         objects.add("vmlinux".into(), Code::Kernel);
         objects.add("[anon]".into(), Code::Opaque);
+        objects.add("[script]".into(), Code::Opaque);
         objects
     }
 

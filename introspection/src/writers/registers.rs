@@ -29,6 +29,10 @@ pub struct Registers {
     pub values: [Option<u64>; COUNT],
     /// Whether rip is just past a call, instead of at the instruction that ran or was interrupted.
     pub after_call: bool,
+    /// Whether the frame is a 32-bit program's.
+    pub is_32_bit: bool,
+    /// Where rip was read from, if that is not just below rsp.
+    pub return_slot: Option<VirtAddr>,
     /// The `pt_regs` that rip and rsp were read from.
     pub saved_in: Option<VirtAddr>,
 }
@@ -38,6 +42,7 @@ impl Registers {
         let value = |number| ENCODINGS.get(number).map_or(cpu.rip, |&i| cpu.registers[i]);
         Self {
             values: std::array::from_fn(|number| Some(value(number))),
+            is_32_bit: cpu.is_32_bit,
             ..Self::default()
         }
     }
@@ -46,6 +51,8 @@ impl Registers {
         Self {
             values: std::array::from_fn(|number| guest.get(pt_regs, saved_as(number))),
             after_call: false,
+            is_32_bit: guest.saved_32_bit_code(pt_regs),
+            return_slot: None,
             saved_in: Some(pt_regs),
         }
     }
@@ -57,6 +64,7 @@ impl Registers {
             self.values[number] = guest.get(pt_regs, saved_as(number));
         }
         (self.after_call, self.saved_in) = (false, Some(pt_regs));
+        self.is_32_bit = guest.saved_32_bit_code(pt_regs);
         self
     }
 
@@ -77,14 +85,18 @@ impl Registers {
         Self {
             values,
             after_call: true,
-            saved_in: None,
+            ..Self::default()
         }
     }
 
     /// Finds the caller's frame, assuming that rbp is a frame pointer.
     pub fn by_frame_pointer(&self, mut word: impl FnMut(VirtAddr) -> Option<u64>) -> Option<Self> {
         let frame = self.address(RBP)?;
-        let is_plausible = frame.0.is_multiple_of(8) && frame >= self.address(RSP)?;
-        is_plausible.then(|| Some(Self::caller(word(frame + 8)?, frame + 16, word(frame))))?
+        let size = if self.is_32_bit { 4 } else { 8 };
+        (frame.0.is_multiple_of(size) && frame >= self.address(RSP)?).then_some(())?;
+        Some(Self {
+            is_32_bit: self.is_32_bit,
+            ..Self::caller(word(frame + size)?, frame + 2 * size, word(frame))
+        })
     }
 }

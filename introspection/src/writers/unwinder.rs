@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::call_frames::Rule;
 use super::files::Files;
 use super::objects::{Code, CodeAddress, CodeObjects, ObjectId, Program};
 use super::orc::Orc;
 use super::registers::{RIP, RSP, Registers};
+use super::user_stacks::UserRules;
 use crate::linux::Guest;
 use crate::linux::vma::{Mm, Vma};
 use crate::paging::{AddressSpace, read_pages};
 use crate::{CpuState, Disk, Kernel, PhysicalMemory, VirtAddr};
 
-const MAX_FRAMES: usize = 64;
+pub(super) const MAX_FRAMES: usize = 64;
 /// The limit on the total size of the guest's files that are kept in the host's memory.
 const FILE_BUDGET: u64 = 1 << 30;
 const MAX_VDSO_SIZE: u64 = 1 << 16;
@@ -59,7 +59,7 @@ struct ModulePart {
 
 /// A call stack.
 pub struct Stack {
-    /// Up to 64 frames, innermost first.
+    /// Up to 64 frames and those of a script, innermost first.
     pub frames: Vec<CodeAddress>,
     /// The addresses and values of the stack words that the frames were derived from. As long as
     /// those words, rip and rsp are unchanged, so is the call stack. This is `None` if some frame
@@ -68,14 +68,14 @@ pub struct Stack {
 }
 
 impl Stack {
-    fn push(&mut self, guest: &Guest, address: CodeAddress, frame: &Registers) {
+    pub(super) fn push(&mut self, guest: &Guest, address: CodeAddress, frame: &Registers) {
         self.depend_on(guest, frame);
         self.frames.push(address);
     }
 
     /// Ends the stack before a frame whose instruction is in no code. With another return address
     /// in the same word, the stack would go on.
-    fn cut_short<T>(&mut self, guest: &Guest, frame: &Registers) -> Option<T> {
+    pub(super) fn cut_short<T>(&mut self, guest: &Guest, frame: &Registers) -> Option<T> {
         self.depend_on(guest, frame);
         None
     }
@@ -89,6 +89,9 @@ impl Stack {
                     (guest.member(saved, "pt_regs.ip")?, rip.0),
                     (guest.member(saved, "pt_regs.sp")?, rsp.0),
                 ]),
+                // The word's other half is an argument, which would change all the time.
+                None if frame.after_call && frame.is_32_bit => return None,
+                None if let Some(slot) = frame.return_slot => words.push((slot, rip.0)),
                 None if frame.after_call => words.push((rsp - 8, rip.0)),
                 None => is_innermost.then_some(())?,
             }
@@ -109,13 +112,14 @@ impl Stack {
 /// unwinding rule.
 pub struct Unwinder {
     kernel: Arc<Kernel>,
-    objects: CodeObjects,
+    pub(super) objects: CodeObjects,
     files: FxHashMap<FileVersion, ObjectId>,
     file_budget: u64,
-    vdso: Option<ObjectId>,
+    /// The vDSO of 64-bit programs, and that of 32-bit ones.
+    vdsos: [Option<ObjectId>; 2],
     module_parts: Vec<ModulePart>,
     kernel_rules: FxHashMap<CodeAddress, Option<Orc>>,
-    user_rules: FxHashMap<CodeAddress, Option<Rule>>,
+    pub(super) user_rules: UserRules,
 }
 
 impl Unwinder {
@@ -125,10 +129,10 @@ impl Unwinder {
             objects: CodeObjects::new(),
             files: FxHashMap::default(),
             file_budget: FILE_BUDGET,
-            vdso: None,
+            vdsos: [None; 2],
             module_parts: Vec::new(),
             kernel_rules: FxHashMap::default(),
-            user_rules: FxHashMap::default(),
+            user_rules: UserRules::default(),
         }
     }
 
@@ -159,7 +163,8 @@ impl Unwinder {
                 .filter(|_| !guest.in_interrupt())
         };
         if let Some((frame, mm)) = user_frame.zip(guest.current().and_then(|task| guest.mm(task))) {
-            self.unwind_user(self.files(guest, root_disk), mm, frame, &mut stack);
+            let task = guest.running_task(cpu).unwrap_or_default();
+            self.unwind_user(self.files(guest, root_disk), (task, mm), frame, &mut stack);
         }
         if stack.frames.is_empty() {
             let (object, offset) = (ObjectId::ANONYMOUS, cpu.rip);
@@ -228,59 +233,14 @@ impl Unwinder {
         self.module_parts.last()
     }
 
-    fn unwind_user(
-        &mut self,
-        files: Files,
-        mm: Mm,
-        mut frame: Registers,
-        stack: &mut Stack,
-    ) -> Option<()> {
-        let mut mappings: Vec<(Vma, ObjectId)> = Vec::new();
-        let mut word = stack_reader(mm.space);
-        while stack.frames.len() < MAX_FRAMES {
-            let instruction = frame.instruction()?;
-            let known = mappings
-                .iter()
-                .position(|m| m.0.extent.contains(&instruction));
-            if known.is_none() {
-                let Some(vma) = mm.vma_at(instruction).filter(Vma::is_executable) else {
-                    return stack.cut_short(&files.guest, &frame);
-                };
-                let object = self
-                    .object_of(files, mm, &vma)
-                    .unwrap_or(ObjectId::ANONYMOUS);
-                mappings.push((vma, object));
-            }
-            let (vma, object) = &mappings[known.unwrap_or(mappings.len() - 1)];
-            let (offset, call_frames) = match &self.objects.get(*object).code {
-                Code::Program(program) => match program.address_of(vma.offset_of(instruction)) {
-                    Some(offset) => (offset, program.call_frames.as_ref()),
-                    None => return stack.cut_short(&files.guest, &frame),
-                },
-                _ if vma.file.is_some() => (vma.offset_of(instruction), None),
-                _ => (instruction.0, None),
-            };
-            let object = *object;
-            let address = CodeAddress { object, offset };
-            stack.push(&files.guest, address, &frame);
-            frame = match self
-                .user_rules
-                .entry(address)
-                .or_insert_with(|| call_frames?.rule(offset))
-            {
-                Some(rule) => rule.caller(&frame, &mut word)?,
-                None => frame.by_frame_pointer(&mut word)?,
-            };
-        }
-        Some(())
-    }
-
-    fn object_of(&mut self, files: Files, mm: Mm, vma: &Vma) -> Option<ObjectId> {
+    pub(super) fn object_of(&mut self, files: Files, mm: Mm, vma: &Vma) -> Option<ObjectId> {
         let guest = &files.guest;
         let Some(file) = vma.file else {
             (vma.extent.start == mm.user_address("mm_struct.context.vdso")?).then_some(())?;
-            self.vdso = self.vdso.or_else(|| self.add_vdso(guest));
-            return self.vdso;
+            let is_32_bit = mm.space.pointer_size == 4;
+            let index = usize::from(is_32_bit);
+            self.vdsos[index] = self.vdsos[index].or_else(|| self.add_vdso(guest, is_32_bit));
+            return self.vdsos[index];
         };
         self.object_of_file(files, file)
     }
@@ -315,8 +275,11 @@ impl Unwinder {
 
     /// Reads the vDSO from the kernel's copy, because a process has mapped only the pages that it
     /// has touched.
-    fn add_vdso(&mut self, guest: &Guest) -> Option<ObjectId> {
-        let name = guest.kernel.either_symbol("vdso_image_64", "vdso64_image");
+    fn add_vdso(&mut self, guest: &Guest, is_32_bit: bool) -> Option<ObjectId> {
+        let name = match is_32_bit {
+            true => guest.kernel.either_symbol("vdso_image_32", "vdso32_image"),
+            false => guest.kernel.either_symbol("vdso_image_64", "vdso64_image"),
+        };
         let image = guest.kernel.address_of(name)?;
         let mut bytes = vec![0; guest.get(image, "vdso_image.size")?.min(MAX_VDSO_SIZE) as usize];
         guest.read(guest.pointer(image, "vdso_image.data")?, &mut bytes)?;
@@ -328,7 +291,7 @@ impl Unwinder {
     }
 }
 
-/// Reads words of a stack, with one page walk for each page.
+/// Reads a process's own size of words from a stack, with one page walk for each page.
 pub(super) fn stack_reader(space: AddressSpace<'_>) -> impl FnMut(VirtAddr) -> Option<u64> {
     let mut last = None;
     move |address| {
@@ -339,7 +302,12 @@ pub(super) fn stack_reader(space: AddressSpace<'_>) -> impl FnMut(VirtAddr) -> O
             Some(last?.1 + address.page_offset())
         };
         let mut bytes = [0; 8];
-        read_pages(space.memory, translate, address, &mut bytes)?;
+        read_pages(
+            space.memory,
+            translate,
+            address,
+            &mut bytes[..space.pointer_size as usize],
+        )?;
         Some(u64::from_le_bytes(bytes))
     }
 }

@@ -28,7 +28,7 @@ struct Tally {
     outside: Vec<Item>,
     /// Items that the check would count if linger's agent had not left them.
     in_agent_pipe: Vec<Item>,
-    /// Items that might count if their owner were known, or if a twin had been compared with them.
+    /// Items that might count if their owner or state were known, or if a twin had been compared with them.
     undecidable: Vec<Item>,
     /// Items whose holder is not fully known, and that are worth a remark but allow a pass.
     unclear: Vec<Item>,
@@ -94,9 +94,13 @@ fn decide(
 fn reason_to_doubt(check: &Check, run: &JudgedRun, tally: &Tally) -> Option<Reason> {
     let (ownerless, uncompared): (Vec<_>, Vec<_>) =
         (tally.undecidable.iter()).partition(|it| it.counts_for(check));
+    let (stateless, ownerless): (Vec<_>, Vec<_>) = ownerless
+        .into_iter()
+        .partition(|it| it.unknown == Some(Unknown::State));
     match losses::reason_to_doubt(check, run.source) {
         Some(reason) => Some(reason),
         _ if !ownerless.is_empty() => Some(Reason::UnknownOwner(bytes_in(ownerless))),
+        _ if !stateless.is_empty() => Some(Reason::UnknownState(bytes_in(stateless))),
         _ if !uncompared.is_empty() => Some(Reason::NotCompared(bytes_in(uncompared))),
         _ if !tally.matches_nothing || check.may_be_empty => None,
         _ if check.is_of_program => Some(Reason::MatchesNothingInProgram),
@@ -181,6 +185,7 @@ impl Tally {
             match (item.unknown, possible.contains(&item.id)) {
                 (Some(Unknown::Owner), true) => self.undecidable.push(item),
                 (Some(Unknown::Owner), false) => self.unclear.push(item),
+                (Some(Unknown::State), true) if is_in_scope => self.undecidable.push(item),
                 (_, true) if is_in_scope => self.unclear.push(item),
                 _ => {}
             }

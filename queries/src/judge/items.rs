@@ -152,9 +152,14 @@ fn end_of_earlier_program<'a>(check: &Check, run: &JudgedRun<'a>) -> Option<&'a 
     let is_checked = |name: &String| (1..=snapshots).any(|it| numbered(name, it as _) == check.at);
     let pair = programs.windows(2).find(|pair| {
         let own = pair[1];
-        [&own.child_snapshot, &own.exit_snapshot, &own.after_snapshot]
-            .into_iter()
-            .any(is_checked)
+        [
+            &own.script_snapshot,
+            &own.child_snapshot,
+            &own.exit_snapshot,
+            &own.after_snapshot,
+        ]
+        .into_iter()
+        .any(is_checked)
     })?;
     Some(&pair[0].after_snapshot)
 }

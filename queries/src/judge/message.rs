@@ -28,6 +28,8 @@ pub enum Reason {
     UnreadableKernel(BTreeSet<KernelPart>),
     /// The bytes that the check might count if their owner were known.
     UnknownOwner(u64),
+    /// The same for their state.
+    UnknownState(u64),
     /// The tainted bytes that a strict check cannot judge, since no twin was compared with them.
     NotCompared(u64),
     /// The name of a watched value.
@@ -133,6 +135,12 @@ impl fmt::Display for Reason {
                 f,
                 "the check might count {} whose owner is unknown; to accept that, allow \
                  `owner = 'unknown'`",
+                count(*bytes, "byte")
+            ),
+            Self::UnknownState(bytes) => write!(
+                f,
+                "the check might count {} whose state is unknown; to accept that, allow \
+                 `state = 'unknown'`",
                 count(*bytes, "byte")
             ),
             Self::NotCompared(bytes) => write!(

@@ -97,10 +97,18 @@ const FACTS: &[Phrase] = &[
         },
     ),
     ("release that went to an unknown allocator", |_| {
-        "a `free` that is not glibc's was given a block that may have held a secret; linger cannot \
-         measure such a block, so a release may be missing"
+        "an allocator was given back a block that may have held a secret, and whose size linger does \
+         not know, so a release may be missing; declare its functions in `[pools]`"
             .into()
     }),
+    (
+        "release that went to a collector that linger cannot watch",
+        |_| {
+            "a process with the secret has a garbage collector that linger cannot watch, so a release \
+         may be missing"
+            .into()
+        },
+    ),
     ("release that went to a free with no symbol", |_| {
         "the program has no symbol for `free`, so the blocks that it freed were not examined; do not \
          strip a static program"

@@ -1,8 +1,9 @@
 //! Shortens a call stack to the functions that a user would know.
 
 /// The functions through which the C, Rust and Go runtimes call `main`.
-const RUNTIME: [&str; 3] = [
+const RUNTIME: [&str; 4] = [
     "__libc_start_",
+    "libc_start_main_stage2",
     "__rust_begin_short_backtrace",
     "runtime.main",
 ];

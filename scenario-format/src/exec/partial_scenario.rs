@@ -217,6 +217,7 @@ impl PartialScenario<'_> {
         let prefix = prefix.unwrap_or_default();
         exec.exit_snapshot = format!("{prefix}exit");
         exec.child_snapshot = format!("{prefix}child-exit");
+        exec.script_snapshot = format!("{prefix}script-exit");
         exec.after_snapshot = format!("{prefix}after");
         for field in items(table, "at")? {
             (exec.returns).push((field.string()?.to_owned(), snapshot_name(field, &prefix)?));
@@ -225,7 +226,8 @@ impl PartialScenario<'_> {
         let names = exec.returns.iter().map(|(_, name)| name);
         let mut names = Vec::from_iter(
             names
-                .chain([&exec.child_snapshot, &exec.exit_snapshot])
+                .chain(exec.snapshots_of_one_process())
+                .chain([&exec.exit_snapshot])
                 .cloned(),
         );
         match table.get("check") {
@@ -262,7 +264,8 @@ impl PartialScenario<'_> {
                 .any(|it| it.string().is_ok_and(|it| it == RELEASES));
         self.checks.extend(names.into_iter().map(|at| Check {
             // A program may also take a snapshot that is called `releases`.
-            needs_snapshot: at != exec.child_snapshot && (at != RELEASES || is_function(&at)),
+            needs_snapshot: !exec.snapshots_of_one_process().contains(&&at)
+                && (at != RELEASES || is_function(&at)),
             at,
             ..of_program.clone()
         }));

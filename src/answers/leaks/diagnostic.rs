@@ -7,7 +7,7 @@ use linger_queries::StoredFrame;
 use linger_queries::wording::{
     first_few, instant, key_cure, ranges, short_stack, starts_program, twin_finding,
 };
-use linger_records::{Medium, ReleaseKind};
+use linger_records::{Language, Medium, ReleaseKind};
 
 use super::cures;
 use super::leak::{KERNEL, Leak};
@@ -175,7 +175,9 @@ fn stack(frames: &[StoredFrame], sources: &Sources) -> String {
     let is_runtime = |frame: &&StoredFrame| starts_program(&frame.function);
     let is_informative = |frame: &&StoredFrame| {
         !frame.function.starts_with("libc.so.6+")
-            && (!frame.inlined || sources.own_line(std::slice::from_ref(frame)).is_some())
+            && (!frame.inlined
+                || Language::of_object(&frame.object).is_some()
+                || sources.own_line(std::slice::from_ref(frame)).is_some())
     };
     let own = frames[in_kernel..]
         .iter()

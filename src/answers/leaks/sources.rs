@@ -3,11 +3,13 @@
 //! The file names in call stacks come from the guest, which is untrusted. A file is therefore opened
 //! only if the debug information in the host's own copy of the program also names it.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use linger_queries::StoredFrame;
+use linger_scenario_format::launch::WORKING_FOLDER;
 use linger_scenario_format::script::{Action, Secret};
 use linger_scenario_format::{Masker, Scenario};
 
@@ -67,6 +69,9 @@ impl<'a> Sources<'a> {
                 && !file.ends_with("/linger.h")
                 && self.files().contains(file)
         };
+        if let Some(in_script) = frames.iter().find(|it| it.is_own_script_line()) {
+            return in_script.source_line.as_deref();
+        }
         let callers = frames
             .iter()
             .filter(|it| !it.function.starts_with("linger_client::"));
@@ -74,14 +79,29 @@ impl<'a> Sources<'a> {
         lines.find(|it| file_and_line(it).is_some_and(is_own))
     }
 
-    /// Reads one line, with secrets masked. `file` must come from [`Sources::own_line`].
-    pub(super) fn line(&self, file: &str, number: usize) -> Option<String> {
+    /// A script is read from the files that were copied into the guest.
+    fn read(&self, file: &str) -> Option<Cow<'_, [u8]>> {
+        if !self.files().contains(file) {
+            let in_guest = Path::new(WORKING_FOLDER).join(file);
+            let copied = self
+                .scenario
+                .guest
+                .files
+                .iter()
+                .find(|it| it.path == in_guest)?;
+            return Some(Cow::Borrowed(&copied.contents));
+        }
         let metadata = std::fs::metadata(file).ok()?;
         (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then_some(())?;
-        let bytes = std::fs::read(file).ok()?;
+        std::fs::read(file).ok().map(Cow::Owned)
+    }
+
+    /// Reads one line, with secrets masked. `file` must come from [`Sources::own_line`].
+    pub(super) fn line(&self, file: &str, number: usize) -> Option<String> {
+        let bytes = self.read(file)?;
         let text = String::from_utf8_lossy(&bytes);
         let masker = self.masker.get_or_init(|| Masker::new(self.hidden));
-        let line = masker.mask(text.lines().nth(number - 1)?.as_bytes());
+        let line = masker.mask(text.lines().nth(number.checked_sub(1)?)?.as_bytes());
         let line = String::from_utf8_lossy(&line);
         Some(escape_controls(line.replace('\t', "    ").trim_end()))
     }

@@ -4,7 +4,7 @@ mod keys;
 mod records;
 mod screen;
 
-use linger_queries::{Group, ReleaseGroup, Run, Store, Summary};
+use linger_queries::{Masks, Group, ReleaseGroup, Run, Store, Summary};
 
 use crate::failure::Result;
 use crate::output::{Format, print, print_rows};
@@ -17,6 +17,7 @@ pub struct Whereabouts<'a> {
     summaries: Vec<Summary>,
     /// The releases up to the snapshot.
     releases: Vec<ReleaseGroup>,
+    masks: Masks,
     reveal: bool,
 }
 
@@ -37,6 +38,7 @@ impl<'a> Whereabouts<'a> {
             run,
             snapshot,
             summaries,
+            masks,
             reveal,
         })
     }

@@ -25,7 +25,21 @@ pub fn from_flags(arguments: &Exec, folder: &Path) -> Result<Document> {
         flag("--lifetimes", arguments.play.lifetimes.clone()),
     )]);
     scenario.push("steps", vec![step]);
-    for (key, table) in [("guest", guest(arguments, folder)?), ("secrets", secrets)] {
+    let pools = table([
+        (
+            "allocate",
+            repeated_flag("--pool-allocate", arguments.pool_allocate.clone()),
+        ),
+        (
+            "free",
+            repeated_flag("--pool-free", arguments.pool_free.clone()),
+        ),
+    ]);
+    for (key, table) in [
+        ("guest", guest(arguments, folder)?),
+        ("secrets", secrets),
+        ("pools", pools),
+    ] {
         if !table.is_empty() {
             scenario.push(key, table);
         }

@@ -1,5 +1,7 @@
 //! Watches `free` and `realloc` in every process.
 
+use std::ops::Range;
+
 use linger_introspection::{AllocatorCall, OpenFile, Task, allocator_functions};
 use linger_records::{Region, ReleaseKind};
 
@@ -8,7 +10,28 @@ use super::open_calls::Outcome;
 use crate::function_probes::{FunctionProbes, Scope};
 
 /// An allocator gives a larger block a mapping of its own, and then its `munmap` is seen.
-const LARGEST_UNKNOWN_BLOCK: u64 = 128 << 10;
+pub const LARGEST_UNKNOWN_BLOCK: u64 = 128 << 10;
+pub const UNKNOWN_ALLOCATOR: &str = "went to an unknown allocator";
+
+/// The running process frees a block. With an `outcome`, the CPU is at the start of a call, whose end
+/// decides what it has given back.
+pub fn release_block(
+    kind: ReleaseKind,
+    extent: Range<u64>,
+    outcome: Option<Outcome>,
+    ledger: &mut Ledger,
+    stop: &mut Stop,
+) {
+    let Some(task) = stop.guest.task() else {
+        return;
+    };
+    ledger.open.supersede(task, extent.start);
+    if let Some(captured) = ledger.capture_user((kind, task), extent, |_, _| true, stop) {
+        let holder = stop.process_holder(task, Some(Region::Heap));
+        let end = outcome.and_then(|outcome| Some((stop.until_return()?, outcome)));
+        ledger.begin(captured, (stop.scene.context(), holder), end, stop);
+    }
+}
 
 #[derive(Default)]
 pub struct HeapProbes {
@@ -32,7 +55,10 @@ impl HeapProbes {
     }
 
     pub fn find_in(&mut self, task: Task, file: OpenFile, stop: &mut Stop) {
-        (self.probes).find_in_mapping(task, file, stop.scene, stop.family);
+        // jemalloc's and mimalloc's `free` is followed together with their other functions.
+        if !stop.scene.allocators_in(file).followed {
+            (self.probes).find_in_mapping(task, file, stop.scene, stop.family);
+        }
     }
 
     pub fn watches(&self, pc: u64) -> bool {
@@ -40,8 +66,11 @@ impl HeapProbes {
     }
 
     pub fn reached(&mut self, ledger: &mut Ledger, stop: &mut Stop) {
+        if !self.watches(stop.scene.pc()) {
+            return;
+        }
         let [pointer, size, ..] = stop.guest.arguments();
-        if pointer == 0 || !self.watches(stop.scene.pc()) {
+        if pointer == 0 {
             return;
         }
         // Nearly every block is clean, and it costs more to find out whose call this is.
@@ -50,38 +79,29 @@ impl HeapProbes {
             return;
         }
         for call in self.probes.calls(stop.scene, stop.family) {
-            let (kind, task) = (self.probes.watches[call.watch].purpose, call.task);
-            ledger.open.supersede(task, pointer);
             let Some(block) = block.clone() else {
+                ledger.open.supersede(call.task, pointer);
                 self.note_unknown_block(pointer, stop);
                 continue;
             };
-            let extent = block.extent.clone();
-            let Some(captured) = ledger.capture_user((kind, task), extent, |_, _| true, stop)
-            else {
-                continue;
-            };
+            let (kind, extent) = (
+                self.probes.watches[call.watch].purpose,
+                block.extent.clone(),
+            );
             let outcome = match kind {
                 ReleaseKind::Free => Outcome::Free(block),
                 _ => Outcome::Realloc { old: block, size },
             };
-            let holder = stop.process_holder(task, Some(Region::Heap));
-            let end = stop.until_return().map(|until| (until, outcome));
-            ledger.begin(captured, (stop.scene.context(), holder), end, stop);
+            release_block(kind, extent, Some(outcome), ledger, stop);
         }
     }
 
     /// The block's size is not known, so any taint that follows its start may be in it.
     fn note_unknown_block(&mut self, pointer: u64, stop: &mut Stop) {
-        if self.has_met_unknown_block {
-            return;
-        }
         let range = pointer..pointer.saturating_add(LARGEST_UNKNOWN_BLOCK);
-        stop.guest.walk(range, |_, physical, size| {
-            self.has_met_unknown_block |= stop.is_tainted(physical, size);
-        });
-        if self.has_met_unknown_block {
-            stop.lose(ReleaseKind::Free, "went to an unknown allocator");
+        if !self.has_met_unknown_block && stop.has_taint_in(range) {
+            self.has_met_unknown_block = true;
+            stop.lose(ReleaseKind::Free, UNKNOWN_ALLOCATOR);
         }
     }
 

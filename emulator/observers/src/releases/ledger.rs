@@ -50,13 +50,22 @@ impl<'s, 'a> Stop<'s, 'a> {
     pub fn until_return(&self) -> Option<Until> {
         Some(Until::Return {
             address: self.guest.return_address()?,
-            stack_pointer: self.guest.cpu.registers[CpuState::RSP].wrapping_add(8),
+            stack_pointer: (self.guest.cpu.stack_pointer() + self.guest.cpu.pointer_size()).0,
         })
     }
 
     pub fn is_tainted(&self, physical: PhysAddr, size: usize) -> bool {
         let tags = self.scene.cpu.memory.tags_at(physical, size);
         tags.is_some_and(|tags| tag::union(tags) != 0)
+    }
+
+    /// Whether some byte in a range of the running process is tainted.
+    pub fn has_taint_in(&self, range: Range<u64>) -> bool {
+        let mut has_taint = false;
+        (self.guest).walk(range, |_, physical, size| {
+            has_taint |= self.is_tainted(physical, size)
+        });
+        has_taint
     }
 
     /// Cuts a range of the kernel's addresses into pages. The caller must bound the range.
@@ -361,7 +370,10 @@ impl Ledger {
         };
         let memory = stop.scene.cpu.memory;
         while let Some(call) = self.open.end((task.tid, until), &stop.guest, memory) {
-            if matches!(call.outcome, Outcome::Free(_) | Outcome::Realloc { .. }) {
+            if matches!(
+                call.outcome,
+                Outcome::Free(_) | Outcome::PoolFree(_) | Outcome::Realloc { .. }
+            ) {
                 self.cover_private_copies(&call.freed, stop);
             }
             self.commit(call.freed, call.task, stop);

@@ -10,6 +10,8 @@
 //! | `open_calls` | Decides at the end of a call what it has really given back. |
 //! | `ledger` | Joins those three for the modules below. |
 //! | `heap` | Watches `free` and `realloc`. |
+//! | `pools` | Watches the allocators of CPython, PHP, Go and APR. |
+//! | `followed` | Follows the allocators whose structures are not read. |
 //! | `mappings` | Handles `munmap`, `brk`, `madvise` and their relatives. |
 //! | `segments` | Handles the calls that free shared memory. |
 //! | `stacks` | Handles what is left on the kernel's stacks. |
@@ -18,6 +20,7 @@
 //! | `kernel` | Watches the kernel's functions, and handles its own frees. |
 
 mod deferred;
+mod followed;
 mod heap;
 mod history;
 mod kernel;
@@ -25,10 +28,11 @@ mod kernel_calls;
 mod ledger;
 mod mappings;
 mod open_calls;
+mod pools;
 mod segments;
 mod stacks;
 
-use linger_introspection::ContextId;
+use linger_introspection::{ContextId, HeapHistories};
 use linger_records::FlowId;
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::Examiner;
@@ -37,15 +41,19 @@ use crate::event::Event;
 use crate::family::Family;
 use crate::observer::{Heard, Observer};
 use crate::scene::Scene;
+use followed::FollowedHeaps;
 use heap::HeapProbes;
 use kernel::KernelProbes;
 use ledger::{Ledger, Stop};
+use pools::PoolProbes;
 
 pub struct Frees {
-    is_armed: bool,
     /// Whether the first process of an `exec` step is still a copy of the agent.
     awaits_program: bool,
     heap: HeapProbes,
+    /// This is `None` until the probes are armed.
+    pools: Option<PoolProbes>,
+    followed: FollowedHeaps,
     kernel: KernelProbes,
     ledger: Ledger,
 }
@@ -53,7 +61,8 @@ pub struct Frees {
 impl Frees {
     pub(crate) fn new(script: &Script, sought: Vec<Examiner>) -> Self {
         Self {
-            is_armed: false,
+            pools: None,
+            followed: FollowedHeaps::new(&script.pools),
             awaits_program: false,
             heap: HeapProbes::default(),
             kernel: KernelProbes::default(),
@@ -66,29 +75,60 @@ impl Frees {
         self.ledger.history.freed_by(flow)
     }
 
+    pub fn heap_histories(&self) -> &HeapHistories {
+        &self.followed.histories
+    }
+
     /// Probes slow the guest down, so there are none until there is something to find.
     fn arm(&mut self, stop: &mut Stop) {
-        if !std::mem::replace(&mut self.is_armed, true) {
+        if self.pools.is_none() {
+            self.pools = Some(PoolProbes::arm(stop));
             self.heap.arm(stop);
             self.kernel.arm(stop);
         }
     }
 
     fn hear_when_armed(&mut self, event: Event, is_agent: bool, stop: &mut Stop) {
+        let Some(pools) = &mut self.pools else {
+            return;
+        };
         match event {
             Event::Reached => {
                 self.ledger.end_returning_calls(stop);
                 self.heap.reached(&mut self.ledger, stop);
+                pools.reached(&mut self.ledger, stop);
                 self.kernel.reached(&mut self.ledger, stop);
             }
-            Event::MappingCode { task, file } => self.heap.find_in(task, file, stop),
+            Event::MappingCode { task, file } => {
+                self.heap.find_in(task, file, stop);
+                pools.functions.await_mapping(task, file, stop.scene);
+            }
             Event::Exiting(task) | Event::Executing(task) if !is_agent => {
                 self.heap.check_free_was_found(task, stop);
+                self.followed
+                    .check_frees_were_seen(|pid| pid == task.pid, stop);
                 self.ledger.abandon_calls(Some(task.pid), stop);
             }
-            Event::StepsEnded => self.ledger.abandon_calls(None, stop),
+            Event::StepsEnded => {
+                self.followed.check_frees_were_seen(|_| true, stop);
+                self.ledger.abandon_calls(None, stop);
+            }
             _ => {}
         }
+    }
+
+    fn follow_heaps(&mut self, event: Event, stop: &mut Stop) -> Heard {
+        match event {
+            Event::StepsBegan => self.followed.start(stop),
+            Event::Forked { parent, child } => self.followed.forked(parent, child),
+            Event::Executing(task) => self.followed.executing(task),
+            Event::Exiting(task) => self.followed.exiting(task),
+            Event::MappingCode { task, file } => self.followed.mapping(task, file, stop),
+            Event::Reached => self.followed.reached(&mut self.ledger, stop)?,
+            Event::StepsEnded => self.followed.check_declared_were_found()?,
+            _ => {}
+        }
+        Ok(())
     }
 }
 
@@ -96,28 +136,33 @@ impl Observer for Frees {
     fn hear(&mut self, event: Event, scene: &mut Scene, family: &Family) -> Heard {
         let is_agent = matches!(event, Event::Executing(task) if family.has(task))
             && std::mem::take(&mut self.awaits_program);
+        if matches!(event, Event::Accessed(_) | Event::Overwritten { .. }) {
+            return Ok(());
+        }
+        let stop = &mut Stop::new(scene, family);
         match event {
             Event::ProgramStarting(exec) => {
                 (self.awaits_program, self.ledger.is_strict) = (true, exec.is_strict);
             }
-            Event::StepsBegan if self.ledger.has_watched_values() => {
-                self.arm(&mut Stop::new(scene, family));
-            }
-            Event::TrackingBegan => self.arm(&mut Stop::new(scene, family)),
-            Event::StepsBegan | Event::Accessed(_) | Event::Overwritten { .. } => {}
-            _ if self.is_armed => {
-                self.hear_when_armed(event, is_agent, &mut Stop::new(scene, family))
-            }
-            _ => {}
+            Event::StepsBegan if self.ledger.has_watched_values() => self.arm(stop),
+            Event::TrackingBegan => self.arm(stop),
+            _ => self.hear_when_armed(event, is_agent, stop),
         }
-        Ok(())
+        self.follow_heaps(event, stop)
     }
 
     fn watches_instruction(&self, pc: u64) -> bool {
-        self.kernel.watches(pc) || self.heap.watches(pc) || self.ledger.open.awaits(pc)
+        self.kernel.watches(pc)
+            || self.heap.watches(pc)
+            || self.ledger.open.awaits(pc)
+            || self.followed.watches(pc)
+            || self
+                .pools
+                .as_ref()
+                .is_some_and(|it| it.functions.may_stop_at(pc))
     }
 
     fn watches_processes(&self) -> bool {
-        self.is_armed
+        self.pools.is_some() || self.followed.has_started()
     }
 }

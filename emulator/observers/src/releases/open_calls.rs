@@ -28,6 +28,8 @@ pub enum Until {
 pub enum Outcome {
     /// The call may wipe the block.
     Free(HeapBlock),
+    /// The call may wipe any part of the block.
+    PoolFree(HeapBlock),
     /// The call may also fail, or keep some of the block.
     Realloc { old: HeapBlock, size: u64 },
     /// The call may fail.
@@ -76,7 +78,9 @@ impl OpenCall {
 
     fn block(&self) -> Option<&HeapBlock> {
         match &self.outcome {
-            Outcome::Free(block) | Outcome::Realloc { old: block, .. } => Some(block),
+            Outcome::Free(block)
+            | Outcome::PoolFree(block)
+            | Outcome::Realloc { old: block, .. } => Some(block),
             _ => None,
         }
     }
@@ -92,10 +96,23 @@ impl OpenCall {
         };
         let gave_nothing_back = match &self.outcome {
             Outcome::Free(block) => is_wiped(parts, now, &block.links, false),
+            Outcome::PoolFree(block) => {
+                for part in parts.iter_mut() {
+                    let tags = guest
+                        .translate(part.vaddr)
+                        .and_then(|at| memory.tags_at(at, part.tags.len()));
+                    if let Some(after) = now(part).zip(tags) {
+                        drop_wiped_bytes(part, after, &block.links[0]);
+                    }
+                }
+                false
+            }
             Outcome::Realloc { old, size } => match guest.cpu.registers[CpuState::RAX] {
                 0 if *size > 0 => true,
                 new => {
-                    let new = guest.heap_block(new).map_or(new..new, |block| block.extent);
+                    let new = guest
+                        .heap_block(new)
+                        .map_or(new..new.saturating_add(*size), |block| block.extent);
                     parts.retain_mut(|part| drop_kept_bytes(part, old.extent.start, &new, guest));
                     new.start != old.extent.start && is_wiped(parts, now, &old.links, false)
                 }
@@ -138,6 +155,22 @@ fn drop_kept_bytes(
         part.skip(kept.min(part.bytes.len() as u64) as usize);
     }
     !part.bytes.is_empty()
+}
+
+/// Leaves out the bytes that a call has overwritten. Those under the allocator's `link` were overwritten by
+/// luck, unless tainted bytes elsewhere were too.
+fn drop_wiped_bytes(part: &mut FreedPart, (bytes, tags): (Vec<u8>, &[u8]), link: &Range<u64>) {
+    let is_gone =
+        |&at: &usize| tags[at] == 0 && (part.tags[at] != 0 || bytes[at] != part.bytes[at]);
+    let gone = Vec::from_iter((0..bytes.len()).filter(is_gone));
+    let is_link = |at: usize| link.contains(&(part.vaddr + at as u64).0);
+    if gone.iter().any(|&at| !is_link(at) && part.tags[at] != 0)
+        || !gone.iter().any(|&at| is_link(at) && part.tags[at] != 0)
+    {
+        for at in gone {
+            (part.bytes[at], part.tags[at]) = (0, 0);
+        }
+    }
 }
 
 /// Tells whether a call has filled the parts with one value, apart from the allocator's `links`.
@@ -239,6 +272,17 @@ mod tests {
         assert!(!wiped(b"se\0\0\0\0", b"LL\0\0\0\0", false));
         assert!(!wiped(b"se", b"LL", false));
         assert!(wiped(b"se", b"LL", true));
+    }
+
+    #[test]
+    fn a_pool_gives_back_what_it_has_not_wiped() {
+        let left = |after: &[u8; 6], tags: [u8; 6]| {
+            let mut part = FreedPart::tainted(64, b"secret");
+            drop_wiped_bytes(&mut part, (after.to_vec(), &tags), &(64..66));
+            part.bytes
+        };
+        assert_eq!(left(b"LLcret", [0, 0, 1, 1, 1, 1]), b"secret");
+        assert_eq!(left(b"LL\0\0et", [0, 0, 0, 0, 1, 1]), b"\0\0\0\0et");
     }
 
     #[test]

@@ -153,6 +153,7 @@ impl Play {
                     machine,
                     tracker: &mut self.tracker,
                     family: &self.observers.family,
+                    heaps: self.observers.frees.heap_histories(),
                     position,
                 };
                 (self.snapshots).note_release(freed, subject, &mut self.reporter);
@@ -180,6 +181,7 @@ impl Play {
             machine: &mut self.machine,
             tracker: &mut self.tracker,
             family: &self.observers.family,
+            heaps: self.observers.frees.heap_histories(),
             position,
         };
         (self.snapshots).take(name, kind, subject, &mut self.reporter)?;

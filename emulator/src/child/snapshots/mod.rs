@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use linger_introspection::{Inspector, Kernel, MachineDescription, SavedMachine};
+use linger_introspection::{HeapHistories, Inspector, Kernel, MachineDescription, SavedMachine};
 use linger_journal::{Position, Space, WrittenPages};
 use linger_material::FoundKey;
 use linger_observers::{Family, FreedMemory, SnapshotKind};
@@ -67,6 +67,7 @@ pub struct Subject<'a> {
     pub machine: &'a mut Machine,
     pub tracker: &'a mut Tracker,
     pub family: &'a Family,
+    pub heaps: &'a HeapHistories,
     pub position: Position,
 }
 
@@ -211,6 +212,7 @@ impl Snapshots {
             machine,
             tracker,
             family,
+            heaps,
             position,
         } = subject;
         (tracker.recorder).revoke_permits(&mut machine.ram, position.ns);
@@ -224,6 +226,7 @@ impl Snapshots {
             machine,
             tracker,
             family,
+            heaps,
             kind,
             only_process: match kind {
                 SnapshotKind::OfProcess(pid) | SnapshotKind::OfThread(pid) => Some(pid),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use linger_introspection::{Kernel, PhysAddr, Survey};
+use linger_introspection::{HeapHistories, Kernel, PhysAddr, Survey};
 use linger_journal::Space;
 use linger_material::FoundKey;
 use linger_observers::{Family, SnapshotKind};
@@ -58,6 +58,7 @@ pub struct Scan<'a> {
     pub machine: &'a Machine,
     pub tracker: &'a Tracker,
     pub family: &'a Family,
+    pub heaps: &'a HeapHistories,
     pub kind: SnapshotKind,
     /// See [`Holders::only_process`].
     pub only_process: Option<u32>,
@@ -74,6 +75,7 @@ impl Scan<'_> {
         let machine = self.machine;
         let cpu = machine.cpus.state(machine.cpus.running(), self.pc);
         Survey::new(self.kernel, &machine.ram, &cpu, Some(machine.root_disk()))
+            .with_heap_histories(self.heaps)
     }
 
     /// Shows `visit` all that the snapshot covers, in the form that the engine examines.

@@ -3,7 +3,7 @@
 use linger_records::State::{self, Freed, Live, Unknown};
 
 use crate::VirtAddr;
-use crate::allocators::{DataSegment, Heap, Lookup, looks_like_heap, usable_size};
+use crate::allocators::{DataSegment, Heap, Lookup, ProcessMap, looks_like_heap, usable_size};
 use crate::testing::PageTables;
 
 const LIBC_DATA: u64 = 0x7f00_0000_0000;
@@ -97,10 +97,12 @@ impl Process {
     fn heap_with(&self, path: &str, is_of_program: bool) -> Option<Heap<'_>> {
         let data = DataSegment {
             extent: VirtAddr(LIBC_DATA)..VirtAddr(LIBC_DATA + HEAP_SIZE),
+            variables: VirtAddr(0)..VirtAddr(0),
             path: Some(path.into()),
             is_of_program,
         };
-        Heap::find(self.0.space(), &[data])
+        let (data, brk) = (vec![data], VirtAddr(0)..VirtAddr(0));
+        Heap::find(self.0.space(), &ProcessMap { data, brk })
     }
 
     fn heap(&self) -> Heap<'_> {

@@ -1,5 +1,7 @@
 //! Reads call stacks. Each has its innermost frame first.
 
+use linger_records::{Language, is_in_library};
+
 use crate::error::Result;
 use crate::store::file::Store;
 use crate::store::masks::Masks;
@@ -15,9 +17,20 @@ pub struct StoredFrame {
 }
 
 impl StoredFrame {
-    /// The source line at which `caller`, the function that asked for a copy, stands in this stack.
+    /// Whether this is a line of a script that the user wrote.
+    pub fn is_own_script_line(&self) -> bool {
+        Language::of_object(&self.object).is_some()
+            && self
+                .source_line
+                .as_deref()
+                .is_some_and(|it| !is_in_library(it))
+    }
+
+    /// The line of the user's script in this stack, or else the line of `caller`, the function that
+    /// asked for a copy.
     pub fn line_of<'a>(frames: &'a [Self], caller: Option<&str>) -> Option<&'a str> {
-        let frame = frames.iter().find(|it| Some(&*it.function) == caller)?;
+        let frame = (frames.iter().find(|it| it.is_own_script_line()))
+            .or_else(|| frames.iter().find(|it| Some(&*it.function) == caller))?;
         frame.source_line.as_deref()
     }
 }

@@ -72,6 +72,8 @@ pub struct Group {
     pub example_id: i64,
     /// The writer of the example row.
     pub writer: Option<String>,
+    /// The flow that is to blame for the example row.
+    pub writer_flow_id: Option<i64>,
     /// The description of the example row.
     pub description: Option<String>,
     example_secret_bytes: usize,
@@ -250,6 +252,7 @@ impl Group {
             positions: BTreeSet::new(),
             example_id: 0,
             writer: None,
+            writer_flow_id: None,
             description: None,
             example_secret_bytes: 0,
         }
@@ -260,6 +263,7 @@ impl Group {
         if self.rows == 0 || positions.len() > self.example_secret_bytes {
             self.example_id = row.get("id")?;
             self.writer = masks.get(row, "writer")?;
+            self.writer_flow_id = row.get("writer_flow_id")?;
             self.description = masks.get(row, "holds")?;
             self.example_secret_bytes = positions.len();
         }

@@ -141,7 +141,12 @@ fn insert_stacks(connection: &Connection, first_id: i64, stacks: &[Vec<Frame>]) 
             functions.first(),
             functions.get(caller),
             line(0),
-            line(caller),
+            line(
+                stack
+                    .iter()
+                    .position(Frame::is_own_script_line)
+                    .unwrap_or(caller)
+            ),
             functions.join(" < "),
         ])?;
         for (depth, frame) in stack.iter().enumerate() {

@@ -7,7 +7,8 @@ const KERNEL: &str = "vmlinux";
 const C_LIBRARIES: [&str; 3] = ["/libc.so", "/ld-linux", "/ld-musl-"];
 
 /// The index of the first frame that is not a part of the allocator, or of the last frame if all are.
-/// For a program's memory, the kernel, the C library and its loader count as the allocator.
+/// For a program's memory, the kernel, the C library and its loader count as the allocator. In a script,
+/// so does its interpreter.
 pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
     use ReleaseKind::{KernelStack, Pages, Slab, Vfree};
     let is_of_kernel = matches!(kind, Slab | Vfree | Pages | KernelStack);
@@ -15,8 +16,11 @@ pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
         frame.object == KERNEL || C_LIBRARIES.iter().any(|it| frame.object.contains(it))
     };
     let is_freer = |frame: &Frame| !is_free_routine(&frame.function);
-    let own = (stack.iter()).position(|it| is_freer(it) && (is_of_kernel || !is_system(it)));
-    let first = own.or_else(|| stack.iter().position(is_freer));
+    // The stack of a freed block starts in the allocator, whatever that is called.
+    let start = usize::from(matches!(kind, ReleaseKind::Free | ReleaseKind::Realloc));
+    let own = (start..stack.len()).find(|&at| is_freer(&stack[at]) && (is_of_kernel || !is_system(&stack[at])));
+    let in_script = stack.iter().position(|it| !is_of_kernel && it.is_own_script_line());
+    let first = in_script.or(own).or_else(|| stack.iter().position(is_freer));
     first.unwrap_or(stack.len().saturating_sub(1))
 }
 
@@ -58,6 +62,7 @@ mod tests {
                 "key_put",
             ),
             (Free, "free", "free"),
+            (Free, "pool_put, main", "main"),
         ] {
             let frame = |text: &str| {
                 let (object, function) = match text.split_at(2) {

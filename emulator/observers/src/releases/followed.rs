@@ -1,0 +1,283 @@
+//! Knows which allocators each process has, and follows jemalloc, mimalloc and the pools that a scenario
+//! declares through every call.
+//!
+//! A block's size is only seen as it is allocated, so this starts with the first step.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use linger_introspection::{
+    CpuState, FollowedBlocks, HeapBlock, HeapHistories, OpenFile, PoolCode, PoolEvent, Task,
+};
+use linger_records::{BlockSize, PoolFunction, ReleaseKind};
+use rustc_hash::FxHashSet;
+
+use super::heap::{LARGEST_UNKNOWN_BLOCK, UNKNOWN_ALLOCATOR, release_block};
+use super::ledger::{Ledger, Stop};
+use super::open_calls::Outcome;
+use crate::arguments::Convention;
+use crate::function_probes::{Call, FunctionProbes};
+use crate::observer::Heard;
+use crate::program_functions::ProgramFunctions;
+
+const MAX_BLOCKS: usize = 1 << 24;
+const MAX_STRING_BYTES: u64 = 1 << 20;
+/// A process still has its memory for a while after it begins to exit.
+const ENDED_PROCESSES_KEPT: usize = 64;
+
+/// A call that is going to return a block.
+struct Allocation {
+    is_declared: bool,
+    pid: u32,
+    /// This is `None` for a string.
+    size: Option<u64>,
+    pool: u64,
+    out: Option<u64>,
+    /// The block that the call resizes, and its pool. It stays in use if the call fails.
+    old: Option<(Range<u64>, u64)>,
+}
+
+pub struct FollowedHeaps {
+    pub histories: HeapHistories,
+    declared: &'static [PoolFunction],
+    /// This is `None` until the first step.
+    functions: Option<ProgramFunctions<PoolCode>>,
+    returns: FunctionProbes<(), Allocation>,
+    /// The processes whose history ends when they next map code.
+    executing: FxHashSet<u32>,
+    ended: VecDeque<u32>,
+    has_met_unknown_block: bool,
+}
+
+impl FollowedHeaps {
+    pub fn new(declared: &[PoolFunction]) -> Self {
+        Self {
+            histories: HeapHistories::default(),
+            // A process plays only once.
+            declared: declared.to_vec().leak(),
+            functions: None,
+            returns: FunctionProbes::default(),
+            executing: FxHashSet::default(),
+            ended: VecDeque::new(),
+            has_met_unknown_block: false,
+        }
+    }
+
+    pub fn start(&mut self, stop: &mut Stop) {
+        self.functions = Some(ProgramFunctions::probe_with(
+            PoolCode::of_followed(self.declared),
+            stop.scene,
+        ));
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.functions.is_some()
+    }
+
+    pub fn watches(&self, pc: u64) -> bool {
+        self.functions.as_ref().is_some_and(|it| it.may_stop_at(pc)) || self.returns.may_stop_at(pc)
+    }
+
+    pub fn forked(&mut self, parent: Task, child: Task) {
+        if child.pid != parent.pid {
+            self.ended.retain(|&it| it != child.pid);
+            let inherited = self.histories.get(&parent.pid).cloned();
+            self.histories
+                .insert(child.pid, inherited.unwrap_or_default());
+        }
+    }
+
+    pub fn executing(&mut self, task: Task) {
+        self.executing.insert(task.pid);
+    }
+
+    pub fn exiting(&mut self, task: Task) {
+        self.ended.push_back(task.pid);
+        if self.ended.len() > ENDED_PROCESSES_KEPT {
+            (self.ended.pop_front()).and_then(|pid| self.histories.remove(&pid));
+        }
+    }
+
+    pub fn mapping(&mut self, task: Task, file: OpenFile, stop: &mut Stop) {
+        let Some(functions) = &mut self.functions else {
+            return;
+        };
+        if self.executing.remove(&task.pid) {
+            self.histories.remove(&task.pid);
+        }
+        let history = self.histories.entry(task.pid).or_default();
+        history.allocators.add(stop.scene.allocators_in(file));
+        functions.await_mapping(task, file, stop.scene);
+    }
+
+    /// Records a loss if one of these processes had the secret, and frees in a way that cannot be seen.
+    pub fn check_frees_were_seen(&self, pids: impl Fn(u32) -> bool, stop: &mut Stop) {
+        let unseen = self
+            .histories
+            .iter()
+            .filter(|it| it.1.allocators.frees_unseen && pids(*it.0));
+        let unseen = FxHashSet::from_iter(unseen.map(|it| *it.0));
+        if !unseen.is_empty() && stop.scene.journal.has_reached(&unseen) {
+            stop.lose(
+                ReleaseKind::Free,
+                "went to a collector that linger cannot watch",
+            );
+        }
+    }
+
+    /// A pool whose functions were never seen would pass any check.
+    pub fn check_declared_were_found(&self) -> Heard {
+        let events = self.functions.iter().flat_map(|it| &it.finder.events);
+        let is_missing = |function: &&'static PoolFunction| {
+            !events
+                .clone()
+                .any(|it| *it == PoolEvent::Declared(function))
+        };
+        match self.declared.iter().find(is_missing) {
+            Some(function) => Err(format!(
+                "no file that the guest ran has the pool's function {}; check its spelling, and that it is not inlined, specialised or stripped",
+                function.name
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn reached(&mut self, ledger: &mut Ledger, stop: &mut Stop) -> Heard {
+        for (_, allocation) in self.returns.take_returns(stop.scene) {
+            self.allocated(allocation, stop)?;
+        }
+        let found =
+            (self.functions.as_mut()).map_or_else(Vec::new, |it| it.reached(stop.scene).to_vec());
+        for found in found {
+            let event = self
+                .functions
+                .as_ref()
+                .map(|it| it.finder.events[found.index]);
+            if let Some(event @ (PoolEvent::Followed(function) | PoolEvent::Declared(function))) =
+                event
+                && stop.scene.is_at(found.address)
+                && let Some(task) = stop.guest.task()
+            {
+                let call = Call {
+                    watch: found.index,
+                    task,
+                    is_go: false,
+                    is_specialised: false,
+                };
+                self.called(
+                    (function, matches!(event, PoolEvent::Declared(_))),
+                    call,
+                    ledger,
+                    stop,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn blocks(&mut self, pid: u32, is_declared: bool) -> &mut FollowedBlocks {
+        let history = self.histories.entry(pid).or_default();
+        Rc::make_mut(if is_declared {
+            &mut history.declared
+        } else {
+            &mut history.followed
+        })
+    }
+
+    fn called(
+        &mut self,
+        (function, is_declared): (&PoolFunction, bool),
+        call: Call,
+        ledger: &mut Ledger,
+        stop: &mut Stop,
+    ) -> Heard {
+        let guest = stop.scene.inspector();
+        let argument = |number: Option<usize>| Convention::C.argument(number?, &guest);
+        let (pid, pool) = (call.task.pid, argument(function.pool).unwrap_or(0));
+        let size = match function.size {
+            Some(BlockSize::Arguments(size, count)) => {
+                argument(Some(size)).map(|it| it.saturating_mul(argument(count).unwrap_or(1)))
+            }
+            Some(BlockSize::Bytes(bytes)) => Some(bytes),
+            _ => None,
+        };
+        let (blocks, pointer) = (
+            self.blocks(pid, is_declared),
+            argument(function.block).filter(|&it| it != 0),
+        );
+        let old = pointer.and_then(|it| blocks.free(it));
+        let freed = match (function.size, function.block) {
+            (None, None) => blocks.free_pool(pool),
+            _ => Vec::from_iter(old.iter().map(|it| it.0.clone())),
+        };
+        if let Some(pointer) = pointer.filter(|_| old.is_none()) {
+            let end = pointer
+                .saturating_add(LARGEST_UNKNOWN_BLOCK)
+                .min(blocks.next_start(pointer).unwrap_or(u64::MAX));
+            if !self.has_met_unknown_block && stop.has_taint_in(pointer..end) {
+                self.has_met_unknown_block = true;
+                stop.lose(ReleaseKind::Free, UNKNOWN_ALLOCATOR);
+            }
+        }
+        for extent in freed
+            .into_iter()
+            .filter(|_| stop.scene.is_tracking || ledger.searches())
+            .collect::<Vec<_>>()
+        {
+            let block = HeapBlock::with_link(extent.clone());
+            let (kind, outcome) = match size {
+                Some(size) => (ReleaseKind::Realloc, Outcome::Realloc { old: block, size }),
+                None => (ReleaseKind::Free, Outcome::PoolFree(block)),
+            };
+            release_block(kind, extent, Some(outcome), ledger, stop);
+        }
+        if function.size.is_none() {
+            return Ok(());
+        }
+        let out = argument(function.out);
+        let allocation = Allocation {
+            is_declared,
+            pid,
+            size,
+            pool,
+            out,
+            old,
+        };
+        self.returns.await_return(call, allocation, stop.scene)
+    }
+
+    fn allocated(&mut self, allocation: Allocation, stop: &mut Stop) -> Heard {
+        let guest = stop.scene.inspector();
+        let start = match (allocation.out, guest.cpu.registers[CpuState::RAX]) {
+            (None, start) => start,
+            (Some(out), error) => guest
+                .pointer(out)
+                .filter(|_| error as u32 == 0)
+                .unwrap_or(0),
+        };
+        let is_end = |&length: &u64| {
+            let mut byte = [0];
+            guest
+                .read(start.wrapping_add(length - 1), &mut byte)
+                .is_none()
+                || byte == [0]
+        };
+        let size = allocation
+            .size
+            .or_else(|| (1..MAX_STRING_BYTES).find(is_end))
+            .unwrap_or(MAX_STRING_BYTES);
+        let blocks = self.blocks(allocation.pid, allocation.is_declared);
+        match (start, allocation.old) {
+            (0, Some((old, pool))) if size > 0 => blocks.allocate(old, pool),
+            (0, _) => {}
+            _ => blocks.allocate(start..start.saturating_add(size), allocation.pool),
+        }
+        match blocks.count() > MAX_BLOCKS {
+            true => Err(format!(
+                "a process has over {MAX_BLOCKS} blocks in an allocator that linger follows"
+            )),
+            false => Ok(()),
+        }
+    }
+}

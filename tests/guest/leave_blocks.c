@@ -1,0 +1,105 @@
+/*
+ * Puts the secret in three blocks of an allocator. It keeps the first, frees the second as it is, and
+ * wipes the third before it frees it. A macro chooses the allocator, which is otherwise `malloc`.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SECRET_BYTES 16
+/* An allocator may write its own data over the start of a free block. */
+#define OFFSET 48
+#define NOIPA __attribute__((noipa))
+
+#if defined APR
+#include <apr_pools.h>
+
+static apr_pool_t *pool;
+
+static void *take(size_t size)
+{
+    apr_initialize();
+    apr_pool_create(&pool, NULL);
+    return apr_palloc(pool, size);
+}
+#define GIVE_BACK(block) apr_pool_destroy(pool)
+
+#elif defined POOL || defined OWN_MALLOC
+#include <sys/mman.h>
+
+static char *unused;
+
+NOIPA void *pool_take(int flags, size_t size)
+{
+    unused = unused ?: mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unused += (size + 15) & ~15;
+    return unused - ((size + 15) & ~15);
+}
+
+NOIPA void pool_give_back(void *block)
+{
+    *(char **)block = unused;
+}
+#define take(size) pool_take(0, size)
+#define GIVE_BACK pool_give_back
+
+#ifdef OWN_MALLOC
+NOIPA void *malloc(size_t size)
+{
+    return take(size);
+}
+
+NOIPA void free(void *block)
+{
+}
+#undef GIVE_BACK
+#define GIVE_BACK free
+#endif
+
+#else
+#define take malloc
+#define GIVE_BACK free
+#endif
+
+static char secret[SECRET_BYTES + 1];
+char *kept;
+
+NOIPA static char *copy(size_t size)
+{
+    char *block = take(size);
+
+    strcpy(block + OFFSET, secret);
+    return block;
+}
+
+NOIPA static void keep(void)
+{
+    kept = copy(100);
+}
+
+NOIPA static void drop(void)
+{
+    char *block = copy(100);
+
+    GIVE_BACK(block);
+    (void)block;
+}
+
+NOIPA static void wipe(void)
+{
+    char *block = copy(700);
+
+    explicit_bzero(block, 700);
+    GIVE_BACK(block);
+}
+
+int main(void)
+{
+    if (read(STDIN_FILENO, secret, SECRET_BYTES) != SECRET_BYTES) {
+        return 1;
+    }
+    keep();
+    wipe();
+    drop();
+    return 0;
+}
