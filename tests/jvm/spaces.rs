@@ -60,12 +60,17 @@ fn taint_survives_the_jit_compact_strings_and_the_serial_collector() {
     );
     let tenured = "snapshot = 'exit' AND region = 'old' AND state = 'live'";
     assert_eq!(site.whole_copies(PASSWORD.as_bytes(), tenured), 1);
-    site.assert_chain(tenured, &["agent", "[anon]", "ContiguousSpace::compact"]);
+    site.assert_chain(
+        tenured,
+        &["agent", "Spaces.flip", "ContiguousSpace::compact"],
+    );
     // The interpreter and its stubs would not have stored `flip`'s result so.
     let compiled: Vec<String> = site.column(
         "SELECT instruction FROM flows WHERE stack LIKE 'Spaces.flip < Spaces.main < %' AND region != 'stack' ORDER BY id",
     );
     assert!(compiled[0].starts_with("vmovdqu"), "{compiled:?}");
+    let interpreted = "SELECT count(*) FROM flows WHERE stack LIKE '%< java.io.FileInputStream.read < Spaces.main <%'";
+    assert_ne!(site.value::<i64>(interpreted), 0);
 }
 
 #[test]

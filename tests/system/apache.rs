@@ -49,16 +49,32 @@ fn assert_perls_copy_is_traced_to_the_card(site: &Site) {
         "SELECT min(id) FROM residue WHERE {in_perl} AND caller LIKE 'Perl%'"
     ));
     let why = site.linger(&["why", &id.to_string()]).expect(0).stdout;
-    for words in ["the device ne2000", "rep insd", "kernel pipe", "perl_run"] {
+    for words in [
+        "the device ne2000",
+        "rep insd",
+        "kernel pipe",
+        "Perl_runops_standard",
+    ] {
         assert!(why.contains(words), "no {words:?} in {why}");
     }
     assert!(!why.contains(PASSWORD));
 
-    let line = SCRIPT.lines().position(|it| it.contains("CGI->new")).unwrap() + 1;
+    let line = SCRIPT
+        .lines()
+        .position(|it| it.contains("CGI->new"))
+        .unwrap()
+        + 1;
     assert!(why.contains(&format!("login.pl:{line}")), "{why}");
     let in_pools = "SELECT DISTINCT state FROM residue WHERE process = 'apache2' AND readable AND detail LIKE '%APR%'";
-    assert!(site.column::<String>(in_pools).contains(&"freed".to_owned()));
-    assert!(site.column::<String>("SELECT freed_by FROM releases").iter().any(|it| it.starts_with("apr_")));
+    assert!(
+        site.column::<String>(in_pools)
+            .contains(&"freed".to_owned())
+    );
+    assert!(
+        site.column::<String>("SELECT freed_by FROM releases")
+            .iter()
+            .any(|it| it.starts_with("apr_"))
+    );
 
     // Perl has exited, and its call stacks must still have their symbols.
     let left = "snapshot = 'exited' AND owner = 'free' AND process = 'login.pl'";

@@ -84,12 +84,18 @@ impl V8 {
             let Some(address) = pending.pop() else {
                 return (!text.is_empty()).then_some(text);
             };
-            let (string, kind) = self.object(reader, address).filter(|it| it.1 < self.first_other_than_string)?;
+            let (string, kind) = self
+                .object(reader, address)
+                .filter(|it| it.1 < self.first_other_than_string)?;
             let contents = string + self.string_contents;
             match kind & REPRESENTATION {
                 OWN_CHARACTERS => {
                     let width = if kind & ONE_BYTE == 0 { 2 } else { 1 };
-                    text += &reader.characters(contents, reader.u32(string + self.string_length)?.into(), width)?;
+                    text += &reader.characters(
+                        contents,
+                        reader.u32(string + self.string_length)?.into(),
+                        width,
+                    )?;
                 }
                 TWO_PARTS => pending.extend([contents + 8, contents]),
                 FORWARDED => pending.push(contents),

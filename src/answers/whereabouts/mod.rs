@@ -4,7 +4,7 @@ mod keys;
 mod records;
 mod screen;
 
-use linger_queries::{Masks, Group, ReleaseGroup, Run, Store, Summary};
+use linger_queries::{Group, Masks, ReleaseGroup, Run, Store, Summary};
 
 use crate::failure::Result;
 use crate::output::{Format, print, print_rows};

@@ -166,9 +166,18 @@ impl Whereabouts<'_> {
         if author.len() > AUTHOR_WIDTH {
             author = key.caller.clone().unwrap_or(author);
         }
-        let frames = group.writer_flow_id.map(|id| self.store.frames(id, &self.masks));
-        if let Some(frame) = frames.transpose()?.iter().flatten().find(|it| it.is_own_script_line())
-            && let Some(place) = frame.source_line.as_ref().and_then(|it| it.rsplit('/').next())
+        let frames = group
+            .writer_flow_id
+            .map(|id| self.store.frames(id, &self.masks));
+        if let Some(frame) = frames
+            .transpose()?
+            .iter()
+            .flatten()
+            .find(|it| it.is_own_script_line())
+            && let Some(place) = frame
+                .source_line
+                .as_ref()
+                .and_then(|it| it.rsplit('/').next())
         {
             author = format!("{} at {place}", frame.function);
         }

@@ -105,7 +105,12 @@ impl<'a> Chunk<'a> {
     fn is_slot(&self, link: u64, bin: usize) -> bool {
         let start = VirtAddr(link & !(CHUNK_SIZE - 1));
         let page_map = start + (self.page_map - self.start);
-        let found = Self { start, page_map, ..*self }.block(VirtAddr(link));
+        let found = Self {
+            start,
+            page_map,
+            ..*self
+        }
+        .block(VirtAddr(link));
         found.is_some_and(|(slot, its_bin)| slot.start.0 == link && its_bin == Some(bin))
     }
 
@@ -113,10 +118,22 @@ impl<'a> Chunk<'a> {
         // The heap's array of free lists moves from version to version. It is where each word is null
         // or a slot of its own bin.
         let header: [u8; MAX_HEADER] = self.space.array(self.heap)?;
-        let words = Vec::from_iter(header.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)));
-        let fits = |lists: &&[u64]| lists.iter().any(|&it| it != 0) && (lists.iter().zip(0..)).all(|(&it, bin)| it == 0 || self.is_slot(it, bin));
+        let words = Vec::from_iter(
+            header
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&it| u64::from_le_bytes(it)),
+        );
+        let fits = |lists: &&[u64]| {
+            lists.iter().any(|&it| it != 0)
+                && (lists.iter().zip(0..)).all(|(&it, bin)| it == 0 || self.is_slot(it, bin))
+        };
         let first = words.windows(BINS.len()).find(fits)?[bin];
-        chain(first, 0, |link| self.is_slot(link, bin).then(|| self.space.word(VirtAddr(link)))?)
+        chain(first, 0, |link| {
+            self.is_slot(link, bin)
+                .then(|| self.space.word(VirtAddr(link)))?
+        })
     }
 
     fn describe(&self, address: VirtAddr) -> Option<Block> {

@@ -18,9 +18,14 @@ pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
     let is_freer = |frame: &Frame| !is_free_routine(&frame.function);
     // The stack of a freed block starts in the allocator, whatever that is called.
     let start = usize::from(matches!(kind, ReleaseKind::Free | ReleaseKind::Realloc));
-    let own = (start..stack.len()).find(|&at| is_freer(&stack[at]) && (is_of_kernel || !is_system(&stack[at])));
-    let in_script = stack.iter().position(|it| !is_of_kernel && it.is_own_script_line());
-    let first = in_script.or(own).or_else(|| stack.iter().position(is_freer));
+    let own = (start..stack.len())
+        .find(|&at| is_freer(&stack[at]) && (is_of_kernel || !is_system(&stack[at])));
+    let in_script = stack
+        .iter()
+        .position(|it| !is_of_kernel && it.is_own_script_line());
+    let first = in_script
+        .or(own)
+        .or_else(|| stack.iter().position(is_freer));
     first.unwrap_or(stack.len().saturating_sub(1))
 }
 
