@@ -19,6 +19,10 @@ const ARCHIVE_KEY: &str = include_str!("debian-archive-trixie-automatic.asc");
 /// apt prefers no backport unless it is told to. Only the kernel's packages are wanted from there.
 const PREFERENCES: &str = "Package: linux-*\nPin: release o=Debian Backports\nPin-Priority: 500\n";
 
+/// Names another archive of debug packages: by its address, or by a line of `sources.list` without the `deb`.
+const DEBUG_ARCHIVE_VARIABLE: &str = "LINGER_DEBUG_ARCHIVE";
+const DEBUG_ARCHIVE: &str = "http://deb.debian.org/debian-debug";
+
 /// An apt for one stage. Its package lists are fresh, and it believes that nothing is installed.
 pub struct Apt<'a> {
     stage: &'a Stage<'a>,
@@ -42,7 +46,7 @@ impl<'a> Apt<'a> {
         files::create_folder(&apt.state.join("empty"))?;
         files::write(&apt.state.join("status"), "")?;
         files::write(&apt.state.join("preferences"), PREFERENCES)?;
-        files::write(&apt.sources(), suite.sources(&apt.archive()?))?;
+        files::write(&apt.sources(), apt.source_lines()?)?;
 
         // Each stage works on a copy of the lists, so that none waits for another's downloads.
         let lists = apt.state.join("lists");
@@ -145,8 +149,13 @@ impl<'a> Apt<'a> {
 
     /// The current version of every binary package in the suite.
     pub fn binary_packages(&self) -> Result<BTreeSet<Input>> {
-        let control = self.query(&["dumpavail"])?;
+        let control = self.all_records()?;
         Ok(Input::listed_in(&control, Origin::BinaryPackage(self.suite)).collect())
+    }
+
+    /// The control stanza of every binary package in the suite.
+    pub fn all_records(&self) -> Result<String> {
+        self.query(&["dumpavail"])
     }
 
     /// The newest version of a source package. The archive may list older ones too.
@@ -164,19 +173,25 @@ impl<'a> Apt<'a> {
             .for_each(|input| self.stage.record(input));
     }
 
-    /// The options and the address that start the archive's lines in `sources.list`.
-    /// Finding the mirror is slow, so it is done once for each [`crate::Cache`].
-    fn archive(&self) -> Result<String> {
+    fn source_lines(&self) -> Result<String> {
         let keyring = self.state.join("debian.asc");
         files::write(&keyring, ARCHIVE_KEY)?;
+        let named = std::env::var(DEBUG_ARCHIVE_VARIABLE).unwrap_or_default();
+        let address = match (self.suite, named.trim()) {
+            (Suite::Debug, line) if line.contains(' ') => return Ok(format!("deb {line}\n")),
+            (Suite::Debug, "") => DEBUG_ARCHIVE.to_owned(),
+            (Suite::Debug, address) => address.to_owned(),
+            _ => self.mirror()?,
+        };
+        Ok((self.suite).sources(&format!("[signed-by={}] {address}", keyring.display())))
+    }
+
+    /// Finding the mirror is slow, so it is done once for each [`crate::Cache`].
+    fn mirror(&self) -> Result<String> {
         let known = &self.stage.cache().archive;
         let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
-        let archive = match known.take() {
-            Some(archive) => archive,
-            None => format!("[signed-by=@KEYRING@] {}", mirror::find(self.stage)?),
-        };
-        let archive = known.insert(archive);
-        Ok(archive.replace("@KEYRING@", &keyring.to_string_lossy()))
+        let mirror = known.take().map_or_else(|| mirror::find(self.stage), Ok)?;
+        Ok(known.insert(mirror).clone())
     }
 
     fn update(&self, lists: &Path) -> Result<()> {
@@ -189,10 +204,14 @@ impl<'a> Apt<'a> {
             // apt would index the shared lists, but each stage has to index its own copy anyway.
             update.args(["update", "-o", "pkgCacheFile::Generate=false"]);
             self.stage.run(&mut update).map_err(|error| match error {
-                Error::StageFailed { .. } => self.stage.failure(
+                Error::StageFailed { .. } => self.stage.failure(format!(
                     "cannot fetch Debian's package lists; check the network, \
-                     or name another mirror in LINGER_DEBIAN_MIRROR",
-                ),
+                     or name another mirror in {}",
+                    match self.suite {
+                        Suite::Debug => DEBUG_ARCHIVE_VARIABLE,
+                        _ => "LINGER_DEBIAN_MIRROR",
+                    }
+                )),
                 other => other,
             })?;
             fresh.push(self.suite);

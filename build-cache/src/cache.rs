@@ -163,7 +163,7 @@ impl Cache {
     }
 
     /// Runs `work` as a stage that leaves no entry behind. `key` names its lock and its log.
-    pub(crate) fn run_uncached<T>(
+    pub fn run_uncached<T>(
         &self,
         key: &Key,
         title: &str,

@@ -33,6 +33,7 @@ impl Origin {
             Self::BinaryPackage(Suite::Backports) => "backports:",
             Self::BinaryPackage(Suite::Previous) => "bookworm:",
             Self::BinaryPackage(Suite::Next) => "forky:",
+            Self::BinaryPackage(Suite::Debug) => "debug:",
             Self::Host => "host:",
         }
     }

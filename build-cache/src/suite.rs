@@ -13,6 +13,8 @@ pub enum Suite {
     Previous,
     /// The release that Debian is working on, whose libraries some tests need.
     Next,
+    /// The `-dbgsym` packages of Debian 13, which have an archive of their own.
+    Debug,
 }
 
 impl Suite {
@@ -22,6 +24,7 @@ impl Suite {
             Self::Backports => "trixie-backports",
             Self::Previous => "bookworm",
             Self::Next => "forky",
+            Self::Debug => "trixie-debug",
         }
     }
 
@@ -31,7 +34,7 @@ impl Suite {
         match self {
             Self::Stable => line("deb", self) + &line("deb-src", self),
             Self::Backports => line("deb", Self::Stable) + &line("deb", self),
-            Self::Previous | Self::Next => line("deb", self),
+            Self::Previous | Self::Next | Self::Debug => line("deb", self),
         }
     }
 }

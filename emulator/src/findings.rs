@@ -13,6 +13,7 @@ pub fn add_history(outcome: &mut Outcome, history: History) {
     let old_ids: Vec<FlowId>;
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
     (findings.stacks, findings.faults) = (history.stacks, history.faults);
+    findings.code_files = history.code_files;
     findings.releases = history.releases;
     (keys.used, keys.births) = (history.used_keys, history.births);
     let new_id = |id: FlowId| Some(old_ids.binary_search(&id).ok()? as FlowId);
@@ -77,6 +78,8 @@ pub fn join(all: &mut Findings, mut next: Findings) {
     all.releases.sort_by_key(|release| release.guest_ns);
     all.flows.extend(next.flows);
     all.stacks.extend(next.stacks);
+    next.code_files.retain(|it| !all.code_files.contains(it));
+    all.code_files.extend(next.code_files);
 
     for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
         snapshot.rows.extend(more.rows);

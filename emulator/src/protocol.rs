@@ -3,7 +3,9 @@
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
-use linger_records::{Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Release, Snapshot};
+use linger_records::{
+    CodeFile, Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Release, Snapshot,
+};
 use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -93,6 +95,7 @@ pub enum Report {
 pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
     pub stacks: Vec<Vec<Frame>>,
+    pub code_files: Vec<CodeFile>,
     pub faults: Vec<Fault>,
     pub releases: Vec<Release>,
     pub used_keys: Vec<UsedKey>,

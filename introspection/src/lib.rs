@@ -21,6 +21,7 @@ mod linux;
 mod machine;
 mod mappings;
 mod owners;
+mod packages;
 mod paging;
 mod releasing;
 mod saved;
@@ -45,13 +46,18 @@ pub use mappings::mappings_of;
 pub use owners::{
     CopyCause, LastWrite, PageCopy, Pieces, RegisterBank, Survey, Tenancies, Tenancy, UserPage,
 };
+pub use packages::find_packages;
 pub use releasing::{
     Backing, ReleaseInspector, Segment, SegmentFolio, SlabObject, Unmapping, UserRange,
 };
 pub use saved::{MachineDescription, SavedDisk, SavedMachine};
+pub use writers::debug_links::{
+    DebugContents, SYSTEM_DEBUG_FOLDER, SupplementLink, build_id_path, debug_link_crc,
+    debug_link_paths, describe_code,
+};
 pub use writers::{
-    CodeAddress, CodeObjects, Context, ContextId, Contexts, Entry, FoundFunction, FunctionFinder,
-    FunctionSet, Namer, PoolCode, find_function, resolve_function, source_files,
+    CodeAddress, CodeObjects, Context, ContextId, Contexts, DebugTables, Entry, FoundFunction,
+    FunctionFinder, FunctionSet, Namer, PoolCode, find_function, resolve_function,
 };
 pub use writers::{FrameEnd, FrameRule, FrameTop, ModuleFile, SavedBp};
 

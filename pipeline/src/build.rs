@@ -1,5 +1,7 @@
 //! The second and third stages: building QEMU and the guest, and playing the script on them.
 
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linger_build_cache::Cache;
@@ -7,12 +9,13 @@ use linger_emulator::{Event, Hardware, Job, Outcome};
 use linger_guest_images::{
     FileKind, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
 };
+use linger_records::Findings;
 use linger_scenario_format::{Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
 use crate::parallel::in_parallel;
 use crate::versions::{self, Versions};
-use crate::{Error, Plan, Result, layers, qemu, trial};
+use crate::{DebugFinder, Error, Plan, Result, layers, qemu, trial};
 
 /// A scenario that is ready to be played, any number of times.
 pub struct Built {
@@ -22,7 +25,30 @@ pub struct Built {
     pub cache: Arc<Cache>,
     /// The version of each input, which is stored with the run.
     pub versions: Versions,
+    pub debug_files: Arc<DebugFinder>,
+    originals: Originals,
     pub(crate) has_secure_deallocation: bool,
+}
+
+/// The host's path of each file that is copied to the guest, by its path there.
+#[derive(Clone, Debug)]
+pub(crate) struct Originals(HashMap<PathBuf, PathBuf>);
+
+impl Originals {
+    fn of(guest: &Guest) -> Self {
+        let files = guest.files.iter();
+        Self(
+            files
+                .filter_map(|it| Some((it.path.clone(), it.original.clone()?)))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn add_to(&self, findings: &mut Findings) {
+        for file in &mut findings.code_files {
+            file.original = self.0.get(Path::new(&file.path)).cloned();
+        }
+    }
 }
 
 impl Plan {
@@ -62,6 +88,8 @@ impl Plan {
             swap_mib: guest.swap_mib,
             scratch_disk_mib: guest.scratch_disk_mib,
         };
+        let debug_files = Arc::new(DebugFinder::new(cache.clone(), self.symbols.clone()));
+        let originals = Originals::of(guest);
         Ok(Built {
             job: Job {
                 library: qemu.library,
@@ -70,12 +98,18 @@ impl Plan {
                 seed: self.seed,
                 tracking: self.tracking,
                 finds_material: true,
-                twins: trial::twin_plan(&self.scenario, images.has_secure_deallocation),
+                twins: trial::twin_plan(
+                    &self.scenario,
+                    images.has_secure_deallocation,
+                    (&debug_files, &originals),
+                ),
                 child_program: Job::THIS_PROGRAM.into(),
                 save_machines_in: None,
             },
             cache: cache.clone(),
             versions,
+            debug_files,
+            originals,
             has_secure_deallocation: images.has_secure_deallocation,
         })
     }
@@ -101,10 +135,25 @@ impl Built {
     /// Plays the job. A guest that crashes or times out is not an error here: the outcome then has
     /// a `failure`, along with whatever was found before it.
     pub fn play(&self, on_event: &mut dyn FnMut(Event)) -> Result<Outcome> {
-        linger_emulator::run(&self.job, &self.cache, on_event).map_err(|error| match error {
-            linger_emulator::Error::Symbol(message) => Error::BadInput(message),
-            _ => Error::NoVerdict(mask_secrets(&error.to_string(), &self.job.script.secrets)),
-        })
+        let mut outcome = linger_emulator::run(&self.job, &self.cache, on_event).map_err(
+            |error| match error {
+                linger_emulator::Error::Symbol(message) => Error::BadInput(message),
+                _ => Error::NoVerdict(mask_secrets(&error.to_string(), &self.job.script.secrets)),
+            },
+        )?;
+        self.name_frames(&mut outcome.findings);
+        Ok(outcome)
+    }
+
+    /// Adds the functions and lines that only debug files on the host can give.
+    pub fn name_frames(&self, findings: &mut Findings) {
+        self.originals.add_to(findings);
+        let of_guest = findings
+            .code_files
+            .iter_mut()
+            .filter(|it| it.original.is_none());
+        linger_introspection::find_packages(&self.job.hardware.root_disk, of_guest.collect());
+        self.debug_files.name_frames(findings);
     }
 }
 

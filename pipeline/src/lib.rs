@@ -28,6 +28,7 @@
 //! ```
 
 mod build;
+mod debug_files;
 mod error;
 mod fingerprints;
 mod host_packages;
@@ -41,6 +42,7 @@ mod trial;
 mod versions;
 
 pub use build::Built;
+pub use debug_files::{DEBUGINFOD_VARIABLE, DebugFile, DebugFinder, Renamer, SymbolSources};
 pub use error::{Error, Result};
 pub use fingerprints::changed_secret;
 pub use host_packages::{InstallPrompt, ensure_host_packages};

@@ -7,7 +7,7 @@ use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
 use linger_scenario_format::script::Action;
 use linger_scenario_format::{Document, Kernel, Options, Scenario};
 
-use crate::{Error, Result, host_program, qemu};
+use crate::{Error, Result, SymbolSources, host_program, qemu};
 
 /// The choices about a run that are made outside the scenario's file.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct Settings {
     pub config_fragments: Vec<PathBuf>,
     /// Folders of kernel modules to compile, and to load before the first step.
     pub modules: Vec<PathBuf>,
+    /// Where to look for separate debug files.
+    pub symbols: SymbolSources,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             patches: Vec::new(),
             config_fragments: Vec::new(),
             modules: Vec::new(),
+            symbols: SymbolSources::default(),
         }
     }
 }
@@ -60,6 +63,7 @@ pub struct Plan {
     /// What the caller needs to make this plan again. It is stored with the run, so it must hold no secret.
     pub invocation: Option<String>,
     pub(crate) kernel: KernelSpec,
+    pub(crate) symbols: SymbolSources,
     pub(crate) seed: u64,
     pub(crate) tracking: Tracking,
 }
@@ -118,11 +122,13 @@ impl Plan {
             lists_module_symbols: false,
         };
         kernel.check()?;
+        settings.symbols.check()?;
         qemu::library_from_environment()?;
         Ok(Self {
             scenario,
             invocation: None,
             kernel,
+            symbols: settings.symbols.clone(),
             seed: settings.scenario.seed,
             tracking: settings.tracking,
         })

@@ -7,7 +7,14 @@ use linger_emulator::{Outcome, TrialJudge, TwinPlan};
 use linger_queries::{NewRun, RunName, count_failed_checks};
 use linger_scenario_format::{Check, Kernel, Scenario};
 
-pub(crate) fn twin_plan(scenario: &Scenario, has_secure_deallocation: bool) -> TwinPlan {
+use crate::DebugFinder;
+use crate::build::Originals;
+
+pub(crate) fn twin_plan(
+    scenario: &Scenario,
+    has_secure_deallocation: bool,
+    (finder, originals): (&Arc<DebugFinder>, &Originals),
+) -> TwinPlan {
     let mut plan = TwinPlan::of(scenario);
     let has_sql = |check: &Check| check.uses_twins() && check.conditions().next().is_some();
     if scenario.checks.iter().any(has_sql) {
@@ -17,17 +24,21 @@ pub(crate) fn twin_plan(scenario: &Scenario, has_secure_deallocation: bool) -> T
         if has_secure_deallocation {
             scenario.guest.kernel = Kernel::Secure;
         }
-        plan.judge = Some(Arc::new(Judge(scenario)));
+        plan.judge = Some(Arc::new(Judge(scenario, finder.clone(), originals.clone())));
     }
     plan
 }
 
 #[derive(Debug)]
-struct Judge(Scenario);
+struct Judge(Scenario, Arc<DebugFinder>, Originals);
 
 impl TrialJudge for Judge {
     fn failures(&self, outcome: &Outcome) -> Option<usize> {
         let from_guest = [&outcome.born[..], &outcome.logged, &outcome.keys].concat();
+        // A condition may name a function, so the trial needs the names that the stored run gets.
+        let mut findings = outcome.findings.clone();
+        self.2.add_to(&mut findings);
+        self.1.name_frames(&mut findings);
         let run = NewRun {
             name: RunName::Exactly("trial"),
             scenario: &self.0.as_played(&from_guest, &outcome.findings),
@@ -36,7 +47,7 @@ impl TrialJudge for Judge {
             versions: BTreeMap::new(),
             seed: 0,
             tracking: "",
-            findings: &outcome.findings,
+            findings: &findings,
             failure: None,
             recipe: None,
         };

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Holder, Medium};
+use crate::{FileAddress, Holder, Medium};
 
 /// An index in [`crate::Findings::flows`].
 pub type FlowId = u32;
@@ -69,7 +69,7 @@ pub struct Code {
 }
 
 /// One function on a call stack.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// The demangled name, or `FILE+0xOFFSET` if no symbol covers the address.
     pub function: String,
@@ -80,4 +80,6 @@ pub struct Frame {
     pub source: Option<(String, u32)>,
     /// Whether the compiler inlined this function into the function of the next frame.
     pub is_inlined: bool,
+    /// This is set as long as the debug information of the frame's file is missing.
+    pub unresolved: Option<FileAddress>,
 }

@@ -7,6 +7,7 @@
 mod named;
 
 mod assessment;
+mod code_file;
 mod fault;
 mod flow;
 mod kernel_part;
@@ -20,6 +21,7 @@ mod secret;
 use serde::{Deserialize, Serialize};
 
 pub use assessment::{Assessment, TwinFinding};
+pub use code_file::{CodeFile, FileAddress, FileKey};
 pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use kernel_part::KernelPart;
@@ -44,6 +46,8 @@ pub struct Findings {
     /// The call stacks that flows and faults refer to. Each has at least one frame, innermost
     /// first.
     pub stacks: Vec<Vec<Frame>>,
+    /// The files of the frames that the guest had no debug information for.
+    pub code_files: Vec<CodeFile>,
 }
 
 /// The residue of every secret at one instant.

@@ -16,6 +16,8 @@ pub struct GuestFile {
     pub path: PathBuf,
     pub mode: u32,
     pub contents: Vec<u8>,
+    /// The file on the host that this is a copy of.
+    pub original: Option<PathBuf>,
 }
 
 impl GuestFile {
@@ -25,6 +27,14 @@ impl GuestFile {
             path: Path::new("/").join(relative),
             mode: if executable { 0o755 } else { 0o644 },
             contents,
+            original: None,
+        }
+    }
+
+    pub(crate) fn copied_from(self, on_host: &Path) -> Self {
+        Self {
+            original: std::path::absolute(on_host).ok(),
+            ..self
         }
     }
 }
@@ -77,7 +87,9 @@ impl Folder {
         if matches!(self, Self::OnDisk(_)) && on_host.is_file() {
             let is_executable = on_host.metadata()?.permissions().mode() & 0o100 != 0;
             let contents = self.read(relative, limits::GUEST_FILE_BYTES)?;
-            return Ok(vec![GuestFile::new(guest, is_executable, contents)]);
+            return Ok(vec![
+                GuestFile::new(guest, is_executable, contents).copied_from(&on_host),
+            ]);
         }
         let moved = self.tree(relative)?.into_iter().map(|file| GuestFile {
             path: guest.join(file.path.strip_prefix("/").unwrap_or(&file.path)),
@@ -155,7 +167,7 @@ fn tree_on_disk(root: &Path) -> io::Result<Vec<GuestFile>> {
             let contents = read_up_to(path, limits::GUEST_FILE_BYTES)
                 .map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
             let relative = path.strip_prefix(root).map_err(io::Error::other)?;
-            Ok(GuestFile::new(relative, mode & 0o100 != 0, contents))
+            Ok(GuestFile::new(relative, mode & 0o100 != 0, contents).copied_from(path))
         })
         .collect()
 }

@@ -4,6 +4,7 @@ pub mod faults;
 mod leaks;
 mod overview;
 pub mod releases;
+pub mod symbols;
 mod whereabouts;
 mod why;
 

@@ -88,6 +88,8 @@ pub enum Command {
     Debug(Debug),
     /// Replay a run up to a snapshot, and write an ELF core of the machine or of one process
     Dump(Dump),
+    /// Add functions and source lines to a stored run, from separate debug files
+    Symbolize(Symbols),
     /// Run read-only SQL over the store
     Query {
         /// One statement over the views residue, flows, frames, lifetimes, exposure, packets...
@@ -210,9 +212,22 @@ pub struct Play {
     /// Build a module against the kernel, and load it before the first step (may repeat)
     #[arg(long = "module", value_name = "FOLDER")]
     pub modules: Vec<PathBuf>,
+    #[command(flatten)]
+    pub symbols: Symbols,
     /// Show the bytes that were found, which are masked by default
     #[arg(long)]
     pub reveal: bool,
+}
+
+// The options that say where to look for separate debug files.
+#[derive(Args)]
+pub struct Symbols {
+    /// Look for separate debug files in this folder and below it (may repeat)
+    #[arg(long = "debug-dir", value_name = "FOLDER")]
+    pub debug_folders: Vec<PathBuf>,
+    /// Download Debian's debug packages for the programs and libraries that lack symbols
+    #[arg(long)]
+    pub dbgsym: bool,
 }
 
 #[derive(Args)]

@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use linger_pipeline::Settings;
+use linger_pipeline::{Settings, SymbolSources};
 use linger_scenario_format::script::Secret;
 use linger_scenario_format::{Kernel, Options};
 
-use super::Play;
+use super::{Play, Symbols};
 use crate::failure::{Failure, Result};
 
 impl Play {
@@ -46,6 +46,17 @@ impl Play {
             patches: self.patches.clone(),
             config_fragments: self.config_fragments.clone(),
             modules: self.modules.clone(),
+            symbols: self.symbols.sources(),
+        }
+    }
+}
+
+impl Symbols {
+    pub fn sources(&self) -> SymbolSources {
+        SymbolSources {
+            folders: self.debug_folders.clone(),
+            dbgsym: self.dbgsym,
+            asks_again: false,
         }
     }
 }

@@ -12,6 +12,7 @@ mod query;
 mod replay;
 mod report;
 mod run;
+mod symbolize;
 mod why;
 
 use linger_queries::Store;
@@ -27,6 +28,7 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Why(arguments) => why::execute(&arguments, &shared),
         Command::Debug(arguments) => replay::debug::execute(&arguments, &shared),
         Command::Dump(arguments) => replay::dump::execute(&arguments, &shared),
+        Command::Symbolize(arguments) => symbolize::execute(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
         Command::Report {
             runs,
@@ -70,5 +72,6 @@ fn show_where(arguments: &Where, shared: &Shared) -> Result {
         }
         false => whereabouts.print(shared.format)?,
     }
+    answers::symbols::hint(&store, &run)?;
     answers::verdict(&run)
 }

@@ -38,6 +38,7 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let run = store.run(Some(&stored.name))?;
     show(&store, &run, arguments.play.reveal, shared.format)?;
+    answers::symbols::hint(&store, &run)?;
     answers::verdict(&run).map_err(|failure| Failure::no_verdict(stored.explain(&failure.message)))
 }
 
@@ -45,6 +46,7 @@ fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Re
     let built = setup::build(plan, &setup::open_cache(stages)?)?;
     let outcome = built.play(&mut |event| stages.show_emulator(event, &plan.scenario.script));
     stages.finish_emulator(outcome.as_ref().is_ok_and(|it| it.failure.is_none()));
+    answers::symbols::warn_of_problems(&built.debug_files);
     Ok(plan.store(&built, &outcome?, &shared.store, name)?)
 }
 

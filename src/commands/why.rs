@@ -30,6 +30,7 @@ pub fn execute(arguments: &Why, shared: &Shared) -> Result {
         true => show_fault(&store, &run, arguments, shared.format)?,
         false => Explanation::new(&store, &run, subject, arguments)?.print(shared.format)?,
     }
+    answers::symbols::hint(&store, &run)?;
     answers::verdict(&run)
 }
 

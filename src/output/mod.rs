@@ -4,6 +4,7 @@ mod escape;
 mod file;
 mod formats;
 mod layout;
+mod unnamed;
 
 use std::io::{self, Write};
 
@@ -12,11 +13,13 @@ pub use file::{PrivateFile, write_private};
 pub use formats::{Format, print_rows, table};
 pub use layout::{fitted_table, line, screen_width, shorten, wrap};
 pub use linger_queries::wording::count;
+pub use unnamed::take_unnamed_file;
 
 use crate::failure::{Failure, Result};
 
 /// Ignores a closed pipe, so that `linger … | head` does not fail.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result {
+    unnamed::remember_unnamed_files(bytes.as_ref());
     let mut stdout = io::stdout().lock();
     match stdout
         .write_all(bytes.as_ref())

@@ -164,6 +164,7 @@ pub fn stack(functions: &str) -> Vec<Frame> {
         object: "/bin/server".into(),
         source: Some(("server.c".into(), line)),
         is_inlined: false,
+        unresolved: None,
     };
     (10..).zip(functions.split(' ')).map(frame).collect()
 }

@@ -66,7 +66,7 @@ impl Site {
             command.args(["--kernel", &kernel]);
         }
         command.args(rest).current_dir(&self.folder);
-        command.stdin(Stdio::null());
+        command.stdin(Stdio::null()).env_remove("DEBUGINFOD_URLS");
         // The harness shows this line if the test fails, so that the command can be repeated.
         println!("{command:?}");
         command

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use linger_introspection::{
-    Contexts, CpuState, Disk, Inspector, Kernel, Namer, PhysAddr, PhysicalMemory, RegisterBank,
-    Survey, Tenancies, VirtAddr, resolve_function, source_files,
+    Contexts, CpuState, DebugTables, Disk, Inspector, Kernel, Namer, PhysAddr, PhysicalMemory,
+    RegisterBank, Survey, Tenancies, VirtAddr, resolve_function,
 };
 use linger_support::{Answer, PASSWORD, Site, compile};
 
@@ -210,6 +210,11 @@ fn damaged_programs_and_kernels_are_read_or_refused() {
     let site = Site::new();
     compile("vault", &site.path("vault"));
     let program = fs::read(site.path("vault")).unwrap();
+    let source_files = |bytes: &[u8]| {
+        DebugTables::new(bytes, None)
+            .unwrap_or_default()
+            .source_files()
+    };
     assert!(resolve_function(&[&program], "wipe").is_ok() && !source_files(&program).is_empty());
     for seed in rounds(2000) {
         let mut bytes = program.clone();

@@ -43,6 +43,7 @@ mod sampling;
 mod scripts;
 mod shreds;
 mod stack;
+mod symbols;
 mod twins;
 mod unprivileged;
 mod unwinding;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use linger_introspection::{CodeAddress, ContextId, Contexts, Namer};
-use linger_records::{Code, Frame, StackId};
+use linger_records::{Code, CodeFile, Frame, StackId};
 
 /// Looks each address, stack and instruction up only once, and numbers the stacks as it goes.
 pub struct Names<'a> {
@@ -59,6 +59,11 @@ impl<'a> Names<'a> {
         let is_skipped = |&address: &CodeAddress| self.frames(address).last().is_some_and(&skip);
         let outside = Arc::from_iter(addresses.skip_while(is_skipped));
         self.stack(&outside)
+    }
+
+    /// The files whose frames lack debug information.
+    pub fn unresolved_files(&self) -> Vec<CodeFile> {
+        self.namer.unresolved_files()
     }
 
     fn stack(&mut self, addresses: &Arc<[CodeAddress]>) -> StackId {

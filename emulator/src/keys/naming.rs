@@ -87,6 +87,7 @@ mod tests {
             object: object.into(),
             source: None,
             is_inlined: false,
+            unresolved: None,
         };
         entry_point(&Vec::from_iter(frames.iter().map(frame))).map(String::from)
     }

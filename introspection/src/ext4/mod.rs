@@ -239,6 +239,34 @@ impl<D: Disk> Ext4<D> {
 
     /// The inode number of the regular file at a path that has no symbolic link in it.
     pub fn find(&self, path: &str) -> Option<u32> {
+        let number = self.look_up(path)?;
+        (self.inode(number)?.file_type == inode::REGULAR).then_some(number)
+    }
+
+    /// The name and inode number of each entry of the directory at `path`.
+    pub fn list(&self, path: &str) -> Vec<(String, u32)> {
+        let mut entries = Vec::new();
+        let directory = self.look_up(path).and_then(|it| self.inode(it));
+        if let Some(directory) = directory.filter(|it| it.file_type == inode::DIRECTORY) {
+            self.visit_entries(&directory, |name, number| {
+                entries.push((String::from_utf8_lossy(name).into(), number));
+            });
+        }
+        entries
+    }
+
+    /// Reads a file that has no hole, unless it is longer than `limit`.
+    pub fn contents(&self, number: u32, limit: u64) -> Option<Vec<u8>> {
+        let inode = self.inode(number).filter(|it| it.size <= limit)?;
+        let mut bytes = Vec::new();
+        for offset in (0..inode.size).step_by(self.block_size as usize) {
+            bytes.extend(self.block(self.locate(&inode, offset)? / self.block_size)?);
+        }
+        bytes.truncate(inode.size as usize);
+        Some(bytes)
+    }
+
+    fn look_up(&self, path: &str) -> Option<u32> {
         let mut number = ROOT_INODE;
         for wanted in path.split('/').filter(|name| !name.is_empty()) {
             let directory = self
@@ -250,6 +278,6 @@ impl<D: Disk> Ext4<D> {
             });
             number = found?;
         }
-        (self.inode(number)?.file_type == inode::REGULAR).then_some(number)
+        Some(number)
     }
 }

@@ -38,6 +38,19 @@ pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
             functions.extend(variants(elf, call_frames, &resolver).unwrap_or_default());
         }
     }
+    let mut symbols = by_preference(functions);
+    for (name, address) in elf.iter().flat_map(go_functions) {
+        symbols.add(name, address, None);
+    }
+    symbols.finish()
+}
+
+/// The functions in a separate debug file.
+pub fn functions_of_debug_file(elf: &Elf) -> Symbols {
+    by_preference(of_type(elf, STT_FUNC)).finish()
+}
+
+fn by_preference(mut functions: Vec<Function>) -> SymbolsBuilder {
     // Among aliases, prefer the name that a programmer would have written.
     functions.sort_by_cached_key(|function| {
         let name = &function.name;
@@ -48,10 +61,7 @@ pub fn functions(program: &Program, debug_file: Option<&Elf>) -> Symbols {
     for function in functions {
         symbols.add(&function.name, function.address, Some(function.size));
     }
-    for (name, address) in elf.iter().flat_map(go_functions) {
-        symbols.add(name, address, None);
-    }
-    symbols.finish()
+    symbols
 }
 
 /// Gives the name and the address of each variant of the IFUNCs whose names are wanted.

@@ -3,6 +3,7 @@
 
 mod call_frames;
 mod contexts;
+pub mod debug_links;
 mod disassemble;
 mod elf_symbols;
 mod entries;
@@ -25,7 +26,7 @@ pub use entries::{Entry, find_function, resolve_function};
 pub(crate) use files::Files;
 pub use function_set::{FoundFunction, FunctionFinder, FunctionSet};
 pub use module_files::ModuleFile;
-pub use namer::{Namer, source_files};
+pub use namer::{DebugTables, Namer};
 pub(crate) use objects::Program;
 pub use objects::{CodeAddress, CodeObjects};
 pub(crate) use orc::rules::frame_rules;

@@ -1,16 +1,17 @@
 //! Turns code addresses into functions and source lines.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{Dwarf, EndianArcSlice, LittleEndian, SectionId};
-use linger_records::Frame;
+use linger_records::{CodeFile, FileAddress, Frame};
 use object::{CompressionFormat, Object, ObjectKind, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::objects::{Code, CodeAddress, CodeObjects, Elf, ObjectId, Program, debug_path};
+use super::debug_links::{DebugContents, describe_code};
+use super::objects::{Code, CodeAddress, CodeObjects, Elf, ObjectId, Program};
 use super::{elf_symbols, module_files};
 use crate::Kernel;
 use crate::symbols::Symbols;
@@ -19,35 +20,94 @@ const MAX_SECTION_SIZE: u64 = 1 << 30;
 
 type Lines = addr2line::Context<EndianArcSlice<LittleEndian>>;
 
+/// The functions and source lines of one file.
 #[derive(Default)]
-struct Tables {
+pub struct DebugTables {
     functions: Symbols,
     lines: Option<Lines>,
+    /// This is set if the guest lacks all or a part of the file's DWARF.
+    unresolved: Option<CodeFile>,
+}
+
+impl DebugTables {
+    /// Reads a program or its debug file, with the supplement that `dwz` has made for it.
+    pub fn new(bytes: &[u8], supplement: Option<&[u8]>) -> Option<Self> {
+        let elf = Elf::parse(bytes).ok()?;
+        Some(Self {
+            functions: elf_symbols::functions_of_debug_file(&elf),
+            lines: lines_with(&elf, supplement),
+            unresolved: None,
+        })
+    }
+
+    /// The source files in the line tables, with the same paths as frames have.
+    pub fn source_files(&self) -> BTreeSet<String> {
+        let ranges = self
+            .lines
+            .iter()
+            .flat_map(|it| it.find_location_range(0, u64::MAX));
+        let files =
+            BTreeSet::from_iter(ranges.flatten().filter_map(|(.., location)| location.file));
+        (files.into_iter().map(|it| short_path(it).into())).collect()
+    }
+
+    /// Gives the frames that replace an unresolved one. A name that it has stays, since the symbol
+    /// that a library exports, such as `memcpy`, is the one that its users know.
+    pub fn rename(&self, frame: &Frame) -> Vec<Frame> {
+        let Some(FileAddress { offset, .. }) = frame.unresolved else {
+            return vec![frame.clone()];
+        };
+        let known = Some(frame.function.clone()).filter(|it| !it.contains("+0x"));
+        let symbol = known.or_else(|| Some(demangle(self.functions.at(offset)?.name)));
+        let unnamed = Frame {
+            function: offset_name(&frame.object, offset),
+            // A symbol table alone leaves the lines to a better file.
+            unresolved: frame.unresolved.filter(|_| self.lines.is_none()),
+            ..frame.clone()
+        };
+        self.frames(Some(offset), symbol, &unnamed)
+    }
+
+    /// Fills in what the tables know of `address`. `symbol` names the outermost function.
+    fn frames(&self, address: Option<u64>, symbol: Option<String>, unnamed: &Frame) -> Vec<Frame> {
+        let mut locations = (self.lines.iter().zip(address))
+            .flat_map(|(lines, address)| locations(lines, address))
+            .collect::<Vec<_>>();
+        let outermost = locations.pop().unwrap_or_default();
+        let frame = |function: Option<String>, source, is_inlined| Frame {
+            function: function.unwrap_or_else(|| unnamed.function.clone()),
+            source,
+            is_inlined,
+            ..unnamed.clone()
+        };
+        let inlined = (locations.into_iter()).map(|it| frame(it.function, it.source, true));
+        let outermost = frame(symbol.or(outermost.function), outermost.source, false);
+        inlined.chain([outermost]).collect()
+    }
+}
+
+fn offset_name(object: &str, offset: u64) -> String {
+    format!(
+        "{}+{offset:#x}",
+        object.rsplit('/').next().unwrap_or_default()
+    )
 }
 
 /// Names the addresses that one [`super::Contexts`] has collected. It reads a file's tables when it
 /// first needs them.
 pub struct Namer {
     kernel: Arc<Kernel>,
-    debug_folders: Vec<PathBuf>,
     module_folders: Vec<PathBuf>,
-    tables: FxHashMap<ObjectId, Tables>,
+    tables: FxHashMap<ObjectId, DebugTables>,
 }
 
 impl Namer {
     pub fn new(kernel: Arc<Kernel>) -> Self {
         Self {
             kernel,
-            debug_folders: Vec::new(),
             module_folders: Vec::new(),
             tables: FxHashMap::default(),
         }
-    }
-
-    /// Adds a directory on the host whose `.build-id` subdirectory is searched for debug files.
-    pub fn with_debug_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.debug_folders.push(folder.into());
-        self
     }
 
     /// Takes the source lines of modules from these folders on the host, each of which lists its
@@ -75,11 +135,11 @@ impl Namer {
             .tables
             .entry(address.object)
             .or_insert_with(|| match &object.code {
-                Code::Program(program) => program_tables(program, &self.debug_folders),
+                Code::Program(program) => program_tables(&object.name, program),
                 Code::Module { .. } => {
                     module_tables(&object.name, &self.module_folders).unwrap_or_default()
                 }
-                _ => Tables::default(),
+                _ => DebugTables::default(),
             });
         let (symbols, base) = match &object.code {
             Code::Kernel => (self.kernel.symbols(), 0),
@@ -92,81 +152,73 @@ impl Namer {
             }
             _ => Some(address.offset),
         };
-        let mut locations = (tables.lines.iter().zip(in_dwarf))
-            .flat_map(|(lines, address)| locations(lines, address))
-            .collect::<Vec<_>>();
-        let outermost = locations.pop().unwrap_or_default();
-        let symbol = symbols
-            .at(address.offset)
-            .map(|symbol| demangle(symbol.name));
-        let frame = |function: Option<String>, source, is_inlined| Frame {
-            function: function.unwrap_or_else(|| {
-                let file = object.name.rsplit('/').next().unwrap_or_default();
-                format!("{file}+{:#x}", address.offset.wrapping_sub(base))
-            }),
+        let symbol = symbols.at(address.offset).map(|it| demangle(it.name));
+        let unnamed = Frame {
+            function: offset_name(&object.name, address.offset.wrapping_sub(base)),
             object: object.name.clone(),
-            source,
-            is_inlined,
+            unresolved: tables.unresolved.as_ref().map(|file| FileAddress {
+                file: file.key,
+                offset: address.offset,
+            }),
+            ..Frame::default()
         };
-        let inlined = locations
-            .into_iter()
-            .map(|location| frame(location.function, location.source, true));
-        let function = symbol.or(outermost.function);
-        inlined
-            .chain([frame(function, outermost.source, false)])
-            .collect()
+        tables.frames(in_dwarf, symbol, &unnamed)
+    }
+
+    /// The files of all the unresolved frames so far, sorted by path.
+    pub fn unresolved_files(&self) -> Vec<CodeFile> {
+        let mut files = Vec::from_iter(self.tables.values().filter_map(|it| it.unresolved.clone()));
+        files.sort_by(|a, b| (&a.path, a.key).cmp(&(&b.path, b.key)));
+        files.dedup();
+        files
     }
 }
 
-fn program_tables(program: &Program, debug_folders: &[PathBuf]) -> Tables {
+fn program_tables(path: &str, program: &Program) -> DebugTables {
     let elf = Elf::parse(&program.bytes[..]).ok();
-    let from_host = || {
-        let path = debug_path(elf.as_ref()?)?;
-        let found = debug_folders
-            .iter()
-            .find_map(|folder| std::fs::read(folder.join(&path)).ok());
-        found.map(Cow::Owned)
-    };
-    let debug_bytes = program
-        .debug_bytes
-        .as_deref()
-        .map(Cow::Borrowed)
-        .or_else(from_host);
-    let debug_file = debug_bytes
-        .as_deref()
-        .and_then(|bytes| Elf::parse(bytes).ok());
-    Tables {
+    let debug_file = (program.debug_bytes.as_deref()).and_then(|bytes| Elf::parse(bytes).ok());
+    let supplement = program.supplement_bytes.as_deref();
+    let mut files = debug_file.iter().chain(&elf);
+    let found = files.find_map(|it| Some((it, lines_with(it, supplement)?)));
+    let is_complete = (found.as_ref())
+        .is_some_and(|it| supplement.is_some() || DebugContents::of(it.0).supplement.is_none());
+    DebugTables {
         functions: elf_symbols::functions(program, debug_file.as_ref()),
-        lines: elf.iter().chain(&debug_file).find_map(lines),
+        lines: found.map(|it| it.1),
+        unresolved: (!is_complete && path.starts_with('/'))
+            .then(|| describe_code(path, &program.bytes))
+            .flatten(),
     }
 }
 
-fn module_tables(name: &str, folders: &[PathBuf]) -> Option<Tables> {
+fn module_tables(name: &str, folders: &[PathBuf]) -> Option<DebugTables> {
     let bytes = module_files::find(folders, name)?;
     let elf = Elf::parse(&bytes[..]).ok()?;
-    Some(Tables {
+    Some(DebugTables {
         functions: module_files::functions(&elf),
         lines: lines(&elf),
+        unresolved: None,
     })
 }
 
-/// The source files in a program's line tables, with the same paths as its frames have.
-pub fn source_files(program: &[u8]) -> BTreeSet<String> {
-    let lines = Elf::parse(program).ok().as_ref().and_then(lines);
-    let locations = lines
-        .iter()
-        .flat_map(|it| it.find_location_range(0, u64::MAX))
-        .flatten();
-    let files = BTreeSet::from_iter(locations.filter_map(|(.., location)| location.file));
-    (files.into_iter().map(|it| short_path(it).into())).collect()
+fn lines(elf: &Elf) -> Option<Lines> {
+    lines_with(elf, None)
 }
 
-fn lines(elf: &Elf) -> Option<Lines> {
-    Lines::from_dwarf(dwarf(elf)?).ok()
+fn lines_with(elf: &Elf, supplement: Option<&[u8]>) -> Option<Lines> {
+    let mut dwarf = dwarf(elf)?;
+    // A supplement may hold nothing but strings.
+    if let Some(shared) = supplement.and_then(|it| sections(&Elf::parse(it).ok()?)) {
+        dwarf.set_sup(shared);
+    }
+    Lines::from_dwarf(dwarf).ok()
 }
 
 pub(super) fn dwarf(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
-    elf.section_by_name(".debug_info")?;
+    DebugContents::of(elf).has_dwarf.then(|| sections(elf))?
+}
+
+fn sections(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
     let load = |id: SectionId| {
         // Location lists and macros are large, and are not needed for line numbers.
         let is_needed = !matches!(
@@ -185,14 +237,30 @@ pub(super) fn dwarf(elf: &Elf) -> Option<Dwarf<EndianArcSlice<LittleEndian>>> {
 }
 
 fn section(elf: &Elf, name: &str) -> Option<Arc<[u8]>> {
-    let section = elf.section_by_name(name)?.compressed_data().ok()?;
+    let in_gnu_style = || elf.section_by_name(&name.replacen(".debug", ".zdebug", 1));
+    let section = elf.section_by_name(name).or_else(in_gnu_style)?;
+    let section = section.compressed_data().ok()?;
+    let limit = section.uncompressed_size.min(MAX_SECTION_SIZE);
     match section.format {
         CompressionFormat::None => Some(section.data.into()),
         CompressionFormat::Zlib => {
-            let limit = section.uncompressed_size.min(MAX_SECTION_SIZE) as usize;
-            let bytes =
-                miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(section.data, limit);
+            let bytes = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(
+                section.data,
+                limit as usize,
+            );
             bytes.ok().map(Arc::from)
+        }
+        CompressionFormat::Zstandard => {
+            let (mut rest, mut bytes) = (section.data, Vec::new());
+            // A linker that compresses in parallel writes several frames.
+            while !rest.is_empty() && (bytes.len() as u64) < limit {
+                let frame = ruzstd::decoding::StreamingDecoder::new(&mut rest).ok()?;
+                (frame
+                    .take(limit - bytes.len() as u64)
+                    .read_to_end(&mut bytes))
+                .ok()?;
+            }
+            Some(bytes.into())
         }
         _ => None,
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use object::{Object, ObjectSegment};
 
 use super::call_frames::CallFrames;
+use super::debug_links::find_in_guest;
 use super::runtimes::Runtimes;
 use crate::scripts::ScriptFrames;
 use crate::symbols::Symbols;
@@ -55,6 +56,8 @@ pub(crate) struct Program {
     pub bytes: Vec<u8>,
     /// The separate debug file, if the guest has one.
     pub debug_bytes: Option<Vec<u8>>,
+    /// The file in which `dwz` has put a part of the DWARF, if the guest has it.
+    pub supplement_bytes: Option<Vec<u8>>,
     pub(super) runtimes: Runtimes,
     pub(super) call_frames: Option<CallFrames>,
     /// Each segment's range in the file, and its virtual address.
@@ -62,16 +65,22 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Parses an ELF file. `read_file` is called with the path that its debug file would have in
-    /// the guest.
-    pub fn new(bytes: Vec<u8>, read_file: impl FnOnce(&str) -> Option<Vec<u8>>) -> Option<Self> {
+    /// Parses the ELF file at `path` in the guest. `read_file` is called with the paths that its
+    /// debug file could have there.
+    pub fn new(
+        path: &str,
+        bytes: Vec<u8>,
+        read_file: impl Fn(&str) -> Option<Vec<u8>>,
+    ) -> Option<Self> {
         let elf = Elf::parse(&bytes[..]).ok()?;
         let segments = elf.segments().map(|segment| {
             let (start, size) = segment.file_range();
             (start..start.saturating_add(size), segment.address())
         });
+        let (debug_bytes, supplement_bytes) = find_in_guest(path, &bytes, read_file);
         Some(Self {
-            debug_bytes: debug_path(&elf).and_then(|p| read_file(&format!("/usr/lib/debug/{p}"))),
+            debug_bytes,
+            supplement_bytes,
             runtimes: Runtimes::default(),
             call_frames: CallFrames::new(&elf),
             segments: segments.collect(),
@@ -90,13 +99,6 @@ impl Program {
             place.contains(&offset).then_some(offset)
         })
     }
-}
-
-/// The path of a file's separate debug file, relative to a directory such as `/usr/lib/debug`.
-pub(super) fn debug_path(elf: &Elf) -> Option<String> {
-    let (first, rest) = elf.build_id().ok()??.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(format!(".build-id/{first:02x}/{rest}.debug"))
 }
 
 pub(super) struct CodeObject {

@@ -262,7 +262,8 @@ impl Unwinder {
         }
         let path = guest.file_path(file)?;
         let bytes = files.read_inode(inode);
-        let program = bytes.and_then(|bytes| Program::new(bytes, |path| files.read_path(path)));
+        let program =
+            bytes.and_then(|bytes| Program::new(&path, bytes, |path| files.read_path(path)));
         let code = program.map_or(Code::Opaque, |program| {
             let size = program.bytes.len() + program.debug_bytes.as_ref().map_or(0, Vec::len);
             self.file_budget = self.file_budget.saturating_sub(size as u64);
@@ -283,7 +284,7 @@ impl Unwinder {
         let image = guest.kernel.address_of(name)?;
         let mut bytes = vec![0; guest.get(image, "vdso_image.size")?.min(MAX_VDSO_SIZE) as usize];
         guest.read(guest.pointer(image, "vdso_image.data")?, &mut bytes)?;
-        let program = Program::new(bytes, |_| None)?;
+        let program = Program::new("", bytes, |_| None)?;
         Some(
             self.objects
                 .add("[vdso]".into(), Code::Program(Box::new(program))),

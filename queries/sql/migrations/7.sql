@@ -99,3 +99,20 @@ CREATE TABLE _check_releases (
     release_id INTEGER NOT NULL REFERENCES _releases,
     PRIMARY KEY (run_id, seq, release_id)
 ) WITHOUT ROWID;
+
+-- The programs and libraries that had no debug information in the guest.
+CREATE TABLE _code_files (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    key INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    build_id TEXT,
+    debug_link TEXT,
+    debug_link_crc INTEGER,
+    package TEXT,
+    -- The path on the host from which the file was copied.
+    original BLOB,
+    UNIQUE (run_id, key)
+);
+-- These are set for a frame in such a file, until its debug file is found.
+ALTER TABLE _frames ADD COLUMN file_key INTEGER;
+ALTER TABLE _frames ADD COLUMN file_offset INTEGER;

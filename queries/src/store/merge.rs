@@ -18,6 +18,7 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_masks", &[RUN]),
     ("_stacks", &[("id", "_stacks")]),
     ("_frames", &[STACK]),
+    ("_code_files", &[RUN]),
     ("_writers", &[("id", "_writers"), STACK]),
     (
         "_flows",

@@ -10,6 +10,7 @@ mod pcap;
 pub(crate) mod query;
 pub(crate) mod read;
 pub(crate) mod schema;
+mod symbols;
 pub(crate) mod write;
 
 pub use file::Store;
@@ -34,4 +35,5 @@ pub use read::runs::{Run, never_seen};
 pub use read::summary::{Group, GroupKey, Summary};
 pub use read::trace::{Subject, Trace};
 pub use schema::view_definition;
+pub use symbols::rename_stacks;
 pub use write::{NewRun, RunName, check_can_save};

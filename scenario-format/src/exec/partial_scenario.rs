@@ -106,7 +106,10 @@ impl PartialScenario<'_> {
             let contents = Folder::OnDisk(PathBuf::new()).read(host, limits::GUEST_FILE_BYTES);
             let contents = contents.map_err(|cause| blame(host, cause))?;
             check_in_guest(field, guest.as_ref())?;
-            self.add_files(field, vec![GuestFile::new(guest.as_ref(), true, contents)])?;
+            self.add_files(
+                field,
+                vec![GuestFile::new(guest.as_ref(), true, contents).copied_from(host)],
+            )?;
         }
         self.launches.push(launch.clone());
         Ok(launch)

@@ -1,13 +1,16 @@
 //! Reads the source files of programs that came from the host, to quote their lines.
 //!
 //! The file names in call stacks come from the guest, which is untrusted. A file is therefore opened
-//! only if the debug information in the host's own copy of the program also names it.
+//! only if the debug information in the host's own copy of the program, or in its debug file, also
+//! names it.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use linger_introspection::DebugTables;
+use linger_pipeline::DebugFile;
 use linger_queries::StoredFrame;
 use linger_scenario_format::launch::WORKING_FOLDER;
 use linger_scenario_format::script::{Action, Secret};
@@ -32,6 +35,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub struct Sources<'a> {
     scenario: &'a Scenario,
     hidden: &'a [Secret],
+    debug_files: Vec<DebugFile>,
     masker: OnceCell<Masker>,
     files: OnceCell<BTreeSet<String>>,
 }
@@ -41,8 +45,17 @@ impl<'a> Sources<'a> {
         Self {
             scenario,
             hidden,
+            debug_files: Vec::new(),
             masker: OnceCell::new(),
             files: OnceCell::new(),
+        }
+    }
+
+    /// Adds the separate debug files of the program and its own libraries.
+    pub fn with_debug_files(self, debug_files: Vec<DebugFile>) -> Self {
+        Self {
+            debug_files,
+            ..self
         }
     }
 
@@ -57,7 +70,9 @@ impl<'a> Sources<'a> {
                     Action::Exec(exec) => self.scenario.guest.contents_of(&exec.host_code),
                     _ => Vec::new(),
                 });
-            code.flat_map(linger_introspection::source_files).collect()
+            let built_in = code.filter_map(|it| DebugTables::new(it, None));
+            let tables = built_in.chain(self.debug_files.iter().filter_map(DebugFile::tables));
+            tables.flat_map(|it| it.source_files()).collect()
         })
     }
 

@@ -9,9 +9,10 @@ use std::thread;
 use std::time::Instant;
 
 use linger_pipeline::Built;
-use linger_queries::{RunName, Verdict};
+use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::Expectation;
 
+use crate::answers;
 use crate::arguments::{Check, Shared};
 use crate::failure::{Failure, Result, Status};
 use crate::output::{Format, count, print, print_rows, write_private};
@@ -43,6 +44,10 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
     }
     if let Some(path) = &arguments.junit {
         write_private(path, &shared.store, &junit::report(&outcomes)?)?;
+    }
+    for run in outcomes.iter().filter_map(|it| it.run.as_deref()) {
+        let store = Store::open(&shared.store)?;
+        answers::symbols::hint(&store, &store.run(Some(run))?)?;
     }
     conclude(&outcomes, arguments.bisect, shared.format)
 }
@@ -111,6 +116,7 @@ fn play_one(
         stages.start(title);
         let played = built.play(&mut |event| stages.show_briefly(title, event, script));
         stages.finish(title, played.as_ref().is_ok_and(|it| it.failure.is_none()));
+        answers::symbols::warn_of_problems(&built.debug_files);
         Ok(entry.plan.store(&built, &played?, &shared.store, name)?)
     });
     let mut outcome = Outcome::new(title, &entry.plan.scenario, start.elapsed());

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
-use linger_pipeline::{Plan, Stored, host_program};
+use linger_pipeline::{DebugFinder, Plan, Stored, host_program};
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::{Document, Layer};
 
@@ -38,18 +38,20 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     let stored = setup::open_cache(&stages).and_then(|cache| {
         let built = setup::build(&plan, &cache)?;
         let outcome = built.play(&mut |event| relay.show(event))?;
-        Ok(plan.store(&built, &outcome, &shared.store, name)?)
+        let stored = plan.store(&built, &outcome, &shared.store, name)?;
+        Ok((stored, built.debug_files))
     });
     stages.close();
     relay.finish();
-    let stored = stored?;
+    let (stored, finder) = stored?;
+    answers::symbols::warn_of_problems(&finder);
 
     let mut outcome = Outcome::new(&stored.name, &plan.scenario, start.elapsed());
     outcome.read(&shared.store, &stored, arguments.play.reveal)?;
     match shared.format {
         Format::Table => show(
             &outcome,
-            &plan,
+            (&plan, &finder),
             &stored,
             &shared.store,
             arguments.play.reveal,
@@ -131,11 +133,23 @@ fn plan(arguments: &Exec, shared: &Shared) -> Result<Plan> {
     Ok(plan)
 }
 
-fn show(outcome: &Outcome, plan: &Plan, stored: &Stored, store: &Path, reveal: bool) -> Result {
+fn show(
+    outcome: &Outcome,
+    (plan, finder): (&Plan, &DebugFinder),
+    stored: &Stored,
+    store: &Path,
+    reveal: bool,
+) -> Result {
     let store = Store::open(store)?;
     let run = store.run(Some(&stored.name))?;
     let hidden = if reveal { &[] } else { &stored.secrets[..] };
-    let sources = Sources::new(&plan.scenario, hidden);
+    let mut files = store.code_files(&run)?;
+    files.retain(|it| it.original.is_some());
+    let found = files.iter().zip(finder.find(&files));
+    // The lines of a distribution's library are not the program's own.
+    let own = found.filter(|(file, _)| !file.original.as_ref().is_some_and(|it| is_of_system(it)));
+    let sources =
+        Sources::new(&plan.scenario, hidden).with_debug_files(own.filter_map(|it| it.1).collect());
     print(answers::leaks(
         &store,
         &run,
@@ -146,7 +160,14 @@ fn show(outcome: &Outcome, plan: &Plan, stored: &Stored, store: &Path, reveal: b
         outcome.checks.iter().map(|it| answers::check(&it.result)),
     ))?;
     print(answers::lifetimes(&store, &run, reveal)?)?;
-    print(answers::losses(&outcome.losses))
+    print(answers::losses(&outcome.losses))?;
+    answers::symbols::hint(&store, &run)
+}
+
+fn is_of_system(path: &Path) -> bool {
+    ["/lib", "/lib64", "/usr/lib"]
+        .iter()
+        .any(|it| path.starts_with(it))
 }
 
 fn conclude(outcome: &Outcome) -> Result {

@@ -75,6 +75,7 @@ fn history(play: &mut Play) -> History {
             .finish(&recorder.journal, &mut names),
         used_keys: Vec::from_iter(play.used_keys.iter().flat_map(|it| it.finish(&mut names))),
         births: play.births.finish(&mut names),
+        code_files: names.unresolved_files(),
         stacks: names.stacks,
     }
 }

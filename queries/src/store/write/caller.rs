@@ -43,6 +43,7 @@ mod tests {
             object: String::new(),
             source: text.split_once('@').map(|(_, file)| (file.into(), 1)),
             is_inlined: false,
+            unresolved: None,
         };
         let stack: Vec<_> = stack.split(' ').map(frame).collect();
         stack[caller_depth(&stack)].function.clone()

@@ -126,7 +126,12 @@ pub(crate) fn hex_address(address: u64) -> String {
     format!("{address:016x}")
 }
 
-fn insert_stacks(connection: &Connection, first_id: i64, stacks: &[Vec<Frame>]) -> Result<()> {
+/// Stores each stack under its `id`, in place of any whose frames have been deleted.
+pub(crate) fn insert_stacks(
+    connection: &Connection,
+    first_id: i64,
+    stacks: &[Vec<Frame>],
+) -> Result<()> {
     let mut insert_stack = connection.prepare(sql!("write/stack"))?;
     let mut insert_frame = connection.prepare(sql!("write/frame"))?;
     for (id, stack) in (first_id..).zip(stacks) {
@@ -158,6 +163,8 @@ fn insert_stacks(connection: &Connection, first_id: i64, stacks: &[Vec<Frame>]) 
                 frame.source.as_ref().map(|(file, _)| file),
                 frame.source.as_ref().map(|(_, line)| line),
                 frame.is_inlined,
+                frame.unresolved.map(|it| it.file),
+                frame.unresolved.map(|it| it.offset.cast_signed()),
             ])?;
         }
     }

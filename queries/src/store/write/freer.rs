@@ -81,6 +81,7 @@ mod tests {
                     object: object.into(),
                     source: None,
                     is_inlined: false,
+                    unresolved: None,
                 }
             };
             let stack = Vec::from_iter(stack.split(", ").map(frame));

@@ -81,6 +81,7 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
         texts.extend([&*frame.function, &*frame.object]);
         texts.extend(frame.source.iter().map(|(file, _)| &**file));
     }
+    texts.extend(findings.code_files.iter().map(|it| &*it.path));
     let sites = findings.lifetimes.iter().flat_map(|it| &it.sites);
     texts.extend(sites.map(|(name, _)| &**name));
     texts.insert(&run.scenario.description);

@@ -22,6 +22,8 @@ use crate::error::{Error, Result};
 use crate::store::file::{self, collect};
 use crate::store::header::{self, Contents, inaccessible};
 use crate::store::judgement::Judgement;
+pub(crate) use flows::insert_stacks;
+pub(crate) use freer::freer_depth;
 pub use new_run::{NewRun, RunName};
 pub(crate) use run::{free_name, insert_findings};
 

@@ -9,6 +9,7 @@ use super::rows::SecretsByName;
 use super::{faults, lifetimes, releases, snapshots};
 use crate::error::Result;
 use crate::store::read::runs::find_run;
+use crate::store::symbols;
 
 /// Returns the run's name and `id`.
 pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(String, i64)> {
@@ -24,6 +25,7 @@ pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(
         snapshots::insert(connection, run_id, seq, snapshot, &flows, secrets)?;
     }
     releases::insert(connection, run_id, run, &flows, secrets)?;
+    symbols::insert_files(connection, run_id, &run.findings.code_files)?;
     insert_packets(connection, run_id, run.findings)?;
     faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {

@@ -1,0 +1,1 @@
+SELECT * FROM _frames WHERE stack_id = ?1 ORDER BY depth

@@ -1,0 +1,1 @@
+DELETE FROM _frames WHERE stack_id = ?1
