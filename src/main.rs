@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod setup;
 mod shell;
+mod verbose;
 
 use std::process::ExitCode;
 

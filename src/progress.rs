@@ -60,7 +60,7 @@ impl Stages {
                 self.milestone(PLAYING, &format!("took the snapshot `{name}`"));
             }
             Event::GuestTime { ns } => self.show_guest_time(ns),
-            Event::Written { .. } | Event::SecretDeclared => {}
+            Event::Written { .. } | Event::StepWrote { .. } | Event::SecretDeclared => {}
         }
     }
 
@@ -89,6 +89,11 @@ impl Stages {
         if let Event::StepStarted { index } = event {
             self.detail(stage, &script.steps[index].label);
         }
+    }
+
+    /// Prints a line above the spinners.
+    pub fn say(&self, line: &str) {
+        self.screen.suspend(|| note(line));
     }
 
     pub fn finish_emulator(&self, succeeded: bool) {

@@ -98,6 +98,19 @@ pub enum Event {
         /// The same bytes, with `*` for each one that a secret has tainted.
         masked: Vec<u8>,
     },
+    /// The step with this index has written output, or the kernel has logged during it.
+    StepWrote {
+        index: usize,
+        stream: Stream,
+        bytes: Vec<u8>,
+        masked: Vec<u8>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Output,
+    KernelLog,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ mod twins;
 
 pub use child::{Vocabulary, serve_if_child};
 pub use error::Error;
-pub use job::{Event, Failure, Hardware, Job, Outcome, Tracking};
+pub use job::{Event, Failure, Hardware, Job, Outcome, Stream, Tracking};
 pub use run::run;
 pub use symbols::kernel_moments;
 pub use twins::{TrialJudge, TwinPlan};

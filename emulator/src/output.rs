@@ -3,14 +3,20 @@
 //! A play knows the taint of only one secret. So with several secrets, a program's output is held
 //! back until all of them have been played, and a byte is hidden if any play found it tainted.
 
-use crate::job::{Event, Failure};
+use crate::job::{Event, Failure, Stream};
 
 /// How much output is held back. The rest is left out, since it cannot be shown safely.
 const MAX_HELD_BYTES: usize = 64 << 20;
 const MASK: u8 = b'*';
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Program { is_error: bool },
+    Step(usize, Stream),
+}
+
 struct Chunk {
-    is_error: bool,
+    source: Source,
     bytes: Vec<u8>,
     masked: Vec<u8>,
     /// How many plays have written exactly these bytes at this point.
@@ -53,7 +59,20 @@ impl<'a> OutputFilter<'a> {
                 masked,
             } => {
                 return self.hear_output(Chunk {
-                    is_error,
+                    source: Source::Program { is_error },
+                    bytes,
+                    masked,
+                    plays: 1,
+                });
+            }
+            Event::StepWrote {
+                index,
+                stream,
+                bytes,
+                masked,
+            } => {
+                return self.hear_output(Chunk {
+                    source: Source::Step(index, stream),
                     bytes,
                     masked,
                     plays: 1,
@@ -86,16 +105,19 @@ impl<'a> OutputFilter<'a> {
     }
 
     fn show(&mut self, chunk: Chunk) {
-        let Chunk {
-            is_error,
-            bytes,
-            masked,
-            ..
-        } = chunk;
-        (self.pass_on)(Event::Written {
-            is_error,
-            bytes,
-            masked,
+        let Chunk { bytes, masked, .. } = chunk;
+        (self.pass_on)(match chunk.source {
+            Source::Program { is_error } => Event::Written {
+                is_error,
+                bytes,
+                masked,
+            },
+            Source::Step(index, stream) => Event::StepWrote {
+                index,
+                stream,
+                bytes,
+                masked,
+            },
         });
     }
 
@@ -116,7 +138,7 @@ impl<'a> OutputFilter<'a> {
             );
             let (bytes, masked) = (text.clone().into_bytes(), text.into_bytes());
             self.show(Chunk {
-                is_error: true,
+                source: Source::Program { is_error: true },
                 bytes,
                 masked,
                 plays: 0,

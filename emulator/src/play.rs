@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 
-use linger_records::Snapshot;
+use linger_records::{PlayedStep, Snapshot};
 use linger_scenario_format::script::Action;
 
 use crate::error::Error;
@@ -56,6 +56,20 @@ pub fn play_and_record(
         let findings = &mut outcome.findings;
         match report {
             Report::Event(event) => on_event(event),
+            Report::StepBegan(started_ns) => findings.steps.push(PlayedStep {
+                started_ns,
+                ..PlayedStep::default()
+            }),
+            Report::StepEnded {
+                ns,
+                exit_status,
+                has_succeeded,
+            } => {
+                if let Some(step) = findings.steps.last_mut() {
+                    (step.ended_ns, step.exit_status) = (Some(ns), exit_status);
+                    step.has_succeeded = has_succeeded;
+                }
+            }
             Report::Packet(packet) => findings.packets.push(packet),
             Report::Born(secret) => {
                 on_event(Event::SecretDeclared);

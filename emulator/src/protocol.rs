@@ -72,6 +72,13 @@ impl Tracked {
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     Event(Event),
+    /// The next step begins at this guest time.
+    StepBegan(u64),
+    StepEnded {
+        ns: u64,
+        exit_status: Option<i32>,
+        has_succeeded: bool,
+    },
     Snapshot(Snapshot),
     Packet(Packet),
     Lifetimes(Lifetimes),

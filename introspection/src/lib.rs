@@ -40,6 +40,7 @@ pub use debuggee::{
 pub use inspector::{CodeMapping, Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};
+pub use linux::printk::{KernelLog, LogEntry};
 pub use linux::sched::{Task, TaskName};
 pub use machine::{CpuState, Disk, PhysAddr, PhysicalMemory, VirtAddr};
 pub use mappings::mappings_of;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use linger_emulator::Tracking;
 use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
-use linger_scenario_format::script::Action;
+use linger_scenario_format::script::{Action, Secret};
 use linger_scenario_format::{Document, Kernel, Options, Scenario};
 
 use crate::{Error, Result, SymbolSources, host_program, qemu};
@@ -95,6 +95,19 @@ impl Plan {
         };
         let folders = self.kernel.modules.iter().chain(tree);
         folders.filter_map(|it| it.canonicalize().ok()).collect()
+    }
+
+    /// Fails if a secret could never enter the guest, so that a play would end without a verdict.
+    pub fn check_secrets_are_sent(&self) -> Result<()> {
+        match self.scenario.script.unsent_secret() {
+            Some(Secret { name, .. }) if self.tracking != Tracking::Off => {
+                Err(Error::NoVerdict(format!(
+                    "the secret {name} never entered the guest: no step sent {{{{{name}}}}}, and \
+                     [on_disk] does not name it, so the guest was not started; send it, or remove it"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn new(mut scenario: Scenario, settings: &Settings) -> Result<Self> {

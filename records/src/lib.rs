@@ -17,6 +17,7 @@ mod region;
 mod release;
 mod script;
 mod secret;
+mod step;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,7 @@ pub use region::{Region, SlabCache};
 pub use release::{Release, ReleaseKind};
 pub use script::{Language, is_in_library};
 pub use secret::{Decoded, DecodedValue, KeyOrigin, ValueKind, has_position};
+pub use step::PlayedStep;
 
 /// Everything that one run found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,7 @@ pub struct Findings {
     /// The heap lifetimes, if the run was asked to measure them.
     pub lifetimes: Option<Lifetimes>,
     pub snapshots: Vec<Snapshot>,
+    pub steps: Vec<PlayedStep>,
     pub packets: Vec<Packet>,
     pub faults: Vec<Fault>,
     pub releases: Vec<Release>,

@@ -27,6 +27,18 @@ pub struct Script {
     pub replacements: Vec<Replacement>,
 }
 
+impl Script {
+    /// The first secret of which no step and no file on the disk has a byte.
+    pub fn unsent_secret(&self) -> Option<&Secret> {
+        let in_steps = self.steps.iter().flat_map(|it| it.action.marks());
+        let mut is_sent = vec![false; self.secrets.len()];
+        for mark in in_steps.chain(self.on_disk.iter().flat_map(|it| &it.1.marks)) {
+            is_sent[mark.secret] = true;
+        }
+        self.secrets.get(is_sent.iter().position(|it| !it)?)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replacement {
     pub declared: Vec<u8>,
@@ -164,6 +176,30 @@ pub enum Action {
 }
 
 impl Action {
+    /// The marks of all that this action sends to the guest.
+    fn marks(&self) -> Vec<&Mark> {
+        let texts: Vec<&Text> = match self {
+            Self::Run { command, stdin, .. } => vec![command, stdin],
+            Self::Exec(exec) => (exec
+                .arguments
+                .iter()
+                .chain(&exec.environment)
+                .chain(&exec.stdin))
+            .chain(exec.typing.iter().map(|it| &it.text))
+            .collect(),
+            Self::Http {
+                path,
+                headers,
+                body,
+                ..
+            } => (headers.iter().map(|it| &it.1).chain([path]).chain(body)).collect(),
+            Self::Send { data: text, .. } | Self::Serial(text) => vec![text],
+            Self::Type(keys) => return keys.iter().flat_map(|it| &it.mark).collect(),
+            Self::Wait(_) | Self::Sleep(_) | Self::Snapshot { .. } | Self::WarmReboot => Vec::new(),
+        };
+        texts.into_iter().flat_map(|it| &it.marks).collect()
+    }
+
     /// Returns the names of the snapshots that this action can take.
     pub fn snapshots(&self) -> Vec<&String> {
         match self {

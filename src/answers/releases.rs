@@ -1,6 +1,8 @@
 //! Describes releases for `where`, `diff`, `why` and `check`. Each starts with the line that freed.
 
-use linger_queries::wording::{author, instant, number, ranges, twin_finding};
+use linger_queries::wording::{
+    author, instant, number, ranges, stack_down_to_program, twin_finding,
+};
 use linger_queries::{
     Masks, ReleaseChange, ReleaseGroup, ResultSet, Run, Store, StoredRelease, Value,
 };
@@ -10,7 +12,6 @@ use crate::output::{count, fitted_table, line, screen_width, shorten, wrap};
 
 const GROUPS_SHOWN: usize = 6;
 const CHANGES_SHOWN: usize = 20;
-const FRAMES_SHOWN: usize = 12;
 
 /// A table of one secret's releases. The text is empty if there are none.
 pub fn table(groups: &[&ReleaseGroup], total_bytes: usize) -> String {
@@ -93,10 +94,9 @@ pub fn paragraph(
 ) -> Result<String> {
     let StoredRelease { freeing, held } = release;
     let frames = store.release_frames(release, masks)?;
-    let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
     let writer = author(held.writer.as_deref(), held.caller.as_deref());
     let fields = [
-        ("stack", Some(functions.join(" < "))),
+        ("stack", Some(stack_down_to_program(&frames))),
         (
             "held",
             Some(format!("{}, in {}", held.contents(), held.holder_label())),

@@ -214,6 +214,9 @@ pub struct Play {
     pub modules: Vec<PathBuf>,
     #[command(flatten)]
     pub symbols: Symbols,
+    /// Show each step's output and the kernel's log as they come
+    #[arg(short, long)]
+    pub verbose: bool,
     /// Show the bytes that were found, which are masked by default
     #[arg(long)]
     pub reveal: bool,

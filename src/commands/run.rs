@@ -6,11 +6,12 @@ use linger_pipeline::{Plan, Stored};
 use linger_queries::{RunName, Store};
 
 use crate::answers::{self, Whereabouts};
-use crate::arguments::{Invocation, Run, Shared};
+use crate::arguments::{Invocation, Play, Run, Shared};
 use crate::failure::{Failure, Result};
 use crate::output::{Format, note, print};
 use crate::progress::Stages;
 use crate::setup;
+use crate::verbose::Verbose;
 
 pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     let settings = arguments.play.settings(arguments.kernel.as_ref())?;
@@ -21,7 +22,7 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
 
     let stages = Arc::new(Stages::default());
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
-    let stored = play(&plan, shared, name, &stages);
+    let stored = play(&plan, (&arguments.play, shared), name, &stages);
     stages.close();
     let stored = stored?;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != stored.name) {
@@ -42,9 +43,20 @@ pub fn execute(arguments: &Run, shared: &Shared) -> Result {
     answers::verdict(&run).map_err(|failure| Failure::no_verdict(stored.explain(&failure.message)))
 }
 
-fn play(plan: &Plan, shared: &Shared, name: RunName, stages: &Arc<Stages>) -> Result<Stored> {
+fn play(
+    plan: &Plan,
+    (arguments, shared): (&Play, &Shared),
+    name: RunName,
+    stages: &Arc<Stages>,
+) -> Result<Stored> {
+    plan.check_secrets_are_sent()?;
     let built = setup::build(plan, &setup::open_cache(stages)?)?;
-    let outcome = built.play(&mut |event| stages.show_emulator(event, &plan.scenario.script));
+    let mut verbose = Verbose::new(arguments, &plan.scenario.script, stages);
+    let outcome = built.play(&mut |event| {
+        verbose.show(&event);
+        stages.show_emulator(event, &plan.scenario.script);
+    });
+    drop(verbose);
     stages.finish_emulator(outcome.as_ref().is_ok_and(|it| it.failure.is_none()));
     answers::symbols::warn_of_problems(&built.debug_files);
     Ok(plan.store(&built, &outcome?, &shared.store, name)?)

@@ -53,4 +53,5 @@ dpkg-deb --root-owner-group --build package archive/packaged-dbgsym.deb
 # This debug file has the link's name, but neither its CRC nor the build ID.
 build mismatched 0x1d000004
 split mismatched wrong/mismatched.debug none
-cp served/served.debug folder/mismatched.debug
+build decoy 0x1d000005
+mv files/root/decoy folder/mismatched.debug

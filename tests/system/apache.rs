@@ -141,12 +141,7 @@ fn the_image_does_not_hold_the_password() {
             "{{ run = 'grep -rqs \"{pattern}\" /etc /var /usr/lib/cgi-bin /usr/lib/linger', status = {status} }},\n"
         )
     };
-    let steps =
-        search(&format!("{head}\"\"{tail}"), 1) + &search("Denied", 0) + "{ snapshot = 'a' }";
-    let answer = site.play(&variant(&site, &steps), &[]).expect(3);
-    assert!(
-        answer.stderr.contains("password never entered"),
-        "{}",
-        answer.stderr
-    );
+    let steps = search(&format!("{head}\"\"{tail}"), 1) + &search("Denied", 0);
+    let steps = steps + "{ run = ': {{password}}' }, { snapshot = 'a' }";
+    site.play(&variant(&site, &steps), &[]).expect(0);
 }

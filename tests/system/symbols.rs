@@ -146,7 +146,7 @@ fn debug_files_are_found_in_the_guest_in_folders_on_servers_and_in_packages() {
         .says("missing is not one");
     let answer = site.play(&scenario, &["--debug-dir", "folder"]).expect(0);
     let answer = answer.says(
-        "served lacks symbols: build it with -g, or find the debug file with the build ID 1d000002",
+        "packaged lacks symbols: build it with -g, or find the debug file with the build ID 1d000003",
     );
     assert!(!answer.stderr.contains("by_id lacks"), "{}", answer.stderr);
     assert_eq!(named_programs(&site), ["by_crc", "by_id", "in_guest"]);
@@ -209,7 +209,13 @@ fn exec_quotes_a_stripped_program_from_the_debug_file_beside_it_and_names_the_ho
     shell(&site, &["-ec", split]);
     let secret = format!("pw={PASSWORD}");
     let answer = site.linger(&[
-        "exec", "--libc", "host", "--secret", &secret, "--stdin", "{{pw}}", "./leak",
+        "exec",
+        "--host-libc",
+        "--secret",
+        &secret,
+        "--stdin",
+        "{{pw}}",
+        "./leak",
     ]);
     let answer = answer
         .expect(1)

@@ -6,7 +6,7 @@
 //! run.
 
 use crate::output::{StepOutput, shown};
-use crate::{MachineControls, Tagged, Written};
+use crate::{MachineControls, Said, Tagged, Written};
 
 const READY: u32 = 1;
 const RUN: u32 = 2;
@@ -57,6 +57,9 @@ pub struct Agent {
     written: Vec<Written>,
     /// Whether output goes there. It still does after the program has exited, for its descendants.
     is_following_program: bool,
+    /// All output since the last call to [`Self::take_said`].
+    said: Said,
+    exit_status: Option<i32>,
     error: Option<String>,
 }
 
@@ -70,6 +73,8 @@ impl Agent {
             output: StepOutput::new(None),
             written: Vec::new(),
             is_following_program: false,
+            said: Said::default(),
+            exit_status: None,
             error: None,
         }
     }
@@ -126,6 +131,15 @@ impl Agent {
 
     pub fn take_written(&mut self) -> Vec<Written> {
         std::mem::take(&mut self.written)
+    }
+
+    pub fn take_said(&mut self) -> Said {
+        std::mem::take(&mut self.said)
+    }
+
+    /// Gives the status of the last command or program to exit, once.
+    pub fn take_exit_status(&mut self) -> Option<i32> {
+        self.exit_status.take()
     }
 
     /// Asks the agent to create a file of `size` bytes, and to report where it lies on the disk.
@@ -217,9 +231,15 @@ impl Agent {
                         bytes: payload.to_vec(),
                         masked: masked.to_vec(),
                     }));
+                self.said.bytes.extend(payload);
+                self.said.masked.extend(masked);
                 return self.output.feed_masked(payload, masked);
             }
-            EXIT => Reply::Exit(i32::from_le_bytes(payload.as_chunks().0[0])),
+            EXIT => Reply::Exit(
+                *self
+                    .exit_status
+                    .insert(i32::from_le_bytes(payload.as_chunks().0[0])),
+            ),
             EXTENTS => Reply::Extents(payload.as_chunks().0.iter().map(extent).collect()),
             _ => Reply::Ready,
         });

@@ -18,6 +18,8 @@ mod output;
 mod player;
 mod steps;
 mod tagging;
+mod transcript;
 
 pub use machine::{MachineControls, Tagged, Written};
 pub use player::{PlayStatus, Player};
+pub use transcript::Said;

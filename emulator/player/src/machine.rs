@@ -5,6 +5,8 @@
 use linger_scenario_format::script::{Exec, Moment};
 use linger_taint_engine::offset::Offset;
 
+use crate::Said;
+
 /// Bytes, each with its taint tag and its offset in the secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tagged {
@@ -29,6 +31,12 @@ pub trait MachineControls {
     fn now_ns(&self) -> u64;
 
     fn step_begins(&mut self, index: usize);
+
+    /// Passes on what the step has written since the last call, which may be nothing.
+    fn step_wrote(&mut self, output: Said);
+
+    /// `exit_status` is that of the step's command or program, if it has exited.
+    fn step_ends(&mut self, exit_status: Option<i32>, has_succeeded: bool);
 
     /// Gives the network card a frame. Returns false if the card is stopped or its ring is full, in
     /// which case the player tries again later.

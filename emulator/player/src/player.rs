@@ -14,6 +14,7 @@ use crate::console::{Console, Panic};
 use crate::network::Network;
 use crate::steps::{self, Activity, Boot, Channels, PlaceFile, RunCommand, StepStatus};
 use crate::tagging::Tagger;
+use crate::transcript::Transcript;
 use crate::{MachineControls, Tagged};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -49,6 +50,7 @@ pub struct Player {
     script: Script,
     tagger: Tagger,
     channels: Channels,
+    transcript: Transcript,
     phase: Phase,
     /// The player is done when it reaches this phase.
     end: Phase,
@@ -71,6 +73,7 @@ impl Player {
                 console,
                 network: Network::new(seed),
             },
+            transcript: Transcript::default(),
             phase: Phase::Boot,
             running: None,
             panic_deadline_ns: None,
@@ -89,23 +92,30 @@ impl Player {
         if let Some(outcome) = &self.outcome {
             return outcome.clone();
         }
+        machine.step_wrote(self.transcript.take());
         let outcome = match self.play(machine) {
             Ok(StepStatus::Until(wake_ns)) => return PlayStatus::WakeAt(wake_ns),
             Ok(StepStatus::Finished) => PlayStatus::Done,
-            Err(problem) => PlayStatus::Failed(format!("{}: {problem}", self.phase_name())),
+            Err(problem) => {
+                self.end_step(machine, false);
+                PlayStatus::Failed(format!("{}: {problem}", self.phase_name()))
+            }
         };
         self.outcome.insert(outcome).clone()
     }
 
     pub fn agent_sent(&mut self, byte: u8, is_tainted: bool) {
         self.channels.agent.feed(byte, is_tainted);
+        self.transcript.agent_wrote(self.channels.agent.take_said());
     }
 
     pub fn serial_sent(&mut self, byte: u8, is_tainted: bool) {
         self.channels.console.feed(byte, is_tainted);
+        self.transcript.serial_sent(byte, is_tainted);
     }
 
-    pub fn frame_sent(&mut self, frame: &[u8]) {
+    pub fn frame_sent(&mut self, frame: &[u8], tags: &[u8]) {
+        self.transcript.frame_sent(frame, tags);
         self.channels.network.guest_sent(frame);
     }
 
@@ -136,6 +146,7 @@ impl Player {
                     wake_ns.min(self.channels.network.poll(machine)),
                 ));
             }
+            self.end_step(machine, true);
             self.leave_phase();
         }
         Ok(StepStatus::Finished)
@@ -201,6 +212,7 @@ impl Player {
             Phase::Step(index) => {
                 machine.step_begins(index);
                 let step = &self.script.steps[index];
+                self.transcript = Transcript::of(&step.action);
                 if steps::is_input(step) {
                     machine.forget_screen();
                     channels
@@ -209,6 +221,13 @@ impl Player {
                 }
                 steps::begin(step, self.tagger, machine, channels)
             }
+        }
+    }
+
+    fn end_step(&mut self, machine: &mut dyn MachineControls, has_succeeded: bool) {
+        let exit_status = self.channels.agent.take_exit_status();
+        if let Phase::Step(_) = self.phase {
+            machine.step_ends(exit_status, has_succeeded);
         }
     }
 

@@ -12,6 +12,7 @@ pub mod net;
 pub mod page;
 pub mod page_type;
 pub mod pipe;
+pub mod printk;
 pub mod sched;
 pub mod sheaves;
 pub mod slab;

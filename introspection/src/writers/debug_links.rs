@@ -113,7 +113,7 @@ pub fn describe_code(path: &str, bytes: &[u8]) -> Option<CodeFile> {
         ..CodeFile::default()
     };
     // A file that lacks only its supplement is its own debug file.
-    if contents.supplement.is_some() && file.build_id.is_none() {
+    if contents.has_dwarf && contents.supplement.is_some() && file.build_id.is_none() {
         file.debug_link = Some((file.name().into(), debug_link_crc(bytes)));
     }
     let identity = format!("{:?}", (&file.path, &file.build_id, &file.debug_link));

@@ -116,3 +116,16 @@ CREATE TABLE _code_files (
 -- These are set for a frame in such a file, until its debug file is found.
 ALTER TABLE _frames ADD COLUMN file_key INTEGER;
 ALTER TABLE _frames ADD COLUMN file_offset INTEGER;
+
+CREATE TABLE _steps (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    seq INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    status INTEGER,
+    failure TEXT,
+    started_ns INTEGER NOT NULL,
+    ended_ns INTEGER,
+    output TEXT NOT NULL,
+    kernel_log TEXT NOT NULL,
+    UNIQUE (run_id, seq)
+);

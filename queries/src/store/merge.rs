@@ -46,6 +46,7 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_exposure", &[SNAPSHOT]),
     ("_lifetimes", &[RUN]),
     ("_lifetime_spread", &[RUN]),
+    ("_steps", &[RUN]),
     ("_packets", &[RUN]),
     ("_faults", &[("id", "_faults"), RUN, STACK, FLOW]),
     ("_losses", &[RUN]),

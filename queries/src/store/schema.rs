@@ -31,6 +31,7 @@ macro_rules! view {
 pub(crate) const VIEWS: &[View] = &[
     view!("runs", "name"),
     view!("snapshots", "run"),
+    view!("steps", "run"),
     view!("secrets", "run"),
     view!("residue", "run"),
     view!("releases", "run"),

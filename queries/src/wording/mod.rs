@@ -23,5 +23,5 @@ pub use keys::{first_few, key_history};
 pub use lifetimes::lifetimes_table;
 pub use losses::losses;
 pub use numbers::{count, duration, instant, number, ranges};
-pub use stacks::{short_stack, starts_program};
+pub use stacks::{short_stack, stack_down_to_program, starts_program};
 pub use twins::twin_finding;

@@ -1,5 +1,7 @@
 //! Shortens a call stack to the functions that a user would know.
 
+use crate::StoredFrame;
+
 /// The functions through which the C, Rust and Go runtimes call `main`.
 const RUNTIME: [&str; 4] = [
     "__libc_start_",
@@ -30,6 +32,50 @@ pub fn short_stack(mut functions: Vec<&str>, shown: usize) -> String {
     functions.join(" < ")
 }
 
+/// Joins a stack's functions, innermost first, so that the program's own are among them however deep
+/// they lie. Of a long stack it keeps the innermost few, the function through which each library or the
+/// kernel was entered, and the first and last of the program's and its scripts' frames.
+pub fn stack_down_to_program(frames: &[StoredFrame]) -> String {
+    const WHOLE: usize = 12;
+    const INNERMOST: usize = 8;
+    const OWN_AT_EACH_END: usize = 6;
+    let end = frames.iter().rposition(|it| starts_program(&it.function));
+    let end = end.map(|last| {
+        frames[..last]
+            .iter()
+            .rposition(|it| it.function == "main")
+            .map_or(last, |it| it + 1)
+    });
+    let frames = &frames[..end
+        .filter(|&it| it > 0 && frames.len() > WHOLE)
+        .unwrap_or(frames.len())];
+    let is_program = |it: &str| it.starts_with('/') && !it.ends_with(".so") && !it.contains(".so.");
+    let is_script = |it: &str| it.starts_with('[') && !["[anon]", "[vdso]"].contains(&it);
+    let mut own = Vec::new();
+    for is_of_kind in [&is_program as &dyn Fn(&str) -> bool, &is_script] {
+        let all = Vec::from_iter((0..frames.len()).filter(|&at| is_of_kind(&frames[at].object)));
+        own.extend(
+            all.iter()
+                .take(OWN_AT_EACH_END)
+                .chain(all.iter().rev().take(OWN_AT_EACH_END)),
+        );
+    }
+    let is_shown = |at: usize| {
+        let is_entry = frames
+            .get(at + 1)
+            .is_none_or(|it| it.object != frames[at].object);
+        // A library that the program has called may well be the user's own.
+        let follows_library = at > 0
+            && frames[at - 1].object != frames[at].object
+            && frames[at].source_line.is_some();
+        frames.len() <= WHOLE || at < INNERMOST || is_entry || follows_library || own.contains(&at)
+    };
+    let mut functions =
+        Vec::from_iter((0..frames.len()).map(|at| is_shown(at).then_some(&*frames[at].function)));
+    functions.dedup_by(|a, b| a.is_none() && b.is_none());
+    Vec::from_iter(functions.into_iter().map(|it| it.unwrap_or("..."))).join(" < ")
+}
+
 /// Shortens a stack that is stored as text, and leaves out every function that has no name.
 pub fn named_functions(stack: &str, shown: usize) -> String {
     let own = stack.split(" < ").take_while(|it| !starts_program(it));
@@ -43,6 +89,26 @@ pub fn named_functions(stack: &str, shown: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_deep_stack_reaches_the_program_and_its_script() {
+        let series = |name: &'static str, object: &'static str, count| {
+            (0..count).map(move |at| StoredFrame {
+                function: format!("{name}{at}"),
+                object: object.into(),
+                source_line: None,
+                inlined: false,
+            })
+        };
+        let frames = (series("k", "vmlinux", 20).chain(series("ssl", "/lib/libssl.so.3", 20)))
+            .chain(series("py", "[python]", 1))
+            .chain(series("own", "/bin/vault", 2))
+            .chain(series("__libc_start_", "/lib/libc.so.6", 1));
+        assert_eq!(
+            stack_down_to_program(&Vec::from_iter(frames)),
+            "k0 < k1 < k2 < k3 < k4 < k5 < k6 < k7 < ... < k19 < ... < ssl19 < py0 < own0 < own1"
+        );
+    }
 
     #[test]
     fn a_long_stack_keeps_its_ends_and_folds_unnamed_functions() {

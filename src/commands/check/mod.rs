@@ -13,11 +13,12 @@ use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::Expectation;
 
 use crate::answers;
-use crate::arguments::{Check, Shared};
+use crate::arguments::{Check, Play, Shared};
 use crate::failure::{Failure, Result, Status};
 use crate::output::{Format, count, print, print_rows, write_private};
 use crate::progress::Stages;
 use crate::setup;
+use crate::verbose::Verbose;
 use outcome::Outcome;
 use suite::Entry;
 
@@ -62,7 +63,12 @@ fn play_all(
     // Build everything before playing anything. Each build uses every core, and bad input that a
     // build finds must stop the suite before it starts.
     let mut queue: Vec<(usize, Result<Built>)> = Vec::new();
+    let mut refused = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
+        if let Err(unsent) = entry.plan.check_secrets_are_sent() {
+            refused.push((index, Err(unsent.into())));
+            continue;
+        }
         let is_alike = |&&(earlier, _): &&(usize, _)| entries[earlier].is_built_like(entry);
         let failed_before = queue
             .iter()
@@ -77,14 +83,13 @@ fn play_all(
         }
     }
 
-    let queue = Mutex::new(queue.into_iter());
+    let queue = Mutex::new(refused.into_iter().chain(queue));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let work = || {
         let play = |(index, built)| {
-            let reveal = arguments.play.reveal;
             (
                 index,
-                play_one(&entries[index], built, (shared, reveal), stages),
+                play_one(&entries[index], built, (&arguments.play, shared), stages),
             )
         };
         Vec::from_iter(std::iter::from_fn(next).map(play))
@@ -106,7 +111,7 @@ fn play_all(
 fn play_one(
     entry: &Entry,
     built: Result<Built>,
-    (shared, reveal): (&Shared, bool),
+    (arguments, shared): (&Play, &Shared),
     stages: &Stages,
 ) -> Outcome {
     let (title, start) = (&entry.title, Instant::now());
@@ -114,13 +119,18 @@ fn play_one(
     let stored = built.and_then(|built| {
         let script = &entry.plan.scenario.script;
         stages.start(title);
-        let played = built.play(&mut |event| stages.show_briefly(title, event, script));
+        let mut verbose = Verbose::new(arguments, script, stages).titled(title);
+        let played = built.play(&mut |event| {
+            verbose.show(&event);
+            stages.show_briefly(title, event, script);
+        });
+        drop(verbose);
         stages.finish(title, played.as_ref().is_ok_and(|it| it.failure.is_none()));
         answers::symbols::warn_of_problems(&built.debug_files);
         Ok(entry.plan.store(&built, &played?, &shared.store, name)?)
     });
     let mut outcome = Outcome::new(title, &entry.plan.scenario, start.elapsed());
-    if let Err(failure) = stored.and_then(|it| outcome.read(&shared.store, &it, reveal)) {
+    if let Err(failure) = stored.and_then(|it| outcome.read(&shared.store, &it, arguments.reveal)) {
         outcome.failure = Some(failure.message);
     }
     outcome

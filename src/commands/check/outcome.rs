@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use linger_pipeline::Stored;
 use linger_queries::wording::{
-    KeyKind, author, first_few, key_cure, key_history, number, twin_finding,
+    KeyKind, author, first_few, key_cure, key_history, number, stack_down_to_program, twin_finding,
 };
 use linger_queries::{
     CheckResult, Masks, ResultSet, Store, StoredFrame, StoredRelease, StoredRow, Value, Verdict,
@@ -20,7 +20,6 @@ use crate::output::{count, line, screen_width, wrap};
 
 const ROWS_SHOWN: usize = 8;
 const CONTENTS_SHOWN: usize = 4;
-const FRAMES_SHOWN: usize = 12;
 
 pub struct Outcome {
     pub title: String,
@@ -184,9 +183,12 @@ fn paragraph(store: &Store, row: &StoredRow, masks: &Masks) -> Result<String> {
     };
     by.extend(line.map(|line| format!(" ({line})")));
     text += &wrap("      written by ", &by, screen_width());
-    let functions = Vec::from_iter(frames.iter().take(FRAMES_SHOWN).map(|it| &*it.function));
-    if functions.len() > 1 {
-        text += &wrap("      stack      ", &functions.join(" < "), screen_width());
+    if frames.len() > 1 {
+        text += &wrap(
+            "      stack      ",
+            &stack_down_to_program(&frames),
+            screen_width(),
+        );
     }
     if let Some(finding) = row.twins.filter(|_| !row.recoverable) {
         text += &wrap("      twins      ", twin_finding(finding), screen_width());

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
+use linger_emulator::{Event, Stream};
 use linger_pipeline::{DebugFinder, Plan, Stored, host_program};
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::{Document, Layer};
@@ -21,6 +22,7 @@ use crate::failure::{Failure, Result};
 use crate::output::{Format, count, note, print, print_rows, write_private};
 use crate::progress::Stages;
 use crate::setup;
+use crate::verbose::Verbose;
 use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
@@ -31,13 +33,22 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
             "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
         );
     }
+    plan.check_secrets_are_sent()?;
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
     let wanted = arguments.play.name.as_deref();
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
     let mut relay = Relay::new(&plan.scenario.script, arguments.play.reveal, shared.format);
     let stored = setup::open_cache(&stages).and_then(|cache| {
         let built = setup::build(&plan, &cache)?;
-        let outcome = built.play(&mut |event| relay.show(event))?;
+        let mut verbose = Verbose::new(&arguments.play, &plan.scenario.script, &stages);
+        let outcome = built.play(&mut |event| match event {
+            // The relay shows the program's output in any case.
+            Event::StepWrote {
+                stream: Stream::KernelLog,
+                ..
+            } => verbose.show(&event),
+            _ => relay.show(event),
+        })?;
         let stored = plan.store(&built, &outcome, &shared.store, name)?;
         Ok((stored, built.debug_files))
     });

@@ -175,7 +175,7 @@ impl Guest {
         self.nic
             .sent
             .drain(..)
-            .for_each(|frame| player.frame_sent(&frame));
+            .for_each(|frame| player.frame_sent(&frame, &[]));
         let now_ns = self.record.now_ns;
         if let Some((_, text)) = self
             .behaviour
@@ -243,6 +243,10 @@ impl MachineControls for Guest {
     fn step_begins(&mut self, index: usize) {
         self.record.steps.push(index);
     }
+
+    fn step_wrote(&mut self, _: linger_player::Said) {}
+
+    fn step_ends(&mut self, _: Option<i32>, _: bool) {}
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {
         if self.nic.ring.len() >= 2 {

@@ -2,7 +2,7 @@
 
 use linger_journal::{DeviceWriter, DiskId, Space};
 use linger_observers::{Event, Heard, SnapshotKind};
-use linger_player::{Tagged, Written};
+use linger_player::{Said, Tagged, Written};
 use linger_records::Direction;
 use linger_scenario_format::script::{Exec, Moment};
 use linger_taint_engine::flows::Location;
@@ -57,11 +57,19 @@ impl linger_player::MachineControls for Controls<'_> {
     }
 
     fn step_begins(&mut self, index: usize) {
-        (self.play.reporter).send(&Report::Event(job::Event::StepStarted { index }));
+        self.play.begin_step(index);
         if index == 0 {
             self.check_start();
             self.or_end(|play| play.announce(Event::StepsBegan, CodeSite::NONE));
         }
+    }
+
+    fn step_wrote(&mut self, output: Said) {
+        self.play.hear_step(output);
+    }
+
+    fn step_ends(&mut self, exit_status: Option<i32>, has_succeeded: bool) {
+        self.play.end_step(exit_status, has_succeeded);
     }
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {
@@ -173,6 +181,7 @@ impl linger_player::MachineControls for Controls<'_> {
     }
 
     fn reset(&mut self) {
+        self.play.note_reset_in_step();
         self.play.observers.family.note_reset();
         self.play.machine.reset_hardware();
         self.or_end(Play::handle_waiting_notices);

@@ -26,6 +26,7 @@ pub fn check_nothing_was_missed(play: &mut Play) -> Result<(), String> {
 
 /// `problem` is why the play has failed, if it has, and `console` the end of the guest's console.
 pub fn end(play: &mut Play, mut problem: Option<String>, console: Vec<u8>) -> ! {
+    play.end_step(None, false);
     let has_stacks = play.observers.kefence.has_faults() || !play.snapshots.releases.is_empty();
     if play.secret.is_some() || has_stacks {
         let history = history(play);

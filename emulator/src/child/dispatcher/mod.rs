@@ -19,6 +19,7 @@ mod pauses;
 mod play;
 mod reentry;
 mod session;
+mod steps;
 
 pub use callbacks::callbacks;
 pub use session::Preparation;

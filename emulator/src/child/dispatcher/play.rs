@@ -10,6 +10,7 @@ use linger_observers::{
 };
 
 use super::reentry::{self, Notice};
+use super::steps::Steps;
 use crate::child::debugging::Searcher;
 use crate::child::keys::{Births, UsedKeys};
 use crate::child::machine::{Machine, Span};
@@ -39,6 +40,7 @@ pub struct Play {
     /// If this is false, no snapshot is taken and no release is examined.
     pub makes_rows: bool,
     pub searcher: Option<Searcher>,
+    pub steps: Steps,
     pub reporter: Reporter,
 }
 
@@ -90,6 +92,7 @@ impl Play {
                 measured_process: job.script.lifetimes.as_deref().filter(|_| is_first),
                 memory_mib: job.hardware.memory_mib,
             }),
+            steps: Steps::default(),
             pages_are_probed: false,
             makes_rows: true,
             searcher: None,

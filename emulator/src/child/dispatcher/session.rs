@@ -93,6 +93,7 @@ impl Session {
             .map_err(|error| format!("cannot restore the booted machine: {error}"))
             .and_then(|()| self.play.handle_waiting_notices())
             .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
+        self.play.skip_kernel_log();
         self.play.prepare_for_births();
         // A watchpoint needs this. It flushes the TLB, which the guest could notice later on.
         if self.pauses.is_some() {
@@ -143,13 +144,9 @@ impl Session {
             machine, reporter, ..
         } = &mut self.play;
         let frame = machine.qemu.copy_nic_memory(Some(range.clone()));
-        reporter.packet(
-            machine.now_ns(),
-            Direction::Out,
-            &frame,
-            machine.devices.nic.tags(range),
-        );
-        self.player.frame_sent(&frame);
+        let tags = machine.devices.nic.tags(range);
+        reporter.packet(machine.now_ns(), Direction::Out, &frame, tags);
+        self.player.frame_sent(&frame, tags);
         self.wake_player();
     }
 

@@ -13,6 +13,7 @@ mod releases;
 mod rows;
 mod run;
 mod snapshots;
+mod steps;
 
 use std::path::{self, Path};
 
