@@ -85,7 +85,7 @@ impl Foreign {
                 .as_ref()
                 .and_then(|it| it.recv(&mut frame).ok())
             {
-                player.frame_sent(&frame[..size]);
+                player.frame_sent(&frame[..size], &[]);
             }
             let progress = player.tick(self);
             marks.extend((marks.len()..self.steps_begun).map(|_| measure()));
@@ -150,6 +150,10 @@ impl MachineControls for Foreign {
     fn step_begins(&mut self, index: usize) {
         self.steps_begun = index + 1;
     }
+
+    fn step_wrote(&mut self, _: linger_player::Said) {}
+
+    fn step_ends(&mut self, _: Option<i32>, _: bool) {}
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {
         (self.network.as_ref()).is_some_and(|socket| socket.send(&frame.bytes).is_ok())

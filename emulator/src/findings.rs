@@ -3,7 +3,7 @@
 use linger_records::{Fault, Findings, FlowId, StackId, Writer};
 use linger_scenario_format::script::numbered;
 
-use crate::job::Outcome;
+use crate::job::{Event, Outcome, Stream};
 use crate::protocol::History;
 
 /// Adds a play's flows, and numbers them without gaps. Rows lose their references to the flows that
@@ -34,6 +34,23 @@ fn renumber(findings: &mut Findings, new_id: impl Fn(FlowId) -> Option<FlowId>) 
     }
     for held in findings.faults.iter_mut().flat_map(|it| &mut it.held) {
         held.flow = held.flow.and_then(&new_id);
+    }
+}
+
+/// If the event is a step's output, adds that to the step.
+pub fn keep_output(findings: &mut Findings, event: &Event) {
+    if let Event::StepWrote {
+        index,
+        stream,
+        masked,
+        ..
+    } = event
+        && let Some(step) = findings.steps.get_mut(*index)
+    {
+        match stream {
+            Stream::Output => step.output.extend(masked),
+            Stream::KernelLog => step.kernel_log.extend(masked),
+        }
     }
 }
 

@@ -51,8 +51,41 @@ pub fn play_and_record(
     let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
 
     let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
-    let (mut outcome, mut history) = (Outcome::default(), History::default());
+    let mut collector = Collector::default();
     while let Ok(report) = protocol::receive(&mut reports) {
+        if collector.hear(report, job, on_event, on_evidence) {
+            child.wait()?;
+            return Ok(collector.finish());
+        }
+    }
+
+    drop(reports);
+    let outcome = collector.finish();
+    let message = format!("the emulator crashed ({})", child.wait()?);
+    let failure = Some(Failure {
+        message,
+        console: tail(&mut log)?,
+    });
+    Ok(Outcome { failure, ..outcome })
+}
+
+/// Gathers a child's reports into an outcome.
+#[derive(Clone, Default)]
+pub struct Collector {
+    pub outcome: Outcome,
+    history: History,
+}
+
+impl Collector {
+    /// Tells whether this was the play's last report.
+    pub fn hear(
+        &mut self,
+        report: Report,
+        job: &Job,
+        on_event: &mut dyn FnMut(Event),
+        on_evidence: &mut dyn FnMut(Evidence),
+    ) -> bool {
+        let outcome = &mut self.outcome;
         let findings = &mut outcome.findings;
         match report {
             Report::Event(event) => on_event(event),
@@ -83,7 +116,7 @@ pub fn play_and_record(
             Report::Twins(evidence) => on_evidence(evidence),
             Report::KernelLacks(names) => outcome.kernel_lacks.extend(names),
             Report::Answer(_) => unreachable!("only a conversation has orders"),
-            Report::History(whole) => history = whole,
+            Report::History(whole) => self.history = whole,
             Report::Snapshot(snapshot) => {
                 if !is_dropped(&snapshot, job) {
                     let name = snapshot.name.clone();
@@ -92,22 +125,17 @@ pub fn play_and_record(
                 findings.snapshots.push(snapshot);
             }
             Report::End { losses, failure } => {
-                child.wait()?;
-                findings.losses = losses;
-                add_history(&mut outcome, history);
-                return Ok(Outcome { failure, ..outcome });
+                (findings.losses, outcome.failure) = (losses, failure);
+                return true;
             }
         }
+        false
     }
 
-    drop(reports);
-    add_history(&mut outcome, history);
-    let message = format!("the emulator crashed ({})", child.wait()?);
-    let failure = Some(Failure {
-        message,
-        console: tail(&mut log)?,
-    });
-    Ok(Outcome { failure, ..outcome })
+    pub fn finish(mut self) -> Outcome {
+        add_history(&mut self.outcome, self.history);
+        self.outcome
+    }
 }
 
 /// Every process of a program gets a snapshot, which is worth a mention only if it has rows.

@@ -41,6 +41,11 @@ pub enum Purpose {
         /// The first play also searches for the watched values.
         is_first: bool,
     },
+    /// Like `Converse`, but the play makes rows, and goes on after its script.
+    Live {
+        from: PathBuf,
+        tracked: Option<Tracked>,
+    },
     /// The child starts paused, and takes orders. See [`crate::conversation`].
     Converse {
         from: PathBuf,
@@ -98,7 +103,7 @@ pub enum Report {
 
 /// What the child reports of the flow log at the end of a play. Only some flows are kept, so each
 /// comes with the number by which rows and other flows refer to it.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
     pub stacks: Vec<Vec<Frame>>,

@@ -10,8 +10,8 @@ use linger_scenario_format::script::{Action, Secret};
 
 use crate::boot::{blame_damage, booted};
 use crate::error::Error;
-use crate::findings::{drop_empty_snapshots, join, same_execution};
-use crate::job::{Event, Failure, Job, Outcome, Stream, Tracking};
+use crate::findings::{drop_empty_snapshots, join, keep_output, same_execution};
+use crate::job::{Event, Failure, Job, Outcome, Tracking};
 use crate::keys;
 use crate::output::{OutputFilter, mask_failure};
 use crate::play::play_and_record;
@@ -27,15 +27,7 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
     };
     let mut written = Vec::new();
     let mut keep_and_pass_on = |event| {
-        if let Event::StepWrote {
-            index,
-            stream,
-            masked,
-            ..
-        } = &event
-        {
-            written.push((*index, *stream, masked.clone()));
-        }
+        written.extend(matches!(event, Event::StepWrote { .. }).then(|| event.clone()));
         on_event(event);
     };
     let mut output = OutputFilter::new(followed, &mut keep_and_pass_on);
@@ -58,13 +50,7 @@ pub fn run(job: &Job, cache: &Cache, on_event: &mut dyn FnMut(Event)) -> Result<
         })?,
     };
     keys::trace(job, cache, &mut outcome, on_event)?;
-    for (index, stream, masked) in written {
-        match (outcome.findings.steps.get_mut(index), stream) {
-            (Some(step), Stream::Output) => step.output.extend(masked),
-            (Some(step), Stream::KernelLog) => step.kernel_log.extend(masked),
-            (None, _) => {}
-        }
-    }
+    (written.iter()).for_each(|event| keep_output(&mut outcome.findings, event));
     for step in &job.script.steps {
         if let Action::Exec(exec) = &step.action {
             for name in exec.snapshots_of_one_process() {

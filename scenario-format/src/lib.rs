@@ -4,6 +4,7 @@
 mod births;
 mod checks;
 mod document;
+mod draft;
 mod error;
 mod exec;
 mod fields;

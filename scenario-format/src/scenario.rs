@@ -18,7 +18,7 @@ use crate::layer::Layer;
 use crate::script::{Script, Secret, numbered};
 use crate::template::Expander;
 use crate::twin_script::TwinScript;
-use crate::{limits, on_disk, passphrases, pools, secrets, steps};
+use crate::{draft, limits, on_disk, passphrases, pools, secrets, steps};
 
 /// What the command line adds to a scenario.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,8 @@ pub struct Options {
     /// Layers to switch on in addition to those in the file.
     pub layers: Vec<Layer>,
     pub lifetimes: Option<String>,
+    /// Whether the scenario may lack steps, snapshots and secrets. Its checks are then dropped.
+    pub is_draft: bool,
     /// Without this function, an `exec` step can only name a program of the guest.
     pub find_host_program: Option<FindHostProgram>,
 }
@@ -156,6 +158,10 @@ impl Scenario {
         folder: &Folder,
         options: &Options,
     ) -> Result<Self, Error> {
+        let completed = options
+            .is_draft
+            .then(|| draft::complete(root.document, options));
+        let root = &Table::new(completed.as_ref().unwrap_or(root.document), root.origin);
         let explain = |mistake| source.explain(mistake);
         let no_secrets = Document::default();
         let declared = declared_secrets(root).map_err(explain)?;
@@ -166,6 +172,11 @@ impl Scenario {
 
         let mut scenario =
             Self::assemble(name, source, root, folder, secrets, options).map_err(explain)?;
+        if options.is_draft {
+            let steps = &mut scenario.script.steps;
+            steps.truncate(steps.len() - draft::ADDED_STEPS);
+            (scenario.checks, scenario.twin_script) = (Vec::new(), None);
+        }
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         scenario.guest.layers.extend(&options.layers);
         for arguments in &options.append {

@@ -98,7 +98,7 @@ fn claim_snapshot_names(
 }
 
 /// Finds the step's one action, and checks that every other key belongs to it.
-fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
+pub(crate) fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
     let names: Vec<_> = ACTIONS.iter().map(|(name, _)| *name).collect();
     let mut known = names.clone();
     known.push("timeout");
@@ -133,7 +133,7 @@ fn action_field<'a>(table: &Table<'a>) -> Parsed<Field<'a>> {
     Ok(action)
 }
 
-fn step(
+pub(crate) fn step(
     table: &Table,
     field: Field,
     expander: &mut Expander,

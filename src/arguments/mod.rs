@@ -61,6 +61,8 @@ pub enum Command {
     Check(Check),
     /// Run one program from the host in a guest, and check that it wipes its secrets
     Exec(Box<Exec>),
+    /// Give a root shell in a guest, from which to feed in a secret and ask where it lives
+    Shell(Shell),
     /// Compare two stored runs, and show which residue is gone, new or unchanged
     Diff {
         /// The run to compare against, such as the one before a fix
@@ -139,6 +141,23 @@ pub struct Run {
     /// The name of a built-in scenario, or the path of a .toml file
     pub scenario: PathBuf,
     /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: the scenario's]
+    #[arg(long)]
+    pub kernel: Option<Kernel>,
+    #[command(flatten)]
+    pub play: Play,
+}
+
+#[derive(Args)]
+pub struct Shell {
+    /// The name of a built-in scenario, or the path of a .toml file [default: a plain guest, with a made-up secret]
+    pub scenario: Option<PathBuf>,
+    /// Play this many of the scenario's first steps before the shell starts
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub steps: usize,
+    /// The secret to follow by taint [default: the first]
+    #[arg(long, value_name = "NAME")]
+    pub follow: Option<String>,
+    /// The kernel to boot, as for `run`
     #[arg(long)]
     pub kernel: Option<Kernel>,
     #[command(flatten)]

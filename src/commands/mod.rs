@@ -12,6 +12,7 @@ mod query;
 mod replay;
 mod report;
 mod run;
+mod shell;
 mod symbolize;
 mod why;
 
@@ -42,6 +43,7 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Run(arguments) => run::execute(&arguments, &shared),
         Command::Check(arguments) => check::execute(&arguments, &shared),
         Command::Exec(arguments) => exec::execute(&arguments, &shared),
+        Command::Shell(arguments) => shell::execute(&arguments, &shared),
         Command::Completions { shell } => manual::completions(shell),
         Command::Header => print(include_str!("../../client/linger.h")),
         Command::Manual => manual::man_page(),

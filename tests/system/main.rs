@@ -41,6 +41,7 @@ mod requests;
 mod runners;
 mod sampling;
 mod scripts;
+mod shell;
 mod shreds;
 mod stack;
 mod symbols;

@@ -156,6 +156,11 @@ impl Agent {
         send(machine, PLACE, &payload)
     }
 
+    /// Whether the agent has yet to answer a request.
+    pub fn is_busy(&self) -> bool {
+        self.pending != PendingRequest::Nothing
+    }
+
     pub fn take_reply(&mut self) -> Option<Reply> {
         self.reply.take()
     }

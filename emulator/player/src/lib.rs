@@ -18,8 +18,10 @@ mod output;
 mod player;
 mod steps;
 mod tagging;
+mod terminal;
 mod transcript;
 
 pub use machine::{MachineControls, Tagged, Written};
 pub use player::{PlayStatus, Player};
+pub use terminal::Terminal;
 pub use transcript::Said;

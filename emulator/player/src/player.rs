@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use linger_scenario_format::script::{Action, Script};
+use linger_scenario_format::script::{Action, Script, Step};
 
 use crate::agent::Agent;
 use crate::clock::after;
@@ -15,7 +15,7 @@ use crate::network::Network;
 use crate::steps::{self, Activity, Boot, Channels, PlaceFile, RunCommand, StepStatus};
 use crate::tagging::Tagger;
 use crate::transcript::Transcript;
-use crate::{MachineControls, Tagged};
+use crate::{MachineControls, Tagged, Terminal};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The set-up gets a long time because unpacking the run disk can copy gigabytes.
@@ -23,6 +23,8 @@ const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 const SETUP_COMMAND: &[u8] = b"/sbin/linger-setup";
 /// A panicking kernel gets this long to finish printing the reason.
 const PANIC_GRACE: Duration = Duration::from_millis(10);
+/// A player that has nothing to do looks again after this long.
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlayStatus {
@@ -51,6 +53,8 @@ pub struct Player {
     tagger: Tagger,
     channels: Channels,
     transcript: Transcript,
+    /// This is set if the play goes on after its script.
+    terminal: Option<Terminal>,
     phase: Phase,
     /// The player is done when it reaches this phase.
     end: Phase,
@@ -74,6 +78,7 @@ impl Player {
                 network: Network::new(seed),
             },
             transcript: Transcript::default(),
+            terminal: None,
             phase: Phase::Boot,
             running: None,
             panic_deadline_ns: None,
@@ -86,6 +91,25 @@ impl Player {
         self.end = Phase::Setup;
     }
 
+    /// From the first call on, the player outlasts its script, and also a step that fails.
+    pub fn terminal(&mut self) -> &mut Terminal {
+        self.terminal.get_or_insert_default()
+    }
+
+    pub fn is_in_step(&self) -> bool {
+        self.phase != self.end
+    }
+
+    /// Adds a step to a script that has ended.
+    pub fn append(&mut self, step: Step) {
+        // A command that was given up on may have exited since.
+        self.channels.agent.take_reply();
+        self.channels.agent.take_exit_status();
+        (self.channels.console).watch_for(steps::awaited_texts(std::slice::from_ref(&step)));
+        self.script.steps.push(step);
+        self.end = Phase::Step(self.script.steps.len());
+    }
+
     /// Does everything that is due. It is safe to call at any time. Once the script has finished or
     /// failed, every call returns the same result.
     pub fn tick(&mut self, machine: &mut dyn MachineControls) -> PlayStatus {
@@ -93,7 +117,7 @@ impl Player {
             return outcome.clone();
         }
         machine.step_wrote(self.transcript.take());
-        let outcome = match self.play(machine) {
+        let outcome = match self.play_on(machine) {
             Ok(StepStatus::Until(wake_ns)) => return PlayStatus::WakeAt(wake_ns),
             Ok(StepStatus::Finished) => PlayStatus::Done,
             Err(problem) => {
@@ -112,6 +136,9 @@ impl Player {
     pub fn serial_sent(&mut self, byte: u8, is_tainted: bool) {
         self.channels.console.feed(byte, is_tainted);
         self.transcript.serial_sent(byte, is_tainted);
+        if let Some(terminal) = &mut self.terminal {
+            terminal.output.push(byte, is_tainted);
+        }
     }
 
     pub fn frame_sent(&mut self, frame: &[u8], tags: &[u8]) {
@@ -122,6 +149,35 @@ impl Player {
     /// Returns the last few KiB of the serial console's output, with tainted bytes masked.
     pub fn console_tail(&self) -> Vec<u8> {
         self.channels.console.tail()
+    }
+
+    /// With a terminal, only a guest that is broken ends the play.
+    fn play_on(&mut self, machine: &mut dyn MachineControls) -> Result<StepStatus, String> {
+        let played = self.play(machine);
+        let Some(terminal) = &mut self.terminal else {
+            return played;
+        };
+        let wake_ns = terminal
+            .feed(machine)
+            .min(after(machine.now_ns(), IDLE_INTERVAL));
+        let is_broken =
+            self.channels.console.panic().is_some() || self.channels.agent.error().is_some();
+        match (played, self.phase) {
+            (Ok(StepStatus::Until(ns)), _) => return Ok(StepStatus::Until(ns.min(wake_ns))),
+            (Ok(StepStatus::Finished), _) => {}
+            (Err(problem), Phase::Step(index)) if !is_broken => {
+                self.terminal().failure = Some(format!("{}: {problem}", self.phase_name()));
+                self.end_step(machine, false);
+                self.script.steps.truncate(index + 1);
+                self.leave_phase();
+                self.end = self.phase;
+            }
+            (Err(problem), _) => return Err(problem),
+        }
+        self.terminal().is_interrupted = false;
+        Ok(StepStatus::Until(
+            wake_ns.min(self.channels.network.poll(machine)),
+        ))
     }
 
     fn play(&mut self, machine: &mut dyn MachineControls) -> Result<StepStatus, String> {
@@ -159,6 +215,9 @@ impl Player {
                 activity,
                 started_ns: now_ns,
             });
+        }
+        if self.terminal.as_ref().is_some_and(|it| it.is_interrupted) {
+            return Err("it was interrupted".into());
         }
         let timeout = self.timeout();
         let Some(Running {
@@ -213,6 +272,11 @@ impl Player {
                 machine.step_begins(index);
                 let step = &self.script.steps[index];
                 self.transcript = Transcript::of(&step.action);
+                if matches!(step.action, Action::Run { .. }) && channels.agent.is_busy() {
+                    return Err(
+                        "the command of an earlier step is still running; kill it first".into(),
+                    );
+                }
                 if steps::is_input(step) {
                     machine.forget_screen();
                     channels
@@ -266,9 +330,10 @@ impl Player {
             Phase::PlaceFile(index) => {
                 format!("placing {} on the disk", self.script.on_disk[index].0)
             }
-            Phase::Step(index) => {
-                format!("step {} ({})", index + 1, self.script.steps[index].label)
-            }
+            Phase::Step(index) => match self.script.steps.get(index) {
+                Some(step) => format!("step {} ({})", index + 1, step.label),
+                None => "in the shell".into(),
+            },
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Replay is exact, so a guest time names one instruction, in this play and in any other of the job.
 
+mod live;
 mod orders;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use crate::error::Error;
 use crate::job::{Event, Job};
 use crate::play::tail;
 use crate::protocol::{self, CHILD_ARGUMENT, Purpose, Report, Request, Tracked};
+pub use live::{LiveOrder, LivePlay, News};
 pub use orders::*;
 
 /// The guest time that each instruction takes.
@@ -55,6 +57,14 @@ impl Conversation {
                 Some(Tracked::Born(Secret::new(name, vec![b'?'; length]).into()))
             }
         };
+        let job = Job {
+            finds_material: false,
+            ..job.clone()
+        };
+        Self::launch(job, Purpose::Converse { from, tracked })
+    }
+
+    fn launch(job: Job, purpose: Purpose) -> Result<(Self, Pause), Error> {
         let log = tempfile::tempfile()?;
         let mut child = Command::new(&job.child_program)
             .arg(CHILD_ARGUMENT)
@@ -70,13 +80,7 @@ impl Conversation {
             child,
             log,
         };
-        let request = Request {
-            job: Job {
-                finds_material: false,
-                ..job.clone()
-            },
-            purpose: Purpose::Converse { from, tracked },
-        };
+        let request = Request { job, purpose };
         // If this fails the child is dead, and its log says why.
         let _ = protocol::send(&mut conversation.orders, &request);
         match conversation.hear(&mut drop)? {

@@ -7,6 +7,8 @@ use linger_introspection::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::{LiveOrder, News};
+
 /// Each order gets one [`Answer`].
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -16,6 +18,7 @@ pub enum Order {
     /// the original answers `Returned`, and takes orders again.
     Fork,
     Exit,
+    Live(LiveOrder),
     /// Makes each later `Advance` look for these events.
     Search(Search),
     /// Reads the memory of the kernel, or of the process `pid`, as far as it can be read.
@@ -57,6 +60,7 @@ pub enum Answer {
     /// A search has found what it wanted, and that copy of the machine has ended.
     Hit(Hit),
     Returned,
+    News(News),
     Done,
     /// The guest does not have what was asked for.
     Nothing,

@@ -74,6 +74,7 @@ fn frame(language: Language, function: String, source: Option<(String, u32)>) ->
         object: language.name().to_owned(),
         source,
         is_inlined: false,
+        unresolved: None,
     }
 }
 

@@ -66,6 +66,10 @@ fn download(agent: &Agent, server: &str, id: &str, file: &Path) -> Result<(), ur
     }
 }
 
+#[allow(
+    deprecated,
+    reason = "the other provider, aws-lc, takes minutes to compile"
+)]
 fn agent() -> Agent {
     let seconds = number("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_TIMEOUT_S);
     let timeout = Duration::from_secs(seconds.min(u32::MAX.into()));

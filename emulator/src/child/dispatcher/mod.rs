@@ -7,6 +7,8 @@
 //! | `controls` | Carries out what the player does to the machine. |
 //! | `play` | Joins the machine, the tracker, the snapshots and the observers. |
 //! | `pauses` | Takes the parent's orders, in a play that the parent steers. |
+//! | `live` | Takes the further orders of a play that goes on after its script. |
+//! | `steps` | Reports each step's output, and the kernel's log. |
 //! | `reentry` | Holds back the calls that QEMU makes while we are calling QEMU. |
 //! | `boot`, `ending` | How a play starts from a saved boot, and what it reports last. |
 
@@ -15,6 +17,7 @@ mod callbacks;
 mod controls;
 mod ending;
 mod keys;
+mod live;
 mod pauses;
 mod play;
 mod reentry;

@@ -48,6 +48,7 @@ impl Session {
                     continue;
                 }
                 Order::Fork => fork(play),
+                Order::Live(order) => self.obey(order),
                 Order::Exit => exit(0),
                 Order::Search(search) => {
                     play.searcher = Some(Searcher::arm(search, &play.kernel, &mut play.machine));

@@ -46,10 +46,12 @@ pub struct Session {
 impl Session {
     pub fn new(request: Request, kernel: Kernel, machine: Machine, reporter: Reporter) -> Self {
         let Request { job, purpose } = request;
-        let pauses = matches!(purpose, Purpose::Converse { .. }).then(Pauses::default);
+        let is_live = matches!(purpose, Purpose::Live { .. });
+        let pauses = (is_live || matches!(purpose, Purpose::Converse { .. })).then(Pauses::default);
         let (boot_folder, boot_output, tracked, is_first_play) = match purpose {
             Purpose::Boot(folder) => (folder, Some(BootOutput::default()), None, false),
             Purpose::CheckReading(from) => (from, None, Some(Tracked::InScript(0)), true),
+            Purpose::Live { from, tracked } => (from, None, tracked, true),
             Purpose::Converse { from, tracked } => (from, None, tracked, false),
             Purpose::Play {
                 from,
@@ -73,11 +75,15 @@ impl Session {
         };
         let followed = (followed, is_first_play);
         let mut play = Play::new(&job, followed, kernel.into(), machine, reporter);
-        play.makes_rows = pauses.is_none();
+        play.makes_rows = is_live || pauses.is_none();
+        let mut player = Player::new(job.script, index_in_script, job.seed);
+        if is_live {
+            player.terminal();
+        }
         Self {
             play,
             pauses,
-            player: Player::new(job.script, index_in_script, job.seed),
+            player,
             boot_folder,
             boot_output,
             secret_is_born_in_guest,
@@ -169,7 +175,7 @@ impl Session {
         self.wake_player();
     }
 
-    fn wake_player(&self) {
+    pub(super) fn wake_player(&self) {
         let machine = &self.play.machine;
         (machine.qemu.wake_at)(machine.now_ns() + REACTION_NS);
     }
