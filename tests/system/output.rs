@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use linger_support::{PASSWORD, Site};
+use linger_support::{PASSWORD, Site, compile};
 
 /// Neither text is a known encoding, so only taint can tell that they come from the secrets.
 #[test]
@@ -139,4 +139,26 @@ fn a_secret_that_nothing_sends_is_reported_before_the_guest_starts() {
         .linger(&["check", "scenario.toml", "sent.toml"])
         .expect(3);
     answer.says("no step sent {{s}}").says("1 passed");
+}
+
+#[test]
+fn a_stack_in_checks_output_reaches_the_program() {
+    let site = Site::new();
+    compile("deep_write", &site.path("files/root/deep_write"));
+    let steps = "steps = [{ run = '/root/deep_write', stdin = '{{s}}' }, { snapshot = 'a' }]";
+    let check = "[[checks]]\nat = 'a'\nexpect = 'none'\nwhere = \"path = '/tmp/kept'\"";
+    site.write(
+        "deep.toml",
+        format!("{steps}\nsecrets.s = '{PASSWORD}'\nguest.files = 'files'\n{check}"),
+    );
+    let answer = site.linger(&["check", "deep.toml", "--junit", "junit.xml"]);
+    answer
+        .expect(1)
+        .says("< ... <")
+        .says("< save_secret < main");
+    assert!(
+        std::fs::read_to_string(site.path("junit.xml"))
+            .unwrap()
+            .contains("save_secret")
+    );
 }

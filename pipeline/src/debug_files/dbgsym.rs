@@ -28,9 +28,6 @@ pub fn fetch(cache: &Cache, wanted: &[&CodeFile]) -> Vec<String> {
         problems.extend(done.err().map(|it| it.to_string()));
         wanted.retain(|it| (it.build_id.as_deref()).is_some_and(|id| cached(cache, id).is_none()));
     }
-    if wanted.is_empty() && !problems.is_empty() {
-        return problems;
-    }
     if problems.is_empty() {
         problems.extend(wanted.iter().filter_map(|file| {
             Some(format!(

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use linger_records::{Fault, Holder, Region, Writer};
-use linger_scenario_format::{Check, mask_bytes};
+use linger_scenario_format::{Check, Masker};
 use rusqlite::{Connection, params};
 
 use super::new_run::NewRun;
@@ -17,6 +17,7 @@ pub fn insert(
     run_id: i64,
     run: &NewRun,
     judgements: &[Judgement],
+    masker: &Masker,
 ) -> Result<()> {
     let mut texts = texts(run);
     let scopes = Vec::from_iter(run.scenario.checks.iter().filter_map(Check::scope));
@@ -24,8 +25,8 @@ pub fn insert(
     // A check's message quotes the reasons of its allowances, which the user wrote.
     texts.extend(judgements.iter().map(|judgement| &*judgement.message));
     let texts = Vec::from_iter(texts);
-    // The texts are masked in one call, because each call computes every spelling of the secrets.
-    let masked = mask_bytes(texts.join("\0").as_bytes(), &run.scenario.script.secrets);
+    // The texts are masked in one call, because each call goes through every spelling of the secrets.
+    let masked = masker.mask(texts.join("\0").as_bytes());
     let mut statement = connection.prepare(sql!("write/mask"))?;
     let mut start = 0;
     for text in texts {

@@ -17,6 +17,7 @@ mod steps;
 
 use std::path::{self, Path};
 
+use linger_scenario_format::Masker;
 use rusqlite::TransactionBehavior;
 
 use crate::error::{Error, Result};
@@ -65,7 +66,9 @@ pub(crate) fn add_run(path: &Path, run: &NewRun, judgements: &[Judgement]) -> Re
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let offsets = checks::IdOffsets::read(&transaction)?;
     let (name, run_id) = insert_findings(&transaction, run)?;
-    masks::insert(&transaction, run_id, run, judgements)?;
+    let masker = Masker::new(&run.scenario.script.secrets);
+    masks::insert(&transaction, run_id, run, judgements, &masker)?;
+    steps::insert(&transaction, run_id, run, &masker)?;
     let judged = run.scenario.checks.iter().zip(judgements);
     checks::insert(&transaction, run_id, judged, offsets)?;
     transaction.commit()?;

@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 use super::flows::SavedFlows;
 use super::new_run::{NewRun, RunName};
 use super::rows::SecretsByName;
-use super::{faults, lifetimes, releases, snapshots, steps};
+use super::{faults, lifetimes, releases, snapshots};
 use crate::error::Result;
 use crate::store::read::runs::find_run;
 use crate::store::symbols;
@@ -26,7 +26,6 @@ pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(
     }
     releases::insert(connection, run_id, run, &flows, secrets)?;
     symbols::insert_files(connection, run_id, &run.findings.code_files)?;
-    steps::insert(connection, run_id, run)?;
     insert_packets(connection, run_id, run.findings)?;
     faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {

@@ -7,14 +7,14 @@ use rusqlite::{Connection, params};
 use super::new_run::NewRun;
 use crate::error::Result;
 
-pub fn insert(connection: &Connection, run_id: i64, run: &NewRun) -> Result<()> {
+pub fn insert(connection: &Connection, run_id: i64, run: &NewRun, masker: &Masker) -> Result<()> {
     let (script, played) = (&run.scenario.script, &run.findings.steps);
     let steps = Vec::from_iter(script.steps.iter().zip(played));
     let texts =
         (steps.iter()).flat_map(|(step, it)| [step.label.as_bytes(), &it.output, &it.kernel_log]);
     let texts = Vec::from_iter(texts);
     // One call masks all the texts, because each call goes through every spelling of the secrets.
-    let masked = Masker::new(&script.secrets).mask(&texts.join(&0));
+    let masked = masker.mask(&texts.join(&0));
     let mut texts = texts.iter().scan(0, |start, text| {
         *start += text.len() + 1;
         // SQLite's functions take a NUL for the end of a text.
