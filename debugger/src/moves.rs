@@ -37,6 +37,8 @@ pub struct Inferior<'a> {
     pub pid: u32,
     /// The thread that has stopped. It is the CPU's if that process does not exist.
     pub tid: u32,
+    /// The latest `pid` that has been seen with memory of its own, and so is no kernel thread.
+    user_pid: Option<u32>,
     pub breakpoints: Vec<u64>,
     pub watchpoints: Vec<Watchpoint>,
 }
@@ -49,6 +51,7 @@ impl<'a> Inferior<'a> {
             replay,
             pid: 0,
             tid: 0,
+            user_pid: None,
             breakpoints: Vec::new(),
             watchpoints: Vec::new(),
         };
@@ -84,6 +87,9 @@ impl<'a> Inferior<'a> {
     }
 
     pub fn make(&mut self, wanted: Move, is_interrupted: IsInterrupted) -> Result<Stop> {
+        if self.user_pid != Some(self.pid) && self.replay.process(self.pid)?.is_some() {
+            self.user_pid = Some(self.pid);
+        }
         let stop = match wanted.thread.filter(|_| wanted.is_step) {
             Some(tid) => self.step(tid, wanted.is_backwards, is_interrupted)?,
             None => {
@@ -95,7 +101,9 @@ impl<'a> Inferior<'a> {
             }
         };
         match stop {
-            Stop::Interrupted | Stop::NoHistory => self.stay_in_process(wanted.thread)?,
+            Stop::Interrupted | Stop::NoHistory if self.user_pid == Some(self.pid) => {
+                self.stay_in_process(wanted.thread)?
+            }
             _ => self.follow_cpu(),
         }
         Ok(stop)

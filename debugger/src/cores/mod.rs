@@ -222,8 +222,12 @@ fn write_sparsely(file: &mut File, bytes: &[u8], has_holes: bool) -> io::Result<
 fn parts_of(mapping: &Mapping, populated: &[Range<u64>]) -> Vec<(Range<u64>, u64)> {
     let Range { start, end } = mapping.extent;
     let file = mapping.file.as_ref().filter(|_| mapping.is_readable);
+    // The vDSO is code without a file, and its pages are there even if they were never touched.
+    let is_small_code = mapping.is_executable && end - start < LONG_GAP_BYTES;
     let in_file = file
-        .map_or(0, |it| it.size.saturating_sub(mapping.offset))
+        .map_or(if is_small_code { u64::MAX } else { 0 }, |it| {
+            it.size.saturating_sub(mapping.offset)
+        })
         .min(end - start);
     let (mut parts, mut from, mut stored_end) =
         (Vec::new(), start, start + in_file.next_multiple_of(PAGE));

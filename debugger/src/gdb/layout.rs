@@ -84,19 +84,20 @@ fn features(class: Class, values: &Registers) -> Vec<Feature> {
         )
     });
     let bases = ["fs_base", "gs_base"].into_iter().zip(values.segment_bases);
-    let bases =
-        bases.map(|(name, base)| register(name, "int", &base.to_le_bytes()[..class.pick(4, 8)]));
+    let bases = bases.map(|(name, base)| register(name, "int", &base.to_le_bytes()));
     let feature = |name, types, registers| Feature {
         name,
         types,
         registers,
     };
-    vec![
+    let mut all = vec![
         feature("core", TYPES_OF_CORE, core(class, values)),
         feature("sse", TYPES_OF_SSE, low.chain([mxcsr]).collect()),
-        feature("segments", "", bases.collect()),
         feature("avx", "", high.collect()),
-    ]
+    ];
+    // gdb aborts if it is offered these for 32-bit code.
+    all.extend((class == Class::Bits64).then(|| feature("segments", "", bases.collect())));
+    all
 }
 
 fn core(class: Class, values: &Registers) -> Vec<Register> {

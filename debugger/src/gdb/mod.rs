@@ -63,6 +63,7 @@ pub fn run_gdb<'a>(
         symbols: Symbols::new(folder.path(), launch.host),
         update_script: folder.path().join("update.gdb"),
         class: Class::Bits64,
+        described_class: Class::Bits64.into(),
         next_move: Move::default(),
     };
     let (listener, mut command) = prepare(folder.path(), &session).map_err(cannot_prepare)?;

@@ -1,5 +1,6 @@
 //! What linger remembers about gdb, and the commands that keep gdb in step with the machine.
 
+use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
 
@@ -18,8 +19,9 @@ pub struct Session<'a> {
     pub symbols: Symbols<'a>,
     /// The script that gdb runs after each `monitor` command.
     pub update_script: PathBuf,
-    /// The kind of registers that gdb expects.
+    /// The kind of registers that the thread has, and the kind that gdb was last told of.
     pub class: Class,
+    pub described_class: Cell<Class>,
     /// The move that gdb has asked for last.
     pub next_move: Move,
 }
@@ -53,12 +55,12 @@ impl Session<'_> {
             commands += &quietly("maintenance flush register-cache");
             commands += &quietly("maintenance flush dcache");
         }
-        let class = if registers.is_32_bit() {
+        self.class = if registers.is_32_bit() {
             Class::Bits32
         } else {
             Class::Bits64
         };
-        if std::mem::replace(&mut self.class, class) != class {
+        if self.described_class.get() != self.class {
             // This makes gdb ask for the description again.
             commands += "unset tdesc filename\n";
         }

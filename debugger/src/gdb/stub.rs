@@ -127,6 +127,7 @@ impl TargetDescriptionXmlOverride for Session<'_> {
         length: usize,
         buffer: &mut [u8],
     ) -> TargetResult<usize, Self> {
+        self.described_class.set(self.class);
         let xml = layout::description(self.class);
         let rest = xml.as_bytes().get(offset as usize..).unwrap_or_default();
         let size = rest.len().min(length).min(buffer.len());
@@ -139,7 +140,7 @@ impl TargetDescriptionXmlOverride for Session<'_> {
 impl MultiThreadBase for Session<'_> {
     fn read_registers(&mut self, out: &mut RegisterBytes, tid: Tid) -> TargetResult<(), Self> {
         let values = self.registers(in_guest(tid)).map_err(TargetError::Fatal)?;
-        (out.pc, out.bytes) = (values.general("rip"), layout::bytes(self.class, &values));
+        (out.pc, out.bytes) = (values.general("rip"), layout::bytes(self.described_class.get(), &values));
         Ok(())
     }
 

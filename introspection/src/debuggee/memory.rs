@@ -57,6 +57,11 @@ impl Debuggee<'_> {
                 let vma = mm.vma_at(address)?;
                 match vma.file {
                     Some(file) => self.in_file(file, vma.offset_of(address), address),
+                    None if mm.user_address("mm_struct.context.vdso") == Some(vma.extent.start) => {
+                        let image = mm.user_address("mm_struct.context.vdso_image")?;
+                        let start = self.guest.pointer(image, "vdso_image.data")?;
+                        (self.guest.physical(start + (address - vma.extent.start))).map(Origin::Ram)
+                    }
                     None => Some(Origin::Zeros),
                 }
             }
