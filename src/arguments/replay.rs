@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::Symbols;
+
 #[derive(Args)]
 #[command(after_help = "In gdb, `monitor help` lists what linger adds.
 
@@ -52,4 +54,6 @@ pub struct Replay {
     /// The same, with the contents of a file as the value (may repeat)
     #[arg(long = "secret-file", value_name = "NAME=FILE")]
     pub secret_files: Vec<OsString>,
+    #[command(flatten)]
+    pub symbols: Symbols,
 }

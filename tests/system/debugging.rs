@@ -4,9 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use linger_support::{Answer, PASSWORD, Site, compile};
+use linger_support::{Answer, PASSWORD, ROOT, Site, compile, need_host_packages};
 
 const SECRET: &str = "--secret=pw=Zq7vK2xW9pLm4RtY";
+const SHOW_SOCKETS_FOLDER: &str =
+    "python import os; print(oct(os.stat(os.path.dirname(gdb.connections()[0].details)).st_mode))";
 const SOURCE: &str = include_str!("../guest/debugged.c");
 
 /// Gives `debugged.c:LINE` for the line that has this text.
@@ -62,6 +64,7 @@ fn gdb_moves_both_ways_from_a_write(site: &Site) {
                 &["8 bytes: bytes 0-7 of `pw`", "8 bytes: clean"],
             ),
             ("monitor tags rip", &["nor a register with tags"]),
+            (SHOW_SOCKETS_FOLDER, &["0o40700"]),
             ("stepi", &[]),
             ("tags kept", &["9 bytes: bytes 0-8 of `pw`"]),
             ("reverse-stepi", &["the copy"]),
@@ -231,4 +234,56 @@ fn a_key_born_in_the_guest_is_read_from_swap_and_a_long_move_can_be_interrupted(
         "print key[200]",
     ]);
     Answer::of(gdb.current_dir(site.path(""))).says("75 'K'");
+}
+
+#[test]
+#[ignore = "it plays its scenario three times; the first test is the short form"]
+fn a_stripped_32_bit_program_gets_its_symbols_from_a_folder() {
+    need_host_packages(&["libc6-dev-i386", "gcc-multilib"]);
+    let site = Site::new();
+    let build = format!(
+        "gcc -m32 -O1 -g -o debugged {ROOT}/tests/guest/debugged.c; mkdir symbols
+         objcopy --only-keep-debug debugged symbols/any.debug; strip debugged"
+    );
+    Answer::of(
+        Command::new("sh")
+            .args(["-ec", &build])
+            .current_dir(site.path("")),
+    )
+    .expect(0);
+    (site.linger(&["exec", SECRET, "--stdin", "{{pw}}", "./debugged"])).expect(1);
+    let row = id(&site, "residue", "region = 'data'");
+    site.assert_gdb_says(
+        &[&row, SECRET, "--debug-dir", "symbols"],
+        &[
+            ("bt", &["keep (", &line_of("the copy"), "main ()"]),
+            ("print $eip", &["<keep+"]),
+            ("tags input", &["bytes 0-15 of `pw`"]),
+            ("monitor parent", &[]),
+            ("bt", &["pipe_read"]),
+            ("monitor child", &["the copy"]),
+            ("break count", &[]),
+            ("continue", &["Breakpoint 1, count", "=1)"]),
+            ("break do_exit", &[]),
+            ("delete 1", &[]),
+            ("continue", &["do_exit"]),
+            ("print $rip", &["<do_exit"]),
+        ],
+    );
+    let dump = [
+        SECRET,
+        "--at",
+        "exit",
+        "-o",
+        "core",
+        "--process",
+        "debugged",
+    ];
+    let dump = [&dump[..], &["--code", "code", "--debug-dir", "symbols"]].concat();
+    (site.dump_and_open(
+        &dump,
+        "-nx -batch -ex 'thread apply all bt' -ex 'print kept'",
+    ))
+    .says("in wait_for_ever")
+    .says(&format!("= \"{PASSWORD}\""));
 }

@@ -140,7 +140,10 @@ impl TargetDescriptionXmlOverride for Session<'_> {
 impl MultiThreadBase for Session<'_> {
     fn read_registers(&mut self, out: &mut RegisterBytes, tid: Tid) -> TargetResult<(), Self> {
         let values = self.registers(in_guest(tid)).map_err(TargetError::Fatal)?;
-        (out.pc, out.bytes) = (values.general("rip"), layout::bytes(self.described_class.get(), &values));
+        (out.pc, out.bytes) = (
+            values.general("rip"),
+            layout::bytes(self.described_class.get(), &values),
+        );
         Ok(())
     }
 

@@ -10,12 +10,14 @@ use std::sync::Arc;
 use clap::Parser;
 use linger_debugger::Replay;
 use linger_emulator::conversation::{Conversation, Followed};
-use linger_pipeline::{Built, Plan, changed_secret};
+use linger_introspection::describe_code;
+use linger_pipeline::{Built, Plan, SymbolSources, changed_secret};
 use linger_queries::{Run, Store};
 use linger_scenario_format::limits;
 use linger_scenario_format::script::Secret;
 
-use crate::arguments::{self, Arguments, Command, Invocation, parse_secret};
+use crate::answers::symbols::warn_of_problems;
+use crate::arguments::{self, Arguments, Command, Invocation, Play, parse_secret};
 use crate::commands::exec;
 use crate::failure::{Failure, Result};
 use crate::progress::Stages;
@@ -45,6 +47,11 @@ impl Rebuilt {
             )));
         };
         let secrets = given_secrets(arguments)?;
+        let mut symbols = arguments.symbols.sources();
+        symbols.check()?;
+        for folder in &mut symbols.folders {
+            *folder = std::path::absolute(&*folder).map_err(Failure::bad_input)?;
+        }
         let known = store.secret_traces(run)?;
         // A name that the run does not know may be the start of a value.
         if secrets
@@ -76,7 +83,7 @@ impl Rebuilt {
                 folder.display()
             ))
         })?;
-        let plan = plan(&invocation, &secrets).map_err(|it| changed(&it.message))?;
+        let plan = plan(&invocation, &secrets, &symbols).map_err(|it| changed(&it.message))?;
         if let Some(secret) = changed_secret(&plan.scenario, store, run)? {
             return Err(changed(&format!("the secret `{secret}` had another value")));
         }
@@ -133,8 +140,15 @@ impl Rebuilt {
     }
 
     /// Finds the separate debug file for a file of the guest, and the one that it refers to.
-    pub fn debug_files(&self, _guest_path: &str, _contents: &[u8]) -> Vec<PathBuf> {
-        Vec::new()
+    pub fn debug_files(&self, guest_path: &str, contents: &[u8]) -> Vec<PathBuf> {
+        let finder = &self.built.debug_files;
+        let found = finder.find(describe_code(guest_path, contents).as_slice());
+        warn_of_problems(finder);
+        let paths = found
+            .into_iter()
+            .flatten()
+            .flat_map(|it| [Some(it.path), it.supplement]);
+        paths.flatten().collect()
     }
 }
 
@@ -161,28 +175,34 @@ fn given_secrets(arguments: &arguments::Replay) -> Result<Vec<Secret>> {
 }
 
 /// Plans as the run's own command did.
-fn plan(invocation: &Invocation, secrets: &[Secret]) -> Result<Plan> {
+fn plan(invocation: &Invocation, secrets: &[Secret], symbols: &SymbolSources) -> Result<Plan> {
     let as_option =
         |it: &Secret| OsString::from_vec([it.name.as_bytes(), b"=", &it.value].concat());
-    let options = Vec::from_iter(secrets.iter().map(as_option));
+    let complete = |play: &mut Play| {
+        play.secrets = secrets.iter().map(as_option).collect();
+        // Debug files are no input of the guest's, so it does not matter if some have gone.
+        play.symbols.debug_folders.retain(|it| it.is_dir());
+        (play.symbols.debug_folders).extend_from_slice(&symbols.folders);
+        play.symbols.dbgsym |= symbols.dbgsym;
+    };
     let parsed = Arguments::try_parse_from(invocation.words(secrets));
     match (parsed.map(|it| it.command), &invocation.entry) {
         (Ok(Command::Run(mut run)), _) => {
-            run.play.secrets = options;
+            complete(&mut run.play);
             Ok(Plan::load(
                 &run.scenario,
                 &run.play.settings(run.kernel.as_ref())?,
             )?)
         }
         (Ok(Command::Check(mut check)), Some((scenario, kernel))) => {
-            check.play.secrets = options;
+            complete(&mut check.play);
             Ok(Plan::load(
                 scenario.as_ref(),
                 &check.play.settings(check.kernels.get(*kernel))?,
             )?)
         }
         (Ok(Command::Exec(mut arguments)), _) => {
-            arguments.play.secrets = options;
+            complete(&mut arguments.play);
             let is_given = |file: &String| {
                 secrets
                     .iter()
