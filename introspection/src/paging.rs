@@ -109,6 +109,10 @@ impl AddressSpace<'_> {
             .or_else(|| self.look_up(address).is_err().then_some([0; N]))
     }
 
+    pub fn is_swapped(&self, address: VirtAddr) -> bool {
+        matches!(self.look_up(address), Ok(Entry::Swapped { .. }))
+    }
+
     pub fn u32(&self, address: VirtAddr) -> Option<u32> {
         self.array(address).map(u32::from_le_bytes)
     }

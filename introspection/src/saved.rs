@@ -38,7 +38,7 @@ pub struct SavedMachine {
 impl SavedMachine {
     /// Raise this when the folder's layout, [`MachineDescription`] or [`CpuState`] changes, so that
     /// cached machines are made again.
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
 
     /// Writes a machine to `folder`. `banks` are the ranges of RAM, each with its physical address.
     pub fn save<'a>(

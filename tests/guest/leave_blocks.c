@@ -8,7 +8,7 @@
 
 #define SECRET_BYTES 16
 /* An allocator may write its own data over the start of a free block. */
-#define OFFSET 48
+#define OFFSET 60
 #define NOIPA __attribute__((noipa))
 
 #if defined APR
@@ -55,6 +55,18 @@ NOIPA void free(void *block)
 #undef GIVE_BACK
 #define GIVE_BACK free
 #endif
+
+#elif defined SLACK
+#include <malloc.h>
+
+/* The secret then ends beyond the size that was asked for. */
+static void *take(size_t size)
+{
+    void *block = malloc(size == 100 ? OFFSET + SECRET_BYTES / 2 : size);
+
+    return malloc_usable_size(block) > OFFSET + SECRET_BYTES ? block : NULL;
+}
+#define GIVE_BACK free
 
 #else
 #define take malloc

@@ -82,7 +82,7 @@ fn each_allocator_has_its_freed_blocks_releases_and_lines() {
         ("musl-static", "musl-gcc -static"),
         ("i386", "gcc -m32"),
         ("i386-static", "gcc -m32 -static"),
-        ("jemalloc", "gcc -ljemalloc"),
+        ("jemalloc", "gcc -DSLACK -ljemalloc"),
         ("mimalloc", "gcc -lmimalloc"),
         ("apr", "gcc -DAPR -I/usr/include/apr-1.0 -lapr-1"),
         ("pool", "gcc -DPOOL"),

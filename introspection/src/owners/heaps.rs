@@ -71,7 +71,8 @@ impl Heaps<'_> {
             Lookup::Inside(block) => blocks.push(block),
             Lookup::Outside { next } => room = next.map_or(room, |next| room.min(next - address)),
         };
-        (self.pools.all()).for_each(|pools| note(pools.block_at(address)));
+        let pools = self.pools.all(kind == VmaKind::Anonymous);
+        pools.for_each(|pools| note(pools.block_at(address)));
         let malloc = self.malloc.as_ref();
         note(malloc.map_or(Lookup::NOWHERE, |it| it.arena_block_at(address)));
         match kind {

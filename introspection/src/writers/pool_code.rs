@@ -36,7 +36,10 @@ impl PoolCode {
 
     fn search(&mut self, program: &Program, object: ObjectId) -> Vec<FoundFunction> {
         let mut events = program.allocators().1.clone();
-        events.retain(|it| matches!(it.1, PoolEvent::Followed(_)) == self.declared.is_some());
+        events.retain(|it| {
+            matches!(it.1, PoolEvent::Followed(_) | PoolEvent::UsableSize)
+                == self.declared.is_some()
+        });
         for function in self.declared.unwrap_or_default() {
             // A specialised copy may take other arguments.
             let starts = entries(program, object, &function.name);

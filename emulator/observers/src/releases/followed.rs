@@ -38,12 +38,18 @@ struct Allocation {
     old: Option<(Range<u64>, u64)>,
 }
 
+/// What a call is going to return.
+enum Awaited {
+    Block(Allocation),
+    Size { pid: u32, block: u64 },
+}
+
 pub struct FollowedHeaps {
     pub histories: HeapHistories,
     declared: &'static [PoolFunction],
     /// This is `None` until the first step.
     functions: Option<ProgramFunctions<PoolCode>>,
-    returns: FunctionProbes<(), Allocation>,
+    returns: FunctionProbes<(), Awaited>,
     /// The processes whose history ends when they next map code.
     executing: FxHashSet<u32>,
     ended: VecDeque<u32>,
@@ -144,33 +150,41 @@ impl FollowedHeaps {
     }
 
     pub fn reached(&mut self, ledger: &mut Ledger, stop: &mut Stop) -> Heard {
-        for (_, allocation) in self.returns.take_returns(stop.scene) {
-            self.allocated(allocation, stop)?;
+        for (_, awaited) in self.returns.take_returns(stop.scene) {
+            match awaited {
+                Awaited::Block(allocation) => self.allocated(allocation, stop)?,
+                Awaited::Size { pid, block } => {
+                    (self.blocks(pid, false)).resize(block, stop.guest.cpu.registers[CpuState::RAX])
+                }
+            }
         }
         let found =
             (self.functions.as_mut()).map_or_else(Vec::new, |it| it.reached(stop.scene).to_vec());
         for found in found {
-            let event = self
-                .functions
-                .as_ref()
-                .map(|it| it.finder.events[found.index]);
-            if let Some(event @ (PoolEvent::Followed(function) | PoolEvent::Declared(function))) =
-                event
-                && stop.scene.is_at(found.address)
-                && let Some(task) = stop.guest.task()
-            {
-                let call = Call {
-                    watch: found.index,
-                    task,
-                    is_go: false,
-                    is_specialised: false,
-                };
-                self.called(
-                    (function, matches!(event, PoolEvent::Declared(_))),
-                    call,
-                    ledger,
-                    stop,
-                )?;
+            let task = (stop.scene.is_at(found.address))
+                .then(|| stop.guest.task())
+                .flatten();
+            let Some((task, functions)) = task.zip(self.functions.as_ref()) else {
+                continue;
+            };
+            let call = Call {
+                watch: found.index,
+                task,
+                is_go: false,
+                is_specialised: false,
+            };
+            match functions.finder.events[found.index] {
+                PoolEvent::Followed(function) => {
+                    self.called((function, false), call, ledger, stop)?
+                }
+                PoolEvent::Declared(function) => {
+                    self.called((function, true), call, ledger, stop)?
+                }
+                _ => {
+                    let (pid, block) = (task.pid, stop.guest.arguments()[0]);
+                    self.returns
+                        .await_return(call, Awaited::Size { pid, block }, stop.scene)?;
+                }
             }
         }
         Ok(())
@@ -244,7 +258,8 @@ impl FollowedHeaps {
             out,
             old,
         };
-        self.returns.await_return(call, allocation, stop.scene)
+        self.returns
+            .await_return(call, Awaited::Block(allocation), stop.scene)
     }
 
     fn allocated(&mut self, allocation: Allocation, stop: &mut Stop) -> Heard {

@@ -11,6 +11,7 @@ use crate::writers::Program;
 const PREFIXES: [&str; 3] = ["", "je_", "_rjem_"];
 /// A file that has one of these is jemalloc or mimalloc.
 const FOLLOWED: [&str; 3] = ["mallocx", "sdallocx", "mi_free"];
+const USABLE_SIZES: [&str; 4] = ["malloc_usable_size", "sallocx", "xallocx", "mi_usable_size"];
 /// A file that has one of these is glibc, its loader or musl, or has one of them linked in.
 const C_LIBRARIES: [&str; 5] = [
     "gnu_get_libc_version",
@@ -74,6 +75,8 @@ impl Allocators {
 pub enum PoolEvent {
     Followed(&'static PoolFunction),
     Declared(&'static PoolFunction),
+    /// The program asks a followed allocator for a block's true size, and may then use all of that.
+    UsableSize,
     PythonFree(FreeListPush),
     PhpFree,
     PhpRealloc,
@@ -108,6 +111,9 @@ pub(crate) fn allocators_in(program: &Program) -> (Allocators, Vec<(u64, PoolEve
     let mut events = Vec::new();
     for function in FOLLOWED_FUNCTIONS.iter().filter(|_| found.followed) {
         events.extend(prefixed(&function.name).map(|at| (at, PoolEvent::Followed(function))));
+    }
+    for name in USABLE_SIZES.into_iter().filter(|_| found.followed) {
+        events.extend(prefixed(name).map(|at| (at, PoolEvent::UsableSize)));
     }
     let named = [
         ("_efree", PoolEvent::PhpFree),

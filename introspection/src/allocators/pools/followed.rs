@@ -68,6 +68,18 @@ impl FollowedBlocks {
         Some((start..entry.end, entry.pool))
     }
 
+    /// Gives a block that is in use another size.
+    pub fn resize(&mut self, start: u64, size: u64) {
+        if let Some(&Entry {
+            pool,
+            is_in_use: true,
+            ..
+        }) = self.0.get(&start)
+        {
+            self.allocate(start..start.saturating_add(size), pool);
+        }
+    }
+
     pub fn free_pool(&mut self, pool: u64) -> Vec<Range<u64>> {
         let entries = self
             .0

@@ -14,9 +14,10 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use linger_records::State;
 use rustc_hash::FxHashMap;
 
-use super::{DataSegment, HeapBlock, Lookup, MAX_SCANNED_PAGES, ProcessMap};
+use super::{Block, BlockKind, DataSegment, HeapBlock, Lookup, MAX_SCANNED_PAGES, ProcessMap};
 use crate::machine::PAGE_SIZE;
 use crate::paging::AddressSpace;
 use crate::{CpuState, VirtAddr};
@@ -81,17 +82,34 @@ impl<'a> ProcessPools<'a> {
         }
     }
 
-    /// A pool comes before any that it may take its memory from.
-    pub fn all(&self) -> impl Iterator<Item = &dyn Pools> {
+    /// A pool comes before any that it may take its memory from. Some map all their memory themselves,
+    /// and are left out unless the mapping `is_anonymous`.
+    pub fn all(&self, is_anonymous: bool) -> impl Iterator<Item = &dyn Pools> {
         let all: [Option<&dyn Pools>; 6] = [
             self.history.map(|it| &*it.declared as _),
             self.apr.as_ref().map(|it| it as _),
-            self.python.as_ref().map(|it| it as _),
-            self.php.as_ref().map(|it| it as _),
-            self.go.as_ref().map(|it| it as _),
+            self.python
+                .as_ref()
+                .filter(|_| is_anonymous)
+                .map(|it| it as _),
+            self.php.as_ref().filter(|_| is_anonymous).map(|it| it as _),
+            self.go.as_ref().filter(|_| is_anonymous).map(|it| it as _),
             self.history.map(|it| &*it.followed as _),
         ];
         all.into_iter().flatten()
+    }
+}
+
+/// Describes an address for which no header can be read at the last multiple of `alignment`. If that is
+/// because its page is in swap, there may be a block all the same.
+fn without_header(space: &AddressSpace, address: VirtAddr, alignment: u64) -> Lookup {
+    const UNREADABLE: BlockKind = BlockKind::new("page beside swapped-out memory", State::Unknown);
+    match space.is_swapped(VirtAddr(address.0 & !(alignment - 1))) {
+        true => Lookup::Inside(Block::new(
+            address.page()..address.page() + PAGE_SIZE,
+            &UNREADABLE,
+        )),
+        false => Lookup::NOWHERE,
     }
 }
 
@@ -136,6 +154,7 @@ pub(crate) fn blocks_of(
         PoolEvent::AprPoolFree => apr::contents(space, first),
         PoolEvent::AprBucketFree => Some(vec![apr::bucket(space, first)?]),
         PoolEvent::Followed(_)
+        | PoolEvent::UsableSize
         | PoolEvent::Declared(_)
         | PoolEvent::GoSweepBegins
         | PoolEvent::GoSweepEnds => None,

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use linger_records::State;
 
-use super::Pools;
+use super::{Pools, without_header};
 use crate::VirtAddr;
 use crate::allocators::{Block, BlockKind, HeapBlock, Lookup};
 use crate::bytes::Bytes;
@@ -161,10 +161,11 @@ pub(super) struct PhpHeap<'a>(pub AddressSpace<'a>);
 
 impl Pools for PhpHeap<'_> {
     fn block_at(&self, address: VirtAddr) -> Lookup {
-        Chunk::around(self.0, address).map_or(Lookup::NOWHERE, |chunk| {
-            let doubtful = || Block::new(address.page()..address.page() + PAGE_SIZE, &DOUBTFUL);
-            Lookup::Inside(chunk.describe(address).unwrap_or_else(doubtful))
-        })
+        let Some(chunk) = Chunk::around(self.0, address) else {
+            return without_header(&self.0, address, CHUNK_SIZE);
+        };
+        let doubtful = || Block::new(address.page()..address.page() + PAGE_SIZE, &DOUBTFUL);
+        Lookup::Inside(chunk.describe(address).unwrap_or_else(doubtful))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use linger_records::State;
 
-use super::Pools;
+use super::{Pools, without_header};
 use crate::VirtAddr;
 use crate::allocators::{Block, BlockKind, HeapBlock, Lookup};
 use crate::bytes::Bytes;
@@ -74,7 +74,7 @@ pub(super) struct PythonPools<'a>(pub AddressSpace<'a>);
 impl Pools for PythonPools<'_> {
     fn block_at(&self, address: VirtAddr) -> Lookup {
         let Some(pool) = Pool::around(&self.0, address) else {
-            return Lookup::NOWHERE;
+            return without_header(&self.0, address, POOL_SIZE);
         };
         let Some(pointer) = pool.block_around(address) else {
             let next = Some(pool.start + HEADER_SIZE);
