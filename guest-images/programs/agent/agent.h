@@ -79,6 +79,12 @@ void leave_the_agent(int input, int output, int errors);
 int watch_for_end(pid_t child);
 int32_t reap(pid_t child);
 
+/* This is NULL unless the guest is a container image. */
+extern const char *image_shell;
+void read_image_arguments(int count, char **arguments);
+void add_image_home(char **variables);
+void become_image_user(void);
+
 void run(void);
 void exec(void);
 void place(void);

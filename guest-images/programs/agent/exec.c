@@ -7,8 +7,8 @@ struct request {
     uint32_t flags, argument_count, variable_count;
 };
 
-/* The list of arguments, then the list of environment variables. Each ends in NULL. */
-static char *strings[MAX_STRINGS + 2];
+/* The list of arguments, then the list of environment variables. Each ends in NULL, and HOME may be added. */
+static char *strings[MAX_STRINGS + 3];
 
 /*
  * Each string is preceded by its length, so the agent never has to load its bytes into a register.
@@ -72,6 +72,10 @@ static __attribute__((noinline)) pid_t spawn(char **variables, int input, int te
     } else {
         leave_the_agent(input, terminal, terminal);
         ioctl(terminal, TIOCSCTTY, 0);
+    }
+    if (image_shell) {
+        add_image_home(variables);
+        become_image_user();
     }
     execvpe(strings[0], strings + 1, variables);
     complain("run the program");

@@ -52,8 +52,9 @@ static void await_message(void)
     }
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    read_image_arguments(count, arguments);
     if (ioperm(DATA_PORT, PORTS, 1) < 0)
         die("reach the control device (the kernel needs CONFIG_X86_IOPL_IOPERM)");
     while (inl(COUNT_PORT) == UINT32_MAX)
@@ -64,10 +65,10 @@ int main(void)
         die("lock its memory");
     if (pipe2(output_pipe, O_CLOEXEC) < 0 || pipe2(error_pipe, O_CLOEXEC) < 0)
         die("make a pipe");
-    if (chdir("/root") < 0)
+    if (!image_shell && chdir("/root") < 0)
         die("enter /root");
     umask(022);
-    setenv("PATH", SEARCH_PATH, 1);
+    setenv("PATH", SEARCH_PATH, !image_shell);
     signal(SIGPIPE, SIG_IGN);
     open_doorbell();
 

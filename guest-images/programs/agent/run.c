@@ -24,7 +24,10 @@ static __attribute__((noinline)) pid_t spawn_shell(int input)
     if (shell != 0)
         return shell;
     leave_the_agent(input, output_pipe[1], output_pipe[1]);
-    execve("/bin/sh", arguments, environment);
+    if (image_shell)
+        execve(image_shell, arguments, environ);
+    else
+        execve("/bin/sh", arguments, environment);
     die("run /bin/sh");
 }
 
