@@ -5,7 +5,7 @@
 //! | `store` | Writes runs to the database file, and reads them back as types. | |
 //! | `judge` | Gives each of a scenario's checks a verdict. | `store` |
 //! | [`wording`] | Puts stored values into words for people. | `store` |
-//! | `report` | Draws a run as an HTML page. | `store`, `wording` |
+//! | `report` | Draws runs as an HTML page. | `store`, `wording` |
 //!
 //! The schema and the statements are in `sql/`. The views there are the public interface.
 
@@ -26,6 +26,7 @@ use std::path::Path;
 
 pub use error::{Error, Result};
 pub use judge::{compile_checks, count_failed_checks};
+pub use report::{Cure, Leftover, MissingRun, Report, report_without_runs};
 pub use store::*;
 
 /// Judges the run's checks, stores the run with their verdicts, and returns the run's name. If

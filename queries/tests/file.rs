@@ -165,7 +165,14 @@ fn a_damaged_store_is_named() {
             .summaries(&run, Some("after"), None, &masks)
             .unwrap_err(),
     );
-    named(&site, store.report(&[run], false).unwrap_err());
+    let report = linger_queries::Report {
+        runs: &[run],
+        missing: &[],
+        compares: false,
+        reveal: false,
+        cure: |_, _, _| None,
+    };
+    named(&site, store.report(&report).unwrap_err());
     named(
         &site,
         store.query("SELECT * FROM residue", None).unwrap_err(),

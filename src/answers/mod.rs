@@ -10,7 +10,7 @@ mod why;
 
 use linger_queries::Run;
 
-pub use leaks::{Sources, leaks};
+pub use leaks::{Sources, cure, leaks};
 pub use overview::{check, checks, claim, lifetimes, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;

@@ -1,6 +1,7 @@
 //! The command line that made a run, as the store keeps it, so that the run can be played again.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
@@ -19,6 +20,24 @@ pub struct Invocation {
     pub secrets: Vec<String>,
     /// For `check`, the scenario of this run, and the index of its `--kernel`.
     pub entry: Option<(OsString, usize)>,
+    pub suite: Option<PlaceInSuite>,
+}
+
+/// What else the same `check` had to play, so that a report can tell which runs are missing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlaceInSuite {
+    /// This is the same for the runs of one `check`, and for no others.
+    pub command: String,
+    /// The title of each run, in all shards.
+    pub titles: Vec<String>,
+    pub index: usize,
+    pub shards: NonZeroUsize,
+}
+
+impl PlaceInSuite {
+    pub fn shard(&self) -> usize {
+        self.index % self.shards
+    }
 }
 
 impl Invocation {

@@ -3,6 +3,7 @@
 mod exec;
 mod invocation;
 mod replay;
+mod report;
 mod settings;
 
 use std::ffi::OsString;
@@ -17,8 +18,9 @@ use linger_scenario_format::{Kernel, Layer, limits};
 
 use crate::output::Format;
 pub use exec::Exec;
-pub use invocation::Invocation;
+pub use invocation::{Invocation, PlaceInSuite};
 pub use replay::{Debug, Dump, Replay};
+pub use report::Report;
 pub use settings::parse_secret;
 
 const AFTER_HELP: &str = "\
@@ -101,18 +103,8 @@ pub enum Command {
         #[arg(long, value_name = "NAME", conflicts_with = "sql")]
         named: Option<String>,
     },
-    /// Write a stored run, or two side by side, as one HTML page that needs no network
-    Report {
-        /// One run, or two to compare [default: the run that --run names, or the last run]
-        #[arg(value_name = "RUN", num_args = 0..=2, conflicts_with = "run")]
-        runs: Vec<String>,
-        /// The file to write, or - for standard output
-        #[arg(short, long, value_name = "FILE.html")]
-        output: PathBuf,
-        /// Include the bytes that were found, which are masked by default
-        #[arg(long)]
-        reveal: bool,
-    },
+    /// Write a stored run, a suite, or two runs side by side, as one HTML page that needs no network
+    Report(Report),
     /// Write a stored run's Ethernet frames as a pcap file
     Pcap {
         /// The file to write, or - for standard output
@@ -175,6 +167,9 @@ pub struct Check {
     /// Also write the verdicts as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Also write the suite's report, as one HTML page
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
     /// How many guests run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     pub jobs: u16,

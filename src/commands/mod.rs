@@ -31,11 +31,7 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Dump(arguments) => replay::dump::execute(&arguments, &shared),
         Command::Symbolize(arguments) => symbolize::execute(&arguments, &shared),
         Command::Query { sql, named } => query::execute(sql, named, &shared),
-        Command::Report {
-            runs,
-            output,
-            reveal,
-        } => report::execute(&runs, &output, reveal, &shared),
+        Command::Report(arguments) => report::execute(&arguments, &shared),
         Command::Pcap { output } => pcap::execute(&output, &shared),
         _ if shared.run.is_some() => Err(Failure::bad_input(
             "--run selects a stored run, and this command does not read one; use --name to name a new run",

@@ -1,51 +1,50 @@
-//! Lays out the graph of the flows that led to recoverable rows, from the top down. Copies with the
-//! same holder and caller share a node.
+//! Lays out the flows that led to recoverable rows as a tree, from the top down. Copies with the same
+//! holder and caller share a node.
+//!
+//! Each node has a line of its own, so the tree fits a phone or a sheet of paper however many branches it
+//! has. A node's largest branch goes on straight below it, which keeps the indentation shallow.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::colour;
+use super::ids::RowIds;
 use super::table::Table;
+use crate::store::read::charts::LastWrite;
 use crate::store::read::trace::chain;
 
 const NODES_SHOWN: usize = 120;
-pub const NODE_WIDTH: usize = 216;
-pub const NODE_HEIGHT: usize = 38;
-const COLUMN_WIDTH: usize = NODE_WIDTH + 16;
-const LAYER_HEIGHT: usize = NODE_HEIGHT + 26;
 
 pub struct Graph {
+    /// The nodes from the top down. The page numbers them from 1.
     pub nodes: Vec<Node>,
-    /// The `d` attribute of each edge's SVG path.
-    pub edges: Vec<String>,
-    pub width: usize,
-    pub height: usize,
     pub left_out: usize,
 }
 
+#[derive(Default)]
 pub struct Node {
     pub holder: String,
     pub caller: String,
     pub kind: &'static str,
-    /// The node's recoverable row that exposes most of the secret.
-    pub row: Option<i64>,
+    pub rows: RowIds,
     /// Whether the node still has a recoverable row in the last snapshot.
     pub remains: bool,
-    pub x: usize,
-    pub y: usize,
+    /// Whether an indented list starts with this node, and how many such lists end with it.
+    pub starts_branch: bool,
+    pub ends_branches: usize,
     /// The node from which this node's first copy was made.
     parent: Option<usize>,
-    layer: usize,
+    sources: BTreeSet<usize>,
+    /// The numbers of the other nodes from which copies were made.
+    pub other_sources: Vec<String>,
 }
 
 impl Graph {
-    pub fn new(table: &Table, last_snapshot: &str) -> Self {
+    pub fn new(table: &Table, last_writes: Vec<LastWrite>) -> Self {
         let rows = table.entries.iter().map(|entry| &entry.row);
-        let rows = rows
-            .filter(|row| row.recoverable)
-            .filter_map(|row| Some((row, row.flow_id?)));
+        let ends = rows.filter(|it| it.recoverable).filter_map(|it| it.flow_id);
         let (mut nodes, mut numbers) = (Vec::<Node>::new(), HashMap::new());
-        let (mut edges, mut left_out) = (BTreeSet::new(), HashSet::new());
-        for (row, end) in rows {
+        let mut left_out = HashSet::new();
+        for end in ends {
             let mut hops = chain(&table.flows, table.flows.get(&end));
             hops.retain(|flow| flow.id == end || !flow.holder.is_scratch());
             let mut parent = None;
@@ -61,77 +60,69 @@ impl Graph {
                         holder: flow.holder.label(),
                         caller: flow.caller.clone().unwrap_or_default(),
                         kind: colour::of_holder(&flow.holder),
-                        row: None,
-                        remains: false,
-                        x: 0,
-                        y: 0,
                         parent,
-                        layer: parent.map_or(0, |parent: usize| nodes[parent].layer + 1),
+                        ..Node::default()
                     });
                     nodes.len() - 1
                 });
-                edges.extend(
-                    parent
-                        .filter(|&from| from != number)
-                        .map(|from| (from, number)),
-                );
-                if flow.id == end {
-                    nodes[number].row.get_or_insert(row.id);
-                    nodes[number].remains |= row.snapshot == last_snapshot;
-                }
+                (nodes[number].sources).extend(parent.filter(|&it| it != number));
                 parent = Some(number);
             }
         }
-        let (width, height) = lay_out(&mut nodes);
-        let edges = edges
-            .iter()
-            .map(|&(from, to)| edge(&nodes[from], &nodes[to]));
+        for write in &last_writes {
+            let key = (&write.holder, &write.caller);
+            if let Some(&number) = numbers.get(&key) {
+                nodes[number].rows.add(write.rows.iter().copied());
+                nodes[number].remains |= write.remains;
+            } else {
+                left_out.insert(key);
+            }
+        }
         Self {
-            edges: edges.collect(),
-            nodes,
-            width,
-            height,
+            nodes: in_order(nodes),
             left_out: left_out.len(),
         }
     }
 }
 
-/// Puts each node under its parent, or in the next free column, and returns the width and height.
-fn lay_out(nodes: &mut [Node]) -> (usize, usize) {
-    let layers = nodes.iter().map(|node| node.layer + 1).max().unwrap_or(0);
-    let mut width = 0;
-    for layer in 0..layers {
-        let members = (0..nodes.len()).filter(|&number| nodes[number].layer == layer);
-        let wanted = |number: usize| {
-            (
-                nodes[number].parent.map_or(0, |parent| nodes[parent].x),
-                number,
-            )
-        };
-        let mut members = Vec::from_iter(members.map(wanted));
-        members.sort_unstable();
-        // The picture grows no wider than its widest layer needs.
-        width = width.max(members.len() * COLUMN_WIDTH);
-        let mut free = 0;
-        for (index, &(x, number)) in members.iter().enumerate() {
-            let furthest = width - (members.len() - index) * COLUMN_WIDTH;
-            nodes[number].x = x.clamp(free, furthest);
-            nodes[number].y = layer * LAYER_HEIGHT;
-            free = nodes[number].x + COLUMN_WIDTH;
+fn in_order(mut nodes: Vec<Node>) -> Vec<Node> {
+    // A parent comes before its children, so going backwards sums up each branch.
+    let mut sizes = vec![1; nodes.len()];
+    for (number, node) in nodes.iter().enumerate().rev() {
+        if let Some(parent) = node.parent {
+            sizes[parent] += sizes[number];
         }
     }
-    (width, layers * LAYER_HEIGHT)
+    let mut order = Vec::new();
+    for root in children(&nodes, None) {
+        add_branch(root, &mut nodes, &sizes, &mut order);
+    }
+    let lines = HashMap::<usize, usize>::from_iter(order.iter().copied().zip(1..));
+    let take = |&number: &usize| {
+        let mut node = std::mem::take(&mut nodes[number]);
+        let others = node.sources.iter().filter(|&&it| Some(it) != node.parent);
+        let others = BTreeSet::from_iter(others.map(|it| lines[it]));
+        node.other_sources = others.iter().map(usize::to_string).collect();
+        node
+    };
+    order.iter().map(take).collect()
 }
 
-/// An edge that skips a layer or leads upwards is drawn at the side, so that it overlaps no direct edge.
-fn edge(from: &Node, to: &Node) -> String {
-    if to.layer == from.layer + 1 {
-        let (x1, x2) = (from.x + NODE_WIDTH / 2, to.x + NODE_WIDTH / 2);
-        let (y1, y2) = (from.y + NODE_HEIGHT, to.y);
-        format!("M{x1} {y1} C{x1} {} {x2} {y1} {x2} {y2}", y2 - 8)
-    } else {
-        let (x1, x2) = (from.x + NODE_WIDTH, to.x + NODE_WIDTH);
-        let (y1, y2) = (from.y + NODE_HEIGHT / 2, to.y + NODE_HEIGHT / 2);
-        format!("M{x1} {y1} C{} {y1} {} {y2} {x2} {y2}", x1 + 24, x2 + 24)
+fn children(nodes: &[Node], parent: Option<usize>) -> Vec<usize> {
+    Vec::from_iter((0..nodes.len()).filter(|&it| nodes[it].parent == parent))
+}
+
+fn add_branch(start: usize, nodes: &mut [Node], sizes: &[usize], order: &mut Vec<usize>) {
+    nodes[start].starts_branch = true;
+    let mut next = Some(start);
+    while let Some(number) = next {
+        order.push(number);
+        let mut branches = children(nodes, Some(number));
+        branches.sort_by_key(|&it| sizes[it]);
+        next = branches.pop();
+        for branch in branches {
+            add_branch(branch, nodes, sizes, order);
+        }
     }
+    nodes[order[order.len() - 1]].ends_branches += 1;
 }

@@ -3,10 +3,10 @@
 use linger_records::SPANS;
 
 use crate::error::Result;
-use crate::store::{Masks, Run, Store, Value};
-use crate::wording::{duration, lifetimes_table};
+use crate::store::{Masks, Run, SiteLifetimes, Store};
+use crate::wording::duration;
 
-const SITES: usize = 20;
+const SITES_SHOWN: usize = 2000;
 const WIDTH: f64 = 800.0;
 const HEIGHT: f64 = 200.0;
 /// The axis is logarithmic, and starts at 64 ns.
@@ -22,8 +22,39 @@ pub struct Curve {
 pub struct Plot {
     pub curves: Vec<Curve>,
     pub ticks: Vec<(f64, String)>,
-    pub columns: Vec<String>,
-    pub rows: Vec<Vec<String>>,
+    pub process: String,
+    pub total: Line,
+    pub sites: Vec<Line>,
+    pub left_out: usize,
+}
+
+/// A line of the table. Each figure has the number by which it is sorted, and its text.
+#[derive(Default)]
+pub struct Line {
+    pub site: String,
+    pub figures: Vec<(u64, String)>,
+}
+
+impl From<SiteLifetimes> for Line {
+    fn from(it: SiteLifetimes) -> Self {
+        let counts = [
+            it.allocated,
+            it.written,
+            it.freed,
+            it.never_overwritten,
+            it.holes,
+        ];
+        let span = |(mean, spread)| (mean, format!("{} ± {}", duration(mean), duration(spread)));
+        let spans = it
+            .spans_ns
+            .iter()
+            .map(|it| it.map(span).unwrap_or_default());
+        let counts = counts.into_iter().map(|bytes| (bytes, bytes.to_string()));
+        Self {
+            figures: counts.chain(spans).collect(),
+            site: it.site.unwrap_or("All sites".into()),
+        }
+    }
 }
 
 impl Plot {
@@ -63,21 +94,16 @@ impl Plot {
         let ticks = (2..19)
             .map(|power| 10u64.pow(power))
             .take_while(|&it| it <= longest);
-        let table = lifetimes_table(&store.lifetimes(run, SITES, masks)?);
-        let text = |value: Value| match value {
-            Value::Text(text) => text,
-            Value::Integer(number) => number.to_string(),
-            _ => String::new(),
-        };
+        let (process, all_sites) = store.measured_heap(run, masks)?;
+        let lines = store.lifetimes(run, SITES_SHOWN, masks)?;
+        let mut lines = lines.into_iter().map(Line::from);
         Ok(Some(Self {
             curves: curves.collect(),
             ticks: ticks.map(|ns| (x(ns), duration(ns))).collect(),
-            columns: table.columns,
-            rows: table
-                .rows
-                .into_iter()
-                .map(|row| row.into_iter().map(text).collect())
-                .collect(),
+            process,
+            total: lines.next().unwrap_or_default(),
+            sites: lines.collect(),
+            left_out: all_sites.saturating_sub(SITES_SHOWN),
         }))
     }
 }

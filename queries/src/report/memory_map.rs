@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use linger_records::Medium;
 
 use super::colour;
+use super::ids::RowIds;
 use crate::error::Result;
 use crate::store::{Run, Store};
 
-const CELLS: u64 = 512;
+/// A mark is exactly one cell wide, so that it covers no other. More cells would be too thin to hit.
+const CELLS: u64 = 128;
+pub const CELL_PERCENT: f64 = 100.0 / CELLS as f64;
 const MIB: u64 = 1 << 20;
 
 pub struct MemoryMap {
@@ -22,9 +25,9 @@ pub struct Cell {
     pub left_percent: f64,
     pub is_recoverable: bool,
     pub bytes: u64,
-    /// This field and the next two describe the cell's row that exposes most of a secret.
+    pub rows: RowIds,
+    /// This field and the next describe the cell's row that exposes most of a secret.
     pub kind: &'static str,
-    pub row: i64,
     pub address: u64,
 }
 
@@ -47,14 +50,12 @@ impl MemoryMap {
                 for index in address / cell_bytes..end.div_ceil(cell_bytes) {
                     let bytes = end.min((index + 1) * cell_bytes) - address.max(index * cell_bytes);
                     let cell = cells.entry((row.recoverable, index)).or_default();
-                    *cell = Cell {
-                        left_percent: 100.0 * index as f64 / CELLS as f64,
-                        is_recoverable: row.recoverable,
-                        bytes: cell.bytes + bytes,
-                        kind: colour::of(Medium::Ram, row.owner),
-                        row: row.id,
-                        address,
-                    };
+                    cell.left_percent = CELL_PERCENT * index as f64;
+                    cell.is_recoverable = row.recoverable;
+                    cell.bytes += bytes;
+                    cell.rows.add([row.id]);
+                    cell.kind = colour::of(Medium::Ram, row.owner);
+                    cell.address = address;
                 }
             }
             (name.clone(), cells.into_values().collect())

@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::store::{Masks, ReleaseGroup, Run, Store};
+use crate::wording::stack_down_to_program;
 
 const GROUPS_SHOWN: usize = 200;
 
@@ -17,8 +18,7 @@ impl Releases {
         let left_out = groups.len().saturating_sub(GROUPS_SHOWN);
         let with_stack = |group: ReleaseGroup| {
             let frames = store.release_frames(&group.example, masks)?;
-            let functions = Vec::from_iter(frames.iter().map(|it| &*it.function));
-            Ok((group, functions.join(" < ")))
+            Ok((group, stack_down_to_program(&frames)))
         };
         let shown = groups.into_iter().take(GROUPS_SHOWN).map(with_stack);
         Ok(Self {

@@ -5,66 +5,95 @@ use std::collections::BTreeMap;
 use linger_taint_engine::offset;
 use linger_taint_engine::tag::{self, Meaning};
 
+use super::Report;
 use crate::error::Result;
 use crate::store::read::charts::RowWithBytes;
 use crate::store::read::trace::chain;
 use crate::store::{Masks, Run, Store, StoredFlow, StoredFrame, StoredRow};
 use crate::wording::{
-    author, duration, instant, key_cure, key_history, route, task_name, twin_finding,
+    author, duration, instant, key_cure, key_history, route, stack_down_to_program, task_name,
+    twin_finding,
 };
 
-const ROWS_SHOWN: u32 = 2000;
+/// How many rows of a run are listed, and how many of those have their bytes and call stacks. The runs of
+/// a larger suite share what three runs would get, down to a twentieth of these.
+const ROWS_LISTED: usize = 20_000;
+const ROWS_IN_FULL: usize = 2000;
 const BYTES_SHOWN: usize = 128;
 const BYTES_IN_LINE: usize = 16;
 
 pub struct Table {
     pub entries: Vec<Entry>,
     pub left_out: usize,
-    /// The flows that wrote the rows, and their ancestors.
+    /// The flows that wrote the rows that are shown in full, and their ancestors.
     pub flows: BTreeMap<i64, StoredFlow>,
 }
 
 pub struct Entry {
     pub row: StoredRow,
+    pub fails_a_check: bool,
     pub author: String,
-    pub dump: String,
     pub spelling: String,
     pub state: &'static str,
+    pub inside: Option<Inside>,
+}
+
+/// What a row shows when it is opened.
+pub struct Inside {
+    pub dump: String,
     pub frames: Vec<StoredFrame>,
+    /// The call stack in one line, for print.
+    pub stack: String,
     /// The facts that are known about the row, as pairs of a title and a text.
     pub facts: Vec<(&'static str, String)>,
 }
 
 impl Table {
-    pub fn read(store: &Store, run: &Run, masks: &Masks, reveal: bool) -> Result<Self> {
-        let rows = store.worst_rows(run, ROWS_SHOWN, masks)?;
-        let ends = Vec::from_iter(rows.items.iter().filter_map(|it| it.row.flow_id));
+    pub fn read(store: &Store, run: &Run, masks: &Masks, report: &Report) -> Result<Self> {
+        let share = |rows: usize| (3 * rows / report.runs.len()).clamp(rows / 20, rows);
+        let rows = store.worst_rows(run, share(ROWS_LISTED) as u32, masks)?;
+        let in_full = rows.items.iter().take(share(ROWS_IN_FULL));
+        let ends = Vec::from_iter(in_full.filter_map(|it| it.row.flow_id));
         let flows = store.with_ancestors(&ends, masks)?;
         let secrets = store.secrets(run, masks)?;
         let is_long = |name: &str| {
             (secrets.iter()).any(|it| it.name == name && offset::is_needed_for(it.length))
         };
 
-        let entry = |RowWithBytes { row, content, tags }| {
+        let inside = |RowWithBytes {
+                          row, content, tags, ..
+                      }: &RowWithBytes|
+         -> Result<_> {
             let frames = row.writer_flow_id.map(|id| store.frames(id, masks));
             let frames = frames.transpose()?.unwrap_or_default();
-            let mut facts = facts(&row, &frames, &flows);
-            let origin = store.key_origin_of(&row, masks)?;
+            let mut facts = facts(row, &frames, &flows);
+            let origin = store.key_origin_of(row, masks)?;
             facts.extend(origin.map(|it| ("Key", key_history(&it))));
-            facts.extend(key_cure(&row, &frames).map(|it| ("Cure", it)));
-            Ok(Entry {
-                author: author(row.writer.as_deref(), row.caller.as_deref()),
-                dump: dump(&content, &tags, reveal, is_long(&row.secret)),
-                spelling: row.spelling().to_owned(),
-                state: row.state.map_or("", |state| state.name()),
+            facts.extend(key_cure(row, &frames).map(|it| ("Cure", it)));
+            Ok(Inside {
+                dump: dump(content, tags, report.reveal, is_long(&row.secret)),
+                stack: stack_down_to_program(&frames),
                 frames,
                 facts,
-                row,
             })
         };
+        let entry = |(index, it): (usize, RowWithBytes)| {
+            Ok(Entry {
+                inside: (index < share(ROWS_IN_FULL))
+                    .then(|| inside(&it))
+                    .transpose()?,
+                fails_a_check: it.fails_a_check,
+                author: author(it.row.writer.as_deref(), it.row.caller.as_deref()),
+                spelling: it.row.spelling().to_owned(),
+                state: it.row.state.map_or("", |state| state.name()),
+                row: it.row,
+            })
+        };
+        let left_out = rows.total - rows.items.len();
+        let entries = rows.items.into_iter().enumerate().map(entry);
         Ok(Self {
-            left_out: rows.total - rows.items.len(),
-            entries: rows.items.into_iter().map(entry).collect::<Result<_>>()?,
+            left_out,
+            entries: entries.collect::<Result<_>>()?,
             flows,
         })
     }

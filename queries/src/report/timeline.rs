@@ -1,15 +1,17 @@
 //! Draws a bar for each copy, from its write to its overwrite. Copies with the same holder and caller
-//! share a lane.
+//! share a lane, and those that would overlap in it share a bar.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::colour;
+use super::ids::RowIds;
 use crate::error::Result;
 use crate::store::{Masks, Run, Store, StoredFlow};
 use crate::wording::{duration, instant, ranges};
 
 const BARS_SHOWN: u32 = 5000;
 const LANES_SHOWN: usize = 40;
+const LEAST_WIDTH_PERCENT: f64 = 1.0;
 
 pub struct Timeline {
     pub lanes: Vec<Lane>,
@@ -31,7 +33,37 @@ pub struct Lane {
 pub struct Bar {
     pub left_percent: f64,
     pub width_percent: f64,
-    pub title: String,
+    pub rows: RowIds,
+    /// Describes the bar's first copy.
+    first: String,
+    copies: u64,
+}
+
+impl Bar {
+    pub fn title(&self) -> String {
+        match self.copies {
+            1 => self.first.clone(),
+            copies => format!("{copies} copies, starting with {}", self.first),
+        }
+    }
+}
+
+/// Joins the bars that overlap, so that none hides another.
+fn merged(mut bars: Vec<Bar>) -> Vec<Bar> {
+    bars.sort_by(|a, b| a.left_percent.total_cmp(&b.left_percent));
+    let mut apart = Vec::<Bar>::new();
+    for bar in bars {
+        match apart.last_mut() {
+            Some(last) if bar.left_percent < last.left_percent + last.width_percent => {
+                let reach = bar.left_percent + bar.width_percent - last.left_percent;
+                last.width_percent = last.width_percent.max(reach);
+                last.copies += bar.copies;
+                last.rows.absorb(bar.rows);
+            }
+            _ => apart.push(bar),
+        }
+    }
+    apart
 }
 
 impl Timeline {
@@ -72,11 +104,18 @@ impl Timeline {
         lanes.truncate(LANES_SHOWN);
         lanes.sort_by_cached_key(|lane| lane.iter().map(|flow| flow.id).min());
 
+        let mut rows = HashMap::<_, RowIds>::new();
+        let drawn = Vec::from_iter(lanes.iter().flatten().map(|flow| flow.id));
+        for (flow, row) in store.rows_of_flows(&drawn)? {
+            rows.entry(flow).or_default().add([row]);
+        }
         let bar = |flow: &&StoredFlow| Bar {
-            left_percent: percent(flow.written_ns - start),
-            width_percent: percent(life(flow)),
-            title: format!(
-                "Flow {}: {} of {}, written at {}; {}",
+            left_percent: percent(flow.written_ns - start).min(100.0 - LEAST_WIDTH_PERCENT),
+            width_percent: percent(life(flow)).max(LEAST_WIDTH_PERCENT),
+            rows: rows.get(&flow.id).cloned().unwrap_or_default(),
+            copies: 1,
+            first: format!(
+                "flow {}: {} of {}, written at {}; {}",
                 flow.id,
                 match (flow.positions.is_empty(), flow.unknown_positions) {
                     (true, _) => "bytes at unknown offsets".to_owned(),
@@ -93,7 +132,7 @@ impl Timeline {
             caller: flows[0].caller.clone().unwrap_or_default(),
             kind: colour::of_holder(&flows[0].holder),
             longest: spell_life(flows[0]),
-            bars: flows.iter().map(bar).collect(),
+            bars: merged(flows.iter().map(bar).collect()),
         };
         let mark = |(name, ns): &(String, u64)| (name.clone(), percent(ns - start));
         Ok(Self {

@@ -109,6 +109,12 @@ impl CheckResult {
         }
     }
 
+    /// States what the check expects, without its condition.
+    pub fn title(&self) -> String {
+        let (expectation, subject) = (self.expectation.name(), self.subject());
+        format!("expect {expectation}{subject} at {}", self.snapshot)
+    }
+
     /// The reason for the verdict, in plain words.
     pub fn explanation(&self) -> String {
         explain(&self.message)

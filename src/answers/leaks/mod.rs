@@ -13,7 +13,9 @@ use std::collections::HashSet;
 
 use annotate_snippets::Level;
 use linger_queries::wording::KeyKind;
-use linger_queries::{CheckResult, Masks, Run, Store, StoredFrame, StoredRelease, Verdict};
+use linger_queries::{
+    CheckResult, Leftover, Masks, Run, Store, StoredFrame, StoredRelease, Verdict,
+};
 use linger_scenario_format::View;
 
 use crate::failure::Result;
@@ -70,6 +72,15 @@ pub fn leaks(store: &Store, run: &Run, masks: &Masks, sources: &Sources) -> Resu
         );
     }
     Ok(text)
+}
+
+/// The usual cure for one copy, for the report.
+pub fn cure(store: &Store, leftover: Leftover, masks: &Masks) -> Option<&'static str> {
+    let leak = match leftover {
+        Leftover::Row(row) => Leak::of(store, row.clone(), masks),
+        Leftover::Release(release) => Leak::of_release(store, release.clone(), masks),
+    };
+    leak.ok().map(|it| cures::of(&it).advice)
 }
 
 /// Groups rows or releases into leaks, and prints the first few. Also returns how many rows or

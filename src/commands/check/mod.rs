@@ -12,6 +12,7 @@ use linger_pipeline::Built;
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::Expectation;
 
+use super::report;
 use crate::answers;
 use crate::arguments::{Check, Play, Shared};
 use crate::failure::{Failure, Result, Status};
@@ -33,6 +34,9 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
         // an earlier report cannot be mistaken for this one.
         write_private(path, &shared.store, &junit::unfinished()?)?;
     }
+    if let Some(path) = &arguments.report {
+        report::write_unfinished(path, "check", &shared.store)?;
+    }
 
     let stages = Arc::new(Stages::default());
     let outcomes = play_all(&entries, arguments, shared, &stages);
@@ -45,6 +49,9 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
     }
     if let Some(path) = &arguments.junit {
         write_private(path, &shared.store, &junit::report(&outcomes)?)?;
+    }
+    if let Some(path) = &arguments.report {
+        report::write(path, &outcomes, arguments.play.reveal, &shared.store)?;
     }
     for run in outcomes.iter().filter_map(|it| it.run.as_deref()) {
         let store = Store::open(&shared.store)?;

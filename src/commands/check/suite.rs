@@ -1,11 +1,13 @@
 //! Expands the arguments of `check` into the list of runs to play.
 
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use linger_build_cache::files;
 use linger_pipeline::Plan;
 
-use crate::arguments::{Check, Invocation};
+use crate::arguments::{Check, Invocation, PlaceInSuite};
 use crate::failure::{Failure, Result};
 use crate::output::count;
 
@@ -37,17 +39,17 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
         kernels => kernels.iter().map(Some).collect(),
     };
     let is_alone = paths.len() * kernels.len() == 1;
-    let mut entries = Vec::<Entry>::new();
+    let (mut entries, mut invocations) = (Vec::<Entry>::new(), Vec::new());
     // Ordering the runs by kernel gives each shard an even share of each kernel.
     for ((index, &kernel), path) in kernels
         .iter()
         .enumerate()
         .flat_map(|it| paths.iter().map(move |path| (it, path)))
     {
-        let mut plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
+        let plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
         let mut invocation = Invocation::of_this_command(&arguments.play, &[]);
         invocation.entry = Some((path.into(), index));
-        plan.invocation = invocation.to_text();
+        invocations.push(invocation);
         let (scenario, kernel) = (&plan.scenario.name, plan.scenario.guest.kernel.name());
         if plan.scenario.checks.is_empty() {
             let path = path.display();
@@ -75,6 +77,7 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
         });
     }
     let (shard, shards) = arguments.shard;
+    record_invocations(&mut entries, invocations, shards);
     if entries.len() < shard {
         return Err(Failure::no_verdict(format!(
             "no verdict: shard {shard} is empty, as the suite has only {}",
@@ -86,6 +89,20 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
         .skip(shard - 1)
         .step_by(shards)
         .collect())
+}
+
+fn record_invocations(entries: &mut [Entry], invocations: Vec<Invocation>, shards: usize) {
+    let titles = Vec::from_iter(entries.iter().map(|it| it.title.clone()));
+    let command = format!("{:016x}", RandomState::new().hash_one(()));
+    for (index, (entry, mut invocation)) in entries.iter_mut().zip(invocations).enumerate() {
+        invocation.suite = NonZeroUsize::new(shards).map(|shards| PlaceInSuite {
+            command: command.clone(),
+            titles: titles.clone(),
+            index,
+            shards,
+        });
+        entry.plan.invocation = invocation.to_text();
+    }
 }
 
 /// A folder stands for the `.toml` files directly inside it. Those in subfolders are left out, because

@@ -16,6 +16,7 @@ use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::{Document, Layer};
 
 use super::check::outcome::{self, Outcome};
+use super::report;
 use crate::answers::{self, Sources};
 use crate::arguments::{Exec, Invocation, Shared};
 use crate::failure::{Failure, Result};
@@ -32,6 +33,9 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         note(
             "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
         );
+    }
+    if let Some(path) = &arguments.report {
+        report::write_unfinished(path, "exec", &shared.store)?;
     }
     plan.check_secrets_are_sent()?;
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
@@ -68,6 +72,10 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
             arguments.play.reveal,
         )?,
         format => print_rows(&outcome::records(std::slice::from_ref(&outcome)), format)?,
+    }
+    if let Some(path) = &arguments.report {
+        let outcomes = std::slice::from_ref(&outcome);
+        report::write(path, outcomes, arguments.play.reveal, &shared.store)?;
     }
     conclude(&outcome)
 }

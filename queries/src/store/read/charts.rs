@@ -5,6 +5,7 @@ use rusqlite::{Row, params};
 
 use super::columns::{named, optional_named, region};
 use super::flows::StoredFlow;
+use super::holder::Holder;
 use super::rows::StoredRow;
 use super::runs::Run;
 use crate::error::Result;
@@ -21,6 +22,16 @@ pub struct RowWithBytes {
     pub row: StoredRow,
     pub content: Vec<u8>,
     pub tags: Vec<u8>,
+    pub fails_a_check: bool,
+}
+
+/// The recoverable rows that one caller wrote to one holder.
+pub struct LastWrite {
+    pub holder: Holder,
+    pub caller: Option<String>,
+    pub rows: Vec<i64>,
+    /// Whether any of the rows is in the last snapshot.
+    pub remains: bool,
 }
 
 pub struct RamRow {
@@ -48,7 +59,7 @@ impl Store {
         self.all(sql, name, |row| row.try_into())
     }
 
-    /// Untracked rows come first, and then the rows that expose most of a secret.
+    /// Untracked rows come first, then those that fail a check, and then those that expose most of a secret.
     pub(crate) fn worst_rows(
         &self,
         run: &Run,
@@ -60,8 +71,57 @@ impl Store {
                 row: StoredRow::of(row, masks)?,
                 content: row.get("content")?,
                 tags: row.get("tags")?,
+                fails_a_check: row.get("fails")?,
             })
         })
+    }
+
+    /// The rows that tracking missed, and those that give a secret away at this snapshot.
+    pub(crate) fn rows_left(&self, run: &Run, at: &str, masks: &Masks) -> Result<Vec<StoredRow>> {
+        let (sql, names) = (sql!("read/report_left"), [&run.name, at]);
+        self.all(sql, names, |row| StoredRow::of(row, masks))
+    }
+
+    /// The ids of the call stacks that wrote one flow and that freed another.
+    pub(crate) fn stack_ids(
+        &self,
+        written: Option<i64>,
+        freed: Option<i64>,
+    ) -> Result<(Option<i64>, Option<i64>)> {
+        let sql = sql!("read/report_stack_ids");
+        self.one(sql, [written, freed], |row| row.try_into())
+    }
+
+    /// Pairs of a flow and a row that has bytes which the flow wrote.
+    pub(crate) fn rows_of_flows(&self, ids: &[i64]) -> Result<Vec<(i64, i64)>> {
+        let (sql, ids) = (
+            sql!("read/report_rows_of_flows"),
+            [serde_json::to_string(ids)?],
+        );
+        self.all(sql, ids, |row| row.try_into())
+    }
+
+    pub(crate) fn last_writes(
+        &self,
+        run: &Run,
+        last_snapshot: &str,
+        masks: &Masks,
+    ) -> Result<Vec<LastWrite>> {
+        let (sql, names) = (sql!("read/report_last_writes"), [&run.name, last_snapshot]);
+        self.all(sql, names, |row| {
+            Ok(LastWrite {
+                holder: Holder::of(row, "medium", masks)?,
+                caller: masks.get(row, "caller")?,
+                rows: ids(row.get("ids")?),
+                remains: row.get("remains")?,
+            })
+        })
+    }
+
+    /// The ids of the recoverable rows, grouped as the view `changes` groups them.
+    pub(crate) fn rows_by_change(&self, run: &Run) -> Result<Vec<Vec<i64>>> {
+        let sql = sql!("read/report_changed_rows");
+        self.all(sql, [&run.name], |row| row.get(0).map(ids))
     }
 
     /// Leaves out the flows that mix several of the secret's bytes.
@@ -120,4 +180,8 @@ impl Store {
         })?;
         Ok(Top { items, total })
     }
+}
+
+fn ids(json: String) -> Vec<i64> {
+    serde_json::from_str(&json).expect("SQLite has made the array from integers")
 }

@@ -43,6 +43,13 @@ impl Store {
         })
     }
 
+    /// The name of the processes whose heap was measured, and the number of sites that allocated from it.
+    pub(crate) fn measured_heap(&self, run: &Run, masks: &Masks) -> Result<(String, usize)> {
+        let sql = sql!("read/measured_heap");
+        let (process, sites) = self.one(sql, [&run.name], |row| row.try_into())?;
+        Ok((masks.apply(process), sites))
+    }
+
     /// The histogram of one of [`SPANS`]: each bucket's upper bound in nanoseconds, and its bytes.
     pub(crate) fn lifetime_spread(&self, run: &Run, span: &str) -> Result<Vec<(u64, u64)>> {
         let (sql, names) = (sql!("read/lifetime_spread"), [&run.name, span]);

@@ -16,5 +16,6 @@ pub mod replay;
 pub mod rows;
 pub mod runs;
 pub mod secrets;
+pub mod settings;
 pub mod summary;
 pub mod trace;

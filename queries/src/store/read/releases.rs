@@ -16,7 +16,7 @@ use crate::store::file::Store;
 use crate::store::masks::Masks;
 
 /// A row of the view `releases`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StoredRelease {
     pub freeing: Freeing,
     /// What the memory held. It has the release's `id`, and its `snapshot` is empty.
@@ -24,7 +24,7 @@ pub struct StoredRelease {
 }
 
 /// When, how and by whom memory was given back.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Freeing {
     pub guest_ns: u64,
     pub kind: ReleaseKind,

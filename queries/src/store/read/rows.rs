@@ -14,7 +14,7 @@ use crate::store::is_secret_dependent;
 use crate::store::masks::Masks;
 
 /// A row of the view `residue`, without its bytes.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StoredRow {
     pub id: i64,
     pub run: String,

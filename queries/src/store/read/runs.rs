@@ -77,6 +77,12 @@ impl Store {
         })
     }
 
+    /// Every run, in the order in which they were stored.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        let names: Vec<String> = self.all(sql!("read/runs_in_order"), [], |row| row.get(0))?;
+        names.iter().map(|name| self.run(Some(name))).collect()
+    }
+
     /// The run's snapshots, in the order in which they were taken.
     pub fn snapshot_names(&self, run: &Run) -> Result<Vec<String>> {
         self.read(|it| snapshot_names(it, &run.name))

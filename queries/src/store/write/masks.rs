@@ -85,6 +85,9 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     texts.extend(findings.code_files.iter().map(|it| &*it.path));
     let sites = findings.lifetimes.iter().flat_map(|it| &it.sites);
     texts.extend(sites.map(|(name, _)| &**name));
+    texts.extend(findings.lifetimes.iter().map(|it| &*it.process));
+    texts.extend(run.versions.values().map(String::as_str));
+    texts.insert(run.kernel_args);
     texts.insert(&run.scenario.description);
     texts
 }

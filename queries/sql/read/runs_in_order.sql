@@ -1,0 +1,1 @@
+SELECT name FROM runs ORDER BY seq

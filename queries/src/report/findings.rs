@@ -1,0 +1,422 @@
+//! Groups what the runs found by the line to change, and sorts the groups by importance.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use linger_records::{Medium, Owner, State};
+
+use super::blame::{frame_to_change, own_line};
+use super::ids::RowIds;
+use super::{Cure, Leftover};
+use crate::error::Result;
+use crate::store::read::trace::chain;
+use crate::store::{CheckResult, Masks, Run, Store, StoredFrame, StoredRow, Verdict};
+use crate::wording::{count, first_few, key_cure, route, starts_program};
+
+const NAMES_SHOWN: usize = 4;
+const FRAMES_SHOWN: usize = 16;
+
+/// Why a finding is listed. The most important comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Rank {
+    Fails,
+    Untracked,
+    /// It gives a secret away at the last snapshot, or when the program gives its memory back.
+    Unforbidden,
+}
+
+impl Rank {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Fails => "Fails a check",
+            Self::Untracked => "Missed by tracking",
+            Self::Unforbidden => "Fails no check",
+        }
+    }
+
+    pub fn tone(self) -> &'static str {
+        match self {
+            Self::Fails => "bad",
+            Self::Untracked => "unsure",
+            Self::Unforbidden => "warn",
+        }
+    }
+}
+
+/// The code to change, or the device that wrote a copy.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    pub line: Option<String>,
+    pub function: String,
+    pub object: String,
+}
+
+impl From<&StoredFrame> for Site {
+    fn from(frame: &StoredFrame) -> Self {
+        Self {
+            line: frame.source_line.clone(),
+            function: frame.function.clone(),
+            object: frame.object.clone(),
+        }
+    }
+}
+
+pub struct Stack {
+    pub title: &'static str,
+    /// Each frame, and whether it is the one to change.
+    pub frames: Vec<(StoredFrame, bool)>,
+    pub left_out: usize,
+}
+
+/// What is said of the first copy of a finding, which exposes most.
+#[derive(Default)]
+pub struct Example {
+    pub stacks: Vec<Stack>,
+    pub route: Option<String>,
+    pub cures: Vec<String>,
+    pub command: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub rows: RowIds,
+    releases: u64,
+    faults: u64,
+    copies: u64,
+    /// The positions that the copies expose between them, and the secret's length.
+    exposed: BTreeMap<String, (BTreeSet<u32>, usize)>,
+    /// Key material, data that only depends on a secret, and faults, in words.
+    others: Vec<String>,
+    has_material: bool,
+    holders: BTreeSet<String>,
+    runs: BTreeSet<String>,
+    checks: BTreeSet<String>,
+}
+
+pub struct Finding {
+    pub rank: Rank,
+    pub site: Site,
+    pub example: Example,
+    pub tally: Tally,
+}
+
+impl Tally {
+    pub fn holds(&self) -> String {
+        let of_secret =
+            |(name, (positions, length)): (&String, &(BTreeSet<u32>, usize))| match positions.len()
+            {
+                all if all == *length => format!("all {} of {name}", count(all as u64, "byte")),
+                some => format!("{some} of the {length} bytes of {name}"),
+            };
+        let secrets = self.exposed.iter().map(of_secret);
+        first_few(secrets.chain(self.others.iter().cloned()), NAMES_SHOWN)
+    }
+
+    pub fn holders(&self) -> String {
+        first_few(&self.holders, NAMES_SHOWN)
+    }
+
+    pub fn runs(&self) -> String {
+        first_few(&self.runs, 3 * NAMES_SHOWN)
+    }
+
+    pub fn checks(&self) -> String {
+        first_few(&self.checks, NAMES_SHOWN)
+    }
+
+    /// Counts what is not a row.
+    pub fn events(&self) -> String {
+        let events = [(self.releases, "release"), (self.faults, "fault")].into_iter();
+        let events = events.filter(|it| it.0 > 0).map(|it| count(it.0, it.1));
+        Vec::from_iter(events).join(" and ")
+    }
+
+    /// The largest share of a secret that is exposed, in thousandths. Material gives a key away.
+    fn share(&self) -> usize {
+        let shares = self.exposed.values();
+        let shares = shares.map(|(positions, length)| 1000 * positions.len() / length.max(&1));
+        let of_material = self.has_material.then_some(1000);
+        shares.chain(of_material).max().unwrap_or(0)
+    }
+
+    fn note(&mut self, words: String) {
+        if !self.others.contains(&words) {
+            self.others.push(words);
+        }
+    }
+}
+
+/// What a run leaves, for its verdict.
+#[derive(Default)]
+pub struct Remains {
+    /// The secrets in what failed a check.
+    pub failed_secrets: BTreeSet<String>,
+    /// The secrets in the recoverable rows of the last snapshot, and the size of those rows.
+    pub secrets: BTreeSet<String>,
+    pub bytes: u64,
+    /// The number of the program's releases that failed no check.
+    pub releases: u64,
+}
+
+#[derive(Default)]
+pub struct Findings(BTreeMap<(Site, Rank), (Example, Tally)>);
+
+impl Findings {
+    pub fn sorted(self) -> Vec<Finding> {
+        let finding = |((site, rank), (example, tally))| Finding {
+            rank,
+            site,
+            example,
+            tally,
+        };
+        let mut all = Vec::from_iter(self.0.into_iter().map(finding));
+        all.sort_by_cached_key(|it| (it.rank, Reverse((it.tally.share(), it.tally.copies))));
+        all
+    }
+
+    pub fn add_run(
+        &mut self,
+        (store, run, masks): (&Store, &Run, &Masks),
+        checks: &[CheckResult],
+        last_snapshot: &str,
+        cure: Cure,
+    ) -> Result<Remains> {
+        let secrets = store.secrets(run, masks)?.into_iter();
+        let mut reader = Reader {
+            store,
+            run,
+            masks,
+            cure,
+            lengths: secrets.map(|it| (it.name, it.length)).collect(),
+            stacks: HashMap::new(),
+            seen: HashSet::new(),
+            findings: self,
+        };
+        let mut remains = Remains::default();
+        for check in checks.iter().filter(|it| it.verdict == Verdict::Fail) {
+            let rows = store.found_by(run, check, masks)?;
+            let releases = store.releases_found_by(run, check, masks)?;
+            let rows = rows.iter().map(Leftover::Row);
+            for it in rows.chain(releases.iter().map(Leftover::Release)) {
+                (remains.failed_secrets).insert(it.held().named_secret().to_owned());
+                reader.add(it, Rank::Fails, Some(check))?;
+            }
+            for id in store.faults_found_by(run, check)? {
+                reader.add_fault(id, check)?;
+            }
+        }
+        for row in store.rows_left(run, last_snapshot, masks)? {
+            if row.recoverable && row.snapshot == last_snapshot {
+                remains.secrets.insert(row.named_secret().to_owned());
+                remains.bytes += row.length;
+            }
+            let rank = match row.tracked {
+                true => Rank::Unforbidden,
+                false => Rank::Untracked,
+            };
+            reader.add(Leftover::Row(&row), rank, None)?;
+        }
+        for release in store.releases_of_program(run, masks)? {
+            let is_new = reader.add(Leftover::Release(&release), Rank::Unforbidden, None)?;
+            remains.releases += u64::from(is_new);
+        }
+        Ok(remains)
+    }
+}
+
+type Frames = Rc<[StoredFrame]>;
+
+/// Adds the findings of one run.
+struct Reader<'a> {
+    store: &'a Store,
+    run: &'a Run,
+    masks: &'a Masks,
+    cure: Cure,
+    lengths: HashMap<String, usize>,
+    /// A run has far fewer call stacks than rows.
+    stacks: HashMap<i64, Frames>,
+    /// The ids that have been added, and whether each is of a release.
+    seen: HashSet<(i64, bool)>,
+    findings: &'a mut Findings,
+}
+
+impl Reader<'_> {
+    /// Returns false if the row or release had been added before.
+    fn add(&mut self, it: Leftover, mut rank: Rank, check: Option<&CheckResult>) -> Result<bool> {
+        let (row, is_release) = (it.held(), matches!(it, Leftover::Release(_)));
+        let is_new = self.seen.insert((row.id, is_release));
+        if !is_new && check.is_none() {
+            return Ok(false);
+        }
+        let [written, freed] = self.stacks_of(it)?;
+        let site = site_of(it, &written, &freed);
+        // A line that fails a check of this run is listed once, with all that it left.
+        let failing = self.findings.0.get(&(site.clone(), Rank::Fails));
+        if rank == Rank::Unforbidden && failing.is_some_and(|it| it.1.runs.contains(&self.run.name))
+        {
+            rank = Rank::Fails;
+        }
+        let key = (site, rank);
+        if !self.findings.0.contains_key(&key) {
+            let example = self.example(it, &key.0, &written, &freed)?;
+            (self.findings.0).insert(key.clone(), (example, Tally::default()));
+        }
+        let tally = &mut self.findings.0.entry(key).or_default().1;
+        tally.checks.extend(check.map(CheckResult::title));
+        if !is_new {
+            return Ok(false);
+        }
+        tally.runs.insert(self.run.name.clone());
+        tally.copies += 1;
+        match is_release {
+            true => tally.releases += 1,
+            false => tally.rows.add([row.id]),
+        }
+        tally.holders.insert(match row.state {
+            Some(state @ (State::Freed | State::Reused | State::DeadStack)) if !is_release => {
+                format!("{} ({})", row.holder_label(), state.name())
+            }
+            _ => row.holder_label(),
+        });
+        if row.readable && row.recoverable {
+            let length = self.lengths.get(&row.secret).copied().unwrap_or_default();
+            let name = match &row.made_from {
+                Some(secret) => format!("{}, a key made from {secret}", row.secret),
+                None => row.secret.clone(),
+            };
+            let exposed = tally.exposed.entry(name).or_default();
+            exposed.0.extend(&row.positions);
+            exposed.1 = exposed.1.max(length);
+        } else if row.recoverable {
+            tally.has_material = true;
+            tally.note(row.contents());
+        } else {
+            tally.note(format!("data that depends on {}", row.named_secret()));
+        }
+        Ok(true)
+    }
+
+    fn add_fault(&mut self, id: i64, check: &CheckResult) -> Result<()> {
+        let fault = self.store.fault(id, self.masks)?;
+        let frame = frame_to_change(&fault.frames, fault.caller.as_deref(), false);
+        let site = frame.map(Site::from).unwrap_or_default();
+        let example = Example {
+            stacks: Vec::from_iter(stack("Accessed by", &fault.frames, &site)),
+            command: Some(format!("linger why --fault {id}")),
+            ..Example::default()
+        };
+        let entry = self.findings.0.entry((site, Rank::Fails));
+        let tally = &mut entry.or_insert((example, Tally::default())).1;
+        tally.faults += 1;
+        tally.copies += 1;
+        tally.runs.insert(self.run.name.clone());
+        tally.checks.insert(check.title());
+        (tally.holders).extend(fault.allocator.map(|it| format!("a buffer from {it}")));
+        let reach = fault.secret.filter(|_| fault.reached_secret);
+        let reach = reach.map(|it| format!(", which reached {it}"));
+        let (kind, access) = (fault.kind, fault.access);
+        tally.note(format!("{kind} {access}{}", reach.unwrap_or_default()));
+        Ok(())
+    }
+
+    /// The call stacks that wrote the bytes and that freed their memory. Either may be empty.
+    fn stacks_of(&mut self, it: Leftover) -> Result<[Frames; 2]> {
+        let (store, masks, row) = (self.store, self.masks, it.held());
+        let is_freed = matches!(row.state, Some(State::Freed | State::Reused));
+        let freed_flow = row.flow_id.filter(|_| is_freed);
+        let (written_id, freed_id) = store.stack_ids(row.writer_flow_id, freed_flow)?;
+        type Read = fn(&Store, i64, &Masks) -> Result<Vec<StoredFrame>>;
+        let mut cached = |id: Option<i64>, flow: Option<i64>, read: Read| -> Result<Frames> {
+            let Some((id, flow)) = id.zip(flow) else {
+                return Ok(Frames::default());
+            };
+            if let Some(known) = self.stacks.get(&id) {
+                return Ok(known.clone());
+            }
+            let frames = Frames::from(read(store, flow, masks)?);
+            self.stacks.insert(id, frames.clone());
+            Ok(frames)
+        };
+        let written = cached(written_id, row.writer_flow_id, Store::frames)?;
+        let freed = match it {
+            Leftover::Release(release) => store.release_frames(release, masks)?.into(),
+            Leftover::Row(_) => cached(freed_id, freed_flow, Store::freeing_frames)?,
+        };
+        let is_later = row.holder.owner == Some(Owner::Process)
+            && matches!(it, Leftover::Row(_))
+            && freed.first().is_some_and(|it| it.object == "vmlinux");
+        // If the process still has the page, the kernel took it back only after the snapshot.
+        Ok([written, if is_later { Frames::default() } else { freed }])
+    }
+
+    fn example(
+        &self,
+        it: Leftover,
+        site: &Site,
+        written: &[StoredFrame],
+        freed: &[StoredFrame],
+    ) -> Result<Example> {
+        let row = it.held();
+        let flows = (self.store).with_ancestors(row.flow_id.as_slice(), self.masks)?;
+        let path = (row.flow_id).map(|id| route(&chain(&flows, flows.get(&id)), false));
+        let usual = is_of_program(row).then(|| (self.cure)(self.store, it, self.masks));
+        let usual = usual.flatten().map(str::to_owned);
+        let stacks = [("Written by", written), ("Freed by", freed)].into_iter();
+        Ok(Example {
+            stacks: (stacks.filter_map(|(title, frames)| stack(title, frames, site))).collect(),
+            route: path.filter(|it| it.contains(" > ")),
+            cures: key_cure(row, written).into_iter().chain(usual).collect(),
+            command: match it {
+                Leftover::Row(_) => Some(format!("linger why {}", row.id)),
+                Leftover::Release(_) => row.flow_id.map(|id| format!("linger why --flow {id}")),
+            },
+        })
+    }
+}
+
+/// Whether a process holds the bytes, or held them before their page was freed.
+fn is_of_program(row: &StoredRow) -> bool {
+    let holder = &row.holder;
+    holder.owner == Some(Owner::Process)
+        || holder.process.is_some()
+            && (matches!(holder.owner, Some(Owner::Free) | None)
+                || holder.place == Medium::Register)
+}
+
+/// Memory that the program freed is wiped where it is freed, and any other where it is written.
+fn site_of(it: Leftover, written: &[StoredFrame], freed: &[StoredFrame]) -> Site {
+    let (row, is_own) = (it.held(), is_of_program(it.held()));
+    let freeing = match it {
+        Leftover::Release(release) => {
+            frame_to_change(freed, release.freeing.freer.as_deref(), is_own)
+        }
+        Leftover::Row(_) if is_own && row.holder.owner != Some(Owner::Free) => {
+            own_line(freed.get(1..).unwrap_or_default())
+        }
+        Leftover::Row(_) => None,
+    };
+    match freeing.or_else(|| frame_to_change(written, row.caller.as_deref(), is_own)) {
+        Some(frame) => frame.into(),
+        None => Site {
+            function: row.caller.clone().unwrap_or_default(),
+            ..Site::default()
+        },
+    }
+}
+
+/// Leaves out the frames that only start the program. A long stack keeps the frames around `site`.
+fn stack(title: &'static str, frames: &[StoredFrame], site: &Site) -> Option<Stack> {
+    let is_site = |frame: &StoredFrame| Site::from(frame) == *site;
+    let main = frames.iter().rposition(|it| it.function == "main");
+    let start = frames.iter().position(|it| starts_program(&it.function));
+    let end = main.map(|it| it + 1).or(start).unwrap_or(frames.len());
+    let needed = frames.iter().position(is_site).map_or(1, |it| it + 1);
+    let shown = end.min(FRAMES_SHOWN).max(needed);
+    let marked = |frame: &StoredFrame| (frame.clone(), is_site(frame));
+    (!frames.is_empty()).then(|| Stack {
+        title,
+        frames: frames.iter().take(shown).map(marked).collect(),
+        left_out: end.saturating_sub(shown),
+    })
+}
