@@ -2,6 +2,8 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=../defences");
+    println!("cargo::rerun-if-changed=for-images");
+    println!("cargo::rerun-if-changed=for-systemd");
     println!("cargo::rerun-if-changed=programs");
     println!("cargo::rerun-if-changed=rootfs");
 }

@@ -1,6 +1,7 @@
 //! Builds and caches kernels and root disks. `docs/guests.md` says what a guest holds.
 
 mod base_system;
+mod container;
 mod embedded;
 mod host_compiler;
 mod initramfs;
@@ -8,10 +9,13 @@ mod kernel;
 pub mod layers;
 mod root_disk;
 mod run_disk;
+mod systemd;
 
 use std::path::PathBuf;
 
 use linger_build_cache::{Cache, Result};
+
+use linger_container_images::Image;
 
 use kernel::module_disk;
 
@@ -57,6 +61,8 @@ pub struct GuestSpec {
     /// Debian 13 packages to install, besides those that every guest has. Order does not matter.
     pub packages: Vec<String>,
     pub kernel: KernelSpec,
+    /// If set, this is the guest's whole userland, and there can be no packages.
+    pub image: Option<Image>,
 }
 
 impl GuestSpec {
@@ -107,7 +113,10 @@ pub struct Guest {
 /// Builds whatever the cache lacks. An unknown package is bad input.
 pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
     // The root disk comes first, so that a misspelt package is reported before a long kernel build.
-    let root_disk = root_disk::build(cache, &spec.packages)?;
+    let root_disk = match &spec.image {
+        Some(image) => container::root_disk(cache, image)?,
+        None => root_disk::build(cache, &spec.packages, spec.kernel.runs_systemd)?,
+    };
     let kernel = kernel::Kernel::build(cache, &spec.kernel)?;
     Ok(Guest {
         initramfs: initramfs::build(cache, &kernel)?,

@@ -8,7 +8,7 @@ use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, IoContext, Key, Result, Stage
 
 use crate::base_system::BaseSystem;
 use crate::embedded::{self, PROGRAMS, ROOTFS, Script};
-use crate::host_compiler;
+use crate::{host_compiler, systemd};
 
 const ADD_FILES: Script = Script {
     name: "add-files.sh",
@@ -28,16 +28,19 @@ const C_FLAGS: [&str; 7] = [
 /// The names under which kmod is installed. `load-module.c` calls `/sbin/modprobe`.
 const KMOD_COMMANDS: [&str; 6] = ["depmod", "insmod", "lsmod", "modinfo", "modprobe", "rmmod"];
 
-pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
-    let base = BaseSystem::new(packages);
-    let key = base
-        .key("root-disk")
-        .input(ADD_FILES.text)
-        .inputs(C_FLAGS)
-        .inputs(KMOD_COMMANDS);
-    let key = [&ROOTFS, &PROGRAMS]
-        .into_iter()
-        .fold(key, embedded::add_to_key);
+pub(crate) fn build(cache: &Cache, packages: &[String], has_systemd: bool) -> Result<PathBuf> {
+    let mut packages = packages.to_vec();
+    packages.extend(
+        systemd::PACKAGES
+            .map(str::to_owned)
+            .into_iter()
+            .filter(|_| has_systemd),
+    );
+    let base = BaseSystem::new(&packages);
+    let mut key = add_own_files_to_key(base.key("root-disk").input(ADD_FILES.text));
+    if has_systemd {
+        key = systemd::add_to_key(key);
+    }
     let folder = cache.artefact(&key, "Building the root disk", |stage| {
         let base_image = base.build(cache)?;
         stage.record_inputs_of(&base_image);
@@ -45,12 +48,22 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<PathBuf> {
         embedded::extract(&ROOTFS, &ours)?;
         compile_programs(stage, &ours.join("usr/lib/linger"))?;
         add_kmod(stage, &ours)?;
+        if has_systemd {
+            systemd::add_files(&ours)?;
+        }
 
         let image = stage.output().join("root.ext4");
         stage.run(ADD_FILES.command(stage)?.args([&base_image, &ours, &image]))?;
         files::set_mode(&image, 0o444)
     })?;
     Ok(folder.join("root.ext4"))
+}
+
+pub(crate) fn add_own_files_to_key(key: Key) -> Key {
+    let key = key.inputs(C_FLAGS).inputs(KMOD_COMMANDS);
+    [&ROOTFS, &PROGRAMS]
+        .into_iter()
+        .fold(key, embedded::add_to_key)
 }
 
 /// Unlike busybox's modprobe, kmod has an index, so a request for a missing module costs little.
@@ -70,7 +83,7 @@ fn add_kmod(stage: &Stage, root: &Path) -> Result<()> {
     files::copy(&unpacked.join(program), &root.join(program))
 }
 
-fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {
+pub(crate) fn compile_programs(stage: &Stage, destination: &Path) -> Result<()> {
     host_compiler::record(stage)?;
     // The programs are static, so they contain the host's C library.
     stage.record_host_package("libc6-dev")?;

@@ -10,7 +10,7 @@ use linger_guest_images::{
     FileKind, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
 };
 use linger_records::Findings;
-use linger_scenario_format::{Guest, mask_secrets};
+use linger_scenario_format::{self as scenario, Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
 use crate::parallel::in_parallel;
@@ -122,6 +122,7 @@ impl Plan {
         }
         GuestSpec {
             packages,
+            image: self.scenario.guest.image.clone(),
             kernel: KernelSpec {
                 lists_module_symbols: !linger_emulator::kernel_moments(&self.scenario.script)
                     .is_empty(),
@@ -167,7 +168,11 @@ fn run_disk(cache: &Cache, modules: Vec<GuestFile>, guest: &Guest) -> Result<Vec
     files.extend(guest.files.iter().map(|file| GuestFile {
         path: file.path.clone(),
         mode: file.mode,
-        kind: FileKind::Regular(file.contents.clone()),
+        kind: match &file.kind {
+            scenario::FileKind::Regular => FileKind::Regular(file.contents.clone()),
+            scenario::FileKind::Folder => FileKind::Folder,
+            scenario::FileKind::Symlink(target) => FileKind::Symlink(target.clone()),
+        },
     }));
     Ok(linger_guest_images::run_disk(&files)?)
 }

@@ -43,7 +43,8 @@ impl Plan {
                 of(hardware.kernel_args.as_bytes()),
             ),
             (
-                "the guest's packages",
+                (self.scenario.guest.image.as_ref())
+                    .map_or("the guest's packages", |_| "the image"),
                 cached(&[&hardware.root_disk, &hardware.initramfs]),
             ),
             ("the guest's memory or disks", format!("{sizes:?}")),

@@ -1,14 +1,17 @@
 //! Works out what a program from the host needs in order to run in the guest.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use linger_scenario_format::launch::{Launch, Libc, WORKING_FOLDER, interpreter};
+use linger_scenario_format::launch::{Launch, Libc, Placement, WORKING_FOLDER, interpreter};
+use linger_scenario_format::limits;
 use object::elf::{EM_386, EM_X86_64, FileHeader32, FileHeader64, Machine};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
+use walkdir::WalkDir;
 
 const GLIBC_LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 /// The loaders of 32-bit glibc and of musl, which the guest lacks. Each can list a program's libraries.
@@ -19,20 +22,62 @@ const GLIBC_LIBRARIES: &str = "libc libm libmvec libpthread libdl librt libutil 
 const LIBRARY_FOLDER: &str = "/opt/host-libraries";
 /// Linux reads at most this much of a script's first line.
 const SHEBANG_BYTES: u64 = 256;
+/// These hold many programs, and a copy would replace the guest's own.
+const SYSTEM_FOLDERS: [&str; 6] = [
+    "/",
+    "/usr",
+    "/usr/local",
+    "/usr/lib",
+    "/usr/libexec",
+    "/usr/lib/x86_64-linux-gnu",
+];
 
 /// Returns the files to copy into the guest for the binary or script at `path`, and the command
 /// that starts it there.
-pub fn find(path: &Path, libc: Libc) -> io::Result<Launch> {
+pub fn find(path: &Path, libc: Libc, placement: Placement) -> io::Result<Launch> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
     let mut start = Vec::new();
     (File::open(path)?.take(SHEBANG_BYTES)).read_to_end(&mut start)?;
     let start = String::from_utf8_lossy(&start);
-    match start.trim_start_matches('\u{feff}').strip_prefix("#!") {
-        Some(rest) => launch_script(path, rest.lines().next().unwrap_or(""), libc),
-        None => launch_binary(path, libc),
+    let (in_guest, folder) = match placement {
+        Placement::Alone => (alone_in_guest(path), None),
+        Placement::InItsFolder => {
+            let path = path.canonicalize()?;
+            (path.to_string_lossy().into_owned(), Some(folder_of(&path)?))
+        }
+    };
+    let launch = match start.trim_start_matches('\u{feff}').strip_prefix("#!") {
+        Some(rest) => launch_script(path, in_guest, rest.lines().next().unwrap_or(""), libc)?,
+        None => launch_binary(path, in_guest, folder.as_deref(), libc)?,
+    };
+    Ok(Launch { folder, ..launch })
+}
+
+fn alone_in_guest(path: &Path) -> String {
+    format!("{WORKING_FOLDER}/{}", file_name(path))
+}
+
+/// A program in `bin` usually looks for its files in `../lib`.
+fn folder_of(program: &Path) -> io::Result<PathBuf> {
+    let mut folders = program.ancestors().skip(1);
+    let folder = folders.find(|it| !it.ends_with("bin") && !it.ends_with("sbin"));
+    match folder.filter(|it| !SYSTEM_FOLDERS.map(Path::new).contains(it)) {
+        Some(folder) => Ok(folder.to_owned()),
+        None => Err(io::Error::other(
+            "it has no folder of its own to take along; copy the files that it needs, or install its Debian package",
+        )),
     }
+}
+
+/// The libraries that a program's plug-ins need. One that the host cannot load needs none.
+fn libraries_of_plug_ins(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {
+    let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
+    let plug_ins = (walk.take(limits::GUEST_FILES).flatten()).filter(|it| {
+        it.file_type().is_file() && it.path().extension().is_some_and(|it| it == "so")
+    });
+    plug_ins.flat_map(|it| libraries_of(GLIBC_LOADER, it.path()).unwrap_or_default())
 }
 
 /// Whether `path` is a binary that does not use glibc's loader, such as a static one or one linked
@@ -41,7 +86,7 @@ pub fn lacks_glibc_loader(path: &Path) -> bool {
     path.is_file() && loader_of(path).is_ok_and(|it| it.as_deref() != Some(GLIBC_LOADER))
 }
 
-fn launch_script(path: &Path, shebang: &str, libc: Libc) -> io::Result<Launch> {
+fn launch_script(path: &Path, in_guest: String, shebang: &str, libc: Libc) -> io::Result<Launch> {
     let is_env = |word: &&str| word.ends_with("/env") || *word == "-S";
     let mut words = shebang.split_whitespace().skip_while(is_env);
     let named = words
@@ -50,20 +95,23 @@ fn launch_script(path: &Path, shebang: &str, libc: Libc) -> io::Result<Launch> {
     let name = file_name(named.as_ref());
     let mut launch = match interpreter(&name) {
         None if named.contains('/') && Path::new(named).is_file() => {
-            launch_binary(named.as_ref(), libc)?
+            launch_binary(named.as_ref(), alone_in_guest(named.as_ref()), None, libc)?
         }
         _ => Launch::of_guest_program(&name),
     };
-    let in_guest = format!("{WORKING_FOLDER}/{}", file_name(path));
     launch.command.extend(words.map(str::to_owned));
     launch.command.push(in_guest.clone());
     launch.files.push((path.to_owned(), in_guest));
     Ok(launch)
 }
 
-fn launch_binary(path: &Path, libc: Libc) -> io::Result<Launch> {
+fn launch_binary(
+    path: &Path,
+    in_guest: String,
+    own_folder: Option<&Path>,
+    libc: Libc,
+) -> io::Result<Launch> {
     let name = file_name(path);
-    let in_guest = format!("{WORKING_FOLDER}/{name}");
     let mut launch = Launch {
         command: vec![in_guest.clone(); 2],
         files: vec![(path.to_owned(), in_guest.clone())],
@@ -89,12 +137,27 @@ fn launch_binary(path: &Path, libc: Libc) -> io::Result<Launch> {
     }
 
     let uses_host_libc = libc == Libc::Host || host_glibc_is_newer()?;
-    for (library, on_host) in libraries_of(GLIBC_LOADER, path)? {
+    let mut libraries = libraries_of(GLIBC_LOADER, path)?;
+    let linked = libraries.len();
+    libraries.extend(own_folder.into_iter().flat_map(libraries_of_plug_ins));
+    let (mut search_path, mut seen) = (vec![folder.clone()], HashSet::new());
+    for (index, (library, on_host)) in libraries.into_iter().enumerate() {
         let stem = library.split('.').next();
-        if uses_host_libc || !GLIBC_LIBRARIES.split(' ').any(|it| Some(it) == stem) {
+        let is_guests = !uses_host_libc && GLIBC_LIBRARIES.split(' ').any(|it| Some(it) == stem);
+        if is_guests || !seen.insert(library.clone()) {
+            continue;
+        }
+        // A library in the program's folder stays there, since it too may look beside itself.
+        let place = on_host.with_file_name("").canonicalize()?;
+        if own_folder.is_none_or(|it| !place.starts_with(it)) {
             launch.files.push((on_host, format!("{folder}/{library}")));
+        } else if index < linked {
+            let (place, path) = (place.display().to_string(), on_host.canonicalize()?);
+            search_path.extend((!search_path.contains(&place)).then_some(place));
+            launch.files.push((on_host, path.display().to_string()));
         }
     }
+    let search_path = search_path.join(":");
     if uses_host_libc {
         // The loader's copy is named after the program, so that the process gets the program's name.
         let loader = format!("{folder}/loader/{name}");
@@ -103,11 +166,11 @@ fn launch_binary(path: &Path, libc: Libc) -> io::Result<Launch> {
             loader.clone(),
             loader,
             "--library-path".into(),
-            folder,
+            search_path,
             in_guest,
         ];
     } else if launch.files.len() > 1 {
-        launch.library_path = Some(folder);
+        launch.library_path = Some(search_path);
     }
     Ok(launch)
 }

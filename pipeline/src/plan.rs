@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use linger_emulator::Tracking;
 use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
 use linger_scenario_format::script::{Action, Secret};
-use linger_scenario_format::{Document, Kernel, Options, Scenario};
+use linger_scenario_format::{Document, Init, Kernel, Options, Scenario};
 
 use crate::{Error, Result, SymbolSources, host_program, qemu};
 
@@ -133,6 +133,7 @@ impl Plan {
             wants_lines: settings.kernel_lines,
             dotconfig: settings.dotconfig.clone(),
             lists_module_symbols: false,
+            runs_systemd: scenario.guest.init == Init::Systemd,
         };
         kernel.check()?;
         settings.symbols.check()?;

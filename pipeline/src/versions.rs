@@ -42,6 +42,12 @@ pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Res
         versions.insert("kernel-dotconfig", path.display().to_string());
         versions.insert(DOTCONFIG_CHANGES, images.dotconfig_changes.join(" "));
     }
+    if let Some(image) = &plan.scenario.guest.image {
+        versions.insert("image", image.id.clone());
+    }
+    if plan.kernel.runs_systemd {
+        versions.insert("init", plan.scenario.guest.init.name().to_owned());
+    }
     let enabled = &plan.scenario.guest.layers;
     if !enabled.is_empty() {
         let names = Vec::from_iter(enabled.iter().map(|layer| layer.name()));

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::error::Parsed;
+use crate::fields::{Field, Table};
 use crate::limits;
 
 /// A file to add to the guest's root file system.
@@ -15,9 +17,38 @@ pub struct GuestFile {
     /// An absolute path in the guest.
     pub path: PathBuf,
     pub mode: u32,
+    pub kind: FileKind,
+    /// This is empty for a folder or a link.
     pub contents: Vec<u8>,
     /// The file on the host that this is a copy of.
     pub original: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Regular,
+    Folder,
+    Symlink(PathBuf),
+}
+
+/// How much of a folder's form its copy keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fidelity {
+    /// Only files, and whether they are executable. Links are followed.
+    Contents,
+    /// Also modes, links and empty folders.
+    Exact,
+    /// Like `Exact`, but a link that leaves the folder is followed, as the guest lacks its target.
+    SelfContained,
+}
+
+impl Fidelity {
+    pub fn asked_for(table: &Table) -> Parsed<Self> {
+        Ok(match table.optional("preserve", Field::boolean)? {
+            Some(true) => Self::Exact,
+            _ => Self::Contents,
+        })
+    }
 }
 
 impl GuestFile {
@@ -26,6 +57,7 @@ impl GuestFile {
         Self {
             path: Path::new("/").join(relative),
             mode: if executable { 0o755 } else { 0o644 },
+            kind: FileKind::Regular,
             contents,
             original: None,
         }
@@ -82,28 +114,32 @@ impl Folder {
     }
 
     /// Reads a file, or every file under a folder, and places the result at `guest`.
-    pub fn copy(&self, relative: &Path, guest: &Path) -> io::Result<Vec<GuestFile>> {
-        let on_host = self.locate(relative);
-        if matches!(self, Self::OnDisk(_)) && on_host.is_file() {
-            let is_executable = on_host.metadata()?.permissions().mode() & 0o100 != 0;
-            let contents = self.read(relative, limits::GUEST_FILE_BYTES)?;
-            return Ok(vec![
-                GuestFile::new(guest, is_executable, contents).copied_from(&on_host),
-            ]);
-        }
-        let moved = self.tree(relative)?.into_iter().map(|file| GuestFile {
-            path: guest.join(file.path.strip_prefix("/").unwrap_or(&file.path)),
+    pub fn copy(
+        &self,
+        relative: &Path,
+        guest: &Path,
+        fidelity: Fidelity,
+    ) -> io::Result<Vec<GuestFile>> {
+        let files = match self {
+            Self::BuiltIn => embedded_tree(relative)?,
+            Self::OnDisk(folder) => copy_from_disk(&folder.join(relative), fidelity)?,
+        };
+        let moved = files.into_iter().map(|file| GuestFile {
+            path: guest
+                .components()
+                .chain(file.path.components().skip(1))
+                .collect(),
             ..file
         });
         Ok(moved.collect())
     }
 
     /// Reads every file under `relative`, in a fixed order.
-    pub fn tree(&self, relative: &Path) -> io::Result<Vec<GuestFile>> {
-        match self {
-            Self::BuiltIn => embedded_tree(relative),
-            Self::OnDisk(folder) => tree_on_disk(&folder.join(relative)),
+    pub fn tree(&self, relative: &Path, fidelity: Fidelity) -> io::Result<Vec<GuestFile>> {
+        if matches!(self, Self::OnDisk(_)) && !self.locate(relative).metadata()?.is_dir() {
+            return Err(io::ErrorKind::NotADirectory.into());
         }
+        self.copy(relative, "/".as_ref(), fidelity)
     }
 }
 
@@ -134,25 +170,61 @@ fn embedded_tree(root: &Path) -> io::Result<Vec<GuestFile>> {
     Ok(files)
 }
 
-fn tree_on_disk(root: &Path) -> io::Result<Vec<GuestFile>> {
-    if !root.metadata()?.is_dir() {
-        return Err(io::ErrorKind::NotADirectory.into());
-    }
+/// Gives `root` itself the path `/`. It is followed even if it is a link.
+fn copy_from_disk(root: &Path, fidelity: Fidelity) -> io::Result<Vec<GuestFile>> {
+    root.metadata()?;
+    let whole = root.canonicalize()?;
     // Add up the sizes first, so that a folder that is too large is refused before it is read.
     let mut found = Vec::new();
     let mut total_bytes = 0;
-    for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
-        let entry = entry?;
-        let metadata = entry.metadata()?;
-        if metadata.is_dir() {
+    let walk = WalkDir::new(root).follow_links(fidelity != Fidelity::Exact);
+    let mut walk = walk.sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        // A link that dangles or loops cannot be followed, so it stays a link.
+        let (path, is_followed) = match entry {
+            Ok(entry) => (entry.path().to_owned(), !entry.file_type().is_symlink()),
+            Err(ref error)
+                if fidelity == Fidelity::SelfContained
+                    && let Some(path) = error.path().filter(|it| it.is_symlink()) =>
+            {
+                (path.to_owned(), false)
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let is_link = path != root && path.is_symlink();
+        let stays_inside = || {
+            let is_inside = |it: &Path| it.canonicalize().is_ok_and(|it| it.starts_with(&whole));
+            is_inside(&path)
+                && path
+                    .read_link()
+                    .is_ok_and(|target| path.with_file_name(target).parent().is_some_and(is_inside))
+        };
+        let is_kept =
+            is_link && (!is_followed || fidelity == Fidelity::SelfContained && stays_inside());
+        let metadata = if is_kept {
+            path.symlink_metadata()?
+        } else {
+            path.metadata()?
+        };
+        let kind = if is_kept {
+            if is_followed && path.is_dir() {
+                walk.skip_current_dir();
+            }
+            FileKind::Symlink(path.read_link()?)
+        } else if metadata.is_file() {
+            total_bytes += metadata.len();
+            FileKind::Regular
+        } else if !metadata.is_dir() {
+            return Err(io::Error::other(format!(
+                "{} is not a regular file",
+                path.display()
+            )));
+        } else if fidelity == Fidelity::Contents {
             continue;
-        }
-        if !metadata.is_file() {
-            let path = entry.path().display();
-            return Err(io::Error::other(format!("{path} is not a regular file")));
-        }
-        total_bytes += metadata.len();
-        found.push((entry.into_path(), metadata.permissions().mode()));
+        } else {
+            FileKind::Folder
+        };
+        found.push((path, kind, metadata.permissions().mode()));
         if found.len() > limits::GUEST_FILES || total_bytes > limits::GUEST_FILE_BYTES as u64 {
             return Err(io::Error::other(format!(
                 "it holds more than the limit of {} files or {} MiB",
@@ -161,13 +233,18 @@ fn tree_on_disk(root: &Path) -> io::Result<Vec<GuestFile>> {
             )));
         }
     }
-    found
-        .iter()
-        .map(|(path, mode)| {
-            let contents = read_up_to(path, limits::GUEST_FILE_BYTES)
+    let read = found.into_iter().map(|(path, kind, mode)| {
+        let relative = path.strip_prefix(root).map_err(io::Error::other)?;
+        let mut file = GuestFile::new(relative, mode & 0o100 != 0, Vec::new());
+        if kind == FileKind::Regular {
+            file.contents = read_up_to(&path, limits::GUEST_FILE_BYTES)
                 .map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
-            let relative = path.strip_prefix(root).map_err(io::Error::other)?;
-            Ok(GuestFile::new(relative, mode & 0o100 != 0, contents).copied_from(path))
-        })
-        .collect()
+            file = file.copied_from(&path);
+        }
+        if fidelity != Fidelity::Contents {
+            file.mode = mode & 0o7777;
+        }
+        Ok(GuestFile { kind, ..file })
+    });
+    read.collect()
 }

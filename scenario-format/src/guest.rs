@@ -1,12 +1,16 @@
 //! The `[guest]` table.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
 
-use crate::error::Parsed;
+use linger_container_images::Image;
+
+use crate::error::{Mistake, Parsed};
 use crate::fields::{Field, Table};
-use crate::folder::{Folder, GuestFile};
+use crate::folder::{Fidelity, Folder, GuestFile};
 use crate::kernel::Kernel;
+use crate::launch::WORKING_FOLDER;
 use crate::layer::Layer;
 use crate::limits;
 
@@ -23,6 +27,24 @@ pub struct Guest {
     /// Arguments to add to the kernel's command line.
     pub append: String,
     pub layers: BTreeSet<Layer>,
+    /// If set, this takes the place of Debian.
+    pub image: Option<Image>,
+    pub init: Init,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Init {
+    Busybox,
+    Systemd,
+}
+
+impl Init {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Busybox => "busybox",
+            Self::Systemd => "systemd",
+        }
+    }
 }
 
 impl Default for Guest {
@@ -36,6 +58,8 @@ impl Default for Guest {
             kernel: Kernel::Debian,
             append: String::new(),
             layers: BTreeSet::new(),
+            image: None,
+            init: Init::Busybox,
         }
     }
 }
@@ -49,6 +73,9 @@ pub(crate) const KEYS: &[&str] = &[
     "kernel",
     "append",
     "layers",
+    "preserve",
+    "image",
+    "init",
 ];
 
 pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
@@ -57,7 +84,10 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
     for field in table.fields() {
         match field.key {
             "packages" => guest.packages = field.list(package)?,
-            "files" => guest.files = files(field, folder)?,
+            "files" => guest.files = files(field, folder, Fidelity::asked_for(table)?)?,
+            "preserve" => drop(table.required("files", r#"files = "files""#)?),
+            "image" => guest.image = Some(image(field, folder)?),
+            "init" => guest.init = field.choice(&[Init::Busybox, Init::Systemd], Init::name)?,
             "memory_mib" => {
                 guest.memory_mib = field.integer(limits::MIN_MEMORY_MIB..=limits::MAX_MEMORY_MIB)?
             }
@@ -74,10 +104,55 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
             key => unreachable!("`{key}` is not among the keys"),
         }
     }
+    if guest.image.is_some() {
+        if let Some(field) = table.get("packages").filter(|_| !guest.packages.is_empty()) {
+            return Err(no_packages_in_image(field));
+        } else if let Some(field) = table.get("init").filter(|_| guest.init == Init::Systemd) {
+            return Err(field
+                .bad_key("Debian's systemd cannot be the init of an image")
+                .help("leave `init` out, and start the image's entry point with: { run = \"linger-start &\" }"));
+        }
+    }
     Ok(guest)
 }
 
+pub(crate) fn no_packages_in_image(field: Field) -> Mistake {
+    let message = "Debian's packages cannot be installed in an image";
+    (field.bad_key(message)).help("install the package when you build the image")
+}
+
+fn image(field: Field, folder: &Folder) -> Parsed<Image> {
+    let path = folder.locate(field.nonblank_string()?);
+    Image::open(&path).map_err(|cause| {
+        let mistake = field.bad_value(format!("cannot use the image {}: {cause}", path.display()));
+        match cause.kind() {
+            io::ErrorKind::NotFound => mistake.help("linger asks no registry or daemon; write the image to a file first, as in: docker save -o image.tar NAME"),
+            _ => mistake,
+        }
+    })
+}
+
 impl Guest {
+    /// The folder in which the program of an `exec` step starts.
+    pub fn working_folder(&self) -> &Path {
+        let of_image = self.image.as_ref().map(|it| &*it.working_folder);
+        of_image.unwrap_or(WORKING_FOLDER).as_ref()
+    }
+
+    /// Refuses a layer that needs Debian's packages, if the guest has none.
+    pub(crate) fn check_layers(&self) -> Result<(), String> {
+        let unfit = self
+            .layers
+            .iter()
+            .find(|it| self.image.is_some() && **it != Layer::Heap);
+        unfit.map_or(Ok(()), |layer| {
+            Err(format!(
+                "the layer `{}` needs Debian's packages, so it cannot go with an image",
+                layer.name()
+            ))
+        })
+    }
+
     /// Returns the contents of the files that are copied to these paths in the guest.
     pub fn contents_of(&self, paths: &[String]) -> Vec<&[u8]> {
         let find = |path: &String| self.files.iter().find(|it| it.path == Path::new(path));
@@ -116,9 +191,9 @@ pub(crate) fn package(field: Field) -> Parsed<String> {
     Ok(name.to_owned())
 }
 
-fn files(field: Field, folder: &Folder) -> Parsed<Vec<GuestFile>> {
+fn files(field: Field, folder: &Folder, fidelity: Fidelity) -> Parsed<Vec<GuestFile>> {
     let path = Path::new(field.nonblank_string()?);
-    folder.tree(path).map_err(|cause| {
+    folder.tree(path, fidelity).map_err(|cause| {
         let path = folder.locate(path);
         field
             .bad_value(format!(

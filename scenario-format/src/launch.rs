@@ -6,11 +6,20 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The guest's folder in which the program starts.
+/// The guest's folder in which the program starts, unless an image names another.
 pub const WORKING_FOLDER: &str = "/root";
 
 /// Works out how to start the host's binary or script at a path.
-pub type FindHostProgram = fn(&Path, Libc) -> io::Result<Launch>;
+pub type FindHostProgram = fn(&Path, Libc, Placement) -> io::Result<Launch>;
+
+/// Where a program from the host lies in the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// By itself, in the working folder.
+    Alone,
+    /// At its path on the host, with its folder around it.
+    InItsFolder,
+}
 
 /// Which C library a dynamically linked program from the host runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +37,23 @@ pub struct Launch {
     /// The files to copy, each as its path on the host and its path in the guest. The program comes
     /// before its libraries.
     pub files: Vec<(PathBuf, String)>,
+    /// A folder to copy whole, to the same path in the guest.
+    pub folder: Option<PathBuf>,
     /// A Debian package that the guest needs for the program.
     pub package: Option<&'static str>,
-    /// A folder of the guest to add to `LD_LIBRARY_PATH`.
+    /// The guest's folders to add to `LD_LIBRARY_PATH`.
     pub library_path: Option<String>,
 }
 
 impl Launch {
+    /// Starts a program of an image. `command` must not be empty.
+    pub(crate) fn in_image(command: &[String]) -> Self {
+        Self {
+            command: [&command[..1], command].concat(),
+            ..Self::default()
+        }
+    }
+
     /// Starts a program by its name on the guest's `PATH`.
     pub fn of_guest_program(name: &str) -> Self {
         let (program, package) = interpreter(name).unwrap_or((name, None));

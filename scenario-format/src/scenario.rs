@@ -179,6 +179,7 @@ impl Scenario {
         }
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
         scenario.guest.layers.extend(&options.layers);
+        scenario.guest.check_layers().map_err(Error::unplaced)?;
         for arguments in &options.append {
             let appended = scenario.guest.append(arguments);
             appended.map_err(|problem| Error::unplaced(format!("--append: {problem}")))?;
@@ -248,6 +249,7 @@ impl Scenario {
             seed: options.seed,
             find_host_program: options.find_host_program,
             launches: partial.launches,
+            image: partial.guest.image.clone(),
             given: partial.twins,
             unsent_passphrases,
         });

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use linger_container_images::Image;
+
 use crate::document::{Document, Origin};
 use crate::error::Parsed;
 use crate::exec::PartialScenario;
@@ -22,6 +24,7 @@ pub struct TwinScript {
     pub(crate) seed: u64,
     pub(crate) find_host_program: Option<FindHostProgram>,
     pub(crate) launches: Vec<Launch>,
+    pub(crate) image: Option<Image>,
     /// The twins that the user has given.
     pub(crate) given: Vec<Secret>,
     pub(crate) unsent_passphrases: Vec<Secret>,
@@ -39,10 +42,14 @@ impl TwinScript {
         let secrets = twin::of_each(&own.secrets, &unchanged, &self.given, self.seed);
         let mut expander = Expander::new(&self.source, &secrets, self.seed);
         let files = root.optional("on_disk", |field| on_disk::read(field, &mut expander))?;
+        let guest = Guest {
+            image: self.image.clone(),
+            ..Guest::default()
+        };
         let mut partial = PartialScenario {
             on_disk: files.unwrap_or_default(),
             known_launches: Some(self.launches.clone().into_iter()),
-            ..PartialScenario::new(&self.folder, self.find_host_program, Guest::default())
+            ..PartialScenario::new(&self.folder, self.find_host_program, guest)
         };
         let steps = root.optional("steps", |it| steps::read(it, &mut expander, &mut partial))?;
         Ok(Script {

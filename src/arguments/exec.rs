@@ -15,9 +15,16 @@ use super::Play;
 Example: linger exec --secret pw=Zq7vK2xW9pLm4RtY --stdin '{{pw}}\n' -- ./unlock"
 )]
 pub struct Exec {
-    /// A binary or a script on the host, and its arguments; with --package, a bare name is looked up in the guest
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    /// A binary or a script on the host, and its arguments; with --package, a bare name is looked up in the guest; with --image, it is the image's
+    #[arg(
+        required_unless_present = "image",
+        trailing_var_arg = true,
+        value_name = "PROGRAM"
+    )]
     pub command: Vec<String>,
+    /// Run in this container image: an OCI layout, or an archive from `docker save` or `podman save`. With no PROGRAM, its entry point runs
+    #[arg(long, value_name = "PATH")]
+    pub image: Option<PathBuf>,
     /// What the program reads on standard input
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub stdin: Option<String>,
@@ -47,6 +54,12 @@ pub struct Exec {
     /// Copy a file or a folder into the guest (may repeat)
     #[arg(long, value_name = "HOST[:GUEST]")]
     pub copy: Vec<String>,
+    /// Make --copy keep modes, symbolic links and empty folders
+    #[arg(long, requires = "copy")]
+    pub preserve: bool,
+    /// Take the program's folder along, or the one above it if that is `bin`, for a runtime that looks beside itself
+    #[arg(long)]
+    pub with_folder: bool,
     /// Install a Debian 13 package in the guest (may repeat)
     #[arg(long, value_name = "NAME")]
     pub package: Vec<String>,

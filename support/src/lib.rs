@@ -8,6 +8,7 @@ mod answer;
 pub mod bench;
 mod gdb;
 mod host;
+pub mod images;
 pub mod jdk;
 pub mod made_up;
 mod modes;

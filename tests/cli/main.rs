@@ -1,6 +1,8 @@
 //! Tests the parts of the `linger` command that need no guest.
 
 mod compare;
+mod copies;
+mod images;
 mod keys;
 mod output_files;
 mod query;

@@ -98,7 +98,15 @@ fn built(source: KernelSource) -> linger_guest_images::Guest {
         ..KernelSpec::default()
     };
     let packages = Vec::new();
-    linger_guest_images::build(&cache(), &GuestSpec { packages, kernel }).unwrap()
+    linger_guest_images::build(
+        &cache(),
+        &GuestSpec {
+            packages,
+            kernel,
+            image: None,
+        },
+    )
+    .unwrap()
 }
 
 #[test]

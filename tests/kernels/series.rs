@@ -5,7 +5,14 @@ use std::fs;
 use linger_support::{PASSWORD, Site, compile, secure_kernel};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
-const TESTED_APART: [&str; 5] = ["jvm-tls", "kefence", "server-layers", "shreds", "stamps"];
+const TESTED_APART: [&str; 6] = [
+    "jvm-tls",
+    "kefence",
+    "postgresql",
+    "server-layers",
+    "shreds",
+    "stamps",
+];
 
 /// Each part of the series, a scenario that fails without it, and a row that is then left.
 const PARTS: [(&str, &str, &str); 14] = [

@@ -12,7 +12,7 @@ use super::config::Fragment;
 use super::tree::Tree;
 use super::{KernelSource, KernelSpec, Linux, dotconfig, patches, requirements, source};
 use crate::embedded::Script;
-use crate::host_compiler;
+use crate::{host_compiler, systemd};
 
 const CONFIG: &str = include_str!("../../kernel.config");
 /// The line of `kernel.config` after which the options of `secure` stand.
@@ -61,6 +61,9 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
         users_patches.push(Patch { name, text });
     }
     let mut options = Fragment::default();
+    if spec.runs_systemd {
+        options = Fragment::parse(systemd::KERNEL_CONFIG).expect("this fragment is valid");
+    }
     for path in &spec.config_fragments {
         options.extend(Fragment::read(path)?);
     }
@@ -70,6 +73,12 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
     let is_changed =
         !spec.patches.is_empty() || !spec.config_fragments.is_empty() || whole.is_some();
     let name = name + if is_changed { ", changed" } else { "" };
+    let name = name
+        + if spec.runs_systemd {
+            ", for systemd"
+        } else {
+            ""
+        };
     let key = (tree.added_to(Key::new("kernel", &name)))
         .inputs([CONFIG, CONFIGURE.text, &options.text()])
         .inputs(

@@ -81,6 +81,8 @@ pub struct KernelSpec {
     pub modules: Vec<PathBuf>,
     /// Whether to make a file with the symbols of the kernel's modules, one on each line.
     pub lists_module_symbols: bool,
+    /// Whether the guest's init is systemd, for which a compiled kernel gets more options.
+    pub runs_systemd: bool,
 }
 
 impl KernelSpec {
@@ -179,6 +181,10 @@ impl Kernel {
             }
             _ => compile::kernel(cache, spec)?,
         };
+        if spec.runs_systemd && !spec.is_compiled() && matches!(spec.source, KernelSource::Path(_))
+        {
+            requirements::check_for_systemd(&folder)?;
+        }
         let boot_modules = files::read_text(&folder.join("boot-modules"))?;
         let mut kernel = Self {
             version: files::read_text(&folder.join("version"))?,

@@ -63,10 +63,26 @@ pub fn check_config(config: &Fragment) -> Result<()> {
     refuse_without(lacking.map(|(option, _)| option).collect())
 }
 
+/// Without these options, systemd would freeze as it starts.
+pub fn check_for_systemd(folder: &Path) -> Result<()> {
+    let kernel = load(folder)?;
+    let needed = [
+        ("CGROUPS", "cgroup_init"),
+        ("INOTIFY_USER", "inotify_fops"),
+        ("UNIX", "unix_family_ops"),
+    ];
+    let lacking = needed.iter().filter(|it| kernel.symbol(it.1).is_none());
+    refuse_without(lacking.map(|it| it.0).collect())
+}
+
+fn load(folder: &Path) -> Result<linger_introspection::Kernel> {
+    linger_introspection::Kernel::load(&files::read(&folder.join("vmlinux"))?)
+        .map_err(|error| Error::BadInput(error.to_string()))
+}
+
 /// Checks the built kernel in `folder`, and writes the files `boot-modules` and `secure` there.
 pub fn examine(folder: &Path) -> Result<()> {
-    let kernel = linger_introspection::Kernel::load(&files::read(&folder.join("vmlinux"))?)
-        .map_err(|error| Error::BadInput(error.to_string()))?;
+    let kernel = load(folder)?;
     let loadable = files::read_text(&folder.join("modules/modules.order")).unwrap_or_default();
     let is_loadable = |name: &&str| loadable.lines().any(|path| module_name(path) == *name);
 

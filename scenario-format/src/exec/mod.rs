@@ -4,9 +4,11 @@ mod partial_scenario;
 
 use std::collections::BTreeSet;
 
+use linger_container_images::Image;
+
 use crate::error::Parsed;
 use crate::fields::{Field, Table};
-use crate::launch::Libc;
+use crate::launch::Launch;
 use crate::script::{Birth, Exec, Text, Typing};
 use crate::steps::nonempty_text;
 use crate::template::Expander;
@@ -23,6 +25,8 @@ pub(crate) const KEYS: &[&str] = &[
     "copy",
     "package",
     "host_libc",
+    "preserve",
+    "with_folder",
     "watch",
     "secret_from",
     "at",
@@ -65,21 +69,24 @@ pub(crate) fn read(
     partial: &mut PartialScenario,
 ) -> Parsed<Exec> {
     let words = field.list(Ok)?;
-    let Some((&program, arguments)) = words.split_first() else {
-        return Err(field.bad_value("`exec` needs a program"));
+    let arguments = words.get(1..).unwrap_or_default();
+    let launch = match (&partial.guest.image, words.first()) {
+        (Some(image), program) => launch_in_image(table, field, image, program)?,
+        (None, Some(&program)) => partial.add_program(table, program)?,
+        (None, None) => return Err(field.bad_value("`exec` needs a program")),
     };
-    let libc = match table.optional("host_libc", Field::boolean)? {
-        Some(true) => Libc::Host,
-        _ => Libc::PreferGuest,
-    };
-    let launch = partial.add_program(program, libc)?;
     let mut exec = Exec {
         program: launch.command[0].clone(),
         arguments: launch.command[1..]
             .iter()
             .map(|it| untainted(&**it))
             .collect(),
-        environment: environment(table, launch.library_path, expander)?,
+        environment: environment(
+            table,
+            partial.guest.image.as_ref(),
+            launch.library_path,
+            expander,
+        )?,
         stdin: table.optional("stdin", |field| expander.text(field))?,
         typing: typing(table, expander)?,
         status: (table.optional("status", |field| field.integer(0..=255))?).unwrap_or(0),
@@ -110,6 +117,33 @@ pub(crate) fn read(
     partial.add_twins(table, expander)?;
     partial.add_checks(table, &mut exec)?;
     Ok(exec)
+}
+
+/// In an image, every program is the image's own.
+fn launch_in_image(
+    table: &Table,
+    field: Field,
+    image: &Image,
+    program: Option<&Field>,
+) -> Parsed<Launch> {
+    if let Some(key) = ["host_libc", "with_folder"]
+        .iter()
+        .find_map(|it| table.get(it))
+    {
+        return Err(
+            key.bad_key("this is for a program from the host, and an image runs its own programs")
+        );
+    }
+    let command = match program {
+        Some(program) => vec![program.nonblank_string()?.to_owned()],
+        None => image.command(),
+    };
+    match command.is_empty() {
+        true => {
+            Err(field.bad_value("the image has no entry point, so name a program to run in it"))
+        }
+        false => Ok(Launch::in_image(&command)),
+    }
 }
 
 fn births(table: &Table, expander: &Expander, partial: &PartialScenario) -> Parsed<Vec<Birth>> {
@@ -161,11 +195,31 @@ fn items<'a>(table: &Table<'a>, key: &str) -> Parsed<Vec<Field<'a>>> {
 
 fn environment(
     table: &Table,
+    image: Option<&Image>,
     library_path: Option<String>,
     expander: &mut Expander,
 ) -> Parsed<Vec<Text>> {
     const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-    let mut variables = Vec::from_iter(ENVIRONMENT.map(|(name, value)| (name, untainted(value))));
+    let defaults = match image {
+        // The agent adds HOME, which depends on the image's files.
+        Some(image) => {
+            let own = image
+                .environment
+                .iter()
+                .map(|(name, value)| (&**name, &**value));
+            let host = image
+                .variable("HOSTNAME")
+                .is_none()
+                .then_some(("HOSTNAME", "linger"));
+            own.chain(host).collect()
+        }
+        None => ENVIRONMENT.to_vec(),
+    };
+    let mut variables = Vec::from_iter(
+        defaults
+            .into_iter()
+            .map(|(name, value)| (name, untainted(value))),
+    );
     variables.extend(
         library_path
             .iter()

@@ -7,9 +7,9 @@ use super::{entries, items};
 use crate::checks::{self, Check, Expectation, View};
 use crate::error::{Parsed, suggest};
 use crate::fields::{Field, Table};
-use crate::folder::{Folder, GuestFile};
+use crate::folder::{Fidelity, Folder, GuestFile};
 use crate::guest::{self, Guest};
-use crate::launch::{FindHostProgram, Launch, Libc, WORKING_FOLDER};
+use crate::launch::{FindHostProgram, Launch, Libc, Placement};
 use crate::script::{Exec, Secret, Text};
 use crate::steps::snapshot_name;
 use crate::template::Expander;
@@ -55,18 +55,15 @@ impl<'a> PartialScenario<'a> {
     }
 }
 
-/// Splits `HOST[:GUEST]` into the path on the host and the absolute path in the guest. A relative
-/// path in the guest starts at the program's working folder.
-pub fn copy_paths(text: &str) -> (&Path, PathBuf) {
+/// Splits `HOST[:GUEST]` into the path on the host and the path in the guest. A relative path in the
+/// guest starts at the program's working folder.
+pub fn copy_paths(text: &str) -> (&Path, &Path) {
     let (host, guest) = text.rsplit_once(':').unwrap_or((text, text));
     let mut guest = Path::new(guest);
     if host == text && guest.components().any(|it| it == Component::ParentDir) {
         guest = guest.file_name().unwrap_or_default().as_ref();
     }
-    (
-        host.as_ref(),
-        Path::new(WORKING_FOLDER).join(guest).components().collect(),
-    )
+    (host.as_ref(), guest)
 }
 
 fn check_in_guest(field: Field, path: &Path) -> Parsed<()> {
@@ -83,17 +80,32 @@ fn check_in_guest(field: Field, path: &Path) -> Parsed<()> {
 
 impl PartialScenario<'_> {
     /// A name with a `/` is a file on the host. Any other name is a program on the guest's `PATH`.
-    pub(super) fn add_program(&mut self, field: Field, libc: Libc) -> Parsed<Launch> {
+    pub(super) fn add_program(&mut self, table: &Table, field: Field) -> Parsed<Launch> {
         if let Some(launch) = self.known_launches.as_mut().and_then(Iterator::next) {
             return Ok(launch);
         }
         let name = field.nonblank_string()?;
+        let libc = match table.optional("host_libc", Field::boolean)? {
+            Some(true) => Libc::Host,
+            _ => Libc::PreferGuest,
+        };
+        let placement = match table.optional("with_folder", Field::boolean)? {
+            Some(true) if name.contains('/') => Placement::InItsFolder,
+            Some(true) => {
+                return Err(field
+                    .bad_value(format!(
+                        "`{name}` is the guest's own program, so it has no folder to take along"
+                    ))
+                    .help("give the path of a program or a script on the host"));
+            }
+            _ => Placement::Alone,
+        };
         let blame =
             |path: &Path, cause| field.bad_value(format!("cannot run {}: {cause}", path.display()));
         let on_host = self.folder.locate(name);
         let launch = match (name.contains('/'), self.find_host_program) {
             (false, _) => Ok(Launch::of_guest_program(name)),
-            (true, Some(find)) => find(&on_host, libc),
+            (true, Some(find)) => find(&on_host, libc, placement),
             (true, None) => Err(io::Error::other(
                 "the scenario was loaded without `Options::find_host_program`",
             )),
@@ -102,7 +114,21 @@ impl PartialScenario<'_> {
         self.guest
             .packages
             .extend(launch.package.map(str::to_owned));
-        for (host, guest) in &launch.files {
+        if let Some(folder) = &launch.folder {
+            let files =
+                Folder::OnDisk(PathBuf::new()).copy(folder, folder, Fidelity::SelfContained);
+            let files = files.map_err(|cause| {
+                field.bad_value(format!("cannot copy {}: {cause}", folder.display()))
+            });
+            self.add_files(field, files?)?;
+        }
+        let is_copied = |guest: &str| {
+            launch
+                .folder
+                .as_ref()
+                .is_some_and(|it| Path::new(guest).starts_with(it))
+        };
+        for (host, guest) in launch.files.iter().filter(|it| !is_copied(&it.1)) {
             let contents = Folder::OnDisk(PathBuf::new()).read(host, limits::GUEST_FILE_BYTES);
             let contents = contents.map_err(|cause| blame(host, cause))?;
             check_in_guest(field, guest.as_ref())?;
@@ -120,7 +146,8 @@ impl PartialScenario<'_> {
         all.extend(files);
         all.sort_by(|a, b| a.path.cmp(&b.path));
         all.dedup_by(|later, kept| {
-            let is_same = (&later.path, &later.contents) == (&kept.path, &kept.contents);
+            let is_same = (&later.path, &later.kind, &later.contents)
+                == (&kept.path, &kept.kind, &kept.contents);
             kept.mode |= if is_same { later.mode } else { 0 };
             is_same
         });
@@ -142,23 +169,31 @@ impl PartialScenario<'_> {
 
     pub(super) fn add_inputs(&mut self, table: &Table, expander: &mut Expander) -> Parsed<()> {
         for field in items(table, "package")? {
+            if self.guest.image.is_some() {
+                return Err(guest::no_packages_in_image(field));
+            }
             self.guest.packages.push(guest::package(field)?);
         }
+        if table.get("preserve").is_some() {
+            table.required("copy", r#"copy = "data""#)?;
+        }
+        let fidelity = Fidelity::asked_for(table)?;
         let copies = match self.known_launches {
             Some(_) => Vec::new(),
             None => items(table, "copy")?,
         };
         for field in copies {
             let (host, guest) = copy_paths(field.nonblank_string()?);
+            let guest = self.guest.working_folder().join(guest);
             check_in_guest(field, &guest)?;
-            let files = self.folder.copy(host, &guest).map_err(|cause| {
+            let files = self.folder.copy(host, &guest, fidelity).map_err(|cause| {
                 let host = self.folder.locate(host);
                 field.bad_value(format!("cannot copy {}: {cause}", host.display()))
             })?;
             self.add_files(field, files)?;
         }
         for field in entries(table, "file")? {
-            let path = Path::new(WORKING_FOLDER).join(field.key);
+            let path = self.guest.working_folder().join(field.key);
             check_in_guest(field, &path)?;
             if field.key.is_empty() || field.key.ends_with('/') {
                 return Err(field.bad_key(format!("`{}` does not name a file", field.key)));

@@ -12,7 +12,6 @@ use std::path::Path;
 use linger_introspection::DebugTables;
 use linger_pipeline::DebugFile;
 use linger_queries::StoredFrame;
-use linger_scenario_format::launch::WORKING_FOLDER;
 use linger_scenario_format::script::{Action, Secret};
 use linger_scenario_format::{Masker, Scenario};
 
@@ -78,11 +77,13 @@ impl<'a> Sources<'a> {
 
     /// The innermost `FILE:LINE` on the stack that is in the program's own source.
     pub(super) fn own_line<'f>(&self, frames: &'f [StoredFrame]) -> Option<&'f str> {
-        let is_own = |(file, line): (&str, usize)| {
+        let is_own = |frame: &StoredFrame, (file, line): (&str, usize)| {
+            // The source of an image's program is named, but never read: the image chose that path.
+            let is_images = self.scenario.guest.image.is_some() && is_application(&frame.object);
             line > 0
                 && !NOT_OWN.iter().any(|it| file.contains(it))
                 && !file.ends_with("/linger.h")
-                && self.files().contains(file)
+                && (is_images || self.files().contains(file))
         };
         if let Some(in_script) = frames.iter().find(|it| it.is_own_script_line()) {
             return in_script.source_line.as_deref();
@@ -90,14 +91,16 @@ impl<'a> Sources<'a> {
         let callers = frames
             .iter()
             .filter(|it| !it.function.starts_with("linger_client::"));
-        let mut lines = callers.filter_map(|it| it.source_line.as_deref());
-        lines.find(|it| file_and_line(it).is_some_and(is_own))
+        let mut lines = callers.filter_map(|it| Some((it, it.source_line.as_deref()?)));
+        let own =
+            lines.find(|(frame, place)| file_and_line(place).is_some_and(|it| is_own(frame, it)));
+        own.map(|it| it.1)
     }
 
     /// A script is read from the files that were copied into the guest.
     fn read(&self, file: &str) -> Option<Cow<'_, [u8]>> {
         if !self.files().contains(file) {
-            let in_guest = Path::new(WORKING_FOLDER).join(file);
+            let in_guest = self.scenario.guest.working_folder().join(file);
             let copied = self
                 .scenario
                 .guest
@@ -120,6 +123,11 @@ impl<'a> Sources<'a> {
         let line = String::from_utf8_lossy(&line);
         Some(escape_controls(line.replace('\t', "    ").trim_end()))
     }
+}
+
+/// Whether a frame's object is a file of the guest that is not one of the system's libraries.
+fn is_application(object: &str) -> bool {
+    object.starts_with('/') && !["/lib", "/usr/lib"].iter().any(|it| object.starts_with(it))
 }
 
 pub(super) fn file_and_line(place: &str) -> Option<(&str, usize)> {

@@ -102,12 +102,18 @@ fn refuse_late_options(arguments: &Exec) -> Result {
 /// Reports a layer that cannot affect the program, which the user would otherwise take for a layer
 /// that does not work.
 fn check_layers(arguments: &Exec) -> Result {
-    let program = &arguments.command[0];
+    let on_host = arguments
+        .command
+        .first()
+        .filter(|_| arguments.image.is_none());
     for layer in &arguments.play.layers {
         let (compiler, remedy) = match layer {
             Layer::Stack => ("GCC", "-fplugin=zero_stack.so, as docs/layers.md shows"),
             Layer::Shreds => ("Clang", "shred-cc, as docs/shreds.md shows"),
-            Layer::Heap if host_program::lacks_glibc_loader(program.as_ref()) => {
+            Layer::Heap
+                if let Some(program) =
+                    on_host.filter(|it| host_program::lacks_glibc_loader(it.as_ref())) =>
+            {
                 note(&format!(
                     "warning: the layer `heap` cannot reach {program}, which does not load glibc dynamically"
                 ));
@@ -128,9 +134,12 @@ pub(super) fn plan_of(arguments: &Exec) -> Result<(Plan, Document)> {
     let folder = arguments.save.as_deref().and_then(Path::parent);
     let folder = folder.unwrap_or("".as_ref());
     let document = scenario::from_flags(arguments, folder)?;
-    let name = Path::new(&arguments.command[0])
-        .file_name()
-        .unwrap_or_default();
+    let program = arguments
+        .command
+        .first()
+        .and_then(|it| Path::new(it).file_name());
+    let name = program.or(arguments.image.as_deref().and_then(Path::file_stem));
+    let name = name.unwrap_or("image".as_ref());
     let settings = arguments.play.settings_without_overrides();
     let plan = Plan::from_document(&name.to_string_lossy(), &document, folder, &settings)?;
     Ok((plan, document))

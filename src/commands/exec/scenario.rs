@@ -83,9 +83,12 @@ fn table_flag(name: &'static str, arguments: &[String]) -> Result<Option<Value>>
 fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> {
     // Twins come before the program for the same reason as secrets do.
     let twins = secret_values("--twin", &arguments.twin)?;
-    let (program, script) = program(arguments, folder)?;
-    let mut command = vec![Value::from(program)];
-    let rest = arguments.command[1..].iter();
+    let (program, script) = match arguments.image {
+        Some(_) => (arguments.command.first().cloned(), None),
+        None => program(arguments, folder).map(|(program, script)| (Some(program), script))?,
+    };
+    let mut command = Vec::from_iter(program.map(Value::from));
+    let rest = arguments.command.iter().skip(1);
     command.extend(rest.map(|it| Value::of_flag("the program's arguments", &**it)));
 
     let copies = arguments.copy.iter().chain(script).map(|copy| {
@@ -112,6 +115,11 @@ fn step(arguments: &Exec, folder: &Path, has_secrets: bool) -> Result<Document> 
         (
             "package",
             repeated_flag("--package", arguments.package.clone()),
+        ),
+        ("preserve", switch("--preserve", arguments.preserve)),
+        (
+            "with_folder",
+            switch("--with-folder", arguments.with_folder),
         ),
         ("host_libc", switch("--host-libc", arguments.host_libc)),
         ("at", repeated_flag("--at", arguments.at.clone())),
@@ -190,7 +198,9 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Document> {
     let append = &arguments.play.append;
     let append = (!append.is_empty()).then(|| append.join(" "));
     let layers = arguments.play.layers.iter().map(|it| it.name());
+    let image = arguments.image.as_ref().map(|it| relative_to(folder, it));
     Ok(table([
+        ("image", flag("--image", image.transpose()?)),
         ("kernel", flag("--kernel", kernel.transpose()?)),
         ("append", flag("--append", append)),
         ("layers", repeated_flag("--layer", layers.collect())),

@@ -2,9 +2,19 @@
 # Runs in the guest. It puts a root shell on the serial console in place of the getty, and returns at once.
 # TERM and SIZE are set before it. The shell tells linger of its state through OSC sequences.
 set -e
-sed -i '/ttyS0/d' /etc/inittab
-kill -HUP 1
-sleep 0.1
+shell='bash --login' detach='setsid --fork --ctty'
+if [ -d /usr/lib/linger/bin ]; then
+    # An image has no getty, and may have no tools. The second setsid forks, as it leads a session.
+    PATH=$PATH:/usr/lib/linger/bin detach='/usr/lib/linger/bin/setsid /usr/lib/linger/bin/setsid -c'
+    shell=$(command -v bash || echo /usr/lib/linger/bin/sh)
+    export PS1='\[\e]linger;prompt\a\]\w # '
+elif [ -d /run/systemd/system ]; then
+    systemctl stop serial-getty@ttyS0
+else
+    sed -i '/ttyS0/d' /etc/inittab
+    kill -HUP 1
+    sleep 0.1
+fi
 for process in /proc/[0-9]*; do
     # shellcheck disable=SC3013 # dash has this test.
     while [ "$process/fd/0" -ef /dev/ttyS0 ]; do
@@ -15,12 +25,11 @@ done
 
 # bash would write its history, with any secret in it, to the disk.
 export TERM SIZE HISTFILE=/dev/null PROMPT_COMMAND='printf "\033]linger;prompt\007"'
-cd
 # shellcheck disable=SC2016 # The inner shell expands it.
-setsid --fork --ctty sh -c '
+$detach sh -c '
     trap : INT QUIT
     stty sane clocal $SIZE
     printf "\033]linger;start\007"
-    bash --login
+    $0
     printf "\033]linger;end\007"
-' <>/dev/ttyS0 >&0 2>&0
+' "$shell" <>/dev/ttyS0 >&0 2>&0
