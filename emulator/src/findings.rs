@@ -14,6 +14,7 @@ pub fn add_history(outcome: &mut Outcome, history: History) {
     (old_ids, findings.flows) = history.flows.into_iter().unzip();
     (findings.stacks, findings.faults) = (history.stacks, history.faults);
     findings.code_files = history.code_files;
+    (findings.binaries, findings.cpu_features) = (history.binaries, history.cpu_features);
     findings.releases = history.releases;
     (keys.used, keys.births) = (history.used_keys, history.births);
     let new_id = |id: FlowId| Some(old_ids.binary_search(&id).ok()? as FlowId);
@@ -97,6 +98,11 @@ pub fn join(all: &mut Findings, mut next: Findings) {
     all.stacks.extend(next.stacks);
     next.code_files.retain(|it| !all.code_files.contains(it));
     all.code_files.extend(next.code_files);
+    next.binaries.retain(|it| !all.binaries.contains(it));
+    all.binaries.extend(next.binaries);
+    if all.cpu_features.is_empty() {
+        all.cpu_features = next.cpu_features;
+    }
 
     for (snapshot, more) in all.snapshots.iter_mut().zip(next.snapshots) {
         snapshot.rows.extend(more.rows);

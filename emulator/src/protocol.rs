@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use linger_records::{
-    CodeFile, Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Release, Snapshot,
+    Binary, CodeFile, Fault, Flow, FlowId, Frame, Lifetimes, Loss, Packet, Release, Snapshot,
 };
 use linger_scenario_format::script::Secret;
 use serde::de::DeserializeOwned;
@@ -108,6 +108,8 @@ pub struct History {
     pub flows: Vec<(FlowId, Flow)>,
     pub stacks: Vec<Vec<Frame>>,
     pub code_files: Vec<CodeFile>,
+    pub binaries: Vec<Binary>,
+    pub cpu_features: Vec<String>,
     pub faults: Vec<Fault>,
     pub releases: Vec<Release>,
     pub used_keys: Vec<UsedKey>,

@@ -61,6 +61,11 @@ impl<'a> Inspector<'a> {
         Self { guest, cpu }
     }
 
+    /// The CPU's features, as `/proc/cpuinfo` names them.
+    pub fn cpu_features(&self) -> Option<Vec<String>> {
+        self.guest.cpu_features()
+    }
+
     /// The task that the CPU is running.
     pub fn task(&self) -> Option<Task> {
         self.guest.running_task(&self.cpu)

@@ -58,7 +58,7 @@ pub use writers::debug_links::{
 };
 pub use writers::{
     CodeAddress, CodeObjects, Context, ContextId, Contexts, DebugTables, Entry, FoundFunction,
-    FunctionFinder, FunctionSet, Namer, PoolCode, find_function, resolve_function,
+    FunctionFinder, FunctionSet, Namer, PoolCode, Shapes, find_function, resolve_function,
 };
 pub use writers::{FrameEnd, FrameRule, FrameTop, ModuleFile, SavedBp};
 

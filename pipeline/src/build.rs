@@ -90,6 +90,12 @@ impl Plan {
         };
         let debug_files = Arc::new(DebugFinder::new(cache.clone(), self.symbols.clone()));
         let originals = Originals::of(guest);
+        let mut twins = trial::twin_plan(
+            &self.scenario,
+            images.has_secure_deallocation,
+            (&debug_files, &originals),
+        );
+        twins.settles_every_doubt = self.baseline.is_some();
         Ok(Built {
             job: Job {
                 library: qemu.library,
@@ -98,11 +104,7 @@ impl Plan {
                 seed: self.seed,
                 tracking: self.tracking,
                 finds_material: true,
-                twins: trial::twin_plan(
-                    &self.scenario,
-                    images.has_secure_deallocation,
-                    (&debug_files, &originals),
-                ),
+                twins,
                 child_program: Job::THIS_PROGRAM.into(),
                 save_machines_in: None,
             },

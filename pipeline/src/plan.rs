@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use linger_emulator::Tracking;
 use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
+use linger_queries::baseline::Acceptance;
 use linger_scenario_format::script::{Action, Secret};
 use linger_scenario_format::{Document, Init, Kernel, Options, Scenario};
 
@@ -62,6 +63,8 @@ pub struct Plan {
     pub scenario: Scenario,
     /// What the caller needs to make this plan again. It is stored with the run, so it must hold no secret.
     pub invocation: Option<String>,
+    /// The findings that do not fail a check.
+    pub baseline: Option<Acceptance>,
     pub(crate) kernel: KernelSpec,
     pub(crate) symbols: SymbolSources,
     pub(crate) seed: u64,
@@ -141,6 +144,7 @@ impl Plan {
         Ok(Self {
             scenario,
             invocation: None,
+            baseline: None,
             kernel,
             symbols: settings.symbols.clone(),
             seed: settings.scenario.seed,

@@ -65,6 +65,7 @@ impl Plan {
             tracking: tracking_name(job.tracking),
             findings: &outcome.findings,
             failure,
+            baseline: self.baseline.as_ref(),
             recipe: self.invocation.clone().map(|invocation| Recipe {
                 invocation,
                 fingerprints: self.fingerprints(built),

@@ -50,6 +50,7 @@ impl TrialJudge for Judge {
             findings: &findings,
             failure: None,
             recipe: None,
+            baseline: None,
         };
         count_failed_checks(&run).ok()
     }

@@ -52,6 +52,9 @@ pub enum Error {
     NotMergeable(PathBuf),
     #[error("cannot merge {0} into itself; name another destination with --store")]
     MergeWithItself(PathBuf),
+    /// `place` is the file's path, and the line if there is one to blame.
+    #[error("the baseline {place}: {problem}")]
+    BadBaseline { place: String, problem: String },
     #[error("cannot run this SQL: {0}")]
     BadSql(String),
     #[error(transparent)]

@@ -3,7 +3,9 @@
 //! | Module | Job | Uses |
 //! |---|---|---|
 //! | `store` | Writes runs to the database file, and reads them back as types. | |
-//! | `judge` | Gives each of a scenario's checks a verdict. | `store` |
+//! | `findings` | Gives leaks identities that survive a rebuild. | |
+//! | [`baseline`] | Reads and updates the file of findings that are accepted. | `findings` |
+//! | `judge` | Gives each of a scenario's checks a verdict. | `store`, `baseline` |
 //! | [`wording`] | Puts stored values into words for people. | `store` |
 //! | `report` | Draws runs as an HTML page. | `store`, `wording` |
 //!
@@ -16,7 +18,9 @@ macro_rules! sql {
     };
 }
 
+pub mod baseline;
 mod error;
+mod findings;
 mod judge;
 mod report;
 mod store;
@@ -24,7 +28,10 @@ pub mod wording;
 
 use std::path::Path;
 
+use linger_scenario_format::Masker;
+
 pub use error::{Error, Result};
+pub use findings::{Amount, DERIVED, Description};
 pub use judge::{compile_checks, count_failed_checks};
 pub use report::{Cure, Leftover, MissingRun, Report, report_without_runs};
 pub use store::*;
@@ -32,6 +39,10 @@ pub use store::*;
 /// Judges the run's checks, stores the run with their verdicts, and returns the run's name. If
 /// another run has taken the wanted name since [`check_can_save`], a number is added to the name.
 pub fn save(path: &Path, run: &NewRun) -> Result<String> {
-    let judgements = judge::judge_checks(run)?;
-    Error::naming(path, || store::write::add_run(path, run, &judgements))
+    let masker = Masker::new(&run.scenario.script.secrets);
+    let mut identifier = findings::Identifier::new(run, &masker);
+    let judgements = judge::judge_checks(run, Some(&mut identifier))?;
+    Error::naming(path, || {
+        store::write::add_run(path, run, &judgements, (&mut identifier, &masker))
+    })
 }

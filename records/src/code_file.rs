@@ -1,4 +1,4 @@
-//! The programs and libraries whose debug information was missing when their frames were named.
+//! The programs and libraries that call stacks refer to.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,29 @@ pub struct FileAddress {
     pub offset: u64,
 }
 
-/// A program or library, and what identifies its separate debug file.
+/// Describes a place in a function that has no name, in terms that do not change when the function moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    /// A hash of the function's instructions, without the addresses in them.
+    pub function: u64,
+    /// The distance from the function's start.
+    pub offset: u64,
+    /// Whether the program's entry point hands this function to the C library, as it does `main`.
+    pub is_main: bool,
+}
+
+/// A program or library whose code, or code that it called, has loaded or stored a secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Binary {
+    /// The file's path in the guest.
+    pub path: String,
+    /// The build ID, in hexadecimal.
+    pub build_id: Option<String>,
+    /// The file's SHA-256 in hexadecimal, or `None` if the file could not be read.
+    pub sha256: Option<String>,
+}
+
+/// A program or library that lacked debug information, and what identifies its separate debug file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CodeFile {
     pub key: FileKey,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileAddress, Holder, Medium};
+use crate::{FileAddress, Holder, Medium, Shape};
 
 /// An index in [`crate::Findings::flows`].
 pub type FlowId = u32;
@@ -82,4 +82,6 @@ pub struct Frame {
     pub is_inlined: bool,
     /// This is set as long as the debug information of the frame's file is missing.
     pub unresolved: Option<FileAddress>,
+    /// This is set if the function had no name in the guest, and its code could be read. It is not stored.
+    pub shape: Option<Shape>,
 }

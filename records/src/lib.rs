@@ -22,7 +22,7 @@ mod step;
 use serde::{Deserialize, Serialize};
 
 pub use assessment::{Assessment, TwinFinding};
-pub use code_file::{CodeFile, FileAddress, FileKey};
+pub use code_file::{Binary, CodeFile, FileAddress, FileKey, Shape};
 pub use fault::{CallSite, Fault, FaultReport, HeldSecret};
 pub use flow::{Code, Flow, FlowId, Frame, StackId, Writer};
 pub use kernel_part::KernelPart;
@@ -51,6 +51,9 @@ pub struct Findings {
     pub stacks: Vec<Vec<Frame>>,
     /// The files of the frames that the guest had no debug information for.
     pub code_files: Vec<CodeFile>,
+    pub binaries: Vec<Binary>,
+    /// The CPU's features, as the guest's `/proc/cpuinfo` names them. This is empty if they are not known.
+    pub cpu_features: Vec<String>,
 }
 
 /// The residue of every secret at one instant.

@@ -12,6 +12,8 @@ use crate::script::{Action, Step};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
+    /// What the user calls the check. No two checks of a scenario have the same name.
+    pub name: Option<String>,
     /// The name of the snapshot at which the check is judged.
     pub at: String,
     pub view: View,
@@ -125,6 +127,7 @@ impl Check {
 }
 
 pub(crate) const KEYS: &[&str] = &[
+    "name",
     "at",
     "view",
     "expect",
@@ -154,11 +157,28 @@ pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
     // A program may take snapshots through `linger.h`, and their names are not known until it runs.
     let has_exec = steps.iter().any(|it| matches!(it.action, Action::Exec(_)));
     let snapshots = (!has_exec).then_some(&snapshots[..]);
-    let items = array.items(limits::CHECKS)?;
-    items.map(|item| check(item, snapshots)).collect()
+    let mut checks = Vec::new();
+    for item in array.items(limits::CHECKS)? {
+        checks.push(check(item, snapshots, &checks)?);
+    }
+    Ok(checks)
 }
 
-fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
+fn name(field: Field, earlier: &[Check]) -> Parsed<String> {
+    let name = field.nonblank_string()?;
+    if name.len() > limits::CHECK_NAME_BYTES || name.contains(char::is_control) {
+        return Err(field.bad_value(format!(
+            "a check's name has at most {} bytes, and no control character",
+            limits::CHECK_NAME_BYTES
+        )));
+    }
+    match earlier.iter().any(|it| it.name.as_deref() == Some(name)) {
+        true => Err(field.bad_value("an earlier check has the same name")),
+        false => Ok(name.to_owned()),
+    }
+}
+
+fn check(item: Field, snapshots: Option<&[&str]>, earlier: &[Check]) -> Parsed<Check> {
     let table = item.table()?;
     table.allow_only(KEYS)?;
     let at_field = table.required("at", r#"at = "SNAPSHOT""#)?;
@@ -178,6 +198,7 @@ fn check(item: Field, snapshots: Option<&[&str]>) -> Parsed<Check> {
     let view = table.optional("view", |field| field.choice(&views, View::name))?;
     let mut check = with_shared_keys(&table, at, expect)?;
     check.view = view.unwrap_or(check.view);
+    check.name = table.optional("name", |field| name(field, earlier))?;
     let has_bytes = check.allowances.iter().any(|it| it.max_bytes.is_some());
     let residue_only = table
         .get("forms")
@@ -197,6 +218,7 @@ pub(crate) fn with_shared_keys(table: &Table, at: &str, expect: Expectation) -> 
     let allowances = table.optional("allow", |field| field.list(allowance))?;
     let may_be_empty = table.optional("may_be_empty", Field::boolean)?;
     Ok(Check {
+        name: None,
         at: at.to_owned(),
         view: View::Residue,
         expect,

@@ -14,6 +14,7 @@ pub const STEPS: usize = 10_000;
 pub const FAULTS: usize = 10_000;
 pub const CHECKS: usize = 1_000;
 pub const NAME_BYTES: usize = 64;
+pub const CHECK_NAME_BYTES: usize = 200;
 /// The total size of what a scenario's `{{secret}}` placeholders expand to.
 pub const EXPANDED_BYTES: usize = 16 * MIB;
 /// Linux's limit on the length of one argument, without the terminating NUL.

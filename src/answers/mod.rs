@@ -1,6 +1,7 @@
 //! Builds the text and the records that `run`, `check`, `exec`, `where` and `why` print.
 
 pub mod faults;
+pub mod findings;
 mod leaks;
 mod overview;
 pub mod releases;
@@ -11,7 +12,7 @@ mod why;
 use linger_queries::Run;
 
 pub use leaks::{Sources, cure, leaks};
-pub use overview::{check, checks, claim, lifetimes, losses, timeline};
+pub use overview::{check, checks, lifetimes, losses, timeline};
 pub use whereabouts::Whereabouts;
 pub use why::Explanation;
 

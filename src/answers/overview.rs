@@ -54,13 +54,13 @@ pub fn check(check: &CheckResult) -> String {
     line(format!(
         "{}: {}: {}",
         check.verdict.name(),
-        claim(check),
+        check.name.clone().unwrap_or_else(|| claim(check)),
         check.explanation()
     ))
 }
 
 /// States what a check expects, as in `expect none at exit where in_program`.
-pub fn claim(check: &CheckResult) -> String {
+fn claim(check: &CheckResult) -> String {
     let subject = check.subject();
     let condition = (check.condition.as_ref()).map(|sql| format!(" where {}", shorten(sql, 60)));
     let (expectation, snapshot) = (check.expectation.name(), &check.snapshot);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use linger_scenario_format::Kernel;
 
-use super::Play;
+use super::{Play, Results};
 
 #[derive(Args)]
 #[command(
@@ -111,6 +111,8 @@ pub struct Exec {
     /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: debian]
     #[arg(long)]
     pub kernel: Option<Kernel>,
+    #[command(flatten)]
+    pub results: Results,
     #[command(flatten)]
     pub play: Play,
 }

@@ -77,6 +77,9 @@ pub enum Command {
         /// Print only the releases, with one record for each group of them
         #[arg(long)]
         releases: bool,
+        /// Match residue and releases as a baseline does, by their whole call paths, and count every added copy
+        #[arg(long, conflicts_with_all = ["releases", "reveal"])]
+        by_identity: bool,
     },
     /// Copy the runs of other stores into this store
     Merge {
@@ -164,12 +167,8 @@ pub struct Check {
     /// The kernel to boot, as for `run`; repeat this to play each scenario on each kernel
     #[arg(long = "kernel", value_name = "KERNEL")]
     pub kernels: Vec<Kernel>,
-    /// Also write the verdicts as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Also write the suite's report, as one HTML page
-    #[arg(long, value_name = "FILE.html")]
-    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub results: Results,
     /// How many guests run at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     pub jobs: u16,
@@ -181,6 +180,23 @@ pub struct Check {
     pub bisect: bool,
     #[command(flatten)]
     pub play: Play,
+}
+
+// The options of `check` and `exec` that name a baseline, and files for the results.
+#[derive(Args)]
+pub struct Results {
+    /// Fail only on findings that this TOML file does not accept, or that have grown
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Accept the present findings, and write them to the file that --baseline names
+    #[arg(long, requires = "baseline")]
+    pub update_baseline: bool,
+    /// Also write the verdicts as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Also write the findings as SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
 }
 
 // The options that `run`, `check` and `exec` share.

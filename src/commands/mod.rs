@@ -3,6 +3,7 @@
 mod cache;
 mod check;
 mod diff;
+mod diff_findings;
 mod exec;
 mod list;
 mod manual;
@@ -47,8 +48,15 @@ pub fn execute(Arguments { command, shared }: Arguments) -> Result {
         Command::Diff {
             run_a,
             run_b,
+            by_identity: true,
+            ..
+        } => diff_findings::execute([&run_a, &run_b], &shared),
+        Command::Diff {
+            run_a,
+            run_b,
             reveal,
             releases,
+            by_identity: false,
         } => diff::execute([&run_a, &run_b], reveal, releases, &shared),
         Command::Merge { stores } => merge::execute(&stores, &shared),
         Command::List => list::execute(shared.format),

@@ -63,6 +63,15 @@ impl<'a> PrivateFile<'a> {
     }
 }
 
+/// Whether two names stand for one file, which need not exist yet.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let place = |path: &Path| {
+        let path = without_links(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    a == b || place(a).is_some_and(|it| Some(it) == place(b))
+}
+
 fn cannot_write(output: &Path, cause: io::Error) -> Failure {
     Failure::no_verdict(format!("cannot write {}: {cause}", output.display()))
 }
@@ -123,7 +132,7 @@ impl Destination {
 
 /// Follows symbolic links, so that the file is replaced and not the link. It refuses a link in
 /// /proc, as `/dev/stdout` leads to, which stands for an open file and not for a name.
-fn without_links(output: &Path) -> io::Result<PathBuf> {
+pub fn without_links(output: &Path) -> io::Result<PathBuf> {
     let mut path = path::absolute(output)?;
     for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else {

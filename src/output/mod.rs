@@ -9,7 +9,7 @@ mod unnamed;
 use std::io::{self, Write};
 
 pub use escape::escape_controls;
-pub use file::{PrivateFile, write_private};
+pub use file::{PrivateFile, is_same_file, without_links, write_private};
 pub use formats::{Format, print_rows, table};
 pub use layout::{fitted_table, line, screen_width, shorten, wrap};
 pub use linger_queries::wording::count;

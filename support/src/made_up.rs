@@ -165,6 +165,7 @@ pub fn stack(functions: &str) -> Vec<Frame> {
         source: Some(("server.c".into(), line)),
         is_inlined: false,
         unresolved: None,
+        shape: None,
     };
     (10..).zip(functions.split(' ')).map(frame).collect()
 }
@@ -289,6 +290,7 @@ pub fn new_run<'a>(scenario: &'a Scenario, findings: &'a Findings) -> NewRun<'a>
         findings,
         failure: None,
         recipe: None,
+        baseline: None,
     }
 }
 

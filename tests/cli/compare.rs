@@ -37,6 +37,32 @@ gone    parse   8 -> 0  2
 }
 
 #[test]
+fn diff_by_identity_sees_a_new_call_path_and_one_more_copy() {
+    let (mut other_path, mut twice) = (traced("server"), traced("server"));
+    other_path.stacks[1] = stack("memcpy strdup parse audit main");
+    let mut second = twice.snapshots[1].rows[0].clone();
+    second.address += 64;
+    twice.snapshots[1].rows.push(second);
+    let site = site_with(&[&traced("server"), &other_path, &twice, &released("server")]);
+    for (run, changes) in [
+        ("demo-2", "1 new, 0 grown, 1 gone, 1 unchanged"),
+        ("demo-3", "0 new, 1 grown, 0 gone, 1 unchanged"),
+        ("demo-4", "freed by   logout < main"),
+    ] {
+        linger(&site, &["diff", "demo-1", run]).expect(0);
+        (linger(&site, &["diff", "--by-identity", "demo-1", run]).expect(1)).says(changes);
+    }
+    let json = printed(
+        &site,
+        &["diff", "--by-identity", "--format=json", "demo-3", "demo-1"],
+    );
+    assert_eq!(
+        [&parse(&json)[1]["bytes_a"], &parse(&json)[1]["bytes_b"]],
+        [16, 8]
+    );
+}
+
+#[test]
 fn what_a_failed_run_never_saw_is_not_gone() {
     let (site, mut cut_short) = (site_with(&[&traced("server")]), traced("server"));
     cut_short.snapshots.pop();

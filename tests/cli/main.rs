@@ -1,5 +1,6 @@
 //! Tests the parts of the `linger` command that need no guest.
 
+mod baselines;
 mod compare;
 mod copies;
 mod images;

@@ -123,6 +123,16 @@ fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
 }
 
 #[test]
+fn a_run_of_format_6_does_not_seem_to_have_had_no_findings() {
+    let site = site_with(STORES[0]);
+    let old = site
+        .select("SELECT name FROM runs WHERE status = 0")
+        .remove(0);
+    let new = site.save(&new_run(&scenario(""), &traced("server")));
+    (linger(&site, &["diff", "--by-identity", &new, &old]).expect(3)).says("has no findings");
+}
+
+#[test]
 fn a_run_of_format_6_is_not_replayed() {
     let site = site_with(STORES[0]);
     let row = site

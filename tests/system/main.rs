@@ -3,6 +3,7 @@
 mod agent_pipe;
 mod allocators;
 mod apache;
+mod baselines;
 mod births;
 mod chains;
 mod consoles;

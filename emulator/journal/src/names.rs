@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use linger_introspection::{CodeAddress, ContextId, Contexts, Namer};
+use linger_introspection::{CodeAddress, ContextId, Contexts, Namer, Shapes};
 use linger_records::{Code, CodeFile, Frame, StackId};
 
 /// Looks each address, stack and instruction up only once, and numbers the stacks as it goes.
 pub struct Names<'a> {
     contexts: &'a Contexts,
     namer: Namer,
+    shapes: Shapes,
     frames: HashMap<CodeAddress, Vec<Frame>>,
     stack_ids: HashMap<Arc<[CodeAddress]>, StackId>,
     code: HashMap<ContextId, Code>,
@@ -22,6 +23,7 @@ impl<'a> Names<'a> {
         Self {
             contexts,
             namer,
+            shapes: Shapes::default(),
             frames: HashMap::new(),
             stack_ids: HashMap::new(),
             code: HashMap::new(),
@@ -79,6 +81,12 @@ impl<'a> Names<'a> {
 
     fn frames(&mut self, address: CodeAddress) -> &[Frame] {
         let objects = self.contexts.objects();
-        (self.frames.entry(address)).or_insert_with(|| self.namer.frames(objects, address))
+        (self.frames.entry(address)).or_insert_with(|| {
+            let mut frames = self.namer.frames(objects, address);
+            for frame in frames.iter_mut().filter(|it| it.function.contains("+0x")) {
+                frame.shape = self.shapes.of(objects, address);
+            }
+            frames
+        })
     }
 }

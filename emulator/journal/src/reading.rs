@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use linger_introspection::{LastWrite, PhysAddr, Task, Tenancy, VirtAddr};
+use linger_introspection::{Context, LastWrite, PhysAddr, Task, Tenancy, VirtAddr};
+use linger_records::Binary;
 use linger_records::FlowId;
 use linger_taint_engine::flows::{Author, Location, LoggedFlow};
 use linger_taint_engine::offset::Offset;
@@ -137,11 +138,22 @@ impl Journal {
         Some(self.task(home.author).filter(|_| is_own)?.pid)
     }
 
+    /// The programs and libraries on the call stacks that have loaded or stored taint.
+    pub fn binaries(&self) -> Vec<Binary> {
+        let addresses = self.tainted_contexts().flat_map(|it| it.stack.iter());
+        self.contexts.objects().binaries(addresses.copied())
+    }
+
+    fn tainted_contexts(&self) -> impl Iterator<Item = &Context> {
+        let contexts = self.contexts.all().zip(&self.has_touched_taint);
+        contexts.filter_map(|(context, has_touched)| has_touched.then_some(context))
+    }
+
     /// Tells whether taint was ever in the memory or the registers of one of these processes.
     pub fn has_reached(&self, processes: &FxHashSet<u32>) -> bool {
-        let contexts = self.contexts.all().zip(&self.has_touched_taint);
-        let tainted = contexts.filter_map(|(context, has_touched)| has_touched.then_some(context));
-        let mut in_user_mode = tainted.filter(|it| !VirtAddr(it.pc).is_kernel());
+        let mut in_user_mode = self
+            .tainted_contexts()
+            .filter(|it| !VirtAddr(it.pc).is_kernel());
         let mut flows = 0..self.log.entries().len() as FlowId;
         in_user_mode.any(|it| it.task.is_some_and(|task| processes.contains(&task.pid)))
             || flows.any(|flow| self.is_own_copy_of(flow, processes))

@@ -88,6 +88,7 @@ mod tests {
             source: None,
             is_inlined: false,
             unresolved: None,
+            shape: None,
         };
         entry_point(&Vec::from_iter(frames.iter().map(frame))).map(String::from)
     }

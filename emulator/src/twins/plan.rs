@@ -27,6 +27,10 @@ pub struct TwinPlan {
     /// Without a judge, a check with SQL is taken to select every doubtful row.
     #[serde(skip)]
     pub judge: Option<Arc<dyn TrialJudge>>,
+    /// Whether a twin is played for any doubtful row, even if a longer copy fails the same check. A
+    /// baseline needs that, since it may accept the longer copy, and should not list matches by chance.
+    #[serde(skip)]
+    pub settles_every_doubt: bool,
     pub(crate) orders: Orders,
 }
 
@@ -44,6 +48,7 @@ impl TwinPlan {
         Self {
             script: scenario.twin_script.clone(),
             judge: None,
+            settles_every_doubt: false,
             orders: Orders {
                 checks: checks.collect(),
                 counts_unrecoverable_rows: (scenario.checks.iter()).any(|it| {
@@ -73,6 +78,8 @@ impl TwinPlan {
         for check in &self.orders.checks {
             for row in rows_of(check, findings).filter(|it| check.sees(it) && it.is_recoverable()) {
                 match (has_doubt(row), check.is_selective) {
+                    (true, _) if self.settles_every_doubt => return true,
+                    (false, _) if self.settles_every_doubt => {}
                     (true, true) => must_ask = true,
                     (true, false) => is_needed = true,
                     (false, true) => {}

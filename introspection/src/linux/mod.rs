@@ -4,6 +4,7 @@
 //! field, or if the value is impossible.
 
 pub mod collections;
+pub mod cpu;
 pub mod fs;
 pub mod kefence;
 pub mod map_counts;

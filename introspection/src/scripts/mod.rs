@@ -75,6 +75,7 @@ fn frame(language: Language, function: String, source: Option<(String, u32)>) ->
         source,
         is_inlined: false,
         unresolved: None,
+        shape: None,
     }
 }
 

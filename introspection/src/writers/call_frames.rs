@@ -91,6 +91,11 @@ impl CallFrames {
         Some(self.entry(address)?.0.clone())
     }
 
+    /// The extents of all functions, in ascending order.
+    pub fn functions(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.functions.iter().map(|it| &it.0)
+    }
+
     pub fn rule(&self, address: u64) -> Option<Rule> {
         let section = parsed(&self.section, self.is_32_bit);
         let offset = self.entry(address)?.1;

@@ -1,6 +1,7 @@
 //! Identifies the code that wrote a byte. A call stack is taken during the store, as offsets in
 //! files, and is turned into function names at the end of the run.
 
+mod binaries;
 mod call_frames;
 mod contexts;
 pub mod debug_links;
@@ -18,6 +19,7 @@ mod orc;
 mod pool_code;
 mod registers;
 mod runtimes;
+mod shapes;
 mod unwinder;
 mod user_stacks;
 
@@ -32,3 +34,4 @@ pub use objects::{CodeAddress, CodeObjects};
 pub(crate) use orc::rules::frame_rules;
 pub use orc::rules::{FrameEnd, FrameRule, FrameTop, SavedBp};
 pub use pool_code::PoolCode;
+pub use shapes::Shapes;

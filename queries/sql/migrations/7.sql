@@ -129,3 +129,42 @@ CREATE TABLE _steps (
     kernel_log TEXT NOT NULL,
     UNIQUE (run_id, seq)
 );
+
+ALTER TABLE _checks ADD COLUMN name TEXT;
+
+-- A JSON array. It stays NULL if the features are not known.
+ALTER TABLE _runs ADD COLUMN cpu_features TEXT;
+
+CREATE TABLE _binaries (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    path TEXT NOT NULL,
+    build_id TEXT,
+    sha256 TEXT
+);
+CREATE INDEX _binaries_by_run ON _binaries (run_id);
+
+-- The texts of a finding are stored with secrets masked.
+CREATE TABLE _findings (
+    run_id INTEGER NOT NULL REFERENCES _runs,
+    -- The check that counts the finding, or 0 if the row describes the whole run.
+    seq INTEGER NOT NULL,
+    snapshot TEXT,
+    identity TEXT NOT NULL,
+    secret TEXT NOT NULL,
+    used_as TEXT,
+    form TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    release_kind TEXT,
+    written_by TEXT,
+    freed_by TEXT,
+    source_line TEXT,
+    bytes INTEGER NOT NULL,
+    residue_id INTEGER REFERENCES _residue,
+    release_id INTEGER REFERENCES _releases,
+    flow_id INTEGER REFERENCES _flows,
+    standing TEXT,
+    accepted_bytes INTEGER,
+    reason TEXT,
+    positions TEXT NOT NULL
+);
+CREATE INDEX _findings_by_run ON _findings (run_id, seq, identity);

@@ -11,6 +11,7 @@ SELECT
     c.found_bytes,    -- Bytes that the check counts and that no allowance excuses.
     c.allowed_bytes,  -- Bytes that the check counts and that an allowance excuses.
     c.other_bytes,    -- Other tainted bytes, which the check does not count. Key material is not among them.
-    c.message         -- The reason for the verdict, and any allowance that is unused or exceeded.
+    c.message,        -- The reason for the verdict, and any allowance that is unused or exceeded.
+    c.name AS check_name  -- The check's `name`; NULL if it has none.
 FROM _checks AS c
 JOIN _runs AS r ON r.id = c.run_id;

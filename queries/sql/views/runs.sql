@@ -15,5 +15,6 @@ SELECT
     failure,        -- Why there is no verdict; NULL if there is one.
     ended_ns,       -- The guest time of the last thing that the run recorded.
     stored_at,      -- When the run was stored, by the host's clock, in UTC.
-    records_releases  -- 0 if an earlier linger stored the run, and so did not look for releases.
+    records_releases,  -- 0 if an earlier linger stored the run, and so did not look for releases.
+    cpu_features    -- A JSON array of the guest CPU's features, as /proc/cpuinfo names them; NULL if not known.
 FROM _runs;

@@ -7,16 +7,21 @@ use linger_scenario_format::{Check, Condition, Expectation, View};
 use super::items::{self, Item, Unknown, bytes_in};
 use super::message::{Reason, Remark, message};
 use super::run::JudgedRun;
+use super::unreadable::Excuses;
 use super::{agent_pipe, keys, losses, remarks, unknown, unreadable};
 use crate::error::Result;
 use crate::store::read::bytes::Coverage;
 use crate::store::read::runs::entered;
-use crate::store::{Evidence, Judgement, Verdict};
+use crate::store::{CountedFinding, Evidence, Judgement, Standing, Verdict};
 
 /// A check's items, sorted by what they mean for its verdict.
 #[derive(Default)]
-struct Tally {
-    found: Vec<Item>,
+pub struct Tally {
+    pub found: Vec<Item>,
+    /// Items that the baseline excuses.
+    pub accepted: Vec<Item>,
+    /// The findings in `found` and `accepted`.
+    pub findings: Vec<CountedFinding>,
     allowed: Vec<Item>,
     /// Items that the check selects, but whose bytes it does not count.
     uncounted: Vec<Item>,
@@ -39,18 +44,27 @@ struct Tally {
     remarks: Vec<Remark>,
 }
 
-pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
+pub fn count(check: &Check, run: &JudgedRun) -> Result<Tally> {
     let mut tally = Tally::default();
     tally.note_late_secrets(check, run)?;
     tally.sort_items(check, run)?;
     tally.apply_allowances(check, run)?;
     let left_out = agent_pipe::left_out(check, run)?;
     (tally.in_agent_pipe).extend(tally.found.extract_if(.., |it| left_out.contains(&it.id)));
+    Ok(tally)
+}
+
+pub fn judge(check: &Check, run: &JudgedRun, mut tally: Tally) -> Result<Judgement> {
+    tally.remark_on_baseline();
     if tally.found.is_empty() {
         tally.remark_on_what_is_left_out(check);
     }
     let evidence = tally.evidence(check.view);
-    let unreadable = unreadable::reason_to_doubt(check, run, !tally.allowed.is_empty())?;
+    let excuses = Excuses {
+        by_allowances: !tally.allowed.is_empty(),
+        by_baseline: !tally.accepted.is_empty(),
+    };
+    let unreadable = unreadable::reason_to_doubt(check, run, excuses)?;
     let (verdict, reason) = decide(check, run, (&tally, &evidence), unreadable);
     Ok(Judgement {
         verdict,
@@ -80,6 +94,10 @@ fn decide(
         (Expectation::Some, true) => (Verdict::Pass, found),
         _ if let Some(reason) = reason_to_doubt(check, run, tally) => (Verdict::Undecided, reason),
         (Expectation::Some, false) => (Verdict::Fail, found),
+        (Expectation::None, false) if !tally.accepted.is_empty() => (
+            Verdict::Pass,
+            Reason::FoundOnlyAccepted(tally.findings.len()),
+        ),
         (Expectation::None, false) => {
             let (other, allowed) = (evidence.other_bytes, evidence.allowed_bytes);
             match is_of_releases {
@@ -223,6 +241,23 @@ impl Tally {
         Ok(())
     }
 
+    fn remark_on_baseline(&mut self) {
+        let with = |standing| {
+            self.findings
+                .iter()
+                .filter(|it| it.standing == Some(standing))
+                .count()
+        };
+        let [new, grown, accepted] = Standing::ALL.map(with);
+        if new + grown > 0 {
+            self.remarks.push(Remark::AgainstBaseline {
+                new,
+                grown,
+                accepted,
+            });
+        }
+    }
+
     fn remark_on_what_is_left_out(&mut self, check: &Check) {
         self.remarks.extend(remarks::on_keys(&self.uncounted_keys));
         let allowed = self.allowed.iter();
@@ -240,7 +275,8 @@ impl Tally {
     fn evidence(&self, view: View) -> Evidence {
         let mut evidence = Evidence {
             found_bytes: bytes_in(&self.found),
-            allowed_bytes: bytes_in(&self.allowed),
+            allowed_bytes: bytes_in(self.allowed.iter().chain(&self.accepted)),
+            findings: self.findings.clone(),
             other_bytes: items::bytes_without(&self.uncounted, &self.keys),
             ..Evidence::default()
         };

@@ -4,7 +4,7 @@ use linger_scenario_format::{Check, Expectation, View};
 
 use super::message::{Reason, Remark, message};
 use super::run::JudgedRun;
-use super::unreadable;
+use super::unreadable::{self, Excuses};
 use crate::error::Result;
 use crate::store::file::collect;
 use crate::store::{Evidence, Judgement, Verdict};
@@ -31,7 +31,11 @@ pub fn judge(check: &Check, run: &JudgedRun) -> Result<Judgement> {
     }
 
     let faults = found.len();
-    let unreadable = unreadable::reason_to_doubt(check, run, faults < selected)?;
+    let excuses = Excuses {
+        by_allowances: faults < selected,
+        by_baseline: false,
+    };
+    let unreadable = unreadable::reason_to_doubt(check, run, excuses)?;
     let counts = Reason::FoundFaults { faults, guarded };
     let (verdict, reason) = match (check.expect, found.is_empty()) {
         (Expectation::None, false) => (Verdict::Fail, counts),

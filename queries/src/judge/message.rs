@@ -44,6 +44,8 @@ pub enum Reason {
         allowed: u64,
     },
     FoundBytes(u64),
+    /// The number of findings.
+    FoundOnlyAccepted(usize),
     FoundNoBytes {
         other: u64,
         allowed: u64,
@@ -78,6 +80,12 @@ pub enum Remark {
     /// The bytes of key material and of keys that the check would count if it had no `forms`.
     KeysNotCounted(u64),
     InAgentPipe(u64),
+    /// These count findings.
+    AgainstBaseline {
+        new: usize,
+        grown: usize,
+        accepted: usize,
+    },
 }
 
 /// A row of tainted bytes that a check did not count.
@@ -166,6 +174,11 @@ impl fmt::Display for Reason {
                 count(*allowed, "released byte")
             ),
             Self::FoundBytes(bytes) => write!(f, "found {bytes} bytes"),
+            Self::FoundOnlyAccepted(findings) => write!(
+                f,
+                "found only {} that the baseline accepts",
+                count(*findings as u64, "finding")
+            ),
             Self::FoundNoBytes { other, allowed: 0 } => {
                 write!(f, "let by {other} bytes of other forms")
             }
@@ -220,6 +233,14 @@ impl fmt::Display for Remark {
                 f,
                 "left out {} in the pipe through which linger's agent sent a step's input",
                 count(*bytes, "byte")
+            ),
+            Self::AgainstBaseline {
+                new,
+                grown,
+                accepted,
+            } => write!(
+                f,
+                "findings against the baseline: {new} new, {grown} grown, {accepted} accepted"
             ),
             Self::Uncounted(stretches) => {
                 let stretches = Vec::from_iter(stretches.iter().map(Stretch::to_string));

@@ -3,6 +3,7 @@
 //! A check passes only if the run could have shown the opposite. When the evidence is missing or
 //! incomplete, the check gets no verdict.
 
+mod acceptance;
 mod agent_pipe;
 mod bytes;
 mod conditions;
@@ -16,19 +17,26 @@ mod run;
 mod unknown;
 mod unreadable;
 
-use linger_scenario_format::{Check, View};
+use std::collections::BTreeMap;
+
+use linger_scenario_format::{Check, Expectation, View};
 
 use crate::error::{Error, Result};
+use crate::findings::{Identifier, first_of_series};
 use crate::store::read::runs::snapshot_names;
 use crate::store::write::insert_findings;
 use crate::store::{Evidence, Judgement, NewRun, Verdict, schema};
+use bytes::Tally;
 pub use conditions::compile_checks;
 use message::Reason;
 use run::JudgedRun;
 
 /// Judges the checks on a copy of the run in memory. They contain the user's SQL, which there can
-/// neither see another run nor keep the store locked.
-pub(crate) fn judge_checks(run: &NewRun) -> Result<Vec<Judgement>> {
+/// neither see another run nor keep the store locked. Without an `identifier`, no baseline applies.
+pub(crate) fn judge_checks(
+    run: &NewRun,
+    mut identifier: Option<&mut Identifier>,
+) -> Result<Vec<Judgement>> {
     let checks = &run.scenario.checks;
     if checks.is_empty() {
         return Ok(Vec::new());
@@ -44,36 +52,62 @@ pub(crate) fn judge_checks(run: &NewRun) -> Result<Vec<Judgement>> {
         name,
         has_verdict: run.doubt().is_none(),
     };
-    checks
-        .iter()
-        .map(|check| judge(check, run, &copy))
-        .collect()
+    // A baseline limits what all the checks at one snapshot find together.
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (index, check) in checks.iter().enumerate() {
+        let group = groups.entry(first_of_series(&check.at)).or_default();
+        group.push((index, check));
+    }
+    let mut judgements = BTreeMap::new();
+    for (at, group) in groups {
+        let mut tallies = Vec::new();
+        for (index, check) in group {
+            match examine(check, run, &copy)? {
+                Examined::Counted(tally) => tallies.push((index, check, *tally)),
+                Examined::Judged(judgement) => drop(judgements.insert(index, judgement)),
+            }
+        }
+        if let Some(identifier) = &mut identifier {
+            let all = tallies.iter_mut().map(|it| (it.1, &mut it.2));
+            let wanting_none = all.filter(|it| it.0.expect == Expectation::None);
+            acceptance::apply(wanting_none.collect(), at, identifier, run.baseline);
+        }
+        for (index, check, tally) in tallies {
+            judgements.insert(index, bytes::judge(check, &copy, tally)?);
+        }
+    }
+    Ok(judgements.into_values().collect())
 }
 
 /// Judges a run that is not stored.
 pub fn count_failed_checks(run: &NewRun) -> Result<usize> {
-    let judgements = judge_checks(run)?.into_iter();
+    let judgements = judge_checks(run, None)?.into_iter();
     Ok(judgements.filter(|it| it.verdict == Verdict::Fail).count())
 }
 
-fn judge(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Judgement> {
+enum Examined {
+    Counted(Box<Tally>),
+    Judged(Judgement),
+}
+
+fn examine(check: &Check, run: &NewRun, copy: &JudgedRun) -> Result<Examined> {
+    let at_once = |verdict, reason| Ok(Examined::Judged(without_evidence(verdict, reason)));
     if let Some(reason) = reason_to_skip(check, run) {
-        return Ok(without_evidence(Verdict::Skipped, reason));
+        return at_once(Verdict::Skipped, reason);
     }
     let taken = snapshot_names(&copy.connection, &copy.name)?;
     if !taken.contains(&check.at) {
-        let reason = Reason::NoSnapshot { taken };
-        return Ok(without_evidence(Verdict::Undecided, reason));
+        return at_once(Verdict::Undecided, Reason::NoSnapshot { taken });
     }
-    let judged = match check.view {
-        View::Residue | View::Releases => bytes::judge(check, copy),
-        View::Faults => faults::judge(check, copy),
-    };
-    match judged {
-        // SQL that compiles can still fail on a particular row. The run must be stored anyway.
-        Err(Error::BadSql(cause)) => {
-            Ok(without_evidence(Verdict::Undecided, Reason::BadSql(cause)))
+    let examined = match check.view {
+        View::Residue | View::Releases => {
+            bytes::count(check, copy).map(|it| Examined::Counted(it.into()))
         }
+        View::Faults => faults::judge(check, copy).map(Examined::Judged),
+    };
+    match examined {
+        // SQL that compiles can still fail on a particular row. The run must be stored anyway.
+        Err(Error::BadSql(cause)) => at_once(Verdict::Undecided, Reason::BadSql(cause)),
         other => other,
     }
 }

@@ -78,12 +78,13 @@ fn parts_behind_view(view: &str) -> &'static [KernelPart] {
     }
 }
 
-/// An allowance matters only if it has excused something, which `uses_allowances` tells.
-pub fn reason_to_doubt(
-    check: &Check,
-    run: &JudgedRun,
-    uses_allowances: bool,
-) -> Result<Option<Reason>> {
+/// Tells what has excused some of a check's items. What has excused nothing does not matter.
+pub struct Excuses {
+    pub by_allowances: bool,
+    pub by_baseline: bool,
+}
+
+pub fn reason_to_doubt(check: &Check, run: &JudgedRun, excuses: Excuses) -> Result<Option<Reason>> {
     let unreadable = run.source.losses().filter_map(|it| it.unreadable_part());
     let mut unreadable = BTreeSet::from_iter(unreadable.map(|(part, _)| part));
     if unreadable.is_empty() {
@@ -92,7 +93,13 @@ pub fn reason_to_doubt(
     let mut needed = Vec::<KernelPart>::new();
     needed.extend(PROGRAM.iter().filter(|_| check.is_of_program));
     needed.extend(RELEASES.iter().filter(|_| check.view == View::Releases));
-    let allowances = check.allowances.iter().filter(|_| uses_allowances);
+    needed.extend(
+        HOLDERS
+            .iter()
+            .chain(FUNCTIONS)
+            .filter(|_| excuses.by_baseline),
+    );
+    let allowances = check.allowances.iter().filter(|_| excuses.by_allowances);
     for condition in (check.condition.iter()).chain(allowances.map(|it| &it.condition)) {
         for (view, column) in columns_read(check.view, condition)? {
             needed.extend(parts_behind_view(&view));

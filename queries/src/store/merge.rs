@@ -53,6 +53,8 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
     ("_checks", &[RUN]),
     ("_check_rows", &[RUN, ROW]),
     ("_check_releases", &[RUN, RELEASE]),
+    ("_binaries", &[RUN]),
+    ("_findings", &[RUN, ROW, RELEASE, FLOW]),
     ("_check_faults", &[RUN, ("fault_id", "_faults")]),
 ];
 const RUN: (&str, &str) = ("run_id", "_runs");

@@ -50,6 +50,10 @@ pub(crate) const VIEWS: &[View] = &[
     view!("check_rows", "run"),
     view!("check_releases", "run"),
     view!("changes", "run_b"),
+    view!("findings", "run"),
+    view!("check_findings", "run"),
+    view!("finding_changes", "run_b"),
+    view!("binaries", "run"),
 ];
 
 /// A view's SQL, whose comments say what each column holds.

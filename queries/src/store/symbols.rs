@@ -95,6 +95,7 @@ fn frame(row: &Row) -> rusqlite::Result<Frame> {
         object: row.get("object")?,
         source: Option::zip(row.get("file")?, row.get("line")?),
         is_inlined: row.get("inlined")?,
+        shape: None,
         unresolved: address.map(|(file, offset): (_, i64)| FileAddress {
             file,
             offset: offset.cast_unsigned(),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use linger_scenario_format::View;
+use linger_scenario_format::{Check, Expectation, View};
 
 use super::phrases::{Phrase, Phrasebook};
 use crate::store::CheckResult;
@@ -109,10 +109,59 @@ impl CheckResult {
         }
     }
 
-    /// States what the check expects, without its condition.
+    /// The check's name, or else a sentence that is true if the check passes.
     pub fn title(&self) -> String {
-        let (expectation, subject) = (self.expectation.name(), self.subject());
-        format!("expect {expectation}{subject} at {}", self.snapshot)
+        if let Some(name) = &self.name {
+            return name.clone();
+        }
+        let (at, condition) = (&self.snapshot, self.condition.as_deref());
+        let rest_after = |own: &str| match condition?.strip_prefix(own)? {
+            "" => Some(None),
+            rest => Some(Some(rest.strip_prefix(" AND (")?.strip_suffix(')')?)),
+        };
+        let (claim, condition) = match (self.expectation, self.view) {
+            (Expectation::None, View::Releases)
+                if let Some(rest) = rest_after(Check::FILE_COPIES) =>
+            {
+                (
+                    format!(
+                        "the program unmaps no copy of a file with a secret in it up to `{at}`"
+                    ),
+                    rest,
+                )
+            }
+            (Expectation::None, View::Releases) if let Some(rest) = rest_after("in_program") => (
+                format!("the program frees no memory with a secret in it up to `{at}`"),
+                rest,
+            ),
+            (Expectation::None, View::Residue) if let Some(rest) = rest_after("in_program") => {
+                (format!("the program leaves no secret at `{at}`"), rest)
+            }
+            (Expectation::None, View::Residue) => {
+                (format!("no secret is left at `{at}`"), condition)
+            }
+            (Expectation::Some, View::Residue) => {
+                (format!("a secret is present at `{at}`"), condition)
+            }
+            (Expectation::None, View::Releases) => (
+                format!("no memory is freed with a secret in it up to `{at}`"),
+                condition,
+            ),
+            (Expectation::Some, View::Releases) => (
+                format!("memory is freed with a secret in it up to `{at}`"),
+                condition,
+            ),
+            (Expectation::None, View::Faults) => {
+                (format!("Kefence reports no fault up to `{at}`"), condition)
+            }
+            (Expectation::Some, View::Faults) => {
+                (format!("Kefence reports a fault up to `{at}`"), condition)
+            }
+        };
+        let words = condition
+            .iter()
+            .flat_map(|it| ["where"].into_iter().chain(it.split_whitespace()));
+        Vec::from_iter([&*claim].into_iter().chain(words)).join(" ")
     }
 
     /// The reason for the verdict, in plain words.

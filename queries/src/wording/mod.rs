@@ -5,6 +5,7 @@
 
 mod checks;
 mod exposure;
+mod findings;
 mod holders;
 mod key_cures;
 mod keys;

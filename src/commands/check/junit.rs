@@ -1,20 +1,24 @@
 //! Writes the verdicts as JUnit XML, with a test suite for each run and a test case for each check.
 
+use std::collections::HashSet;
+
 use linger_queries::Verdict;
+use linger_queries::baseline::Baseline;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::comparison::surplus;
 use super::outcome::Outcome;
-use crate::answers;
+use crate::answers::{self, findings};
 use crate::failure::{Failure, Result};
 
-pub fn report(outcomes: &[Outcome]) -> Result<Vec<u8>> {
-    serialize(outcomes.iter().map(suite))
+pub fn report(outcomes: &[Outcome], baseline: Option<&Baseline>) -> Result<Vec<u8>> {
+    serialize(outcomes.iter().map(|it| suite(it, baseline)))
 }
 
-/// The report that stands in until `check` finishes, so that an interrupted suite shows as an error.
+/// The report that stands in until the command finishes, so that an interrupted suite shows as an error.
 pub fn unfinished() -> Result<Vec<u8>> {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-    status.set_message("linger check did not finish");
+    status.set_message("linger did not finish");
     let mut suite = TestSuite::new("linger");
     suite.add_test_case(TestCase::new("the suite", status));
     serialize([suite])
@@ -28,11 +32,18 @@ fn serialize(suites: impl IntoIterator<Item = TestSuite>) -> Result<Vec<u8>> {
     Ok(xml)
 }
 
-fn suite(outcome: &Outcome) -> TestSuite {
+fn suite(outcome: &Outcome, baseline: Option<&Baseline>) -> TestSuite {
     let mut suite = TestSuite::new(&outcome.title);
     suite.set_time(outcome.time);
     if !outcome.losses.is_empty() {
         suite.set_system_err(answers::losses(&outcome.losses));
+    }
+    let unneeded = findings::list(baseline.into_iter().flat_map(|it| surplus(it, outcome)), "");
+    if !unneeded.is_empty() {
+        suite.set_system_out(unneeded);
+    }
+    for (name, value) in properties(outcome) {
+        suite.add_property((&*name, &*value));
     }
     let mut add = |name: String, verdict, message: &str, description: &str| {
         let mut status = match verdict {
@@ -48,19 +59,56 @@ fn suite(outcome: &Outcome) -> TestSuite {
     };
     if let Some(failure) = &outcome.failure {
         let message = failure.lines().next().unwrap_or_default();
-        add("the run".into(), Verdict::Undecided, message, failure);
-    }
-    for check in &outcome.checks {
-        let result = &check.result;
-        let name = format!("{}: {}", result.seq, answers::claim(result));
         add(
-            name,
-            result.verdict,
-            &result.explanation(),
-            &check.offenders,
+            "the run has a verdict".into(),
+            Verdict::Undecided,
+            message,
+            failure,
         );
     }
+    let mut titles = HashSet::new();
+    for check in &outcome.checks {
+        let result = &check.result;
+        // CI services follow a test case by its name, so that has a number only where it needs one.
+        let name = match titles.insert(result.title()) {
+            true => result.title(),
+            false => format!("{} (check {})", result.title(), result.seq),
+        };
+        let own = outcome.findings.iter().filter(|it| it.seq == result.seq);
+        let description = findings::failing(own, "    ") + &check.offenders;
+        add(name, result.verdict, &result.explanation(), &description);
+    }
     suite
+}
+
+/// Ties the suite to what was tested.
+fn properties(outcome: &Outcome) -> Vec<(String, String)> {
+    let (Some(run), provenance) = (&outcome.run, &outcome.provenance) else {
+        return Vec::new();
+    };
+    let mut all = vec![
+        ("run".into(), run.clone()),
+        ("seed".into(), provenance.seed.to_string()),
+        ("cpu-features".into(), provenance.cpu_features.join(" ")),
+    ];
+    for name in ["linger", "kernel"] {
+        all.extend(
+            provenance
+                .versions
+                .get(name)
+                .map(|it| (name.into(), it.clone())),
+        );
+    }
+    for binary in &provenance.binaries {
+        for (name, value) in [("build-id", &binary.build_id), ("sha256", &binary.sha256)] {
+            all.extend(
+                value
+                    .clone()
+                    .map(|it| (format!("{name} {}", binary.path), it)),
+            );
+        }
+    }
+    all
 }
 
 #[cfg(test)]
@@ -97,7 +145,7 @@ mod tests {
             count: 1,
         });
         let outcomes = [outcome];
-        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        let xml = String::from_utf8(report(&outcomes, None).unwrap()).unwrap();
         for text in [xml, outcomes[0].screen()] {
             assert!(text.contains("found nothing (ignoring 32 bytes"), "{text}");
             assert!(
@@ -125,7 +173,7 @@ mod tests {
         let outcomes = [outcome];
         let screen = outcomes[0].screen();
         assert_eq!(screen.matches("the inner pad").count(), 1, "{screen}");
-        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        let xml = String::from_utf8(report(&outcomes, None).unwrap()).unwrap();
         for text in [xml, screen] {
             for words in [
                 "the inner pad (hmac-pad, from pw)",
@@ -150,10 +198,15 @@ mod tests {
             .unwrap();
         assert_eq!(outcome.checks[0].offender_ids, [1, 2]);
         let outcomes = [outcome];
-        let xml = String::from_utf8(report(&outcomes).unwrap()).unwrap();
+        let xml = String::from_utf8(report(&outcomes, None).unwrap()).unwrap();
+        assert!(xml.contains("no memory is freed with a secret in it up to `after`"));
+        assert!(
+            outcomes[0]
+                .screen()
+                .contains("expect none of releases at after")
+        );
         for text in [xml, outcomes[0].screen()] {
             for words in [
-                "expect none of releases at after",
                 "Release 1 (free): freed by logout (server.c:11)",
                 "cleared 500.0 µs later",
                 "and 1 more release",

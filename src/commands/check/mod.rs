@@ -1,7 +1,11 @@
 //! `linger check`.
 
+mod baseline_file;
+mod comparison;
 mod junit;
 pub(super) mod outcome;
+pub(super) mod result_files;
+mod sarif;
 mod suite;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,27 +20,23 @@ use super::report;
 use crate::answers;
 use crate::arguments::{Check, Play, Shared};
 use crate::failure::{Failure, Result, Status};
-use crate::output::{Format, count, print, print_rows, write_private};
+use crate::output::{Format, count, print, print_rows};
 use crate::progress::Stages;
 use crate::setup;
 use crate::verbose::Verbose;
 use outcome::Outcome;
+use result_files::ResultFiles;
 use suite::Entry;
 
 pub fn execute(arguments: &Check, shared: &Shared) -> Result {
-    let entries = suite::entries(arguments)?;
-    for entry in &entries {
+    let mut entries = suite::entries(arguments)?;
+    let files = ResultFiles::open(&arguments.results, shared, None)?;
+    for entry in &mut entries {
+        files.apply_baseline(&mut entry.plan);
         linger_queries::check_can_save(&shared.store, entry.name.as_deref())?;
     }
     linger_queries::check_can_save(&shared.store, None)?;
-    if let Some(path) = &arguments.junit {
-        // Write a placeholder first. A bad path is then found before any run, and if linger is killed,
-        // an earlier report cannot be mistaken for this one.
-        write_private(path, &shared.store, &junit::unfinished()?)?;
-    }
-    if let Some(path) = &arguments.report {
-        report::write_unfinished(path, "check", &shared.store)?;
-    }
+    files.write_placeholders()?;
 
     let stages = Arc::new(Stages::default());
     let outcomes = play_all(&entries, arguments, shared, &stages);
@@ -47,12 +47,7 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
         Format::Table => print(String::from_iter(outcomes.iter().map(Outcome::screen)))?,
         format => print_rows(&outcome::records(&outcomes), format)?,
     }
-    if let Some(path) = &arguments.junit {
-        write_private(path, &shared.store, &junit::report(&outcomes)?)?;
-    }
-    if let Some(path) = &arguments.report {
-        report::write(path, &outcomes, arguments.play.reveal, &shared.store)?;
-    }
+    files.finish(&outcomes)?;
     for run in outcomes.iter().filter_map(|it| it.run.as_deref()) {
         let store = Store::open(&shared.store)?;
         answers::symbols::hint(&store, &store.run(Some(run))?)?;
@@ -137,7 +132,9 @@ fn play_one(
         Ok(entry.plan.store(&built, &played?, &shared.store, name)?)
     });
     let mut outcome = Outcome::new(title, &entry.plan.scenario, start.elapsed());
-    if let Err(failure) = stored.and_then(|it| outcome.read(&shared.store, &it, arguments.reveal)) {
+    if let Err(failure) =
+        stored.and_then(|it| outcome.read(&shared.store, (&entry.plan, &it), arguments.reveal))
+    {
         outcome.failure = Some(failure.message);
     }
     outcome

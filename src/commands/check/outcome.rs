@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use linger_pipeline::Stored;
+use linger_pipeline::{Plan, Stored};
+use linger_queries::baseline::{Review, Scope};
 use linger_queries::wording::{
     KeyKind, author, first_few, key_cure, key_history, number, stack_down_to_program, twin_finding,
 };
 use linger_queries::{
-    CheckResult, Masks, ResultSet, Store, StoredFrame, StoredRelease, StoredRow, Value, Verdict,
+    CheckFinding, CheckResult, Masks, Provenance, ResultSet, Store, StoredFrame, StoredRelease,
+    StoredRow, Value, Verdict,
 };
 use linger_records::Loss;
 use linger_scenario_format::Scenario;
@@ -33,6 +35,12 @@ pub struct Outcome {
     /// What the run could not model, check or record, which limits what a pass proves.
     pub losses: Vec<Loss>,
     pub checks: Vec<Judged>,
+    pub scope: Scope,
+    /// What the checks count, with what a baseline has excused.
+    pub findings: Vec<CheckFinding>,
+    /// This is set if the run has a baseline, and it and all its checks have verdicts.
+    pub review: Option<Review>,
+    pub provenance: Provenance,
 }
 
 pub struct Judged {
@@ -55,11 +63,25 @@ impl Outcome {
             failure: None,
             losses: Vec::new(),
             checks: Vec::new(),
+            scope: Scope::of(scenario),
+            findings: Vec::new(),
+            review: None,
+            provenance: Provenance::default(),
         }
     }
 
-    pub fn read(&mut self, store: &Path, stored: &Stored, reveal: bool) -> Result {
-        self.read_checks(&Store::open(store)?, &stored.name, reveal)?;
+    /// Only a run that has passed may update a baseline. If a check that expects some has failed, the
+    /// scenario may not have reached the code that leaks.
+    pub fn passing_review(&self) -> Option<&Review> {
+        self.review.as_ref().filter(|it| it.has_passed)
+    }
+
+    pub fn read(&mut self, store: &Path, (plan, stored): (&Plan, &Stored), reveal: bool) -> Result {
+        let store = Store::open(store)?;
+        self.read_checks(&store, &stored.name, reveal)?;
+        if plan.baseline.is_some() {
+            self.review = store.review(&store.run(Some(&stored.name))?, &plan.scenario)?;
+        }
         self.failure = self.failure.as_deref().map(|reason| stored.explain(reason));
         Ok(())
     }
@@ -68,6 +90,8 @@ impl Outcome {
         let run = store.run(Some(run))?;
         let masks = store.masks(&run, reveal)?;
         self.losses = store.losses(&run)?;
+        self.findings = store.check_findings(&run)?;
+        self.provenance = store.provenance(&run, &store.masks(&run, false)?)?;
         self.run = Some(run.name.clone());
         self.failure = run.failure.clone();
         for result in store.checks(&run, &masks)? {
@@ -228,7 +252,7 @@ fn about_key(
 /// Makes one record for each check, and one without a `seq` for each run that has no verdict. Programs
 /// read these, so messages and losses appear as they are stored.
 pub fn records(outcomes: &[Outcome]) -> ResultSet {
-    let columns = "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows view holds";
+    let columns = "scenario kernel run losses verdict message seq snapshot expect condition found_bytes rows view holds check_name";
     let columns = Vec::from_iter(columns.split(' '));
     let mut rows = Vec::new();
     for outcome in outcomes {
@@ -272,6 +296,7 @@ pub fn records(outcomes: &[Outcome]) -> ResultSet {
                 ids.join(" ").into(),
                 result.view.name().to_owned().into(),
                 contents.clone().into(),
+                result.name.clone().into(),
             ];
             add(result.verdict, &result.message, rest);
         }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use linger_build_cache::files;
 use linger_pipeline::Plan;
+use linger_queries::baseline::Scope;
 
 use crate::arguments::{Check, Invocation, PlaceInSuite};
 use crate::failure::{Failure, Result};
-use crate::output::count;
+use crate::output::{count, is_same_file};
 
 /// One scenario on one kernel.
 pub struct Entry {
@@ -30,9 +31,9 @@ impl Entry {
 
 /// Returns this shard's runs. Every scenario is validated, so that all shards refuse the same mistakes.
 pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
-    let mut paths = Vec::new();
+    let (mut paths, baseline) = (Vec::new(), arguments.results.baseline.as_deref());
     for argument in &arguments.scenarios {
-        paths.extend(scenarios_in(argument)?);
+        paths.extend(scenarios_in(argument, baseline)?);
     }
     let kernels = match &arguments.kernels[..] {
         [] => vec![None],
@@ -57,10 +58,18 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
                 "no verdict: {path} has no [[checks]]"
             )));
         }
-        let short = Path::new(&kernel)
-            .file_name()
-            .map_or("tree".into(), |it| it.to_string_lossy());
-        let stem = format!("{scenario}-{short}");
+        let scope = Scope::of(&plan.scenario);
+        if baseline.is_some()
+            && entries
+                .iter()
+                .any(|it| Scope::of(&it.plan.scenario) == scope)
+        {
+            return Err(Failure::bad_input(format!(
+                "the suite has two runs of a scenario named `{}` on a kernel named `{}`, which a baseline cannot tell apart; rename one",
+                scope.scenario, scope.kernel
+            )));
+        }
+        let stem = format!("{scenario}-{}", scope.kernel);
         let mut title = format!("{scenario} on {kernel}");
         if entries.iter().any(|earlier| earlier.title == title) {
             title = format!("{} on {kernel} (#{})", path.display(), entries.len() + 1);
@@ -106,8 +115,8 @@ fn record_invocations(entries: &mut [Entry], invocations: Vec<Invocation>, shard
 }
 
 /// A folder stands for the `.toml` files directly inside it. Those in subfolders are left out, because
-/// they may be files for the guest.
-fn scenarios_in(argument: &Path) -> Result<Vec<PathBuf>> {
+/// they may be files for the guest, and so is the baseline.
+fn scenarios_in(argument: &Path, baseline: Option<&Path>) -> Result<Vec<PathBuf>> {
     let is_built_in = |name| linger_scenario_format::built_in_names().contains(&name);
     if !argument.is_dir() || argument.to_str().is_some_and(is_built_in) {
         return Ok(vec![argument.to_owned()]);
@@ -118,6 +127,7 @@ fn scenarios_in(argument: &Path) -> Result<Vec<PathBuf>> {
             .file_name()
             .is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
         !is_hidden
+            && !baseline.is_some_and(|it| is_same_file(it, path))
             && path
                 .extension()
                 .is_some_and(|end| end.eq_ignore_ascii_case("toml"))

@@ -12,11 +12,12 @@ use std::time::Instant;
 use clap::Args;
 use linger_emulator::{Event, Stream};
 use linger_pipeline::{DebugFinder, Plan, Stored, host_program};
+use linger_queries::baseline::Scope;
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::{Document, Layer};
 
 use super::check::outcome::{self, Outcome};
-use super::report;
+use super::check::result_files::ResultFiles;
 use crate::answers::{self, Sources};
 use crate::arguments::{Exec, Invocation, Shared};
 use crate::failure::{Failure, Result};
@@ -28,41 +29,51 @@ use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     refuse_late_options(arguments)?;
-    let plan = plan(arguments, shared)?;
+    let files = ResultFiles::open(&arguments.results, shared, arguments.save.as_deref())?;
+    let mut plan = plan(arguments, shared)?;
+    files.apply_baseline(&mut plan);
+    files.write_placeholders()?;
     if !arguments.forms.is_empty() && !arguments.forms.iter().any(|it| it == "plain") {
         note(
             "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
         );
     }
-    if let Some(path) = &arguments.report {
-        report::write_unfinished(path, "exec", &shared.store)?;
-    }
-    plan.check_secrets_are_sent()?;
     let (start, stages) = (Instant::now(), Arc::new(Stages::default()));
     let wanted = arguments.play.name.as_deref();
     let name = wanted.map_or(RunName::Numbered(&plan.scenario.name), RunName::Exactly);
     let mut relay = Relay::new(&plan.scenario.script, arguments.play.reveal, shared.format);
-    let stored = setup::open_cache(&stages).and_then(|cache| {
-        let built = setup::build(&plan, &cache)?;
-        let mut verbose = Verbose::new(&arguments.play, &plan.scenario.script, &stages);
-        let outcome = built.play(&mut |event| match event {
-            // The relay shows the program's output in any case.
-            Event::StepWrote {
-                stream: Stream::KernelLog,
-                ..
-            } => verbose.show(&event),
-            _ => relay.show(event),
-        })?;
-        let stored = plan.store(&built, &outcome, &shared.store, name)?;
-        Ok((stored, built.debug_files))
-    });
+    let is_sent = plan.check_secrets_are_sent().map_err(Failure::from);
+    let stored = is_sent
+        .and_then(|()| setup::open_cache(&stages))
+        .and_then(|cache| {
+            let built = setup::build(&plan, &cache)?;
+            let mut verbose = Verbose::new(&arguments.play, &plan.scenario.script, &stages);
+            let outcome = built.play(&mut |event| match event {
+                // The relay shows the program's output in any case.
+                Event::StepWrote {
+                    stream: Stream::KernelLog,
+                    ..
+                } => verbose.show(&event),
+                _ => relay.show(event),
+            })?;
+            let stored = plan.store(&built, &outcome, &shared.store, name)?;
+            Ok((stored, built.debug_files))
+        });
     stages.close();
     relay.finish();
-    let (stored, finder) = stored?;
+    let scope = Scope::of(&plan.scenario);
+    let title = format!("{} on {}", scope.scenario, scope.kernel);
+    let mut outcome = Outcome::new(&title, &plan.scenario, start.elapsed());
+    let (stored, finder) = match stored {
+        Ok(stored) => stored,
+        Err(failure) => {
+            outcome.failure = Some(failure.message.clone());
+            return files.finish(&[outcome]).and(Err(failure));
+        }
+    };
     answers::symbols::warn_of_problems(&finder);
 
-    let mut outcome = Outcome::new(&stored.name, &plan.scenario, start.elapsed());
-    outcome.read(&shared.store, &stored, arguments.play.reveal)?;
+    outcome.read(&shared.store, (&plan, &stored), arguments.play.reveal)?;
     match shared.format {
         Format::Table => show(
             &outcome,
@@ -73,11 +84,8 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         )?,
         format => print_rows(&outcome::records(std::slice::from_ref(&outcome)), format)?,
     }
-    if let Some(path) = &arguments.report {
-        let outcomes = std::slice::from_ref(&outcome);
-        report::write(path, outcomes, arguments.play.reveal, &shared.store)?;
-    }
-    conclude(&outcome)
+    files.finish(std::slice::from_ref(&outcome))?;
+    conclude(&outcome, &stored.name)
 }
 
 /// Refuses linger's own options after the program's name, unless the user wrote `--`. They would be
@@ -198,14 +206,13 @@ fn is_of_system(path: &Path) -> bool {
         .any(|it| path.starts_with(it))
 }
 
-fn conclude(outcome: &Outcome) -> Result {
+fn conclude(outcome: &Outcome, run: &str) -> Result {
     let with = |verdict| {
         outcome
             .checks
             .iter()
             .filter(move |it| it.result.verdict == verdict)
     };
-    let run = &outcome.title;
     match (
         with(Verdict::Fail).count(),
         &outcome.failure,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use linger_introspection::{Namer, Survey};
+use linger_introspection::{Inspector, Namer, Survey};
 use linger_journal::{Export, Names};
 use linger_observers::Event;
 
@@ -78,5 +78,8 @@ fn history(play: &mut Play) -> History {
         births: play.births.finish(&mut names),
         code_files: names.unresolved_files(),
         stacks: names.stacks,
+        binaries: recorder.journal.binaries(),
+        cpu_features: (Inspector::new(&play.kernel, &machine.ram, cpu).cpu_features())
+            .unwrap_or_default(),
     }
 }

@@ -17,6 +17,8 @@ stored_by_name!(Verdict = Verdict::ALL);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckResult {
     pub seq: u32,
+    /// The name that the scenario gives the check.
+    pub name: Option<String>,
     pub snapshot: String,
     pub view: View,
     pub expectation: Expectation,
@@ -40,6 +42,7 @@ impl Store {
         self.all(sql, [&run.name], |row| {
             Ok(CheckResult {
                 seq: row.get("seq")?,
+                name: masks.get(row, "check_name")?,
                 snapshot: row.get("snapshot")?,
                 view: named(row, "view")?,
                 expectation: named(row, "expect")?,

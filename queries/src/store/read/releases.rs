@@ -122,7 +122,11 @@ impl Store {
         release: &StoredRelease,
         masks: &Masks,
     ) -> Result<Vec<StoredFrame>> {
-        self.frames_by(sql!("read/release_frames"), release.held.id, masks)
+        self.frames_of_release(release.held.id, masks)
+    }
+
+    pub fn frames_of_release(&self, id: i64, masks: &Masks) -> Result<Vec<StoredFrame>> {
+        self.frames_by(sql!("read/release_frames"), id, masks)
     }
 
     /// Matches releases by function and not by line, since a patch moves lines. What is new or has

@@ -11,12 +11,13 @@ const COPY_FILES: &str = include_str!("copy_files.txt");
 
 /// The index of the first frame that is not a copy routine, or of the last frame if all are.
 pub fn caller_depth(stack: &[Frame]) -> usize {
-    let is_caller = |frame: &Frame| {
-        let file = frame.source.as_ref().map_or("", |(file, _)| file);
-        !is_copy_routine(&frame.function) && !words(COPY_FILES).any(|it| file.ends_with(it))
-    };
-    let first = stack.iter().position(is_caller);
+    let first = stack.iter().position(|it| !is_copy_code(it));
     first.unwrap_or(stack.len().saturating_sub(1))
+}
+
+pub fn is_copy_code(frame: &Frame) -> bool {
+    let file = frame.source.as_ref().map_or("", |(file, _)| file);
+    is_copy_routine(&frame.function) || words(COPY_FILES).any(|it| file.ends_with(it))
 }
 
 fn words(list: &str) -> impl Iterator<Item = &str> {
@@ -44,6 +45,7 @@ mod tests {
             source: text.split_once('@').map(|(_, file)| (file.into(), 1)),
             is_inlined: false,
             unresolved: None,
+            shape: None,
         };
         let stack: Vec<_> = stack.split(' ').map(frame).collect();
         stack[caller_depth(&stack)].function.clone()

@@ -8,9 +8,11 @@ use crate::store::judgement::Judgement;
 
 /// The last ids in the store before a run is added. A judgement's ids count on from these.
 pub struct IdOffsets {
-    rows: i64,
+    pub rows: i64,
     faults: i64,
-    releases: i64,
+    pub releases: i64,
+    /// Unlike the others, this is the id of the run's first flow.
+    pub first_flow: i64,
 }
 
 impl IdOffsets {
@@ -19,6 +21,7 @@ impl IdOffsets {
         Ok(Self {
             rows: last_id(sql!("read/last_row"))?,
             releases: last_id(sql!("read/last_release"))?,
+            first_flow: last_id(sql!("read/next_ids"))?,
             faults: last_id(sql!("read/last_fault"))?,
         })
     }
@@ -49,6 +52,7 @@ pub fn insert<'a>(
                 evidence.allowed_bytes,
                 evidence.other_bytes,
                 judgement.message,
+                check.name,
             ],
         )?;
         for row in &evidence.found_rows {

@@ -100,15 +100,15 @@ impl<'a> SavedFlows<'a> {
 
 /// What a flow takes over from the copy that it is a relocation of.
 #[derive(Clone, Copy)]
-struct Blame {
+pub(crate) struct Blame {
     /// The nearest ancestor that is not a relocation. This is `None` for any other flow.
-    original: Option<FlowId>,
+    pub original: Option<FlowId>,
     /// The call that freed this copy, or otherwise the one that freed the copy that it was made from.
-    freed_by: Option<StackId>,
+    pub freed_by: Option<StackId>,
 }
 
 /// A parent always comes before its children, so one pass is enough.
-fn blame(flows: &[Flow]) -> Vec<Blame> {
+pub(crate) fn blame(flows: &[Flow]) -> Vec<Blame> {
     let mut all = Vec::<Blame>::with_capacity(flows.len());
     for flow in flows {
         let parent = flow.parent.filter(|_| flow.is_relocation);

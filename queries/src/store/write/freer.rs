@@ -12,9 +12,7 @@ const C_LIBRARIES: [&str; 3] = ["/libc.so", "/ld-linux", "/ld-musl-"];
 pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
     use ReleaseKind::{KernelStack, Pages, Slab, Vfree};
     let is_of_kernel = matches!(kind, Slab | Vfree | Pages | KernelStack);
-    let is_system = |frame: &Frame| {
-        frame.object == KERNEL || C_LIBRARIES.iter().any(|it| frame.object.contains(it))
-    };
+    let is_system = |frame: &Frame| is_in_kernel(frame) || is_in_c_library(frame);
     let is_freer = |frame: &Frame| !is_free_routine(&frame.function);
     // The stack of a freed block starts in the allocator, whatever that is called.
     let start = usize::from(matches!(kind, ReleaseKind::Free | ReleaseKind::Realloc));
@@ -27,6 +25,16 @@ pub fn freer_depth(stack: &[Frame], kind: ReleaseKind) -> usize {
         .or(own)
         .or_else(|| stack.iter().position(is_freer));
     first.unwrap_or(stack.len().saturating_sub(1))
+}
+
+/// A module's frames do not count.
+pub fn is_in_kernel(frame: &Frame) -> bool {
+    frame.object == KERNEL
+}
+
+/// The dynamic loader counts as a part of the C library.
+pub fn is_in_c_library(frame: &Frame) -> bool {
+    C_LIBRARIES.iter().any(|it| frame.object.contains(it))
 }
 
 fn is_free_routine(function: &str) -> bool {
@@ -82,6 +90,7 @@ mod tests {
                     source: None,
                     is_inlined: false,
                     unresolved: None,
+                    shape: None,
                 }
             };
             let stack = Vec::from_iter(stack.split(", ").map(frame));

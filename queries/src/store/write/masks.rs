@@ -11,32 +11,44 @@ use rusqlite::{Connection, params};
 use super::new_run::NewRun;
 use crate::error::Result;
 use crate::store::judgement::Judgement;
+use crate::store::masks::Masks;
+
+/// The masks for all but the texts of the checks' verdicts.
+pub fn masks_of_run(run: &NewRun, masker: &Masker) -> Masks {
+    masks_of(texts(run), masker)
+}
 
 pub fn insert(
     connection: &Connection,
-    run_id: i64,
-    run: &NewRun,
+    (run_id, run): (i64, &NewRun),
     judgements: &[Judgement],
-    masker: &Masker,
+    (known, masker): (&Masks, &Masker),
 ) -> Result<()> {
-    let mut texts = texts(run);
     let scopes = Vec::from_iter(run.scenario.checks.iter().filter_map(Check::scope));
-    texts.extend(scopes.iter().map(String::as_str));
+    let mut texts = BTreeSet::from_iter(scopes.iter().map(String::as_str));
     // A check's message quotes the reasons of its allowances, which the user wrote.
     texts.extend(judgements.iter().map(|judgement| &*judgement.message));
-    let texts = Vec::from_iter(texts);
+    let more = masks_of(texts, masker);
+    let mut statement = connection.prepare(sql!("write/mask"))?;
+    for (text, masked) in BTreeSet::from_iter(known.0.iter().chain(&more.0)) {
+        statement.execute(params![run_id, text, masked])?;
+    }
+    Ok(())
+}
+
+fn masks_of(texts: BTreeSet<&str>, masker: &Masker) -> Masks {
+    let (texts, mut masks) = (Vec::from_iter(texts), Masks::default());
     // The texts are masked in one call, because each call goes through every spelling of the secrets.
     let masked = masker.mask(texts.join("\0").as_bytes());
-    let mut statement = connection.prepare(sql!("write/mask"))?;
     let mut start = 0;
     for text in texts {
         let masked = &masked[start..start + text.len()];
         if masked != text.as_bytes() {
-            statement.execute(params![run_id, text, String::from_utf8_lossy(masked)])?;
+            (masks.0).insert(text.to_owned(), String::from_utf8_lossy(masked).into());
         }
         start += text.len() + 1;
     }
-    Ok(())
+    masks
 }
 
 /// Every text that comes from the guest or the scenario and that linger may print.
@@ -88,6 +100,9 @@ fn texts<'a>(run: &'a NewRun) -> BTreeSet<&'a str> {
     texts.extend(findings.lifetimes.iter().map(|it| &*it.process));
     texts.extend(run.versions.values().map(String::as_str));
     texts.insert(run.kernel_args);
+    texts.extend(findings.binaries.iter().map(|it| &*it.path));
+    texts.extend(run.scenario.checks.iter().flat_map(|it| it.name.as_deref()));
+    texts.extend(run.baseline.iter().flat_map(|it| it.reasons()));
     texts.insert(&run.scenario.description);
     texts
 }

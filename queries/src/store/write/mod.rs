@@ -4,6 +4,7 @@ mod agent_pipe;
 mod caller;
 mod checks;
 mod faults;
+mod findings;
 mod flows;
 mod freer;
 mod lifetimes;
@@ -21,12 +22,16 @@ use linger_scenario_format::Masker;
 use rusqlite::TransactionBehavior;
 
 use crate::error::{Error, Result};
+use crate::findings::Identifier;
 use crate::store::file::{self, collect};
 use crate::store::header::{self, Contents, inaccessible};
 use crate::store::judgement::Judgement;
-pub(crate) use flows::insert_stacks;
-pub(crate) use freer::freer_depth;
+pub(crate) use caller::is_copy_code;
+pub(crate) use flows::{Blame, blame, insert_stacks};
+pub(crate) use freer::{freer_depth, is_in_c_library, is_in_kernel};
+pub(crate) use masks::masks_of_run;
 pub use new_run::{NewRun, RunName};
+pub(crate) use rows::{SecretsByName, whole_copies};
 pub(crate) use run::{free_name, insert_findings};
 
 /// Reports anything that would make [`crate::save`] fail, so that no time is spent on a run that
@@ -61,14 +66,25 @@ pub fn check_can_save(path: &Path, name: Option<&str>) -> Result<()> {
 }
 
 /// Stores the run with one judgement for each of its checks, and returns the run's name.
-pub(crate) fn add_run(path: &Path, run: &NewRun, judgements: &[Judgement]) -> Result<String> {
+pub(crate) fn add_run(
+    path: &Path,
+    run: &NewRun,
+    judgements: &[Judgement],
+    (identifier, masker): (&mut Identifier, &Masker),
+) -> Result<String> {
+    let totals = identifier.of_run();
     let mut connection = file::open_or_create(path)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let offsets = checks::IdOffsets::read(&transaction)?;
     let (name, run_id) = insert_findings(&transaction, run)?;
-    let masker = Masker::new(&run.scenario.script.secrets);
-    masks::insert(&transaction, run_id, run, judgements, &masker)?;
-    steps::insert(&transaction, run_id, run, &masker)?;
+    masks::insert(
+        &transaction,
+        (run_id, run),
+        judgements,
+        (&identifier.masks, masker),
+    )?;
+    steps::insert(&transaction, run_id, run, masker)?;
+    findings::insert(&transaction, run_id, &totals, judgements, &offsets)?;
     let judged = run.scenario.checks.iter().zip(judgements);
     checks::insert(&transaction, run_id, judged, offsets)?;
     transaction.commit()?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use linger_records::{Findings, Loss};
 use linger_scenario_format::{Kernel, Scenario};
 
+use crate::baseline::Acceptance;
 use crate::store::read::replay::Recipe;
 use crate::store::read::runs::never_seen;
 
@@ -30,6 +31,8 @@ pub struct NewRun<'a> {
     pub failure: Option<String>,
     /// A run without this cannot be replayed.
     pub recipe: Option<Recipe>,
+    /// The findings that do not fail a check.
+    pub baseline: Option<&'a Acceptance>,
 }
 
 impl NewRun<'_> {

@@ -26,6 +26,10 @@ pub(crate) fn insert_findings(connection: &Connection, run: &NewRun) -> Result<(
     }
     releases::insert(connection, run_id, run, &flows, secrets)?;
     symbols::insert_files(connection, run_id, &run.findings.code_files)?;
+    for binary in &run.findings.binaries {
+        let values = params![run_id, binary.path, binary.build_id, binary.sha256];
+        connection.execute(sql!("write/binary"), values)?;
+    }
     insert_packets(connection, run_id, run.findings)?;
     faults::insert(connection, run_id, &run.findings.faults, &flows)?;
     if let Some(lifetimes) = &run.findings.lifetimes {
@@ -64,7 +68,7 @@ fn ended_ns(findings: &Findings) -> u64 {
 }
 
 fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> {
-    let scenario = run.scenario;
+    let (scenario, features) = (run.scenario, &run.findings.cpu_features);
     connection.execute(
         sql!("write/run"),
         params![
@@ -84,6 +88,9 @@ fn insert_run(connection: &Connection, name: &str, run: &NewRun) -> Result<i64> 
                 .as_ref()
                 .map(|it| serde_json::to_string(&it.fingerprints)))
             .transpose()?,
+            (!features.is_empty())
+                .then(|| serde_json::to_string(features))
+                .transpose()?,
         ],
     )?;
     let run_id = connection.last_insert_rowid();

@@ -1,0 +1,1 @@
+SELECT name FROM secrets WHERE run = ?1

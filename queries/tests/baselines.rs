@@ -1,0 +1,488 @@
+//! Tests what a baseline accepts, and how it is updated, on made-up runs.
+
+use linger_queries::baseline::{Baseline, Changes, Review, Scope};
+use linger_queries::{NewRun, Store};
+use linger_records::{Findings, Loss, Owner, ReleaseKind, Row, State, TwinFinding};
+use linger_scenario_format::Scenario;
+use linger_support::made_up::*;
+
+const CHECK: &str = "checks = [{ at = 'after', expect = 'none' }]";
+const RELEASES: &str = "checks = [{ at = 'after', view = 'releases', expect = 'none' }]";
+const SESSION: &str = "memcpy duplicate open_session main";
+const AUDIT: &str = "memcpy duplicate audit main";
+
+/// A run in which each of these call stacks leaves a copy at `after`.
+fn leaks(stacks: &[&str]) -> Findings {
+    let mut all = findings(vec![], vec![]);
+    all.flows.push(arrival());
+    for (at, functions) in (0..).zip(stacks) {
+        let address = 0x1000 + 64 * u64::from(at);
+        all.stacks.push(stack(functions));
+        all.flows.push(store_by("server", at, 0, address));
+        all.snapshots[1].rows.push(Row {
+            flows: vec![at + 1],
+            ..in_program(copy(address, Some("server")))
+        });
+    }
+    all
+}
+
+fn first_row(findings: &mut Findings) -> &mut Row {
+    &mut findings.snapshots[1].rows[0]
+}
+
+fn parse(text: &str) -> Baseline {
+    Baseline::parse("accepted.toml".as_ref(), text.as_bytes()).unwrap()
+}
+
+struct Played {
+    site: TempStore,
+    review: Option<Review>,
+}
+
+fn play(baseline: &str, run: NewRun, accepts_all: bool) -> Played {
+    let acceptance = parse(baseline).acceptance(&Scope::of(run.scenario), accepts_all);
+    let (site, scenario) = (TempStore::empty(), run.scenario);
+    site.save(&NewRun {
+        baseline: Some(&acceptance),
+        ..run
+    });
+    let store = Store::open(&site.store).unwrap();
+    let review = store.review(&store.run(None).unwrap(), scenario).unwrap();
+    Played { site, review }
+}
+
+fn update(baseline: &str, scenario: &Scenario, findings: &Findings) -> Changes {
+    let review = play(baseline, new_run(scenario, findings), true).review;
+    parse(baseline).updated(&[&review.unwrap()]).unwrap()
+}
+
+/// The checks' verdicts and the findings' standings, after `accepted` has become the baseline.
+fn judged(scenario: &Scenario, accepted: &Findings, now: &Findings) -> String {
+    let baseline = update("", scenario, accepted).text;
+    let site = play(&baseline, new_run(scenario, now), false).site;
+    let mut words = site.select("SELECT verdict FROM checks");
+    words.extend(site.select("SELECT DISTINCT standing FROM check_findings ORDER BY 1"));
+    words.join(" ")
+}
+
+fn changed(mut findings: Findings, change: impl FnOnce(&mut Findings)) -> Findings {
+    change(&mut findings);
+    findings
+}
+
+#[test]
+fn addresses_lines_pids_and_copy_routines_do_not_matter() {
+    let moved = changed(leaks(&["duplicate open_session main"]), |it| {
+        (first_row(it).address, it.flows[1].address) = (0x9000, 0x9000);
+        first_row(it).holder.pid = Some(99);
+    });
+    assert_eq!(
+        judged(&scenario(CHECK), &leaks(&[SESSION]), &moved),
+        "pass accepted"
+    );
+}
+
+#[test]
+fn no_other_leak_hides_behind_an_entry() {
+    let one = || leaks(&[SESSION]);
+    let with = |change: fn(&mut Row)| changed(one(), |it| change(first_row(it)));
+    for (now, expected) in [
+        (leaks(&[SESSION, AUDIT]), "fail accepted new"),
+        (leaks(&[AUDIT]), "fail new"),
+        (leaks(&[SESSION, SESSION]), "fail grown"),
+        (
+            with(|it| it.holder.region = Some("stack".into())),
+            "fail new",
+        ),
+        (
+            with(|it| it.holder.process = Some("child".into())),
+            "fail new",
+        ),
+        (with(|it| it.holder.state = Some(State::Freed)), "fail new"),
+        (with(|it| it.encoding = Some("hex".into())), "fail new"),
+        (with(|it| it.flows.clear()), "fail new"),
+        // Two copies that touch are one row, and so are a copy and a part of another.
+        (
+            with(|it| (it.content, it.tags) = (it.content.repeat(2), it.tags.repeat(2))),
+            "fail grown",
+        ),
+        (
+            with(|it| (it.content, it.tags) = ([&it.content[..], b"Zq"].concat(), vec![15; 10])),
+            "fail grown",
+        ),
+    ] {
+        assert_eq!(
+            judged(&scenario(CHECK), &one(), &now),
+            expected,
+            "{:?}",
+            now.snapshots[1].rows
+        );
+    }
+}
+
+#[test]
+fn other_bytes_of_the_secret_are_growth() {
+    let half = |first: u32| {
+        changed(leaks(&[SESSION]), |it| {
+            let row = first_row(it);
+            (row.positions, row.length) = ((first..first + 4).collect(), 4);
+            row.content.truncate(4);
+        })
+    };
+    assert_eq!(
+        judged(&scenario(CHECK), &half(0), &half(0)),
+        "pass accepted"
+    );
+    assert_eq!(judged(&scenario(CHECK), &half(0), &half(4)), "fail grown");
+}
+
+#[test]
+fn a_row_is_divided_among_its_writers() {
+    let joined = changed(leaks(&[AUDIT, SESSION]), |it| {
+        it.snapshots[1].rows.pop();
+        it.flows[2].address = 0x1008;
+        let row = first_row(it);
+        (row.content, row.tags) = (row.content.repeat(2), row.tags.repeat(2));
+        (row.length, row.flows) = (16, vec![2, 1]);
+    });
+    let check = scenario(CHECK);
+    assert_eq!(
+        judged(&check, &leaks(&[SESSION, SESSION]), &joined),
+        "fail accepted new"
+    );
+    assert_eq!(
+        judged(&check, &leaks(&[SESSION, AUDIT]), &joined),
+        "pass accepted"
+    );
+}
+
+#[test]
+fn another_caller_of_free_is_new() {
+    let other = changed(released("server"), |it| {
+        it.stacks[2] = stack("free give_up main")
+    });
+    let twice = changed(released("server"), |it| {
+        it.releases.push(it.releases[0].clone())
+    });
+    let check = scenario(RELEASES);
+    assert_eq!(
+        judged(&check, &released("server"), &released("server")),
+        "pass accepted"
+    );
+    assert_eq!(judged(&check, &released("server"), &other), "fail new");
+    assert_eq!(judged(&check, &released("server"), &twice), "fail grown");
+
+    let freed_by = |functions: &str, state| {
+        changed(leaks(&[SESSION]), |it| {
+            it.stacks.push(stack(functions));
+            (it.flows[1].freed_by, first_row(it).holder.state) = (Some(1), Some(state));
+        })
+    };
+    let (check, accepted) = (scenario(CHECK), freed_by("free logout main", State::Freed));
+    assert_eq!(
+        judged(
+            &check,
+            &accepted,
+            &freed_by("free logout main", State::Reused)
+        ),
+        "pass accepted"
+    );
+    assert_eq!(
+        judged(
+            &check,
+            &accepted,
+            &freed_by("free give_up main", State::Freed)
+        ),
+        "fail new"
+    );
+}
+
+#[test]
+fn a_strict_check_sees_what_lies_beside_an_accepted_copy_in_a_release() {
+    let more = changed(released("server"), |it| {
+        let row = in_program(compared(noise(0x1020, 4), TwinFinding::Differs));
+        it.releases[0].rows.push(row);
+    });
+    let mut check = scenario(RELEASES);
+    assert_eq!(judged(&check, &released("server"), &more), "pass accepted");
+    check.checks[0].is_strict = true;
+    assert_eq!(
+        judged(&check, &released("server"), &more),
+        "fail accepted new"
+    );
+}
+
+#[test]
+fn children_add_up_and_a_copy_that_two_snapshots_see_counts_once() {
+    let mut check = scenario(CHECK);
+    check.checks.push(check.checks[0].clone());
+    check.checks[1].at = "after#2".into();
+    let again = |mut findings: Findings, row: usize| {
+        let mut second = findings.snapshots[1].clone();
+        (second.name, second.rows) = ("after#2".into(), vec![second.rows[row].clone()]);
+        findings.snapshots[1].rows.truncate(1);
+        findings.snapshots.push(second);
+        findings
+    };
+    let [same, other] = [0, 1].map(|row| again(leaks(&[SESSION, SESSION]), row));
+    let baseline = update("", &scenario(CHECK), &leaks(&[SESSION])).text;
+    for (findings, verdict) in [(same, "pass"), (other, "fail")] {
+        let site = play(&baseline, new_run(&check, &findings), false).site;
+        assert_eq!(site.select("SELECT verdict FROM checks"), [verdict; 2]);
+    }
+}
+
+#[test]
+fn an_entry_is_for_one_scenario_kernel_and_snapshot() {
+    let (check, findings) = (scenario(CHECK), leaks(&[SESSION]));
+    let text = update("", &check, &findings).text;
+    for (own, other) in [
+        ("\"demo\"", "\"demo2\""),
+        ("\"debian\"", "\"stock\""),
+        ("\"after\"", "\"before\""),
+    ] {
+        let site = play(&text.replace(own, other), new_run(&check, &findings), false).site;
+        assert_eq!(site.select("SELECT verdict FROM checks"), ["fail"], "{own}");
+    }
+    let mut of_cargo = check.clone();
+    of_cargo.name = "demo-0123456789abcdef".into();
+    assert_eq!(Scope::of(&of_cargo), Scope::of(&check));
+}
+
+#[test]
+fn accepting_every_finding_does_not_lift_a_doubt() {
+    let (check, of_releases) = (scenario(CHECK), scenario(RELEASES));
+    let selective = scenario("checks = [{ at = 'after', expect = 'none', where = 'pid = 7' }]");
+    let with_loss = |findings: Findings, kind: String| {
+        changed(findings, |it| it.losses.push(Loss { kind, count: 1 }))
+    };
+    let ownerless = changed(leaks(&[SESSION]), |it| {
+        let mut row = copy(0x7000, None);
+        row.holder.owner = Some(Owner::Unknown);
+        it.snapshots[1].rows.push(row);
+    });
+    let misread = format!(
+        "cannot read the kernel's {}: wrong",
+        linger_records::KernelPart::CallStacks.name()
+    );
+    for (scenario, findings, failure) in [
+        (&check, leaks(&[SESSION]), Some("the guest hung".to_owned())),
+        (
+            &check,
+            changed(leaks(&[SESSION]), |it| {
+                it.snapshots[1].rows.push(untracked(0x7000))
+            }),
+            None,
+        ),
+        (&check, with_loss(leaks(&[SESSION]), misread), None),
+        (&selective, ownerless, None),
+        (
+            &of_releases,
+            with_loss(released("server"), ReleaseKind::Free.loss("came late")),
+            None,
+        ),
+    ] {
+        let run = NewRun {
+            failure,
+            ..new_run(scenario, &findings)
+        };
+        let played = play("", run, true);
+        assert_eq!(
+            played.site.select("SELECT verdict FROM checks"),
+            ["no-verdict"]
+        );
+        assert!(played.review.is_none());
+    }
+}
+
+#[test]
+fn a_check_that_expects_some_is_left_alone() {
+    let both =
+        scenario("checks = [{ at = 'after', expect = 'some' }, { at = 'after', expect = 'none' }]");
+    assert_eq!(
+        judged(&both, &leaks(&[SESSION]), &leaks(&[SESSION])),
+        "pass pass accepted"
+    );
+    assert!(
+        !play("", new_run(&both, &leaks(&[])), true)
+            .review
+            .unwrap()
+            .has_passed
+    );
+}
+
+/// Users' baselines hold this identity, so it must not change.
+#[test]
+fn the_file_reads_well_and_does_not_depend_on_the_order_of_copies() {
+    let text = update("", &scenario(CHECK), &leaks(&[SESSION, AUDIT, AUDIT])).text;
+    let entry = r#"
+[[accepted]]
+scenario = "demo"
+kernel = "debian"
+at = "after"
+identity = "IDENTITY"
+secret = "pw"
+form = "plain"
+holder = "heap of server"
+written_by = "duplicate < open_session < main"
+bytes = 8
+offsets = "0-7"
+reason = ""
+"#;
+    assert!(
+        text.ends_with(entry) && text.contains("bytes = 16"),
+        "{text}"
+    );
+    assert_eq!(
+        update("", &scenario(CHECK), &leaks(&[AUDIT, SESSION, AUDIT])).text,
+        text
+    );
+    assert_eq!(
+        update(&text, &scenario(CHECK), &leaks(&[AUDIT, AUDIT, SESSION])).text,
+        text
+    );
+}
+
+#[test]
+fn an_update_keeps_reasons_and_comments_and_drops_what_is_gone() {
+    let check = scenario(CHECK);
+    let text = update("# Ours.\n", &check, &leaks(&[SESSION])).text;
+    let text = (text.replace("reason = \"\"", "reason = '''\nUntil\nlogout'''"))
+        .replace("[[accepted]]", "# Reviewed.\n[[accepted]]")
+        .replace("bytes = 8", "bytes = 8 # one copy");
+    let as_on_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let grown = update(&as_on_windows, &check, &leaks(&[SESSION, SESSION, AUDIT]));
+    assert_eq!(
+        (grown.added.len(), grown.resized.len(), grown.unexplained),
+        (1, 1, 1)
+    );
+    let entry = &text[text.find("# Reviewed").unwrap()..];
+    assert!(grown.text.starts_with("# Ours.\n"), "{}", grown.text);
+    assert!(
+        grown.text.ends_with(&entry.replace("= 8", "= 16")),
+        "{}",
+        grown.text
+    );
+
+    let review = play(&grown.text, new_run(&check, &leaks(&[SESSION])), false)
+        .review
+        .unwrap();
+    let entries = parse(&grown.text).entries;
+    let surplus = Vec::from_iter(
+        entries
+            .iter()
+            .map(|it| (review.is_stale(it), review.is_loose(it))),
+    );
+    assert_eq!(surplus, [(true, false), (false, true)]);
+    assert_eq!(update(&grown.text, &check, &leaks(&[SESSION])).text, text);
+    assert!(
+        parse(&update(&text, &check, &leaks(&[])).text)
+            .entries
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_run_drops_only_the_entries_that_it_has_looked_for() {
+    let text = update("", &scenario(CHECK), &leaks(&[SESSION])).text;
+    let is_dropped = |text: &str, check: &str, stacks: &[&str]| {
+        let checks = format!("checks = [{{ expect = 'none', {check} }}]");
+        !update(text, &scenario(&checks), &leaks(stacks))
+            .removed
+            .is_empty()
+    };
+    let narrow = "at = 'after', where = 'pid = 1', may_be_empty = true";
+    assert!(is_dropped(&text, "at = 'after'", &[]) && is_dropped(&text, narrow, &[]));
+    assert!(!is_dropped(&text, narrow, &[SESSION]));
+    for other in [
+        "at = 'before'",
+        "at = 'after', view = 'releases'",
+        "at = 'after', kernel = 'secure'",
+    ] {
+        assert!(!is_dropped(&text, other, &[]), "{other}");
+    }
+    for (own, other) in [
+        ("demo", "other"),
+        ("debian", "stock"),
+        ("pw", "pin"),
+        ("plain", "derived"),
+    ] {
+        let text = text.replace(&format!("\"{own}\""), &format!("\"{other}\""));
+        assert!(!is_dropped(&text, "at = 'after'", &[]), "{other}");
+    }
+}
+
+#[test]
+fn the_guests_names_stay_text_and_spell_no_secret() {
+    let named = |secret: &str| {
+        changed(
+            leaks(&[&format!("a\"\n[[accepted]]\u{202e} of_{SECRET} main")]),
+            |it| {
+                first_row(it).holder.process = Some(secret.into());
+            },
+        )
+    };
+    let text = update("", &scenario(CHECK), &named(SECRET)).text;
+    assert!(
+        text.is_ascii() && !text.contains(SECRET) && text.contains("of_********"),
+        "{text}"
+    );
+    assert_eq!(parse(&text).entries.len(), 1);
+    assert_eq!(
+        judged(&scenario(CHECK), &named(SECRET), &named(SECRET)),
+        "pass accepted"
+    );
+}
+
+#[test]
+fn a_mistake_in_the_file_is_named_with_its_line() {
+    let text = update("", &scenario(CHECK), &leaks(&[SESSION])).text;
+    let entry = &text[text.find("[[").unwrap()..];
+    for (spoilt, words) in [
+        (text.replace("reason", "raeson"), "is not one of `scenario`"),
+        (
+            text.replace("bytes = 8", "bytes = '8'"),
+            ":14: `bytes` must be a whole number",
+        ),
+        (text.replace("bytes = 8", "bytes = -1"), "not negative"),
+        (
+            text.replace("bytes = 8\n", ""),
+            ":5: this entry has no `bytes`",
+        ),
+        (text.replace("0-7", "7-0"), "`offsets` must be"),
+        (text.replace("0-7", "0-4000000000"), "`offsets` must be"),
+        (
+            text.replace("identity = \"", "identity = \"*"),
+            "16 lower-case hex digits",
+        ),
+        (
+            text.replace("format = 1", "format = 2"),
+            "knows only `format = 1`",
+        ),
+        (
+            text.replace("format = 1", ""),
+            "must start with `format = 1`",
+        ),
+        (
+            text.replace("[[accepted]]", "[accepted]"),
+            "must start with `[[accepted]]`",
+        ),
+        (text.clone() + entry, "keep only one"),
+        (text.clone() + "<<<<<<< HEAD\n", ":17: this is not TOML"),
+        (format!("a = {}", "[".repeat(100_000)), "this is not TOML"),
+        (" ".repeat(17 << 20), "larger than 16 MiB"),
+    ] {
+        let error = Baseline::parse("accepted.toml".as_ref(), spoilt.as_bytes())
+            .err()
+            .unwrap();
+        assert!(
+            error.is_bad_input() && error.to_string().contains(words),
+            "{error}"
+        );
+    }
+    let error = Baseline::parse("accepted.toml".as_ref(), b"\xff\xfef\0")
+        .err()
+        .unwrap();
+    assert!(error.to_string().contains("save the file as UTF-8"));
+}
