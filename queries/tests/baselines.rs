@@ -321,7 +321,7 @@ fn the_file_reads_well_and_does_not_depend_on_the_order_of_copies() {
 scenario = "demo"
 kernel = "debian"
 at = "after"
-identity = "IDENTITY"
+identity = "1d816e2db7668cec"
 secret = "pw"
 form = "plain"
 holder = "heap of server"

@@ -190,6 +190,11 @@ fn in_the_other_tables() {
             "belongs",
         ),
         (&format!("{check}forms = §[]"), "is empty"),
+        (&format!("{check}name = §\"a\\n\""), "no control character"),
+        (
+            &format!("{check}name = 'a'\n{check}name = §'a'"),
+            "the same name",
+        ),
         (
             &format!("{check}forms = [§'plane']"),
             "did you mean `plain`?",

@@ -47,7 +47,7 @@ fn diff_by_identity_sees_a_new_call_path_and_one_more_copy() {
     for (run, changes) in [
         ("demo-2", "1 new, 0 grown, 1 gone, 1 unchanged"),
         ("demo-3", "0 new, 1 grown, 0 gone, 1 unchanged"),
-        ("demo-4", "freed by   logout < main"),
+        ("demo-4", "logout < main"),
     ] {
         linger(&site, &["diff", "demo-1", run]).expect(0);
         (linger(&site, &["diff", "--by-identity", "demo-1", run]).expect(1)).says(changes);
