@@ -102,9 +102,6 @@ pub struct Exec {
     /// The guest's RAM [default: 256]
     #[arg(long, value_name = "MIB")]
     pub memory_mib: Option<u32>,
-    /// Also write the run's report, as one HTML page
-    #[arg(long, value_name = "FILE.html")]
-    pub report: Option<PathBuf>,
     /// Also write the equivalent scenario to a file, including the values of its secrets
     #[arg(long, value_name = "FILE.toml")]
     pub save: Option<PathBuf>,

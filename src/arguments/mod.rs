@@ -197,6 +197,9 @@ pub struct Results {
     /// Also write the findings as SARIF 2.1.0
     #[arg(long, value_name = "FILE")]
     pub sarif: Option<PathBuf>,
+    /// Also write the report, as one HTML page
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
 }
 
 // The options that `run`, `check` and `exec` share.

@@ -1,7 +1,10 @@
 //! `linger diff --by-identity` compares the findings of two runs, and fails if one is new or has grown.
 
+use std::collections::HashSet;
+
 use linger_queries::wording::number;
 use linger_queries::{ChangeKind, FindingChange, ResultSet, Store};
+use linger_records::ReleaseKind;
 
 use crate::answers;
 use crate::arguments::Shared;
@@ -31,8 +34,28 @@ pub fn execute(names: [&str; 2], shared: &Shared) -> Result {
     }
     // A run with no verdict may have missed residue, so the comparison proves nothing.
     runs.iter().try_for_each(answers::verdict)?;
-    let is_worse = |it: &&FindingChange| matches!(it.change, ChangeKind::New | ChangeKind::Grown);
-    match changes.iter().filter(is_worse).count() {
+    // Which of its stacks the kernel gives back with a stray register on it depends on timing.
+    let checked = store.check_findings(&runs[1])?;
+    let checked =
+        HashSet::<_>::from_iter(checked.iter().map(|it| &it.finding.description.identity));
+    let counts = |it: &&FindingChange| {
+        let kind = it.description.release_kind.as_deref();
+        let is_by_kernel = ReleaseKind::ALL
+            .iter()
+            .any(|it| Some(it.name()) == kind && it.is_in_kernel());
+        !is_by_kernel || checked.contains(&it.description.identity)
+    };
+    let worse = changes
+        .iter()
+        .filter(|it| matches!(it.change, ChangeKind::New | ChangeKind::Grown));
+    let (worse, uncounted): (Vec<_>, Vec<_>) = worse.partition(counts);
+    if !uncounted.is_empty() {
+        note(&format!(
+            "The exit status leaves out {} in the kernel's releases, which no check looks at.",
+            count(uncounted.len() as u64, "new or grown finding")
+        ));
+    }
+    match worse.len() {
         0 => Ok(()),
         worse => Err(Failure::failed(format!(
             "{} has {}",

@@ -83,7 +83,7 @@ fn a_leak_stays_accepted_after_a_rebuild_and_a_new_caller_of_its_helper_fails() 
     (site
         .linger(&["diff", "--by-identity", "old", "new"])
         .expect(1))
-    .says("1 new, 0 grown");
+    .says("new has 2 new or grown findings");
     let xml = read(&site, "out.xml");
     assert!(
         xml.contains(r#"name="the program leaves no secret at `exit`" classname="vault on "#),

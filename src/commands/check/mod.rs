@@ -16,7 +16,6 @@ use linger_pipeline::Built;
 use linger_queries::{RunName, Store, Verdict};
 use linger_scenario_format::Expectation;
 
-use super::report;
 use crate::answers;
 use crate::arguments::{Check, Play, Shared};
 use crate::failure::{Failure, Result, Status};
@@ -36,7 +35,7 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
         linger_queries::check_can_save(&shared.store, entry.name.as_deref())?;
     }
     linger_queries::check_can_save(&shared.store, None)?;
-    files.write_placeholders()?;
+    files.write_placeholders("check")?;
 
     let stages = Arc::new(Stages::default());
     let outcomes = play_all(&entries, arguments, shared, &stages);
@@ -47,7 +46,7 @@ pub fn execute(arguments: &Check, shared: &Shared) -> Result {
         Format::Table => print(String::from_iter(outcomes.iter().map(Outcome::screen)))?,
         format => print_rows(&outcome::records(&outcomes), format)?,
     }
-    files.finish(&outcomes)?;
+    files.finish(&outcomes, arguments.play.reveal)?;
     for run in outcomes.iter().filter_map(|it| it.run.as_deref()) {
         let store = Store::open(&shared.store)?;
         answers::symbols::hint(&store, &store.run(Some(run))?)?;

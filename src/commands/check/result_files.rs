@@ -1,4 +1,4 @@
-//! The files that `check` and `exec` read and write beside the store: the baseline, JUnit and SARIF.
+//! The files that `check` and `exec` read and write beside the store: the baseline and the reports.
 
 use std::path::Path;
 
@@ -8,6 +8,7 @@ use linger_queries::baseline::{Baseline, Scope};
 use super::outcome::Outcome;
 use super::{baseline_file, comparison, junit, sarif};
 use crate::arguments::{Results, Shared};
+use crate::commands::report;
 use crate::failure::{Failure, Result};
 use crate::output::{Format, is_same_file, note, print, write_private};
 
@@ -24,6 +25,7 @@ impl<'a> ResultFiles<'a> {
             ("--baseline", options.baseline.as_deref()),
             ("--junit", options.junit.as_deref()),
             ("--sarif", options.sarif.as_deref()),
+            ("--report", options.report.as_deref()),
             ("--save", saved),
             ("--store", Some(&*shared.store)),
         ];
@@ -65,7 +67,10 @@ impl<'a> ResultFiles<'a> {
 
     /// Writes reports which say that linger has not finished. A bad path is then found before any run,
     /// and if linger is killed, an earlier report cannot be mistaken for this one.
-    pub fn write_placeholders(&self) -> Result {
+    pub fn write_placeholders(&self, command: &str) -> Result {
+        if let Some(path) = &self.options.report {
+            report::write_unfinished(path, command, &self.shared.store)?;
+        }
         let is_file = |path: &&Path| *path != "-";
         if let Some(path) = self.options.junit.as_deref().filter(is_file) {
             write_private(path, &self.shared.store, &junit::unfinished()?)?;
@@ -77,7 +82,7 @@ impl<'a> ResultFiles<'a> {
     }
 
     /// Compares the runs with the baseline or updates it, and then writes the reports.
-    pub fn finish(&self, outcomes: &[Outcome]) -> Result {
+    pub fn finish(&self, outcomes: &[Outcome], reveal: bool) -> Result {
         let (options, store) = (self.options, &self.shared.store);
         let text = match options.baseline.as_ref().zip(self.baseline.as_ref()) {
             Some((path, _)) if options.update_baseline => {
@@ -99,6 +104,9 @@ impl<'a> ResultFiles<'a> {
         }
         if let Some(path) = &options.sarif {
             write_private(path, store, &sarif::report(outcomes, baseline, store)?)?;
+        }
+        if let Some(path) = &options.report {
+            report::write(path, outcomes, reveal, store)?;
         }
         Ok(())
     }

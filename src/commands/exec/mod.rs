@@ -32,7 +32,7 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     let files = ResultFiles::open(&arguments.results, shared, arguments.save.as_deref())?;
     let mut plan = plan(arguments, shared)?;
     files.apply_baseline(&mut plan);
-    files.write_placeholders()?;
+    files.write_placeholders("exec")?;
     if !arguments.forms.is_empty() && !arguments.forms.iter().any(|it| it == "plain") {
         note(
             "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
@@ -68,7 +68,7 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         Ok(stored) => stored,
         Err(failure) => {
             outcome.failure = Some(failure.message.clone());
-            return files.finish(&[outcome]).and(Err(failure));
+            return files.finish(&[outcome], false).and(Err(failure));
         }
     };
     answers::symbols::warn_of_problems(&finder);
@@ -84,7 +84,7 @@ pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
         )?,
         format => print_rows(&outcome::records(std::slice::from_ref(&outcome)), format)?,
     }
-    files.finish(std::slice::from_ref(&outcome))?;
+    files.finish(std::slice::from_ref(&outcome), arguments.play.reveal)?;
     conclude(&outcome, &stored.name)
 }
 

@@ -31,8 +31,12 @@ impl Store {
                 sha256: row.get("sha256")?,
             })
         })?;
+        let versions: BTreeMap<String, String> = serde_json::from_str(&versions)?;
         Ok(Provenance {
-            versions: serde_json::from_str(&versions)?,
+            versions: (versions
+                .into_iter()
+                .map(|(name, it)| (name, masks.apply(it))))
+            .collect(),
             seed,
             cpu_features: serde_json::from_str(&features)?,
             binaries,
