@@ -107,6 +107,11 @@ fn an_image_runs_as_it_was_shipped() {
     );
     site.play(&scenario, &[]).expect(0);
     assert_eq!(site.losses(), [""; 0]);
+    site.write("keys", "echo $((6 * 7)) in $PWD\n");
+    let keys = fs::File::open(site.path("keys")).unwrap();
+    Answer::of(site.command(&["shell", "scenario.toml"]).stdin(keys))
+        .expect(0)
+        .says("42 in /srv/app");
 }
 
 #[test]

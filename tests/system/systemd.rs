@@ -1,8 +1,8 @@
 //! Guests whose init is systemd.
 
-use linger_support::{PASSWORD, Site};
+use linger_support::{Answer, PASSWORD, Site};
 
-fn a_unit_has_its_credential_and_its_journal(kernel: &str) {
+fn a_unit_has_its_credential_and_its_journal(kernel: &str) -> Site {
     let site = Site::new();
     site.write(
         "files/etc/systemd/system/careless.service",
@@ -30,11 +30,26 @@ fn a_unit_has_its_credential_and_its_journal(kernel: &str) {
         )
     };
     assert!(in_journal("before") == 0 && in_journal("after") > 0);
+    site
 }
 
 #[test]
 fn a_unit_logs_its_credential() {
     a_unit_has_its_credential_and_its_journal("debian");
+}
+
+#[test]
+#[ignore = "it starts the guest twice; `a_unit_logs_its_credential` is the short form"]
+fn the_shell_replaces_systemds_getty() {
+    let site = a_unit_has_its_credential_and_its_journal("debian");
+    site.write(
+        "keys",
+        "systemctl is-active linger-agent serial-getty@ttyS0\n",
+    );
+    let keys = std::fs::File::open(site.path("keys")).unwrap();
+    Answer::of(site.command(&["shell", "scenario.toml"]).stdin(keys))
+        .expect(0)
+        .says("active inactive");
 }
 
 #[test]
