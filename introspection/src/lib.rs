@@ -31,7 +31,9 @@ mod symbols;
 mod testing;
 mod writers;
 
-pub use allocators::pools::{Allocators, FollowedBlocks, HeapHistories, HeapHistory, PoolEvent};
+pub use allocators::pools::{
+    Adjustment, Allocators, FollowedBlocks, HeapHistories, HeapHistory, PoolEvent,
+};
 pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
 pub use debuggee::{
     Debuggee, KernelCode, KernelLayout, LoadedModule, MappedFile, Mapping, Origin, PIECE_BYTES,

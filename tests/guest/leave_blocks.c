@@ -19,10 +19,69 @@ static apr_pool_t *pool;
 static void *take(size_t size)
 {
     apr_initialize();
+#ifdef UNMANAGED
+    apr_pool_create_unmanaged(&pool);
+#else
     apr_pool_create(&pool, NULL);
+#endif
     return apr_palloc(pool, size);
 }
 #define GIVE_BACK(block) apr_pool_destroy(pool)
+
+#elif defined APR_BUCKETS
+#include <apr_buckets.h>
+
+static apr_pool_t *pool;
+
+static void *take(size_t size)
+{
+    apr_initialize();
+    apr_pool_create(&pool, NULL);
+    return apr_bucket_alloc(size, apr_bucket_alloc_create(pool));
+}
+#define GIVE_BACK(block) apr_pool_destroy(pool)
+
+#elif defined DEFAULT_HEAP
+#include <mimalloc.h>
+
+static mi_heap_t *heap;
+
+/* The first heap is deleted, which keeps its block, and the next one may get its address. */
+static void *take(size_t size)
+{
+    int is_first = !heap;
+    mi_heap_t *usual = mi_heap_set_default(heap = mi_heap_new());
+    void *block = malloc(size);
+
+    mi_heap_set_default(usual);
+    if (is_first)
+        mi_heap_delete(heap);
+    return block;
+}
+#define GIVE_BACK(block) mi_heap_destroy(heap)
+
+#elif defined SHRINK
+#include <jemalloc/jemalloc.h>
+
+#define FAR 90000
+#define take(size) ((char *)mallocx(FAR + size, 0) + FAR)
+#define GIVE_BACK(block) xallocx(block - FAR, 20000, 0, 0)
+
+#elif defined ARENA_RESET
+#include <jemalloc/jemalloc.h>
+#include <stdio.h>
+
+static char reset[32];
+
+static void *take(size_t size)
+{
+    unsigned arena;
+
+    mallctl("arenas.create", &arena, &(size_t){ sizeof arena }, NULL, 0);
+    sprintf(reset, "arena.%u.reset", arena);
+    return mallocx(size, MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE);
+}
+#define GIVE_BACK(block) mallctl(reset, NULL, NULL, NULL, 0)
 
 #elif defined POOL || defined OWN_MALLOC
 #include <sys/mman.h>
@@ -81,6 +140,9 @@ NOIPA static char *copy(size_t size)
     char *block = take(size);
 
     strcpy(block + OFFSET, secret);
+#ifdef DUPLICATE
+    kept = strdup(secret);
+#endif
     return block;
 }
 

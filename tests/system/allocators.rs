@@ -46,13 +46,19 @@ fn copy_by(site: &Site, program: &str, function: &str) -> Vec<String> {
 
 fn freers(site: &Site, process: &str) -> Vec<String> {
     site.column(&format!(
-        "SELECT freer FROM releases WHERE process = '{process}' AND kind = 'free'"
+        "SELECT freer FROM releases WHERE process = '{process}' AND kind IN ('free', 'realloc')"
     ))
 }
 
 #[track_caller]
 fn assert_understood(site: &Site, program: &str) {
-    assert_eq!(copy_by(site, program, "keep"), ["heap live"], "{program}");
+    // Only the free ones among APR's buckets are known, and the others are in a plain mapping.
+    let kept = if program == "buckets" {
+        "anon live"
+    } else {
+        "heap live"
+    };
+    assert_eq!(copy_by(site, program, "keep"), [kept], "{program}");
     assert_eq!(copy_by(site, program, "drop"), ["heap freed"], "{program}");
     assert_eq!(freers(site, program), ["drop"], "{program}");
     let line = SOURCE
@@ -76,6 +82,7 @@ fn each_allocator_has_its_freed_blocks_releases_and_lines() {
         "libjemalloc-dev",
         "libmimalloc-dev",
         "libapr1-dev",
+        "libaprutil1-dev",
     ]);
     let programs = [
         ("musl", "musl-gcc"),
@@ -85,6 +92,12 @@ fn each_allocator_has_its_freed_blocks_releases_and_lines() {
         ("jemalloc", "gcc -DSLACK -ljemalloc"),
         ("mimalloc", "gcc -lmimalloc"),
         ("apr", "gcc -DAPR -I/usr/include/apr-1.0 -lapr-1"),
+        (
+            "buckets",
+            "gcc -DAPR_BUCKETS -I/usr/include/apr-1.0 -lapr-1 -laprutil-1",
+        ),
+        ("default-heap", "gcc -DDEFAULT_HEAP -lmimalloc"),
+        ("shrink", "gcc -DSHRINK -ljemalloc"),
         ("pool", "gcc -DPOOL"),
     ];
     let site = Site::new();
@@ -101,6 +114,38 @@ fn each_allocator_has_its_freed_blocks_releases_and_lines() {
         .iter()
         .for_each(|(name, _)| assert_understood(&site, name));
     assert_eq!(site.losses(), [""; 0]);
+}
+
+#[test]
+fn blocks_that_linger_has_lost_sight_of_are_never_live() {
+    need_host_packages(&[
+        "libjemalloc-dev",
+        "libapr1-dev",
+        "libc6-dev-i386",
+        "gcc-multilib",
+    ]);
+    let site = Site::new();
+    build(&site, "reset", "gcc -DARENA_RESET -ljemalloc");
+    build(
+        &site,
+        "unmanaged",
+        "gcc -DAPR -DUNMANAGED -I/usr/include/apr-1.0 -lapr-1",
+    );
+    build(&site, "duplicate", "gcc -m32 -DDUPLICATE");
+    play(
+        &site,
+        &["reset", "unmanaged", "duplicate"].map(step).concat(),
+        "",
+    );
+    for program in ["reset", "unmanaged"] {
+        assert_eq!(
+            copy_by(&site, program, "keep"),
+            ["anon unknown"],
+            "{program}"
+        );
+    }
+    assert!(site.losses().iter().any(|it| it.contains("cannot watch")));
+    assert!(site.bytes("snapshot = 'duplicate-exit' AND stack LIKE '%strdup < copy < %main%'") > 0);
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Interpreter {
             ),
             (
                 Language::Php,
-                ["executor_globals", "execute_ex", "zend_deactivate_modules"],
+                ["executor_globals", "execute_ex", "zend_call_destructors"],
             ),
         ];
         kinds.into_iter().find_map(|(language, names)| {
@@ -126,11 +126,12 @@ impl Interpreter {
     }
 
     /// The frames of the script that a thread is running, innermost first. `bias` is the distance
-    /// from the file's addresses to the process's.
+    /// from the file's addresses to the process's. `registers` has r14 and r15 for each of the CPU's
+    /// frames, which is where PHP keeps its place.
     pub fn frames(
         &self,
         bias: u64,
-        task: Task,
+        (task, registers): (Task, &[[u64; 2]]),
         reader: &Reader,
         frames: &mut ScriptFrames,
     ) -> Vec<FrameNumber> {
@@ -141,7 +142,7 @@ impl Interpreter {
                 python::walk((root, self.version), task, reader, frames, &mut found)
             }
             Language::Perl => perl::walk(root, task, reader, frames, &mut found),
-            _ => php::walk(root, reader, frames, &mut found),
+            _ => php::walk(root, registers, reader, frames, &mut found),
         };
         found
     }

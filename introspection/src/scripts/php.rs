@@ -13,6 +13,7 @@ const GLOBALS_SEARCHED: usize = 640;
 // A frame starts with a pointer to its instruction.
 const FRAME_FUNCTION: u64 = 24;
 const FRAME_PREVIOUS: u64 = 48;
+const INSTRUCTION_BYTES: u64 = 32;
 const INSTRUCTION_LINE: u64 = 24;
 // A function starts with its type.
 const IS_INTERNAL: u8 = 1;
@@ -30,7 +31,11 @@ fn string(reader: &Reader, address: VirtAddr) -> Option<String> {
     reader.utf8(string + 24, reader.pointer(string + 16)?.0)
 }
 
-fn describe(reader: &Reader, at: VirtAddr, function: VirtAddr) -> Option<Frame> {
+fn describe(
+    reader: &Reader,
+    (at, function): (VirtAddr, VirtAddr),
+    registers: &[[u64; 2]],
+) -> Option<Frame> {
     let class = reader.pointer(function + FUNCTION_CLASS)?;
     let name = match (
         string(reader, class + CLASS_NAME),
@@ -42,13 +47,27 @@ fn describe(reader: &Reader, at: VirtAddr, function: VirtAddr) -> Option<Frame> 
     if reader.u8(function)? == IS_INTERNAL {
         return Some(frame(Language::Php, name?, None));
     }
-    let (file, first_line) = FUNCTION_FILES.into_iter().find_map(|offset| {
+    let (file, lines) = FUNCTION_FILES.into_iter().find_map(|offset| {
         let [first, last] = [8, 12].map(|it| reader.u32(function + offset + it));
-        (first? <= last?).then_some((string(reader, function + offset)?, first?))
+        (first? <= last?).then_some((string(reader, function + offset)?, first?..=last?))
     })?;
-    let line = reader
-        .u32(reader.link(at)? + INSTRUCTION_LINE)
-        .unwrap_or(first_line);
+    // PHP keeps its frame in r14 and its instruction in r15. An instruction that cannot fail, such as
+    // a concatenation of strings, does not save r15 to the frame.
+    let saved = reader.link(at)?;
+    let line_at = |instruction: VirtAddr| reader.u32(instruction + INSTRUCTION_LINE);
+    let is_instruction = |&it: &VirtAddr| {
+        it.0.abs_diff(saved.0).is_multiple_of(INSTRUCTION_BYTES)
+            && line_at(it).is_some_and(|it| lines.contains(&it))
+    };
+    let candidates = registers.iter().filter(|it| it[0] == at.0);
+    let current = candidates
+        .map(|it| VirtAddr(it[1]))
+        .find(is_instruction)
+        .unwrap_or(saved);
+    reader
+        .has_used_register
+        .set(reader.has_used_register.get() || current != saved);
+    let line = line_at(current).unwrap_or(*lines.start());
     Some(frame(
         Language::Php,
         name.unwrap_or_else(|| "{main}".to_owned()),
@@ -58,6 +77,7 @@ fn describe(reader: &Reader, at: VirtAddr, function: VirtAddr) -> Option<Frame> 
 
 pub(super) fn walk(
     globals: VirtAddr,
+    registers: &[[u64; 2]],
     reader: &Reader,
     frames: &mut ScriptFrames,
     found: &mut Vec<FrameNumber>,
@@ -74,7 +94,7 @@ pub(super) fn walk(
         (at.0 != 0 && found.len() < MAX_FRAMES).then_some(())?;
         // The engine also has frames of its own, with no function or no name.
         let function = reader.link(at + FRAME_FUNCTION)?;
-        found.extend(describe(reader, at, function).and_then(|it| frames.add(it)));
+        found.extend(describe(reader, (at, function), registers).and_then(|it| frames.add(it)));
         at = reader.link(at + FRAME_PREVIOUS)?;
     }
     None

@@ -1,6 +1,6 @@
 //! Reads a process's memory for the frames of a script.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use crate::VirtAddr;
 use crate::bytes::Bytes;
@@ -16,12 +16,19 @@ pub struct Reader<'a> {
     files: Files<'a>,
     /// The words that were read through [`Self::link`], each with its address.
     pub links: RefCell<Vec<(VirtAddr, u64)>>,
+    /// Whether a frame came from a register, so that those words cannot tell when it changes.
+    pub has_used_register: Cell<bool>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(mm: Mm<'a>, files: Files<'a>) -> Self {
-        let links = RefCell::default();
-        Self { mm, files, links }
+        let (links, has_used_register) = Default::default();
+        Self {
+            mm,
+            files,
+            links,
+            has_used_register,
+        }
     }
 
     /// Reads a word that changes when the script moves on. A stack is taken again once one has.

@@ -37,7 +37,7 @@ impl PoolCode {
     fn search(&mut self, program: &Program, object: ObjectId) -> Vec<FoundFunction> {
         let mut events = program.allocators().1.clone();
         events.retain(|it| {
-            matches!(it.1, PoolEvent::Followed(_) | PoolEvent::UsableSize)
+            matches!(it.1, PoolEvent::Followed(_) | PoolEvent::Adjusted(_))
                 == self.declared.is_some()
         });
         for function in self.declared.unwrap_or_default() {

@@ -75,6 +75,8 @@ struct Walk<'w, 'a> {
     stack: &'w mut Stack,
     /// The innermost interpreter, and the distance from its file's addresses to the process's.
     interpreter: Option<(ObjectId, u64)>,
+    /// r14 and r15 in each frame from the interpreter's first on.
+    interpreters_registers: Vec<[u64; 2]>,
 }
 
 impl Unwinder {
@@ -91,10 +93,13 @@ impl Unwinder {
             reader: Reader::new(mm, files),
             stack,
             interpreter: None,
+            interpreters_registers: Vec::new(),
         };
         self.add_frames(&mut walk, frame);
         self.add_script(&mut walk);
-        if let Some(words) = &mut walk.stack.source_words {
+        if walk.reader.has_used_register.get() {
+            walk.stack.source_words = None;
+        } else if let Some(words) = &mut walk.stack.source_words {
             words.extend(walk.reader.links.take());
         }
     }
@@ -144,8 +149,25 @@ impl Unwinder {
             if walk.interpreter.is_none() && program.interpreter().is_some() {
                 walk.interpreter = Some((object, instruction.0.wrapping_sub(offset)));
             }
+            if let (Some(_), [Some(r14), Some(r15)]) =
+                (walk.interpreter, [14, 15].map(|it| frame.values[it]))
+            {
+                walk.interpreters_registers.push([r14, r15]);
+            }
             let method = self.user_rules.methods.entry(address);
             frame = match method.or_insert_with(|| Method::of(program, offset, &frame)) {
+                // The tables of 32-bit glibc's internal `memcpy` leave out a word that it pushes.
+                Method::CallFrames(rule) if frame.is_32_bit && !frame.after_call => {
+                    let mut popped = frame;
+                    popped.values[RSP] = frame.values[RSP].map(|it| it.wrapping_add(4));
+                    let is_code = |at| mm.vma_at(at).is_some_and(|it| it.is_executable());
+                    let callers = [frame, popped].map(|it| rule.caller(&it, &mut word));
+                    let found = callers
+                        .iter()
+                        .flatten()
+                        .find(|it| it.instruction().is_some_and(is_code));
+                    found.copied().or(callers[0])?
+                }
                 Method::CallFrames(rule) => rule.caller(&frame, &mut word)?,
                 Method::Epilogue(epilogue) => epilogue.caller(&frame, &mut word)?,
                 Method::FramePointer => frame.by_frame_pointer(&mut word)?,
@@ -241,7 +263,12 @@ impl Unwinder {
                         .count(),
             )
         })?;
-        let script = interpreter.frames(bias, walk.task, &walk.reader, &mut self.objects.1);
+        let script = interpreter.frames(
+            bias,
+            (walk.task, &walk.interpreters_registers),
+            &walk.reader,
+            &mut self.objects.1,
+        );
         // The first frame is always the instruction itself.
         frames.splice(
             place.max(1)..place.max(1),

@@ -1,6 +1,10 @@
 <?php
 function keep($secret) {
-    return str_repeat('-', 300) . $secret; // kept
+    $padding = str_repeat('-', 300);
+    $holder = new stdClass;
+    $joined = $padding . $secret; // kept
+    $holder->joined = $joined;
+    return $holder;
 }
 
 function drop($secret) {

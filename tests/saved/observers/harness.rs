@@ -34,6 +34,7 @@ const LAYOUT: Layout = Layout {
     shadow: 2048,
     slots: 4096,
 };
+const IN_64_BIT_CODE: u64 = 1 << 15;
 const ARGUMENTS: [usize; 4] = [CpuState::RDI, CpuState::RSI, CpuState::RDX, CpuState::RCX];
 
 /// What the observers made of one event.
@@ -347,7 +348,7 @@ fn raw_state(cpu: &CpuState) -> Vec<u8> {
         .map(|number| LAYOUT.general(number))
         .zip(cpu.registers);
     let system = [
-        (LAYOUT.hflags, cpu.privilege.into()),
+        (LAYOUT.hflags, u64::from(cpu.privilege) | IN_64_BIT_CODE),
         (LAYOUT.cr3, cpu.cr3),
         (LAYOUT.gs_base, cpu.gs_base),
         (LAYOUT.kernel_gs_base, cpu.kernel_gs_base),

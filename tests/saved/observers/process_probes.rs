@@ -18,22 +18,21 @@ fn event_at(play: &mut Harness, function: &str, arguments: &[u64]) -> Option<Eve
 }
 
 #[test]
-fn the_probes_are_armed_once_and_only_when_an_observer_needs_them() {
+fn the_probes_are_armed_once_when_the_steps_begin() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
-    let functions = [
-        "memcmp_pages",
-        "wake_up_new_task",
-        "do_exit",
-        "begin_new_exec",
-        "do_mmap",
-    ]
-    .map(|name| play.address_of(name));
-    play.hear(Event::StepsBegan).assert_silent();
-    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [false; 5]);
+    let functions = ["wake_up_new_task", "do_exit", "begin_new_exec", "do_mmap"]
+        .map(|name| play.address_of(name));
+    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [false; 4]);
 
-    let effects = play.hear(Event::ProgramStarting(&exec())).effects();
+    // Any process may map an allocator that has to be followed from its first call.
+    let effects = play.hear(Event::StepsBegan).effects();
     assert_eq!(effects, functions.map(Effect::ProbeInstruction));
-    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [true; 5]);
+    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [true; 4]);
+    let merges = Effect::ProbeInstruction(play.address_of("memcmp_pages"));
+    assert_eq!(
+        play.hear(Event::ProgramStarting(&exec())).effects(),
+        [merges]
+    );
     play.hear(Event::ProgramStarting(&exec())).assert_silent();
     assert!(event_at(&mut play, pipe_write(), &[]).is_none());
 }

@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use linger_introspection::{
-    CpuState, FollowedBlocks, HeapBlock, HeapHistories, OpenFile, PoolCode, PoolEvent, Task,
+    Adjustment, CpuState, FollowedBlocks, HeapBlock, HeapHistories, OpenFile, PoolCode, PoolEvent,
+    Task,
 };
 use linger_records::{BlockSize, PoolFunction, ReleaseKind};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::heap::{LARGEST_UNKNOWN_BLOCK, UNKNOWN_ALLOCATOR, release_block};
 use super::ledger::{Ledger, Stop};
@@ -23,6 +24,7 @@ use crate::program_functions::ProgramFunctions;
 
 const MAX_BLOCKS: usize = 1 << 24;
 const MAX_STRING_BYTES: u64 = 1 << 20;
+const MAX_CONTROL_BYTES: u64 = 64;
 /// A process still has its memory for a while after it begins to exit.
 const ENDED_PROCESSES_KEPT: usize = 64;
 
@@ -53,6 +55,8 @@ pub struct FollowedHeaps {
     /// The processes whose history ends when they next map code.
     executing: FxHashSet<u32>,
     ended: VecDeque<u32>,
+    /// The pool of each process's thread that has chosen one for calls that name none.
+    default_pools: FxHashMap<(u32, u32), u64>,
     has_met_unknown_block: bool,
 }
 
@@ -66,6 +70,7 @@ impl FollowedHeaps {
             returns: FunctionProbes::default(),
             executing: FxHashSet::default(),
             ended: VecDeque::new(),
+            default_pools: FxHashMap::default(),
             has_met_unknown_block: false,
         }
     }
@@ -88,6 +93,9 @@ impl FollowedHeaps {
     pub fn forked(&mut self, parent: Task, child: Task) {
         if child.pid != parent.pid {
             self.ended.retain(|&it| it != child.pid);
+            if let Some(&pool) = self.default_pools.get(&(parent.pid, parent.tid)) {
+                self.default_pools.insert((child.pid, child.tid), pool);
+            }
             let inherited = self.histories.get(&parent.pid).cloned();
             self.histories
                 .insert(child.pid, inherited.unwrap_or_default());
@@ -96,10 +104,12 @@ impl FollowedHeaps {
 
     pub fn executing(&mut self, task: Task) {
         self.executing.insert(task.pid);
+        self.default_pools.retain(|thread, _| thread.0 != task.pid);
     }
 
     pub fn exiting(&mut self, task: Task) {
         self.ended.push_back(task.pid);
+        self.default_pools.retain(|thread, _| thread.0 != task.pid);
         if self.ended.len() > ENDED_PROCESSES_KEPT {
             (self.ended.pop_front()).and_then(|pid| self.histories.remove(&pid));
         }
@@ -180,14 +190,66 @@ impl FollowedHeaps {
                 PoolEvent::Declared(function) => {
                     self.called((function, true), call, ledger, stop)?
                 }
-                _ => {
-                    let (pid, block) = (task.pid, stop.guest.arguments()[0]);
-                    self.returns
-                        .await_return(call, Awaited::Size { pid, block }, stop.scene)?;
-                }
+                PoolEvent::Adjusted(adjustment) => self.adjusted(adjustment, call, ledger, stop)?,
+                _ => {}
             }
         }
         Ok(())
+    }
+
+    fn adjusted(
+        &mut self,
+        adjustment: Adjustment,
+        call: Call,
+        ledger: &mut Ledger,
+        stop: &mut Stop,
+    ) -> Heard {
+        let (Task { pid, tid, .. }, subject) = (call.task, stop.guest.arguments()[0]);
+        match adjustment {
+            Adjustment::UsableSize | Adjustment::ResizeInPlace => {
+                let may_shrink = adjustment == Adjustment::ResizeInPlace
+                    && (stop.scene.is_tracking || ledger.searches());
+                if let Some(extent) = self
+                    .blocks(pid, false)
+                    .extent(subject)
+                    .filter(|_| may_shrink)
+                {
+                    let outcome = Outcome::ResizeInPlace { start: subject };
+                    release_block(ReleaseKind::Realloc, extent, Some(outcome), ledger, stop);
+                }
+                let awaited = Awaited::Size {
+                    pid,
+                    block: subject,
+                };
+                self.returns.await_return(call, awaited, stop.scene)?;
+            }
+            Adjustment::DefaultPool => drop(self.default_pools.insert((pid, tid), subject)),
+            Adjustment::DissolvePool => {
+                self.blocks(pid, false).dissolve_pool(subject);
+                self.end_default_pool(pid, subject);
+            }
+            Adjustment::Control if frees_an_arena(&string_at(subject, MAX_CONTROL_BYTES, stop)) => {
+                self.blocks(pid, false).forget_used();
+                self.histories
+                    .entry(pid)
+                    .or_default()
+                    .allocators
+                    .frees_unseen = true;
+            }
+            Adjustment::Control => {}
+            Adjustment::HiddenPool => {
+                self.histories
+                    .entry(pid)
+                    .or_default()
+                    .allocators
+                    .has_hidden_pool = true
+            }
+        }
+        Ok(())
+    }
+
+    fn end_default_pool(&mut self, pid: u32, pool: u64) {
+        (self.default_pools).retain(|thread, default| (thread.0, *default) != (pid, pool));
     }
 
     fn blocks(&mut self, pid: u32, is_declared: bool) -> &mut FollowedBlocks {
@@ -208,7 +270,14 @@ impl FollowedHeaps {
     ) -> Heard {
         let guest = stop.scene.inspector();
         let argument = |number: Option<usize>| Convention::C.argument(number?, &guest);
-        let (pid, pool) = (call.task.pid, argument(function.pool).unwrap_or(0));
+        let Task { pid, tid, .. } = call.task;
+        let default_pool = self.default_pools.get(&(pid, tid)).filter(|_| !is_declared);
+        let pool = argument(function.pool)
+            .or(default_pool.copied())
+            .unwrap_or(0);
+        if !is_declared && function.size.is_none() && function.block.is_none() {
+            self.end_default_pool(pid, pool);
+        }
         let size = match function.size {
             Some(BlockSize::Arguments(size, count)) => {
                 argument(Some(size)).map(|it| it.saturating_mul(argument(count).unwrap_or(1)))
@@ -271,21 +340,16 @@ impl FollowedHeaps {
                 .filter(|_| error as u32 == 0)
                 .unwrap_or(0),
         };
-        let is_end = |&length: &u64| {
-            let mut byte = [0];
-            guest
-                .read(start.wrapping_add(length - 1), &mut byte)
-                .is_none()
-                || byte == [0]
-        };
-        let size = allocation
-            .size
-            .or_else(|| (1..MAX_STRING_BYTES).find(is_end))
-            .unwrap_or(MAX_STRING_BYTES);
+        let size = (allocation.size)
+            .unwrap_or_else(|| string_at(start, MAX_STRING_BYTES, stop).len() as u64 + 1);
         let blocks = self.blocks(allocation.pid, allocation.is_declared);
         match (start, allocation.old) {
             (0, Some((old, pool))) if size > 0 => blocks.allocate(old, pool),
             (0, _) => {}
+            // A block that stays in its place also stays in its pool.
+            (_, Some((old, pool))) if old.start == start && !allocation.is_declared => {
+                blocks.allocate(start..start.saturating_add(size), pool)
+            }
             _ => blocks.allocate(start..start.saturating_add(size), allocation.pool),
         }
         match blocks.count() > MAX_BLOCKS {
@@ -295,4 +359,20 @@ impl FollowedHeaps {
             false => Ok(()),
         }
     }
+}
+
+/// Reads a C string of the running process, up to the first byte that is not in RAM.
+fn string_at(start: u64, limit: u64, stop: &Stop) -> Vec<u8> {
+    let guest = stop.scene.inspector();
+    let bytes = (0..limit).map_while(|offset| {
+        let mut byte = [0];
+        guest.read(start.wrapping_add(offset), &mut byte)?;
+        Some(byte[0]).filter(|&it| it != 0)
+    });
+    bytes.collect()
+}
+
+fn frees_an_arena(control: &[u8]) -> bool {
+    control.starts_with(b"arena.")
+        && (control.ends_with(b".reset") || control.ends_with(b".destroy"))
 }

@@ -32,6 +32,8 @@ pub enum Outcome {
     PoolFree(HeapBlock),
     /// The call may also fail, or keep some of the block.
     Realloc { old: HeapBlock, size: u64 },
+    /// The call returns how much of the block it has kept.
+    ResizeInPlace { start: u64 },
     /// The call may fail.
     Advice,
     /// The call may wipe the object. `is_known_to_wipe` settles it if only `link` had any content.
@@ -117,6 +119,11 @@ impl OpenCall {
                     new.start != old.extent.start && is_wiped(parts, now, &old.links, false)
                 }
             },
+            Outcome::ResizeInPlace { start } => {
+                let kept = *start..start.saturating_add(guest.cpu.registers[CpuState::RAX]);
+                parts.retain_mut(|part| drop_kept_bytes(part, *start, &kept, guest));
+                false
+            }
             Outcome::Advice => guest.system_call().is_some_and(|(_, caller)| {
                 let result = caller.registers[CpuState::RAX].cast_signed();
                 result < 0 && result != ENOMEM

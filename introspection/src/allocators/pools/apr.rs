@@ -203,3 +203,14 @@ pub(super) fn bucket(space: &AddressSpace, pointer: VirtAddr) -> Option<HeapBloc
         .bucket(pointer - BUCKET_HEADER)
         .map(HeapBlock::new)
 }
+
+/// The list of nodes that is passed to `apr_allocator_free`, as when a bucket allocator ends.
+pub(super) fn nodes(space: &AddressSpace, first: VirtAddr) -> Option<Vec<HeapBlock>> {
+    let reader = Reader(space);
+    let whole = |node| Some(HeapBlock::new(node + NODE_HEADER..reader.node(node)?.1));
+    reader
+        .list(first, VirtAddr(0), 0)?
+        .into_iter()
+        .map(whole)
+        .collect()
+}

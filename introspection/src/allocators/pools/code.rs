@@ -11,7 +11,17 @@ use crate::writers::Program;
 const PREFIXES: [&str; 3] = ["", "je_", "_rjem_"];
 /// A file that has one of these is jemalloc or mimalloc.
 const FOLLOWED: [&str; 3] = ["mallocx", "sdallocx", "mi_free"];
-const USABLE_SIZES: [&str; 4] = ["malloc_usable_size", "sallocx", "xallocx", "mi_usable_size"];
+/// The other functions of theirs that change what is known of a block.
+const ADJUSTMENTS: [(&str, Adjustment); 8] = [
+    ("malloc_usable_size", Adjustment::UsableSize),
+    ("sallocx", Adjustment::UsableSize),
+    ("mi_usable_size", Adjustment::UsableSize),
+    ("xallocx", Adjustment::ResizeInPlace),
+    ("mi_heap_set_default", Adjustment::DefaultPool),
+    ("mi_heap_delete", Adjustment::DissolvePool),
+    ("mallctl", Adjustment::Control),
+    ("mallctlnametomib", Adjustment::Control),
+];
 /// A file that has one of these is glibc, its loader or musl, or has one of them linked in.
 const C_LIBRARIES: [&str; 5] = [
     "gnu_get_libc_version",
@@ -52,6 +62,8 @@ pub struct Allocators {
     pub apr: bool,
     /// jemalloc or mimalloc.
     pub followed: bool,
+    /// One of APR's pools that linger cannot find.
+    pub has_hidden_pool: bool,
     /// An allocator or a runtime that linger does not understand.
     pub unknown: bool,
     /// The same, if it frees without a function that linger could watch.
@@ -75,17 +87,34 @@ impl Allocators {
 pub enum PoolEvent {
     Followed(&'static PoolFunction),
     Declared(&'static PoolFunction),
-    /// The program asks a followed allocator for a block's true size, and may then use all of that.
-    UsableSize,
+    Adjusted(Adjustment),
     PythonFree(FreeListPush),
     PhpFree,
     PhpRealloc,
     PhpRequestEnds,
     AprPoolFree,
     AprBucketFree,
+    AprNodesFree,
     GoSweepBegins,
     /// The span that this thread is sweeping shows which objects are left.
     GoSweepEnds,
+}
+
+/// A call that neither allocates nor frees a whole block. Its first argument is its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adjustment {
+    /// It returns a block's true size, and the program may then use all of that.
+    UsableSize,
+    /// It returns the size that a block has now.
+    ResizeInPlace,
+    /// The thread's next blocks come from this pool.
+    DefaultPool,
+    /// The pool ends, and its blocks stay in use.
+    DissolvePool,
+    /// It names one of jemalloc's controls, some of which free a whole arena.
+    Control,
+    /// It makes one of APR's pools that no other pool leads to.
+    HiddenPool,
 }
 
 /// Gives the allocators in a file, and the address and meaning of each instruction to watch.
@@ -103,7 +132,7 @@ pub(crate) fn allocators_in(program: &Program) -> (Allocators, Vec<(u64, PoolEve
         apr: has("apr_pool_destroy"),
         followed: FOLLOWED.iter().any(|it| prefixed(it).next().is_some()),
         frees_unseen: OTHER_RUNTIMES.into_iter().any(has),
-        unknown: false,
+        ..Allocators::default()
     };
     let has_own_malloc = has("malloc") && has("free") && !C_LIBRARIES.into_iter().any(has);
     found.unknown = found.frees_unseen || has_own_malloc && !found.followed;
@@ -112,8 +141,8 @@ pub(crate) fn allocators_in(program: &Program) -> (Allocators, Vec<(u64, PoolEve
     for function in FOLLOWED_FUNCTIONS.iter().filter(|_| found.followed) {
         events.extend(prefixed(&function.name).map(|at| (at, PoolEvent::Followed(function))));
     }
-    for name in USABLE_SIZES.into_iter().filter(|_| found.followed) {
-        events.extend(prefixed(name).map(|at| (at, PoolEvent::UsableSize)));
+    for (name, adjustment) in ADJUSTMENTS.into_iter().filter(|_| found.followed) {
+        events.extend(prefixed(name).map(|at| (at, PoolEvent::Adjusted(adjustment))));
     }
     let named = [
         ("_efree", PoolEvent::PhpFree),
@@ -123,6 +152,11 @@ pub(crate) fn allocators_in(program: &Program) -> (Allocators, Vec<(u64, PoolEve
         ("apr_pool_clear", PoolEvent::AprPoolFree),
         ("apr_pool_destroy", PoolEvent::AprPoolFree),
         ("apr_bucket_free", PoolEvent::AprBucketFree),
+        ("apr_allocator_free", PoolEvent::AprNodesFree),
+        (
+            "apr_pool_create_unmanaged_ex",
+            PoolEvent::Adjusted(Adjustment::HiddenPool),
+        ),
         ("runtime.(*sweepLocked).sweep", PoolEvent::GoSweepBegins),
         ("runtime.newMarkBits", PoolEvent::GoSweepEnds),
     ];

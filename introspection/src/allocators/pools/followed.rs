@@ -80,6 +80,23 @@ impl FollowedBlocks {
         }
     }
 
+    /// The extent of the block in use that starts here.
+    pub fn extent(&self, start: u64) -> Option<Range<u64>> {
+        let entry = self.0.get(&start).filter(|it| it.is_in_use)?;
+        Some(start..entry.end)
+    }
+
+    /// Leaves a pool's blocks in no pool, since another may get its address.
+    pub fn dissolve_pool(&mut self, pool: u64) {
+        let entries = self.0.values_mut().filter(|it| it.pool == pool);
+        entries.for_each(|entry| entry.pool = 0);
+    }
+
+    /// Forgets the blocks in use, when it is not known which of them have been freed.
+    pub fn forget_used(&mut self) {
+        self.0.retain(|_, entry| !entry.is_in_use);
+    }
+
     pub fn free_pool(&mut self, pool: u64) -> Vec<Range<u64>> {
         let entries = self
             .0

@@ -22,7 +22,7 @@ use crate::machine::PAGE_SIZE;
 use crate::paging::AddressSpace;
 use crate::{CpuState, VirtAddr};
 pub(crate) use code::allocators_in;
-pub use code::{Allocators, PoolEvent};
+pub use code::{Adjustment, Allocators, PoolEvent};
 pub use followed::FollowedBlocks;
 
 pub(crate) trait Pools {
@@ -70,7 +70,11 @@ impl<'a> ProcessPools<'a> {
         let go_program = map.data.iter().rfind(|it| has.go && it.is_of_program);
         Self {
             history: Some(history),
-            may_have_more: has.unknown || has.followed || has.go || has.apr && apr.is_none(),
+            may_have_more: has.unknown
+                || has.followed
+                || has.go
+                || has.has_hidden_pool
+                || has.apr && apr.is_none(),
             apr,
             python: has.python.then_some(python::PythonPools(space)),
             php: has.php.then_some(php::PhpHeap(space)),
@@ -153,8 +157,9 @@ pub(crate) fn blocks_of(
         PoolEvent::PhpRequestEnds => Some(php::chunks(space, first).unwrap_or_default()),
         PoolEvent::AprPoolFree => apr::contents(space, first),
         PoolEvent::AprBucketFree => Some(vec![apr::bucket(space, first)?]),
+        PoolEvent::AprNodesFree => apr::nodes(space, VirtAddr(cpu.registers[CpuState::RSI])),
         PoolEvent::Followed(_)
-        | PoolEvent::UsableSize
+        | PoolEvent::Adjusted(_)
         | PoolEvent::Declared(_)
         | PoolEvent::GoSweepBegins
         | PoolEvent::GoSweepEnds => None,
