@@ -113,6 +113,21 @@ impl<'a> Inspector<'a> {
         ))
     }
 
+    /// Whether a variable in the current process's environment starts with this text.
+    pub fn has_variable(&self, start: &str) -> Option<bool> {
+        const MAX_BYTES: u64 = 2 << 20;
+        let mm = self.guest.mm(self.guest.current()?)?;
+        let [first, end] =
+            ["mm_struct.env_start", "mm_struct.env_end"].map(|it| mm.user_address(it));
+        let mut bytes = vec![0; end?.0.checked_sub(first?.0)?.min(MAX_BYTES) as usize];
+        mm.space.read(first?, &mut bytes)?;
+        Some(
+            bytes
+                .split(|&it| it == 0)
+                .any(|it| it.starts_with(start.as_bytes())),
+        )
+    }
+
     /// The usable size of the heap block that the current process passes to `free` or `realloc`.
     pub fn block_size(&self, block: u64) -> Option<u64> {
         allocators::usable_size(&self.space(), VirtAddr(block))

@@ -102,6 +102,10 @@ NOIPA void pool_give_back(void *block)
 #define take(size) pool_take(0, size)
 #define GIVE_BACK pool_give_back
 
+#ifdef STRIPPED_ALLOCATOR
+const char message[] = "<jemalloc>: Malformed conf string";
+#endif
+
 #ifdef OWN_MALLOC
 NOIPA void *malloc(size_t size)
 {

@@ -131,13 +131,16 @@ fn blocks_that_linger_has_lost_sight_of_are_never_live() {
         "unmanaged",
         "gcc -DAPR -DUNMANAGED -I/usr/include/apr-1.0 -lapr-1",
     );
+    build(&site, "hidden", "gcc -DPOOL -DSTRIPPED_ALLOCATOR");
     build(&site, "duplicate", "gcc -m32 -DDUPLICATE");
     play(
         &site,
-        &["reset", "unmanaged", "duplicate"].map(step).concat(),
+        &["reset", "unmanaged", "hidden", "duplicate"]
+            .map(step)
+            .concat(),
         "",
     );
-    for program in ["reset", "unmanaged"] {
+    for program in ["reset", "unmanaged", "hidden"] {
         assert_eq!(
             copy_by(&site, program, "keep"),
             ["anon unknown"],

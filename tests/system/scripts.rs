@@ -68,6 +68,13 @@ fn perls_copies_have_their_lines() {
     let (site, text, _) = exec("perl", "login.pl");
     let kept = format!("login.pl:{}", line_of(&text, " kept"));
     assert!(states(&site, "keep < (main)", &kept).contains(&"heap live".to_owned()));
+    for mark in [" in an elsif", " alone in a block"] {
+        let line = line_of(&text, mark);
+        assert!(
+            site.bytes(&format!("caller_line LIKE '%login.pl:{line}'")) >= 16,
+            "{mark}"
+        );
+    }
 }
 
 #[test]
@@ -102,4 +109,8 @@ fn a_script_that_wipes_before_its_end_passes() {
         "exec {packages} --check releases --secret pw={PASSWORD} --stdin {{{{pw}}}} -- python3 wipes.py"
     );
     site.linger(&Vec::from_iter(line.split(' '))).expect(0);
+    let line = line.replace("exec", "exec --env PYTHONMALLOC=mimalloc");
+    site.linger(&Vec::from_iter(line.split(' ')))
+        .expect(3)
+        .says("cannot watch");
 }

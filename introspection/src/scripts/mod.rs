@@ -35,9 +35,18 @@ pub struct ScriptFrames {
     numbers: FxHashMap<Frame, FrameNumber>,
     /// The frame that some pointers of a process stood for, which saves reading its names again.
     remembered: FxHashMap<(u32, [u64; 3]), FrameNumber>,
+    /// The same for a line alone.
+    lines: FxHashMap<(u32, [u64; 3]), u32>,
 }
 
 impl ScriptFrames {
+    fn line_once(&mut self, key: (u32, [u64; 3]), find: impl FnOnce() -> u32) -> u32 {
+        if self.lines.len() == MAX_REMEMBERED {
+            self.lines.clear();
+        }
+        *self.lines.entry(key).or_insert_with(find)
+    }
+
     pub fn get(&self, number: FrameNumber) -> Option<&Frame> {
         self.all.get(number as usize)
     }

@@ -15,6 +15,7 @@ use super::sources::{self, Sources};
 use crate::output::{count, escape_controls, wrap};
 
 const FRAMES_SHOWN: usize = 10;
+const INTERPRETERS_FRAMES_SHOWN: usize = 2;
 const SNAPSHOTS_SHOWN: usize = 3;
 const DESCRIPTIONS_SHOWN: usize = 3;
 const NOTE_WIDTH: usize = 88;
@@ -184,6 +185,21 @@ fn stack(frames: &[StoredFrame], sources: &Sources) -> String {
         .take_while(|it| !is_runtime(it))
         .filter(is_informative);
     let mut names = Vec::from_iter((in_kernel > 0).then_some("the kernel"));
-    names.extend(own.map(|it| &*it.function));
+    let own = Vec::from_iter(own);
+    let is_in_script = |it: &&&StoredFrame| Language::of_object(&it.object).is_some();
+    // A script's author wants its functions, and only a hint of the interpreter's.
+    if let Some(first) = own.iter().position(|it| is_in_script(&it)) {
+        names.extend(
+            own[..first.min(INTERPRETERS_FRAMES_SHOWN)]
+                .iter()
+                .map(|it| &*it.function),
+        );
+        names.extend((first > INTERPRETERS_FRAMES_SHOWN).then_some("..."));
+        let mut script = own.iter().filter(is_in_script).map(|it| &*it.function);
+        names.extend(script.by_ref().take(FRAMES_SHOWN));
+        names.extend(script.next().map(|_| "..."));
+        return names.join(" < ");
+    }
+    names.extend(own.iter().map(|it| &*it.function));
     short_stack(names, FRAMES_SHOWN)
 }

@@ -7,3 +7,11 @@ sub keep {
 
 sysread STDIN, my $secret, 16;
 our $kept = keep($secret);
+
+our @copies;
+if ( !$kept ) {
+    print "none\n";
+}
+elsif ( push @copies, '-' x 200 . $secret ) {    # in an elsif
+    push @copies, '-' x 100 . $secret;           # alone in a block
+}

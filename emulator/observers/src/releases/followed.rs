@@ -124,6 +124,12 @@ impl FollowedHeaps {
         }
         let history = self.histories.entry(task.pid).or_default();
         history.allocators.add(stop.scene.allocators_in(file));
+        // Python's own copy of mimalloc has no symbols.
+        if history.allocators.python
+            && stop.scene.inspector().has_variable("PYTHONMALLOC=mimalloc") == Some(true)
+        {
+            (history.allocators.unknown, history.allocators.frees_unseen) = (true, true);
+        }
         functions.await_mapping(task, file, stop.scene);
     }
 
@@ -137,7 +143,7 @@ impl FollowedHeaps {
         if !unseen.is_empty() && stop.scene.journal.has_reached(&unseen) {
             stop.lose(
                 ReleaseKind::Free,
-                "went to a collector that linger cannot watch",
+                "went to a collector or an allocator that linger cannot watch",
             );
         }
     }

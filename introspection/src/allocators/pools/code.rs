@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use linger_records::PoolFunction;
+use memchr::memmem;
 
 use super::python::{self, FreeListPush};
 use crate::writers::Program;
@@ -37,6 +38,10 @@ const OTHER_RUNTIMES: [&str; 4] = [
     "luaJIT_setmode",
     "GC_malloc",
 ];
+/// mimalloc, jemalloc and tcmalloc start their messages so, even in a file that has been stripped.
+const ALLOCATORS_MESSAGES: [&str; 3] = ["mimalloc: error: ", "<jemalloc>: ", "tcmalloc: "];
+/// Only a free-threaded Python has this function, and it always uses its own copy of mimalloc.
+const FREE_THREADED_PYTHON: &str = "_Py_DecRefShared";
 const PHP_SIZES: &str = "8 16 24 32 40 48 56 64 80 96 112 128 160 192 224 256 320 384 448 512 640 768 896 1024 1280 1536 1792 2048 2560 3072 large";
 
 static FOLLOWED_FUNCTIONS: LazyLock<Vec<PoolFunction>> = LazyLock::new(|| {
@@ -133,6 +138,11 @@ pub(crate) fn allocators_in(program: &Program) -> (Allocators, Vec<(u64, PoolEve
         followed: FOLLOWED.iter().any(|it| prefixed(it).next().is_some()),
         frees_unseen: OTHER_RUNTIMES.into_iter().any(has),
         ..Allocators::default()
+    };
+    let has_message = |it: &&str| memmem::find(&program.bytes, it.as_bytes()).is_some();
+    found.frees_unseen |= match found.python {
+        true => has(FREE_THREADED_PYTHON),
+        false => !found.followed && ALLOCATORS_MESSAGES.iter().any(has_message),
     };
     let has_own_malloc = has("malloc") && has("free") && !C_LIBRARIES.into_iter().any(has);
     found.unknown = found.frees_unseen || has_own_malloc && !found.followed;
