@@ -243,7 +243,8 @@ fn each_built_in_equals_its_file() {
     assert!(built_in_names().contains(&"apache-login"));
     for name in built_in_names() {
         let path = format!("{}/../scenarios/{name}.toml", env!("CARGO_MANIFEST_DIR"));
-        let on_disk = Scenario::load(path.as_ref(), &Options::default()).unwrap();
+        let mut on_disk = Scenario::load(path.as_ref(), &Options::default()).unwrap();
+        (on_disk.guest.files.iter_mut()).for_each(|it| it.original = None);
         let embedded = Scenario::load(name.as_ref(), &Options::default()).unwrap();
         assert_eq!(embedded.script, on_disk.script);
         assert_eq!(embedded.guest, on_disk.guest);

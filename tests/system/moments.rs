@@ -52,7 +52,7 @@ fn a_symbol_that_cannot_be_awaited_is_named() {
         ("on_access = 'runqueues'", "runqueues is a per-CPU variable"),
     ] {
         let scenario = format!(
-            "steps = [{{ snapshot = 'a', {key} }}, {{ sleep = '1s' }}]\nsecrets.s = '{PASSWORD}'"
+            "steps = [{{ snapshot = 'a', {key} }}, {{ run = 'cat', stdin = '{{{{s}}}}' }}]\nsecrets.s = '{PASSWORD}'"
         );
         let answer = Site::new().play(&scenario, &[]).expect(2);
         assert!(answer.stderr.contains(complaint), "{}", answer.stderr);

@@ -102,10 +102,10 @@ const FACTS: &[Phrase] = &[
             .into()
     }),
     (
-        "release that went to a collector that linger cannot watch",
+        "release that went to a collector or an allocator that linger cannot watch",
         |_| {
-            "a process with the secret has a garbage collector that linger cannot watch, so a release \
-         may be missing"
+            "a process with the secret has a garbage collector or an allocator that linger cannot watch, \
+             so a release may be missing"
             .into()
         },
     ),
