@@ -15,6 +15,7 @@ use crate::store::{CheckResult, Masks, Run, Store, StoredFrame, StoredRow, Verdi
 use crate::wording::{count, first_few, key_cure, route, starts_program};
 
 const NAMES_SHOWN: usize = 4;
+const CALLERS_SHOWN: usize = 4;
 const FRAMES_SHOWN: usize = 16;
 
 /// Why a finding is listed. The most important comes first.
@@ -50,6 +51,13 @@ pub struct Site {
     pub line: Option<String>,
     pub function: String,
     pub object: String,
+}
+
+impl Site {
+    fn is(&self, frame: &StoredFrame) -> bool {
+        (&self.line, &self.function, &self.object)
+            == (&frame.source_line, &frame.function, &frame.object)
+    }
 }
 
 impl From<&StoredFrame> for Site {
@@ -92,6 +100,8 @@ pub struct Tally {
     holders: BTreeSet<String>,
     runs: BTreeSet<String>,
     checks: BTreeSet<String>,
+    /// The number of copies that came by each series of calls, since a line may be in a helper.
+    callers: BTreeMap<String, u64>,
 }
 
 pub struct Finding {
@@ -123,6 +133,14 @@ impl Tally {
 
     pub fn checks(&self) -> String {
         first_few(&self.checks, NAMES_SHOWN)
+    }
+
+    /// This is empty if all the copies came by the calls that the example shows.
+    pub fn callers(&self) -> String {
+        let mut all = Vec::from_iter(self.callers.iter().filter(|_| self.callers.len() > 1));
+        all.sort_by_key(|it| Reverse(it.1));
+        let with_count = |(calls, copies)| format!("{calls} ({copies})");
+        first_few(all.into_iter().map(with_count), NAMES_SHOWN)
     }
 
     /// Counts what is not a row.
@@ -262,6 +280,7 @@ impl Reader<'_> {
             let example = self.example(it, &key.0, &written, &freed)?;
             (self.findings.0).insert(key.clone(), (example, Tally::default()));
         }
+        let callers = (callers_of(&key.0, &freed)).or_else(|| callers_of(&key.0, &written));
         let tally = &mut self.findings.0.entry(key).or_default().1;
         tally.checks.extend(check.map(CheckResult::title));
         if !is_new {
@@ -269,6 +288,9 @@ impl Reader<'_> {
         }
         tally.runs.insert(self.run.name.clone());
         tally.copies += 1;
+        if let Some(callers) = callers {
+            *tally.callers.entry(callers).or_default() += 1;
+        }
         match is_release {
             true => tally.releases += 1,
             false => tally.rows.add([row.id]),
@@ -387,11 +409,12 @@ fn is_of_program(row: &StoredRow) -> bool {
 /// Memory that the program freed is wiped where it is freed, and any other where it is written.
 fn site_of(it: Leftover, written: &[StoredFrame], freed: &[StoredFrame]) -> Site {
     let (row, is_own) = (it.held(), is_of_program(it.held()));
+    let ends_process = |it: &StoredFrame| ["do_exit", "exit_mmap"].contains(&&*it.function);
     let freeing = match it {
         Leftover::Release(release) => {
             frame_to_change(freed, release.freeing.freer.as_deref(), is_own)
         }
-        Leftover::Row(_) if is_own && row.holder.owner != Some(Owner::Free) => {
+        Leftover::Row(_) if is_own && !freed.iter().any(ends_process) => {
             own_line(freed.get(1..).unwrap_or_default())
         }
         Leftover::Row(_) => None,
@@ -405,9 +428,19 @@ fn site_of(it: Leftover, written: &[StoredFrame], freed: &[StoredFrame]) -> Site
     }
 }
 
+/// Names the first few functions from `site` outwards, if the stack has that site.
+fn callers_of(site: &Site, frames: &[StoredFrame]) -> Option<String> {
+    let outer = &frames[frames.iter().position(|it| site.is(it))?..];
+    let main = outer.iter().position(|it| it.function == "main");
+    let shown = outer
+        .iter()
+        .take(main.map_or(CALLERS_SHOWN, |it| CALLERS_SHOWN.min(it + 1)));
+    Some(Vec::from_iter(shown.map(|it| &*it.function)).join(" < "))
+}
+
 /// Leaves out the frames that only start the program. A long stack keeps the frames around `site`.
 fn stack(title: &'static str, frames: &[StoredFrame], site: &Site) -> Option<Stack> {
-    let is_site = |frame: &StoredFrame| Site::from(frame) == *site;
+    let is_site = |frame: &StoredFrame| site.is(frame);
     let main = frames.iter().rposition(|it| it.function == "main");
     let start = frames.iter().position(|it| starts_program(&it.function));
     let end = main.map(|it| it + 1).or(start).unwrap_or(frames.len());

@@ -238,6 +238,11 @@ impl<'a> Page<'a> {
         findings.filter(|it| it.rank == Rank::Fails).count()
     }
 
+    /// The findings after this many are folded away, so that the checks stay within reach.
+    fn findings_in_front(&self) -> usize {
+        self.failing_count().clamp(6, 20)
+    }
+
     fn stored_at(&self) -> Option<String> {
         let times = || self.runs.iter().map(|it| &it.setup.stored_at);
         let (first, last) = (times().min()?, times().max()?);

@@ -100,6 +100,7 @@ impl Statement {
         let and_left = and_left.unwrap_or_default();
         let hold = match passed.len() {
             1 => "the check holds".to_owned(),
+            2 => "both checks hold".to_owned(),
             all => format!("all {all} checks hold"),
         };
         let (standing, reason) = if !failed.is_empty() {
@@ -146,12 +147,16 @@ impl Statement {
             let some = runs.iter().filter(|it| it.standing == standing).count();
             let predicate = standing.predicates()[usize::from(some > 1)];
             match (standing == worst, some == runs.len()) {
+                (_, true) if some == 2 => format!("both runs {predicate}"),
                 (_, true) => format!("all {some} runs {predicate}"),
                 (true, _) => format!("{some} of {} runs {predicate}", runs.len()),
                 (false, _) => format!("{some} {predicate}"),
             }
         };
-        Self::new(worst, listed(standings.iter().map(clause)))
+        Self::new(
+            worst,
+            Vec::from_iter(standings.iter().map(clause)).join("; "),
+        )
     }
 
     /// Says what the second run changes. That is no verdict on either run, so it is never a pass.
@@ -165,15 +170,21 @@ impl Statement {
         }
         let residue = comparison.changes.iter().filter(|it| it.recoverable);
         let releases = comparison.releases.iter().flatten();
-        let changes = (residue.map(|it| it.change)).chain(releases.map(|it| it.change));
-        let changes = Vec::from_iter(changes);
+        // `changes` calls a group unchanged if it has only got more copies. That is still more to find.
+        let with_size = |change, [a, b]: [u64; 2]| match change {
+            ChangeKind::Unchanged if b > a => ChangeKind::Grown,
+            _ => change,
+        };
+        let residue = residue.map(|it| with_size(it.change, it.bytes));
+        let releases = releases.map(|it| with_size(it.change, it.counts));
+        let changes = Vec::from_iter(residue.chain(releases));
         let of_kind = |kind| changes.iter().filter(|&&it| it == kind).count() as u64;
         let worse = of_kind(ChangeKind::New) + of_kind(ChangeKind::Grown);
         let (gone, same) = (of_kind(ChangeKind::Gone), of_kind(ChangeKind::Unchanged));
         let (word, tone) = match (worse, gone) {
             (1.., _) => ("More is left", "bad"),
             (0, 1..) => ("Less is left", "plain"),
-            (0, 0) => ("No change", "plain"),
+            (0, 0) => ("No more is left", "plain"),
         };
         let own = match of_b.standing {
             Standing::Failed => "; it fails a check",
@@ -181,12 +192,16 @@ impl Statement {
             Standing::Unchecked => "; no check judged it",
             _ => "",
         };
+        let scope = match comparison.left_out.is_empty() {
+            true => "",
+            false => " in the snapshots and secrets that both have",
+        };
         Self {
             standing: of_b.standing,
             word,
             tone,
             reason: format!(
-                "against {}, {} has {} of leak that {} new or grown, {gone} gone and {same} unchanged{own}",
+                "against {}, {} has {} of leak that {} new or larger, {gone} gone and {same} unchanged{scope}{own}",
                 a.name,
                 b.name,
                 count(worse, "kind"),

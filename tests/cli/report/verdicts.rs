@@ -143,14 +143,14 @@ fn a_suite_stands_as_its_worst_run_and_lists_a_shared_line_once() {
     }
     assert_eq!(
         verdict(&page(&site, &["--suite", "demo-1", "demo-2"])),
-        "good Passed: all 2 runs passed."
+        "good Passed: both runs passed."
     );
     assert_eq!(
         verdict(&page(&site, &["demo-1", "demo-2", "demo-3"])),
-        "unsure Not checked: 1 of 3 runs has no check that applies and 2 passed."
+        "unsure Not checked: 1 of 3 runs has no check that applies; 2 passed."
     );
     let all = page(&site, &["--all"]);
-    assert!(verdict(&all).starts_with("bad Failed: 2 of 5 runs failed, 1 has no check"));
+    assert!(verdict(&all).starts_with("bad Failed: 2 of 5 runs failed; 1 has no check"));
     assert_eq!(sites(&all), ["server.c:12"]);
     assert!(all.contains("<dd>demo-4; demo-5</dd>"));
 
@@ -161,7 +161,7 @@ fn a_suite_stands_as_its_worst_run_and_lists_a_shared_line_once() {
     let report = |runs: &[&str]| linger(&site, &[&["report", "-o", "-"], runs].concat());
     assert_eq!(
         verdict(&report(&["demo-1", "demo-2", "demo-6"]).expect(3).stdout),
-        "unsure No verdict: 1 of 3 runs has no verdict and 2 passed."
+        "unsure No verdict: 1 of 3 runs has no verdict; 2 passed."
     );
     assert!(
         verdict(&report(&["demo-4", "demo-6"]).expect(3).stdout).starts_with("unsure No verdict")
@@ -197,7 +197,7 @@ fn the_last_check_has_no_verdict_until_all_its_runs_are_stored() {
     store("even", 0, &clean());
     assert_eq!(
         verdict(&suite(3)),
-        "unsure No verdict: 2 of 3 runs have no verdict and 1 passed."
+        "unsure No verdict: 2 of 3 runs have no verdict; 1 passed."
     );
     store("odd", 1, &clean());
     assert!(suite(3).contains("c on debian") && !suite(3).contains("b on debian"));
@@ -264,5 +264,28 @@ fn a_comparison_says_what_differs_and_masks_it() {
         verdict(&page).ends_with("2 gone and 0 unchanged; no check judged it."),
         "{}",
         verdict(&page)
+    );
+}
+
+#[test]
+fn more_copies_from_the_same_caller_make_a_comparison_worse() {
+    let site = with_checks("", &busy(2));
+    site.save(&new_run(&scenario(""), &busy(22)));
+    assert!(verdict(&page(&site, &["demo-1", "demo-2"])).starts_with("bad More is left"));
+    assert!(verdict(&page(&site, &["demo-2", "demo-1"])).starts_with("plain No more is left"));
+}
+
+#[test]
+fn a_line_in_a_helper_names_each_path_that_reaches_it() {
+    let mut findings = busy(5);
+    assert!(!page(&with_checks("", &findings), &[]).contains("Call paths"));
+    findings.stacks[1] = stack(&format!("memcpy {LONG_CALLER} audit main"));
+    let page = page(&with_checks("", &findings), &[]);
+    assert_eq!(sites(&page), ["server.c:11"]);
+    assert_eq!(
+        captured(&page, "Call paths</dt>(.*?)</dd>"),
+        [format!(
+            "{LONG_CALLER} &#60; unlock_keyring &#60; main (5); {LONG_CALLER} &#60; audit &#60; main (1)"
+        )]
     );
 }
