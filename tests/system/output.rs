@@ -151,7 +151,14 @@ fn a_stack_in_checks_output_reaches_the_program() {
         "deep.toml",
         format!("{steps}\nsecrets.s = '{PASSWORD}'\nguest.files = 'files'\n{check}"),
     );
-    let answer = site.linger(&["check", "deep.toml", "--junit", "junit.xml"]);
+    let answer = site.linger(&[
+        "check",
+        "deep.toml",
+        "--junit",
+        "junit.xml",
+        "--report",
+        "suite.html",
+    ]);
     answer
         .expect(1)
         .says("< ... <")
@@ -161,4 +168,8 @@ fn a_stack_in_checks_output_reaches_the_program() {
             .unwrap()
             .contains("save_secret")
     );
+    let page = std::fs::read_to_string(site.path("suite.html")).unwrap();
+    assert!(page.contains("<strong>Failed:") && page.contains("save_secret"));
+    let later = site.linger(&["report", "--suite", "-o", "-"]).expect(0);
+    assert!(later.stdout == page, "the last check has another report");
 }

@@ -1,1 +1,1 @@
-SELECT kernel_args, versions, seed, tracking, stored_at FROM runs WHERE name = ?1
+SELECT kernel_args, tracking, stored_at FROM runs WHERE name = ?1

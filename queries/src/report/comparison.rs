@@ -34,3 +34,8 @@ impl Pair {
         self.rows.get(example.as_ref()?)
     }
 }
+
+/// Whether both runs have something, and the second has more of it.
+pub fn has_grown(&[a, b]: &[u64; 2]) -> bool {
+    a > 0 && b > a
+}

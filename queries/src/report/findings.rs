@@ -1,7 +1,7 @@
 //! Groups what the runs found by the line to change, and sorts the groups by importance.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use linger_records::{Medium, Owner, State};
@@ -11,7 +11,9 @@ use super::ids::RowIds;
 use super::{Cure, Leftover};
 use crate::error::Result;
 use crate::store::read::trace::chain;
-use crate::store::{CheckResult, Masks, Run, Store, StoredFrame, StoredRow, Verdict};
+use crate::store::{
+    CheckFinding, CheckResult, Masks, Run, Standing, Store, StoredFrame, StoredRow, Verdict,
+};
 use crate::wording::{count, first_few, key_cure, route, starts_program};
 
 const NAMES_SHOWN: usize = 4;
@@ -25,6 +27,7 @@ pub enum Rank {
     Untracked,
     /// It gives a secret away at the last snapshot, or when the program gives its memory back.
     Unforbidden,
+    Accepted,
 }
 
 impl Rank {
@@ -33,6 +36,7 @@ impl Rank {
             Self::Fails => "Fails a check",
             Self::Untracked => "Missed by tracking",
             Self::Unforbidden => "Fails no check",
+            Self::Accepted => "Accepted by the baseline",
         }
     }
 
@@ -41,6 +45,7 @@ impl Rank {
             Self::Fails => "bad",
             Self::Untracked => "unsure",
             Self::Unforbidden => "warn",
+            Self::Accepted => "plain",
         }
     }
 }
@@ -102,6 +107,16 @@ pub struct Tally {
     checks: BTreeSet<String>,
     /// The number of copies that came by each series of calls, since a line may be in a helper.
     callers: BTreeMap<String, u64>,
+    pub baseline: BTreeSet<BaselineEntry>,
+}
+
+/// How the copies of one identity compare with the baseline. One line may have many identities.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct BaselineEntry {
+    pub standing: &'static str,
+    pub identity: String,
+    pub words: String,
+    pub reason: Option<String>,
 }
 
 pub struct Finding {
@@ -173,8 +188,10 @@ pub struct Remains {
     /// The secrets in the recoverable rows of the last snapshot, and the size of those rows.
     pub secrets: BTreeSet<String>,
     pub bytes: u64,
-    /// The number of the program's releases that failed no check.
+    /// The number of the program's releases.
     pub releases: u64,
+    /// The identities that the baseline accepts.
+    pub accepted: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -208,7 +225,7 @@ impl Findings {
             cure,
             lengths: secrets.map(|it| (it.name, it.length)).collect(),
             stacks: HashMap::new(),
-            seen: HashSet::new(),
+            seen: HashMap::new(),
             findings: self,
         };
         let mut remains = Remains::default();
@@ -224,6 +241,14 @@ impl Findings {
                 reader.add_fault(id, check)?;
             }
         }
+        let mut counted = store.check_findings(run)?;
+        counted.sort_by_key(|it| it.standing == Some(Standing::Accepted));
+        for it in counted {
+            reader.add_standing(&it, checks.iter().find(|check| check.seq == it.seq))?;
+            if it.standing == Some(Standing::Accepted) {
+                remains.accepted.insert(it.finding.description.identity);
+            }
+        }
         for row in store.rows_left(run, last_snapshot, masks)? {
             if row.recoverable && row.snapshot == last_snapshot {
                 remains.secrets.insert(row.named_secret().to_owned());
@@ -236,8 +261,8 @@ impl Findings {
             reader.add(Leftover::Row(&row), rank, None)?;
         }
         for release in store.releases_of_program(run, masks)? {
-            let is_new = reader.add(Leftover::Release(&release), Rank::Unforbidden, None)?;
-            remains.releases += u64::from(is_new);
+            reader.add(Leftover::Release(&release), Rank::Unforbidden, None)?;
+            remains.releases += 1;
         }
         Ok(remains)
     }
@@ -254,28 +279,34 @@ struct Reader<'a> {
     lengths: HashMap<String, usize>,
     /// A run has far fewer call stacks than rows.
     stacks: HashMap<i64, Frames>,
-    /// The ids that have been added, and whether each is of a release.
-    seen: HashSet<(i64, bool)>,
+    /// The rank with which each id was last added. The flag marks the id of a release.
+    seen: HashMap<(i64, bool), Rank>,
     findings: &'a mut Findings,
 }
 
 impl Reader<'_> {
-    /// Returns false if the row or release had been added before.
-    fn add(&mut self, it: Leftover, mut rank: Rank, check: Option<&CheckResult>) -> Result<bool> {
+    /// Counts a row or a release once, however many checks found it. Returns its finding's tally, unless
+    /// no check found it and it is already in a finding.
+    fn add(
+        &mut self,
+        it: Leftover,
+        rank: Rank,
+        check: Option<&CheckResult>,
+    ) -> Result<Option<&mut Tally>> {
         let (row, is_release) = (it.held(), matches!(it, Leftover::Release(_)));
-        let is_new = self.seen.insert((row.id, is_release));
-        if !is_new && check.is_none() {
-            return Ok(false);
+        let earlier = self.seen.insert((row.id, is_release), rank);
+        if earlier.is_some() && check.is_none() {
+            return Ok(None);
         }
         let [written, freed] = self.stacks_of(it)?;
         let site = site_of(it, &written, &freed);
-        // A line that fails a check of this run is listed once, with all that it left.
-        let failing = self.findings.0.get(&(site.clone(), Rank::Fails));
-        if rank == Rank::Unforbidden && failing.is_some_and(|it| it.1.runs.contains(&self.run.name))
-        {
-            rank = Rank::Fails;
-        }
-        let key = (site, rank);
+        // A line that a check of this run has found is listed with all that it left.
+        let is_listed = |as_rank: &Rank| {
+            let found = self.findings.0.get(&(site.clone(), *as_rank));
+            rank == Rank::Unforbidden && found.is_some_and(|it| it.1.runs.contains(&self.run.name))
+        };
+        let listed_as = [Rank::Accepted, Rank::Fails].into_iter().find(is_listed);
+        let key = (site, listed_as.unwrap_or(rank));
         if !self.findings.0.contains_key(&key) {
             let example = self.example(it, &key.0, &written, &freed)?;
             (self.findings.0).insert(key.clone(), (example, Tally::default()));
@@ -283,8 +314,8 @@ impl Reader<'_> {
         let callers = (callers_of(&key.0, &freed)).or_else(|| callers_of(&key.0, &written));
         let tally = &mut self.findings.0.entry(key).or_default().1;
         tally.checks.extend(check.map(CheckResult::title));
-        if !is_new {
-            return Ok(false);
+        if earlier == Some(rank) {
+            return Ok(Some(tally));
         }
         tally.runs.insert(self.run.name.clone());
         tally.copies += 1;
@@ -316,7 +347,39 @@ impl Reader<'_> {
         } else {
             tally.note(format!("data that depends on {}", row.named_secret()));
         }
-        Ok(true)
+        Ok(Some(tally))
+    }
+
+    fn add_standing(&mut self, counted: &CheckFinding, check: Option<&CheckResult>) -> Result<()> {
+        let (Some(standing), finding) = (counted.standing, &counted.finding) else {
+            return Ok(());
+        };
+        let (store, masks) = (self.store, self.masks);
+        let row = finding
+            .residue_id
+            .map(|id| store.row(id, masks))
+            .transpose()?;
+        let release = finding
+            .release_id
+            .map(|id| store.release(id, masks))
+            .transpose()?;
+        let example = (row.as_ref().map(Leftover::Row)).or(release.as_ref().map(Leftover::Release));
+        let rank = match standing {
+            Standing::Accepted => Rank::Accepted,
+            Standing::New | Standing::Grown => Rank::Fails,
+        };
+        if let Some(example) = example
+            && let Some(tally) = self.add(example, rank, check)?
+        {
+            let summary = finding.description.summary(finding.snapshot.as_deref());
+            tally.baseline.insert(BaselineEntry {
+                standing: standing.name(),
+                identity: finding.description.identity.clone(),
+                words: format!("{summary}: {}", counted.size()),
+                reason: counted.reason.clone().filter(|it| !it.trim().is_empty()),
+            });
+        }
+        Ok(())
     }
 
     fn add_fault(&mut self, id: i64, check: &CheckResult) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use linger_records::Binary;
+
 use crate::error::Result;
 use crate::store::{Masks, Run, Store};
 
@@ -19,6 +21,8 @@ pub struct Setup {
     pub settings: Vec<Setting>,
     /// The Debian packages that each part of the machine was built from.
     pub packages: Vec<Setting>,
+    /// The programs and libraries that touched a secret.
+    pub binaries: Vec<Binary>,
     /// Each step's text, and whether the step failed.
     pub steps: Vec<(String, bool)>,
     pub stored_at: String,
@@ -34,7 +38,7 @@ pub struct Differences {
 
 impl Setup {
     pub fn read(store: &Store, run: &Run, masks: &Masks) -> Result<Self> {
-        let stored = store.settings(run, masks)?;
+        let (stored, provenance) = (store.settings(run, masks)?, store.provenance(run, masks)?);
         let setting = |name: &str, value: String, is_list| Setting {
             name: name.to_owned(),
             value,
@@ -45,11 +49,12 @@ impl Setup {
             setting("Kernel", run.kernel.clone(), false),
             setting("Kernel arguments", stored.kernel_args, true),
             setting("Memory", format!("{} MiB", run.memory_mib), false),
-            setting("Seed", stored.seed.to_string(), false),
+            setting("Seed", provenance.seed.to_string(), false),
             setting("Tracking", stored.tracking, false),
         ];
         let mut packages = Vec::new();
-        for (key, value) in stored.versions {
+        for (key, value) in provenance.versions {
+            let value = masks.apply(value);
             match (key.strip_suffix("-inputs"), &*key) {
                 (Some(part), _) => {
                     packages.push(setting(&format!("Packages of {part}"), value, true))
@@ -66,7 +71,15 @@ impl Setup {
                 }
             }
         }
+        if !provenance.cpu_features.is_empty() {
+            settings.push(setting(
+                "CPU features",
+                provenance.cpu_features.join(" "),
+                true,
+            ));
+        }
         Ok(Self {
+            binaries: provenance.binaries,
             settings,
             packages,
             steps: store.step_texts(run)?,
@@ -96,6 +109,17 @@ impl Differences {
                     false => values.map(str::to_owned),
                 };
                 settings.push((setting.name.clone(), shown));
+            }
+        }
+        // A file that only one run lists may just not have touched a secret in the other.
+        let paths = BTreeSet::from_iter(a.binaries.iter().map(|it| &it.path));
+        for path in paths {
+            let hashes = [a, b].map(|setup| {
+                let own = setup.binaries.iter().filter(|it| it.path == *path);
+                Vec::from_iter(own.filter_map(|it| it.sha256.as_deref())).join(" ")
+            });
+            if hashes[0] != hashes[1] && hashes.iter().all(|it| !it.is_empty()) {
+                settings.push((format!("SHA-256 of {path}"), hashes));
             }
         }
         let both = a.fingerprints.as_ref().zip(b.fingerprints.as_ref());

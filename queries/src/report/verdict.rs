@@ -19,7 +19,7 @@ pub enum Standing {
     Unchecked,
     /// The checks hold, but they only expect a leak to be found.
     Exposed,
-    /// The checks hold, but a secret is left where they do not forbid it.
+    /// The checks hold, but a secret is left where they do not forbid it, or a baseline accepts it.
     PassedWithRemains,
     Passed,
 }
@@ -56,10 +56,7 @@ impl Standing {
                 "shows the leak that its checks expect",
                 "show the leaks that their checks expect",
             ],
-            Self::PassedWithRemains => [
-                "passed but left a secret that its checks do not forbid",
-                "passed but left secrets that their checks do not forbid",
-            ],
+            Self::PassedWithRemains => ["passed with findings", "passed with findings"],
             Self::Passed => ["passed", "passed"],
         }
     }
@@ -234,7 +231,13 @@ fn left_behind(remains: &Remains) -> Option<String> {
         let times = count(remains.releases, "time");
         format!("the program gave memory back with a secret in it {times}")
     });
-    (rows.is_some() || releases.is_some()).then(|| listed(rows.into_iter().chain(releases)))
+    let accepted = (!remains.accepted.is_empty()).then(|| {
+        format!(
+            "the baseline accepts {}",
+            count(remains.accepted.len() as u64, "leak")
+        )
+    });
+    Some(listed([accepted, rows, releases].into_iter().flatten())).filter(|it| !it.is_empty())
 }
 
 fn why_failed(failed: &[&CheckResult], remains: &Remains) -> String {

@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use linger_queries::{NewRun, Recipe, RunName};
-use linger_records::Findings;
+use linger_queries::baseline::{Baseline, Scope};
+use linger_queries::{NewRun, Recipe, RunName, Store};
+use linger_records::{Binary, Findings};
 use regex_lite::Regex;
 use serde_json::json;
 
@@ -287,5 +288,71 @@ fn a_line_in_a_helper_names_each_path_that_reaches_it() {
         [format!(
             "{LONG_CALLER} &#60; unlock_keyring &#60; main (5); {LONG_CALLER} &#60; audit &#60; main (1)"
         )]
+    );
+}
+
+#[test]
+fn an_accepted_leak_keeps_its_reason_and_is_no_plain_pass() {
+    let scenario = scenario("checks = [{ name = 'logout wipes', at = 'after', expect = 'none' }]");
+    let parse = |text: &str| Baseline::parse("accepted.toml".as_ref(), text.as_bytes()).unwrap();
+    let site = TempStore::empty();
+    let play = |baseline: &str, findings: &Findings, accepts_all| {
+        let acceptance = parse(baseline).acceptance(&Scope::of(&scenario), accepts_all);
+        site.save(&NewRun {
+            baseline: Some(&acceptance),
+            ..new_run(&scenario, findings)
+        });
+        page(&site, &[])
+    };
+    assert!(play("", &busy(0), true).contains("The baseline gives no reason"));
+    let store = Store::open(&site.store).unwrap();
+    let review = store.review(&store.run(None).unwrap(), &scenario).unwrap();
+    let baseline = parse("").updated(&[&review.unwrap()]).unwrap().text;
+    let baseline = baseline.replace(r#"reason = """#, "reason = 'see <ticket> 7'");
+
+    let same = play(&baseline, &busy(0), false);
+    assert!(verdict(&same).starts_with(
+        "warn Passed, with findings: the check holds, but the baseline accepts 1 leak"
+    ));
+    assert_eq!(captured(&same, "<q>(.*?)</q>"), ["see &#60;ticket&#62; 7"]);
+    let worse = play(&baseline, &busy(2), false);
+    assert_eq!(sites(&worse), ["server.c:11", "server.c:10"]);
+    assert_eq!(
+        captured(&worse, "<dt>Baseline</dt><dd><b>(.*?)</b>"),
+        ["new", "accepted"]
+    );
+    assert_eq!(
+        captured(&worse, "<dt>Check</dt>(.*?)</dd>"),
+        ["logout wipes"; 2]
+    );
+}
+
+#[test]
+fn the_page_ties_a_run_to_its_programs_and_its_cpu() {
+    let site = TempStore::empty();
+    for (hash, features) in [("aa11", "aes avx2"), ("bb22", "aes")] {
+        let mut findings = traced("server");
+        findings.cpu_features = features.split(' ').map(str::to_owned).collect();
+        findings.binaries = vec![Binary {
+            path: "/bin/server".into(),
+            build_id: Some("c0de".into()),
+            sha256: Some(hash.into()),
+        }];
+        site.save(&new_run(&scenario(""), &findings));
+    }
+    let single = page(&site, &["demo-1"]);
+    assert_eq!(
+        captured(
+            &single,
+            "<dt>(?:CPU features|SHA-256|Build ID)</dt>(.*?)</dd>"
+        ),
+        ["aes avx2", "aa11", "c0de"]
+    );
+    assert_eq!(
+        captured(
+            &page(&site, &["demo-1", "demo-2"]),
+            r#"<td class="wide">(.*?)</td>"#
+        ),
+        ["avx2", "nothing", "aa11", "bb22"]
     );
 }

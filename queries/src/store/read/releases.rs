@@ -105,6 +105,11 @@ impl Store {
         self.all(sql, parameters, |row| StoredRelease::of(row, masks))
     }
 
+    pub(crate) fn release(&self, id: i64, masks: &Masks) -> Result<StoredRelease> {
+        let sql = sql!("read/release");
+        self.one(sql, [id], |row| StoredRelease::of(row, masks))
+    }
+
     pub fn releases_of_program(&self, run: &Run, masks: &Masks) -> Result<Vec<StoredRelease>> {
         let sql = sql!("read/program_releases");
         self.all(sql, [&run.name], |row| StoredRelease::of(row, masks))

@@ -1,0 +1,1 @@
+SELECT *, '' AS snapshot FROM strict_releases WHERE id = ?1
