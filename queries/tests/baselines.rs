@@ -90,6 +90,10 @@ fn no_other_leak_hides_behind_an_entry() {
     for (now, expected) in [
         (leaks(&[SESSION, AUDIT]), "fail accepted new"),
         (leaks(&[AUDIT]), "fail new"),
+        (
+            leaks(&["memcpy_key duplicate open_session main"]),
+            "fail new",
+        ),
         (leaks(&[SESSION, SESSION]), "fail grown"),
         (
             with(|it| it.holder.region = Some("stack".into())),
@@ -231,6 +235,30 @@ fn children_add_up_and_a_copy_that_two_snapshots_see_counts_once() {
         let site = play(&baseline, new_run(&check, &findings), false).site;
         assert_eq!(site.select("SELECT verdict FROM checks"), [verdict; 2]);
     }
+}
+
+#[test]
+fn a_page_that_a_child_has_left_needs_no_entry_of_its_own() {
+    let mut check = scenario(CHECK);
+    check.checks[0].is_of_program = true;
+    check.checks.push(check.checks[0].clone());
+    check.checks[1].at = "child-exit".into();
+    // The child has the first copy. At the end, the pages of the copies in `left` are free but intact.
+    let run = |left: &[usize]| {
+        changed(leaks(&[SESSION, SESSION]), |it| {
+            let rows = it.snapshots[1].rows.clone();
+            (it.snapshots[0].name, it.snapshots[0].rows) =
+                ("child-exit".into(), rows[..1].to_vec());
+            it.snapshots[1].rows = left.iter().map(|&at| rows[at].clone()).collect();
+            (it.snapshots[1].rows.iter_mut()).for_each(|row| row.holder.owner = Some(Owner::Free));
+        })
+    };
+    assert_eq!(update("", &check, &run(&[0])).entries, 1);
+    assert_eq!(judged(&check, &run(&[]), &run(&[0])), "pass pass accepted");
+    assert_eq!(
+        judged(&check, &run(&[0]), &run(&[1])),
+        "fail pass accepted new"
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ CREATE VIEW check_findings AS
 SELECT
     r.name AS run,   -- The run's name.
     f.seq,           -- The check's `seq` in `checks`.
-    f.snapshot,      -- The check's snapshot, without any #NUMBER.
+    f.snapshot,      -- The check's snapshot, without any #NUMBER; 'child-exit' for a page that a child has left.
     f.identity,      -- 16 hex digits, which the same leak also has in another build or with another seed.
     f.secret,        -- The secret's name. A key that was found by its use is listed under its `made_from`.
     f.used_as,       -- For such a key, what it was used as.

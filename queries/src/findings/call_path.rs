@@ -123,8 +123,19 @@ fn essential_frames(stack: &[Frame], is_of_process: bool) -> Vec<&Frame> {
     if frames.len() > 1 {
         frames.pop_if(|it| is_in_c_library(it));
     }
-    let first = frames.iter().position(|it| !is_copy_code(it));
+    let first = frames.iter().position(|it| !only_copies(it));
     frames.split_off(first.unwrap_or(frames.len().saturating_sub(1)))
+}
+
+/// A program's own `get_user_password` or `memcpy_key` only looks like a variant of a copy routine.
+fn only_copies(frame: &Frame) -> bool {
+    let name = &frame.function;
+    let may_be_own = !is_in_c_library(frame)
+        && !is_in_kernel(frame)
+        && name.contains('_')
+        && !name.starts_with('_')
+        && !name.contains("::");
+    is_copy_code(frame) && !may_be_own
 }
 
 impl Step {

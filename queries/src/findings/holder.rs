@@ -52,9 +52,13 @@ impl<'a> Whereabouts<'a> {
     /// Whether this call, the first to free the bytes, came before the row was seen. While a process
     /// has the page, the kernel has not freed it.
     pub fn was_freed_by(&self, stack: &[Frame]) -> bool {
-        let is_mapped =
-            self.row.holder.owner == Some(Owner::Process) && self.row.holder.pid == self.holder.pid;
-        self.is_freed && !(is_mapped && stack.first().is_some_and(is_in_kernel))
+        self.is_in_returned_page() || self.is_freed && !stack.first().is_some_and(is_in_kernel)
+    }
+
+    /// Whether the bytes were freed, and their page is not with a process that had them.
+    pub fn is_in_returned_page(&self) -> bool {
+        let now = &self.row.holder;
+        self.is_freed && !(now.owner == Some(Owner::Process) && now.pid == self.holder.pid)
     }
 
     /// As in `heap (freed)`, `kernel pipe` or `stack (dead) of sshd`. The name of `program` is left out.

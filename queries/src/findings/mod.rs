@@ -60,6 +60,7 @@ pub(crate) enum ItemId {
 pub(crate) struct Piece<'a> {
     pub description: Rc<Description>,
     pub example: Example,
+    pub is_in_returned_page: bool,
     bytes: u64,
     positions: Vec<u32>,
     copy: CopyKey<'a>,
@@ -236,6 +237,7 @@ impl<'a> Identifier<'a> {
                         source_line,
                         size: (share.positions.len(), share.bytes),
                     },
+                    is_in_returned_page: self.whereabouts(row, flow, release).is_in_returned_page(),
                     bytes: share.bytes,
                     positions: share.positions,
                     copy: CopyKey {

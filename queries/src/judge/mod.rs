@@ -35,7 +35,7 @@ use run::JudgedRun;
 /// neither see another run nor keep the store locked. Without an `identifier`, no baseline applies.
 pub(crate) fn judge_checks(
     run: &NewRun,
-    mut identifier: Option<&mut Identifier>,
+    identifier: Option<&mut Identifier>,
 ) -> Result<Vec<Judgement>> {
     let checks = &run.scenario.checks;
     if checks.is_empty() {
@@ -52,14 +52,17 @@ pub(crate) fn judge_checks(
         name,
         has_verdict: run.doubt().is_none(),
     };
-    // A baseline limits what all the checks at one snapshot find together.
+    let mut sorter = identifier.map(|it| acceptance::Sorter::new(it, run.baseline));
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, check) in checks.iter().enumerate() {
-        let group = groups.entry(first_of_series(&check.at)).or_default();
+        let at = first_of_series(&check.at);
+        let group = groups
+            .entry((!acceptance::is_of_child(at), at))
+            .or_default();
         group.push((index, check));
     }
     let mut judgements = BTreeMap::new();
-    for (at, group) in groups {
+    for ((_, at), group) in groups {
         let mut tallies = Vec::new();
         for (index, check) in group {
             match examine(check, run, &copy)? {
@@ -67,10 +70,10 @@ pub(crate) fn judge_checks(
                 Examined::Judged(judgement) => drop(judgements.insert(index, judgement)),
             }
         }
-        if let Some(identifier) = &mut identifier {
+        if let Some(sorter) = &mut sorter {
             let all = tallies.iter_mut().map(|it| (it.1, &mut it.2));
             let wanting_none = all.filter(|it| it.0.expect == Expectation::None);
-            acceptance::apply(wanting_none.collect(), at, identifier, run.baseline);
+            sorter.sort(at, wanting_none.collect());
         }
         for (index, check, tally) in tallies {
             judgements.insert(index, bytes::judge(check, &copy, tally)?);
