@@ -119,7 +119,7 @@ pub struct Outcome {
     pub findings: Findings,
     /// The secrets that the guest declared through `linger.h`.
     pub born: Vec<Secret>,
-    /// The secrets that the guest wrote to its logs.
+    /// The secrets that the guest wrote to its logs, and the keys of the player's TLS sessions.
     pub logged: Vec<Secret>,
     /// The tainted values that the guest used as keys.
     pub keys: Vec<Secret>,

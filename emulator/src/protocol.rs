@@ -89,7 +89,7 @@ pub enum Report {
     Lifetimes(Lifetimes),
     /// A program has declared this secret.
     Born(Secret),
-    /// All the values of one of the guest's logs, joined into one secret.
+    /// All the values of one of the guest's logs, or the keys of TLS sessions, joined into one secret.
     Logged(Secret, Log),
     History(History),
     Twins(Evidence),

@@ -1,8 +1,8 @@
 //! The rules by which `[[checks]]` are judged.
 
 use linger_queries::{NewRun, compile_checks};
-use linger_records::{Findings, Row};
-use linger_scenario_format::Kernel;
+use linger_records::{Exposure, Findings, Row};
+use linger_scenario_format::{Kernel, Scenario};
 use linger_support::made_up::*;
 
 /// The verdict and message of one check at `after`.
@@ -186,4 +186,33 @@ fn a_snapshot_from_before_the_secret_entered_gives_no_verdict() {
         site.select("SELECT verdict FROM checks"),
         ["no-verdict", "pass"]
     );
+}
+
+#[test]
+fn keys_of_a_tls_session_need_not_be_found() {
+    let verdict = |condition: &str, has_entered| {
+        let text = format!(
+            "steps = [{{ snapshot = 'before' }}, {{ get = '/', tls = true }}, {{ snapshot = 'after' }}]
+             secrets.pw = '{SECRET}'
+             checks = [{{ at = 'after', {NONE}, where = {condition:?} }}]"
+        );
+        let scenario = Scenario::from_text("demo", &text).unwrap();
+        let mut findings = findings(vec![], vec![]);
+        findings.snapshots[1].exposures.push(Exposure {
+            secret: "tls_keys".into(),
+            exposed: Vec::new(),
+            has_entered,
+        });
+        let site = TempStore::empty();
+        site.save(&new_run(&scenario, &findings));
+        site.select("SELECT verdict FROM checks").remove(0)
+    };
+    assert_eq!(verdict("secret = 'tls_keys'", true), "pass");
+    assert_eq!(verdict("secret = 'tls_keys'", false), "no-verdict");
+    for mistaken in [
+        "secret = 'tls-keys'",
+        "secret = 'tls_keys' AND process = 'ngnix'",
+    ] {
+        assert_eq!(verdict(mistaken, true), "no-verdict");
+    }
 }

@@ -16,41 +16,60 @@ use crate::{limits, seeded};
 #[derive(Clone)]
 pub(crate) struct SpeltByte {
     pub byte: u8,
+    /// The index of the secret that `positions` are in.
+    pub secret: u8,
     /// The positions in the secret that the byte was made from, or `None` if it carries no taint.
     pub positions: Option<Range<u32>>,
 }
+
+/// Stands in for the secret of a byte that was made from several.
+const TWO_SECRETS: u8 = u8::MAX;
+const _: () = assert!(limits::SECRETS < TWO_SECRETS as usize);
 
 impl SpeltByte {
     pub fn plain(secret: &[u8]) -> Vec<Self> {
         let spelt = |(position, &byte)| Self {
             byte,
+            secret: 0,
             positions: Some(position..position + 1),
         };
         (0..).zip(secret).map(spelt).collect()
     }
 
     /// The public parts of a key file carry no taint.
-    pub fn of_secret(secret: &Secret) -> Vec<Self> {
+    pub fn of_secret(index: usize, secret: &Secret) -> Vec<Self> {
         let mut spelling = Self::plain(&secret.value);
+        spelling.iter_mut().for_each(|it| it.secret = index as u8);
         for position in secret.decoded.public_positions.iter().cloned().flatten() {
             spelling[position as usize].positions = None;
         }
         spelling
     }
 
-    fn clean(bytes: &[u8]) -> impl Iterator<Item = Self> {
+    pub fn clean(bytes: &[u8]) -> impl Iterator<Item = Self> {
         bytes.iter().map(|&byte| Self {
             byte,
+            secret: 0,
             positions: None,
         })
     }
 
+    pub fn is_of_two_secrets(&self) -> bool {
+        self.secret == TWO_SECRETS
+    }
+
     fn made_from(byte: u8, sources: &[Self]) -> Self {
-        let positions = sources
-            .iter()
+        let marked = sources.iter().filter(|it| it.positions.is_some());
+        let secrets = marked.clone().map(|it| it.secret);
+        let secret = secrets.reduce(|a, b| if a == b { a } else { TWO_SECRETS });
+        let positions = marked
             .filter_map(|source| source.positions.clone())
-            .reduce(|first, last| first.start..last.end);
-        Self { byte, positions }
+            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        Self {
+            byte,
+            secret: secret.unwrap_or(0),
+            positions,
+        }
     }
 }
 

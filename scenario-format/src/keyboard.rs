@@ -40,11 +40,7 @@ pub(crate) fn keystrokes(field: Field, expander: &mut Expander) -> Parsed<Vec<Ke
     for piece in expander.pieces(field)? {
         match piece {
             Piece::Literal(text) => type_literal(text, field, expander, &mut keys)?,
-            Piece::Secret {
-                written,
-                index,
-                spelling,
-            } => {
+            Piece::Secret { written, spelling } => {
                 for (offset, spelt) in spelling.iter().enumerate() {
                     let key = key_for(spelt.byte).ok_or_else(|| {
                         let message = format!("no key can type byte {offset} of {written}");
@@ -52,7 +48,7 @@ pub(crate) fn keystrokes(field: Field, expander: &mut Expander) -> Parsed<Vec<Ke
                             .mistake(field, written, message)
                             .help("a US keyboard has only ASCII; use `|hex` or a `serial` step")
                     })?;
-                    let mark = spelt.mark(keys.len(), index);
+                    let mark = spelt.mark(keys.len());
                     keys.push(Keystroke { mark, ..key });
                 }
             }

@@ -19,6 +19,7 @@ pub mod limits;
 mod mask;
 mod on_disk;
 mod passphrases;
+mod phrase;
 mod pools;
 mod scenario;
 pub mod script;
@@ -26,6 +27,7 @@ mod secrets;
 mod seeded;
 mod steps;
 mod template;
+mod tls;
 mod twin;
 mod twin_script;
 
@@ -72,6 +74,7 @@ mod tests {
         );
         assert_keys("/definitions/birth/anyOf/1", births::KEYS_IN_EXEC);
         assert_keys("/definitions/twin/anyOf/1", secrets::TWIN_KEYS);
+        assert_keys("/definitions/tls/anyOf/2", tls::KEYS);
         assert_keys("/properties/checks/items", checks::KEYS);
         let layers = Value::from_iter(Layer::ALL.iter().map(|it| it.name()));
         assert_eq!(schema["definitions"]["layer"]["enum"], layers);

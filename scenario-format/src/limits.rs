@@ -17,6 +17,8 @@ pub const NAME_BYTES: usize = 64;
 pub const CHECK_NAME_BYTES: usize = 200;
 /// The total size of what a scenario's `{{secret}}` placeholders expand to.
 pub const EXPANDED_BYTES: usize = 16 * MIB;
+/// How deeply brackets may be nested between `{{` and `}}`.
+pub const PHRASE_DEPTH: usize = 8;
 /// Linux's limit on the length of one argument, without the terminating NUL.
 pub const COMMAND_BYTES: usize = 128 * 1024 - 1;
 /// The largest UDP payload that fits in one Ethernet frame.
@@ -42,6 +44,9 @@ pub const LEAST_WATCHED_BYTES: usize = 6;
 pub const GUEST_LOG_BYTES: usize = 4 * MIB;
 pub const LOGGED_VALUES: usize = 1024;
 pub const LOGGED_VALUE_BYTES: usize = 1024;
+/// These two limit the TLS sessions whose keys are searched for, and the keys of any one session.
+pub const TLS_SESSIONS: usize = 128;
+pub const KEYS_OF_TLS_SESSION: usize = 128;
 /// These two limit the rows of one secret in one run: their number, and the size of their contents.
 pub const ROWS: usize = 1 << 20;
 pub const ROW_BYTES: usize = 400 * MIB;

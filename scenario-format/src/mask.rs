@@ -1,6 +1,6 @@
 //! Hides secrets in text that is about to be shown or kept, such as the guest's console.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use linger_records::ValueKind;
@@ -10,6 +10,8 @@ use crate::script::Secret;
 
 /// A console wraps and truncates lines, so any fragment of a secret that is this long is hidden too.
 const FRAGMENT_BYTES: usize = 6;
+/// Fewer digits from the middle of a text in base64 would match unrelated text.
+const LEAST_INNER_DIGITS: usize = 4;
 
 /// Replaces each byte that spells a secret, in any common spelling, with `*`. That includes the values
 /// that a secret decodes to, but not the public parts of a key file.
@@ -25,13 +27,33 @@ pub fn mask_bytes(text: &[u8], secrets: &[Secret]) -> Vec<u8> {
 /// Masks many texts. It computes the spellings only once, which is slow for a long secret.
 pub struct Masker {
     spellings: Vec<Vec<u8>>,
+    /// Within a longer text in base64, a secret may share its first digit with what precedes it.
+    /// These are the fragments that follow such a digit.
+    after_shared: HashSet<Vec<u8>>,
+    /// The same holds for its last digit, which these fragments precede.
+    before_shared: HashSet<Vec<u8>>,
 }
 
 impl Masker {
     pub fn new(secrets: &[Secret]) -> Self {
         let mut spellings = Vec::new();
-        for Secret { value, decoded, .. } in secrets {
+        let (mut after_shared, mut before_shared) = (HashSet::new(), HashSet::new());
+        for secret @ Secret { value, decoded, .. } in secrets {
             spellings.extend(private_spellings(value, &decoded.public_positions));
+            for lead in 0..3 {
+                let digits = inner_base64(secret, lead);
+                let fragment = |it: &[SpeltByte; FRAGMENT_BYTES]| filters::bytes_of(it);
+                let is_private = |it: &&[SpeltByte; FRAGMENT_BYTES]| {
+                    it.iter().all(|digit| digit.positions.is_some())
+                };
+                let first = digits.first_chunk().filter(|_| lead > 0);
+                let last = (digits.last_chunk()).filter(|_| (lead + value.len()) % 3 > 0);
+                after_shared.extend(first.filter(is_private).map(fragment));
+                before_shared.extend(last.filter(is_private).map(fragment));
+                if digits.len() >= LEAST_INNER_DIGITS {
+                    spellings.extend(private_parts(&digits));
+                }
+            }
             // A few decoded bytes would match unrelated text.
             for value in (decoded.values.iter()).filter(|it| it.bytes.len() >= FRAGMENT_BYTES) {
                 spellings.extend(private_spellings(&value.bytes, &[]));
@@ -41,7 +63,11 @@ impl Masker {
                 }
             }
         }
-        Self { spellings }
+        Self {
+            spellings,
+            after_shared,
+            before_shared,
+        }
     }
 
     /// Does the same as [`mask_bytes`].
@@ -70,8 +96,34 @@ impl Masker {
                 }
             }
         }
+        self.mask_shared_digits(text, &mut masked);
         masked
     }
+
+    fn mask_shared_digits(&self, text: &[u8], masked: &mut [u8]) {
+        for (start, fragment) in text.windows(FRAGMENT_BYTES).enumerate() {
+            if masked[start] != b'*' {
+                continue;
+            }
+            let before = (start.checked_sub(1)).filter(|_| self.after_shared.contains(fragment));
+            let after = (self.before_shared.contains(fragment)).then_some(start + FRAGMENT_BYTES);
+            for at in before.into_iter().chain(after) {
+                if (text.get(at)).is_some_and(|it| it.is_ascii_alphanumeric() || b"+/".contains(it))
+                {
+                    masked[at] = b'*';
+                }
+            }
+        }
+    }
+}
+
+/// The digits that depend on the secret alone, if it follows `lead` other bytes in a text in base64.
+fn inner_base64(secret: &Secret, lead: usize) -> Vec<SpeltByte> {
+    let mut text = Vec::from_iter(SpeltByte::clean(&[0; 2][..lead]));
+    text.extend(SpeltByte::of_secret(0, secret));
+    let mut digits = filters::base64(&text);
+    digits.truncate(8 * text.len() / 6);
+    digits.split_off((8 * lead).div_ceil(6).min(digits.len()))
 }
 
 /// The common spellings of the parts of `value` that are not public.

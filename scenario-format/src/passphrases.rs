@@ -1,6 +1,7 @@
 //! Opens encrypted keys with the scenario's other secrets.
 
 use crate::document::{Data, Document};
+use crate::phrase::Phrase;
 use crate::script::Secret;
 use crate::secrets::Declared;
 
@@ -35,19 +36,27 @@ pub(crate) fn open_keys(declared: &mut Declared, scenario: &Document) {
     (declared.tracked).retain(|it| !declared.unsent_passphrases.contains(it));
 }
 
-/// Whether any text in `document` has `{{name}}`, with or without filters.
+/// Whether any text in `document` has `{{name}}`, alone or in a phrase.
 fn has_placeholder(document: &Document, name: &str) -> bool {
     (document.entries.iter()).any(|entry| is_in_value(&entry.value.data, name))
 }
 
 fn is_in_value(data: &Data, name: &str) -> bool {
     match data {
-        Data::String(text) => text.split("{{").skip(1).any(|rest| {
-            let mut words = rest.trim_start_matches('{').split(['|', '}']);
-            words.next().is_some_and(|word| word.trim() == name)
-        }),
+        Data::String(text) => is_in_text(text, name),
         Data::Array(items) => items.iter().any(|item| is_in_value(&item.data, name)),
         Data::Table(table) => has_placeholder(table, name),
         _ => false,
     }
+}
+
+fn is_in_text(mut text: &str, name: &str) -> bool {
+    while let Some((_, inside)) = text.split_once("{{") {
+        text = match Phrase::read(inside.trim_start_matches('{')) {
+            Ok((phrase, _)) if phrase.names(name) => return true,
+            Ok((_, rest)) => rest,
+            Err(_) => inside,
+        };
+    }
+    false
 }

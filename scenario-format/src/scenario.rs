@@ -213,7 +213,7 @@ impl Scenario {
         if secrets.is_empty()
             && expander.watched.is_empty()
             && lifetimes.is_none()
-            && !has_exec(steps)
+            && !may_make_secrets(steps)
         {
             let example = r#"secrets.password = "Zq7vK2xW9pLm4RtY""#;
             return Err(root
@@ -271,9 +271,13 @@ impl Scenario {
 }
 
 /// A scenario with an `exec` step need not declare a secret, because its program may do so at run time.
-fn has_exec(steps: Field) -> bool {
+/// Nor need one that speaks TLS, because its sessions have keys.
+fn may_make_secrets(steps: Field) -> bool {
     let mut steps = steps.items(usize::MAX).into_iter().flatten();
-    steps.any(|step| step.table().is_ok_and(|it| it.get("exec").is_some()))
+    steps.any(|step| {
+        step.table()
+            .is_ok_and(|it| it.get("exec").or(it.get("tls")).is_some())
+    })
 }
 
 fn read_source(folder: &Folder, file: &Path) -> Result<Source, Error> {

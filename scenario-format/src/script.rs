@@ -1,6 +1,7 @@
 //! A script is what the player needs from a scenario, with every file read and every `{{secret}}`
 //! expanded.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -36,6 +37,19 @@ impl Script {
             is_sent[mark.secret] = true;
         }
         self.secrets.get(is_sent.iter().position(|it| !it)?)
+    }
+
+    /// The names of the secrets that the keys of the player's TLS sessions belong to.
+    pub fn names_of_tls_keys(&self) -> BTreeSet<&str> {
+        let sessions = self.steps.iter().filter_map(|it| it.action.tls());
+        sessions.filter_map(|it| it.keys.as_deref()).collect()
+    }
+
+    /// The names of the secrets that are only searched for, and never followed by taint.
+    pub fn searched_names(&self) -> impl Iterator<Item = &str> {
+        (self.watched.iter().map(|it| &*it.name))
+            .chain(self.guest_logs.iter().map(|it| &*it.name))
+            .chain(self.names_of_tls_keys())
     }
 }
 
@@ -157,11 +171,13 @@ pub enum Action {
         headers: Vec<(String, Text)>,
         body: Option<Text>,
         port: u16,
+        tls: Option<Tls>,
     },
     Send {
         data: Text,
         port: u16,
         udp: bool,
+        tls: Option<Tls>,
     },
     Serial(Text),
     Type(Vec<Keystroke>),
@@ -200,6 +216,13 @@ impl Action {
         texts.into_iter().flat_map(|it| &it.marks).collect()
     }
 
+    pub fn tls(&self) -> Option<&Tls> {
+        match self {
+            Self::Http { tls, .. } | Self::Send { tls, .. } => tls.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Returns the names of the snapshots that this action can take.
     pub fn snapshots(&self) -> Vec<&String> {
         match self {
@@ -215,6 +238,53 @@ impl Action {
                 returns.chain(ends).collect()
             }
             _ => Vec::new(),
+        }
+    }
+}
+
+/// How a step speaks TLS. The server picks the version and the cipher unless they are set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tls {
+    pub version: Option<TlsVersion>,
+    pub cipher: Option<TlsCipher>,
+    pub server_name: Option<String>,
+    pub alpn: Option<String>,
+    /// The name of the secret that the session's keys belong to, if they are searched for.
+    pub keys: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TlsVersion {
+    V1_2,
+    V1_3,
+}
+
+impl TlsVersion {
+    pub const ALL: &[Self] = &[Self::V1_2, Self::V1_3];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::V1_2 => "1.2",
+            Self::V1_3 => "1.3",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TlsCipher {
+    Aes128Gcm,
+    Aes256Gcm,
+    ChaCha20Poly1305,
+}
+
+impl TlsCipher {
+    pub const ALL: &[Self] = &[Self::Aes128Gcm, Self::Aes256Gcm, Self::ChaCha20Poly1305];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aes128Gcm => "aes-128-gcm",
+            Self::Aes256Gcm => "aes-256-gcm",
+            Self::ChaCha20Poly1305 => "chacha20-poly1305",
         }
     }
 }

@@ -7,15 +7,15 @@ use crate::error::{Mistake, Parsed};
 use crate::fields::{Field, Table};
 use crate::script::{Action, Moment, Occasion, Step, Text};
 use crate::template::Expander;
-use crate::{exec, keyboard, limits};
+use crate::{exec, keyboard, limits, tls};
 
 /// Each action, with the keys that it takes besides `timeout`.
 pub(crate) const ACTIONS: &[(&str, &[&str])] = &[
     ("run", &["stdin", "status", "expect"]),
     ("exec", exec::KEYS),
-    ("get", &["headers", "port", "expect"]),
-    ("post", &["body", "headers", "port", "expect"]),
-    ("send", &["port", "udp", "expect"]),
+    ("get", &["headers", "port", "tls", "expect"]),
+    ("post", &["body", "headers", "port", "tls", "expect"]),
+    ("send", &["port", "udp", "tls", "expect"]),
     ("serial", &["expect"]),
     ("type", &["expect"]),
     ("wait", &[]),
@@ -34,6 +34,7 @@ const OCCASIONS: [(&str, Occasion); 3] = [
 ];
 
 const HTTP_PORT: u16 = 80;
+const HTTPS_PORT: u16 = 443;
 const LABEL_CHARACTERS: usize = 100;
 
 pub(crate) fn read(
@@ -41,7 +42,7 @@ pub(crate) fn read(
     expander: &mut Expander,
     partial: &mut exec::PartialScenario,
 ) -> Parsed<Vec<Step>> {
-    let mut steps = Vec::new();
+    let (mut steps, mut tls_fields) = (Vec::new(), Vec::new());
     let mut snapshots = HashSet::new();
     // The first armed snapshot that has not yet been followed by a step in which the guest runs.
     let mut never_taken = None;
@@ -57,7 +58,11 @@ pub(crate) fn read(
             _ => None,
         };
         steps.push(step);
+        tls_fields.push(table.get("tls"));
     }
+    let declared = expander.secrets.iter().chain(&partial.watched);
+    let taken = (declared.map(|it| &*it.name)).chain(expander.watched.iter().map(|it| &**it));
+    tls::check_keys(&steps, &tls_fields, &Vec::from_iter(taken))?;
     if let Some(field) = never_taken {
         return Err(field
             .bad_key("this snapshot is armed, but the guest never runs again")
@@ -252,11 +257,14 @@ fn http(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> 
         fields.map(|field| header(field, expander)).collect()
     })?;
     let body = table.optional("body", |field| expander.text(field))?;
+    let tls = tls::read(table)?;
+    let usual_port = tls.as_ref().map_or(HTTP_PORT, |_| HTTPS_PORT);
     Ok(Action::Http {
         path,
         headers: headers.unwrap_or_default(),
         body: (field.key == "post").then(|| body.unwrap_or_default()),
-        port: table.optional("port", port)?.unwrap_or(HTTP_PORT),
+        port: table.optional("port", port)?.unwrap_or(usual_port),
+        tls,
     })
 }
 
@@ -285,10 +293,15 @@ fn send(table: &Table, field: Field, expander: &mut Expander) -> Parsed<Action> 
             ))
             .help("send it over TCP"));
     }
+    let tls = tls::read(table)?;
+    if let Some(field) = table.get("tls").filter(|_| udp && tls.is_some()) {
+        return Err(field.bad_key("TLS needs TCP, so `tls` cannot go with `udp`"));
+    }
     Ok(Action::Send {
         data,
         port: port(table.required("port", "port = 7")?)?,
         udp,
+        tls,
     })
 }
 

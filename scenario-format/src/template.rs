@@ -1,10 +1,11 @@
-//! Expands `{{secret|filter}}` in a string.
+//! Expands `{{secret|filter}}` and longer [phrases](crate::phrase) in a string.
 
 use crate::document::Origin;
 use crate::error::{Mistake, Parsed, suggest};
 use crate::fields::Field;
 use crate::filters::{self, SpeltByte};
 use crate::limits;
+use crate::phrase::{Part, Phrase};
 use crate::script::{Mark, Secret, Text};
 
 const LITERAL_BRACES: &str = "for a literal `{{`, write `{{{{`";
@@ -24,17 +25,16 @@ pub(crate) enum Piece<'a> {
     Secret {
         /// The placeholder as it was written, including its braces.
         written: &'a str,
-        index: usize,
         spelling: Vec<SpeltByte>,
     },
 }
 
 impl SpeltByte {
-    pub fn mark(&self, at: usize, secret: usize) -> Option<Mark> {
+    pub fn mark(&self, at: usize) -> Option<Mark> {
         let positions = self.positions.as_ref()?;
         Some(Mark {
             at,
-            secret,
+            secret: self.secret.into(),
             positions: positions.start as usize..positions.end as usize,
         })
     }
@@ -71,11 +71,9 @@ impl<'a> Expander<'a> {
         for piece in self.pieces(field)? {
             match piece {
                 Piece::Literal(literal) => text.bytes.extend(literal.bytes()),
-                Piece::Secret {
-                    index, spelling, ..
-                } => {
+                Piece::Secret { spelling, .. } => {
                     for spelt in spelling {
-                        text.marks.extend(spelt.mark(text.bytes.len(), index));
+                        text.marks.extend(spelt.mark(text.bytes.len()));
                         text.bytes.push(spelt.byte);
                     }
                 }
@@ -95,11 +93,7 @@ impl<'a> Expander<'a> {
             } else if rest.starts_with("{{{") {
                 (Piece::Literal("{"), 1)
             } else {
-                let end = rest.find("}}").ok_or_else(|| {
-                    self.mistake(field, rest, "this `{{` is never closed")
-                        .help(LITERAL_BRACES)
-                })?;
-                (self.placeholder(field, &rest[..end + 2])?, end + 2)
+                self.placeholder(field, rest)?
             };
             pieces.push(piece);
             rest = &rest[length..];
@@ -108,9 +102,55 @@ impl<'a> Expander<'a> {
         Ok(pieces)
     }
 
-    fn placeholder<'f>(&mut self, field: Field, written: &'f str) -> Parsed<Piece<'f>> {
-        let mut words = written[2..written.len() - 2].split('|').map(str::trim);
-        let name = words.next().unwrap_or_default();
+    /// Expands the placeholder that `text` starts with, and gives its length too.
+    fn placeholder<'f>(&mut self, field: Field, text: &'f str) -> Parsed<(Piece<'f>, usize)> {
+        let (phrase, rest) = Phrase::read(&text[2..])
+            .map_err(|problem| self.mistake(field, text, problem).help(LITERAL_BRACES))?;
+        let written = &text[..text.len() - rest.len()];
+        let spelling = self.spell(&phrase, field, written)?;
+        if spelling.iter().any(SpeltByte::is_of_two_secrets) {
+            return Err(self
+                .mistake(field, written, "two secrets share a digit of this base64")
+                .help("put a text between them, as in: {{user ':' password|base64}}"));
+        }
+        Ok((Piece::Secret { written, spelling }, written.len()))
+    }
+
+    /// Takes the size of the result from what the scenario has left.
+    fn spell(&mut self, phrase: &Phrase, field: Field, written: &str) -> Parsed<Vec<SpeltByte>> {
+        let mut spelling = Vec::new();
+        for part in &phrase.parts {
+            let spelt = match part {
+                Part::Group(group) => self.spell(group, field, written)?,
+                Part::Text(text) => SpeltByte::clean(text.as_bytes()).collect(),
+                Part::Name(name) => {
+                    let index = self.secret_named(name, field, written)?;
+                    SpeltByte::of_secret(index, &self.secrets[index])
+                }
+            };
+            if !matches!(part, Part::Group(_)) {
+                self.spend(spelt.len(), field, written)?;
+            }
+            spelling.extend(spelt);
+        }
+        for &filter in &phrase.filters {
+            let filtered = filters::apply(filter, &spelling, self.seed)
+                .ok_or_else(|| {
+                    self.mistake(field, written, format!("unknown filter `{filter}`"))
+                        .help(suggest(filter, filters::NAMES))
+                })?
+                .map_err(|problem| self.mistake(field, written, problem))?;
+            self.spend(
+                filtered.len().saturating_sub(spelling.len()),
+                field,
+                written,
+            )?;
+            spelling = filtered;
+        }
+        Ok(spelling)
+    }
+
+    fn secret_named(&self, name: &str, field: Field, written: &str) -> Parsed<usize> {
         if self.watched.iter().any(|watched| watched == name) {
             let message = format!(
                 "`{name}` is a watched value, which the guest computes, so a step cannot send it"
@@ -118,38 +158,24 @@ impl<'a> Expander<'a> {
             return Err(self.mistake(field, written, message));
         }
         let names: Vec<_> = self.secrets.iter().map(|secret| &*secret.name).collect();
-        let index = names
-            .iter()
-            .position(|known| *known == name)
-            .ok_or_else(|| {
-                self.mistake(field, written, format!("unknown secret `{name}`"))
-                    .help(format!("{} ({LITERAL_BRACES})", suggest(name, &names)))
-            })?;
+        let index = names.iter().position(|known| *known == name);
+        index.ok_or_else(|| {
+            let advice = match name.contains(':') {
+                true => "put text in quotes, as in: {{'demo:' password|base64}}".to_owned(),
+                false => suggest(name, &names),
+            };
+            self.mistake(field, written, format!("unknown secret `{name}`"))
+                .help(format!("{advice} ({LITERAL_BRACES})"))
+        })
+    }
 
-        let mut spelling = SpeltByte::of_secret(&self.secrets[index]);
-        let mut longest = spelling.len();
-        for filter in words {
-            if longest > self.bytes_left {
-                break;
-            }
-            spelling = filters::apply(filter, &spelling, self.seed)
-                .ok_or_else(|| {
-                    self.mistake(field, written, format!("unknown filter `{filter}`"))
-                        .help(suggest(filter, filters::NAMES))
-                })?
-                .map_err(|problem| self.mistake(field, written, problem))?;
-            longest = longest.max(spelling.len());
-        }
-        self.bytes_left = self.bytes_left.checked_sub(longest).ok_or_else(|| {
+    fn spend(&mut self, bytes: usize, field: Field, written: &str) -> Parsed<()> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(|| {
             let limit = limits::EXPANDED_BYTES >> 20;
             let message =
                 format!("the scenario's secrets expand to more than {limit} MiB in total");
             self.mistake(field, written, message)
         })?;
-        Ok(Piece::Secret {
-            written,
-            index,
-            spelling,
-        })
+        Ok(())
     }
 }

@@ -46,7 +46,11 @@ fn only_the_secret_bytes_of_a_key_are_marked_even_through_a_filter() {
 
 #[test]
 fn a_key_and_its_twin_are_opened_whether_or_not_the_passphrase_is_sent() {
-    for (text, secrets) in [("{{key}}{{ pass | hex }}", 2), ("{{key}}", 1)] {
+    for (text, secrets) in [
+        ("{{key}}{{ pass | hex }}", 2),
+        ("{{key (pass|url)|hex}}", 2),
+        ("{{key}}", 1),
+    ] {
         let scenario = load("p256.locked-aes256.pem", "pass = 'for-tests-only'", text);
         let twin = twin(&scenario);
         let [own, other] = [&scenario.script, &twin].map(|it| &it.secrets[0].decoded);

@@ -61,6 +61,13 @@ fn in_a_step() {
         ("{ run = 'é §{{pww}}' }", "did you mean `pw`?"),
         ("{ run = 'a §{{pw|bas64}}' }", "did you mean `base64`?"),
         ("{ run = 'a §{{pw' }", "never closed"),
+        ("{ run = '§{{demo:pw|base64}}' }", "put text in quotes"),
+        (r#"{ run = '§{{"demo: pw}}' }"#, "`\"` is never closed"),
+        ("{ run = '§{{(pw|url}}' }", "`(` is never closed"),
+        ("{ run = '§{{pw)}}' }", "has no `(`"),
+        ("{ run = '§{{pw|url pw}}' }", "put it in brackets"),
+        ("{ run = '§{{|url}}' }", "neither a secret nor a text"),
+        ("{ run = '§{{(((((((((pw)))))))))}}' }", "at most 8 deep"),
         ("{ run = 'a', §sleep = '1s' }", "two actions"),
         ("§{ expect = 'a' }", "no action"),
         (
@@ -85,6 +92,30 @@ fn in_a_step() {
         ),
         ("§{ send = 'a' }", "`port` is missing"),
         ("{ send = 'a', port = §0 }", "from 1 to 65535"),
+        ("{ get = '/', tls = §1.2 }", "tls = \"1.2\""),
+        ("{ get = '/', tls = §'1.1' }", "cannot be `1.1`"),
+        (
+            "{ get = '/', tls.cipher = §'aes-128-cbc' }",
+            "`aes-128-gcm`",
+        ),
+        ("{ get = '/', tls.§sni = 'a' }", "unknown key"),
+        (
+            "{ get = '/', tls.server_name = §'a b' }",
+            "not a host's name",
+        ),
+        (
+            "{ get = '/', tls.server_name = §'10.0.2.15' }",
+            "not a host's name",
+        ),
+        ("{ get = '/', tls.keys = §'a b' }", "needs a name"),
+        (
+            "{ get = '/', tls = §{ keys = 'pw' } }",
+            "so is another secret",
+        ),
+        (
+            "{ send = 'a', port = 7, udp = true, §tls = true }",
+            "needs TCP",
+        ),
         ("{ type = 'a§é' }", "no key"),
         ("{ type = 'a§<entre>' }", "did you mean `enter`?"),
         ("{ type = '§<hyper-x>' }", "unknown key"),
@@ -119,6 +150,20 @@ fn in_a_step() {
     ] {
         assert_refused(&with_step(step, "'x'"), words);
     }
+}
+
+#[test]
+fn the_keys_of_only_so_many_sessions_are_searched_for() {
+    let most = "{ get = '/', tls = true },".repeat(limits::TLS_SESSIONS);
+    let with = |last: &str| with_step(&format!("{most}\n{{ get = '/', {last} }}"), "'x'");
+    assert_refused(&with("tls = §true"), "keys = false");
+    load(with("tls.keys = false"), &Options::default()).unwrap();
+}
+
+#[test]
+fn two_secrets_cannot_share_a_digit() {
+    let scenario = with_step("{ run = '§{{user pw|base64}}' }", "'x'") + "user = 'y'";
+    assert_refused(&scenario, "put a text between them");
 }
 
 #[test]

@@ -8,7 +8,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use common::{load, with_step};
-use linger_scenario_format::script::{Action, Keystroke, Secret, Step, Text};
+use linger_scenario_format::script::{
+    Action, Keystroke, Secret, Step, Text, Tls, TlsCipher, TlsVersion,
+};
 use linger_scenario_format::{Options, Scenario, built_in_names, mask_secrets};
 
 fn step(step: &str, secret: &str) -> Step {
@@ -59,6 +61,69 @@ fn marks_lie_on_exactly_the_bytes_that_spell_the_secret() {
         let text = text(template, secret);
         assert_eq!(str::from_utf8(&text.bytes).unwrap(), bytes);
         assert_eq!(marks(&text), expected, "{template}");
+    }
+}
+
+#[test]
+fn a_filter_applies_to_a_whole_phrase() {
+    for (template, secret, bytes, expected) in [
+        (r#"{{"u:" pw|base64}}"#, "'abcd'", "dTphYmNk", "..001++3"),
+        (r#"{{"us:" pw|base64}}"#, "'ab'", "dXM6YWI=", "....0+1."),
+        (r#"{{":" pw "!"|base64}}"#, "'abc'", "OmFiYyE=", ".0+122.."),
+        (
+            r#"{{"a b" pw "}}|"|url}}"#,
+            "'&'",
+            "a%20b%26%7D%7D%7C",
+            ".....000.........",
+        ),
+        (
+            r#"{{ ":" ( pw | url ) | hex }}"#,
+            "'&'",
+            "3a253236",
+            "..000000",
+        ),
+        ("{{pw pw|base64}}", "'ab'", "YWJhYg==", "0++011.."),
+        (r#"{{"a:b"|base64}}"#, "'x'", "YTpi", "...."),
+    ] {
+        let text = text(template, secret);
+        assert_eq!(str::from_utf8(&text.bytes).unwrap(), bytes);
+        assert_eq!(marks(&text), expected, "{template}");
+    }
+    let hashed = text(r#"{{"a" pw|sha256}}"#, "'bc'");
+    assert_eq!(hashed, text("{{pw|sha256}}", "'abc'"));
+}
+
+#[test]
+fn each_secret_of_a_phrase_has_its_own_marks() {
+    let source = with_step(r#"{ serial = "{{user ':' pw|base64}}" }"#, "'cd'") + "user = 'ab'";
+    let mut script = load(source, &Options::default()).unwrap().script;
+    let Action::Serial(text) = script.steps.remove(0).action else {
+        panic!();
+    };
+    let secrets = Vec::from_iter(text.marks.iter().map(|it| it.secret));
+    assert_eq!(
+        (&*marks(&text), &secrets[..]),
+        ("0+1.0+1.", &[1, 1, 1, 0, 0, 0][..])
+    );
+}
+
+#[test]
+fn masking_hides_exactly_the_marked_digits_of_a_phrase_at_every_alignment() {
+    for (user, rest) in ["u:", "us:", "use:"]
+        .into_iter()
+        .flat_map(|it| [(it, ""), (it, "~x")])
+    {
+        for secret in ["Zq7vK2xW9pLm4RtY", "Zq7vK2xW9pLm4Rt", "Zq7vK2xW9pLm4R"] {
+            let template = format!(r#"Basic {{{{"{user}" pw "{rest}"|base64}}}}."#);
+            let text = text(&template, &format!("'{secret}'"));
+            let mut expected = text.bytes.clone();
+            text.marks.iter().for_each(|it| expected[it.at] = b'*');
+            let shown = str::from_utf8(&text.bytes).unwrap();
+            let masked = mask_secrets(shown, &[Secret::new("pw", secret)]);
+            // The secret's own base64 is hidden with its padding.
+            let digits = |it: &str| it[..shown.find('=').unwrap_or(shown.len())].to_owned();
+            assert_eq!(digits(&masked), digits(str::from_utf8(&expected).unwrap()));
+        }
     }
 }
 
@@ -183,6 +248,27 @@ fn http_steps_have_defaults_and_keep_their_headers_in_order() {
     assert_eq!((body, port), (Some(Text::default()), 81));
     assert_eq!((&*headers[0].0, &*headers[1].0), ("Z", "A"));
     assert_eq!(marks(&headers[1].1), "0");
+}
+
+#[test]
+fn tls_is_a_switch_a_version_or_a_table() {
+    let read = |tls: &str| match step(&format!("{{ get = '/', tls = {tls} }}"), "'x'").action {
+        Action::Http { port, tls, .. } => (port, tls),
+        other => panic!("{other:?}"),
+    };
+    let mut tls = Tls {
+        keys: Some("tls_keys".into()),
+        ..Tls::default()
+    };
+    assert_eq!(read("false"), (80, None));
+    assert_eq!(read("true"), (443, Some(tls.clone())));
+    tls.version = Some(TlsVersion::V1_2);
+    assert_eq!(read("'1.2'").1, Some(tls.clone()));
+    (tls.cipher, tls.keys) = (Some(TlsCipher::ChaCha20Poly1305), None);
+    let table = "{ version = '1.2', cipher = 'chacha20-poly1305', keys = false }";
+    assert_eq!(read(table).1, Some(tls));
+    let only_keys = "steps = [{ get = '/', tls = true }, { snapshot = 'end' }]";
+    load(only_keys, &Options::default()).unwrap();
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn releases_are_checked_up_to_the_end_of_the_program() {
 
 #[test]
 fn a_twin_is_spelt_wherever_the_secret_is() {
-    let keys = "stdin = '{{pw|base64}}', file.a = '{{pw|sha256}}', expect = '{{pw|hex}}'";
+    let keys = "stdin = '{{pw|base64}} {{\"user:\" pw|base64}}', file.a = '{{pw|sha256}}', expect = '{{pw|hex}}'";
     let scenario = with_keys(&format!("{keys}, twin.pw = 'another'"));
     let step = format!("{{ exec = ['sh'], {keys} }}");
     let other = load(with_step(&step, "'another'"), &Options::default()).unwrap();

@@ -5,12 +5,14 @@ use std::fs;
 use linger_support::{PASSWORD, Site, compile, secure_kernel};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
-const TESTED_APART: [&str; 6] = [
+const TESTED_APART: [&str; 8] = [
     "jvm-tls",
     "kefence",
+    "nginx-tls",
     "postgresql",
     "server-layers",
     "shreds",
+    "sshd-login",
     "stamps",
 ];
 

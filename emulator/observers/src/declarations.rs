@@ -23,9 +23,7 @@ impl Declarations {
             followed: followed.map(str::to_owned),
             secrets: script.secrets.clone(),
             replacements: script.replacements.clone(),
-            watched: (script.watched.iter().map(|it| it.name.clone()))
-                .chain(script.guest_logs.iter().map(|it| it.name.clone()))
-                .collect(),
+            watched: script.searched_names().map(str::to_owned).collect(),
         }
     }
 

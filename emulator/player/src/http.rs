@@ -3,25 +3,32 @@
 //! An ordinary HTTP client cannot be used, because each byte of the request has to keep its tag.
 
 use httparse::Status;
+use linger_scenario_format::script::Tls;
 
-use crate::Tagged;
 use crate::network::GUEST_ADDRESS;
 use crate::output::StepOutput;
+use crate::{Said, Tagged};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
+
+/// Gives the default of the header `Host`.
+pub fn host(port: u16, tls: Option<&Tls>) -> String {
+    let name = tls.and_then(|it| it.server_name.clone());
+    let name = name.unwrap_or_else(|| GUEST_ADDRESS.to_string());
+    match (port, tls) {
+        (80, None) | (443, Some(_)) => name,
+        _ => format!("{name}:{port}"),
+    }
+}
 
 /// Builds a POST request if there is a `body`, and a GET request otherwise.
 pub fn request(
     path: &Tagged,
     headers: &[(&str, Tagged)],
     body: Option<&Tagged>,
-    port: u16,
+    host: String,
 ) -> Tagged {
-    let host = match port {
-        80 => GUEST_ADDRESS.to_string(),
-        _ => format!("{GUEST_ADDRESS}:{port}"),
-    };
     let mut defaults = vec![("Host", host), ("Connection", "close".into())];
     if let Some(body) = body {
         defaults.push(("Content-Type", "application/x-www-form-urlencoded".into()));
@@ -87,17 +94,19 @@ impl Response {
     }
 
     /// Decodes more of the response, and passes its headers and decoded body to `output`.
-    pub fn feed(&mut self, mut bytes: &[u8], output: &mut StepOutput) -> Result<(), String> {
+    pub fn feed(&mut self, said: &Said, output: &mut StepOutput) -> Result<(), String> {
+        let (mut bytes, mut masked) = (&said.bytes[..], &said.masked[..]);
         while !bytes.is_empty() {
+            let mut pass_on = |count| output.feed_masked(&bytes[..count], &masked[..count]);
             let used = match self.next {
                 ResponsePart::End => return Ok(()),
                 ResponsePart::BodyUntilClose => {
-                    output.feed(bytes);
+                    pass_on(bytes.len());
                     bytes.len()
                 }
                 ResponsePart::Body { left } | ResponsePart::Chunk { left } => {
                     let used = left.min(bytes.len() as u64);
-                    output.feed(&bytes[..used as usize]);
+                    pass_on(used as usize);
                     self.next = match (self.next, left - used) {
                         (ResponsePart::Body { .. }, 0) => ResponsePart::End,
                         (ResponsePart::Body { .. }, left) => ResponsePart::Body { left },
@@ -106,17 +115,17 @@ impl Response {
                     };
                     used as usize
                 }
-                _ => self.feed_line(bytes, output)?,
+                _ => self.feed_line(bytes, pass_on)?,
             };
-            bytes = &bytes[used..];
+            (bytes, masked) = (&bytes[used..], &masked[used..]);
         }
         Ok(())
     }
 
-    fn feed_line(&mut self, bytes: &[u8], output: &mut StepOutput) -> Result<usize, String> {
+    fn feed_line(&mut self, bytes: &[u8], pass_on: impl FnOnce(usize)) -> Result<usize, String> {
         let used = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
         if self.next == ResponsePart::Head {
-            output.feed(&bytes[..used]);
+            pass_on(used);
         }
         if self.held.len() + used > MAX_HEAD_BYTES {
             return Err("the response has over 64 KiB of headers or chunk framing".into());
@@ -187,6 +196,13 @@ impl Response {
 mod tests {
     use super::*;
 
+    fn clean(bytes: &[u8]) -> Said {
+        Said {
+            bytes: bytes.into(),
+            masked: bytes.into(),
+        }
+    }
+
     #[test]
     fn every_framing_is_decoded_however_it_is_cut() {
         for wire in [
@@ -199,7 +215,7 @@ mod tests {
                     (Response::default(), StepOutput::new(Some(b"\nWelcome")));
                 for chunk in wire.as_bytes().chunks(size) {
                     assert!(!response.is_complete(true));
-                    response.feed(chunk, &mut output).unwrap();
+                    response.feed(&clean(chunk), &mut output).unwrap();
                 }
                 assert!(response.is_complete(false));
                 assert_eq!((response.status(), output.check()), (200, Ok(())));
@@ -216,7 +232,8 @@ mod tests {
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nab\r\n",
             &"x".repeat(MAX_HEAD_BYTES + 1),
         ] {
-            let result = Response::default().feed(wire.as_bytes(), &mut StepOutput::new(None));
+            let result =
+                Response::default().feed(&clean(wire.as_bytes()), &mut StepOutput::new(None));
             assert!(result.is_err(), "{wire:.60}");
         }
     }
@@ -228,7 +245,7 @@ mod tests {
             &Tagged::clean(b"/"),
             &headers,
             Some(&Tagged::clean(b"hi")),
-            81,
+            host(81, None),
         );
         assert_eq!(
             String::from_utf8(request.bytes).unwrap(),

@@ -19,9 +19,11 @@ mod player;
 mod steps;
 mod tagging;
 mod terminal;
+mod tls;
 mod transcript;
 
 pub use machine::{MachineControls, Tagged, Written};
 pub use player::{PlayStatus, Player};
 pub use terminal::Terminal;
+pub use tls::SessionKey;
 pub use transcript::Said;

@@ -5,7 +5,7 @@
 use linger_scenario_format::script::{Exec, Moment};
 use linger_taint_engine::offset::Offset;
 
-use crate::Said;
+use crate::{Said, SessionKey};
 
 /// Bytes, each with its taint tag and its offset in the secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +41,13 @@ pub trait MachineControls {
     /// Gives the network card a frame. Returns false if the card is stopped or its ring is full, in
     /// which case the player tries again later.
     fn receive_frame(&mut self, frame: &Tagged) -> bool;
+
+    /// Tells the machine that frames are about to bring these bytes of TLS, whose tags are those of
+    /// their plaintext.
+    fn note_ciphertext(&mut self, _bytes: &Tagged) {}
+
+    /// Asks the machine to search for a key of a TLS session from now on, as a part of `_secret`.
+    fn search_for_key(&mut self, _secret: &str, _key: SessionKey) {}
 
     /// Gives the serial console a byte. Returns false if its FIFO is full, in which case the player
     /// tries again later.

@@ -14,6 +14,7 @@ use crate::console::{Console, Panic};
 use crate::network::Network;
 use crate::steps::{self, Activity, Boot, Channels, PlaceFile, RunCommand, StepStatus};
 use crate::tagging::Tagger;
+use crate::tls::Sessions;
 use crate::transcript::Transcript;
 use crate::{MachineControls, Tagged, Terminal};
 
@@ -76,6 +77,7 @@ impl Player {
                 agent: Agent::booting(),
                 console,
                 network: Network::new(seed),
+                tls: Sessions::new(seed),
             },
             transcript: Transcript::default(),
             terminal: None,
@@ -143,7 +145,7 @@ impl Player {
 
     pub fn frame_sent(&mut self, frame: &[u8], tags: &[u8]) {
         self.transcript.frame_sent(frame, tags);
-        self.channels.network.guest_sent(frame);
+        self.channels.network.guest_sent(frame, tags);
     }
 
     /// Returns the last few KiB of the serial console's output, with tainted bytes masked.
@@ -283,7 +285,7 @@ impl Player {
                         .console
                         .watch_for(steps::awaited_texts(&self.script.steps[index..]));
                 }
-                steps::begin(step, self.tagger, machine, channels)
+                steps::begin((step, index), self.tagger, machine, channels)
             }
         }
     }

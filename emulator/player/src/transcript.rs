@@ -57,6 +57,8 @@ pub struct Transcript {
 impl Transcript {
     pub fn of(action: &Action) -> Self {
         let source = match action {
+            // The step itself passes on the reply, once it has decrypted it.
+            _ if action.tls().is_some() => Source::Nothing,
             Action::Run { .. } | Action::Exec(_) => Source::Agent,
             Action::Http { port, .. } | Action::Send { port, .. } => Source::Port(*port),
             _ => Source::Console,

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use linger_records::{Findings, Flow, FlowId, Loss, Place, Row, Snapshot};
+use linger_records::{Exposure, Findings, Flow, FlowId, Form, Loss, Place, Row, Snapshot};
+use linger_scenario_format::script::Secret;
 use memchr::memmem;
 
 use super::naming;
@@ -17,17 +18,7 @@ pub fn add(job: &Job, orders: &Orders, traced: Outcome, outcome: &mut Outcome) {
     outcome.keys = naming::name(orders, &births, &known);
     name_flows(&mut found, orders, &births);
 
-    // A watched or logged value has its own rows for the copies that spell it.
-    let is_searched = |key: &[u8]| {
-        searched
-            .iter()
-            .any(|it| memmem::find(&it.value, key).is_some())
-    };
-    let spelt = orders
-        .keys
-        .iter()
-        .filter(|(_, key)| is_searched(&key.value));
-    let spelt: HashSet<&String> = spelt.map(|(name, _)| name).collect();
+    drop_rows_of_searched_values(&mut found, orders, &searched, &outcome.findings);
     let provisional = orders.keys.iter().map(|(name, _)| name);
     let names: HashMap<_, _> = provisional
         .zip(outcome.keys.iter().map(|it| &it.name))
@@ -44,11 +35,15 @@ pub fn add(job: &Job, orders: &Orders, traced: Outcome, outcome: &mut Outcome) {
         .map(|it| &mut it.rows)
         .chain(released)
     {
-        rows.retain(|row| !row.form.is_readable() || !spelt.contains(&row.secret));
         rows.iter_mut().for_each(|row| rename(&mut row.secret));
     }
     found.releases.retain(|it| !it.rows.is_empty());
     found.flows.iter_mut().for_each(|it| rename(&mut it.secret));
+    for log in &orders.logs {
+        let released = found.releases.iter_mut().flat_map(|it| &mut it.rows);
+        log.describe(released.filter(|row| row.secret == log.name));
+    }
+    drop_unseen_session_keys(&mut outcome.keys, orders, &found);
 
     // The rest is the same as in the earlier plays, or is about their secrets.
     let all = &mut outcome.findings;
@@ -77,6 +72,50 @@ pub fn add(job: &Job, orders: &Orders, traced: Outcome, outcome: &mut Outcome) {
     for (snapshot, count) in all.snapshots.iter_mut().zip(earlier_rows) {
         borrow_writers(snapshot, count, &all.flows);
     }
+}
+
+/// A watched or logged value has its own rows for the copies that spell it. `earlier` has those rows.
+fn drop_rows_of_searched_values(
+    found: &mut Findings,
+    orders: &Orders,
+    searched: &[Secret],
+    earlier: &Findings,
+) {
+    let spelt = orders.keys.iter().filter_map(|(name, key)| {
+        let start = (searched.iter()).find_map(|it| memmem::find(&it.value, &key.value))?;
+        Some((name, (key, start)))
+    });
+    let spelt: HashMap<_, _> = spelt.collect();
+    let is_listed = |row: &Row, snapshot: Option<&Snapshot>| match spelt.get(&row.secret) {
+        None => false,
+        Some((key, _)) if key.label.is_none() => row.form.is_readable(),
+        // A session's key was searched for only as plain bytes, and only once the player had derived it.
+        // The server may have had it before that.
+        Some((key, start)) => {
+            let has_key = |it: &Exposure| it.secret == key.made_from && *start < it.exposed.len();
+            row.form == Form::Plain && snapshot.is_none_or(|it| it.exposures.iter().any(has_key))
+        }
+    };
+    for (snapshot, earlier) in found.snapshots.iter_mut().zip(&earlier.snapshots) {
+        snapshot.rows.retain(|row| !is_listed(row, Some(earlier)));
+    }
+    for release in &mut found.releases {
+        release.rows.retain(|row| !is_listed(row, None));
+    }
+}
+
+/// A session has many keys, and most of them leave no material.
+fn drop_unseen_session_keys(keys: &mut Vec<Secret>, orders: &Orders, found: &Findings) {
+    let released = found.releases.iter().flat_map(|it| &it.rows);
+    let rows = found
+        .snapshots
+        .iter()
+        .flat_map(|it| &it.rows)
+        .chain(released);
+    let names = (rows.map(|it| &it.secret)).chain(found.flows.iter().map(|it| &it.secret));
+    let seen = HashSet::<&String>::from_iter(names);
+    let mut is_of_session = orders.keys.iter().map(|(_, key)| key.label.is_some());
+    keys.retain(|key| is_of_session.next() == Some(false) || seen.contains(&key.name));
 }
 
 fn identity(snapshot: usize, row: &Row) -> (usize, String, Place, u64, Option<u32>) {

@@ -10,11 +10,13 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `log` | The values that are only searched for, from the guest's logs and the player's TLS sessions. |
 //! | `orders` | What passes between the parent and the child. |
 //! | `plan` | Decides what the tracing play is to follow. |
 //! | `naming` | Names each key by where it was born and first used. |
 //! | `merge` | Adds what that play has found to the run's findings. |
 
+pub(crate) mod log;
 mod merge;
 mod naming;
 pub(crate) mod orders;

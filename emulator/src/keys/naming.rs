@@ -31,6 +31,7 @@ pub fn name(orders: &Orders, births: &[Birth], known: &[Secret]) -> Vec<Secret> 
         let (born_in, used_by) = (stack(false), stack(true).unwrap_or(&key.used_by));
         let name = mask(
             match (born_in.and_then(entry_point), entry_point(used_by)) {
+                _ if let Some(label) = &key.label => format!("key({label})"),
                 (Some(born), Some(used)) if born != used => format!("key({born} -> {used})"),
                 (Some(only), _) | (None, Some(only)) => format!("key({only})"),
                 (None, None) => "key(unknown)".into(),

@@ -6,6 +6,8 @@ use linger_records::{FlowId, Frame, Row};
 use linger_scenario_format::script::Secret;
 use serde::{Deserialize, Serialize};
 
+pub use super::log::Log;
+
 /// A tainted value that the guest has used as a key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UsedKey {
@@ -15,6 +17,8 @@ pub struct UsedKey {
     /// The name of the secret whose taint it had.
     pub made_from: String,
     pub used_as: String,
+    /// This is set for a key of the player's TLS sessions, which need not have had taint.
+    pub label: Option<String>,
     pub guest_ns: u64,
     /// The stack that called a key-taking function with it, or that ran a round of AES with it.
     pub used_by: Vec<Frame>,
@@ -41,13 +45,6 @@ pub enum Role {
     Material,
     /// They are a round key. Whatever writes it is the first to use the key.
     RoundKey,
-}
-
-/// The values of one of the guest's logs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Log {
-    pub name: String,
-    pub values: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

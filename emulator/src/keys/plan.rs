@@ -26,6 +26,7 @@ pub fn orders(job: &Job, outcome: &mut Outcome) -> Option<Orders> {
     keys.sort_by_key(|key| key.guest_ns);
     keys.retain_mut(|key| !is_of_random_generator(key) && leave_out_public_parts(key, &followed));
     keys.retain(|key| is_new(key, &followed) && seen.insert(key.value.clone()));
+    add_session_keys(&mut keys, &found.logs);
     let keys = Vec::from_iter((1..).zip(keys).map(|(it, key)| (format!("key {it}"), key)));
 
     let places_of = |(name, key): &(String, UsedKey)| {
@@ -55,6 +56,32 @@ pub fn orders(job: &Job, outcome: &mut Outcome) -> Option<Orders> {
         places,
         rows,
     })
+}
+
+/// The keys of the player's sessions are followed as keys too, which finds their material. Some may be
+/// in `keys` already, as a handshake hashes the server's signature and so taints them. They give nothing
+/// of the server's private key away, so they are not counted as made from it.
+fn add_session_keys(keys: &mut Vec<UsedKey>, logs: &[Log]) {
+    for log in logs {
+        for value in &log.values {
+            let Some(used_as) = value.used_as.clone() else {
+                continue;
+            };
+            let seen = keys.extract_if(.., |it| it.value == value.bytes).next();
+            let (guest_ns, used_by, places) =
+                seen.map_or_else(Default::default, |it| (it.guest_ns, it.used_by, it.places));
+            keys.push(UsedKey {
+                value: value.bytes.clone(),
+                clean: Vec::new(),
+                made_from: log.name.clone(),
+                used_as,
+                label: Some(value.label.clone()),
+                guest_ns,
+                used_by,
+                places,
+            });
+        }
+    }
 }
 
 /// OpenSSL's generator is tainted once it is asked for as many bytes as a secret prime has. Its own
@@ -123,6 +150,7 @@ mod tests {
             clean: Vec::new(),
             made_from: "private".into(),
             used_as: "an HMAC key".into(),
+            label: None,
             guest_ns: 0,
             used_by: Vec::new(),
             places: Vec::new(),

@@ -137,7 +137,8 @@ fn is_vacuous(
         Ok(ids - &keys::beyond_forms(check, run, view)?)
     };
     if !check.is_of_program {
-        return Ok(countable(check.view, ids)?.is_empty());
+        let is_empty = countable(check.view, ids)?.is_empty();
+        return Ok(is_empty && !keys::selects_session_keys(check, run, condition)?);
     }
     let has_own = |view, ids: &HashSet<i64>| -> Result<bool> {
         Ok(!countable(view, ids)?.is_disjoint(&items::of_program(view, run)?))

@@ -12,6 +12,7 @@ use super::conditions::{select_ids, source};
 use super::run::JudgedRun;
 use crate::error::Result;
 use crate::store::file::collect;
+use crate::store::read::runs::entered;
 
 /// Stands in for the column `secret`, and gives a key the name of the secret that it was made from.
 pub const AS_NAMED_SECRET: &str = "coalesce(made_from, secret) AS secret";
@@ -49,6 +50,30 @@ pub fn matching(
         )?);
     }
     Ok(ids)
+}
+
+/// Whether the condition selects the keys of the player's TLS sessions wherever they may be. Those are
+/// known to be right, so it is no sign of a mistake if the run has no row of them.
+pub fn selects_session_keys(check: &Check, run: &JudgedRun, condition: &Condition) -> Result<bool> {
+    let script = &run.source.scenario.script;
+    for name in script.names_of_tls_keys() {
+        let has_entered =
+            entered(&run.connection, &run.name, &check.at)?.contains(&(name.to_owned(), true));
+        // The name of a secret has no quote in it.
+        let columns = run.columns(check.view, |column| match column {
+            "run" => Some(":run AS run".into()),
+            "secret" => Some(format!("'{name}' AS secret")),
+            _ => Some(format!("NULL AS {column}")),
+        })?;
+        let sql = sql!("read/matching_bare_row")
+            .replace("{name}", check.view.name())
+            .replace("{columns}", &columns);
+        if has_entered && !select_ids(&run.connection, &run.name, &sql, &condition.sql)?.is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The ids of the items, in the whole run, that the check can never count because it has `forms`.

@@ -48,6 +48,13 @@ impl Change {
 /// Completes a sentence that starts with a key's name and "was".
 pub fn key_history(origin: &KeyOrigin) -> String {
     let short = |stack: &str| named_functions(stack, FRAMES_SHOWN);
+    // The key of a TLS session is known without a use.
+    if origin.first_used_by.is_empty() && origin.born_in.is_none() {
+        return format!(
+            "made from `{}` and used as {}",
+            origin.made_from, origin.used_as
+        );
+    }
     let birth = (origin.born_in.as_deref()).map(|stack| format!(" in {},", short(stack)));
     format!(
         "made from `{}`{} and first used as {} by {}",

@@ -102,8 +102,7 @@ fn secret_to_follow(
     let name = find(name)
         .and_then(|it| it.made_from.as_deref())
         .unwrap_or(name);
-    let is_declared = script.watched.iter().all(|it| it.name != name)
-        && script.guest_logs.iter().all(|it| it.name != name);
+    let is_declared = script.searched_names().all(|it| it != name);
     let index = script.secrets.iter().position(|it| it.name == name);
     let followed = match (index, find(name)) {
         (Some(index), _) => Followed::InScript(index),

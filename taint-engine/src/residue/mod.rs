@@ -15,7 +15,7 @@
 //!
 //! 1. `seeds` and `scan` find hits among the tainted bytes.
 //! 2. `chance` drops the hits that random data could explain, or that `pointers` shows to be part
-//!    of an address.
+//!    of an address. `ciphertext` drops those that lie in a known ciphertext.
 //! 3. `search` adds whole copies, found by content alone. A copy without taint shows that tracking
 //!    missed a flow.
 //! 4. `overlaps` keeps the best hit wherever several cover the same bytes.
@@ -27,6 +27,7 @@
 mod anchors;
 mod area;
 mod chance;
+mod ciphertext;
 mod crowds;
 mod format;
 mod hit;
@@ -53,6 +54,7 @@ use linger_material::FoundKey;
 use linger_records::{Decoded, Exposure, Form, Row};
 
 pub use area::{Area, OffsetAt};
+use ciphertext::Ciphertext;
 use hit::HitKind;
 use pieces::Pieces;
 use public_parts::PublicParts;
@@ -88,6 +90,7 @@ pub struct Examiner {
     seeds: Seeds,
     search: Search,
     public_parts: PublicParts,
+    ciphertext: Ciphertext,
     /// If the secret ends in a newline, this searches for it without its trailing white space,
     /// because most programs strip that before they copy a line.
     without_newline: Option<Box<Self>>,
@@ -129,6 +132,7 @@ impl Examiner {
             search: Search::new(&spellings, secret, pieces),
             spellings,
             public_parts: PublicParts::default(),
+            ciphertext: Ciphertext::default(),
             without_newline: None,
             material: None,
         }
@@ -173,6 +177,11 @@ impl Examiner {
         if let Some(line) = &mut self.without_newline {
             line.note_existing(bytes);
         }
+    }
+
+    /// Tells the examiner of a ciphertext that enters the guest with the tags of its plaintext.
+    pub fn note_ciphertext(&mut self, bytes: &[u8], tags: &[u8]) {
+        self.ciphertext.add(bytes, tags);
     }
 
     /// Returns the spellings that the search by content skips: those that existed before the secret
@@ -262,6 +271,7 @@ impl Examiner {
         let copies = (self.search).copies(&self.spellings, &self.public_parts, area);
         let is_cut_short = Quota::is_spent_by(&hits) || Quota::is_spent_by(&copies);
         chance::drop_coincidences(&mut hits, area, stretches, self.secret_length);
+        self.ciphertext.drop_hits(&mut hits, area);
         hits.extend(copies);
         self.public_parts.drop_harmless(&mut hits);
         let mut hits = overlaps::without_overlap(hits, area);

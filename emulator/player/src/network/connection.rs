@@ -1,4 +1,4 @@
-//! A TCP connection to the guest that sends one buffer and receives the reply.
+//! A TCP connection to the guest that sends tagged bytes, and receives the reply with its taint.
 
 use std::time::Duration;
 
@@ -40,39 +40,53 @@ impl Connection {
         }
     }
 
-    /// Connects, sends and receives as far as is possible now. Returns when to call it again.
+    /// Connects, sends and receives as far as is possible now. Returns when to call it again, and
+    /// each new byte from the guest with whether it is tainted.
     pub fn advance(
         &mut self,
         network: &mut Network,
         now_ns: u64,
-        receive: &mut dyn FnMut(&[u8]),
-    ) -> Result<u64, String> {
+    ) -> Result<(u64, Vec<(u8, bool)>), String> {
         let endpoint = match self.endpoint {
             Some(endpoint) => endpoint,
-            None if now_ns < self.retry_ns => return Ok(self.retry_ns),
+            None if now_ns < self.retry_ns => return Ok((self.retry_ns, Vec::new())),
             None => self.connect(network)?,
         };
         self.endpoint = Some(endpoint);
         let socket = network.sockets.get_mut::<Socket>(endpoint.handle);
         match socket.state() {
-            State::SynSent | State::SynReceived => return Ok(NEVER),
+            State::SynSent | State::SynReceived => return Ok((NEVER, Vec::new())),
             State::Closed if !self.established && !socket.can_recv() => {
                 network.remove(endpoint);
                 self.endpoint = None;
                 self.refusals += 1;
                 self.retry_ns = after(now_ns, RETRY_DELAY);
-                return Ok(self.retry_ns);
+                return Ok((self.retry_ns, Vec::new()));
             }
             _ => self.established = true,
         }
+        self.queue(socket);
+        let mut bytes = Vec::new();
+        drain(socket, &mut |more| bytes.extend_from_slice(more));
+        self.guest_closed = !socket.may_recv();
+        self.was_reset = socket.state() == State::Closed;
+        Ok((NEVER, network.link.with_taint(endpoint.port, bytes)))
+    }
+
+    /// Sends more data after that which was given so far.
+    pub fn append(&mut self, network: &mut Network, more: &Tagged) {
+        self.data.push(more);
+        if let Some(endpoint) = self.endpoint {
+            network.link.extend_stream(endpoint.port, more);
+            self.queue(network.sockets.get_mut(endpoint.handle));
+        }
+    }
+
+    fn queue(&mut self, socket: &mut Socket) {
         self.queued += socket
             .send_slice(&self.data.bytes[self.queued..])
             .unwrap_or(0);
-        drain(socket, receive);
         self.acknowledged = self.queued == self.data.bytes.len() && socket.send_queue() == 0;
-        self.guest_closed = !socket.may_recv();
-        self.was_reset = socket.state() == State::Closed;
-        Ok(NEVER)
     }
 
     fn connect(&self, network: &mut Network) -> Result<Endpoint, String> {

@@ -2,9 +2,10 @@
 //!
 //! The link knows the tags of all the data that each local port sends. For an outgoing TCP segment,
 //! the sequence number gives the payload's offset in that data, and so its tags. Retransmitted and
-//! split segments are therefore tagged correctly too.
+//! split segments are therefore tagged correctly too. In the same way, it notes which bytes of each
+//! reply are tainted.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::time::Instant;
@@ -13,6 +14,7 @@ use smoltcp::wire::{
     UDP_HEADER_LEN, UdpPacket,
 };
 
+use super::peer::BUFFER_BYTES;
 use crate::clock::NEVER;
 use crate::{MachineControls, Tagged};
 
@@ -30,6 +32,10 @@ struct Stream {
     first_sequence: TcpSeqNumber,
     /// True once the network card has accepted a frame of this stream.
     delivered: bool,
+    /// The sequence number of the first byte of the reply that has not been read from the socket.
+    next_unread: Option<u32>,
+    /// The sequence numbers of the unread bytes that are tainted.
+    tainted: BTreeSet<u32>,
 }
 
 struct Outgoing {
@@ -46,11 +52,52 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn guest_sent(&mut self, frame: &[u8]) {
+    pub fn guest_sent(&mut self, frame: &[u8], tags: &[u8]) {
+        self.note_taint(frame, tags);
         if self.from_guest.len() < MAX_QUEUED_FRAMES {
             // Bytes beyond the largest frame size can only be padding or a checksum.
             self.from_guest
                 .push_back(frame[..frame.len().min(MAX_FRAME_BYTES)].to_vec());
+        }
+    }
+
+    fn note_taint(&mut self, frame: &[u8], tags: &[u8]) -> Option<()> {
+        let ethernet = EthernetFrame::new_checked(frame).ok()?;
+        (ethernet.ethertype() == EthernetProtocol::Ipv4).then_some(())?;
+        let ip = Ipv4Packet::new_checked(ethernet.payload()).ok()?;
+        (ip.next_header() == IpProtocol::Tcp).then_some(())?;
+        let tcp = TcpPacket::new_checked(ip.payload()).ok()?;
+        let stream = self.streams.get_mut(&tcp.dst_port())?;
+        let first = (tcp.seq_number().0 as u32).wrapping_add(tcp.syn().into());
+        let next_unread = match tcp.syn() {
+            true => *stream.next_unread.get_or_insert(first),
+            false => stream.next_unread?,
+        };
+        let start = tcp.payload().as_ptr().addr() - frame.as_ptr().addr();
+        let tags = tags.iter().skip(start).take(tcp.payload().len());
+        let tainted = (0..).zip(tags).filter(|&(_, &tag)| tag != 0);
+        let numbers = tainted.map(|(at, _)| first.wrapping_add(at));
+        // The socket accepts no byte beyond its buffer.
+        let is_accepted = |number: &u32| number.wrapping_sub(next_unread) as usize <= BUFFER_BYTES;
+        stream.tainted.extend(numbers.filter(is_accepted));
+        Some(())
+    }
+
+    /// Takes the next bytes that were read from the socket of `port`, and adds whether each is tainted.
+    pub fn with_taint(&mut self, port: u16, bytes: Vec<u8>) -> Vec<(u8, bool)> {
+        let mut is_next_tainted = || {
+            let stream = self.streams.get_mut(&port)?;
+            let number = stream.next_unread?;
+            stream.next_unread = Some(number.wrapping_add(1));
+            Some(stream.tainted.remove(&number))
+        };
+        let pair = |byte| (byte, is_next_tainted().unwrap_or(true));
+        bytes.into_iter().map(pair).collect()
+    }
+
+    pub fn extend_stream(&mut self, port: u16, more: &Tagged) {
+        if let Some(stream) = self.streams.get_mut(&port) {
+            stream.data.push(more);
         }
     }
 
@@ -59,6 +106,8 @@ impl Link {
             data,
             first_sequence: TcpSeqNumber(0),
             delivered: false,
+            next_unread: None,
+            tainted: BTreeSet::new(),
         };
         self.streams.insert(port, stream);
     }

@@ -4,11 +4,13 @@
 //! route to the real network and every packet can be replayed. smoltcp knows nothing of tags, so
 //! `link` adds them to each outgoing frame.
 
+mod client;
 mod connection;
 mod datagram;
 mod link;
 mod peer;
 
-pub use connection::Connection;
+pub use client::Client;
+use connection::Connection;
 pub use datagram::Datagram;
 pub use peer::{GUEST_ADDRESS, Network};

@@ -66,8 +66,8 @@ impl Network {
         };
     }
 
-    pub fn guest_sent(&mut self, frame: &[u8]) {
-        self.link.guest_sent(frame);
+    pub fn guest_sent(&mut self, frame: &[u8], tags: &[u8]) {
+        self.link.guest_sent(frame, tags);
     }
 
     /// Moves frames in both directions, and returns the time of the next poll.

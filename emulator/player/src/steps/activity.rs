@@ -6,12 +6,14 @@ use crate::MachineControls;
 use crate::agent::Agent;
 use crate::console::Console;
 use crate::network::Network;
+use crate::tls::Sessions;
 
 /// The player's ends of its channels to the guest.
 pub struct Channels {
     pub agent: Agent,
     pub console: Console,
     pub network: Network,
+    pub tls: Sessions,
 }
 
 pub enum StepStatus {

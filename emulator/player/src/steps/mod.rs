@@ -12,24 +12,29 @@ mod wait;
 use linger_scenario_format::script::{Action, Step};
 
 use crate::agent::Agent;
-use crate::network::{Connection, Datagram};
+use crate::network::{Client, Datagram};
 use crate::output::StepOutput;
 use crate::tagging::Tagger;
-use crate::{MachineControls, clock, http};
+use crate::{MachineControls, Tagged, clock, http};
 pub use activity::{Activity, Channels, StepStatus};
 pub use command::{Boot, PlaceFile, RunCommand};
 use input::PacedInput;
 use request::{Http, SendTcp, SendUdp};
 use wait::{Sleep, Wait};
 
-/// Starts a step. Returns `None` if the step finished immediately.
+/// Starts the step that has this index. Returns `None` if the step finished immediately.
 pub fn begin(
-    step: &Step,
+    (step, index): (&Step, usize),
     tagger: Tagger,
     machine: &mut dyn MachineControls,
     channels: &mut Channels,
 ) -> Result<Option<Box<dyn Activity>>, String> {
     let expect = step.expect.as_deref();
+    let mut client = |request: Tagged, port| match step.action.tls() {
+        Some(tls) => (channels.tls.begin((tls, index), request, machine.now_ns()))
+            .map(|session| Client::with_tls(session, port)),
+        None => Ok(Client::plain(request, port)),
+    };
     Ok(Some(match &step.action {
         Action::Run {
             command,
@@ -49,30 +54,31 @@ pub fn begin(
             headers,
             body,
             port,
+            tls,
         } => {
             let headers: Vec<_> = headers
                 .iter()
                 .map(|(name, value)| (name.as_str(), tagger.text(value)))
                 .collect();
             let body = body.as_ref().map(|body| tagger.text(body));
-            let request = http::request(&tagger.text(path), &headers, body.as_ref(), *port);
-            Box::new(Http::new(
-                Connection::new(request, *port),
-                StepOutput::new(expect),
-            ))
+            let host = http::host(*port, tls.as_ref());
+            let request = http::request(&tagger.text(path), &headers, body.as_ref(), host);
+            Box::new(Http::new(client(request, *port)?, StepOutput::new(expect)))
         }
         Action::Send {
             data,
             port,
             udp: false,
-        } => Box::new(SendTcp {
-            connection: Connection::new(tagger.text(data), *port),
-            output: StepOutput::new(expect),
-        }),
+            ..
+        } => Box::new(SendTcp::new(
+            client(tagger.text(data), *port)?,
+            StepOutput::new(expect),
+        )),
         Action::Send {
             data,
             port,
             udp: true,
+            ..
         } => Box::new(SendUdp {
             datagram: Datagram::send(&mut channels.network, tagger.text(data), *port)?,
             output: StepOutput::new(expect),

@@ -6,23 +6,23 @@ use super::activity::{Activity, Channels, StepStatus};
 use crate::MachineControls;
 use crate::clock::{NEVER, after};
 use crate::http::Response;
-use crate::network::{Connection, Datagram};
+use crate::network::{Client, Datagram};
 use crate::output::{StepOutput, quoted};
 
 /// After a complete response, the server gets this long to clean up and close the connection.
 const CLOSE_GRACE: Duration = Duration::from_millis(100);
 
 pub struct Http {
-    connection: Connection,
+    client: Client,
     response: Response,
     output: StepOutput,
     grace_end_ns: Option<u64>,
 }
 
 impl Http {
-    pub fn new(connection: Connection, output: StepOutput) -> Self {
+    pub fn new(client: Client, output: StepOutput) -> Self {
         Self {
-            connection,
+            client,
             response: Response::default(),
             output,
             grace_end_ns: None,
@@ -37,17 +37,12 @@ impl Activity for Http {
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
-        let mut received = Vec::new();
-        let wake_ns = self
-            .connection
-            .advance(&mut channels.network, now_ns, &mut |bytes| {
-                received.extend_from_slice(bytes)
-            })?;
+        let (wake_ns, reply) = self.client.advance(machine, &mut channels.network)?;
         self.response
-            .feed(&received, &mut self.output)
+            .feed(&reply, &mut self.output)
             .map_err(|problem| self.output.explain(&problem))?;
 
-        let closed = self.connection.guest_closed();
+        let closed = self.client.has_whole_reply();
         if !self.response.is_complete(closed) {
             if closed {
                 return Err(self
@@ -57,10 +52,10 @@ impl Activity for Http {
             return Ok(StepStatus::Until(wake_ns));
         }
         let grace_end_ns = *self.grace_end_ns.get_or_insert(after(now_ns, CLOSE_GRACE));
-        if !closed && now_ns < grace_end_ns {
+        if !self.client.guest_closed() && now_ns < grace_end_ns {
             return Ok(StepStatus::Until(grace_end_ns));
         }
-        self.connection.close(&mut channels.network, now_ns);
+        self.client.close(&mut channels.network, now_ns);
         let status = self.response.status();
         if status >= 400 && !self.output.has_expectation() {
             return Err(self
@@ -71,15 +66,26 @@ impl Activity for Http {
     }
 
     fn awaited(&self, _: &Channels) -> String {
-        self.connection
+        self.client
             .obstacle()
             .unwrap_or_else(|| self.output.explain("the end of the response"))
     }
 }
 
 pub struct SendTcp {
-    pub connection: Connection,
-    pub output: StepOutput,
+    client: Client,
+    output: StepOutput,
+    grace_end_ns: Option<u64>,
+}
+
+impl SendTcp {
+    pub fn new(client: Client, output: StepOutput) -> Self {
+        Self {
+            client,
+            output,
+            grace_end_ns: None,
+        }
+    }
 }
 
 impl Activity for SendTcp {
@@ -89,26 +95,28 @@ impl Activity for SendTcp {
         channels: &mut Channels,
     ) -> Result<StepStatus, String> {
         let now_ns = machine.now_ns();
-        let wake_ns = self
-            .connection
-            .advance(&mut channels.network, now_ns, &mut |bytes| {
-                self.output.feed(bytes)
-            })?;
-        if self.connection.is_acknowledged() && self.output.missing().is_none() {
-            self.connection.close(&mut channels.network, now_ns);
+        let (wake_ns, reply) = self.client.advance(machine, &mut channels.network)?;
+        self.output.feed_masked(&reply.bytes, &reply.masked);
+        if self.client.is_delivered() && self.output.missing().is_none() {
+            // The kernel acknowledges data before the server has decrypted it, or has refused the session.
+            let grace_end_ns = *self.grace_end_ns.get_or_insert(after(now_ns, CLOSE_GRACE));
+            if self.client.has_tls() && !self.client.guest_closed() && now_ns < grace_end_ns {
+                return Ok(StepStatus::Until(grace_end_ns));
+            }
+            self.client.close(&mut channels.network, now_ns);
             return Ok(StepStatus::Finished);
         }
-        if self.connection.was_reset() {
+        if self.client.was_reset() {
             return Err(self.output.explain("the guest reset the connection"));
         }
-        if self.connection.guest_closed() {
+        if self.client.has_whole_reply() {
             self.output.check()?;
         }
         Ok(StepStatus::Until(wake_ns))
     }
 
     fn awaited(&self, _: &Channels) -> String {
-        self.connection
+        self.client
             .obstacle()
             .unwrap_or_else(|| awaited_answer(&self.output))
     }

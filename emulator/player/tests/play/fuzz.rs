@@ -39,6 +39,7 @@ fn damaged_http_responses() {
         headers: Vec::new(),
         body: None,
         port: PORT,
+        tls: None,
     };
     for response in RESPONSES {
         let count = accepted(response.as_bytes(), |it| {

@@ -1,11 +1,14 @@
 //! A mock machine: a scripted agent, consoles that record, and a second smoltcp as the guest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{Read, Write};
+use std::sync::Arc;
 
-use linger_player::{MachineControls, PlayStatus, Player, Tagged, Written};
+use linger_player::{MachineControls, PlayStatus, Player, SessionKey, Tagged, Written};
 use linger_scenario_format::script::{Exec, Moment, Script};
 use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
+use rustls::{ConnectionTrafficSecrets, ServerConfig, ServerConnection};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::socket::{tcp, udp};
@@ -78,6 +81,10 @@ pub struct Behaviour {
     pub listens_from_ns: u64,
     /// The server sends this once a request ends in `.` or a blank line, and then closes.
     pub response: Option<Vec<u8>>,
+    /// The server sends this once it has received anything, and then closes.
+    pub greeting: Option<Vec<u8>>,
+    /// If this is set, the server speaks TLS.
+    pub tls: Option<Arc<ServerConfig>>,
     /// Which of the frames that reach the ring is lost.
     pub lost_frame: Option<usize>,
     /// The guest sends this to a closed port of the peer when it boots.
@@ -98,6 +105,10 @@ pub struct Record {
     pub keys: Vec<(u16, bool, u8)>,
     pub disk: Vec<(u64, Tagged)>,
     pub snapshots: Vec<(String, u64)>,
+    pub output: Vec<u8>,
+    pub session_keys: Vec<SessionKey>,
+    /// The keys with which the server has received and sent, if its settings let them out.
+    pub traffic_keys: Vec<Vec<u8>>,
 }
 
 struct Guest {
@@ -110,6 +121,7 @@ struct Guest {
     interface: Interface,
     sockets: SocketSet<'static>,
     servers: Vec<SocketHandle>,
+    sessions: BTreeMap<SocketHandle, ServerConnection>,
     echo: SocketHandle,
 }
 
@@ -160,6 +172,7 @@ impl Guest {
             echo: sockets.add(echo),
             sockets,
             servers: Vec::new(),
+            sessions: BTreeMap::new(),
         }
     }
 
@@ -208,15 +221,17 @@ impl Guest {
         }
         let now = Instant::from_micros((self.record.now_ns / 1000) as i64);
         self.interface.poll(now, &mut self.nic, &mut self.sockets);
-        for &server in &self.servers {
-            let server = self.sockets.get_mut::<tcp::Socket>(server);
+        for handle in self.servers.clone() {
+            self.serve_tls(handle);
+            let server = self.sockets.get_mut::<tcp::Socket>(handle);
             while server.can_recv() {
                 let requests = &mut self.record.requests;
                 server
                     .recv(|bytes| (bytes.len(), requests.extend_from_slice(bytes)))
                     .unwrap();
                 let whole = requests.ends_with(b".") || requests.ends_with(b"\r\n\r\n");
-                if let Some(response) = self.behaviour.response.as_ref().filter(|_| whole) {
+                let response = self.behaviour.response.as_ref().filter(|_| whole);
+                if let Some(response) = response.or(self.behaviour.greeting.as_ref()) {
                     server.send_slice(response).unwrap();
                     server.close();
                 }
@@ -233,6 +248,42 @@ impl Guest {
         }
         self.interface.poll(now, &mut self.nic, &mut self.sockets);
     }
+
+    fn serve_tls(&mut self, handle: SocketHandle) {
+        let socket = self.sockets.get_mut::<tcp::Socket>(handle);
+        while let Some(config) = self.behaviour.tls.as_ref().filter(|_| socket.can_recv()) {
+            let session = (self.sessions.entry(handle))
+                .or_insert_with(|| ServerConnection::new(config.clone()).unwrap());
+            let read = |bytes: &mut [u8]| (session.read_tls(&mut &*bytes).unwrap(), ());
+            socket.recv(read).unwrap();
+            let is_sound = session.process_new_packets().is_ok();
+            let before = self.record.requests.len();
+            _ = session.reader().read_to_end(&mut self.record.requests);
+            let is_whole = self.record.requests[before..].ends_with(b".");
+            if let Some(response) = self.behaviour.response.as_ref().filter(|_| is_whole) {
+                session.writer().write_all(response).unwrap();
+                session.send_close_notify();
+            }
+            let mut bytes = Vec::new();
+            while session.wants_write() {
+                session.write_tls(&mut bytes).unwrap();
+            }
+            _ = socket.send_slice(&bytes);
+            if is_whole || !is_sound {
+                socket.close();
+                let secrets = self
+                    .sessions
+                    .remove(&handle)
+                    .unwrap()
+                    .dangerous_extract_secrets();
+                let both = secrets.into_iter().flat_map(|it| [it.rx.1, it.tx.1]);
+                self.record.traffic_keys.extend(both.map(|it| match it {
+                    ConnectionTrafficSecrets::Aes128Gcm { key, .. } => key.as_ref().to_vec(),
+                    _ => panic!("the player offers AES-128 first"),
+                }));
+            }
+        }
+    }
 }
 
 impl MachineControls for Guest {
@@ -244,7 +295,13 @@ impl MachineControls for Guest {
         self.record.steps.push(index);
     }
 
-    fn step_wrote(&mut self, _: linger_player::Said) {}
+    fn step_wrote(&mut self, said: linger_player::Said) {
+        self.record.output.extend(said.masked);
+    }
+
+    fn search_for_key(&mut self, _: &str, key: SessionKey) {
+        self.record.session_keys.push(key);
+    }
 
     fn step_ends(&mut self, _: Option<i32>, _: bool) {}
 

@@ -3,6 +3,7 @@
 mod fuzz;
 mod guest;
 mod network;
+mod tls;
 
 use std::time::Duration;
 

@@ -12,6 +12,7 @@ fn http(body: Option<&str>, expect: Option<&str>) -> Step {
             headers: Vec::new(),
             body: body.map(text),
             port: PORT,
+            tls: None,
         },
         expect,
     )
@@ -22,6 +23,7 @@ fn send(data: &str, udp: bool, expect: Option<&str>) -> Step {
         Action::Send {
             data: text(data),
             port: PORT,
+            tls: None,
             udp,
         },
         expect,

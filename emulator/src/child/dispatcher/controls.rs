@@ -2,7 +2,7 @@
 
 use linger_journal::{DeviceWriter, DiskId, Space};
 use linger_observers::{Event, Heard, SnapshotKind};
-use linger_player::{Said, Tagged, Written};
+use linger_player::{Said, SessionKey, Tagged, Written};
 use linger_records::Direction;
 use linger_scenario_format::script::{Exec, Moment};
 use linger_taint_engine::flows::Location;
@@ -82,6 +82,16 @@ impl linger_player::MachineControls for Controls<'_> {
             (self.play.reporter).packet(ns, Direction::In, &frame.bytes, &frame.tags);
         }
         is_received
+    }
+
+    fn note_ciphertext(&mut self, sent: &Tagged) {
+        if let Some(examiner) = self.play.snapshots.examiner_of_secret() {
+            examiner.note_ciphertext(&sent.bytes, &sent.tags);
+        }
+    }
+
+    fn search_for_key(&mut self, secret: &str, key: SessionKey) {
+        self.play.snapshots.search_for_key(secret, key);
     }
 
     fn receive_serial(&mut self, byte: u8, (tag, in_secret): (u8, Offset)) -> bool {

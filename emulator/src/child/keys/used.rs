@@ -94,6 +94,7 @@ impl UsedKeys {
             clean: clean.unwrap_or_default(),
             made_from: examiner.name().to_owned(),
             used_as,
+            label: None,
             guest_ns,
             used_by: Vec::new(),
             places,

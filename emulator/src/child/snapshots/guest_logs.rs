@@ -1,53 +1,35 @@
-//! Secrets that the guest writes to a log, such as a TLS server's session keys.
-//!
-//! All the values of one log are joined, and count as one secret. That secret's exposure then tells
-//! how many of the values are still in the machine.
+//! Reads the secrets that the guest writes to a log, such as a TLS server's session keys.
 
 use linger_introspection::Survey;
-use linger_records::Row;
 use linger_scenario_format::limits;
-use linger_scenario_format::script::{GuestLog, Secret};
-use linger_taint_engine::residue::Examiner;
+use linger_scenario_format::script::GuestLog;
 
-use crate::keys::orders::Log;
+use crate::keys::log::{Log, LoggedValue};
 
-/// A row can have several values if they lie side by side.
-const MAX_DESCRIBED_VALUES: usize = 8;
-
-pub struct LoggedValues {
-    pub log: GuestLog,
-    /// The values are in the order in which they were first seen.
-    values: Vec<Vec<u8>>,
-    /// What the log calls each value.
-    labels: Vec<String>,
+pub struct LogReader {
+    pub path: String,
+    pub log: Log,
 }
 
-impl LoggedValues {
-    pub fn new(log: GuestLog) -> Self {
-        let (values, labels) = Default::default();
+impl LogReader {
+    pub fn new(GuestLog { name, path }: &GuestLog) -> Self {
         Self {
-            log,
-            values,
-            labels,
+            path: path.clone(),
+            log: Log::new(name),
         }
-    }
-
-    /// Joins the values into one secret. Returns `None` until the log has had a value.
-    pub fn secret(&self) -> Option<Secret> {
-        (!self.values.is_empty()).then(|| Secret::new(self.log.name.clone(), self.values.concat()))
     }
 
     /// Reads the log again, and adds its new values.
     pub fn catch_up(&mut self, survey: &Survey) -> Result<(), String> {
-        let read = match survey.read_file(&self.log.path, limits::GUEST_LOG_BYTES as u64) {
+        let read = match survey.read_file(&self.path, limits::GUEST_LOG_BYTES as u64) {
             Some(text) => self.add_lines(&text),
-            None if survey.has_file(&self.log.path) => {
+            None if survey.has_file(&self.path) => {
                 Err(format!("it is over {} MiB", limits::GUEST_LOG_BYTES >> 20))
             }
-            None if self.values.is_empty() => Ok(()),
+            None if self.log.values.is_empty() => Ok(()),
             None => Err("it is gone".to_owned()),
         };
-        read.map_err(|problem| format!("cannot read the log {}: {problem}", self.log.path))
+        read.map_err(|problem| format!("cannot read the log {}: {problem}", self.path))
     }
 
     fn add_lines(&mut self, text: &[u8]) -> Result<(), String> {
@@ -69,49 +51,18 @@ impl LoggedValues {
                 .ok_or_else(|| {
                     format!("line {number} does not end in the hex of {least} to {most} bytes")
                 })?;
-            if !self.values.contains(&value) {
-                self.values.push(value);
-                self.labels.push(label_of(line, number));
+            if self.log.values.iter().all(|it| it.bytes != value) {
+                self.log.values.push(LoggedValue {
+                    label: label_of(line, number),
+                    bytes: value,
+                    used_as: None,
+                });
             }
-            if self.values.len() > limits::LOGGED_VALUES {
+            if self.log.values.len() > limits::LOGGED_VALUES {
                 return Err(format!("it has over {} values", limits::LOGGED_VALUES));
             }
         }
         Ok(())
-    }
-
-    pub fn as_log(&self) -> Log {
-        Log {
-            name: self.log.name.clone(),
-            values: self.values.clone(),
-        }
-    }
-
-    /// Gives an examiner that finds all the values, and their long pieces, in one pass.
-    pub fn examiner(&self) -> Examiner {
-        Examiner::watching_each(&self.log.name, &self.values)
-    }
-
-    /// Says in each row which of the values it holds.
-    pub fn describe(&self, rows: &mut [Row]) {
-        let ends = self.values.iter().scan(0, |end, value| {
-            *end += value.len() as u32;
-            Some(*end)
-        });
-        let ends = Vec::from_iter(ends);
-        let value_at = |&position: &u32| ends.partition_point(|&end| end <= position);
-        for row in rows {
-            let pieces = row.positions.chunk_by(|a, b| value_at(a) == value_at(b));
-            let described = pieces.take(MAX_DESCRIBED_VALUES).map(|piece| {
-                let index = value_at(&piece[0]);
-                let label = &self.labels[index];
-                match self.values[index].len() {
-                    total if total == piece.len() => label.clone(),
-                    total => format!("{} of the {total} bytes of {label}", piece.len()),
-                }
-            });
-            row.assessment.description = Some(Vec::from_iter(described).join(" and "));
-        }
     }
 }
 
@@ -132,9 +83,9 @@ mod tests {
 
     fn read(texts: &[&str]) -> Result<Option<Vec<u8>>, String> {
         let (name, path) = ("keys".to_owned(), "/keys".to_owned());
-        let mut values = LoggedValues::new(GuestLog { name, path });
+        let mut values = LogReader::new(&GuestLog { name, path });
         (texts.iter()).try_for_each(|text| values.add_lines(text.as_bytes()))?;
-        Ok(values.secret().map(|secret| secret.value))
+        Ok(values.log.secret().map(|secret| secret.value))
     }
 
     #[test]

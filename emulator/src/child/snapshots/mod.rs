@@ -19,6 +19,7 @@ use linger_introspection::{HeapHistories, Inspector, Kernel, MachineDescription,
 use linger_journal::{Position, Space, WrittenPages};
 use linger_material::FoundKey;
 use linger_observers::{Family, FreedMemory, SnapshotKind};
+use linger_player::SessionKey;
 use linger_records::{Row, Snapshot};
 use linger_scenario_format::limits;
 use linger_scenario_format::script::Secret;
@@ -76,6 +77,8 @@ pub struct Snapshots {
     followed: Option<Followed>,
     traced: Option<Traced>,
     watched: Watched,
+    /// A search needs no taint, so one play is enough for it.
+    searches: bool,
     pub releases: ReleaseLog,
     twins: TwinProbe,
     quota: Quota,
@@ -103,12 +106,13 @@ impl Snapshots {
         let root_image = &job.hardware.root_disk;
         let traced = followed.and_then(|it| it.traced).map(Traced::new);
         let followed = followed.filter(|_| traced.is_none());
+        let searches = is_first_play && job.tracking != Tracking::Off;
         Self {
             kernel: Arc::clone(kernel),
             followed: followed.map(|it| Followed::new(it.secret, it.is_born_in_guest, job)),
             traced,
-            // A search needs no taint, so one play is enough for it.
-            watched: match is_first_play && job.tracking != Tracking::Off {
+            searches,
+            watched: match searches {
                 true => Watched::of(&job.script, root_image),
                 false => Watched::default(),
             },
@@ -338,6 +342,12 @@ impl Snapshots {
         let followed = self.followed.iter_mut().map(|it| &mut it.examiner);
         let followed = followed.chain(self.traced.iter_mut().map(|it| &mut it.keys));
         (followed.chain(&mut self.watched.examiners)).for_each(|it| it.note_existing(bytes));
+    }
+
+    pub fn search_for_key(&mut self, secret: &str, key: SessionKey) {
+        if self.searches {
+            self.watched.add_session_key(secret, key);
+        }
     }
 
     /// Must be called before the scenario puts anything into the guest. Later calls do nothing.

@@ -2,17 +2,19 @@
 
 use linger_journal::Space;
 use linger_material::Subject;
-use linger_records::{Decoded, Row, Snapshot};
+use linger_records::{Decoded, Holder, Owner, Row, Snapshot};
 use linger_taint_engine::residue::Examiner;
 
 use super::scan::{Examine, Scan, mark_found_by_search};
 use super::scope::contents_at;
-use crate::keys::orders::Orders;
+use crate::keys::orders::{Log, Orders};
 
 pub struct Traced {
     pub keys: Examiner,
     /// There is one for each of the guest's logs.
     pub logs: Vec<Examiner>,
+    /// The names of the logs that have the keys of the player's sessions.
+    sessions: Vec<String>,
     rows: Vec<(usize, Row)>,
     snapshots_taken: usize,
 }
@@ -29,10 +31,12 @@ impl Traced {
             tags: Vec::new(),
             used_keys: vec![(key.value.clone(), key.used_as.clone())],
         });
-        let logs = orders.logs.iter();
+        let sessions =
+            (orders.logs.iter()).filter(|it| it.values.iter().any(|it| it.used_as.is_some()));
         Self {
             keys: Examiner::of_keys(names.collect(), &Vec::from_iter(keys)),
-            logs: Vec::from_iter(logs.map(|it| Examiner::watching_each(&it.name, &it.values))),
+            logs: orders.logs.iter().map(Log::examiner).collect(),
+            sessions: sessions.map(|it| it.name.clone()).collect(),
             rows: orders.rows.clone(),
             snapshots_taken: 0,
         }
@@ -54,8 +58,30 @@ impl Traced {
                 let journal = &scan.tracker.recorder.journal;
                 row.flows = journal.latest_first(Space::Ram.at(row.address), contents.tags);
             }
+            if self.sessions.contains(&row.secret) {
+                name_former_holder(&mut row, scan);
+            }
             snapshot.rows.push(row);
         }
         self.snapshots_taken += 1;
+    }
+}
+
+/// Only the write can tell whose a free page was, and the play that made the row did not know the write.
+fn name_former_holder(row: &mut Row, scan: &Scan) {
+    let journal = &scan.tracker.recorder.journal;
+    let write = row.flows.first().and_then(|&it| journal.last_write(it));
+    let is_unnamed = row.holder.owner == Some(Owner::Free) && row.holder.pid.is_none();
+    let Some(write) = write.filter(|_| is_unnamed) else {
+        return;
+    };
+    let range = row.address..row.address + row.length;
+    let pieces = (scan.survey()).holders_since(range, &write, &journal.tenancies);
+    if let Some(holder) = pieces.into_iter().flat_map(|it| it.1).next() {
+        row.holder = Holder {
+            in_program: row.holder.in_program,
+            ..holder
+        };
+        mark_found_by_search(row);
     }
 }

@@ -1,27 +1,31 @@
-//! Finds the values that are not tainted, but only searched for: those that a scenario watches, and
-//! those that the guest writes to a log.
+//! Finds the values that are not tainted, but only searched for: those that a scenario watches, those
+//! that the guest writes to a log, and the keys of the player's TLS sessions.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use linger_observers::{FreedMemory, FreedPart};
+use linger_player::SessionKey;
 use linger_records::{Exposure, Place, Row, Snapshot};
 use linger_scenario_format::script::{Script, Text};
 use linger_taint_engine::residue::{Area, Examined, Examiner};
 
-use super::guest_logs::LoggedValues;
+use super::guest_logs::LogReader;
 use super::releases::ReleaseLog;
 use super::scan::{Examine, Scan, for_each_area, mark_found_by_search};
 use crate::child::machine::{Disk, Machine};
 use crate::child::reporter::Reporter;
 use crate::child::tracker::Tracker;
+use crate::keys::log::{Log, LoggedValue};
 use crate::protocol::Report;
 
 #[derive(Default)]
 pub struct Watched {
     /// There is one for each watched value.
     pub examiners: Vec<Examiner>,
-    logs: Vec<LoggedValues>,
+    logs: Vec<LogReader>,
+    /// The keys of the player's TLS sessions, by the secret that they belong to.
+    sessions: Vec<Log>,
     /// The names of the values that some snapshot has found.
     seen: BTreeSet<String>,
     /// The scenario's files on the disk, without their secrets, until the start has been checked.
@@ -37,7 +41,8 @@ impl Watched {
             examiners: watched
                 .map(|it| Examiner::watching(&it.name, &it.value).with_public_parts(&it.decoded))
                 .collect(),
-            logs: (script.guest_logs.iter().cloned().map(LoggedValues::new)).collect(),
+            logs: script.guest_logs.iter().map(LogReader::new).collect(),
+            sessions: Vec::from_iter(script.names_of_tls_keys().into_iter().map(Log::new)),
             seen: BTreeSet::new(),
             unchecked_files: Some(
                 script
@@ -48,6 +53,18 @@ impl Watched {
             ),
             unsearched_image: Some(root_image.to_owned()),
         }
+    }
+
+    pub fn add_session_key(&mut self, secret: &str, key: SessionKey) {
+        // A shell can add a step that the script did not have.
+        let known = self.sessions.iter().position(|it| it.name == secret);
+        let index = known.unwrap_or(self.sessions.len());
+        (self.sessions).extend(known.is_none().then(|| Log::new(secret)));
+        self.sessions[index].values.push(LoggedValue {
+            label: key.label,
+            bytes: key.value,
+            used_as: Some(key.used_as.to_owned()),
+        });
     }
 
     pub fn add_to(&mut self, snapshot: &mut Snapshot, scan: &Scan) -> Result<(), String> {
@@ -61,8 +78,8 @@ impl Watched {
         for (examiner, rows) in self.examiners.iter().zip(found) {
             add(snapshot, examiner, rows);
         }
-        for values in &mut self.logs {
-            values.catch_up(&scan.survey())?;
+        (self.logs.iter_mut()).try_for_each(|it| it.catch_up(&scan.survey()))?;
+        for values in self.logs.iter().map(|it| &it.log).chain(&self.sessions) {
             match values.secret() {
                 Some(_) => {
                     let examiner = values.examiner();
@@ -72,7 +89,7 @@ impl Watched {
                     add(snapshot, &examiner, found.rows);
                 }
                 None => snapshot.exposures.push(Exposure {
-                    secret: values.log.name.clone(),
+                    secret: values.name.clone(),
                     exposed: Vec::new(),
                     has_entered: false,
                 }),
@@ -162,10 +179,10 @@ impl Watched {
 
     /// A log without values was never searched for, so it must not look clean.
     pub fn refuse_empty_logs(&self) -> Result<(), String> {
-        match self.logs.iter().find(|it| it.secret().is_none()) {
-            Some(LoggedValues { log, .. }) => Err(format!(
-                "the secret {} had no value at any snapshot: {} was empty, or not on the root disk",
-                log.name, log.path
+        match self.logs.iter().find(|it| it.log.values.is_empty()) {
+            Some(LogReader { log, path }) => Err(format!(
+                "the secret {} had no value at any snapshot: {path} was empty, or not on the root disk",
+                log.name
             )),
             None => Ok(()),
         }
@@ -173,10 +190,12 @@ impl Watched {
 
     pub fn finish(&self, releases: &ReleaseLog, reporter: &mut Reporter) {
         let mut names = Vec::from_iter(self.examiners.iter().map(|it| it.name().to_owned()));
-        for values in &self.logs {
-            if let Some(secret) = values.secret() {
-                names.push(secret.name.clone());
-                reporter.send(&Report::Logged(secret, values.as_log()));
+        let logs = self.logs.iter().map(|it| &it.log);
+        // The player's own keys cannot be wrong values, so it is no loss if they are never found.
+        names.extend(logs.clone().filter_map(Log::secret).map(|it| it.name));
+        for log in logs.chain(&self.sessions) {
+            if let Some(secret) = log.secret() {
+                reporter.send(&Report::Logged(secret, log.clone()));
             }
         }
         for examiner in self

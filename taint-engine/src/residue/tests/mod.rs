@@ -1,5 +1,6 @@
 //! Builds tagged memory for the residue tests. Its encoders share no code with the code under test.
 
+mod ciphertext;
 mod examples;
 mod excess;
 mod long;
