@@ -10,6 +10,7 @@ use tar::{Archive, Entries};
 
 use crate::{bad, blame, compression, limits, shown};
 
+const BLOCK_BYTES: u64 = 512;
 const MAX_MEMBERS: usize = 10_000;
 const MAX_KEPT_BYTES: usize = 64 << 20;
 
@@ -40,7 +41,14 @@ impl Source {
                 let stream = compression::decode(file)?.take(limits::BYTES);
                 index(Archive::new(stream).entries()?)
             }
-            false => index(Archive::new(file).entries_with_seek()?),
+            // Seeking past the end is no error, so a member that is cut short has to be looked for.
+            false => index(Archive::new(file).entries_with_seek()?).and_then(|members| {
+                let is_cut = |it: &Member| matches!(it, Member::File(range, _) if range.end > metadata.len() / BLOCK_BYTES * BLOCK_BYTES);
+                match members.values().any(is_cut) {
+                    true => Err(bad("it ends in the middle of a file")),
+                    false => Ok(members),
+                }
+            }),
         };
         let members = members.map_err(|cause| {
             bad(format!(
