@@ -215,4 +215,10 @@ impl MachineControls for Foreign {
     fn reset(&mut self) {
         panic!("only linger can reboot the guest")
     }
+
+    fn expect_new_kernel(&mut self) {}
+
+    fn sleep_and_wake(&mut self, _: linger_scenario_format::script::SleepState, _: Option<&str>) {
+        panic!("only linger can wake the guest")
+    }
 }

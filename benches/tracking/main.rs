@@ -12,9 +12,10 @@ use linger_support::bench::{self, Result, Section};
 
 const ROUNDS: usize = 3;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: [(&str, Section); 7] = [
     ("work", work::against_qemu),
     ("modes", work::between_modes),
+    ("cpus", work::on_one_cpu_of_four),
     ("scenarios", scenarios::against_qemu),
     ("scaling", scaling::times_ten),
     ("material", material::against_none),

@@ -85,14 +85,28 @@ fn against_elastic(
         tracking,
         ..job.clone()
     });
+    print_race([name, "elastic"], &jobs, cache)
+}
+
+/// The work has one thread, so the other CPUs are idle.
+pub fn on_one_cpu_of_four(cache: &Cache) -> Result<()> {
+    let mut jobs = [job()?, job()?];
+    jobs[1].hardware.machine.cpus = 4;
+    for job in &mut jobs {
+        (job.script.steps).retain(|step| !title(step).is_some_and(|it| it.starts_with("near")));
+    }
+    print_race(["1 CPU", "4 CPUs"], &jobs, cache)
+}
+
+fn print_race(names: [&str; 2], jobs: &[Job; 2], cache: &Cache) -> Result<()> {
     let mut rounds = <[Rounds; 2]>::default();
     for _ in 0..ROUNDS {
-        for (rounds, times) in rounds.iter_mut().zip(race(&jobs, cache)?) {
-            rounds.push(seconds(&job, &times));
+        for (rounds, times) in rounds.iter_mut().zip(race(jobs, cache)?) {
+            rounds.push(seconds(&jobs[0], &times));
         }
     }
-    let columns = [(name, &rounds[0]), ("elastic", &rounds[1])];
-    println!("{}\n", ratios::table(&titles(&job), " s", &columns));
+    let columns = Vec::from_iter(names.into_iter().zip(&rounds));
+    println!("{}\n", ratios::table(&titles(&jobs[0]), " s", &columns));
     Ok(())
 }
 

@@ -105,7 +105,7 @@ fn key(job: &Job, cache: &Cache) -> std::io::Result<Key> {
     let library = job.library.metadata()?;
     let sizes = [hardware.swap_mib, hardware.scratch_disk_mib].map(u64::from);
     let arguments = (hardware.qemu_arguments().into_iter())
-        .chain(Hardware::replay_arguments(SEED, [0, 0, sizes[0], sizes[1]]))
+        .chain(hardware.replay_arguments(SEED, [0, 0, sizes[0], sizes[1]]))
         .chain([&job.library, &hardware.root_disk, &hardware.module_disk].map(Into::into));
     Ok(
         Key::new("booted-machine", format!("{} MiB", hardware.memory_mib))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use linger_records::Findings;
+use linger_scenario_format::Machine;
 use linger_scenario_format::script::{Script, Secret};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,7 @@ pub struct Hardware {
     /// The size of the disk that holds that archive, and where on it the archive starts.
     pub run_disk_bytes: u64,
     pub run_disk_offset: u64,
+    pub machine: Machine,
     pub memory_mib: u32,
     /// A disk of size 0 is not attached.
     pub swap_mib: u32,

@@ -43,6 +43,15 @@ name_disk 0:0:0:0 root
 name_disk 0:0:1:0 run
 name_disk 1:0:0:0 swap
 name_disk 1:0:1:0 scratch
+# A virtio disk has its name as its serial number.
+for disk in /sys/block/vd*; do
+    [ ! -e "$disk" ] || /bin/busybox ln -s "${disk##*/}" "/dev/linger-$(/bin/busybox cat "$disk/serial")"
+done
+
+# If the swap disk holds a hibernation image, this resumes it and does not return.
+if [ -e /dev/linger-swap ] && [ -e /sys/power/resume ]; then
+    echo /dev/linger-swap >/sys/power/resume
+fi
 
 options=noatime,noinit_itable
 for argument in $arguments; do

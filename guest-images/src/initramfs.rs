@@ -34,7 +34,7 @@ pub(crate) fn build(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
             .input(kernel.modules().as_os_str().as_encoded_bytes())
             .inputs(cache.edition_of(&kernel.modules())),
     };
-    let key = key.input(INIT);
+    let key = key.inputs(&kernel.boot_modules).input(INIT);
     let folder = cache.artefact(&key, "Building the initramfs", |stage| {
         let unpacked = stage.scratch().join("unpacked");
         Apt::new(stage)?.unpack(&["busybox-static"], &unpacked)?;

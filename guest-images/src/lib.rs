@@ -6,6 +6,7 @@ mod embedded;
 mod host_compiler;
 mod initramfs;
 mod kernel;
+mod kexec;
 pub mod layers;
 mod root_disk;
 mod run_disk;
@@ -20,7 +21,8 @@ use linger_container_images::Image;
 use kernel::module_disk;
 
 pub use kernel::{
-    DebianKernel, KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, Linux, series, stock_tree,
+    DebianKernel, Feature, KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, Linux, series,
+    stock_tree,
 };
 pub use run_disk::{FileKind, GuestFile, RUN_DISK_BYTES, RUN_DISK_OFFSET, run_disk};
 
@@ -91,8 +93,8 @@ pub struct Guest {
     pub kernel: PathBuf,
     /// The ELF file inside `kernel`.
     pub vmlinux: PathBuf,
-    /// The user's modules. They reach the guest in the run disk's archive.
-    pub modules: Vec<GuestFile>,
+    /// The user's modules, and what `kexec` needs. They reach the guest in the run disk's archive.
+    pub kernel_files: Vec<GuestFile>,
     /// The image of the start of the run disk, which holds the kernel's own modules.
     pub module_disk: PathBuf,
     /// The folders that may hold modules with DWARF. Each lists them in `modules.order`.
@@ -117,9 +119,13 @@ pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
         Some(image) => container::root_disk(cache, image)?,
         None => root_disk::build(cache, &spec.packages, spec.kernel.runs_systemd)?,
     };
-    let kernel = kernel::Kernel::build(cache, &spec.kernel)?;
+    let mut kernel = kernel::Kernel::build(cache, &spec.kernel)?;
+    let initramfs = initramfs::build(cache, &kernel)?;
+    if spec.kernel.features.contains(&Feature::Kexec) {
+        (kernel.files).extend(kexec::files(cache, &kernel.image(), &initramfs)?);
+    }
     Ok(Guest {
-        initramfs: initramfs::build(cache, &kernel)?,
+        initramfs,
         root_disk,
         kernel: kernel.image(),
         module_disk: module_disk::build(cache, &kernel)?,
@@ -129,7 +135,7 @@ pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
         dotconfig_changes: kernel.dotconfig_changes(&spec.kernel)?,
         has_secure_deallocation: kernel.has_secure_deallocation(),
         vmlinux: kernel.vmlinux,
-        modules: kernel.files,
+        kernel_files: kernel.files,
         module_folders: kernel.module_folders,
         kernel_args: KERNEL_ARGS.join(" "),
         kernel_version: kernel.version,

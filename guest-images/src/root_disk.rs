@@ -15,7 +15,7 @@ const ADD_FILES: Script = Script {
     text: include_str!("../scripts/add-files.sh"),
 };
 
-const C_FLAGS: [&str; 7] = [
+pub(crate) const C_FLAGS: [&str; 7] = [
     "-std=gnu11",
     "-O2",
     "-Wall",

@@ -57,7 +57,7 @@ pub struct Inspector<'a> {
 
 impl<'a> Inspector<'a> {
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: CpuState) -> Self {
-        let guest = Guest::new(kernel, memory);
+        let guest = Guest::new(kernel, memory).on_cpu(cpu.index);
         Self { guest, cpu }
     }
 

@@ -14,6 +14,7 @@ mod allocators;
 mod bytes;
 mod debuggee;
 mod ext4;
+mod hibernation;
 mod hotspot;
 mod inspector;
 mod kernel;
@@ -37,8 +38,9 @@ pub use allocators::pools::{
 pub use allocators::{AllocatorCall, HeapBlock, allocator_functions};
 pub use debuggee::{
     Debuggee, KernelCode, KernelLayout, LoadedModule, MappedFile, Mapping, Origin, PIECE_BYTES,
-    PT_REGS_WORDS, Process, SavedRegisters, Thread, XSAVE_BYTES,
+    PT_REGS_WORDS, Process, SavedRegisters, SavedVectors, Thread, XSAVE_BYTES,
 };
+pub use hibernation::HibernationImage;
 pub use inspector::{CodeMapping, Inspector, OpenFile};
 pub use kernel::{Btf, Field, Kernel};
 pub use linux::kefence::{KefenceCounts, KefenceFunctions, KefenceReport};

@@ -100,9 +100,11 @@ impl<T: AsRef<[u8]>> Disk for T {
     }
 }
 
-/// The state of the guest's one CPU.
+/// The state of one of the guest's CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CpuState {
+    /// The CPU's number, from 0. Linux numbers them in the same order.
+    pub index: u8,
     pub cr3: u64,
     /// The address of the instruction that is being executed.
     pub rip: u64,

@@ -81,9 +81,10 @@ impl Plan {
             module_disk: images.module_disk,
             module_folders: images.module_folders,
             module_symbols: images.module_symbols,
-            run_disk: run_disk(cache, images.modules, guest)?,
+            run_disk: run_disk(cache, images.kernel_files, guest)?,
             run_disk_bytes: RUN_DISK_BYTES,
             run_disk_offset: RUN_DISK_OFFSET,
+            machine: guest.machine,
             memory_mib: guest.memory_mib,
             swap_mib: guest.swap_mib,
             scratch_disk_mib: guest.scratch_disk_mib,
@@ -162,8 +163,7 @@ impl Built {
 
 /// Archives the files that are laid over the guest's root. The scenario's own files come last, so
 /// that they replace any file of a layer with the same path.
-fn run_disk(cache: &Cache, modules: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
-    let mut files = modules;
+fn run_disk(cache: &Cache, mut files: Vec<GuestFile>, guest: &Guest) -> Result<Vec<u8>> {
     for &layer in &guest.layers {
         files.extend((layers::parts_of(layer).files)(cache)?);
     }

@@ -48,6 +48,7 @@ impl Plan {
                 cached(&[&hardware.root_disk, &hardware.initramfs]),
             ),
             ("the guest's memory or disks", format!("{sizes:?}")),
+            ("the guest's CPUs or devices", hardware.machine.to_string()),
             ("QEMU", cached(&[&job.library, &hardware.firmware])),
             ("linger's version", env!("CARGO_PKG_VERSION").to_owned()),
         ];
@@ -170,7 +171,12 @@ fn steps_without_secrets(script: &Script) -> Vec<u8> {
             ),
             Action::Send { data, .. } | Action::Serial(data) => texts.push(data),
             Action::Type(keys) => keys.retain(|it| it.mark.is_none()),
-            Action::Wait(_) | Action::Sleep(_) | Action::Snapshot { .. } | Action::WarmReboot => {}
+            Action::Wait(_)
+            | Action::Sleep(_)
+            | Action::Snapshot { .. }
+            | Action::WarmReboot
+            | Action::Kexec
+            | Action::Suspend { .. } => {}
         }
     }
     texts.into_iter().for_each(blank);

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use linger_emulator::Tracking;
-use linger_guest_images::{DebianKernel, KernelSource, KernelSpec, Linux};
+use linger_guest_images::{DebianKernel, Feature, KernelSource, KernelSpec, Linux};
 use linger_queries::baseline::Acceptance;
-use linger_scenario_format::script::{Action, Secret};
-use linger_scenario_format::{Document, Init, Kernel, Options, Scenario};
+use linger_scenario_format::script::{Action, Secret, SleepState};
+use linger_scenario_format::{DiskModel, Document, Init, Kernel, NicModel, Options, Scenario};
 
 use crate::{Error, Result, SymbolSources, host_program, qemu};
 
@@ -137,6 +137,7 @@ impl Plan {
             dotconfig: settings.dotconfig.clone(),
             lists_module_symbols: false,
             runs_systemd: scenario.guest.init == Init::Systemd,
+            features: kernel_features(&scenario),
         };
         kernel.check()?;
         settings.symbols.check()?;
@@ -151,6 +152,28 @@ impl Plan {
             tracking: settings.tracking,
         })
     }
+}
+
+fn kernel_features(scenario: &Scenario) -> Vec<Feature> {
+    let machine = scenario.guest.machine;
+    let of_machine = [
+        (machine.cpus > 1).then_some(Feature::Cpus(machine.cpus)),
+        (machine.disk == DiskModel::Virtio).then_some(Feature::VirtioDisk),
+        (machine.nic == NicModel::Virtio).then_some(Feature::VirtioNic),
+    ];
+    let of_steps = scenario.script.steps.iter().map(|it| match it.action {
+        Action::Suspend {
+            to: SleepState::Ram,
+            ..
+        } => Some(Feature::SuspendToRam),
+        Action::Suspend {
+            to: SleepState::Disk,
+            ..
+        } => Some(Feature::SuspendToDisk),
+        Action::Kexec => Some(Feature::Kexec),
+        _ => None,
+    });
+    of_machine.into_iter().chain(of_steps).flatten().collect()
 }
 
 /// Looks up the functions of `at`, `secret_from` and `[pools]` in the programs that come from the host, so that one

@@ -45,6 +45,10 @@ pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Res
     if let Some(image) = &plan.scenario.guest.image {
         versions.insert("image", image.id.clone());
     }
+    let machine = plan.scenario.guest.machine;
+    if machine != Default::default() {
+        versions.insert("machine", machine.to_string());
+    }
     if plan.kernel.runs_systemd {
         versions.insert("init", plan.scenario.guest.init.name().to_owned());
     }

@@ -49,7 +49,7 @@ pub struct Flow {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Writer {
     /// A device or other source outside the CPU: `ne2000`, `keyboard`, `uart`, `agent`, `ide-dma`,
-    /// `ide-pio`, `on_disk`, `linger_taint` or `computation`.
+    /// `ide-pio`, `virtio-blk`, `virtio-net`, `on_disk`, `linger_taint` or `computation`.
     Device(String),
     Code(Code),
 }
@@ -65,6 +65,7 @@ pub struct Code {
     pub pid: Option<u32>,
     pub process: Option<String>,
     pub in_interrupt: bool,
+    pub cpu: u8,
     pub stack: StackId,
 }
 

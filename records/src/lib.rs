@@ -124,6 +124,8 @@ pub struct Holder {
     /// Whether the bytes are in the memory or registers of the program that the latest `exec` step
     /// started, or of one of its descendants. Memory that such a process has released counts too.
     pub in_program: bool,
+    /// The CPU whose register or own memory this is.
+    pub cpu: Option<u8>,
 }
 
 /// Which bytes of one secret can be read anywhere in the machine. The store adds the bytes that
@@ -137,7 +139,7 @@ pub struct Exposure {
     pub has_entered: bool,
 }
 
-/// An Ethernet frame that crossed the NE2000.
+/// An Ethernet frame that crossed the network card.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Packet {
     pub guest_ns: u64,

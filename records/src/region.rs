@@ -75,6 +75,8 @@ regions! {
     Native = "native",
 
     // In the kernel.
+    /// Where the kernel copies what a device may not reach.
+    BounceBuffer = "bounce-buffer",
     Kefence = "kefence",
     KernelStack = "kernel-stack",
     PageTable = "page-table",
@@ -87,6 +89,8 @@ regions! {
     Socket = "socket",
     Tty = "tty",
     Vmalloc = "vmalloc",
+    Zram = "zram",
+    Zswap = "zswap",
 
     // In a file system.
     File = "file",
@@ -99,6 +103,7 @@ regions! {
     // In a device.
     DriveBuffer = "drive-buffer",
     Framebuffer = "framebuffer",
+    HibernationImage = "hibernation-image",
     RootDisk = "root",
     RunDisk = "run",
     RxFifo = "rx-fifo",
@@ -107,6 +112,8 @@ regions! {
     /// The VGA card's text memory.
     Text = "text",
     TxBuffer = "tx-buffer",
+    /// A frame on its way to or from a network card that has no memory.
+    Wire = "wire",
 }
 
 /// Holds the region's whole name, so that [`Region::name`] need not allocate.

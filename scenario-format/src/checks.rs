@@ -149,10 +149,8 @@ pub(crate) fn read(array: Field, steps: &[Step]) -> Parsed<Vec<Check>> {
     }
     let snapshots: Vec<_> = steps
         .iter()
-        .filter_map(|step| match &step.action {
-            Action::Snapshot { name, .. } => Some(name.as_str()),
-            _ => None,
-        })
+        .flat_map(|step| step.action.snapshots())
+        .map(String::as_str)
         .collect();
     // A program may take snapshots through `linger.h`, and their names are not known until it runs.
     let has_exec = steps.iter().any(|it| matches!(it.action, Action::Exec(_)));

@@ -13,6 +13,7 @@ use crate::kernel::Kernel;
 use crate::launch::WORKING_FOLDER;
 use crate::layer::Layer;
 use crate::limits;
+use crate::machine::{CpuModel, DiskModel, Machine, NicModel};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Guest {
@@ -30,6 +31,7 @@ pub struct Guest {
     /// If set, this takes the place of Debian.
     pub image: Option<Image>,
     pub init: Init,
+    pub machine: Machine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +62,7 @@ impl Default for Guest {
             layers: BTreeSet::new(),
             image: None,
             init: Init::Busybox,
+            machine: Machine::default(),
         }
     }
 }
@@ -76,6 +79,10 @@ pub(crate) const KEYS: &[&str] = &[
     "preserve",
     "image",
     "init",
+    "cpus",
+    "cpu",
+    "disk",
+    "nic",
 ];
 
 pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
@@ -88,6 +95,10 @@ pub(crate) fn read(table: &Table, folder: &Folder) -> Parsed<Guest> {
             "preserve" => drop(table.required("files", r#"files = "files""#)?),
             "image" => guest.image = Some(image(field, folder)?),
             "init" => guest.init = field.choice(&[Init::Busybox, Init::Systemd], Init::name)?,
+            "cpus" => guest.machine.cpus = field.integer(1..=limits::CPUS)?,
+            "cpu" => guest.machine.cpu = CpuModel::read(field)?,
+            "disk" => guest.machine.disk = DiskModel::read(field)?,
+            "nic" => guest.machine.nic = NicModel::read(field)?,
             "memory_mib" => {
                 guest.memory_mib = field.integer(limits::MIN_MEMORY_MIB..=limits::MAX_MEMORY_MIB)?
             }
@@ -139,8 +150,13 @@ impl Guest {
         of_image.unwrap_or(WORKING_FOLDER).as_ref()
     }
 
-    /// Refuses a layer that needs Debian's packages, if the guest has none.
+    /// Refuses a layer that cannot work in this guest.
     pub(crate) fn check_layers(&self) -> Result<(), String> {
+        if self.machine.cpu == CpuModel::Sse2 && self.layers.contains(&Layer::Shreds) {
+            return Err(
+                "the layer `shreds` needs protection keys, which the CPU model `sse2` lacks".into(),
+            );
+        }
         let unfit = self
             .layers
             .iter()

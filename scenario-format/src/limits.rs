@@ -50,3 +50,4 @@ pub const KEYS_OF_TLS_SESSION: usize = 128;
 /// These two limit the rows of one secret in one run: their number, and the size of their contents.
 pub const ROWS: usize = 1 << 20;
 pub const ROW_BYTES: usize = 400 * MIB;
+pub const CPUS: u8 = 8;

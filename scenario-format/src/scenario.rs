@@ -15,6 +15,7 @@ use crate::guest::{self, Guest};
 use crate::kernel::Kernel;
 use crate::launch::FindHostProgram;
 use crate::layer::Layer;
+use crate::machine::MachineChanges;
 use crate::script::{Script, Secret, numbered};
 use crate::template::Expander;
 use crate::twin_script::TwinScript;
@@ -29,6 +30,7 @@ pub struct Options {
     /// Kernel arguments, which follow those in the file.
     pub append: Vec<String>,
     pub kernel: Option<Kernel>,
+    pub machine: MachineChanges,
     /// Layers to switch on in addition to those in the file.
     pub layers: Vec<Layer>,
     pub lifetimes: Option<String>,
@@ -178,6 +180,7 @@ impl Scenario {
             (scenario.checks, scenario.twin_script) = (Vec::new(), None);
         }
         scenario.guest.kernel = options.kernel.clone().unwrap_or(scenario.guest.kernel);
+        scenario.guest.machine = options.machine.applied_to(scenario.guest.machine);
         scenario.guest.layers.extend(&options.layers);
         scenario.guest.check_layers().map_err(Error::unplaced)?;
         for arguments in &options.append {

@@ -189,6 +189,29 @@ pub enum Action {
         when: Option<Moment>,
     },
     WarmReboot,
+    /// The kernel starts itself again, with no reset and no firmware.
+    Kexec,
+    Suspend {
+        to: SleepState,
+        /// The name of the snapshot that is taken while the machine sleeps.
+        asleep: Option<String>,
+    },
+}
+
+/// Where a sleeping machine keeps its state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SleepState {
+    Ram,
+    Disk,
+}
+
+impl SleepState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ram => "ram",
+            Self::Disk => "disk",
+        }
+    }
 }
 
 impl Action {
@@ -211,7 +234,12 @@ impl Action {
             } => (headers.iter().map(|it| &it.1).chain([path]).chain(body)).collect(),
             Self::Send { data: text, .. } | Self::Serial(text) => vec![text],
             Self::Type(keys) => return keys.iter().flat_map(|it| &it.mark).collect(),
-            Self::Wait(_) | Self::Sleep(_) | Self::Snapshot { .. } | Self::WarmReboot => Vec::new(),
+            Self::Wait(_)
+            | Self::Sleep(_)
+            | Self::Snapshot { .. }
+            | Self::WarmReboot
+            | Self::Kexec
+            | Self::Suspend { .. } => Vec::new(),
         };
         texts.into_iter().flat_map(|it| &it.marks).collect()
     }
@@ -227,6 +255,7 @@ impl Action {
     pub fn snapshots(&self) -> Vec<&String> {
         match self {
             Self::Snapshot { name, .. } => vec![name],
+            Self::Suspend { asleep, .. } => Vec::from_iter(asleep),
             Self::Exec(exec) => {
                 let returns = exec.returns.iter().map(|(_, name)| name);
                 let ends = [

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Mistake, Parsed};
 use crate::fields::{Field, Table};
-use crate::script::{Action, Moment, Occasion, Step, Text};
+use crate::script::{Action, Moment, Occasion, SleepState, Step, Text};
 use crate::template::Expander;
 use crate::{exec, keyboard, limits, tls};
 
@@ -25,6 +25,7 @@ pub(crate) const ACTIONS: &[(&str, &[&str])] = &[
         &["on_call", "on_return", "on_access", "process"],
     ),
     ("reboot", &[]),
+    ("suspend", &["asleep"]),
 ];
 
 const OCCASIONS: [(&str, Occasion); 3] = [
@@ -51,6 +52,18 @@ pub(crate) fn read(
         let field = action_field(&table)?;
         let step = step(&table, field, expander, partial)?;
         claim_snapshot_names(&table, field, &step.action, &mut snapshots)?;
+        let hibernates = matches!(
+            step.action,
+            Action::Suspend {
+                to: SleepState::Disk,
+                ..
+            }
+        );
+        if hibernates && partial.guest.swap_mib == 0 {
+            return Err(field
+                .bad_value("a suspend to disk writes its image to swap, and this guest has none")
+                .help("give [guest] a `swap_mib` that is as large as its `memory_mib`"));
+        }
         never_taken = match step.action {
             Action::Snapshot { .. } => {
                 never_taken.or(occasions(&table).next().map(|(field, _)| field))
@@ -157,9 +170,14 @@ pub(crate) fn step(
         "wait" => Action::Wait(nonempty_text(field, expander)?.bytes),
         "sleep" => Action::Sleep(field.duration()?),
         "snapshot" => snapshot(table, field)?,
-        "reboot" => field
-            .choice(&["warm"], |name| name)
-            .map(|_| Action::WarmReboot)?,
+        "reboot" => match field.choice(&["warm", "kexec"], |name| name)? {
+            "warm" => Action::WarmReboot,
+            _ => Action::Kexec,
+        },
+        "suspend" => Action::Suspend {
+            to: field.choice(&[SleepState::Ram, SleepState::Disk], SleepState::name)?,
+            asleep: table.optional("asleep", |field| snapshot_name(field, ""))?,
+        },
         key => unreachable!("`{key}` is not among the actions"),
     };
     let expect = table.optional("expect", |field| nonempty_text(field, expander))?;
@@ -175,7 +193,8 @@ fn timeout(table: &Table, action: &Action) -> Parsed<Duration> {
     let minute = Duration::from_secs(60);
     let Some(field) = table.get("timeout") else {
         return Ok(match action {
-            Action::Run { .. } | Action::Exec(_) | Action::WarmReboot => 2 * minute,
+            Action::Run { .. } | Action::Exec(_) | Action::WarmReboot | Action::Kexec => 2 * minute,
+            Action::Suspend { .. } => 5 * minute,
             Action::Sleep(duration) => minute + *duration,
             Action::Type(keys) => minute + Duration::from_millis(200) * keys.len() as u32,
             Action::Serial(text) => minute + Duration::from_millis(2) * text.bytes.len() as u32,

@@ -18,7 +18,7 @@ pub struct Invocation {
     words: Vec<OsString>,
     /// The names that `--secret` was given.
     pub secrets: Vec<String>,
-    /// For `check`, the scenario of this run, and the index of its `--kernel`.
+    /// For `check`, the scenario of this run, and the index of its kernel and CPU model.
     pub entry: Option<(OsString, usize)>,
     pub suite: Option<PlaceInSuite>,
 }

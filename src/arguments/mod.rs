@@ -14,7 +14,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, value_parser};
 use linger_emulator::Tracking;
 use linger_pipeline::tracking_name;
-use linger_scenario_format::{Kernel, Layer, limits};
+use linger_scenario_format::{CpuModel, DiskModel, Kernel, Layer, NicModel, limits};
 
 use crate::output::Format;
 pub use exec::Exec;
@@ -218,6 +218,18 @@ pub struct Play {
     /// Add to the kernel's command line (may repeat)
     #[arg(long, value_name = "KERNEL_ARGS")]
     pub append: Vec<String>,
+    /// How many CPUs the guest has [default: the scenario's, or 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=i64::from(limits::CPUS)))]
+    pub cpus: Option<u8>,
+    /// The CPU model; with `check`, repeat this to play each scenario on each model
+    #[arg(long = "cpu", value_name = "default|sse2|max")]
+    pub cpu_models: Vec<CpuModel>,
+    /// The kind of the guest's disks
+    #[arg(long, value_name = "ide|virtio")]
+    pub disk: Option<DiskModel>,
+    /// The guest's network card
+    #[arg(long, value_name = "ne2000|virtio")]
+    pub nic: Option<NicModel>,
     /// When to track taint: `always` finds the same as `elastic` but is slower; `off` is for timing, and gives no verdict
     #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,

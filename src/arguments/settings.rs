@@ -5,14 +5,45 @@ use std::os::unix::ffi::OsStrExt;
 
 use linger_pipeline::{Settings, SymbolSources};
 use linger_scenario_format::script::Secret;
-use linger_scenario_format::{Kernel, Options};
+use linger_scenario_format::{CpuModel, Kernel, MachineChanges, Options};
 
-use super::{Play, Symbols};
+use super::{Check, Play, Symbols};
 use crate::failure::{Failure, Result};
+
+/// The kernel and the CPU model that replace a scenario's own.
+pub type Platform<'a> = (Option<&'a Kernel>, Option<CpuModel>);
+
+impl Check {
+    /// Each scenario is played on each of these.
+    pub fn platforms(&self) -> Vec<Platform<'_>> {
+        fn each_or_none<T>(given: &[T]) -> impl Iterator<Item = Option<&T>> {
+            given
+                .iter()
+                .map(Some)
+                .chain(given.is_empty().then_some(None))
+        }
+        let with_models =
+            |kernel| each_or_none(&self.play.cpu_models).map(move |it| (kernel, it.copied()));
+        each_or_none(&self.kernels).flat_map(with_models).collect()
+    }
+}
 
 impl Play {
     /// Returns the settings for a scenario file, whose contents some options override.
     pub fn settings(&self, kernel: Option<&Kernel>) -> Result<Settings> {
+        self.settings_on((kernel, self.only_cpu_model()?))
+    }
+
+    pub fn only_cpu_model(&self) -> Result<Option<CpuModel>> {
+        match self.cpu_models[..] {
+            [_, _, ..] => Err(Failure::bad_input(
+                "only `linger check` takes more than one --cpu",
+            )),
+            _ => Ok(self.cpu_models.first().copied()),
+        }
+    }
+
+    pub fn settings_on(&self, (kernel, cpu): Platform) -> Result<Settings> {
         Ok(Settings {
             scenario: Options {
                 seed: self.seed,
@@ -23,6 +54,12 @@ impl Play {
                     .collect::<Result<_>>()?,
                 append: self.append.clone(),
                 kernel: kernel.cloned(),
+                machine: MachineChanges {
+                    cpus: self.cpus,
+                    cpu,
+                    disk: self.disk,
+                    nic: self.nic,
+                },
                 layers: self.layers.clone(),
                 lifetimes: self.lifetimes.clone(),
                 ..Options::default()

@@ -32,6 +32,31 @@ pub const PASSWORD: &str = "Zq7vK2xW9pLm4RtY";
 /// cold cache another installation of Debian, so a test that needs one of these asks for them all.
 pub const COMMON_TOOLS: &str = "['curl', 'gpg', 'gpg-agent', 'openssh-client', 'openssl', 'sudo']";
 
+/// The built-in scenarios about the paths that a secret takes through the kernel.
+pub const KERNEL_PATHS: [&str; 16] = [
+    "argv-env",
+    "core-dump",
+    "dead-stack",
+    "keyboard",
+    "message-queue",
+    "pipe",
+    "random-seed",
+    "serial-login",
+    "shred",
+    "sigkill",
+    "swap",
+    "tcp",
+    "tmpfs",
+    "udp",
+    "unix-socket",
+    "warm-reboot",
+];
+
+/// The options for the machine that differs most from the default one.
+pub const LARGEST_MACHINE: [&str; 8] = [
+    "--cpus", "8", "--cpu", "max", "--disk", "virtio", "--nic", "virtio",
+];
+
 /// The kernel on which the defences are tested. It is `secure`, unless `LINGER_TEST_SECURE_KERNEL`
 /// names another, as `.ci/full` does with `secure-newest`.
 pub fn secure_kernel() -> &'static str {

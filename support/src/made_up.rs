@@ -206,6 +206,7 @@ pub fn store_by(process: &str, stack: u32, parent: u32, address: u64) -> Flow {
             ..Holder::default()
         },
         writer: Writer::Code(Code {
+            cpu: 0,
             pc: 0x40_1000,
             instruction: "mov qword ptr [rdi], rax".into(),
             pid: Some(7),

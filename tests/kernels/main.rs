@@ -13,6 +13,7 @@ mod modules;
 mod own;
 mod real_machine;
 mod series;
+mod several_cpus;
 mod stock_kernel;
 mod submission;
 mod suite;

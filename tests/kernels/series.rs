@@ -5,13 +5,15 @@ use std::fs;
 use linger_support::{PASSWORD, Site, compile, secure_kernel};
 
 /// Built-in scenarios that are about more than the kernel, and have tests of their own.
-const TESTED_APART: [&str; 8] = [
+const TESTED_APART: [&str; 10] = [
+    "hibernation",
     "jvm-tls",
     "kefence",
     "nginx-tls",
     "postgresql",
     "server-layers",
     "shreds",
+    "sleeping-laptop",
     "sshd-login",
     "stamps",
 ];

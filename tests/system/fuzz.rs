@@ -158,7 +158,7 @@ fn walk(kernel: &Arc<Kernel>, memory: &Damaged, disk: &Damaged, random: &mut Rng
         survey.root_disk_holders(offset..offset + 8192);
         survey.swap_holders(offset..offset + 4096);
     }
-    survey.register_holder(RegisterBank::Vector);
+    survey.register_holder(0, RegisterBank::Vector);
     let inspector = Inspector::new(kernel, memory, cpu);
     inspector.module_symbol("ext4_file_write_iter");
     inspector.process_is_ending();

@@ -28,6 +28,7 @@ mod key_functions;
 mod keys;
 mod life;
 mod long_secrets;
+mod machines;
 mod memory;
 mod mishaps;
 mod misread_kernel;

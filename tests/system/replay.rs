@@ -68,7 +68,7 @@ fn a_swapping_guest_replays_exactly_on_a_busy_host() {
 }
 
 /// Runs `work` while other threads keep every core busy in bursts.
-fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub fn while_the_host_is_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {

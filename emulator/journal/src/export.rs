@@ -98,7 +98,8 @@ impl Export<'_> {
                     holder = (self.survey).holder_then(PhysAddr(start.address), &write, tenancies);
                 }
             }
-            Space::Registers(_) => {
+            Space::Registers(cpu) => {
+                holder.cpu = Some(cpu.0);
                 let mut registers = self.layout.registers();
                 let found = registers.find(|(_, range)| range.contains(&(start.address as u32)));
                 if let Some((name, range)) = found {

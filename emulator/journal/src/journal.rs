@@ -153,7 +153,7 @@ impl Journal {
                     let physical = PhysAddr(location.address);
                     let tenancy = (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr);
                     match copy.filter(|it| !it.is_move && !tenancy.may_be_writers()) {
-                        Some(it) => self.tenancies.take_for_private_copy(cpu.memory, it.source),
+                        Some(it) => self.tenancies.take_for_private_copy(cpu.view(), it.source),
                         None => tenancy,
                     }
                 }
@@ -245,7 +245,13 @@ impl Journal {
             self.log.last_writers(from, tags, parents);
             let offsets = self.offsets(from, tags.len());
             let tenancy = || match Space::of(to) {
-                Space::Ram => (self.tenancies).take_for_device(memory, PhysAddr(to.address)),
+                Space::Ram => {
+                    let tenancy = (self.tenancies).take_for_device(memory, PhysAddr(to.address));
+                    match Space::of(from) {
+                        Space::Wire => tenancy.filled_by_network_card(),
+                        _ => tenancy,
+                    }
+                }
                 _ => Tenancy::default(),
             };
             (self.log).write(
@@ -330,6 +336,12 @@ impl Journal {
     /// Gives flows to the registers that are tainted, so that a snapshot can name their writers.
     pub fn begin_register_flows(&mut self, cpu: &StoppedCpu) {
         (self.register_flows).begin(cpu, &self.loads, &mut self.log);
+    }
+
+    /// The CPU makes way for another, and its registers keep their origins meanwhile.
+    pub fn end_turn(&mut self, cpu: &StoppedCpu) {
+        self.end_changed_register_flows(cpu);
+        self.loads.park(cpu.index.0.into(), &cpu.registers);
     }
 
     /// Nothing reports a write to a register, so this is called at every opportunity.

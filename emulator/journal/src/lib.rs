@@ -4,6 +4,7 @@
 //! [`Journal`] gives those numbers their meaning. For each copy it notes the task and the call
 //! stack that made it, and what the page was being used for at that moment.
 
+mod compression;
 mod computed;
 mod export;
 mod journal;

@@ -42,6 +42,7 @@ impl<'a> Names<'a> {
             pid: context.task.map(|task| task.pid),
             process: context.task.map(|task| task.name.to_string()),
             in_interrupt: context.task.is_some_and(|task| task.in_interrupt),
+            cpu: context.cpu,
             stack: self.stack(&context.stack),
         };
         self.code.insert(id, code.clone());

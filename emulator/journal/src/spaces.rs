@@ -23,6 +23,11 @@ pub enum DiskId {
 impl DiskId {
     pub const ALL: [Self; 4] = [Self::Root, Self::Run, Self::Swap, Self::Scratch];
 
+    /// The guest has this disk as `/dev/linger-NAME`.
+    pub fn name(self) -> String {
+        self.region().name().to_owned()
+    }
+
     fn region(self) -> Region {
         match self {
             Self::Root => Region::RootDisk,
@@ -49,6 +54,8 @@ pub enum Space {
     Agent,
     /// The imaginary source of a secret that a program declares. Addresses are offsets in the secret.
     Birth,
+    /// Addresses are offsets in the frame that a network card is moving by DMA.
+    Wire,
     Disk(DiskId),
     /// The buffer of an IDE drive, through which port I/O passes.
     DriveBuffer(DiskId),
@@ -56,7 +63,7 @@ pub enum Space {
     Registers(CpuIndex),
 }
 
-const FIRST_DISK: u8 = 8;
+const FIRST_DISK: u8 = 9;
 const FIRST_DRIVE_BUFFER: u8 = FIRST_DISK + DiskId::ALL.len() as u8;
 const FIRST_CPU: u8 = FIRST_DRIVE_BUFFER + DiskId::ALL.len() as u8;
 
@@ -71,6 +78,7 @@ impl Space {
             Self::Keyboard => 5,
             Self::Agent => 6,
             Self::Birth => 7,
+            Self::Wire => 8,
             Self::Disk(disk) => FIRST_DISK + disk as u8,
             Self::DriveBuffer(disk) => FIRST_DRIVE_BUFFER + disk as u8,
             Self::Registers(cpu) => FIRST_CPU + cpu.0,
@@ -90,6 +98,7 @@ impl Space {
             5 => Self::Keyboard,
             6 => Self::Agent,
             7 => Self::Birth,
+            8 => Self::Wire,
             FIRST_DISK..FIRST_DRIVE_BUFFER => Self::Disk(disk(FIRST_DISK)),
             FIRST_DRIVE_BUFFER..FIRST_CPU => Self::DriveBuffer(disk(FIRST_DRIVE_BUFFER)),
             FIRST_CPU.. => Self::Registers(CpuIndex(location.space - FIRST_CPU)),
@@ -100,7 +109,7 @@ impl Space {
         match self {
             Self::Ram => Medium::Ram,
             Self::Registers(_) => Medium::Register,
-            Self::Nic => Medium::Nic,
+            Self::Nic | Self::Wire => Medium::Nic,
             Self::ScreenText | Self::Framebuffer => Medium::Vga,
             Self::Uart => Medium::Serial,
             Self::Keyboard => Medium::Keyboard,
@@ -118,6 +127,7 @@ impl Space {
             }
             Self::Nic if address < NIC_RING_START => Region::TxBuffer,
             Self::Nic => Region::RxRing,
+            Self::Wire => Region::Wire,
             Self::ScreenText => Region::Text,
             Self::Framebuffer => Region::Framebuffer,
             Self::Uart => Region::RxFifo,
@@ -136,6 +146,8 @@ pub enum DeviceWriter {
     Agent,
     IdeDma,
     IdePio,
+    VirtioBlk,
+    VirtioNet,
     /// A scenario's `[on_disk]` table.
     OnDisk,
     /// A program's call of `linger_taint`.
@@ -145,13 +157,15 @@ pub enum DeviceWriter {
 }
 
 /// The names that the store keeps, in the order of [`DeviceWriter`].
-const DEVICE_NAMES: [&str; 9] = [
+const DEVICE_NAMES: [&str; 11] = [
     "ne2000",
     "keyboard",
     "uart",
     "agent",
     "ide-dma",
     "ide-pio",
+    "virtio-blk",
+    "virtio-net",
     "on_disk",
     "linger_taint",
     "computation",

@@ -35,9 +35,15 @@ pub struct StoppedCpu<'a> {
     pub root_disk: &'a dyn Disk,
 }
 
-impl StoppedCpu<'_> {
+impl<'a> StoppedCpu<'a> {
+    /// The memory, and the number of the CPU from which it is seen.
+    pub fn view(&self) -> (&'a dyn PhysicalMemory, u8) {
+        (self.memory, self.index.0)
+    }
+
     pub fn state(&self) -> CpuState {
         cpu_state(
+            self.index,
             self.registers.layout,
             self.registers.state,
             self.position.pc,
@@ -46,7 +52,7 @@ impl StoppedCpu<'_> {
 }
 
 /// Picks what introspection needs out of a CPU's raw state, for the instruction at `pc`.
-pub fn cpu_state(layout: &Layout, state: &[u8], pc: u64) -> CpuState {
+pub fn cpu_state(index: CpuIndex, layout: &Layout, state: &[u8], pc: u64) -> CpuState {
     /// The low bits of QEMU's `hflags` hold the privilege level.
     const PRIVILEGE_MASK: u8 = 3;
     let word = |offset: u32| {
@@ -56,6 +62,7 @@ pub fn cpu_state(layout: &Layout, state: &[u8], pc: u64) -> CpuState {
     /// This bit of `hflags` is set in a 64-bit code segment.
     const CODE_64: u64 = 1 << 15;
     CpuState {
+        index: index.0,
         is_32_bit: word(layout.hflags) & CODE_64 == 0,
         cr3: word(layout.cr3),
         rip: pc,

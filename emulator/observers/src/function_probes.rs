@@ -204,7 +204,7 @@ impl<P, R> FunctionProbes<P, R> {
             self.known_addresses.clear();
         }
         let look_up =
-            || (scene.journal.contexts).code_at(scene.cpu.memory, scene.cpu.root_disk, pc);
+            || (scene.journal.contexts).code_at(scene.cpu.view(), scene.cpu.root_disk, pc);
         let code = (*self
             .known_addresses
             .entry((task.pid, pc))

@@ -40,7 +40,7 @@ impl<'a> Scene<'a> {
 
     /// Whether the running process has this instruction of a file at the CPU's address.
     pub fn is_at(&mut self, code: CodeAddress) -> bool {
-        let (memory, disk, pc) = (self.cpu.memory, self.cpu.root_disk, self.pc());
+        let (memory, disk, pc) = (self.cpu.view(), self.cpu.root_disk, self.pc());
         self.journal.contexts.code_at(memory, disk, pc) == Some(code)
     }
 

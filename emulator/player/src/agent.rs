@@ -43,6 +43,8 @@ enum PendingRequest {
     Run,
     Exec,
     PlaceFile,
+    /// A command that ends with a new kernel's agent, unless it fails.
+    Restart,
 }
 
 pub struct Agent {
@@ -93,6 +95,11 @@ impl Agent {
         self.pending = PendingRequest::Run;
         self.output = StepOutput::new(expect);
         send(machine, RUN, &payload)
+    }
+
+    /// Says that the command which has just been sent replaces the kernel.
+    pub fn expect_restart(&mut self) {
+        self.pending = PendingRequest::Restart;
     }
 
     /// Asks the agent to start a program. `strings` holds its `argv` and its environment variables.
@@ -215,6 +222,7 @@ impl Agent {
         }
         match (kind, self.pending) {
             (READY, PendingRequest::Boot)
+            | (READY | EXIT, PendingRequest::Restart)
             // A daemon that an earlier step started can write output at any time.
             | (OUTPUT | ERRORS, _)
             | (EXIT, PendingRequest::Run | PendingRequest::Exec | PendingRequest::PlaceFile)

@@ -23,7 +23,7 @@ mod tls;
 mod transcript;
 
 pub use machine::{MachineControls, Tagged, Written};
-pub use player::{PlayStatus, Player};
+pub use player::{PlayStatus, Player, STOPPED};
 pub use terminal::Terminal;
 pub use tls::SessionKey;
 pub use transcript::Said;

@@ -2,7 +2,7 @@
 //!
 //! The emulator implements it with QEMU, and the tests implement it with a mock.
 
-use linger_scenario_format::script::{Exec, Moment};
+use linger_scenario_format::script::{Exec, Moment, SleepState};
 use linger_taint_engine::offset::Offset;
 
 use crate::{Said, SessionKey};
@@ -88,4 +88,10 @@ pub trait MachineControls {
 
     /// Resets the machine, but keeps the contents of its RAM and disks.
     fn reset(&mut self);
+
+    /// Tells the machine that its kernel is about to start another, with no reset.
+    fn expect_new_kernel(&mut self);
+
+    /// Takes the snapshot, if there is one, of a machine that has just cut its power, and wakes it.
+    fn sleep_and_wake(&mut self, state: SleepState, snapshot: Option<&str>);
 }

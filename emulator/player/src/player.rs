@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use linger_scenario_format::script::{Action, Script, Step};
+use linger_scenario_format::script::{Action, Script, SleepState, Step};
 
 use crate::agent::Agent;
 use crate::clock::after;
@@ -21,11 +21,13 @@ use crate::{MachineControls, Tagged, Terminal};
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// The set-up gets a long time because unpacking the run disk can copy gigabytes.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
-const SETUP_COMMAND: &[u8] = b"/sbin/linger-setup";
+const SETUP_COMMAND: &str = "/sbin/linger-setup";
 /// A panicking kernel gets this long to finish printing the reason.
 const PANIC_GRACE: Duration = Duration::from_millis(10);
 /// A player that has nothing to do looks again after this long.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub const STOPPED: &str = "the guest powered off, reset itself or crashed";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlayStatus {
@@ -51,6 +53,7 @@ struct Running {
 
 pub struct Player {
     script: Script,
+    setup_command: String,
     tagger: Tagger,
     channels: Channels,
     transcript: Transcript,
@@ -72,12 +75,14 @@ impl Player {
         Self {
             end: Phase::Step(script.steps.len()),
             script,
+            setup_command: SETUP_COMMAND.into(),
             tagger: Tagger { tracked },
             channels: Channels {
                 agent: Agent::booting(),
                 console,
                 network: Network::new(seed),
                 tls: Sessions::new(seed),
+                awaited_sleep: None,
             },
             transcript: Transcript::default(),
             terminal: None,
@@ -91,6 +96,38 @@ impl Player {
     /// Makes the player finish as soon as the guest has booted, so that the machine can be saved.
     pub fn stop_once_booted(&mut self) {
         self.end = Phase::Setup;
+    }
+
+    /// The set-up reseeds the guest's random generator from the CPU. This is for a CPU that has no
+    /// random numbers to give.
+    pub fn seed_through_setup(&mut self, seed: u64) {
+        self.setup_command = format!("echo {seed} >/dev/urandom; {SETUP_COMMAND}");
+    }
+
+    /// The guest has cut its power. Wakes it if a step has asked for that, and fails otherwise.
+    pub fn powered_down(
+        &mut self,
+        state: SleepState,
+        machine: &mut dyn MachineControls,
+    ) -> Result<(), String> {
+        let step = match self.phase {
+            Phase::Step(index) => self.script.steps.get(index),
+            _ => None,
+        };
+        match (step.map(|it| &it.action), state) {
+            (Some(Action::Suspend { asleep, .. }), _)
+                if self.channels.awaited_sleep == Some(state) =>
+            {
+                self.channels.awaited_sleep = None;
+                machine.sleep_and_wake(state, asleep.as_deref());
+                Ok(())
+            }
+            (_, SleepState::Ram) => Err(format!(
+                "{}: the guest suspended itself; write the step {{ suspend = \"ram\" }}, which also wakes it",
+                self.phase_name()
+            )),
+            (_, SleepState::Disk) => Err(STOPPED.into()),
+        }
     }
 
     /// From the first call on, the player outlasts its script, and also a step that fails.
@@ -255,7 +292,7 @@ impl Player {
             Phase::Setup => {
                 channels.agent.run(
                     machine,
-                    &Tagged::clean(SETUP_COMMAND),
+                    &Tagged::clean(self.setup_command.as_bytes()),
                     &Tagged::default(),
                     None,
                 )?;
@@ -274,7 +311,11 @@ impl Player {
                 machine.step_begins(index);
                 let step = &self.script.steps[index];
                 self.transcript = Transcript::of(&step.action);
-                if matches!(step.action, Action::Run { .. }) && channels.agent.is_busy() {
+                let runs_command = matches!(
+                    step.action,
+                    Action::Run { .. } | Action::Kexec | Action::Suspend { .. }
+                );
+                if runs_command && channels.agent.is_busy() {
                     return Err(
                         "the command of an earlier step is still running; kill it first".into(),
                     );

@@ -59,7 +59,7 @@ impl Transcript {
         let source = match action {
             // The step itself passes on the reply, once it has decrypted it.
             _ if action.tls().is_some() => Source::Nothing,
-            Action::Run { .. } | Action::Exec(_) => Source::Agent,
+            Action::Run { .. } | Action::Exec(_) | Action::Suspend { .. } => Source::Agent,
             Action::Http { port, .. } | Action::Send { port, .. } => Source::Port(*port),
             _ => Source::Console,
         };

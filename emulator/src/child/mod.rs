@@ -29,7 +29,7 @@ use linger_introspection::Kernel;
 use linger_journal::DiskId;
 use rustix::process::Signal;
 
-use crate::job::{Failure, Hardware, Tracking};
+use crate::job::{Failure, Tracking};
 use crate::protocol::{self, CHILD_ARGUMENT, Request};
 use dispatcher::Preparation;
 use machine::Devices;
@@ -62,9 +62,9 @@ fn serve(reporter: &Reporter) -> Result<Infallible, Box<dyn std::error::Error>> 
     let devices = Devices::new(&job.hardware)?;
 
     let mut arguments = job.hardware.qemu_arguments();
-    let disk_sizes = DiskId::ALL.map(|id| devices.ide.disk(id).size());
-    arguments.extend(Hardware::replay_arguments(job.seed, disk_sizes));
-    let is_elastic = job.tracking == Tracking::Elastic;
+    let disk_sizes = DiskId::ALL.map(|id| devices.drives.disk(id).size());
+    arguments.extend(job.hardware.replay_arguments(job.seed, disk_sizes));
+    let (is_elastic, seed) = (job.tracking == Tracking::Elastic, job.seed);
     let callbacks = dispatcher::callbacks(Preparation {
         qemu,
         request,
@@ -72,5 +72,5 @@ fn serve(reporter: &Reporter) -> Result<Infallible, Box<dyn std::error::Error>> 
         devices,
         reporter: reporter.try_clone()?,
     });
-    qemu.start(arguments, callbacks, is_elastic)
+    qemu.start(arguments, callbacks, is_elastic, seed)
 }

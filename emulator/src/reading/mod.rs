@@ -18,6 +18,7 @@ use std::path::Path;
 use linger_build_cache::{Cache, Key};
 use linger_records::Loss;
 use linger_scenario_format::Scenario;
+use linger_scenario_format::script::Action;
 
 use crate::error::Error;
 use crate::job::{Job, Tracking};
@@ -29,6 +30,7 @@ pub use lacks::add_lacks;
 const SCENARIO: &str = include_str!("scenario.toml");
 /// A hash of the source of all that reads the kernel, which the build script computes.
 const READER: &str = env!("LINGER_READER_HASH");
+const DATAGRAM_BYTES: usize = 4;
 const FILE: &str = "losses";
 
 /// Gives a loss for each part of the kernel that linger cannot read in the booted `machine`.
@@ -60,7 +62,14 @@ pub fn unreadable_parts(job: &Job, machine: &Path, cache: &Cache) -> Result<Vec<
 
 /// Also tells whether the play reached its end.
 fn check(job: &Job, machine: &Path) -> Result<(Vec<Loss>, bool), Error> {
-    let scenario = Scenario::from_text("specimens", SCENARIO).expect("this scenario is valid");
+    let mut scenario = Scenario::from_text("specimens", SCENARIO).expect("this scenario is valid");
+    for step in &mut scenario.script.steps {
+        // Virtio's driver copies only short packets in its interrupt handler.
+        if let Action::Send { data, .. } = &mut step.action {
+            data.bytes.truncate(DATAGRAM_BYTES);
+            data.marks.truncate(DATAGRAM_BYTES);
+        }
+    }
     let mut job = Job {
         script: scenario.script,
         seed: 0,

@@ -128,12 +128,14 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The network card's interrupt handler has copied a datagram out of the card.
+    /// The network card's interrupt handler has copied a datagram out of the card, or out of a buffer that
+    /// the card has filled.
     fn interrupt(&mut self) {
         let flows = &self.findings.flows;
+        let parent = |flow: &Flow| flows.get(flow.parent? as usize);
         let is_from_card = |flow: &&Flow| {
-            let parent = flow.parent.and_then(|id| flows.get(id as usize));
-            flow.medium == Medium::Ram && parent.is_some_and(|it| it.medium == Medium::Nic)
+            let mut sources = std::iter::successors(parent(flow), |it| parent(it)).take(2);
+            matches!(flow.writer, Writer::Code(_)) && sources.any(|it| it.medium == Medium::Nic)
         };
         let flow = flows.iter().find(is_from_card);
         let Some((code, stack)) = flow.and_then(|it| self.code_of(it)) else {

@@ -62,8 +62,8 @@ pub struct Addition {
 /// Where a byte lies in the machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Site {
-    /// This is `None` for RAM.
-    pub register: Option<String>,
+    /// The CPU and the name of a register. This is `None` for RAM.
+    pub register: Option<(u8, String)>,
     pub address: u64,
 }
 
@@ -72,7 +72,10 @@ impl Site {
     pub fn of(row: &Row) -> Option<Self> {
         let register = match row.place {
             Place::Ram => None,
-            Place::Register => Some(row.holder.region.as_ref()?.name().to_owned()),
+            Place::Register => Some((
+                row.holder.cpu?,
+                row.holder.region.as_ref()?.name().to_owned(),
+            )),
             _ => return None,
         };
         let address = row.address;
@@ -159,6 +162,7 @@ pub enum Home {
     },
     Register {
         pid: u32,
+        cpu: u8,
         name: String,
     },
     /// The registers that the kernel has saved for a process's threads, in the kernel's order.

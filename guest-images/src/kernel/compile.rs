@@ -10,7 +10,7 @@ use linger_build_cache::{Cache, IoContext, Key, Patch, Rejection, Result, Stage,
 
 use super::config::Fragment;
 use super::tree::Tree;
-use super::{KernelSource, KernelSpec, Linux, dotconfig, patches, requirements, source};
+use super::{KernelSource, KernelSpec, Linux, dotconfig, features, patches, requirements, source};
 use crate::embedded::Script;
 use crate::{host_compiler, systemd};
 
@@ -64,6 +64,10 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
     if spec.runs_systemd {
         options = Fragment::parse(systemd::KERNEL_CONFIG).expect("this fragment is valid");
     }
+    let sleeps = spec.features.iter().any(|it| it.needs_sleep_config());
+    if sleeps {
+        options.extend(Fragment::parse(features::SLEEP_CONFIG).expect("this fragment is valid"));
+    }
     for path in &spec.config_fragments {
         options.extend(Fragment::read(path)?);
     }
@@ -79,6 +83,7 @@ pub fn kernel(cache: &Cache, spec: &KernelSpec) -> Result<PathBuf> {
         } else {
             ""
         };
+    let name = name + if sleeps { ", for sleep" } else { "" };
     let key = (tree.added_to(Key::new("kernel", &name)))
         .inputs([CONFIG, CONFIGURE.text, &options.text()])
         .inputs(

@@ -15,6 +15,7 @@ mod compile;
 mod config;
 mod debian;
 mod dotconfig;
+mod features;
 mod image;
 mod module;
 pub(crate) mod module_disk;
@@ -28,6 +29,7 @@ use std::path::{self, Path, PathBuf};
 use linger_build_cache::{Cache, Error, IoContext, Key, Result, files};
 
 pub use debian::DebianKernel;
+pub use features::Feature;
 pub use patches::series;
 pub use source::{Linux, stock_tree};
 
@@ -83,6 +85,7 @@ pub struct KernelSpec {
     pub lists_module_symbols: bool,
     /// Whether the guest's init is systemd, for which a compiled kernel gets more options.
     pub runs_systemd: bool,
+    pub features: Vec<Feature>,
 }
 
 impl KernelSpec {
@@ -165,7 +168,7 @@ pub(crate) struct Kernel {
     pub version: String,
     pub boot_modules: Vec<String>,
     pub vmlinux: PathBuf,
-    /// The user's modules, as files for the guest.
+    /// The files that the guest gets with this kernel, such as the user's modules.
     pub files: Vec<GuestFile>,
     /// The folders that may hold modules with DWARF, the most particular first.
     pub module_folders: Vec<PathBuf>,
@@ -194,6 +197,7 @@ impl Kernel {
             module_folders: Vec::new(),
             folder,
         };
+        (kernel.boot_modules).extend(features::drivers_for(&spec.features, &kernel.folder)?);
         for source in &spec.modules {
             let built = module::build(cache, &kernel, source)?;
             module::add_files(&built, &mut kernel.files)?;

@@ -75,16 +75,20 @@ pub fn check_for_systemd(folder: &Path) -> Result<()> {
     refuse_without(lacking.map(|it| it.0).collect())
 }
 
-fn load(folder: &Path) -> Result<linger_introspection::Kernel> {
+pub(super) fn load(folder: &Path) -> Result<linger_introspection::Kernel> {
     linger_introspection::Kernel::load(&files::read(&folder.join("vmlinux"))?)
         .map_err(|error| Error::BadInput(error.to_string()))
+}
+
+pub(super) fn is_loadable(folder: &Path, module: &str) -> bool {
+    let loadable = files::read_text(&folder.join("modules/modules.order")).unwrap_or_default();
+    loadable.lines().any(|path| module_name(path) == module)
 }
 
 /// Checks the built kernel in `folder`, and writes the files `boot-modules` and `secure` there.
 pub fn examine(folder: &Path) -> Result<()> {
     let kernel = load(folder)?;
-    let loadable = files::read_text(&folder.join("modules/modules.order")).unwrap_or_default();
-    let is_loadable = |name: &&str| loadable.lines().any(|path| module_name(path) == *name);
+    let is_loadable = |name: &&str| is_loadable(folder, name);
 
     let mut modules = Vec::from_iter(Some(CHECKSUM_MODULE).filter(is_loadable));
     let mut lacking = Vec::new();

@@ -67,8 +67,13 @@ pub struct SavedRegisters {
     pub pt_regs: [u64; PT_REGS_WORDS],
     /// Those of FS and GS.
     pub segment_bases: [u64; 2],
-    /// This is `None` if the CPU still holds the thread's vector registers.
-    pub xsave: Option<[u8; XSAVE_BYTES]>,
+    pub vectors: SavedVectors,
+}
+
+pub enum SavedVectors {
+    Xsave(Box<[u8; XSAVE_BYTES]>),
+    /// The CPU with this number still holds the thread's vector registers.
+    OnCpu(u8),
 }
 
 pub struct Debuggee<'a> {
@@ -91,9 +96,9 @@ impl<'a> Debuggee<'a> {
         Self { guest, files }
     }
 
-    /// The thread that the CPU is running.
-    pub fn running(&self) -> Option<Thread> {
-        self.thread(self.guest.current()?)
+    /// The thread that the CPU with this number is running.
+    pub fn running(&self, cpu: u8) -> Option<Thread> {
+        self.thread(self.guest.on_cpu(cpu).current()?)
     }
 
     /// The main thread of each process that has memory of its own, oldest first.
@@ -132,9 +137,11 @@ impl<'a> Debuggee<'a> {
         Some(SavedRegisters {
             pt_regs: words.try_into().ok()?,
             segment_bases: [guest.word(fs_base?.start)?, guest.word(gs_base?.start)?],
-            xsave: match guest.owns_fpu(task) {
-                true => None,
-                false => Some(guest.array(guest.saved_fpu_state(task)?.start)?),
+            vectors: match guest.cpus().find(|cpu| cpu.owns_fpu(task)) {
+                Some(view) => SavedVectors::OnCpu(view.cpu),
+                None => {
+                    SavedVectors::Xsave(guest.array(guest.saved_fpu_state(task)?.start)?.into())
+                }
             },
         })
     }

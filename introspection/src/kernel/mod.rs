@@ -6,6 +6,7 @@ mod memo;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use object::elf::PT_LOAD;
@@ -15,8 +16,9 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 pub use btf::{Btf, Field};
 use memo::Memo;
 
+use crate::paging::AddressSpace;
 use crate::symbols::{Symbols, SymbolsBuilder};
-use crate::{Error, PhysAddr, Result, VirtAddr};
+use crate::{CpuState, Error, PhysAddr, PhysicalMemory, Result, VirtAddr};
 
 /// A kernel image. Its addresses are right only if the guest boots it with `nokaslr`.
 pub struct Kernel {
@@ -24,7 +26,8 @@ pub struct Kernel {
     btf: Btf,
     /// The virtual addresses of the whole image.
     image: Range<u64>,
-    physical_start: u64,
+    /// Where that lies in RAM. `kexec` loads a kernel at another place.
+    physical_start: AtomicU64,
     pub has_dwarf: bool,
     fields: Memo<Field>,
     sizes: Memo<u64>,
@@ -65,7 +68,7 @@ impl Kernel {
             symbols,
             btf,
             image,
-            physical_start,
+            physical_start: physical_start.into(),
             has_dwarf: false,
             fields: Memo::default(),
             sizes: Memo::default(),
@@ -85,7 +88,33 @@ impl Kernel {
     /// The physical address of a byte of the kernel's own image.
     pub fn image_physical(&self, vaddr: u64) -> Option<u64> {
         let inside = self.image.contains(&vaddr);
-        inside.then(|| self.physical_start.wrapping_add(vaddr - self.image.start))
+        inside.then(|| {
+            self.physical_start()
+                .0
+                .wrapping_add(vaddr - self.image.start)
+        })
+    }
+
+    fn physical_start(&self) -> PhysAddr {
+        PhysAddr(self.physical_start.load(Ordering::Relaxed))
+    }
+
+    /// Finds the image in RAM anew, by the page tables that `cpu` is using. Tells whether it has moved.
+    pub fn locate_image(&self, memory: &dyn PhysicalMemory, cpu: &CpuState) -> bool {
+        // No CPU model has five levels.
+        let space = AddressSpace {
+            memory,
+            root: cpu.page_tables(),
+            levels: 4,
+            pointer_size: 8,
+        };
+        let found = space.translate(VirtAddr(self.image.start));
+        found.is_some_and(|it| self.physical_start.swap(it.0, Ordering::Relaxed) != it.0)
+    }
+
+    /// An upper bound on `CONFIG_NR_CPUS`.
+    pub fn most_cpus(&self) -> u64 {
+        (self.symbol("__per_cpu_offset")).map_or(1, |offsets| (offsets.end - offsets.start) / 8)
     }
 
     /// Whether a symbol at this address is a per-CPU variable. Such an address is an offset, or lies
@@ -96,7 +125,7 @@ impl Kernel {
     }
 
     pub(crate) fn image_virtual(&self, address: PhysAddr) -> Option<VirtAddr> {
-        let vaddr = VirtAddr(self.image.start) + (address - PhysAddr(self.physical_start));
+        let vaddr = VirtAddr(self.image.start) + (address - self.physical_start());
         self.image.contains(&vaddr.0).then_some(vaddr)
     }
 

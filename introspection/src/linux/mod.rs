@@ -18,6 +18,7 @@ pub mod sched;
 pub mod sheaves;
 pub mod slab;
 pub mod swap;
+pub mod swiotlb;
 pub mod tty;
 pub mod vma;
 pub mod vmalloc;
@@ -36,6 +37,8 @@ use crate::{CpuState, Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 const FIXED_DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
 const FIXED_VMEMMAP: u64 = 0xffff_ea00_0000_0000;
 const MAX_RAM: u64 = 1 << 40;
+/// No machine of linger's has more, whatever its kernel is told to allow for.
+const MAX_CPUS: u32 = 8;
 
 /// A range of kernel memory whose purpose and state a subsystem knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +59,7 @@ impl Buffer {
     }
 }
 
-/// A view of a running kernel's memory. Creating one takes only a few reads.
+/// A view of a running kernel's memory, from one CPU. Creating one takes only a few reads.
 #[derive(Clone, Copy)]
 pub struct Guest<'a> {
     pub kernel: &'a Kernel,
@@ -65,11 +68,13 @@ pub struct Guest<'a> {
     pub ram_end: PhysAddr,
     direct_map: VirtAddr,
     vmemmap: Option<VirtAddr>,
+    pub cpu: u8,
     per_cpu_offset: u64,
     levels: u32,
 }
 
 impl<'a> Guest<'a> {
+    /// The view from the first CPU, which also serves where the CPU does not matter.
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory) -> Self {
         let variable = |name| {
             let mut bytes = [0; 8];
@@ -88,10 +93,36 @@ impl<'a> Guest<'a> {
             direct_map: VirtAddr(variable("page_offset_base").unwrap_or(FIXED_DIRECT_MAP)),
             vmemmap: has_vmemmap
                 .then(|| VirtAddr(variable("vmemmap_base").unwrap_or(FIXED_VMEMMAP))),
+            cpu: 0,
             // Without SMP, per-CPU variables are ordinary ones.
             per_cpu_offset: variable("__per_cpu_offset").unwrap_or(0),
             levels: if five_levels { 5 } else { 4 },
         }
+    }
+
+    /// The view from the CPU with this number.
+    pub fn on_cpu(self, cpu: u8) -> Self {
+        if cpu == self.cpu {
+            return self;
+        }
+        let offsets = self.kernel.optional_address("__per_cpu_offset");
+        let offset = offsets.and_then(|it| self.word(it + 8 * u64::from(cpu)));
+        Self {
+            cpu,
+            per_cpu_offset: offset.unwrap_or(0),
+            ..self
+        }
+    }
+
+    /// The view from each CPU that the kernel knows, offline or not.
+    pub fn cpus(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let (guest, count) = (*self, self.kernel.optional_address("nr_cpu_ids"));
+        let count = match count.and_then(|it| self.array(it)) {
+            Some(count) => u32::from_le_bytes(count),
+            // A kernel that has no such variable always uses as many as it was built for.
+            None => self.kernel.most_cpus() as u32,
+        };
+        (0..count.clamp(1, MAX_CPUS) as u8).map(move |cpu| guest.on_cpu(cpu))
     }
 
     pub fn address_space(&self, root: PhysAddr) -> AddressSpace<'a> {
@@ -194,7 +225,7 @@ impl<'a> Guest<'a> {
         Some(array + index.wrapping_mul(self.kernel.size_of(name)?))
     }
 
-    /// Turns a per-CPU pointer into the address of the instance for the guest's only CPU.
+    /// Turns a per-CPU pointer into the address of this CPU's instance.
     pub fn this_cpu(&self, pointer: VirtAddr) -> VirtAddr {
         pointer + self.per_cpu_offset
     }

@@ -5,6 +5,7 @@ use linger_records::State;
 use super::collections::chain;
 use super::{Buffer, Guest};
 use crate::VirtAddr;
+use crate::machine::PAGE_SIZE;
 
 const SOCK_STREAM: u64 = 1;
 const IPPROTO_TCP: u64 = 6;
@@ -12,6 +13,7 @@ const IPPROTO_UDP: u64 = 17;
 const AF_INET: u64 = 2;
 const AF_INET6: u64 = 10;
 const MAX_PACKET: u64 = 1 << 22;
+const FOR_RECEIVING: &str = "page fragments for receiving";
 
 /// The struct for a fragment of a packet, and its members for the page, the offset and the length.
 const SKB_FRAG: [&str; 4] = [
@@ -113,21 +115,28 @@ impl Guest<'_> {
         self.fragment_page(start, 1, "page fragments for sending")
     }
 
-    /// The pages from which drivers allocate received packets.
+    /// The pages from which drivers on this CPU allocate received packets.
     pub fn receive_fragments(&self) -> impl Iterator<Item = Buffer> {
         let napi = self.per_cpu("napi_alloc_cache");
         let caches = [
             self.per_cpu("netdev_alloc_cache"),
             napi.and_then(|napi| self.member(napi, "napi_alloc_cache.page")),
         ];
-        caches.into_iter().flatten().filter_map(|cache| {
+        // Some kernels have one more page for small packets, and keep no count of those.
+        const SMALL: &str = "napi_alloc_cache.page_small.va";
+        let small = napi
+            .filter(|_| self.kernel.has_field(SMALL))
+            .and_then(|it| self.pointer(it, SMALL));
+        let small = small.map(|it| Buffer::new(it, PAGE_SIZE, State::Unknown, FOR_RECEIVING));
+        let large = caches.into_iter().flatten().filter_map(|cache| {
             let kernel = self.kernel;
             let path = kernel.either_field("page_frag_cache.va", "page_frag_cache.encoded_page");
             // The low bits may hold the page's order and a flag.
             let start = self.pointer(cache, path)?.page();
             let own_references = self.get(cache, "page_frag_cache.pagecnt_bias")?;
-            self.fragment_page(start, own_references, "page fragments for receiving")
-        })
+            self.fragment_page(start, own_references, FOR_RECEIVING)
+        });
+        large.chain(small)
     }
 
     fn fragment_page(&self, start: VirtAddr, own: u64, purpose: &'static str) -> Option<Buffer> {

@@ -166,8 +166,19 @@ impl Guest<'_> {
         selector.map(u16::from_le_bytes) == Some(CODE_SEGMENT_32)
     }
 
-    pub fn user_stack_pointer(&self, task: VirtAddr, cpu: &CpuState) -> Option<VirtAddr> {
-        if cpu.in_user_mode() && self.current() == Some(task) {
+    /// The one among `cpus` that is running this task.
+    pub fn cpu_running<'c>(&self, task: VirtAddr, cpus: &'c [CpuState]) -> Option<&'c CpuState> {
+        cpus.iter()
+            .find(|cpu| self.on_cpu(cpu.index).current() == Some(task))
+    }
+
+    /// This CPU's idle task. Only that of the first CPU is in the list of tasks.
+    pub fn idle_task(&self) -> Option<VirtAddr> {
+        self.follow(self.this_cpu(self.kernel.optional_address("idle_threads")?))
+    }
+
+    pub fn user_stack_pointer(&self, task: VirtAddr, cpus: &[CpuState]) -> Option<VirtAddr> {
+        if let Some(cpu) = self.cpu_running(task, cpus).filter(|it| it.in_user_mode()) {
             return Some(cpu.stack_pointer());
         }
         self.get(self.user_registers(task)?, "pt_regs.sp")
@@ -196,13 +207,20 @@ impl Guest<'_> {
             .map(|path| self.member(task, path).map(|start| start..start + 8))
     }
 
-    /// Whether the CPU's vector registers hold this task's values. They still do while a kernel
-    /// thread runs.
-    pub fn owns_fpu(&self, task: VirtAddr) -> bool {
+    /// Whether this CPU's vector registers were last loaded for this task.
+    pub fn has_loaded_fpu_of(&self, task: VirtAddr) -> bool {
         let owner = self
             .per_cpu("fpu_fpregs_owner_ctx")
             .and_then(|at| self.follow(at));
         owner.is_some() && owner == self.fpu(task)
+    }
+
+    /// Whether they hold the task's present values. They still do while a kernel thread runs, but not
+    /// once the task has loaded them on another CPU.
+    pub fn owns_fpu(&self, task: VirtAddr) -> bool {
+        let last_cpu = || self.get_signed(self.fpu(task)?, "fpu.last_cpu");
+        self.has_loaded_fpu_of(task)
+            && last_cpu().is_none_or(|it| it < 0 || it == i64::from(self.cpu))
     }
 
     /// The stacks of exited tasks that the kernel has cached for new tasks.

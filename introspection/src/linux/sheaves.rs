@@ -14,14 +14,17 @@ const MAX_SHEAVES: usize = 1 << 8;
 impl Guest<'_> {
     /// The free objects in all of a cache's sheaves.
     pub fn objects_in_sheaves(&self, cache: VirtAddr) -> Option<Vec<u64>> {
-        let cpu = match self.get(cache, "kmem_cache.cpu_sheaves")? {
+        let pointer = match self.get(cache, "kmem_cache.cpu_sheaves")? {
             0 => return Some(Vec::new()),
-            cpu => self.this_cpu(VirtAddr(cpu)),
+            pointer => VirtAddr(pointer),
         };
-        // The main sheaf is missing only while it is being replaced.
-        let mut sheaves = vec![self.pointer(cpu, "slub_percpu_sheaves.main")?];
-        sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.spare")?));
-        sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.rcu_free")?));
+        let mut sheaves = Vec::new();
+        for cpu in self.cpus().map(|cpu| cpu.this_cpu(pointer)) {
+            // The main sheaf is missing only while it is being replaced.
+            sheaves.push(self.pointer(cpu, "slub_percpu_sheaves.main")?);
+            sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.spare")?));
+            sheaves.push(VirtAddr(self.get(cpu, "slub_percpu_sheaves.rcu_free")?));
+        }
         if let barn @ VirtAddr(1..) = self.barn(cache)? {
             let full = self.member(barn, "node_barn.sheaves_full")?;
             sheaves.extend(self.list(full, "slab_sheaf.barn_list")?);

@@ -71,7 +71,7 @@ impl Guest<'_> {
         Some(slab)
     }
 
-    /// Lists a slab's free objects. Each slab has a free list. The CPU keeps more of them in a
+    /// Lists a slab's free objects. Each slab has a free list. Each CPU keeps more of them in a
     /// second list for its active slab, or in sheaves, or both.
     fn free_objects(&self, head: VirtAddr, cache: VirtAddr, slab: &Slab) -> Option<Vec<u64>> {
         let link_offset = self.get(cache, "kmem_cache.offset")?;
@@ -89,16 +89,19 @@ impl Guest<'_> {
             return None;
         }
         let has_sheaves = self.kernel.has_field("kmem_cache.cpu_sheaves");
-        let cpu = match has_sheaves && !self.kernel.has_field("kmem_cache.cpu_slab") {
-            true => None,
-            false => Some(self.this_cpu(VirtAddr(self.get(cache, "kmem_cache.cpu_slab")?))),
-        };
-        match cpu {
-            Some(cpu) if self.get(cpu, "kmem_cache_cpu.slab")? == head.0 => {
-                free.extend(chain(self.get(cpu, "kmem_cache_cpu.freelist")?, 0, next)?);
+        let cpus = match has_sheaves && !self.kernel.has_field("kmem_cache.cpu_slab") {
+            true => Vec::new(),
+            false => {
+                let pointer = VirtAddr(self.get(cache, "kmem_cache.cpu_slab")?);
+                self.cpus().map(|cpu| cpu.this_cpu(pointer)).collect()
             }
-            _ if self.get(head, "slab.frozen")? == 0 => {}
-            Some(cpu) if self.partial_slabs(cpu)?.contains(&head) => {}
+        };
+        let is_active = |&cpu: &VirtAddr| self.get(cpu, "kmem_cache_cpu.slab") == Some(head.0);
+        let is_partial =
+            |&cpu: &VirtAddr| self.partial_slabs(cpu).is_some_and(|it| it.contains(&head));
+        match cpus.iter().copied().find(is_active) {
+            Some(cpu) => free.extend(chain(self.get(cpu, "kmem_cache_cpu.freelist")?, 0, next)?),
+            _ if self.get(head, "slab.frozen")? == 0 || cpus.iter().any(is_partial) => {}
             // Any other frozen slab is being handed over, and its free list is in a register.
             _ => return None,
         }

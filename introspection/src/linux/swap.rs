@@ -40,16 +40,34 @@ impl Guest<'_> {
         self.follow(self.kernel.address_of("swap_info")? + 8 * u64::from(device))
     }
 
-    /// The first swap area that is a whole block device. Slot N of such an area is page N of the
-    /// device.
+    /// The first swap area that is a whole disk. Slot N of such an area is page N of the disk.
     pub fn swap_disk(&self) -> Option<u8> {
         let is_block_device = |device| {
             let file = self.pointer(self.swap_device(device)?, "swap_info_struct.swap_file")?;
-            Some(self.get(self.file_inode(file)?, "inode.i_mode")? & 0o170000 == 0o060000)
+            let is_device =
+                self.get(self.file_inode(file)?, "inode.i_mode")? & 0o170000 == 0o060000;
+            let disk = || {
+                self.pointer(
+                    self.pointer(self.swap_device(device)?, "swap_info_struct.bdev")?,
+                    "block_device.bd_disk",
+                )
+            };
+            Some(
+                is_device
+                    && !self
+                        .string(self.member(disk()?, "gendisk.disk_name")?)?
+                        .starts_with("zram"),
+            )
         };
         (0..MAX_DEVICES)
             .take_while(|&device| self.swap_device(device).is_some())
             .find(|&device| is_block_device(device) == Some(true))
+    }
+
+    /// Whether zswap holds any page. The slot of such a page has not been written.
+    pub fn has_pages_in_zswap(&self) -> bool {
+        let count = self.kernel.optional_address("zswap_stored_pages");
+        count.is_some_and(|it| self.array(it) != Some([0; 4]))
     }
 
     /// Returns whether a page table or a tmpfs file refers to the slot, and whether the swap cache

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Finding, Survey, rest_of_page};
 use crate::linux::{Buffer, Guest};
-use crate::{PhysAddr, Task, VirtAddr};
+use crate::{CpuState, PhysAddr, Task, VirtAddr};
 
 const MAX_PARTS: usize = 1 << 21;
 const MAX_BUFFER: u64 = 1 << 22;
@@ -41,6 +41,7 @@ struct Claimant<'a> {
     /// A name such as `tty1`, or an empty string.
     name: &'a str,
     pipe_inode: Option<u64>,
+    cpu: Option<u8>,
 }
 
 impl<'a> Claimant<'a> {
@@ -50,6 +51,7 @@ impl<'a> Claimant<'a> {
             task,
             name,
             pipe_inode: None,
+            cpu: None,
         }
     }
 }
@@ -74,7 +76,8 @@ impl Claims {
                 start = start + length;
             }
             let mut finding =
-                Finding::new(Owner::Kernel, by.region.clone(), buffer.state, u64::MAX);
+                Finding::new(Owner::Kernel, by.region.clone(), buffer.state, u64::MAX)
+                    .of_cpu(by.cpu);
             finding.pipe_inode = by.pipe_inode;
             if let Some(task) = by.task {
                 finding = finding.task(task);
@@ -139,25 +142,27 @@ impl Survey<'_> {
     }
 
     fn claim_stacks(&self, claims: &mut Claims) {
-        let guest = &self.guest;
-        self.processes()
-            .tasks()
-            .for_each(|task| _ = self.claim_task(claims, task));
-        let nobody = Claimant::new(Region::KernelStack, None, "");
-        let cached = guest.cached_stacks().into_iter().flatten();
-        claims.add(
-            guest,
-            nobody.clone(),
-            cached.map(|s| whole(s, State::Freed, "cached for the next task")),
-        );
-        if let Some(extent) = guest.interrupt_stack() {
-            let pointer = Some(self.cpu.stack_pointer()).filter(|pointer| extent.contains(pointer));
-            let pointer = pointer.or(Some(extent.end));
+        let idle = self.guest.cpus().skip(1).filter_map(|cpu| cpu.idle_task());
+        (self.processes().tasks().chain(idle)).for_each(|task| _ = self.claim_task(claims, task));
+        for guest in self.guest.cpus() {
+            let by_cpu = Claimant {
+                cpu: Some(guest.cpu),
+                ..Claimant::new(Region::KernelStack, None, "")
+            };
+            let cached = guest.cached_stacks().into_iter().flatten();
             claims.add(
-                guest,
-                nobody.clone(),
-                stack(extent, pointer, "for interrupts"),
+                &guest,
+                by_cpu.clone(),
+                cached.map(|s| whole(s, State::Freed, "cached for the next task")),
             );
+            if let Some(extent) = guest.interrupt_stack() {
+                let state = self.cpus.iter().find(|it| it.index == guest.cpu);
+                let pointer = state
+                    .map(CpuState::stack_pointer)
+                    .filter(|it| extent.contains(it));
+                let pointer = pointer.or(Some(extent.end));
+                claims.add(&guest, by_cpu, stack(extent, pointer, "for interrupts"));
+            }
         }
     }
 
@@ -171,7 +176,7 @@ impl Survey<'_> {
         let saved = Claimant::new(Region::SavedRegisters, Some(task), &name);
         let fpu = guest.saved_fpu_state(address);
         // While the task's registers are loaded in the CPU, the saved ones are a stale copy.
-        let state = match guest.owns_fpu(address) {
+        let state = match guest.cpus().any(|cpu| cpu.owns_fpu(address)) {
             true => State::DeadStack,
             false => State::Live,
         };
@@ -182,8 +187,8 @@ impl Survey<'_> {
         );
 
         let extent = guest.kernel_stack(address)?;
-        let is_current = guest.current() == Some(address);
-        let in_user_mode = is_current && self.cpu.in_user_mode();
+        let running_on = guest.cpu_running(address, &self.cpus);
+        let in_user_mode = running_on.is_some_and(CpuState::in_user_mode);
         if guest.mm(address).is_some() {
             let state = if in_user_mode {
                 State::DeadStack
@@ -196,21 +201,21 @@ impl Survey<'_> {
             let bases = bases.map(|base| whole(base, State::Live, "FS or GS base"));
             claims.add(guest, saved.clone(), bases);
         }
-        let pointer = match is_current {
-            true if in_user_mode => Some(extent.end),
-            true => self.own_stack_pointer(),
-            false => guest.pointer(address, "task_struct.thread.sp"),
+        let pointer = match running_on {
+            Some(_) if in_user_mode => Some(extent.end),
+            Some(cpu) => self.task_stack_pointer(cpu),
+            None => guest.pointer(address, "task_struct.thread.sp"),
         };
         let owner = Claimant::new(Region::KernelStack, Some(task), &name);
         claims.add(guest, owner, stack(extent, pointer, ""));
         Some(())
     }
 
-    /// The current task's kernel stack pointer. During an interrupt, it is saved at the top of the
+    /// The kernel stack pointer of the task that `cpu` runs. During an interrupt, it is saved at the top of the
     /// interrupt stack.
-    fn own_stack_pointer(&self) -> Option<VirtAddr> {
-        let pointer = self.cpu.stack_pointer();
-        match self.guest.interrupt_stack() {
+    fn task_stack_pointer(&self, cpu: &CpuState) -> Option<VirtAddr> {
+        let pointer = cpu.stack_pointer();
+        match self.guest.on_cpu(cpu.index).interrupt_stack() {
             Some(stack) if stack.contains(&pointer) => self.guest.follow(stack.end - 8),
             _ => Some(pointer),
         }
@@ -272,11 +277,13 @@ impl Survey<'_> {
 
     fn claim_devices(&self, claims: &mut Claims) {
         let guest = &self.guest;
-        claims.add(
-            guest,
-            Claimant::new(Region::Socket, None, ""),
-            guest.receive_fragments(),
-        );
+        for cpu in guest.cpus() {
+            claims.add(
+                guest,
+                Claimant::new(Region::Socket, None, ""),
+                cpu.receive_fragments(),
+            );
+        }
         for (name, port) in guest.terminal_ports().unwrap_or_default() {
             claims.add(
                 guest,

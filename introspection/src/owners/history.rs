@@ -24,6 +24,8 @@ const IDENTIFIED_REGIONS: [Region; 7] = [
     Region::Vmalloc,
 ];
 
+const RECEIVE_BUFFER: &str = "a buffer that the network card has filled";
+
 /// The most recent write to some bytes that lie within one page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LastWrite {
@@ -91,6 +93,12 @@ impl Survey<'_> {
         if now.holder.owner == Some(Owner::Free) {
             return then.at_most(now.length);
         }
+        // No socket has the packet, but its page stays allocated for the card's next ones.
+        if write.tenancy.0 == Tenant::ReceiveBuffer && now.holder.region == Some(Region::Pages) {
+            now.holder.region = then.holder.region;
+            (now.holder.state, now.holder.detail) = (then.holder.state, then.holder.detail);
+            return now;
+        }
         let began_before_block =
             now.block_offset
                 .zip(write.start)
@@ -151,6 +159,8 @@ impl Survey<'_> {
                 .note("for interrupts"),
             Tenant::Pipe { inode } => filled(freed(Region::Pipe).note(pipe_name(inode))),
             Tenant::Socket => filled(freed(Region::Socket)),
+            Tenant::ReceiveBuffer => freed(Region::Socket).note(RECEIVE_BUFFER),
+            Tenant::BounceBuffer => freed(Region::BounceBuffer),
             Tenant::Vmalloc { page, caller } => {
                 let function = self
                     .guest
@@ -231,11 +241,14 @@ impl Survey<'_> {
                 false
             }
             (Tenant::Pipe { inode }, _) => is_identified && *pipe_inode != Some(inode),
-            (Tenant::Socket, _) => is_identified && !is_now(Region::Socket),
+            (Tenant::Socket | Tenant::ReceiveBuffer, _) => is_identified && !is_now(Region::Socket),
             (Tenant::Vmalloc { page, .. } | Tenant::KernelStack(page), _) => {
                 self.guest.physical(page) != Some(address.page())
             }
-            (Tenant::InterruptStack(_) | Tenant::Kernel | Tenant::Unknown, _) => false,
+            (
+                Tenant::InterruptStack(_) | Tenant::BounceBuffer | Tenant::Kernel | Tenant::Unknown,
+                _,
+            ) => false,
         })
     }
 }

@@ -112,7 +112,8 @@ impl<'a> Survey<'a> {
         Some(UserPage {
             address,
             ram: self.guest.swap_cache_page(slot),
-            swap: (self.guest.swap_disk() == Some(slot.device)).then(|| slot.slot * PAGE_SIZE),
+            swap: (self.guest.swap_disk() == Some(slot.device) && !self.guest.has_pages_in_zswap())
+                .then(|| slot.slot * PAGE_SIZE),
         })
     }
 

@@ -102,13 +102,24 @@ impl Survey<'_> {
     }
 
     fn in_per_cpu_data(&self, physical: PhysAddr) -> Option<Finding> {
-        let guest = &self.guest;
-        let first = guest.kernel.address_of("__per_cpu_start")?;
-        let offset = physical - guest.physical(guest.this_cpu(first))?;
-        (offset < guest.kernel.address_of("__per_cpu_end")? - first).then(|| {
-            let variable = first + offset;
-            by_symbol(guest.kernel.symbols(), Region::PerCpu, variable.0)
-                .at(guest.this_cpu(variable))
+        let kernel = self.guest.kernel;
+        let first = kernel.address_of("__per_cpu_start")?;
+        let size = kernel.address_of("__per_cpu_end")? - first;
+        self.guest.cpus().find_map(|guest| {
+            let offset = physical - guest.physical(guest.this_cpu(first))?;
+            (offset < size).then(|| {
+                let variable = first + offset;
+                let mut finding = by_symbol(kernel.symbols(), Region::PerCpu, variable.0);
+                // A CPU is on this stack only for a few instructions, as it enters or leaves the kernel.
+                if kernel
+                    .symbols()
+                    .at(variable.0)
+                    .is_some_and(|it| it.name == "entry_stack_storage")
+                {
+                    finding.holder.state = Some(State::DeadStack);
+                }
+                finding.at(guest.this_cpu(variable)).of_cpu(Some(guest.cpu))
+            })
         })
     }
 

@@ -14,6 +14,7 @@ mod holdings;
 mod java;
 mod kernel;
 mod process;
+mod registers;
 mod relocation;
 mod shared;
 mod stack;
@@ -27,6 +28,7 @@ use rustc_hash::FxHashMap;
 
 pub use history::LastWrite;
 pub use holdings::UserPage;
+pub use registers::RegisterBank;
 pub use relocation::{CopyCause, PageCopy};
 pub use tenancy::{Tenancies, Tenancy};
 
@@ -46,14 +48,6 @@ use crate::{CpuState, Disk, Kernel, PhysAddr, PhysicalMemory, Task, VirtAddr};
 /// for each process that shares it. A holder's `vaddr`, and any offset in its `detail`, refer to
 /// the piece's first byte.
 pub type Pieces = Vec<(Range<u64>, Vec<Holder>)>;
-
-/// The two sets of registers. They may hold the values of different tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RegisterBank {
-    General,
-    /// The x87, SSE and AVX registers.
-    Vector,
-}
 
 /// A holder of some byte, together with how far that holder's memory extends.
 #[derive(Clone)]
@@ -97,6 +91,11 @@ impl Finding {
     fn task(mut self, task: Task) -> Self {
         self.holder.pid = Some(task.pid);
         self.holder.process = Some(task.name.to_string());
+        self
+    }
+
+    fn of_cpu(mut self, cpu: Option<u8>) -> Self {
+        self.holder.cpu = cpu;
         self
     }
 
@@ -168,8 +167,9 @@ fn continues(before: &[Holder], distance: u64, after: &[Holder]) -> bool {
 /// Answers questions about who holds memory. It caches what it reads, so the machine must stay
 /// stopped for as long as the survey exists.
 pub struct Survey<'a> {
+    /// The view from the running CPU.
     guest: Guest<'a>,
-    cpu: CpuState,
+    cpus: Vec<CpuState>,
     root_disk: Option<&'a dyn Disk>,
     histories: Option<&'a HeapHistories>,
     processes: OnceCell<process::Processes<'a>>,
@@ -192,8 +192,8 @@ impl<'a> Survey<'a> {
         root_disk: Option<&'a dyn Disk>,
     ) -> Self {
         Self {
-            guest: Guest::new(kernel, memory),
-            cpu: *cpu,
+            guest: Guest::new(kernel, memory).on_cpu(cpu.index),
+            cpus: vec![*cpu],
             root_disk,
             histories: None,
             processes: OnceCell::new(),
@@ -208,6 +208,12 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Without these, a task that runs on another CPU is taken to be asleep.
+    pub fn with_other_cpus(mut self, others: impl IntoIterator<Item = CpuState>) -> Self {
+        self.cpus.extend(others);
+        self
+    }
+
     /// Without these, only the C libraries' allocators are known.
     pub fn with_heap_histories(mut self, histories: &'a HeapHistories) -> Self {
         self.histories = Some(histories);
@@ -217,28 +223,6 @@ impl<'a> Survey<'a> {
     /// The current holders of a range of physical memory.
     pub fn holders(&self, physical: Range<u64>) -> Pieces {
         cut(physical, |address| self.find(PhysAddr(address)))
-    }
-
-    /// The holder of the values in one set of the CPU's registers. The caller fills in `region`
-    /// with the register's name.
-    pub fn register_holder(&self, bank: RegisterBank) -> Holder {
-        let guest = &self.guest;
-        let (owner, task) = match bank {
-            _ if self.cpu.in_user_mode() => (Owner::Process, guest.current()),
-            RegisterBank::General => (Owner::Kernel, guest.current()),
-            RegisterBank::Vector => match self.processes().tasks().find(|&t| guest.owns_fpu(t)) {
-                Some(task) => (Owner::Process, Some(task)),
-                None => (Owner::Kernel, None),
-            },
-        };
-        let task = task.and_then(|task| guest.task(task));
-        Holder {
-            owner: Some(owner),
-            pid: task.map(|task| task.pid),
-            process: task.map(|task| task.name.to_string()),
-            state: Some(task.map_or(State::Unknown, |_| State::Live)),
-            ..Holder::default()
-        }
     }
 
     /// Reads a file on the root disk, including changes that are still only in the page cache.
@@ -265,6 +249,14 @@ impl<'a> Survey<'a> {
     }
 
     fn find(&self, address: PhysAddr) -> Vec<Finding> {
+        if let Some((state, length)) = self.guest.bounce_slot(address) {
+            return vec![Finding::new(
+                Owner::Kernel,
+                Region::BounceBuffer,
+                state,
+                length,
+            )];
+        }
         let Some((folio, usage)) = self.page(address) else {
             return Vec::new();
         };

@@ -190,7 +190,7 @@ impl<'a> Survey<'a> {
         let whole = |region, state| Finding::new(Owner::Process, region, state, u64::MAX);
         let stack = Stack {
             guest,
-            cpu: &self.cpu,
+            cpus: &self.cpus,
             threads: &process.threads,
             mm,
             vma: &vma,

@@ -17,7 +17,7 @@ const STACK_SIZE_BITS: std::ops::RangeInclusive<u32> = 14..=26;
 /// A mapping that may be a stack.
 pub(super) struct Stack<'a> {
     pub guest: &'a Guest<'a>,
-    pub cpu: &'a CpuState,
+    pub cpus: &'a [CpuState],
     pub threads: &'a [VirtAddr],
     pub mm: Mm<'a>,
     pub vma: &'a Vma,
@@ -111,7 +111,7 @@ impl Stack<'_> {
     }
 
     fn stack_pointer(&self, task: VirtAddr) -> Option<VirtAddr> {
-        let pointer = self.guest.user_stack_pointer(task, self.cpu)?;
+        let pointer = self.guest.user_stack_pointer(task, self.cpus)?;
         self.vma.extent.contains(&pointer).then_some(pointer)
     }
 

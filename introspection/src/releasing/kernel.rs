@@ -118,18 +118,21 @@ impl ReleaseInspector<'_> {
         heads.into_iter().map(memory).collect()
     }
 
-    /// The memory of the anonymous pages that one process maps, and that otherwise only the CPU's
+    /// The memory of the anonymous pages that one process maps, and that otherwise only a CPU's
     /// batch of new pages holds. That batch keeps them from being freed until it is full.
     pub fn batched_private_pages(&self) -> Option<Vec<Range<u64>>> {
         let guest = &self.guest;
-        let batch = guest.member(guest.per_cpu("cpu_fbatches")?, "cpu_fbatches.lru_add")?;
         let is_private = |memory: &Range<u64>| {
             let folio = guest.folio(guest.physical(VirtAddr(memory.start))?)?;
             let is_anonymous = guest.page_use(folio)? == PageUse::Anonymous;
             let mappings = guest.page_mappings(folio, folio.start)?;
             Some(is_anonymous && mappings == 1 && guest.references(folio.head)? == 2)
         };
-        let mut pages = self.folio_batch(batch.0)?;
+        let mut pages = Vec::new();
+        for cpu in guest.cpus() {
+            let batch = guest.member(cpu.per_cpu("cpu_fbatches")?, "cpu_fbatches.lru_add")?;
+            pages.extend(self.folio_batch(batch.0)?);
+        }
         pages.retain(|memory| is_private(memory) == Some(true));
         Some(pages)
     }

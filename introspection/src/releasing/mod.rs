@@ -32,7 +32,7 @@ pub struct ReleaseInspector<'a> {
 
 impl<'a> ReleaseInspector<'a> {
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory, cpu: CpuState) -> Self {
-        let guest = Guest::new(kernel, memory);
+        let guest = Guest::new(kernel, memory).on_cpu(cpu.index);
         Self { guest, cpu }
     }
 

@@ -27,6 +27,7 @@ pub type ContextId = u32;
 pub struct Context {
     pub pc: u64,
     pub task: Option<Task>,
+    pub cpu: u8,
     /// The call stack, innermost frame first.
     pub stack: Arc<[CodeAddress]>,
     code: [u8; LONGEST_INSTRUCTION],
@@ -39,8 +40,8 @@ impl Context {
     }
 }
 
-/// The key of the cache: an instruction's address, a stack pointer and a task.
-type Position = (u64, VirtAddr, Option<Task>);
+/// The key of the cache: an instruction's address, a stack pointer, a task and a CPU.
+type Position = (u64, VirtAddr, Option<Task>, u8);
 type SourceWords = Vec<(VirtAddr, u64)>;
 
 /// Every distinct context that has been taken so far.
@@ -89,6 +90,20 @@ impl Contexts {
         })
     }
 
+    /// The functions of the kernel and of its modules that are on the context's call stack, without
+    /// those that were inlined.
+    pub fn kernel_functions(&self, id: ContextId) -> impl Iterator<Item = &str> {
+        self.get(id).stack.iter().filter_map(|address| {
+            let symbols = match &self.objects().get(address.object).code {
+                Code::Kernel => self.kernel.symbols(),
+                Code::Module { symbols, .. } => symbols,
+                _ => return None,
+            };
+            // The compiler moves rare paths to a function such as `zswap_store.cold`.
+            symbols.at(address.offset)?.name.split('.').next()
+        })
+    }
+
     pub(super) fn object_of(
         &mut self,
         memory: &dyn PhysicalMemory,
@@ -122,11 +137,11 @@ impl Contexts {
     /// library.
     pub fn code_at(
         &mut self,
-        memory: &dyn PhysicalMemory,
+        (memory, cpu): (&dyn PhysicalMemory, u8),
         root_disk: &dyn Disk,
         pc: u64,
     ) -> Option<CodeAddress> {
-        let guest = Guest::new(&self.kernel, memory);
+        let guest = Guest::new(&self.kernel, memory).on_cpu(cpu);
         let vma = guest.mm(guest.current()?)?.vma_at(VirtAddr(pc))?;
         let files = self.unwinder.files(guest, root_disk);
         let object = self.unwinder.object_of_file(files, vma.file?)?;
@@ -141,12 +156,12 @@ impl Contexts {
     /// This serves for constants on a page that the process has not touched yet.
     pub fn read_mapped_file(
         &mut self,
-        memory: &dyn PhysicalMemory,
+        (memory, cpu): (&dyn PhysicalMemory, u8),
         root_disk: &dyn Disk,
         address: u64,
         buffer: &mut [u8],
     ) -> Option<()> {
-        let guest = Guest::new(&self.kernel, memory);
+        let guest = Guest::new(&self.kernel, memory).on_cpu(cpu);
         let vma = guest.mm(guest.current()?)?.vma_at(VirtAddr(address))?;
         let file = OpenFile(vma.file.filter(|_| !vma.is_writable())?);
         let object = self.object_of(memory, root_disk, file)?;
@@ -168,7 +183,7 @@ impl Contexts {
         root_disk: &dyn Disk,
         cpu: &CpuState,
     ) -> ContextId {
-        let guest = Guest::new(&self.kernel, memory);
+        let guest = Guest::new(&self.kernel, memory).on_cpu(cpu.index);
         let (task, space) = (
             guest.running_task(cpu),
             guest.address_space(cpu.page_tables()),
@@ -176,7 +191,7 @@ impl Contexts {
         if self.recent.len() == MAX_POSITIONS {
             self.recent.clear();
         }
-        let position = (cpu.rip, cpu.stack_pointer(), task);
+        let position = (cpu.rip, cpu.stack_pointer(), task, cpu.index);
         let callers = self.recent.entry(position).or_default();
         let mut word = stack_reader(space);
         let mut is_unchanged =
@@ -190,6 +205,7 @@ impl Contexts {
         let context = Context {
             pc: cpu.rip,
             task,
+            cpu: cpu.index,
             stack: stack.frames.into(),
             is_32_bit: cpu.is_32_bit,
             code: code_at(space, VirtAddr(cpu.rip)),

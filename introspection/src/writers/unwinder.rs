@@ -149,7 +149,7 @@ impl Unwinder {
         cpu: &CpuState,
     ) -> Stack {
         let kernel = Arc::clone(&self.kernel);
-        let guest = Guest::new(&kernel, memory);
+        let guest = Guest::new(&kernel, memory).on_cpu(cpu.index);
         let mut stack = Stack {
             frames: Vec::new(),
             source_words: Some(Vec::new()),

@@ -29,6 +29,12 @@ WHERE region = 'stack' AND instr('; ' || detail || '; ', '; environment; ');
 -- Format 6 did not mark the copies in the agent's pipe.
 ALTER TABLE _residue ADD COLUMN agent_pipe INTEGER NOT NULL DEFAULT 0;
 
+-- The machines of format 6 had one CPU.
+ALTER TABLE _residue ADD COLUMN cpu INTEGER;
+UPDATE _residue SET cpu = 0 WHERE place = 'register' OR region = 'per-cpu';
+ALTER TABLE _writers ADD COLUMN cpu INTEGER;
+UPDATE _writers SET cpu = 0 WHERE device IS NULL;
+
 ALTER TABLE _stacks ADD COLUMN caller_line TEXT;
 UPDATE _stacks SET caller_line = (
     SELECT file || ':' || line FROM _frames WHERE stack_id = _stacks.id AND function = _stacks.caller ORDER BY depth
@@ -53,6 +59,7 @@ CREATE TABLE _releases (
     task_pid INTEGER,
     task TEXT,
     in_interrupt INTEGER NOT NULL,
+    cpu INTEGER NOT NULL,
     recoverable INTEGER NOT NULL,
     -- A JSON array of the forms of the rows that `length` counts, apart from key material.
     forms TEXT NOT NULL,

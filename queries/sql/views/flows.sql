@@ -44,7 +44,8 @@ SELECT
     w.in_interrupt,           -- 1 if the code ran in an interrupt handler, and so not on that task's behalf.
     f.relocation,             -- 1 if the kernel only moved or duplicated a program's page, as in copy on write.
     coalesce(json_extract(f.positions, '$.incomplete'), 0) AS unknown_positions,  -- 1 if `positions` leaves out bytes whose offsets are not known.
-    k.caller_line             -- The caller's 'FILE:LINE', if it has debug information.
+    k.caller_line,            -- The caller's 'FILE:LINE', if it has debug information.
+    w.cpu                     -- The CPU that wrote it, from 0; NULL if a device did.
 FROM _flows AS f
 JOIN _runs AS r ON r.id = f.run_id
 JOIN _writers AS w ON w.id = f.writer_id

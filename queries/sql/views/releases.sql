@@ -52,6 +52,8 @@ SELECT
     made_from,       -- As in `secrets`.
     process_strings, -- As in `residue`.
     agent_pipe,      -- As in `residue`, if that holds for all the bytes.
-    caller_line      -- The 'FILE:LINE' of `caller`, if it has debug information.
+    caller_line,     -- The 'FILE:LINE' of `caller`, if it has debug information.
+    cpu,             -- The CPU that gave the memory back, from 0.
+    writer_cpu       -- As in `residue`.
 FROM strict_releases
 WHERE recoverable;

@@ -43,7 +43,9 @@ SELECT
     (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,  -- As in `secrets`.
     x.process_strings,       -- 'arguments' or 'environment', if the bytes are in those of a process.
     x.agent_pipe,            -- 1 if linger's agent left the bytes in the pipe that carried a step's `stdin`.
-    k.caller_line            -- The caller's 'FILE:LINE', if it has debug information.
+    k.caller_line,           -- The caller's 'FILE:LINE', if it has debug information.
+    x.cpu,                   -- The CPU whose register, per-CPU data or interrupt stack holds the bytes, from 0.
+    w.cpu AS writer_cpu      -- The CPU that wrote the bytes; NULL if a device did.
 FROM _residue AS x
 JOIN _snapshots AS s ON s.id = x.snapshot_id
 JOIN _runs AS r ON r.id = s.run_id

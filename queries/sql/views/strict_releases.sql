@@ -51,7 +51,9 @@ SELECT
     (SELECT made_from FROM _secrets WHERE run_id = r.id AND name = x.secret) AS made_from,
     x.process_strings,
     x.agent_pipe,
-    k.caller_line
+    k.caller_line,
+    x.cpu,
+    w.cpu AS writer_cpu
 FROM _releases AS x
 JOIN _runs AS r ON r.id = x.run_id
 LEFT JOIN _frames AS m ON m.stack_id = x.freed_stack_id AND m.depth = x.freer_depth

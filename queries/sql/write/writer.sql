@@ -1,2 +1,2 @@
-INSERT INTO _writers (device, pc, instruction, task_pid, task, in_interrupt, stack_id)
-VALUES (?, ?, ?, ?, ?, ?, ?)
+INSERT INTO _writers (device, pc, instruction, task_pid, task, in_interrupt, stack_id, cpu)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?)

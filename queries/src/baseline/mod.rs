@@ -40,6 +40,7 @@ pub struct Baseline {
 pub struct Scope {
     /// The scenario's name, which for `exec` is the program's.
     pub scenario: String,
+    /// Libraries pick other code on another CPU model, so this names that too.
     pub kernel: String,
 }
 
@@ -74,8 +75,9 @@ impl Scope {
                 _ => name.clone(),
             },
             // The folder of a user's own kernel differs from host to host.
-            kernel: (Path::new(&kernel).file_name())
-                .map_or("tree".into(), |it| it.to_string_lossy().into()),
+            kernel: scenario.guest.machine.cpu.qualify(
+                &(Path::new(&kernel).file_name()).map_or("tree".into(), |it| it.to_string_lossy()),
+            ),
         }
     }
 }

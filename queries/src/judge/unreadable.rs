@@ -57,7 +57,7 @@ const FUNCTIONS: &[KernelPart] = &[CallStacks, Modules];
 fn parts_behind_column(column: &str) -> &'static [KernelPart] {
     match column {
         "owner" | "pid" | "process" | "vaddr" | "path" | "region" | "state" | "detail"
-        | "process_strings" | "file_copy" | "agent_pipe" => HOLDERS,
+        | "process_strings" | "file_copy" | "agent_pipe" | "cpu" => HOLDERS,
         "in_program" => PROGRAM,
         "writer" | "caller" | "stack" | "source_line" | "caller_line" | "function" | "module"
         | "allocator" | "allocator_line" | "freer" | "freer_line" | "freer_module"

@@ -35,23 +35,21 @@ pub fn entries(arguments: &Check) -> Result<Vec<Entry>> {
     for argument in &arguments.scenarios {
         paths.extend(scenarios_in(argument, baseline)?);
     }
-    let kernels = match &arguments.kernels[..] {
-        [] => vec![None],
-        kernels => kernels.iter().map(Some).collect(),
-    };
-    let is_alone = paths.len() * kernels.len() == 1;
+    let platforms = arguments.platforms();
+    let is_alone = paths.len() * platforms.len() == 1;
     let (mut entries, mut invocations) = (Vec::<Entry>::new(), Vec::new());
     // Ordering the runs by kernel gives each shard an even share of each kernel.
-    for ((index, &kernel), path) in kernels
+    for ((index, &platform), path) in platforms
         .iter()
         .enumerate()
         .flat_map(|it| paths.iter().map(move |path| (it, path)))
     {
-        let plan = Plan::load(path, &arguments.play.settings(kernel)?)?;
+        let plan = Plan::load(path, &arguments.play.settings_on(platform)?)?;
         let mut invocation = Invocation::of_this_command(&arguments.play, &[]);
         invocation.entry = Some((path.into(), index));
         invocations.push(invocation);
-        let (scenario, kernel) = (&plan.scenario.name, plan.scenario.guest.kernel.name());
+        let (scenario, guest) = (&plan.scenario.name, &plan.scenario.guest);
+        let kernel = guest.machine.cpu.qualify(&guest.kernel.name());
         if plan.scenario.checks.is_empty() {
             let path = path.display();
             return Err(Failure::no_verdict(format!(

@@ -197,6 +197,7 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Document> {
     });
     let append = &arguments.play.append;
     let append = (!append.is_empty()).then(|| append.join(" "));
+    let (play, cpu) = (&arguments.play, arguments.play.only_cpu_model()?);
     let layers = arguments.play.layers.iter().map(|it| it.name());
     let image = arguments.image.as_ref().map(|it| relative_to(folder, it));
     Ok(table([
@@ -205,6 +206,10 @@ fn guest(arguments: &Exec, folder: &Path) -> Result<Document> {
         ("append", flag("--append", append)),
         ("layers", repeated_flag("--layer", layers.collect())),
         ("memory_mib", flag("--memory-mib", arguments.memory_mib)),
+        ("cpus", flag("--cpus", play.cpus.map(u32::from))),
+        ("cpu", flag("--cpu", cpu.map(|it| it.name()))),
+        ("disk", flag("--disk", play.disk.map(|it| it.name()))),
+        ("nic", flag("--nic", play.nic.map(|it| it.name()))),
     ]))
 }
 

@@ -62,7 +62,7 @@ fn every_flag_is_saved_as_its_key() {
         r"--stdin {{pw}}\n --tty a\r --prompt Password: --tty {{pw}} --env A=b=c --env B.C={{key|sha256}}",
         r"--file etc/key={{key}} --copy /etc/group:groups --package gzip --host-libc --at main",
         r"--check after --check releases --strict --twin pw=Hq3vT8xW1pLm6RzY --forms plain,derived --where pid>1 --may-be-empty --allow region='heap'",
-        r"--status 3 --expect done\e --timeout 5s --memory-mib 512 --kernel stock --append a --append b=1",
+        r"--status 3 --expect done\e --timeout 5s --memory-mib 512 --cpus 2 --cpu max --disk virtio --nic virtio --kernel stock --append a --append b=1",
         r"--secret-from born=Vault::make:return:result:32 --layer heap --lifetimes gzip -- gzip -k {{pw|hex}}",
     ];
     let text = saved_text(words(&flags.join(" ")));

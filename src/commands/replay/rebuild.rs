@@ -194,11 +194,17 @@ fn plan(invocation: &Invocation, secrets: &[Secret], symbols: &SymbolSources) ->
                 &run.play.settings(run.kernel.as_ref())?,
             )?)
         }
-        (Ok(Command::Check(mut check)), Some((scenario, kernel))) => {
+        (Ok(Command::Check(mut check)), Some((scenario, platform))) => {
             complete(&mut check.play);
             Ok(Plan::load(
                 scenario.as_ref(),
-                &check.play.settings(check.kernels.get(*kernel))?,
+                &check.play.settings_on(
+                    check
+                        .platforms()
+                        .get(*platform)
+                        .copied()
+                        .unwrap_or_default(),
+                )?,
             )?)
         }
         (Ok(Command::Exec(mut arguments)), _) => {

@@ -222,7 +222,7 @@ impl Session<'_> {
             Ok(step) => step,
             Err(mistake) => return self.as_linger(|_| Err(mistake)),
         };
-        let reboots = step.action == Action::WarmReboot;
+        let reboots = matches!(step.action, Action::WarmReboot | Action::Kexec);
         if let Action::Serial(text) = &step.action {
             self.screen.shell().is_at_prompt &= !text.bytes.contains(&b'\n');
         }

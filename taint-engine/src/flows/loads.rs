@@ -48,6 +48,8 @@ pub struct Loads {
     count: u64,
     /// Older loads that registers still referred to when the ring last wrapped around.
     kept: Vec<Load>,
+    /// For each CPU, the loads that its registers referred to when its last turn ended.
+    parked: Vec<Vec<Load>>,
     /// The offsets of the loads before this one are only hints, since a load that went unlogged may
     /// have refilled their registers. This is `None` for as long as such loads go on.
     first_trusted: Option<u64>,
@@ -59,6 +61,7 @@ impl Default for Loads {
             ring: vec![Load::default(); RING_SIZE as usize],
             count: 0,
             kept: Vec::new(),
+            parked: Vec::new(),
             first_trusted: Some(0),
         }
     }
@@ -79,8 +82,7 @@ impl Loads {
         flows: &[Option<FlowId>],
     ) {
         if self.count.is_multiple_of(RING_SIZE) {
-            let all = (0..RegisterSet::COUNT).flat_map(|register| self.loads_into(cpu, register));
-            self.kept = all.copied().collect();
+            self.kept = self.referred_to_by(cpu);
         }
         let mut load = Load {
             number: self.count + 1,
@@ -111,6 +113,18 @@ impl Loads {
         for register in (route.to | RegisterSet::LOADED).indices() {
             cpu.set_slot(slot::ORIGINS + register, load.number);
         }
+    }
+
+    /// Keeps the loads that this CPU's registers refer to, however many the other CPUs make.
+    pub fn park(&mut self, index: usize, cpu: &Cpu) {
+        self.parked
+            .resize(self.parked.len().max(index + 1), Vec::new());
+        self.parked[index] = self.referred_to_by(cpu);
+    }
+
+    fn referred_to_by(&self, cpu: &Cpu) -> Vec<Load> {
+        let all = (0..RegisterSet::COUNT).flat_map(|register| self.loads_into(cpu, register));
+        all.copied().collect()
     }
 
     /// Says whether loads of unmixed bytes may go unlogged from here on.
@@ -189,7 +203,10 @@ impl Loads {
     pub(super) fn numbered(&self, number: u64) -> Option<&Load> {
         (number <= self.count).then_some(())?;
         let in_ring = &self.ring[(number.checked_sub(1)? % RING_SIZE) as usize];
-        let mut candidates = [in_ring].into_iter().chain(&self.kept);
+        let mut candidates = [in_ring]
+            .into_iter()
+            .chain(&self.kept)
+            .chain(self.parked.iter().flatten());
         candidates.find(|load| load.number == number)
     }
 }

@@ -44,7 +44,7 @@ fn inline(name: &str) -> Option<Helper> {
     const CONTROL_FLOW: &str = "ljmp_protected lcall_real lcall_protected iret_real iret_protected
         lret_protected sysenter sysexit sysret pause raise_interrupt raise_exception icebp into
         single_step rechecking_single_step hlt monitor mwait lookup_tb_ptr exit_atomic linger_probe
-        linger_request";
+        linger_request linger_pause";
     const SYSTEM_STATE: &str = "cr4_testbit lsl lar verr verw lldt ltr load_seg clts set_dr get_dr
         rdpid rdpmc check_io bpt_io svm_check_intercept svm_check_io flush_page wrmsr read_cr8
         write_crN xgetbv xsetbv rdpkru wrpkru rdrand";

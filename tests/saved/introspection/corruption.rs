@@ -128,7 +128,7 @@ fn examine(copy: &Corrupted, targets: &[u64]) -> usize {
     survey.root_disk_holders(fact("kept on disk")..fact("kept on disk") + 65536);
     survey.swap_holders(0..1 << 20);
     survey.read_file("/root/kept", 1 << 20);
-    survey.register_holder(RegisterBank::Vector);
+    survey.register_holder(0, RegisterBank::Vector);
     inspector.module_symbol("ext4_sync_file");
     inspector.code_files_of("objects");
 

@@ -150,7 +150,7 @@ fn general_registers_are_the_kernels_during_a_system_call_but_vector_registers_a
         (&IN_SYSTEM_CALL, RegisterBank::General, Owner::Kernel),
         (&IN_SYSTEM_CALL, RegisterBank::Vector, Owner::Process),
     ] {
-        let holder = machine.survey().register_holder(bank);
+        let holder = machine.survey().register_holder(0, bank);
         let expected = (Some(owner), Some(fact("pid") as u32), Some(State::Live));
         assert_eq!((holder.owner, holder.pid, holder.state), expected);
     }

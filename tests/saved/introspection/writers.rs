@@ -78,7 +78,7 @@ fn a_function_is_found_by_name_in_the_files_of_a_process() {
     assert!(entries("check").is_empty());
     let address = entries("checkpoint")[0].address;
     assert_eq!(address.offset(), fact("checkpoint"));
-    let at_pc = contexts.code_at(&machine.ram, &machine.root_disk, machine.cpu.rip);
+    let at_pc = contexts.code_at((&machine.ram, 0), &machine.root_disk, machine.cpu.rip);
     assert_eq!(at_pc, Some(address));
     assert!(machine.inspector().code_files_of("nobody").is_empty());
 }

@@ -170,10 +170,11 @@ impl Observer for KeyUses {
                 }
                 for found in programs.reached(scene) {
                     let keys = tainted_keys(&TABLE.in_programs[found.index], scene);
-                    let (memory, disk, pc) = (scene.cpu.memory, scene.cpu.root_disk, scene.pc());
+                    let (disk, pc) = (scene.cpu.root_disk, scene.pc());
                     // It costs more to find out whether this process has that function here.
                     if !keys.is_empty()
-                        && scene.journal.contexts.code_at(memory, disk, pc) == Some(found.address)
+                        && scene.journal.contexts.code_at(scene.cpu.view(), disk, pc)
+                            == Some(found.address)
                     {
                         self.seen.note_all(keys, scene);
                     }

@@ -87,9 +87,10 @@ fn find_parameter(array: u64, name: &str, scene: &mut Scene) -> Option<u64> {
 /// A parameter's name or a cipher's description is a constant, whose page may not be in RAM yet.
 fn read(address: u64, buffer: &mut [u8], scene: &mut Scene) -> Option<()> {
     (address >= PAGE).then_some(())?;
-    let (memory, disk) = (scene.cpu.memory, scene.cpu.root_disk);
-    (scene.inspector().read(address, buffer))
-        .or_else(|| (scene.journal.contexts).read_mapped_file(memory, disk, address, buffer))
+    let disk = scene.cpu.root_disk;
+    (scene.inspector().read(address, buffer)).or_else(|| {
+        (scene.journal.contexts).read_mapped_file(scene.cpu.view(), disk, address, buffer)
+    })
 }
 
 fn word(address: u64, scene: &mut Scene) -> Option<u64> {

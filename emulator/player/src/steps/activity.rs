@@ -1,5 +1,6 @@
 //! The interface between the player and a step that is in progress.
 
+use linger_scenario_format::script::SleepState;
 use nix::sys::signal::Signal;
 
 use crate::MachineControls;
@@ -14,6 +15,8 @@ pub struct Channels {
     pub console: Console,
     pub network: Network,
     pub tls: Sessions,
+    /// This is set from the start of a `suspend` step until the machine has slept.
+    pub awaited_sleep: Option<SleepState>,
 }
 
 pub enum StepStatus {

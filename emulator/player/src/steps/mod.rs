@@ -6,6 +6,7 @@ mod activity;
 mod command;
 mod exec;
 mod input;
+mod power;
 mod request;
 mod wait;
 
@@ -107,6 +108,8 @@ pub fn begin(
             channels.network.drop_connections();
             Box::new(Boot)
         }
+        Action::Kexec => Box::new(power::Kexec::start(machine, channels)?),
+        Action::Suspend { to, .. } => Box::new(power::Suspend::start(*to, machine, channels)?),
     }))
 }
 
@@ -119,11 +122,13 @@ pub fn is_input(step: &Step) -> bool {
         | Action::Send { .. }
         | Action::Serial(_)
         | Action::Type(_)
-        | Action::WarmReboot => true,
+        | Action::WarmReboot
+        | Action::Kexec => true,
         Action::Run { .. }
         | Action::Exec(_)
         | Action::Wait(_)
         | Action::Sleep(_)
+        | Action::Suspend { .. }
         | Action::Snapshot { .. } => false,
     }
 }

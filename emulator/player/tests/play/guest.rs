@@ -383,4 +383,14 @@ impl MachineControls for Guest {
     fn reset(&mut self) {
         self.from_agent = message(1, &[]);
     }
+
+    fn expect_new_kernel(&mut self) {}
+
+    fn sleep_and_wake(
+        &mut self,
+        _: linger_scenario_format::script::SleepState,
+        snapshot: Option<&str>,
+    ) {
+        snapshot.into_iter().for_each(|name| self.snapshot(name));
+    }
 }

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 7
+#define LINGER_ABI_VERSION 8
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET ((size_t)9 << 30)
@@ -94,6 +94,18 @@ enum linger_buffer {
     LINGER_BUFFER_IDE,  /* one for each of the four disks, from here */
 };
 
+/* What lies at the far end of a DMA transfer. */
+enum linger_endpoint {
+    LINGER_ENDPOINT_WIRE,   /* the frame that is being received or sent */
+    LINGER_ENDPOINT_DISK,   /* one for each of the four disks, from here */
+};
+
+enum linger_restart {
+    LINGER_RESTART_WARM,    /* a reset, which keeps RAM */
+    LINGER_RESTART_COLD,    /* the power comes back, and RAM is empty */
+    LINGER_RESTART_WAKE,    /* the end of a suspend to RAM */
+};
+
 /* Which tags generated code moves without the flow log. */
 enum linger_sampling {
     LINGER_SAMPLE_NOTHING,
@@ -117,6 +129,10 @@ struct linger_engine {
     /* The time that `pause_at` asked for has come. No block is running. */
     void (*paused)(void);
     void (*machine_stopped)(void);
+    /* The guest has cut the power. If this returns, it has called `restart`. */
+    void (*powered_down)(bool keeps_ram);
+    /* The running CPU is about to make way for another. */
+    void (*turn_ended)(void);
 
     /* Gives the shadow ops for a block. `samples` says that it is a sampling block. */
     void (*instrument)(const struct linger_block *block, bool samples,
@@ -134,8 +150,10 @@ struct linger_engine {
     /* Moves the tags for an access that is about to be made. If a block that does not track
      * would load taint, this does nothing and returns false. */
     bool (*access)(const struct linger_access *access);
-    /* Something other than a CPU's store has written to RAM. */
+    /* Something other than a CPU's store or `dma` has written to RAM. */
     void (*ram_written)(uint8_t *host, size_t size);
+    /* A device has read RAM without `dma`. */
+    void (*ram_read)(uint8_t *host, size_t size);
     /* The CPU enters or leaves the kernel, or changes its address space. This is only called
      * while sampling. */
     void (*context_changed)(void);
@@ -156,9 +174,12 @@ struct linger_engine {
     uint32_t (*control_pending)(void);
     void (*control_write)(uint8_t byte);
 
-    /* For DMA, `data` is guest RAM. Otherwise it is the drive's own buffer. */
-    bool (*disk_transfer)(uint32_t disk, uint64_t offset, uint8_t *data, size_t size,
-                          bool to_disk, bool dma);
+    /* Moves bytes between a disk and its drive's own buffer. */
+    bool (*disk_transfer)(uint32_t disk, uint64_t offset, uint8_t *data, size_t size, bool to_disk);
+    /* Moves bytes and tags between RAM and an endpoint, unless they go past its end. */
+    bool (*dma)(uint32_t endpoint, uint64_t offset, uint8_t *host, size_t size, bool to_device);
+    /* The bytes that `dma` has put on the wire are one frame. */
+    void (*wire_sent)(void);
 };
 
 struct linger_position {
@@ -181,7 +202,8 @@ struct linger_special_registers {
 struct linger_qemu {
     uint32_t version;
     /* Never returns. */
-    void (*run)(int argc, char **argv, const struct linger_engine *engine, bool elastic);
+    void (*run)(int argc, char **argv, const struct linger_engine *engine, bool elastic,
+                uint64_t seed);
 
     /* These return NULL past the last one. */
     const char *(*opcode_name)(uint32_t opcode);
@@ -189,7 +211,7 @@ struct linger_qemu {
 
     /* Gives the `env` of the CPU with this index, or NULL past the last one. */
     uint8_t *(*cpu_state)(uint32_t cpu);
-    /* Gives the index of the CPU on whose behalf QEMU is calling the engine. */
+    /* Gives the index of the CPU whose turn it is. */
     uint32_t (*running_cpu)(void);
     /* Finds the guest instruction that is running at `site`, or the next one if `site` is 0. */
     void (*position)(uint32_t cpu, uintptr_t site, struct linger_position *position);
@@ -199,6 +221,7 @@ struct linger_qemu {
     /* Calls `paused` before the instruction that runs at this guest time. */
     void (*pause_at)(uint64_t ns);
     uint8_t *(*ram_block)(const char *name, size_t *size);
+    /* The size is 0 for a card that has no memory of its own. */
     uint8_t *(*nic_memory)(size_t *size);
 
     /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
@@ -222,7 +245,7 @@ struct linger_qemu {
     /* This may only be called from `start`. */
     bool (*restore)(const char *path);
 
-    /* The rest may only be called from `tick` or `paused`. */
+    /* The rest may only be called from `tick`, `paused` or `powered_down`. */
     bool (*save)(const char *path);
     void (*start_tracking)(void);
     bool (*receive_frame)(const uint8_t *frame, size_t size);
@@ -230,7 +253,7 @@ struct linger_qemu {
     int32_t (*receive_serial)(uint8_t byte);
     void (*ring_doorbell)(void);
     void (*key)(uint32_t number, bool down);
-    void (*reset)(void);
+    void (*restart)(enum linger_restart how);
     void (*special_registers)(uint32_t cpu, struct linger_special_registers *registers);
     /* Like fork(2). The machine can run on in both processes. */
     int32_t (*fork)(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The player's side of the NE2000, the serial ports, the keyboard and the control device. */
+/* The player's side of the network card, the serial ports, the keyboard and the control device. */
 
 #include "qemu/osdep.h"
 #include "chardev/char.h"
@@ -13,25 +13,42 @@
 #define CONTROL_DATA 0
 #define CONTROL_PENDING 4
 
-static NE2000State *nic;
+static NICState *nic;
 static const uint8_t *frame_being_received;
 static Chardev *console, *doorbell;
 
 static void find_nic(NICState *found, void *unused)
 {
-    nic = found->opaque;
+    nic = found;
 }
 
 uint8_t *linger_nic_memory(size_t *size)
 {
-    *size = sizeof(nic->mem);
-    return nic->mem;
+    NE2000State *ne2000 = nic->opaque;
+
+    if (strcmp(qemu_get_queue(nic)->model, "ne2k_pci")) {
+        *size = 0;
+        return NULL;
+    }
+    *size = sizeof(ne2000->mem);
+    return ne2000->mem;
 }
 
 bool linger_receive_frame(const uint8_t *frame, size_t size)
 {
+    NetClientState *queue = qemu_get_queue(nic);
+    bool is_received;
+
     frame_being_received = frame;
-    return ne2000_receive(qemu_get_queue(nic->nic), frame, size) >= 0;
+    is_received = queue->info->receive(queue, frame, size) > 0;
+    linger_dma_ended();
+    return is_received;
+}
+
+void linger_send_frame(const struct iovec *buffers, unsigned count)
+{
+    linger_dma(LINGER_ENDPOINT_WIRE, 0, buffers, count, 0, SIZE_MAX, true);
+    linger_engine->wire_sent();
 }
 
 void linger_nic_stored(uint32_t offset, const uint8_t *from, uint32_t size)

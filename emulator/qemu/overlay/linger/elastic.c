@@ -9,6 +9,8 @@
  *   instructions, which is called the patience.
  * - Sampling blocks are tracking blocks that move tags without the flow log. They run for as long
  *   as the engine wants them.
+ *
+ * Each CPU has its own kind, except that all of them sample or none does.
  */
 
 #include "qemu/osdep.h"
@@ -33,24 +35,33 @@ static int64_t patience = LEAST_PATIENCE, last_met, last_left;
 
 static uint64_t *tainted_registers(void)
 {
-    return &X86_CPU(first_cpu)->linger_tainted_registers;
+    return &X86_CPU(linger_cpu)->linger_tainted_registers;
 }
 
 static uint32_t kind(void)
 {
-    return first_cpu->tcg_cflags & LINGER_CF_KIND;
+    return linger_cpu->tcg_cflags & LINGER_CF_KIND;
 }
 
-static void set_kind(uint32_t next)
+static void set_kind(CPUState *cpu, uint32_t next)
 {
-    first_cpu->tcg_cflags = (first_cpu->tcg_cflags & ~LINGER_CF_KIND) | next;
+    cpu->tcg_cflags = (cpu->tcg_cflags & ~LINGER_CF_KIND) | next;
 }
 
-void linger_change_kind(uint32_t next)
+static void change_kind(CPUState *cpu, uint32_t next)
 {
-    set_kind(next);
+    set_kind(cpu, next);
     /* The block under way may be chained to one of the old kind. */
-    qatomic_set(&first_cpu->neg.icount_decr.u16.high, -1);
+    qatomic_set(&cpu->neg.icount_decr.u16.high, -1);
+}
+
+void linger_change_kind_everywhere(uint32_t next)
+{
+    CPUState *cpu;
+
+    CPU_FOREACH(cpu) {
+        change_kind(cpu, next);
+    }
 }
 
 void linger_met_taint(void)
@@ -64,7 +75,7 @@ void linger_met_taint(void)
     } else {
         patience = MAX(patience / 4, LEAST_PATIENCE);
     }
-    linger_change_kind(LINGER_CF_TRACK);
+    change_kind(linger_cpu, LINGER_CF_TRACK);
 }
 
 bool linger_may_bypass(const void *first_page, const void *second_page)
@@ -78,7 +89,7 @@ bool linger_may_bypass(const void *first_page, const void *second_page)
 void linger_restart_tracking(uintptr_t site)
 {
     linger_met_taint();
-    cpu_loop_exit_restore(first_cpu, site);
+    cpu_loop_exit_restore(linger_cpu, site);
 }
 
 static void leave_tracking_if_quiet(void)
@@ -95,7 +106,7 @@ static void leave_tracking_if_quiet(void)
     }
     *tainted_registers() = tainted;
     last_left = now;
-    set_kind(tainted ? LINGER_CF_GUARD : 0);
+    set_kind(linger_cpu, tainted ? LINGER_CF_GUARD : 0);
 }
 
 uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last)
@@ -104,7 +115,7 @@ uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last)
         leave_tracking_if_quiet();
     } else if (kind() == LINGER_CF_GUARD && *tainted_registers() == EVERY_REGISTER) {
         linger_met_taint();
-        qatomic_set(&first_cpu->neg.icount_decr.u16.high, 0);
+        qatomic_set(&linger_cpu->neg.icount_decr.u16.high, 0);
     }
     if (*last && ((*last)->cflags & LINGER_CF_KIND) != kind()) {
         *last = NULL;
@@ -142,6 +153,6 @@ void linger_start_tracking(void)
     if (linger_is_elastic) {
         linger_discard_blocks(is_provisional, 0);
     } else {
-        set_kind(LINGER_CF_TRACK);
+        linger_change_kind_everywhere(LINGER_CF_TRACK);
     }
 }

@@ -28,7 +28,9 @@
 #define LINGER_CF_SAMPLE (LINGER_CF_NOISE | LINGER_CF_ALL)
 #define LINGER_CF_KIND (LINGER_CF_TRACK | LINGER_CF_GUARD | LINGER_CF_SAMPLE)
 
+struct BlockBackend;
 struct IDEState;
+struct QEMUIOVector;
 struct SerialState;
 struct TCGContext;
 struct TCGv_i64_d;
@@ -42,6 +44,14 @@ bool linger_may_bypass(const void *first_page, const void *second_page);
 extern const intptr_t linger_slots, linger_slots_end;
 
 extern bool linger_is_elastic;
+
+/* The CPU whose turn it is. */
+extern CPUState *linger_cpu;
+CPUState *linger_choose_cpu(void);
+int64_t linger_rest_of_turn(void);
+void linger_cpu_interrupted(CPUState *cpu);
+/* Tells whether the block must end after this `pause`. */
+bool linger_gen_pause(void);
 
 uint32_t linger_choose_blocks(uint32_t cflags, TranslationBlock **last);
 G_NORETURN void linger_restart_tracking(uintptr_t site);
@@ -62,6 +72,16 @@ void linger_instruction_abandoned(void);
 
 void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve);
 void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size);
+void linger_ram_read(MemoryRegion *mr, uint64_t offset, uint64_t size);
+
+/*
+ * Moves up to `limit` bytes, with their tags, between `offset` in an endpoint and mapped buffers, of
+ * which the first `skip` bytes are left out. Returns how many it has moved. `linger_dma_ended` must
+ * follow once the buffers have been unmapped.
+ */
+size_t linger_dma(uint32_t endpoint, uint64_t offset, const struct iovec *buffers, unsigned count,
+                  size_t skip, size_t limit, bool to_device);
+void linger_dma_ended(void);
 
 void linger_gen_probe(uint64_t pc);
 void linger_gen_nop(int64_t displacement);
@@ -72,6 +92,7 @@ int cpu_unwind_data_from_tb(TranslationBlock *tb, uintptr_t host_pc, uint64_t *d
 void linger_nic_stored(uint32_t offset, const uint8_t *from, uint32_t size);
 void linger_nic_transmit(uint32_t offset, uint32_t size);
 void linger_nic_port(uint32_t offset, uint32_t size);
+void linger_send_frame(const struct iovec *buffers, unsigned count);
 void linger_uart_port(struct SerialState *s);
 void linger_keyboard_port(uint8_t scancode);
 
@@ -80,6 +101,11 @@ void linger_ide_pio(struct IDEState *s, int64_t sector, int count, bool to_disk,
                     LingerDiskDone *done);
 void linger_ide_dma(struct IDEState *s, uint64_t offset, bool to_disk, LingerDiskDone *done);
 void linger_ide_port(struct IDEState *s, const uint8_t *end);
+void linger_virtio_dma(struct BlockBackend *disk, uint64_t offset, struct QEMUIOVector *buffers,
+                       bool to_disk, LingerDiskDone *done, void *request);
+
+void linger_power_down(bool keeps_ram);
+void qemu_system_suspend_and_wake(void);
 
 int64_t linger_now_ns(void);
 void linger_slice_ended(void);

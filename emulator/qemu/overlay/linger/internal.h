@@ -16,7 +16,7 @@ extern bool linger_has_started;
 int64_t linger_instructions_begun(void);
 void linger_start_tracking(void);
 void linger_met_taint(void);
-void linger_change_kind(uint32_t kind);
+void linger_change_kind_everywhere(uint32_t kind);
 void linger_gen_guard(struct TCGContext *s, uint64_t registers);
 
 extern enum linger_sampling linger_sampling;
@@ -35,6 +35,11 @@ void linger_probe_instruction(uint64_t pc);
 void linger_probe_every_instruction(void);
 void linger_probed_pages_changed(void);
 void linger_probe_page(uint8_t *host);
+
+extern uint64_t linger_seed;
+
+void linger_report_if_stopped(void);
+void linger_restart(enum linger_restart how);
 
 void linger_pause_at(uint64_t ns);
 void linger_special_registers(uint32_t cpu, struct linger_special_registers *out);

@@ -9,7 +9,6 @@
 #include "qemu/osdep.h"
 #include "cpu.h"
 #include "accel/tcg/tcg-accel-ops-icount.h"
-#include "exec/ioport.h"
 #include "host/cpuinfo.h"
 #include "qemu/error-report.h"
 #include "qemu/main-loop.h"
@@ -24,11 +23,6 @@
 #include "tcg/tcg.h"
 #include "linger/internal.h"
 
-#define PCI_ADDRESS_PORT 0xcf8
-#define PCI_DATA_PORT 0xcfc
-#define PCI_ADDRESS_ENABLE 0x80000000
-#define I440FX_PAM_WORDS 0x58
-
 const struct linger_engine *linger_engine;
 
 static QEMUTimer *player_timer;
@@ -36,7 +30,7 @@ static QEMUTimer *player_timer;
 /* Unlike icount_get_raw(), this may be called inside a block. It then counts the whole block. */
 int64_t linger_instructions_begun(void)
 {
-    const CPUState *cpu = first_cpu;
+    const CPUState *cpu = linger_cpu;
     int64_t unaccounted = 0;
 
     if (cpu) {
@@ -69,7 +63,7 @@ static uint8_t *cpu_state(uint32_t index)
 
 static uint32_t running_cpu(void)
 {
-    return (current_cpu ? current_cpu : first_cpu)->cpu_index;
+    return linger_cpu->cpu_index;
 }
 
 static void position(uint32_t cpu, uintptr_t site, struct linger_position *out)
@@ -87,52 +81,26 @@ static void position(uint32_t cpu, uintptr_t site, struct linger_position *out)
     out->ns = ns_at(out->instructions);
 }
 
-static void report_if_stopped(void)
-{
-    if (first_cpu->stop || first_cpu->stopped || qemu_shutdown_requested_get() ||
-        qemu_reset_requested_get()) {
-        linger_engine->machine_stopped();
-    }
-}
-
-/* Skips idle time. A guest that has powered off is not idle: it spins until it is stopped. */
+/* Skips idle time. */
 void linger_slice_ended(void)
 {
-    report_if_stopped();
+    linger_report_if_stopped();
     while (all_cpu_threads_idle()) {
         icount_start_warp_timer();
         icount_handle_deadline();
-        report_if_stopped();
+        linger_report_if_stopped();
     }
 }
 
 static void tick(void *unused)
 {
-    report_if_stopped();
+    linger_report_if_stopped();
     linger_engine->tick();
 }
 
 static void wake_at(uint64_t ns)
 {
     timer_mod_anticipate_ns(player_timer, MIN(ns, INT64_MAX));
-}
-
-/*
- * A chipset's reset maps the BIOS's ROM back in. QEMU's does not, so SeaBIOS would find that it has
- * run before, and ask for a second reset.
- */
-static void unshadow_bios(void)
-{
-    for (uint32_t pam = I440FX_PAM_WORDS; pam < I440FX_PAM_WORDS + 8; pam += 4) {
-        cpu_outl(PCI_ADDRESS_PORT, PCI_ADDRESS_ENABLE | pam);
-        cpu_outl(PCI_DATA_PORT, 0);
-    }
-}
-
-static void reset(void)
-{
-    unshadow_bios();
-    qemu_system_reset(SHUTDOWN_CAUSE_GUEST_RESET);
 }
 
 /* Hides the host's optional features, so that guest code becomes the same ops on every host. */
@@ -144,11 +112,12 @@ static void fix_host_features(void)
     }
     cpuinfo &= ~(CPUINFO_AVX512F | CPUINFO_AVX512VL | CPUINFO_AVX512BW | CPUINFO_AVX512DQ |
                  CPUINFO_AVX512VBMI2);
-    /* With one vCPU no access has to be atomic, and this keeps 128-bit ones inline. */
+    /* With one thread no access has to be atomic, and this keeps 128-bit ones inline. */
     cpuinfo |= CPUINFO_ATOMIC_VMOVDQA;
 }
 
-static void run(int argc, char **argv, const struct linger_engine *engine, bool elastic)
+static void run(int argc, char **argv, const struct linger_engine *engine, bool elastic,
+                uint64_t seed)
 {
     static const struct linger_layout layout = {
         .shadow = LINGER_FROM_ENV(linger_shadow),
@@ -172,6 +141,8 @@ static void run(int argc, char **argv, const struct linger_engine *engine, bool 
     linger_is_elastic = elastic;
     fix_host_features();
     qemu_init(argc, argv);
+    linger_cpu = first_cpu;
+    linger_seed = seed;
 
     /* QEMU's handlers would only set a flag for the main loop. */
     signal(SIGINT, SIG_DFL);
@@ -219,7 +190,7 @@ const struct linger_qemu linger_qemu = {
     .receive_serial = linger_receive_serial,
     .ring_doorbell = linger_ring_doorbell,
     .key = linger_key,
-    .reset = reset,
+    .restart = linger_restart,
     .special_registers = linger_special_registers,
     .fork = linger_fork,
 };

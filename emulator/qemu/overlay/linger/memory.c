@@ -112,13 +112,6 @@ bool linger_page_is_tainted(const uint8_t *host)
     return *state != CLEAN;
 }
 
-void linger_ram_written(MemoryRegion *mr, uint64_t offset, uint64_t size)
-{
-    if (linger_sees_all_accesses) {
-        linger_engine->ram_written((uint8_t *)memory_region_get_ram_ptr(mr) + offset, size);
-    }
-}
-
 uint8_t *linger_ram_block(const char *name, size_t *size)
 {
     RAMBlock *block = qemu_ram_block_by_name(name);

@@ -35,7 +35,7 @@ static TCGHelperInfo request_info = {
 static void helper_probe(uint32_t offset)
 {
     /* Blocks are position-independent, so eip is always somewhere in the right page. */
-    linger_engine->probe((cpu_env(first_cpu)->eip & TARGET_PAGE_MASK) | offset, GETPC());
+    linger_engine->probe((cpu_env(linger_cpu)->eip & TARGET_PAGE_MASK) | offset, GETPC());
 }
 
 void linger_gen_probe(uint64_t pc)
@@ -101,7 +101,11 @@ static void flush_tlb(CPUState *cpu, run_on_cpu_data unused)
 
 void linger_probed_pages_changed(void)
 {
+    CPUState *cpu;
+
     linger_pages_are_probed = linger_sees_all_accesses = true;
     /* The caller may be inside an access, which points into the TLB. */
-    async_run_on_cpu(first_cpu, flush_tlb, RUN_ON_CPU_NULL);
+    CPU_FOREACH(cpu) {
+        async_run_on_cpu(cpu, flush_tlb, RUN_ON_CPU_NULL);
+    }
 }

@@ -10,11 +10,13 @@ uint8_t linger_noise;
 
 void linger_set_sampling(enum linger_sampling sampling, uint8_t noise)
 {
+    uint32_t kind = sampling == LINGER_SAMPLE_NOISE ? LINGER_CF_NOISE
+                    : sampling == LINGER_SAMPLE_ALL ? LINGER_CF_ALL
+                                                    : 0;
+
     linger_sampling = sampling;
     linger_noise = noise;
-    linger_change_kind(LINGER_CF_TRACK | (sampling == LINGER_SAMPLE_NOISE ? LINGER_CF_NOISE
-                                          : sampling == LINGER_SAMPLE_ALL ? LINGER_CF_ALL
-                                                                          : 0));
+    linger_change_kind_everywhere(LINGER_CF_TRACK | kind);
 }
 
 void linger_context_changed(void)
@@ -62,7 +64,7 @@ static uint64_t shadow_word(const uint8_t *host, unsigned size)
  */
 bool linger_settle_access(uint8_t *host, unsigned memop, bool is_store)
 {
-    uint64_t *slots = X86_CPU(first_cpu)->linger_slots;
+    uint64_t *slots = X86_CPU(linger_cpu)->linger_slots;
     unsigned size = memop_size(memop), word = MIN(size, 8);
     uint64_t old[2] = { shadow_word(host, word), size > word ? shadow_word(host + word, word) : 0 };
     uint64_t given[2] = { slots[0], size > word ? slots[1] : 0 };

@@ -29,8 +29,8 @@ static uint64_t rest_of_page(uint64_t vaddr)
 /* Gives the host address of ordinary RAM that can be reached without a fault, and else NULL. */
 static uint8_t *reach(uint64_t vaddr, MMUAccessType type)
 {
-    int mmu_index = cpu_mmu_index(first_cpu, false);
-    uint8_t *host = tlb_vaddr_to_host(cpu_env(first_cpu), vaddr, type, mmu_index);
+    int mmu_index = cpu_mmu_index(linger_cpu, false);
+    uint8_t *host = tlb_vaddr_to_host(cpu_env(linger_cpu), vaddr, type, mmu_index);
 
     return host && !linger_entry_is_probed(vaddr, mmu_index) ? host : NULL;
 }
@@ -79,10 +79,10 @@ static void fill(uint8_t *to, uint64_t value, size_t width, size_t size)
 /* The instruction itself still does the last round. */
 static void helper_string(uint32_t width, uint32_t is_move)
 {
-    CPUX86State *env = cpu_env(first_cpu);
-    const target_ulong *tags = X86_CPU(first_cpu)->linger_shadow.regs;
+    CPUX86State *env = cpu_env(linger_cpu);
+    const target_ulong *tags = X86_CPU(linger_cpu)->linger_shadow.regs;
     target_ulong *regs = env->regs;
-    uint64_t rounds = MIN(regs[R_ECX] - 1, first_cpu->neg.icount_decr.u16.low), size;
+    uint64_t rounds = MIN(regs[R_ECX] - 1, linger_cpu->neg.icount_decr.u16.low), size;
     uint8_t *from = NULL, *to;
 
     rounds = MIN(rounds, rest_of_page(regs[R_EDI]) / width);
@@ -107,7 +107,7 @@ static void helper_string(uint32_t width, uint32_t is_move)
     }
     regs[R_EDI] += size;
     regs[R_ECX] -= rounds;
-    first_cpu->neg.icount_decr.u16.low -= rounds;
+    linger_cpu->neg.icount_decr.u16.low -= rounds;
 }
 
 void linger_gen_string(TCGv_i64 count, unsigned width, bool is_move, bool is_resumed)

@@ -23,13 +23,17 @@ static void linger_flag_entries(CPUTLBEntry *entries, size_t count, uintptr_t ho
 /* The entries are changed in place. The guest could see an eviction, through its accessed bits. */
 void linger_flag_page(const uint8_t *host, int flag)
 {
-    CPUTLB *tlb = &first_cpu->neg.tlb;
+    CPUState *cpu;
 
-    for (int index = 0; index < NB_MMU_MODES; index++) {
-        if (tlb->c.dirty & 1 << index) {
-            linger_flag_entries(tlb->f[index].table, tlb_n_entries(&tlb->f[index]),
-                                (uintptr_t)host, flag);
-            linger_flag_entries(tlb->d[index].vtable, CPU_VTLB_SIZE, (uintptr_t)host, flag);
+    CPU_FOREACH(cpu) {
+        CPUTLB *tlb = &cpu->neg.tlb;
+
+        for (int index = 0; index < NB_MMU_MODES; index++) {
+            if (tlb->c.dirty & 1 << index) {
+                linger_flag_entries(tlb->f[index].table, tlb_n_entries(&tlb->f[index]),
+                                    (uintptr_t)host, flag);
+                linger_flag_entries(tlb->d[index].vtable, CPU_VTLB_SIZE, (uintptr_t)host, flag);
+            }
         }
     }
 }
@@ -37,5 +41,5 @@ void linger_flag_page(const uint8_t *host, int flag)
 /* The address must just have been looked up, so that it has an entry. */
 bool linger_entry_is_probed(uint64_t vaddr, int mmu_index)
 {
-    return tlb_entry(first_cpu, mmu_index, vaddr)->addr_read & TLB_FORCE_SLOW;
+    return tlb_entry(linger_cpu, mmu_index, vaddr)->addr_read & TLB_FORCE_SLOW;
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use linger_introspection::{Debuggee, Kernel, Origin, PIECE_BYTES, PhysAddr};
-use linger_journal::{DiskId, Journal, Space};
+use linger_journal::{CpuIndex, DiskId, Journal, Space};
 use linger_taint_engine::flows::Location;
 use linger_taint_engine::tag::{self, Meaning};
 
@@ -47,14 +47,17 @@ impl Examined<'_> {
                 tid,
                 in_user_mode,
             } => {
-                let is_running = guest.running().is_none_or(|it| it.tid == tid);
-                let cpu = machine.cpus.state(machine.cpus.running(), 0);
-                Answer::Registers(Box::new(
-                    match is_running && (cpu.in_user_mode() || !in_user_mode) {
-                        true => registers::on_cpu(machine),
-                        false => registers::saved(machine, guest.saved_registers(pid, tid)?),
-                    },
-                ))
+                let cpus = &machine.cpus;
+                // Every idle task has the same id, so the CPU whose turn it is comes first.
+                let mut candidates = [cpus.running()].into_iter().chain(cpus.all());
+                let running_on =
+                    candidates.find(|cpu| guest.running(cpu.0).is_none_or(|it| it.tid == tid));
+                let is_wanted =
+                    |&cpu: &CpuIndex| cpus.state(cpu, 0).in_user_mode() || !in_user_mode;
+                Answer::Registers(Box::new(match running_on.filter(is_wanted) {
+                    Some(cpu) => registers::on_cpu(machine, cpu),
+                    None => registers::saved(machine, guest.saved_registers(pid, tid)?),
+                }))
             }
             Order::TaggedRegister(name) => {
                 let cpus = &machine.cpus;
@@ -117,7 +120,7 @@ impl Examined<'_> {
             Origin::Swap(offset) => (DiskId::Swap, offset),
             Origin::RootDisk(offset) => (DiskId::Root, offset),
         };
-        let tags = self.machine.devices.ide.disk(disk).read(offset, piece)?;
+        let tags = self.machine.devices.drives.disk(disk).read(offset, piece)?;
         Some((Some(Space::Disk(disk).at(offset)), tags))
     }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use linger_introspection::{SavedRegisters, XSAVE_BYTES};
+use linger_introspection::{SavedRegisters, SavedVectors, XSAVE_BYTES};
+use linger_journal::CpuIndex;
 use linger_taint_engine::cpu::X87_BYTES;
 
 use crate::child::machine::Machine;
@@ -16,9 +17,9 @@ const X87_TAGS: u32 = 8;
 const ALL_COMPONENTS: u8 = 0b111;
 const INITIAL_X87_CONTROL: u16 = 0x37f;
 
-pub fn on_cpu(machine: &Machine) -> Registers {
-    let (cpus, cpu, special) = (&machine.cpus, machine.cpus.running(), special(machine));
-    let state = cpus.state(cpu, machine.position(CodeSite::NONE).pc);
+pub fn on_cpu(machine: &Machine, cpu: CpuIndex) -> Registers {
+    let special = special(machine, cpu);
+    let state = (machine.cpus).state(cpu, machine.qemu.position_at(cpu, CodeSite::NONE).pc);
     let [es, cs, ss, ds, fs, gs] = special.selectors.map(u64::from);
     let [
         rax,
@@ -65,7 +66,7 @@ pub fn on_cpu(machine: &Machine) -> Registers {
         ],
         segment_bases: [special.fs_base, state.gs_base],
         selectors: [ds, es, fs, gs],
-        xsave: vectors_on_cpu(machine, &special),
+        xsave: vectors_on_cpu(machine, cpu),
     }
 }
 
@@ -74,23 +75,22 @@ pub fn saved(machine: &Machine, saved: SavedRegisters) -> Registers {
         pt_regs: saved.pt_regs,
         segment_bases: saved.segment_bases,
         selectors: [0; 4],
-        xsave: match saved.xsave {
-            Some(area) => with_initial_values(area.to_vec()),
-            None => vectors_on_cpu(machine, &special(machine)),
+        xsave: match saved.vectors {
+            SavedVectors::Xsave(area) => with_initial_values(area.to_vec()),
+            SavedVectors::OnCpu(cpu) => vectors_on_cpu(machine, CpuIndex(cpu)),
         },
     }
 }
 
-fn special(machine: &Machine) -> SpecialRegisters {
+fn special(machine: &Machine, cpu: CpuIndex) -> SpecialRegisters {
     let mut special = SpecialRegisters::default();
-    (machine.qemu.special_registers)(machine.cpus.running().0.into(), &mut special);
+    (machine.qemu.special_registers)(cpu.0.into(), &mut special);
     special
 }
 
-fn vectors_on_cpu(machine: &Machine, special: &SpecialRegisters) -> Vec<u8> {
-    let (cpus, layout) = (&machine.cpus, machine.cpus.layout());
-    let state =
-        |start: u32, size: usize| cpus.register(cpus.running(), start..start + size as u32).0;
+fn vectors_on_cpu(machine: &Machine, cpu: CpuIndex) -> Vec<u8> {
+    let (cpus, layout, special) = (&machine.cpus, machine.cpus.layout(), special(machine, cpu));
+    let state = |start: u32, size: usize| cpus.register(cpu, start..start + size as u32).0;
     let mut area = vec![0; XSAVE_BYTES];
     let mut put = |at: usize, bytes: &[u8]| area[at..][..bytes.len()].copy_from_slice(bytes);
 

@@ -6,6 +6,7 @@ use std::slice;
 use std::sync::{Mutex, OnceLock};
 
 use linger_journal::{DiskId, Space};
+use linger_scenario_format::script::SleepState;
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::elastic;
 
@@ -14,7 +15,7 @@ use super::reentry::{self, Notice};
 use super::session::{Preparation, Session};
 use crate::child::machine::{Machine, Span};
 use crate::child::qemu::abi::{self, CodeSite, Engine};
-use crate::child::tracker::{Access, DiskTransfer, Piece};
+use crate::child::tracker::{Access, DiskTransfer, Dma, Endpoint, Piece};
 
 struct VcpuOnly(RefCell<Session>);
 // SAFETY: the main thread makes the session before the guest runs, and then sleeps for ever.
@@ -34,6 +35,8 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
         tick,
         paused,
         machine_stopped,
+        powered_down,
+        turn_ended,
         instrument,
         helper_needs_tracking,
         used_registers,
@@ -42,6 +45,7 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
         instruction_abandoned,
         access,
         ram_written,
+        ram_read,
         context_changed,
         probe,
         page_is_probed,
@@ -55,6 +59,8 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
         control_pending,
         control_write,
         disk_transfer,
+        dma,
+        wire_sent,
     }
 }
 
@@ -112,9 +118,21 @@ extern "C" fn paused() {
 }
 
 extern "C" fn machine_stopped() {
-    session().end(Some(
-        "the guest powered off, reset itself or crashed".into(),
-    ));
+    session().end(Some(linger_player::STOPPED.into()));
+}
+
+extern "C" fn powered_down(keeps_ram: bool) {
+    session().powered_down(if keeps_ram {
+        SleepState::Ram
+    } else {
+        SleepState::Disk
+    });
+}
+
+extern "C" fn turn_ended() {
+    let play = &mut *play();
+    play.settle_births();
+    play.tracker.end_turn(&mut play.machine);
 }
 
 /// Like `or_end`, for work on a translated block.
@@ -198,6 +216,11 @@ extern "C" fn ram_written(host: *mut u8, size: usize) {
     notice(Notice::RamWritten(unsafe { Span::new(host, size) }));
 }
 
+extern "C" fn ram_read(host: *mut u8, size: usize) {
+    // SAFETY: QEMU reports a read of one RAM block.
+    notice(Notice::RamRead(unsafe { Span::new(host, size) }));
+}
+
 extern "C" fn context_changed() {
     notice(Notice::ContextChanged);
 }
@@ -232,7 +255,17 @@ extern "C" fn nic_stored(offset: u32, from: i32, size: u32) {
 }
 
 extern "C" fn nic_transmit(offset: u32, size: u32) {
-    session().frame_sent(offset as usize..(offset + size) as usize);
+    let (mut session, range) = (session(), offset as usize..(offset + size) as usize);
+    let machine = &session.play.machine;
+    let frame = machine.qemu.copy_nic_memory(Some(range.clone()));
+    let tags = machine.devices.nic.tags(range).to_vec();
+    session.frame_sent(&frame, &tags);
+}
+
+extern "C" fn wire_sent() {
+    let mut session = session();
+    let (frame, tags) = session.play.machine.devices.wire.take_outgoing();
+    session.frame_sent(&frame, &tags);
 }
 
 extern "C" fn keyboard_port(scancode: u8) {
@@ -276,7 +309,6 @@ extern "C" fn disk_transfer(
     data: *mut u8,
     size: usize,
     to_disk: bool,
-    dma: bool,
 ) -> bool {
     let disk = DiskId::ALL[disk as usize];
     let transfer = DiskTransfer {
@@ -284,12 +316,27 @@ extern "C" fn disk_transfer(
         offset,
         to_disk,
     };
-    if dma {
-        // SAFETY: for DMA, `data` is `size` bytes of one RAM block.
-        return or_end(|play| play.dma(transfer, unsafe { Span::new(data, size) }));
-    }
-    // SAFETY: otherwise it is the drive's own buffer, which nothing else refers to.
+    // SAFETY: this is the drive's own buffer, which nothing else refers to.
     let buffer = unsafe { slice::from_raw_parts_mut(data, size) };
     let play = &mut *play();
     (play.tracker.pio(&mut play.machine, transfer, buffer)).is_some()
+}
+
+extern "C" fn dma(endpoint: u32, offset: u64, host: *mut u8, size: usize, to_device: bool) -> bool {
+    let dma = Dma {
+        endpoint: match endpoint {
+            abi::ENDPOINT_WIRE => Endpoint::Wire,
+            disk => Endpoint::Disk(DiskId::ALL[(disk - abi::ENDPOINT_DISK) as usize]),
+        },
+        offset,
+        // SAFETY: QEMU gives bytes of one RAM block.
+        ram: unsafe { Span::new(host, size) },
+        to_device,
+    };
+    // A frame arrives while the player is running, and the card asks for no more than the frame has.
+    if dma.endpoint == Endpoint::Wire && !to_device {
+        notice(Notice::Received(dma));
+        return true;
+    }
+    or_end(|play| play.dma(dma))
 }

@@ -4,14 +4,14 @@ use linger_journal::{DeviceWriter, DiskId, Space};
 use linger_observers::{Event, Heard, SnapshotKind};
 use linger_player::{Said, SessionKey, Tagged, Written};
 use linger_records::Direction;
-use linger_scenario_format::script::{Exec, Moment};
+use linger_scenario_format::script::{Exec, Moment, SleepState};
 use linger_taint_engine::flows::Location;
 use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 use super::ending;
 use super::play::Play;
-use crate::child::qemu::CodeSite;
+use crate::child::qemu::{CodeSite, Restart};
 use crate::job;
 use crate::protocol::Report;
 
@@ -40,6 +40,12 @@ impl Controls<'_> {
     /// Must come before the first of the scenario's files and steps.
     fn check_start(&mut self) {
         self.or_end(|play| play.snapshots.check_start(&play.machine, &play.tracker));
+    }
+
+    fn restart(&mut self, how: Restart) {
+        self.play.machine.reset_hardware(how);
+        self.or_end(Play::handle_waiting_notices);
+        self.play.machine.reset_shadows();
     }
 
     /// Does work that may fail, where the player has no way to hear of that. Such a failure is not
@@ -74,7 +80,7 @@ impl linger_player::MachineControls for Controls<'_> {
 
     fn receive_frame(&mut self, frame: &Tagged) -> bool {
         self.admit(&frame.tags);
-        (self.play.machine.devices.nic.incoming).clone_from(frame);
+        (self.play.machine.devices.wire.incoming).clone_from(frame);
         let is_received = self.play.machine.qemu.give_frame(&frame.bytes);
         self.or_end(Play::handle_waiting_notices);
         if is_received {
@@ -140,7 +146,7 @@ impl linger_player::MachineControls for Controls<'_> {
     fn write_root_disk(&mut self, offset: u64, data: &Tagged) -> Result<(), String> {
         self.check_start();
         self.admit(&data.tags);
-        let disk = &mut self.play.machine.devices.ide.drive(DiskId::Root).disk;
+        let disk = &mut self.play.machine.devices.drives.drive(DiskId::Root).disk;
         disk.write(offset, &data.bytes, &data.tags)
             .ok_or("the guest placed a file beyond the end of its disk")?;
         self.enter(
@@ -191,10 +197,24 @@ impl linger_player::MachineControls for Controls<'_> {
     }
 
     fn reset(&mut self) {
+        self.expect_new_kernel();
+        self.restart(Restart::Warm);
+    }
+
+    fn expect_new_kernel(&mut self) {
         self.play.note_reset_in_step();
         self.play.observers.family.note_reset();
-        self.play.machine.reset_hardware();
-        self.or_end(Play::handle_waiting_notices);
-        self.play.machine.reset_shadows();
+    }
+
+    fn sleep_and_wake(&mut self, state: SleepState, snapshot: Option<&str>) {
+        self.play.machine.sleep = Some(state);
+        snapshot.into_iter().for_each(|name| self.snapshot(name));
+        match state {
+            SleepState::Ram => self.restart(Restart::Wake),
+            SleepState::Disk => {
+                self.play.note_hibernation_in_step();
+                self.restart(Restart::Cold);
+            }
+        }
     }
 }

@@ -67,7 +67,10 @@ impl Session {
             ns: position.ns,
             instructions: position.instructions,
             pc: position.pc,
-            thread: play.examined().guest().running(),
+            thread: play
+                .examined()
+                .guest()
+                .running(play.machine.cpus.running().0),
             ending: self.pauses.as_ref().and_then(|it| it.ending.clone()),
             last_hit: play.searcher.as_ref().and_then(|it| it.last_hit.clone()),
         };

@@ -17,7 +17,7 @@ use crate::child::machine::{Machine, Span};
 use crate::child::qemu::{CodeSite, Translator};
 use crate::child::reporter::Reporter;
 use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
-use crate::child::tracker::{Access, DiskTransfer, Tracker};
+use crate::child::tracker::{Access, Dma, Tracker};
 use crate::job::Job;
 use crate::protocol::{BREAK_RULE_VARIABLE, Report};
 
@@ -221,6 +221,7 @@ impl Play {
         {
             return Ok(());
         }
+        self.follow_new_kernel();
         let position = self.machine.position(site);
         self.announce_at(Event::Reached, position)?;
         let (observers, scene) = self.scene(position);
@@ -256,6 +257,7 @@ impl Play {
         if access.pieces[0].ram.is_none() {
             self.reporter.progress(|| self.machine.now_ns());
             self.hear_clock();
+            self.follow_new_kernel();
         }
         self.offer_to_search(|it, play| {
             let made = (access.vaddr, access.size(), is_store);
@@ -293,15 +295,12 @@ impl Play {
         self.announce(Event::Accessed(&heard), access.site)
     }
 
-    /// Tells whether the transfer stayed within the disk.
-    pub fn dma(&mut self, transfer: DiskTransfer, span: Span) -> Result<bool, String> {
+    /// Tells whether the transfer stayed within its endpoint.
+    pub fn dma(&mut self, dma: Dma) -> Result<bool, String> {
         self.settle_births();
-        let is_done = self
-            .tracker
-            .dma(&mut self.machine, transfer, span)
-            .is_some();
-        if is_done && !transfer.to_disk {
-            self.announce_overwritten(span)?;
+        let is_done = self.tracker.dma(&mut self.machine, dma).is_some();
+        if is_done && !dma.to_device {
+            self.announce_overwritten(dma.ram)?;
         }
         Ok(is_done)
     }
@@ -329,13 +328,16 @@ impl Play {
         match notice {
             Notice::NicStored { range, from } => {
                 let to = Space::Nic.at(range.start as u64);
-                let entering = self.machine.devices.nic.stored(range, from);
+                let devices = &mut self.machine.devices;
+                let entering = devices.nic.stored(range, from, &devices.wire.incoming);
                 self.tracker.enter(DeviceWriter::Ne2000, ns, to, entering);
             }
             Notice::RamWritten(span) => {
                 self.announce_overwritten(span)?;
                 self.tracker.clear(&mut self.machine.ram, span, ns);
             }
+            Notice::RamRead(span) => self.tracker.read_without_tags(&self.machine.ram, span),
+            Notice::Received(dma) => _ = self.dma(dma)?,
             Notice::ContextChanged => self.tracker.recorder.context_changed(&mut self.machine),
         }
         Ok(())

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::child::machine::Span;
+use crate::child::tracker::Dma;
 
 /// A callback that needs no answer, and can therefore wait.
 pub enum Notice {
@@ -18,6 +19,10 @@ pub enum Notice {
     },
     /// Something other than a CPU has written to RAM.
     RamWritten(Span),
+    /// A device has read RAM, and has not taken the tags along.
+    RamRead(Span),
+    /// The network card puts a part of the incoming frame into RAM.
+    Received(Dma),
     /// A CPU has entered or left the kernel, or changed its address space.
     ContextChanged,
 }

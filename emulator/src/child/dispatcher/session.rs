@@ -1,12 +1,13 @@
 //! Runs the player on the machine's clock, and tells it what the guest sends.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use linger_introspection::Kernel;
 use linger_observers::Event;
 use linger_player::{PlayStatus, Player};
 use linger_records::Direction;
+use linger_scenario_format::CpuModel;
+use linger_scenario_format::script::SleepState;
 
 use super::boot::{self, BootOutput};
 use super::controls::Controls;
@@ -77,6 +78,9 @@ impl Session {
         let mut play = Play::new(&job, followed, kernel.into(), machine, reporter);
         play.makes_rows = is_live || pauses.is_none();
         let mut player = Player::new(job.script, index_in_script, job.seed);
+        if job.hardware.machine.cpu == CpuModel::Sse2 {
+            player.seed_through_setup(job.seed);
+        }
         if is_live {
             player.terminal();
         }
@@ -144,15 +148,19 @@ impl Session {
         self.end(ended.err())
     }
 
-    /// The network card sends the frame that lies at these offsets in its memory.
-    pub fn frame_sent(&mut self, range: Range<usize>) {
-        let Play {
-            machine, reporter, ..
-        } = &mut self.play;
-        let frame = machine.qemu.copy_nic_memory(Some(range.clone()));
-        let tags = machine.devices.nic.tags(range);
-        reporter.packet(machine.now_ns(), Direction::Out, &frame, tags);
-        self.player.frame_sent(&frame, tags);
+    pub fn powered_down(&mut self, state: SleepState) {
+        let mut controls = Controls {
+            play: &mut self.play,
+        };
+        if let Err(problem) = self.player.powered_down(state, &mut controls) {
+            self.end(Some(problem));
+        }
+    }
+
+    pub fn frame_sent(&mut self, frame: &[u8], tags: &[u8]) {
+        let ns = self.play.machine.now_ns();
+        self.play.reporter.packet(ns, Direction::Out, frame, tags);
+        self.player.frame_sent(frame, tags);
         self.wake_player();
     }
 

@@ -106,10 +106,28 @@ impl Play {
         (self.steps.log, self.steps.is_rebooting) = (KernelLog::default(), true);
     }
 
+    /// The kernel that boots next only restores this one, whose log then goes on.
+    pub fn note_hibernation_in_step(&mut self) {
+        self.read_kernel_log(true);
+        self.steps.is_rebooting = true;
+    }
+
+    /// While a kernel boots, notices where in RAM it has been put.
+    pub fn follow_new_kernel(&mut self) {
+        if self.steps.is_rebooting {
+            let (ram, cpus) = (&self.machine.ram, &self.machine.cpus);
+            let cpu = cpus.state(cpus.running(), 0);
+            if !cpu.is_32_bit && self.kernel.locate_image(ram, &cpu) {
+                self.tracker.kernel_has_moved(&self.kernel);
+            }
+        }
+    }
+
     pub fn end_step(&mut self, exit_status: Option<i32>, has_succeeded: bool) {
         if self.steps.running.is_none() {
             return;
         }
+        self.follow_new_kernel();
         self.steps.is_rebooting = false;
         self.read_kernel_log(true);
         for stream in [Stream::Output, Stream::KernelLog] {

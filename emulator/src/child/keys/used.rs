@@ -118,7 +118,9 @@ impl UsedKeys {
             return Err(too_many(secret));
         }
         let mut blocks = Vec::new();
-        machine.for_each_register(&mut |it| add_tainted(&mut blocks, it.bytes, it.tags));
+        machine.for_each_register(machine.cpus.running(), &mut |it| {
+            add_tainted(&mut blocks, it.bytes, it.tags)
+        });
         let memory = self.tainted_ram(machine, journal, secret)?;
         let mut is_near_edge = false;
         for place in memory.copies(&operand) {

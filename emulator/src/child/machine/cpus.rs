@@ -9,7 +9,7 @@ use linger_introspection::CpuState;
 use linger_journal::{CpuIndex, cpu_state};
 use linger_taint_engine::cpu::{Cpu, Layout};
 
-use crate::child::qemu::Qemu;
+use crate::child::qemu::{CodeSite, Qemu};
 
 pub struct Cpus {
     qemu: Qemu,
@@ -38,7 +38,7 @@ impl Cpus {
         (0..self.states.len() as u8).map(CpuIndex)
     }
 
-    /// Gives the CPU whose instruction QEMU is running, or has run last.
+    /// Gives the CPU whose turn it is.
     pub fn running(&self) -> CpuIndex {
         // This is asked at every tainted access, so the call into QEMU is saved where possible.
         match self.states.len() {
@@ -65,7 +65,13 @@ impl Cpus {
 
     /// Gives the state that introspection needs, for the instruction at `pc`.
     pub fn state(&self, cpu: CpuIndex, pc: u64) -> CpuState {
-        cpu_state(&self.layout, self.bytes(cpu), pc)
+        cpu_state(cpu, &self.layout, self.bytes(cpu), pc)
+    }
+
+    /// Gives the state of each CPU that waits for its turn.
+    pub fn waiting(&self) -> impl Iterator<Item = CpuState> {
+        let others = self.all().filter(|&cpu| cpu != self.running());
+        others.map(|cpu| self.state(cpu, self.qemu.position_at(cpu, CodeSite::NONE).pc))
     }
 
     fn bytes(&self, cpu: CpuIndex) -> &[u8] {

@@ -13,10 +13,11 @@ use std::path::Path;
 
 use linger_journal::{CpuIndex, DiskId, Position, Space, StoppedCpu};
 use linger_records::Place;
+use linger_scenario_format::script::SleepState;
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::flows::Location;
 
-use super::qemu::{self, CodeSite, Qemu};
+use super::qemu::{self, CodeSite, Qemu, Restart};
 pub use cpus::Cpus;
 pub use devices::{Devices, Disk};
 pub use ram::{PAGE, Ram, Span};
@@ -59,6 +60,8 @@ pub struct Machine {
     pub cpus: Cpus,
     pub ram: Ram,
     pub devices: Devices,
+    /// This is set while the machine sleeps.
+    pub sleep: Option<SleepState>,
 }
 
 /// The files of a saved machine, for QEMU's state and for that of our own devices.
@@ -78,6 +81,7 @@ impl Machine {
             cpus,
             ram,
             devices,
+            sleep: None,
         }
     }
 
@@ -91,7 +95,7 @@ impl Machine {
     }
 
     pub fn root_disk(&self) -> &Disk {
-        self.devices.ide.disk(DiskId::Root)
+        self.devices.drives.disk(DiskId::Root)
     }
 
     pub fn stopped(&mut self, index: CpuIndex, position: Position) -> StoppedCpu<'_> {
@@ -100,7 +104,7 @@ impl Machine {
             registers: self.cpus.registers(index),
             position,
             memory: &self.ram,
-            root_disk: self.devices.ide.disk(DiskId::Root),
+            root_disk: self.devices.drives.disk(DiskId::Root),
         }
     }
 
@@ -110,6 +114,11 @@ impl Machine {
 
     /// Shows `visit` everything in the machine that can hold a secret.
     pub fn for_each_contents(&self, visit: &mut dyn FnMut(Contents)) {
+        let visit = &mut |contents: Contents| {
+            if self.keeps(contents.place) {
+                visit(contents);
+            }
+        };
         for (address, bank) in self.ram.banks() {
             visit(Contents {
                 place: Place::Ram,
@@ -119,7 +128,9 @@ impl Machine {
                 tags: self.ram.tags(bank),
             });
         }
-        self.for_each_register(visit);
+        self.cpus
+            .all()
+            .for_each(|cpu| self.for_each_register(cpu, visit));
         for device in self.devices.all() {
             device.for_each_memory(self.qemu, &self.ram, &mut |memory| {
                 visit(Contents {
@@ -133,25 +144,34 @@ impl Machine {
         }
     }
 
-    pub fn for_each_register(&self, visit: &mut dyn FnMut(Contents)) {
-        for cpu in self.cpus.all() {
-            for (name, range) in self.cpus.layout().registers() {
-                let (bytes, tags) = self.cpus.register(cpu, range.clone());
-                let (name, offset) = (name.as_str(), range.start);
-                visit(Contents {
-                    place: Place::Register,
-                    source: Source::Register { cpu, name, offset },
-                    address: 0,
-                    bytes,
-                    tags,
-                });
-            }
+    /// Whether a place has power, or needs none, to keep its contents.
+    pub fn keeps(&self, place: Place) -> bool {
+        match self.sleep {
+            None => true,
+            Some(SleepState::Ram) => place != Place::Register,
+            Some(SleepState::Disk) => place == Place::Disk,
         }
     }
 
-    /// Resets QEMU's CPUs and devices. RAM and disks keep their contents, as on a real machine.
-    pub fn reset_hardware(&mut self) {
-        (self.qemu.reset)();
+    pub fn for_each_register(&self, cpu: CpuIndex, visit: &mut dyn FnMut(Contents)) {
+        for (name, range) in self.cpus.layout().registers() {
+            let (bytes, tags) = self.cpus.register(cpu, range.clone());
+            let (name, offset) = (name.as_str(), range.start);
+            visit(Contents {
+                place: Place::Register,
+                source: Source::Register { cpu, name, offset },
+                address: 0,
+                bytes,
+                tags,
+            });
+        }
+    }
+
+    /// Resets QEMU's CPUs and devices. The disks keep their contents, and so does RAM unless the
+    /// start is a cold one.
+    pub fn reset_hardware(&mut self, how: Restart) {
+        self.sleep = None;
+        (self.qemu.restart)(how);
     }
 
     /// Clears the tags of all that [`Self::reset_hardware`] has cleared.

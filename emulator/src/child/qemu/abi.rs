@@ -28,6 +28,14 @@ const _: () = {
     assert!(Permit::Write as u32 == PERMIT_WRITE);
 };
 
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Restart {
+    Warm = RESTART_WARM,
+    Cold = RESTART_COLD,
+    Wake = RESTART_WAKE,
+}
+
 /// An address in generated code, from which QEMU can tell which guest instruction is running.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -108,6 +116,8 @@ pub struct Engine {
     pub tick: extern "C" fn(),
     pub paused: extern "C" fn(),
     pub machine_stopped: extern "C" fn(),
+    pub powered_down: extern "C" fn(bool),
+    pub turn_ended: extern "C" fn(),
     pub instrument: extern "C" fn(&Block, bool, *mut Block),
     pub helper_needs_tracking: extern "C" fn(Name) -> bool,
     pub used_registers: extern "C" fn(&Block) -> u64,
@@ -116,6 +126,7 @@ pub struct Engine {
     pub instruction_abandoned: extern "C" fn(),
     pub access: extern "C" fn(&Access) -> bool,
     pub ram_written: extern "C" fn(*mut u8, usize),
+    pub ram_read: extern "C" fn(*mut u8, usize),
     pub context_changed: extern "C" fn(),
     pub probe: extern "C" fn(u64, CodeSite),
     pub page_is_probed: extern "C" fn(u64, u64) -> bool,
@@ -128,7 +139,9 @@ pub struct Engine {
     pub control_read: extern "C" fn() -> u8,
     pub control_pending: extern "C" fn() -> u32,
     pub control_write: extern "C" fn(u8),
-    pub disk_transfer: extern "C" fn(u32, u64, *mut u8, usize, bool, bool) -> bool,
+    pub disk_transfer: extern "C" fn(u32, u64, *mut u8, usize, bool) -> bool,
+    pub dma: extern "C" fn(u32, u64, *mut u8, usize, bool) -> bool,
+    pub wire_sent: extern "C" fn(),
 }
 
 #[derive(Default)]
@@ -145,7 +158,7 @@ pub struct SpecialRegisters {
 #[repr(C)]
 pub struct Qemu {
     pub version: u32,
-    pub run: unsafe extern "C" fn(c_int, *const *const c_char, &'static Engine, bool) -> !,
+    pub run: unsafe extern "C" fn(c_int, *const *const c_char, &'static Engine, bool, u64) -> !,
     pub opcode_name: extern "C" fn(u32) -> Option<Name>,
     pub helper_name: extern "C" fn(u32) -> Option<Name>,
     pub cpu_state: extern "C" fn(u32) -> Option<NonNull<u8>>,
@@ -171,7 +184,7 @@ pub struct Qemu {
     pub receive_serial: extern "C" fn(u8) -> i32,
     pub ring_doorbell: extern "C" fn(),
     pub key: extern "C" fn(u32, bool),
-    pub reset: extern "C" fn(),
+    pub restart: extern "C" fn(Restart),
     pub special_registers: extern "C" fn(u32, &mut SpecialRegisters),
     pub fork: extern "C" fn() -> i32,
 }

@@ -13,7 +13,7 @@ use std::{io, slice};
 use linger_journal::{CpuIndex, Position};
 
 use crate::error::Error;
-pub use abi::CodeSite;
+pub use abi::{CodeSite, Restart};
 pub use translator::Translator;
 
 /// The names of all the operations that QEMU can put in a translated block.
@@ -67,7 +67,13 @@ impl Qemu {
         }
     }
 
-    pub fn start(self, arguments: Vec<OsString>, engine: &'static abi::Engine, elastic: bool) -> ! {
+    pub fn start(
+        self,
+        arguments: Vec<OsString>,
+        engine: &'static abi::Engine,
+        elastic: bool,
+        seed: u64,
+    ) -> ! {
         let arguments: Vec<CString> = std::iter::once("qemu".into())
             .chain(arguments)
             .map(|argument| CString::new(argument.into_vec()).expect("no argument holds a NUL"))
@@ -75,7 +81,15 @@ impl Qemu {
         let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
         pointers.push(std::ptr::null());
         // SAFETY: the list ends in NULL, and lives for ever, because the call never returns.
-        unsafe { (self.run)(arguments.len() as i32, pointers.as_ptr(), engine, elastic) }
+        unsafe {
+            (self.run)(
+                arguments.len() as i32,
+                pointers.as_ptr(),
+                engine,
+                elastic,
+                seed,
+            )
+        }
     }
 
     /// Gives the position of the instruction at `site`, or of the next one if there is no site.
@@ -89,12 +103,15 @@ impl Qemu {
     pub fn copy_nic_memory(self, part: Option<Range<usize>>) -> Vec<u8> {
         let mut size = 0;
         let start = (self.nic_memory)(&mut size);
+        if size == 0 {
+            return Vec::new();
+        }
         // SAFETY: the card is never unplugged, and does not run while we copy.
         let memory = unsafe { slice::from_raw_parts(start, size) };
         memory[part.unwrap_or(0..size)].to_vec()
     }
 
-    /// Returns false if the NE2000 cannot take the frame now.
+    /// Returns false if the network card cannot take the frame now.
     pub fn give_frame(self, frame: &[u8]) -> bool {
         // SAFETY: QEMU reads the frame during the call only.
         unsafe { (self.receive_frame)(frame.as_ptr(), frame.len()) }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use linger_introspection::{PhysAddr, Pieces, RegisterBank, Survey};
-use linger_journal::{DiskId, Journal, Space, WriterRun};
+use linger_journal::{CpuIndex, DiskId, Journal, Space, WriterRun};
 use linger_observers::Family;
 use linger_records::{FlowId, Holder, Owner, Place, Region, Row, State};
 use linger_taint_engine::cpu::Layout;
@@ -37,8 +37,8 @@ impl Holders<'_> {
         let start = source.at(row.address);
         let tags = &area.tags[(row.address - area.address) as usize..][..row.length as usize];
         let mut pieces = match source {
-            Source::Register { name, offset, .. } => {
-                vec![(range, vec![self.of_register(name, offset)])]
+            Source::Register { cpu, name, offset } => {
+                vec![(range, vec![self.of_register(cpu, name, offset)])]
             }
             Source::Space(Space::Ram) => self.in_ram(row, self.journal.writer_runs(start, tags)),
             Source::Space(Space::Disk(DiskId::Root)) => self.survey.root_disk_holders(range),
@@ -134,14 +134,14 @@ impl Holders<'_> {
         row.flows.iter().any(was_own) || row.flows.is_empty() && may_have_been_a_process
     }
 
-    fn of_register(&self, name: &str, offset: u32) -> Holder {
+    fn of_register(&self, cpu: CpuIndex, name: &str, offset: u32) -> Holder {
         let bank = match self.layout.is_general(offset) {
             true => RegisterBank::General,
             false => RegisterBank::Vector,
         };
         Holder {
             region: Some(Region::Register(name.to_owned())),
-            ..self.survey.register_holder(bank)
+            ..self.survey.register_holder(cpu.0, bank)
         }
     }
 

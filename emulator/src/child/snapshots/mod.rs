@@ -1,5 +1,6 @@
 //! Takes snapshots: turns the secrets that are in the stopped machine into rows.
 
+mod compressed;
 mod followed;
 mod guest_logs;
 mod holders;
@@ -245,9 +246,11 @@ impl Snapshots {
             SnapshotKind::OfProcess(pid) => (self.written_pages.of(pid, &tracker.recorder.journal))
                 .and_then(|mut written| {
                     written.extend(self.left_pages.iter().map(|it| Space::Ram.at(it * PAGE)));
-                    Holdings::of_process(&scan.survey(), pid, written)
+                    Holdings::of_process(&scan.survey(), &machine.cpus, pid, written)
                 }),
-            SnapshotKind::OfThread(_) => Some(Holdings::of_running_thread(&scan.survey())),
+            SnapshotKind::OfThread(_) => {
+                Some(Holdings::of_running_thread(&scan.survey(), &machine.cpus))
+            }
             _ => None,
         };
         scan.refuse_unreachable_pages()?;
@@ -259,6 +262,7 @@ impl Snapshots {
         }
         self.watched.add_to(snapshot, &scan)?;
         let followed = self.followed.as_ref().map(|it| &it.examiner);
+        compressed::describe(&mut snapshot.rows, &scan, followed);
         (self.twins).at_snapshot(snapshot, &scan, followed, reporter)?;
         if kind == SnapshotKind::Exit {
             self.left_pages = scan.pages_left(&snapshot.rows);

@@ -75,6 +75,7 @@ impl Scan<'_> {
         let machine = self.machine;
         let cpu = machine.cpus.state(machine.cpus.running(), self.pc);
         Survey::new(self.kernel, &machine.ram, &cpu, Some(machine.root_disk()))
+            .with_other_cpus(machine.cpus.waiting())
             .with_heap_histories(self.heaps)
     }
 
@@ -123,8 +124,8 @@ impl Scan<'_> {
         };
         match pages.iter().any(|it| it.ram.is_none() && it.swap.is_none()) {
             true => Err(
-                "a part of the program's memory is swapped out to a file or a second device, \
-                         where it cannot be examined; use the guest's `swap_mib` instead"
+                "a part of the program's memory is swapped out to a file, a second device, zram or \
+                 zswap, where it cannot be examined; use only the guest's `swap_mib`"
                     .into(),
             ),
             false => Ok(()),

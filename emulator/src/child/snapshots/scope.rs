@@ -5,12 +5,12 @@
 use std::ops::Range;
 
 use linger_introspection::{PhysAddr, Survey, UserPage};
-use linger_journal::{DiskId, Space};
+use linger_journal::{CpuIndex, DiskId, Space};
 use linger_records::Place;
 use linger_taint_engine::flows::Location;
 
 use super::holders::PAGE;
-use crate::child::machine::{Contents, Machine, Source};
+use crate::child::machine::{Contents, Cpus, Machine, Source};
 
 pub const SWAP: Space = Space::Disk(DiskId::Swap);
 
@@ -19,7 +19,8 @@ pub struct Holdings {
     /// The ranges are sorted, and none touches another.
     ram: Vec<Range<u64>>,
     swap: Vec<Range<u64>>,
-    has_registers: bool,
+    /// The CPUs whose registers may be its own.
+    cpus: Vec<CpuIndex>,
     /// A process's pages, in order of virtual address.
     pub pages: Vec<UserPage>,
 }
@@ -27,7 +28,12 @@ pub struct Holdings {
 impl Holdings {
     /// `written` are the pages to which the process has written taint, and which it may have given
     /// back. Returns `None` if the process's memory cannot be listed.
-    pub fn of_process(survey: &Survey, pid: u32, written: Vec<Location>) -> Option<Self> {
+    pub fn of_process(
+        survey: &Survey,
+        cpus: &Cpus,
+        pid: u32,
+        written: Vec<Location>,
+    ) -> Option<Self> {
         let pages = survey.pages_of(pid)?;
         let whole = |start: u64| start..start + PAGE;
         let written_in = |space: Space| {
@@ -39,16 +45,16 @@ impl Holdings {
         Some(Self {
             ram: joined((ram.chain(written_in(Space::Ram))).chain(survey.saved_registers_of(pid))),
             swap: joined(swap.chain(written_in(SWAP))),
-            has_registers: true,
+            cpus: cpus.all().collect(),
             pages,
         })
     }
 
-    pub fn of_running_thread(survey: &Survey) -> Self {
+    pub fn of_running_thread(survey: &Survey, cpus: &Cpus) -> Self {
         Self {
             ram: joined(survey.own_saved_registers().into_iter()),
             swap: Vec::new(),
-            has_registers: survey.has_own_vector_registers(),
+            cpus: Vec::from_iter(survey.has_own_vector_registers().then(|| cpus.running())),
             pages: Vec::new(),
         }
     }
@@ -56,9 +62,7 @@ impl Holdings {
     pub fn for_each_contents(&self, machine: &Machine, visit: &mut dyn FnMut(Contents)) {
         let ram = (self.ram.iter()).filter_map(|it| contents_at(machine, Space::Ram, it.clone()));
         ram.for_each(&mut *visit);
-        if self.has_registers {
-            machine.for_each_register(visit);
-        }
+        (self.cpus.iter()).for_each(|&cpu| machine.for_each_register(cpu, visit));
         let swap = (self.swap.iter()).filter_map(|it| contents_at(machine, SWAP, it.clone()));
         swap.for_each(visit);
     }
@@ -81,13 +85,13 @@ fn joined(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
 pub fn contents_at(machine: &Machine, space: Space, range: Range<u64>) -> Option<Contents<'_>> {
     let size = (range.end - range.start) as usize;
     let (place, (bytes, tags)) = match space {
-        Space::Ram => {
+        Space::Ram if machine.keeps(Place::Ram) => {
             let span = machine.ram.span_at(PhysAddr(range.start), size)?;
             let ram = &machine.ram;
             (Place::Ram, (ram.bytes(span), ram.tags(span)))
         }
         Space::Disk(id) => {
-            let disk = machine.devices.ide.disk(id);
+            let disk = machine.devices.drives.disk(id);
             (Place::Disk, disk.written_at(range.start, size)?)
         }
         _ => return None,

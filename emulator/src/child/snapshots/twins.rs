@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use linger_introspection::{PhysAddr, RegisterBank, mappings_of};
+use linger_journal::CpuIndex;
 use linger_observers::{FreedMemory, SnapshotKind};
 use linger_records::{
     Assessment, Form, Holder, Owner, Place, ReleaseKind, Row, Snapshot, TwinFinding,
@@ -180,26 +181,35 @@ fn record_registers(scan: &Scan, processes: &BTreeSet<u32>, send: &mut dyn FnMut
         return;
     }
     let (cpus, survey) = (&scan.machine.cpus, scan.survey());
-    let [general, vector] = [RegisterBank::General, RegisterBank::Vector].map(|bank| {
-        let holder = survey.register_holder(bank);
-        (holder.pid).filter(|pid| holder.owner == Some(Owner::Process) && processes.contains(pid))
-    });
-    for (name, range) in cpus.layout().registers() {
-        let holder = match cpus.layout().is_general(range.start) {
-            true => general,
-            false => vector,
-        };
-        let Some(pid) = holder else { continue };
-        let (bytes, tags) = cpus.register(cpus.running(), range);
-        send(Block {
-            site: Site {
-                register: Some(name.clone()),
-                address: 0,
-            },
-            home: Home::Register { pid, name },
-            bytes: bytes.to_vec(),
-            tags: tags.to_vec(),
+    let is_covered =
+        |&cpu: &CpuIndex| !matches!(scan.kind, SnapshotKind::OfThread(_)) || cpu == cpus.running();
+    for cpu in cpus.all().filter(is_covered) {
+        let [general, vector] = [RegisterBank::General, RegisterBank::Vector].map(|bank| {
+            let holder = survey.register_holder(cpu.0, bank);
+            (holder.pid)
+                .filter(|pid| holder.owner == Some(Owner::Process) && processes.contains(pid))
         });
+        for (name, range) in cpus.layout().registers() {
+            let holder = match cpus.layout().is_general(range.start) {
+                true => general,
+                false => vector,
+            };
+            let Some(pid) = holder else { continue };
+            let (bytes, tags) = cpus.register(cpu, range);
+            send(Block {
+                site: Site {
+                    register: Some((cpu.0, name.clone())),
+                    address: 0,
+                },
+                home: Home::Register {
+                    pid,
+                    cpu: cpu.0,
+                    name,
+                },
+                bytes: bytes.to_vec(),
+                tags: tags.to_vec(),
+            });
+        }
     }
 }
 

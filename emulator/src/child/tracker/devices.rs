@@ -1,4 +1,4 @@
-//! Moves tags between the devices and the rest of the machine, by port I/O and by DMA.
+//! Moves tags between the devices and the rest of the machine by port I/O.
 
 use linger_journal::{AccessPart, DeviceWriter, DiskId, Position, Space};
 use linger_taint_engine::cpu::slot;
@@ -7,13 +7,13 @@ use linger_taint_engine::offset::Offset;
 use linger_taint_engine::tag;
 
 use super::state::Tracker;
-use crate::child::machine::{Machine, PAGE, Span};
+use crate::child::machine::{Machine, PAGE};
 use crate::child::qemu::CodeSite;
 
 /// Port I/O moves at most this many bytes at once.
 const WIDEST_PORT: usize = 4;
 
-/// A transfer between a disk and RAM, or between a disk and its drive's buffer.
+/// A transfer between a disk and its drive's buffer.
 #[derive(Clone, Copy)]
 pub struct DiskTransfer {
     pub disk: DiskId,
@@ -124,28 +124,8 @@ impl Tracker {
         )
     }
 
-    /// Moves bytes and tags between a disk and RAM. Returns `None` if they go past the disk's end.
-    pub fn dma(&mut self, machine: &mut Machine, transfer: DiskTransfer, span: Span) -> Option<()> {
-        let ns = machine.now_ns();
-        let (ram, disk) = (
-            &mut machine.ram,
-            &mut machine.devices.ide.drive(transfer.disk).disk,
-        );
-        if transfer.to_disk {
-            disk.write(transfer.offset, ram.bytes(span), ram.tags(span))?;
-        } else {
-            let tags = disk.read(transfer.offset, ram.bytes_mut(span))?;
-            ram.set_tags(span, tags);
-        }
-        if let Some(in_ram) = ram.locate(span).filter(|_| self.is_on) {
-            let (ends, tags) = (transfer.ends(in_ram), ram.tags(span));
-            (self.recorder.journal).transfer(DeviceWriter::IdeDma, (ram, ns), ends, tags);
-            (span.by_page()).for_each(|part| self.recorder.note_erasure(ram, part, ns));
-        }
-        Some(())
-    }
-
-    /// Does the same between a disk and its drive's `buffer`, which port I/O fills and drains.
+    /// Moves bytes and tags between a disk and its drive's `buffer`, which port I/O fills and drains.
+    /// Returns `None` if they go past the disk's end.
     pub fn pio(
         &mut self,
         machine: &mut Machine,
@@ -153,7 +133,7 @@ impl Tracker {
         buffer: &mut [u8],
     ) -> Option<()> {
         let ns = machine.now_ns();
-        let drive = machine.devices.ide.drive(transfer.disk);
+        let drive = machine.devices.drives.drive(transfer.disk);
         let tags = &mut drive.buffer_tags[..buffer.len()];
         if transfer.to_disk {
             drive.disk.write(transfer.offset, buffer, tags)?;

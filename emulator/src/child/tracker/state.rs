@@ -12,6 +12,7 @@ use linger_taint_engine::tag;
 
 use super::recorder::Recorder;
 use crate::child::machine::{Machine, PAGE, Ram, Span};
+use crate::child::qemu::CodeSite;
 use crate::child::reporter::Losses;
 
 /// Kernel variables that never take taint. This one is the key of the random generator. Keystrokes
@@ -19,6 +20,15 @@ use crate::child::reporter::Losses;
 const PUBLIC_SYMBOLS: [&str; 1] = ["base_crng"];
 
 static CLEAN: [u8; PAGE] = [0; PAGE];
+
+fn public_ranges(kernel: &Kernel) -> Vec<Range<u64>> {
+    let ranges = PUBLIC_SYMBOLS.iter().filter_map(|name| {
+        let symbol = kernel.symbol(name)?;
+        let start = kernel.image_physical(symbol.start)?;
+        Some(start..start + (symbol.end - symbol.start))
+    });
+    ranges.collect()
+}
 
 pub struct Tracker {
     /// Until this is set, nothing is tainted and QEMU runs its own code unchanged.
@@ -39,21 +49,27 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(kernel: &Arc<Kernel>, machine: &Machine, secret_length: usize) -> Self {
-        let public = PUBLIC_SYMBOLS.iter().filter_map(|name| {
-            let symbol = kernel.symbol(name)?;
-            let start = kernel.image_physical(symbol.start)?;
-            Some(start..start + (symbol.end - symbol.start))
-        });
         Self {
             is_on: false,
             has_entered: false,
-            public: public.collect(),
+            public: public_ranges(kernel),
             public_positions: Vec::new(),
             sites: CallSites::default(),
             transfers: machine.cpus.all().map(|_| Transfers::default()).collect(),
             recorder: Recorder::new(kernel, secret_length),
             losses: Losses::default(),
         }
+    }
+
+    pub fn kernel_has_moved(&mut self, kernel: &Kernel) {
+        self.public = public_ranges(kernel);
+    }
+
+    /// The running CPU is about to make way for another.
+    pub fn end_turn(&mut self, machine: &mut Machine) {
+        let position = machine.position(CodeSite::NONE);
+        (self.recorder.journal).end_turn(&machine.running_cpu_at(position));
+        self.recorder.revoke_permits(&mut machine.ram, position.ns);
     }
 
     /// This may only be called between translated blocks.

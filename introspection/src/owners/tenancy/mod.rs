@@ -70,11 +70,11 @@ impl Tenancies {
     /// Takes the tenancy of the private copy that the running process is getting of `source`.
     pub fn take_for_private_copy(
         &mut self,
-        memory: &dyn PhysicalMemory,
+        (memory, cpu): (&dyn PhysicalMemory, u8),
         source: PhysAddr,
     ) -> Tenancy {
         let kernel = Arc::clone(&self.kernel);
-        let located = self.copy_of_file(&Guest::new(&kernel, memory), source);
+        let located = self.copy_of_file(&Guest::new(&kernel, memory).on_cpu(cpu), source);
         Tenancy(located.unwrap_or(PRIVATE_PAGE))
     }
 
@@ -107,8 +107,8 @@ impl Tenancies {
         physical: PhysAddr,
     ) -> Tenancy {
         let kernel = Arc::clone(&self.kernel);
-        let guest = Guest::new(&kernel, memory);
         let (cpu, address) = by_cpu.unzip();
+        let guest = Guest::new(&kernel, memory).on_cpu(cpu.map_or(0, |it| it.index));
         let address = address.unwrap_or(guest.direct_address(physical));
         let store = guest
             .current()
@@ -196,6 +196,9 @@ impl Tenancies {
             PageUse::Unmarked => (store.descriptor_tenant())
                 .or_else(|| self.copy_on_write(store))
                 .unwrap_or(Tenant::Kernel),
+            PageUse::Reserved if guest.bounce_slot(store.physical).is_some() => {
+                Tenant::BounceBuffer
+            }
             PageUse::PageTable | PageUse::Reserved | PageUse::Unreferenced => Tenant::Kernel,
         })
     }

@@ -44,6 +44,9 @@ pub(in crate::owners) enum Tenant {
         inode: u64,
     },
     Socket,
+    /// A network card has filled the page.
+    ReceiveBuffer,
+    BounceBuffer,
     Vmalloc {
         page: VirtAddr,
         caller: VirtAddr,
@@ -69,6 +72,14 @@ pub(super) const PRIVATE_PAGE: Tenant = Tenant::Process {
 pub struct Tenancy(pub(in crate::owners) Tenant);
 
 impl Tenancy {
+    /// Says that a network card is the device which has written the page.
+    pub fn filled_by_network_card(self) -> Self {
+        match self.0 {
+            Tenant::Kernel | Tenant::Socket => Self(Tenant::ReceiveBuffer),
+            _ => self,
+        }
+    }
+
     /// Whether the page belonged to an unidentified process. That need not be the process that was
     /// running, because a disk may have filled the page.
     pub fn is_anonymous(self) -> bool {

@@ -195,6 +195,7 @@ fn insert_writers(
             code.map(|code| &code.process),
             code.map(|code| code.in_interrupt),
             code.map(|code| first_stack_id + i64::from(code.stack)),
+            code.map(|code| code.cpu),
         ])?;
         known.insert(writer, id);
         Ok(id)

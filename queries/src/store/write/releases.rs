@@ -64,6 +64,7 @@ pub fn insert(
             copies.sum::<usize>(),
             worst.assessment.material,
             worst.assessment.description,
+            code.cpu,
         ];
         let id = writer.insert(own, example, &rows)?;
         for &flow in rows.iter().flat_map(|row| &row.flows) {

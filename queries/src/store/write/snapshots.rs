@@ -42,6 +42,7 @@ pub fn insert(
             row.is_recoverable(),
             row.assessment.material,
             row.assessment.description,
+            row.holder.cpu,
         ];
         let row_id = writer.insert(own, row, &[row])?;
         for &flow in &row.flows {

@@ -5,12 +5,13 @@
 mod agent;
 mod device;
 mod disk;
-mod ide;
+mod drives;
 mod keyboard;
 mod nic;
 mod queue;
 mod screen;
 mod uart;
+mod wire;
 
 use std::fs::File;
 use std::io::{self, BufReader};
@@ -26,21 +27,24 @@ pub use disk::Disk;
 pub struct Devices {
     pub nic: nic::Nic,
     pub screen: screen::Screen,
-    pub ide: ide::Ide,
+    pub drives: drives::Drives,
     pub uart: uart::Uart,
     pub keyboard: keyboard::Keyboard,
     pub agent: agent::AgentPort,
+    /// This keeps nothing, so it is no [`Device`].
+    pub wire: wire::Wire,
 }
 
 impl Devices {
     pub fn new(hardware: &Hardware) -> io::Result<Self> {
         Ok(Self {
-            nic: nic::Nic::default(),
+            nic: nic::Nic::new(hardware.machine.nic),
             screen: screen::Screen::default(),
-            ide: ide::Ide::new(hardware)?,
+            drives: drives::Drives::new(hardware)?,
             uart: uart::Uart::default(),
             keyboard: keyboard::Keyboard::default(),
             agent: agent::AgentPort::default(),
+            wire: wire::Wire::default(),
         })
     }
 
@@ -49,24 +53,26 @@ impl Devices {
         let Self {
             nic,
             screen,
-            ide,
+            drives,
             uart,
             keyboard,
             agent,
+            wire: _,
         } = self;
-        [nic, screen, ide, uart, keyboard, agent]
+        [nic, screen, drives, uart, keyboard, agent]
     }
 
     pub fn all_mut(&mut self) -> [&mut dyn Device; 6] {
         let Self {
             nic,
             screen,
-            ide,
+            drives,
             uart,
             keyboard,
             agent,
+            wire: _,
         } = self;
-        [nic, screen, ide, uart, keyboard, agent]
+        [nic, screen, drives, uart, keyboard, agent]
     }
 
     pub fn port_buffer(&mut self, space: Space) -> Option<PortBuffer<'_>> {

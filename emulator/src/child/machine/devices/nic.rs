@@ -5,6 +5,7 @@ use std::ops::Range;
 use linger_journal::Space;
 use linger_player::Tagged;
 use linger_records::Place;
+use linger_scenario_format::NicModel;
 use linger_taint_engine::offset::Offset;
 
 use super::device::{Device, DeviceMemory, PortBuffer};
@@ -14,21 +15,22 @@ use crate::child::qemu::Qemu;
 const MEMORY_BYTES: usize = 48 * 1024;
 
 pub struct Nic {
+    /// This is empty if the machine has another card.
     tags: Vec<u8>,
-    /// The frame that the card has been given last.
-    pub incoming: Tagged,
-}
-
-impl Default for Nic {
-    fn default() -> Self {
-        Self {
-            tags: vec![0; MEMORY_BYTES],
-            incoming: Tagged::default(),
-        }
-    }
 }
 
 impl Nic {
+    pub fn new(model: NicModel) -> Self {
+        let size = if model == NicModel::Ne2000 {
+            MEMORY_BYTES
+        } else {
+            0
+        };
+        Self {
+            tags: vec![0; size],
+        }
+    }
+
     pub fn tags(&self, range: Range<usize>) -> &[u8] {
         &self.tags[range]
     }
@@ -36,16 +38,18 @@ impl Nic {
     /// Follows a write by the card to its own memory, and gives the new tags and offsets in the
     /// secret. `from` is an offset in the incoming frame, or `None` for bytes that the card made
     /// itself, such as a header.
-    pub fn stored(&mut self, range: Range<usize>, from: Option<usize>) -> (&[u8], &[Offset]) {
+    pub fn stored<'a>(
+        &'a mut self,
+        range: Range<usize>,
+        from: Option<usize>,
+        incoming: &'a Tagged,
+    ) -> (&'a [u8], &'a [Offset]) {
         let tags = &mut self.tags[range];
         match from {
-            Some(from) => tags.copy_from_slice(&self.incoming.tags[from..from + tags.len()]),
+            Some(from) => tags.copy_from_slice(&incoming.tags[from..from + tags.len()]),
             None => tags.fill(0),
         }
-        (
-            tags,
-            from.map_or(&[], |from| &self.incoming.offsets[from..]),
-        )
+        (tags, from.map_or(&[], |from| &incoming.offsets[from..]))
     }
 }
 

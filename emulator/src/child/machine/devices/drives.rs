@@ -1,9 +1,10 @@
-//! The IDE drives. QEMU emulates the controller, and the disks' contents are kept here.
+//! The drives, IDE or virtio. QEMU emulates the controller, and the disks' contents are kept here.
 
 use std::io::{self, Read, Write};
 
-use linger_journal::{DiskId, Space};
+use linger_journal::{DeviceWriter, DiskId, Space};
 use linger_records::Place;
+use linger_scenario_format::DiskModel;
 
 use super::device::{Device, DeviceMemory, PortBuffer};
 use super::disk::Disk;
@@ -13,7 +14,7 @@ use crate::hardware::MIB;
 use crate::job::Hardware;
 use crate::protocol;
 
-/// The size of QEMU's buffer for one drive.
+/// The size of QEMU's buffer for one IDE drive.
 const BUFFER_BYTES: usize = 256 * 512 + 4;
 
 pub struct Drive {
@@ -23,9 +24,13 @@ pub struct Drive {
 }
 
 /// The drives, in the order of [`DiskId`].
-pub struct Ide([Drive; 4]);
+pub struct Drives {
+    all: [Drive; 4],
+    /// The device that moves their data by DMA.
+    pub controller: DeviceWriter,
+}
 
-impl Ide {
+impl Drives {
     pub fn new(hardware: &Hardware) -> io::Result<Self> {
         let mut run_disk = Disk::starting_with(&hardware.module_disk, hardware.run_disk_bytes)?;
         write_clean(&mut run_disk, hardware.run_disk_offset, &hardware.run_disk)
@@ -37,18 +42,24 @@ impl Ide {
             blank(hardware.swap_mib)?,
             blank(hardware.scratch_disk_mib)?,
         ];
-        Ok(Self(disks.map(|disk| Drive {
-            disk,
-            buffer_tags: vec![0; BUFFER_BYTES],
-        })))
+        Ok(Self {
+            all: disks.map(|disk| Drive {
+                disk,
+                buffer_tags: vec![0; BUFFER_BYTES],
+            }),
+            controller: match hardware.machine.disk {
+                DiskModel::Ide => DeviceWriter::IdeDma,
+                DiskModel::Virtio => DeviceWriter::VirtioBlk,
+            },
+        })
     }
 
     pub fn disk(&self, id: DiskId) -> &Disk {
-        &self.0[id as usize].disk
+        &self.all[id as usize].disk
     }
 
     pub fn drive(&mut self, id: DiskId) -> &mut Drive {
-        &mut self.0[id as usize]
+        &mut self.all[id as usize]
     }
 }
 
@@ -56,7 +67,7 @@ fn write_clean(disk: &mut Disk, offset: u64, bytes: &[u8]) -> Option<()> {
     disk.write(offset, bytes, &vec![0; bytes.len()])
 }
 
-impl Device for Ide {
+impl Device for Drives {
     fn for_each_memory(&self, _: Qemu, _: &Ram, visit: &mut dyn FnMut(DeviceMemory)) {
         for id in DiskId::ALL {
             for (address, bytes, tags) in self.disk(id).written() {
@@ -82,7 +93,7 @@ impl Device for Ide {
     }
 
     fn reset(&mut self) {
-        (self.0.iter_mut()).for_each(|drive| drive.buffer_tags.fill(0));
+        (self.all.iter_mut()).for_each(|drive| drive.buffer_tags.fill(0));
     }
 
     fn save(&self, to: &mut dyn Write) -> io::Result<()> {
