@@ -87,7 +87,9 @@ pub fn join(all: &mut Findings, mut next: Findings) {
         if let Writer::Code(code) = &mut flow.writer {
             code.stack += first_stack;
         }
-        flow.freed_by = flow.freed_by.map(|stack| first_stack + stack);
+        for stack in flow.freed_by.iter_mut().chain(&mut flow.loaded_by) {
+            *stack += first_stack;
+        }
     }
     for release in &mut next.releases {
         release.freed_by.stack += first_stack;

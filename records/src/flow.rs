@@ -44,6 +44,8 @@ pub struct Flow {
     pub writer: Writer,
     /// The call stack with which this memory was first given back.
     pub freed_by: Option<StackId>,
+    /// If the kernel saved or restored a program's register here, the call stack that had loaded it.
+    pub loaded_by: Option<StackId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

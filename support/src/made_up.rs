@@ -175,6 +175,7 @@ pub fn arrival() -> Flow {
     Flow {
         is_relocation: false,
         freed_by: None,
+        loaded_by: None,
         secret: "pw".into(),
         parent: None,
         medium: Medium::Nic,

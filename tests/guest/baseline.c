@@ -5,6 +5,7 @@
 #include "twins.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 static void *volatile kept;
 
@@ -55,6 +56,26 @@ static SEPARATE void hide(int number)
     *page(number) = through_branches(secret[number]);
 }
 
+static SEPARATE uint64_t session_word(void)
+{
+    return *(volatile uint64_t *)secret;
+}
+
+static SEPARATE uint64_t audit_word(void)
+{
+    return *(volatile uint64_t *)secret;
+}
+
+/* Exits with the word in a register, which the kernel may first save and restore. */
+static SEPARATE void hold(uint64_t (*load)(void), int enters_kernel)
+{
+    uint64_t word = load(), call = SYS_getpid;
+
+    if (enters_kernel)
+        __asm__ volatile("syscall" : "+b"(word), "+a"(call) : : "rcx", "r11", "memory");
+    end(word);
+}
+
 int main(int count, char **arguments)
 {
     begin();
@@ -70,6 +91,10 @@ int main(int count, char **arguments)
             borrow();
         else if (!strcmp(arguments[i], "hide"))
             hide(i);
+        else if (!strcmp(arguments[i], "hold-session"))
+            hold(session_word, i + 1 < count);
+        else if (!strcmp(arguments[i], "hold-audit"))
+            hold(audit_word, i + 1 < count);
         else
             _exit(7);
     }

@@ -147,6 +147,17 @@ fn a_stripped_program_is_known_by_its_code() {
 }
 
 #[test]
+fn a_register_is_known_by_the_code_that_loaded_it_even_if_the_kernel_restored_it() {
+    let site = Site::new();
+    build(&site, "-g -O2");
+    exec(&site, "--update-baseline ./vault hold-session call").expect(0);
+    let text = read(&site, "accepted.toml");
+    assert!(text.contains("session_word < hold < main"), "{text}");
+    exec(&site, "./vault hold-session").expect(0);
+    (exec(&site, "./vault hold-audit call").expect(1)).says("audit_word < hold");
+}
+
+#[test]
 fn releases_and_strict_findings_are_accepted_until_they_grow() {
     let site = Site::new();
     build(&site, "-g -O1");

@@ -46,6 +46,7 @@ impl Export<'_> {
             is_relocation: self.journal.relocations.has(id),
             holder,
             freed_by: self.first_free(id).map(|it| names.code(it).stack),
+            loaded_by: self.journal.loaders.of(id).map(|it| names.code(it).stack),
             writer: match Actor::of(entry.author) {
                 Actor::Device(name) => Writer::Device(name.to_owned()),
                 Actor::Code(context) => Writer::Code(names.code(context)),

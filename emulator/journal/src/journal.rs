@@ -11,6 +11,7 @@ use linger_taint_engine::flows::{Act, Author, Loads, Location, Log, Route, WIDES
 use linger_taint_engine::offset::{self, Offset};
 use linger_taint_engine::tag;
 
+use crate::loaders::Loaders;
 use crate::registers::RegisterFlows;
 use crate::relocations::Relocations;
 use crate::spaces::{Actor, DeviceWriter, DiskId, Space, code_author};
@@ -39,6 +40,7 @@ pub struct Journal {
     /// Whether some accesses to unmixed bytes may have gone unrecorded so far.
     pub(crate) has_been_incomplete: bool,
     register_flows: RegisterFlows,
+    pub(crate) loaders: Loaders,
     /// The task and the call stack of each instruction that has touched taint, or was observed.
     pub contexts: Contexts,
     /// Whether each context has loaded or stored taint. Observers take contexts for other reasons.
@@ -57,6 +59,7 @@ impl Journal {
             loads: Loads::default(),
             has_been_incomplete: false,
             register_flows: RegisterFlows::default(),
+            loaders: Loaders::default(),
             contexts: Contexts::new(Arc::clone(kernel)),
             has_touched_taint: Vec::new(),
             tenancies: Tenancies::new(Arc::clone(kernel)),
@@ -127,6 +130,11 @@ impl Journal {
             false => [Offset::UNKNOWN; WIDEST],
         };
 
+        let loader = (tags.iter().position(|&tag| tag != 0)).and_then(|at| {
+            let source = || self.loads.source(&cpu.registers, route.from, tags[at], at);
+            self.loaders.behind(&self.contexts, act.author, source)
+        });
+
         let is_sample = may_sample && (!is_tainted || self.log.is_busy(act.author));
         let mut at = 0;
         for part in parts {
@@ -137,7 +145,8 @@ impl Journal {
             };
             let (vaddr, part_tags) = (VirtAddr(part.vaddr), &tags[bytes.clone()]);
             let copy = self.note_store(cpu, act, (location, vaddr), part_tags);
-            let mut place = (location, vaddr.page().0);
+            // Registers that different instructions had loaded are not folded when they are saved.
+            let mut place = (location, loader.map_or(vaddr.page().0, u64::from));
             if let Some(copy) = copy {
                 let (source, parents) = (Space::Ram.at(copy.source.0), &mut parents[bytes.clone()]);
                 self.log.last_writers(source, part_tags, parents);
@@ -165,6 +174,9 @@ impl Journal {
             } else {
                 let written = (part_tags, &offsets[bytes.clone()]);
                 (self.log).write(act, place, written, &parents[bytes], tenancy);
+            }
+            if let Some(loader) = loader {
+                self.loaders.mark(&self.log, location, part_tags, loader);
             }
             if let Some(copy) = copy {
                 (self.relocations).mark(&self.log, location, part_tags, copy.is_move);
@@ -335,7 +347,8 @@ impl Journal {
 
     /// Gives flows to the registers that are tainted, so that a snapshot can name their writers.
     pub fn begin_register_flows(&mut self, cpu: &StoppedCpu) {
-        (self.register_flows).begin(cpu, &self.loads, &mut self.log);
+        let loaders = (&mut self.loaders, &self.contexts);
+        (self.register_flows).begin(cpu, &self.loads, loaders, &mut self.log);
     }
 
     /// The CPU makes way for another, and its registers keep their origins meanwhile.

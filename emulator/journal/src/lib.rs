@@ -8,6 +8,7 @@ mod compression;
 mod computed;
 mod export;
 mod journal;
+mod loaders;
 mod moves;
 mod names;
 mod reading;

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use linger_introspection::Tenancy;
+use linger_introspection::{Contexts, Tenancy};
 use linger_taint_engine::cpu::Cpu;
 use linger_taint_engine::flows::{self, Loads, Log, RegisterSet};
 
+use crate::loaders::Loaders;
 use crate::spaces::Space;
 use crate::stopped::{CpuIndex, StoppedCpu};
 
@@ -41,7 +42,13 @@ pub struct RegisterFlows(Vec<Register>);
 
 impl RegisterFlows {
     /// A register's writer is the instruction that loaded its bytes from memory or from a port.
-    pub fn begin(&mut self, stopped: &StoppedCpu, loads: &Loads, log: &mut Log<Tenancy>) {
+    pub fn begin(
+        &mut self,
+        stopped: &StoppedCpu,
+        loads: &Loads,
+        (loaders, contexts): (&mut Loaders, &Contexts),
+        log: &mut Log<Tenancy>,
+    ) {
         self.end_changed(stopped, log);
         let (index, cpu) = (stopped.index, &stopped.registers);
         for (_, range) in cpu.layout.registers() {
@@ -58,9 +65,14 @@ impl RegisterFlows {
             }));
             for (at, &tag) in tags.iter().enumerate().filter(|(_, tag)| **tag != 0) {
                 if let Some((load, parent)) = loads.source(cpu, cell, tag, at) {
-                    let place = (Space::Registers(index).at(range.start.into()).plus(at), 0);
+                    let loader = loaders.behind(contexts, load.act.author, || Some((load, parent)));
+                    let start = Space::Registers(index).at(range.start.into()).plus(at);
+                    let place = (start, loader.map_or(0, u64::from));
                     let written = (&[tag][..], offsets.get(at..).unwrap_or_default());
                     log.write(load.act, place, written, &[parent], Tenancy::default);
+                    if let Some(loader) = loader {
+                        loaders.mark(log, start, &[tag], loader);
+                    }
                 }
             }
             self.0.push(Register {

@@ -39,7 +39,7 @@ impl<'a> Whereabouts<'a> {
         }
     }
 
-    fn is_in_registers(&self) -> bool {
+    pub fn is_in_registers(&self) -> bool {
         self.row.place == Place::Register || self.holder.region == Some(Region::SavedRegisters)
     }
 

@@ -266,9 +266,13 @@ impl<'a> Identifier<'a> {
         let is_of_process = place.is_of_process();
         let blame = flow.map(|id| self.blame[id as usize]);
         let original = blame.and_then(|it| it.original).or(flow);
-        let written = original.map(|id| match &findings.flows[id as usize].writer {
-            Writer::Device(name) => self.path(None, name, Role::Writer { is_of_process }),
-            Writer::Code(code) => self.path(Some(code.stack), "", Role::Writer { is_of_process }),
+        let written = original.map(|id| {
+            let (flow, role) = (&findings.flows[id as usize], Role::Writer { is_of_process });
+            let loader = flow.loaded_by.filter(|_| place.is_in_registers());
+            match &flow.writer {
+                Writer::Device(name) => self.path(None, name, role),
+                Writer::Code(code) => self.path(loader.or(Some(code.stack)), "", role),
+            }
         });
         let freeing = match release {
             Some(it) => Some((it.freed_by.stack, it.kind)),
