@@ -63,6 +63,9 @@ fn a_command_that_cannot_play_leaves_reports_that_say_so_and_no_baseline() {
     for line in [
         format!("check a.toml {options}"),
         format!("exec --secret pw={SECRET} {options} -- /bin/true"),
+        format!("check absent.toml {options}"),
+        format!("exec --secret pw={SECRET} {options} -- ./absent"),
+        format!("check a.toml {}", options.replace(" --update-baseline", "")),
     ] {
         assert_ne!(linger(&site, &Vec::from_iter(line.split(' '))).status, 0);
         let take = |name| {

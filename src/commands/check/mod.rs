@@ -28,14 +28,13 @@ use result_files::ResultFiles;
 use suite::Entry;
 
 pub fn execute(arguments: &Check, shared: &Shared) -> Result {
+    let files = ResultFiles::open("check", &arguments.results, shared, None)?;
     let mut entries = suite::entries(arguments)?;
-    let files = ResultFiles::open(&arguments.results, shared, None)?;
     for entry in &mut entries {
         files.apply_baseline(&mut entry.plan);
         linger_queries::check_can_save(&shared.store, entry.name.as_deref())?;
     }
     linger_queries::check_can_save(&shared.store, None)?;
-    files.write_placeholders("check")?;
 
     let stages = Arc::new(Stages::default());
     let outcomes = play_all(&entries, arguments, shared, &stages);

@@ -19,8 +19,13 @@ pub struct ResultFiles<'a> {
 }
 
 impl<'a> ResultFiles<'a> {
-    /// `saved` is the file of `--save`. This changes no file.
-    pub fn open(options: &'a Results, shared: &'a Shared, saved: Option<&Path>) -> Result<Self> {
+    /// `saved` is the file of `--save`. This must come before any input is read.
+    pub fn open(
+        command: &str,
+        options: &'a Results,
+        shared: &'a Shared,
+        saved: Option<&Path>,
+    ) -> Result<Self> {
         let named = [
             ("--baseline", options.baseline.as_deref()),
             ("--junit", options.junit.as_deref()),
@@ -50,13 +55,16 @@ impl<'a> ResultFiles<'a> {
                 None => {}
             }
         }
-        let baseline =
-            (options.baseline.as_ref()).map(|it| baseline_file::read(it, options.update_baseline));
-        Ok(Self {
+        let mut files = Self {
             options,
             shared,
-            baseline: baseline.transpose()?,
-        })
+            baseline: None,
+        };
+        files.write_placeholders(command)?;
+        let baseline =
+            (options.baseline.as_ref()).map(|it| baseline_file::read(it, options.update_baseline));
+        files.baseline = baseline.transpose()?;
+        Ok(files)
     }
 
     pub fn apply_baseline(&self, plan: &mut Plan) {
@@ -66,8 +74,8 @@ impl<'a> ResultFiles<'a> {
     }
 
     /// Writes reports which say that linger has not finished. A bad path is then found before any run,
-    /// and if linger is killed, an earlier report cannot be mistaken for this one.
-    pub fn write_placeholders(&self, command: &str) -> Result {
+    /// and if linger is killed or refuses its input, an earlier report cannot be mistaken for this one.
+    fn write_placeholders(&self, command: &str) -> Result {
         if let Some(path) = &self.options.report {
             report::write_unfinished(path, command, &self.shared.store)?;
         }

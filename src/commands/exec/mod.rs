@@ -29,10 +29,14 @@ use relay::Relay;
 
 pub fn execute(arguments: &Exec, shared: &Shared) -> Result {
     refuse_late_options(arguments)?;
-    let files = ResultFiles::open(&arguments.results, shared, arguments.save.as_deref())?;
+    let files = ResultFiles::open(
+        "exec",
+        &arguments.results,
+        shared,
+        arguments.save.as_deref(),
+    )?;
     let mut plan = plan(arguments, shared)?;
     files.apply_baseline(&mut plan);
-    files.write_placeholders("exec")?;
     if !arguments.forms.is_empty() && !arguments.forms.iter().any(|it| it == "plain") {
         note(
             "warning: --forms leaves out `plain`, so an exact copy of the secret will not fail the check",
