@@ -127,8 +127,13 @@ impl Catalogue<'_> {
             Some(_) => Err(bad(format!(
                 "it holds several images; choose one as PATH:TAG, where the tags are: {tags}"
             ))),
-            None => Err(bad(format!(
+            None if self.other_platforms.is_empty() => Err(bad(format!(
                 "it has no image with that tag; the tags are: {tags}"
+            ))),
+            None => Err(bad(format!(
+                "it has no image with that tag for {OUR_PLATFORM}, and linger cannot run those for {}; \
+                 the tags for {OUR_PLATFORM} are: {tags}",
+                list(self.other_platforms.iter().collect())
             ))),
         }
     }

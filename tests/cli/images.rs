@@ -256,6 +256,11 @@ fn one_of_several_images_is_chosen_by_platform_and_tag() {
     assert_eq!(tagged(":app:2").unwrap(), "/amd64=app:2");
     assert_eq!(tagged(":1").unwrap(), "/amd64=app:1");
     assert_has(tagged(":3").unwrap_err(), "no image with that tag");
+    add("arm64", "app:4");
+    assert_has(
+        tagged(":4").unwrap_err(),
+        "cannot run those for linux/arm64",
+    );
 }
 
 #[test]

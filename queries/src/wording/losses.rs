@@ -110,8 +110,8 @@ const FACTS: &[Phrase] = &[
         },
     ),
     ("release that went to a free with no symbol", |_| {
-        "the program has no symbol for `free`, so the blocks that it freed were not examined; do not \
-         strip a static program"
+        "a process with the secret has no symbol for `free`, so the blocks that it freed were not \
+         examined; do not strip a static program"
             .into()
     }),
     ("cannot read the kernel's .*", |it| {
