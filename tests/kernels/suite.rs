@@ -66,13 +66,16 @@ fn the_recipe_spreads_a_suite_and_merges_its_stores() {
     let recipe = recipe
         .replace("scenarios", "suite")
         .replace(" --kernel secure", "");
+    // The report ends with status 3, since one of its runs has no verdict.
     shell(
         &site,
         &format!(
-            "set +e; export HOME=$PWD LINGER_CACHE='{}' PATH=${{LINGER%/*}}:$PATH\n{recipe}",
+            "set +e; export HOME=$PWD LINGER_CACHE='{}' PATH=${{LINGER%/*}}:$PATH\n{recipe}[ $? = 3 ]",
             crate::cache().root().display()
         ),
     );
+    let report = fs::read_to_string(site.path("report.html")).unwrap();
+    assert!(report.contains("leaks-debian-1") && report.contains("passes-debian-1"));
 
     let verdicts =
         "SELECT scenario || ' ' || verdict FROM checks JOIN runs ON name = run ORDER BY 1";

@@ -99,7 +99,7 @@ fn interrupt(site: &Site, command: &mut Command, cue: &str, victim: &str) {
         .arg("--default-signal=INT")
         .arg(inner.get_program())
         .args(inner.get_args())
-        .envs(inner.get_envs().map(|(name, it)| (name, it.unwrap())))
+        .envs(inner.get_envs().filter_map(|(name, it)| Some((name, it?))))
         .current_dir(site.path(""))
         .stdin(Stdio::null())
         .env("MARK", &mark)
