@@ -235,9 +235,14 @@ impl Walk<'_> {
     fn mark_tcaches(&mut self, first_chunk: Option<Chunk>) {
         // Since 2.43, a thread has no cache until it first frees.
         let mut is_accounted_for = !self.layout.has_fast_bins;
+        // All caches are of one kind, so a chunk with the size of the other kind only looks like one.
+        let sizes = [TCACHE_BINS, TCACHE_BINS_WITH_LARGE].map(|it| self.layout.tcache_chunk(it));
+        let own_size = (first_chunk.map(|it| it.size))
+            .filter(|size| self.layout.has_fast_bins && sizes.contains(size));
         for index in 0..self.chunks.len() {
             let (chunk, is_first) = (self.chunks[index], first_chunk == Some(self.chunks[index]));
             if chunk.usage == ChunkUse::Allocated
+                && own_size.is_none_or(|size| size == chunk.size)
                 && let Some(lists) = self.lists_of_tcache(chunk, is_first)
             {
                 is_accounted_for |= is_first || lists.len() == TCACHE_BINS_WITH_LARGE;

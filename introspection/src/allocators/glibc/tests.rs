@@ -173,6 +173,16 @@ fn the_arena_is_sought_only_in_libc_and_in_the_program() {
 }
 
 #[test]
+fn a_table_that_looks_like_a_newer_glibcs_cache_casts_no_doubt() {
+    let mut process = Process::new();
+    let [table, live] = process.malloc([768, 48]);
+    // Every bin has room for seven, but that of `live` links to nowhere.
+    (0..19).for_each(|word| process.set(table + 8 * word, 0x0007_0007_0007_0007));
+    process.set(table + 152 + 8, 0x1000);
+    assert_eq!(process.states([live]), [Live]);
+}
+
+#[test]
 fn a_corrupt_free_list_makes_chunks_of_its_size_unknown() {
     let frees: [fn(&mut Process, u64); 2] = [Process::free_to_tcache, |process, pointer| {
         process.free_to_fast_bin(MAIN_ARENA, pointer);
