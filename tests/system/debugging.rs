@@ -266,7 +266,7 @@ fn a_stripped_32_bit_program_gets_its_symbols_from_a_folder() {
             ("continue", &["Breakpoint 1, count", "=1)"]),
             ("break do_exit", &[]),
             ("delete 1", &[]),
-            ("continue", &["do_exit"]),
+            ("continue", &["SIGTRAP"]),
             ("print $rip", &["<do_exit"]),
         ],
     );

@@ -85,18 +85,11 @@ impl Core {
     pub fn of_machine(replay: &mut Replay) -> Result<Self> {
         let kernel = ask!(replay, Order::KernelLayout, KernelLayout);
         let kernel = kernel.ok_or(Error::Unreadable("the kernel's layout"))?;
-        let (pid, tid) = replay
-            .now
-            .thread
-            .as_ref()
-            .map_or((0, 0), |it| (it.pid, it.tid));
-        let registers = replay.registers((pid, tid), false)?;
+        let cpus = ask!(replay, Order::Cpus, Cpus).ok_or(Error::Unreadable("the registers"))?;
         let mut notes = Writer::default();
-        notes::add_thread(
-            &mut notes,
-            tid,
-            &registers.ok_or(Error::Unreadable("the registers"))?,
-        );
+        for (tid, registers) in &cpus {
+            notes::add_thread(&mut notes, *tid, registers);
+        }
         notes.note("VMCOREINFO", 0, &kernel.vmcoreinfo);
 
         let mut core = Self::new(notes, None);

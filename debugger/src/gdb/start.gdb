@@ -3,6 +3,9 @@
 # A `monitor` command may replay a long stretch before it answers.
 set remotetimeout 3600
 
+# With a 32-bit program loaded, gdb would cut the kernel's addresses short.
+set remoteaddresssize 64
+
 # gdb warns if it connects without an executable, so it is lent an empty one.
 exec-file {empty}
 pipe target remote {socket} | cat > /dev/null

@@ -14,6 +14,7 @@ use linger_emulator::conversation::Watchpoint;
 
 use super::layout;
 use super::session::Session;
+use crate::elf::Class;
 use crate::moves::{Move, Stop};
 use crate::{Error, Result};
 
@@ -71,7 +72,11 @@ impl Session<'_> {
         let stop = self.inferior.make(self.next_move, is_interrupted)?;
         let tid = for_gdb(self.inferior.tid);
         let signalled = |signal| StopReason::SignalWithThread { tid, signal };
+        // gdb would see only half of such an address, find no breakpoint there, and run on.
+        let is_too_wide =
+            self.described_class.get() == Class::Bits32 && self.inferior.replay.now.pc >> 32 != 0;
         Ok(match stop {
+            Stop::Breakpoint if is_too_wide => signalled(Signal::SIGTRAP),
             Stop::Stepped => signalled(Signal::SIGTRAP),
             Stop::Interrupted => signalled(Signal::SIGINT),
             Stop::Breakpoint => StopReason::SwBreak(tid),

@@ -34,6 +34,8 @@ pub enum Order {
         tid: u32,
         in_user_mode: bool,
     },
+    /// Gives each CPU's registers, with the id of its thread.
+    Cpus,
     /// Gives one of the CPU's registers, with its tags.
     TaggedRegister(String),
     Processes,
@@ -67,6 +69,7 @@ pub enum Answer {
     Failed(String),
     Memory(Memory),
     Registers(Box<Registers>),
+    Cpus(Vec<(u32, Registers)>),
     Processes(Vec<Thread>),
     Process(Process),
     Ranges(Vec<Range<u64>>),

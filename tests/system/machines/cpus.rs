@@ -1,7 +1,9 @@
 //! Several CPUs: whose registers and caches hold a copy, and who chooses the turns.
 
-use linger_support::PASSWORD;
+use std::process::Command;
+
 use linger_support::rig::Rig;
+use linger_support::{Answer, PASSWORD};
 
 use super::LARGEST;
 
@@ -38,6 +40,11 @@ fn a_task_that_moves_leaves_its_registers_behind_and_each_copy_names_its_cpu() {
     assert_eq!(site.column::<String>(messages), ["2 freed", "6 freed"]);
     site.assert_readable_bytes_are_accounted_for();
     assert_eq!(site.losses(), [""; 0]);
+
+    site.linger(&["dump", "--at", "moved", "-o", "core"])
+        .expect(0);
+    let notes = Answer::of(Command::new("readelf").arg("-n").arg(site.path("core")));
+    assert_eq!(notes.stdout.matches("NT_PRSTATUS").count(), 8);
 }
 
 #[test]

@@ -59,6 +59,10 @@ impl Examined<'_> {
                     None => registers::saved(machine, guest.saved_registers(pid, tid)?),
                 }))
             }
+            Order::Cpus => Answer::Cpus(Vec::from_iter(machine.cpus.all().map(|cpu| {
+                let tid = guest.running(cpu.0).map_or(0, |it| it.tid);
+                (tid, registers::on_cpu(machine, cpu))
+            }))),
             Order::TaggedRegister(name) => {
                 let cpus = &machine.cpus;
                 let (_, range) = cpus.layout().registers().find(|(it, _)| *it == name)?;
