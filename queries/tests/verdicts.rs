@@ -2,7 +2,7 @@
 
 use linger_queries::compile_checks;
 use linger_records::TwinFinding::{Chance, Differs, Public, Same};
-use linger_records::{Findings, Form, Loss, Owner, Row, State};
+use linger_records::{Findings, Form, Loss, Owner, Region, Row, State};
 use linger_scenario_format::{Check, Options, Scenario, View};
 use linger_support::made_up::*;
 
@@ -213,8 +213,25 @@ fn a_row_with_an_unknown_owner_escapes_no_where() {
             verdict,
             "no-verdict|the check might count 8 bytes whose owner is unknown",
         );
-        assert_starts(judge(&keys, plain, &left_with(Owner::Kernel)), "pass");
+        let mut known = left_with(Owner::Kernel);
+        known.snapshots[1].rows[0].holder.state = Some(State::Live);
+        assert_starts(judge(&keys, plain, &known), "pass");
     }
+}
+
+#[test]
+fn a_compressed_copy_that_cannot_be_followed_leaves_no_verdict() {
+    let found = findings(vec![copy(0, None)], vec![]);
+    assert_starts(judge("", plain, &found), "pass");
+    let found = with_loss(found, &format!("{}was lost", Loss::COMPRESSED_COPY));
+    assert_starts(judge("", plain, &found), "no-verdict|linger cannot follow");
+
+    let mut stored = copy(0, None);
+    stored.holder.owner = Some(Owner::Kernel);
+    let own = "where = 'in_program'\nmay_be_empty = true";
+    assert_starts(judge(own, of_program, &left(stored.clone())), "pass");
+    stored.holder.region = Some(Region::Zram);
+    assert_starts(judge(own, of_program, &left(stored)), "no-verdict|zram");
 }
 
 #[test]
@@ -238,14 +255,9 @@ fn a_pass_remarks_on_what_is_unknown_about_the_rows_that_it_left_out() {
         ),
         (perl, Owner::Process, format!("{pass}; {owner}")),
         (
-            "where = \"state = 'freed'\"",
-            Owner::Kernel,
-            format!("{pass}; left out 8 bytes whose state is unknown"),
-        ),
-        (
             "where = \"state = 'dead-stack'\"\nmay_be_empty = true",
             Owner::Kernel,
-            format!("{pass}; left out 8 bytes whose state is unknown"),
+            "no-verdict|the check might count 8 bytes whose state is unknown; to accept that, allow `state = 'unknown'`".into(),
         ),
         (
             "where = \"state = 'freed' AND owner = 'process'\"",

@@ -160,6 +160,8 @@ pub struct Loss {
 impl Loss {
     pub const SAMPLED_DERIVED_WRITERS: &str =
         "burst in which the writers of derived bytes were sampled";
+    /// A kind that starts with this keeps every check of residue from finding that nothing is left.
+    pub const COMPRESSED_COPY: &str = "compressed copy that ";
     /// A kind that starts with this is a whole sentence about how a secret was read.
     pub const ABOUT_A_SECRET: &str = "the secret ";
 }

@@ -49,14 +49,15 @@ fn without_their_parts_an_idle_cpu_and_the_cards_buffers_keep_the_secret() {
 #[test]
 #[ignore = "slow; the test of a task that migrates is its short form"]
 fn on_secure_the_largest_machine_leaves_nothing_and_kefence_works() {
-    let (site, kernel) = (
-        Site::new(),
-        ["check", "kefence", "--kernel", secure_kernel()],
-    );
-    site.linger(&[&kernel[..], &KERNEL_PATHS, &LARGEST_MACHINE].concat())
-        .expect(0);
+    let check = |scenarios: &[&str]| {
+        let (site, kernel) = (Site::new(), ["check", "--kernel", secure_kernel()]);
+        site.linger(&[&kernel[..], scenarios, &LARGEST_MACHINE].concat())
+            .expect(0);
+        site
+    };
+    crate::kefence::assert_each_setting_reports_its_bugs(&check(&["kefence"]));
+    let site = check(&KERNEL_PATHS);
     let passed =
         "SELECT count(DISTINCT run) FROM checks WHERE expect = 'none' AND verdict = 'pass'";
     assert!(site.value::<usize>(passed) >= KERNEL_PATHS.len());
-    crate::kefence::assert_each_setting_reports_its_bugs(&site);
 }

@@ -157,12 +157,14 @@ impl Journal {
                 }
             }
             self.kernel_stores += u64::from(is_tainted && vaddr.is_kernel());
+            let is_from_card = self.is_bounced_from_card(act, &parents[bytes.clone()]);
             let tenancy = || match Space::of(location) {
                 Space::Ram => {
                     let physical = PhysAddr(location.address);
                     let tenancy = (self.tenancies).take(cpu.memory, &cpu.state(), physical, vaddr);
                     match copy.filter(|it| !it.is_move && !tenancy.may_be_writers()) {
                         Some(it) => self.tenancies.take_for_private_copy(cpu.view(), it.source),
+                        None if is_from_card => tenancy.filled_by_network_card(),
                         None => tenancy,
                     }
                 }
@@ -183,6 +185,17 @@ impl Journal {
             }
         }
         is_sample
+    }
+
+    /// Whether the kernel only moves what the network card has written into a bounce buffer.
+    fn is_bounced_from_card(&self, act: Act, parents: &[Option<FlowId>]) -> bool {
+        // The bounce is a tail call, so only the function that unmaps or syncs may be on the stack.
+        let is_of_dma = |name: &str| name.contains("swiotlb") || name.contains("dma_");
+        let is_cards =
+            |&flow: &FlowId| self.entry(flow).author == DeviceWriter::VirtioNet as Author;
+        parents.iter().flatten().next().is_some_and(is_cards)
+            && matches!(Actor::of(act.author), Actor::Code(context)
+                if self.contexts.kernel_functions(context).take(3).any(is_of_dma))
     }
 
     /// Notes what a store means for the pages that the kernel moves. Gives the relocation that the

@@ -147,11 +147,17 @@ impl<'a> Judge<'a> {
             let evidence = "an interrupt handler was taken for a task";
             self.blame(KernelPart::Interrupts, evidence.into());
         }
-        self.stack(
-            "an interrupt",
-            stack,
-            &["asm_common_interrupt", "irq_thread"],
-        );
+        // virtio's driver leaves the copy to a soft interrupt, which any of the later ones may run.
+        let outer = [
+            "asm_common_interrupt",
+            "irq_thread",
+            "asm_sysvec_apic_timer_interrupt",
+            "asm_sysvec_call_function_single",
+            "asm_sysvec_call_function",
+            "run_ksoftirqd",
+            "__local_bh_enable_ip",
+        ];
+        self.stack("an interrupt", stack, &outer);
     }
 
     /// The stack must reach one of the `outer` functions.

@@ -193,7 +193,14 @@ impl Unwinder {
                 Some(_) => (ObjectId::KERNEL, None),
                 None => match self.module_part(guest, instruction) {
                     Some(part) => (part.object, Some(part.module)),
-                    None => return stack.cut_short(guest, &frame),
+                    None => {
+                        // Code such as the copied loop that ends a hibernation is still the writer.
+                        if stack.frames.is_empty() {
+                            let (object, offset) = (ObjectId::KERNEL, instruction.0);
+                            stack.push(guest, CodeAddress { object, offset }, &frame);
+                        }
+                        return stack.cut_short(guest, &frame);
+                    }
                 },
             };
             let offset = instruction.0;

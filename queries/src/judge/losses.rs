@@ -1,13 +1,13 @@
 //! The losses that keep a check from passing, because the run did not look at all that it covers.
 
-use linger_records::{Release, ReleaseKind};
+use linger_records::{Loss, Region, Release, ReleaseKind};
 use linger_scenario_format::{Check, View};
 
 use super::message::Reason;
 use crate::store::{NewRun, never_seen};
 
 pub fn reason_to_doubt(check: &Check, run: &NewRun) -> Option<Reason> {
-    run.losses().find_map(|loss| {
+    let by_loss = run.losses().find_map(|loss| {
         let hides_release = match check.is_of_file_copies {
             true => loss.kind == Release::FILE_COPY_LOSS,
             // A release by the kernel is never a program's own.
@@ -21,7 +21,24 @@ pub fn reason_to_doubt(check: &Check, run: &NewRun) -> Option<Reason> {
             _ if check.view == View::Releases && hides_release => {
                 Some(Reason::ReleasesMissed(loss.kind.clone()))
             }
+            _ if check.view == View::Residue && loss.kind.starts_with(Loss::COMPRESSED_COPY) => {
+                Some(Reason::CompressedCopyMissed(loss.kind.clone()))
+            }
             _ => None,
         }
-    })
+    });
+    by_loss.or_else(|| may_own_compressed_page(check, run).then_some(Reason::InCompressedSwap))
+}
+
+/// Nothing shows which process a page in zram or zswap belongs to now.
+fn may_own_compressed_page(check: &Check, run: &NewRun) -> bool {
+    let mut snapshots = run.findings.snapshots.iter();
+    let rows = snapshots
+        .find(|it| it.name == check.at)
+        .into_iter()
+        .flat_map(|it| &it.rows);
+    let mut regions = rows.map(|row| &row.holder.region);
+    check.is_of_program
+        && check.view == View::Residue
+        && regions.any(|it| matches!(it, Some(Region::Zram | Region::Zswap)))
 }

@@ -36,6 +36,9 @@ pub enum Reason {
     NeverSeen(String),
     /// A kind of loss.
     ReleasesMissed(String),
+    /// A kind of loss.
+    CompressedCopyMissed(String),
+    InCompressedSwap,
     FoundReleases {
         releases: usize,
         bytes: u64,
@@ -161,6 +164,10 @@ impl fmt::Display for Reason {
                 "the watched value {name} was never seen, so it may be the wrong value"
             ),
             Self::ReleasesMissed(loss) => write!(f, "some releases may be missing: {loss}"),
+            Self::CompressedCopyMissed(loss) => write!(f, "linger cannot follow a {loss}"),
+            Self::InCompressedSwap => f.write_str(
+                "zram or zswap holds a page that depends on the secret, and it may be the program's",
+            ),
             Self::FoundReleases { releases, bytes } => write!(
                 f,
                 "found {} with {}",

@@ -109,6 +109,12 @@ const FACTS: &[Phrase] = &[
             .into()
         },
     ),
+    ("compressed copy that .*", |it| {
+        format!(
+            "linger cannot follow a {}, so a copy may be missing",
+            &it[0]
+        )
+    }),
     ("release that went to a free with no symbol", |_| {
         "a process with the secret has no symbol for `free`, so the blocks that it freed were not \
          examined; do not strip a static program"

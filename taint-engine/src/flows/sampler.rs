@@ -81,6 +81,7 @@ impl TokenBucket {
 }
 
 pub struct Sampler {
+    is_off: bool,
     noise: u8,
     sampling: Sampling,
     /// The bucket for noise, then the bucket for everything else.
@@ -99,12 +100,18 @@ impl Sampler {
         let [for_noise, for_rest] = BUCKET_SIZES;
         let for_rest = for_rest.max(MIN_ACCESSES_PER_BYTE * secret_length as u64);
         Self {
+            is_off: false,
             noise: if secret_length > 1 { all } else { u8::MAX },
             sampling: Sampling::Nothing,
             buckets: [for_noise, for_rest].map(bucket),
             permits: FxHashMap::default(),
             start_counts: [0; 2],
         }
+    }
+
+    /// Makes the buckets bottomless, so that sampling never starts.
+    pub fn switch_off(&mut self) {
+        self.is_off = true;
     }
 
     /// Returns the tag of noise. Its lowest bit is always set, which generated code relies on.
@@ -142,6 +149,7 @@ impl Sampler {
     /// Charges one logged access, which involved these `tags`, to its bucket. If that empties the
     /// bucket and so widens sampling, returns the new mode.
     pub fn spend(&mut self, tags: [&[u8]; 2], ns: u64) -> Option<Sampling> {
+        (!self.is_off).then_some(())?;
         let (kind, needed) = match tags.iter().all(|tags| self.is_noise(tags)) {
             true => (0, Sampling::Noise),
             false => (1, Sampling::All),

@@ -50,9 +50,25 @@ fn with_swiotlb_forced_a_copy_is_named_as_a_bounce_buffers() {
             "region = 'bounce-buffer' AND owner = 'kernel'"
         ) > 0
     );
+    let received = "region = 'socket' AND state = 'freed' AND stack GLOB '*dma_*'";
+    assert_eq!(site.whole_copies(PASSWORD.as_bytes(), received), 1);
     let targets = "SELECT DISTINCT device || ' ' || region FROM flows WHERE device NOT NULL AND medium = 'ram' ORDER BY 1";
     assert_eq!(
         site.column::<String>(targets),
         ["virtio-blk bounce-buffer", "virtio-net bounce-buffer"]
+    );
+}
+
+#[test]
+fn a_device_that_reads_the_secret_without_its_tags_is_a_loss() {
+    let mut rig = Rig::new(&["dma_without_tags"]);
+    rig.filter("clean", "dma_without_tags");
+    rig.filter("tainted", "dma_without_tags secret");
+    rig.snapshot("end");
+    rig.play("");
+    let losses = "SELECT count || ' ' || kind FROM losses";
+    assert_eq!(
+        rig.site.column::<String>(losses),
+        ["1 read of tainted bytes by a device that carries no tags"]
     );
 }

@@ -39,6 +39,10 @@ impl Recorder {
         }
     }
 
+    pub fn never_sample(&mut self) {
+        self.sampler.switch_off();
+    }
+
     /// Tells whether a load of these tags may go unrecorded.
     pub fn may_skip(&self, tags: &[u8]) -> bool {
         self.sampler.may_go_unlogged(tags)
@@ -116,6 +120,7 @@ impl Recorder {
         losses.add("write past the budget of the flow log", past_budget);
         losses.add(Loss::SAMPLED_DERIVED_WRITERS, of_noise);
         losses.add("burst in which all writers were sampled", of_all);
+        (self.journal.compression_losses()).for_each(|kind| losses.add(&kind, 1));
     }
 
     /// Charges a recorded access, which met these tags, to the sampler's budget.
