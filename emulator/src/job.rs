@@ -70,6 +70,8 @@ pub enum Tracking {
     Elastic,
     /// All code is instrumented, from the moment when the secret enters.
     Always,
+    /// Like `Always`, but every access to taint is logged. This is the reference for sampling.
+    Unsampled,
     /// Nothing is tracked, and snapshots have no rows. This is a baseline for timing.
     Off,
 }

@@ -92,6 +92,7 @@ pub fn tracking_name(tracking: Tracking) -> &'static str {
     match tracking {
         Tracking::Elastic => "elastic",
         Tracking::Always => "always",
+        Tracking::Unsampled => "unsampled",
         Tracking::Off => "off",
     }
 }

@@ -1,6 +1,8 @@
 //! When the flow log has spent its budget and only samples writers, the tags must stay exact.
 
-use linger_support::{PASSWORD, Site, compile};
+use std::collections::BTreeSet;
+
+use linger_support::{Answer, PASSWORD, Site, compile};
 
 const AREA: &str = "snapshot = 'exit' AND in_program AND vaddr LIKE '000000001000%'";
 
@@ -60,4 +62,27 @@ fn readable_bytes_keep_their_tags_and_owner() {
         losses.contains(&"burst in which all writers were sampled".to_owned()),
         "{losses:?}"
     );
+}
+
+/// Sampling blocks move tags and apply the rule for addresses in code of their own.
+#[test]
+fn every_tag_is_that_of_a_run_that_never_samples() {
+    let [(sampled, bursts), (reference, none)] = ["elastic", "unsampled"].map(|mode| {
+        let site = Site::new();
+        compile("lookups", &site.path("lookups"));
+        let line = format!("exec --tracking {mode} --secret pw={PASSWORD} --stdin {{{{pw}}}} ./lookups");
+        Answer::of(&mut site.command(&Vec::from_iter(line.split(' ')))).expect(1);
+        assert_eq!(site.bytes(&format!("{AREA} AND length(tags) < length")), 0);
+        let rows: Vec<String> = site.column(
+            "SELECT printf('%s %s %d %d %s', snapshot, place, address, length, hex(tags)) FROM residue ORDER BY 1",
+        );
+        let tags: Vec<Vec<u8>> = site.column(&format!("SELECT tags FROM residue WHERE {AREA}"));
+        assert!(BTreeSet::from_iter(tags.concat()).len() > 24);
+        let mut bursts = site.losses();
+        bursts.retain(|it| it.contains("sampled"));
+        (rows, bursts.len())
+    });
+    assert_eq!((bursts, none), (2, 0));
+    assert_eq!(sampled.iter().zip(&reference).find(|it| it.0 != it.1), None);
+    assert_eq!(sampled.len(), reference.len());
 }

@@ -18,7 +18,7 @@ use crate::child::qemu::{CodeSite, Translator};
 use crate::child::reporter::Reporter;
 use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
 use crate::child::tracker::{Access, Dma, Tracker};
-use crate::job::Job;
+use crate::job::{Job, Tracking};
 use crate::protocol::{BREAK_RULE_VARIABLE, Report};
 
 pub struct Play {
@@ -64,6 +64,9 @@ impl Play {
             .flat_map(|it| &it.places)
             .map(|it| it.1.clone());
         let mut tracker = Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len()));
+        if job.tracking == Tracking::Unsampled {
+            tracker.recorder.never_sample();
+        }
         let births = Births::new(places.collect());
         (tracker.recorder.journal).expect_secret(births.end_of_positions());
         // A key that is only ever in registers has no birth, and is left to the search.
