@@ -23,10 +23,13 @@ mod snapshots;
 mod tracker;
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io;
+use std::path::Path;
 
 use linger_introspection::Kernel;
 use linger_journal::DiskId;
+use memmap2::Mmap;
 use rustix::process::Signal;
 
 use crate::job::{Failure, Tracking};
@@ -58,7 +61,7 @@ fn serve(reporter: &Reporter) -> Result<Infallible, Box<dyn std::error::Error>> 
     let request: Request = protocol::receive(&mut io::stdin())?;
     let job = &request.job;
     let qemu = Qemu::load(&job.library)?;
-    let kernel = Kernel::load(&std::fs::read(&job.hardware.vmlinux)?)?;
+    let kernel = Kernel::load(&map_cached(&job.hardware.vmlinux)?)?;
     let devices = Devices::new(&job.hardware)?;
 
     let mut arguments = job.hardware.qemu_arguments();
@@ -73,4 +76,10 @@ fn serve(reporter: &Reporter) -> Result<Infallible, Box<dyn std::error::Error>> 
         reporter: reporter.try_clone()?,
     });
     qemu.start(arguments, callbacks, is_elastic, seed)
+}
+
+#[allow(unsafe_code, reason = "most of a kernel's file is never looked at")]
+fn map_cached(path: &Path) -> io::Result<Mmap> {
+    // SAFETY: cached files are only ever replaced by renaming.
+    unsafe { Mmap::map(&File::open(path)?) }
 }

@@ -49,6 +49,8 @@ void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve
     }
     /* A clean page of shadow is the host's one zero page, and a tainted one costs 4 KiB. */
     madvise(block + LINGER_SHADOW_OFFSET, size, MADV_NOHUGEPAGE);
+    /* A snapshot reads all of it, and one call is cheaper than a fault for each page. */
+    madvise(block + LINGER_SHADOW_OFFSET, size, MADV_POPULATE_READ);
 
     /* QEMU unmaps a guard page with each block that it frees. */
     used += ROUND_UP(size + qemu_real_host_page_size(), HUGE_PAGE);

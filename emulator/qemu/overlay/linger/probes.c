@@ -3,6 +3,7 @@
 
 #include "qemu/osdep.h"
 #include "cpu.h"
+#include "exec/address-spaces.h"
 #include "exec/cputlb.h"
 #include "exec/exec-all.h"
 #include "exec/translation-block.h"
@@ -14,6 +15,11 @@
 
 /* A block is shared by all the addresses that map its page, so only the offset is known early. */
 static DECLARE_BITMAP(probed_offsets, TARGET_PAGE_SIZE);
+
+/* The probed offsets for which no older block is left in any page. */
+static DECLARE_BITMAP(complete_offsets, TARGET_PAGE_SIZE);
+/* The kernel's addresses for which none is left in their own page. */
+static GHashTable *complete_addresses;
 
 bool linger_pages_are_probed;
 
@@ -64,11 +70,42 @@ static bool holds_offset(const TranslationBlock *block, uint64_t offset)
     return ((offset - tb_page_addr0(block)) & ~TARGET_PAGE_MASK) < block->size;
 }
 
+/* Returns false unless `pc` is the kernel's and is in RAM. Only then is its page known for good. */
+static bool discard_in_kernel(uint64_t pc)
+{
+    hwaddr page = (int64_t)pc < 0 ? cpu_get_phys_page_debug(linger_cpu, pc & TARGET_PAGE_MASK) : -1;
+    hwaddr within, length = 1;
+    MemoryRegion *region;
+
+    if (page == -1) {
+        return false;
+    }
+    RCU_READ_LOCK_GUARD();
+    region = address_space_translate(&address_space_memory, page | (pc & ~TARGET_PAGE_MASK), &within,
+                                     &length, false, MEMTXATTRS_UNSPECIFIED);
+    if (!memory_region_is_ram(region)) {
+        return false;
+    }
+    within += memory_region_get_ram_addr(region);
+    tb_invalidate_phys_range(within, within);
+    return true;
+}
+
 void linger_probe_instruction(uint64_t pc)
 {
     uint64_t offset = pc & ~TARGET_PAGE_MASK;
 
-    if (!test_and_set_bit(offset, probed_offsets)) {
+    if (!complete_addresses) {
+        complete_addresses = g_hash_table_new(NULL, NULL);
+    }
+    if (test_bit(offset, complete_offsets) || g_hash_table_contains(complete_addresses, (void *)pc)) {
+        return;
+    }
+    set_bit(offset, probed_offsets);
+    if (discard_in_kernel(pc)) {
+        g_hash_table_add(complete_addresses, (void *)pc);
+    } else {
+        set_bit(offset, complete_offsets);
         linger_discard_blocks(holds_offset, offset);
     }
 }
@@ -81,6 +118,7 @@ static bool any_block(const TranslationBlock *block, uint64_t unused)
 void linger_probe_every_instruction(void)
 {
     bitmap_fill(probed_offsets, TARGET_PAGE_SIZE);
+    bitmap_fill(complete_offsets, TARGET_PAGE_SIZE);
     linger_discard_blocks(any_block, 0);
 }
 

@@ -54,7 +54,7 @@ fn history(play: &mut Play) -> History {
 
     let mut namer = Namer::new(Arc::clone(&play.kernel)).with_module_folders(&play.module_folders);
     if play.kernel.has_dwarf
-        && let Ok(vmlinux) = std::fs::read(&play.vmlinux)
+        && let Ok(vmlinux) = crate::child::map_cached(&play.vmlinux)
     {
         namer = namer.with_kernel_dwarf(&vmlinux);
     }
