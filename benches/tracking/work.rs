@@ -62,7 +62,10 @@ pub fn against_qemu(cache: &Cache) -> Result<()> {
     }
     let mut columns = vec![("unpatched QEMU", &baseline)];
     columns.extend(MODES.map(|(title, _)| title).into_iter().zip(&times));
-    println!("{}", ratios::table(&titles(&job), " s", &columns));
+    // The second table shows the cost of tracking alone, without the gain from our other patches.
+    for columns in [&columns[..], &columns[1..]] {
+        println!("{}\n", ratios::table(&titles(&job), " s", columns));
+    }
     Ok(())
 }
 
