@@ -197,7 +197,7 @@ mod tests {
     fn a_checksum_depends_on_everything_but_the_secrets() {
         let of = |secret: &str, command: &str| {
             let steps = format!(
-                r#"steps = [{{ run = "{command} {secret}", stdin = "{{{{pw}}}}" }}, {{ type = "{{{{pw}}}}" }}]"#
+                r#"steps = [{{ run = "{command} {secret}", stdin = "{{{{pw}}}}" }}, {{ type = "{{{{pw}}}}" }}, {{ snapshot = "a" }}]"#
             );
             let text = format!("{steps}\n[secrets]\npw = '{secret}'");
             let script = Scenario::from_text("test", &text).unwrap().script;

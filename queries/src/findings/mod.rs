@@ -289,7 +289,7 @@ impl<'a> Identifier<'a> {
 
     fn path(&mut self, stack: Option<StackId>, device: &'a str, role: Role) -> Rc<CallPath> {
         let path = self.paths.entry((stack, device, role)).or_insert_with(|| {
-            let frames = stack.map(|it| &self.run.findings.stacks[it as usize]);
+            let frames = stack.and_then(|it| self.run.findings.stacks.get(it as usize));
             Rc::new(match frames {
                 Some(frames) => CallPath::of(frames, role, (&self.run.scenario.name, &self.masks)),
                 None => CallPath::of_device(device),
