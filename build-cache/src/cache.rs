@@ -16,6 +16,7 @@ use std::{env, fs};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+use crate::bundle::{Bundle, bundle_folder};
 use crate::health::{EntryFolder, Health};
 use crate::lock::Lock;
 use crate::manifest::Reading;
@@ -29,7 +30,9 @@ pub(crate) const INPUTS_FILE: &str = "inputs";
 pub struct Cache {
     root: PathBuf,
     progress: Arc<dyn Fn(Progress) + Send + Sync>,
-    in_use: Mutex<HashMap<String, Lock>>,
+    in_use: Arc<Mutex<HashMap<String, Lock>>>,
+    bundle: Option<Bundle>,
+    may_build: bool,
     pub(crate) suites_with_fresh_lists: Mutex<Vec<Suite>>,
     /// Where apt downloads from, once that has been looked up.
     pub(crate) archive: Mutex<Option<String>>,
@@ -46,14 +49,40 @@ impl Cache {
             .ok_or_else(|| {
                 Error::UnfitHost("there is no home folder for the cache; set LINGER_CACHE".into())
             })?;
-        Self::open_at(&root, progress)
+        let cache = Self::open_at(&root, progress)?;
+        match bundle_folder() {
+            Some(top) => cache.with_bundle(&top),
+            None => Ok(cache),
+        }
+    }
+
+    /// Makes the entries of the bundle in the folder `top` take the place of this cache's own.
+    pub fn with_bundle(self, top: &Path) -> Result<Self> {
+        let bundle = Some(Bundle::open(top)?);
+        Ok(Self { bundle, ..self })
+    }
+
+    /// The same cache, except that it fails with [`Error::NotCached`] where this one would build. What
+    /// either of the two has given out is safe from pruning until both are dropped.
+    pub fn without_builds(&self) -> Self {
+        Self {
+            root: self.root.clone(),
+            progress: self.progress.clone(),
+            in_use: self.in_use.clone(),
+            bundle: self.bundle.clone(),
+            may_build: false,
+            suites_with_fresh_lists: Mutex::default(),
+            archive: Mutex::default(),
+        }
     }
 
     pub fn open_at(root: &Path, progress: Arc<dyn Fn(Progress) + Send + Sync>) -> Result<Self> {
         let cache = Self {
             root: path::absolute(root).cannot("find", root)?,
             progress,
-            in_use: Mutex::default(),
+            in_use: Arc::default(),
+            bundle: None,
+            may_build: true,
             suites_with_fresh_lists: Mutex::default(),
             archive: Mutex::default(),
         };
@@ -78,6 +107,11 @@ impl Cache {
         build: impl FnOnce(&Stage) -> Result<()>,
     ) -> Result<PathBuf> {
         let id = key.id();
+        if let Some(bundle) = &self.bundle
+            && let Some(files) = bundle.files_of(&id)?
+        {
+            return Ok(files);
+        }
         self.mark_in_use(&id)?;
         let entry = self.entry_folder(&id);
         let title = match entry.health(Reading::ModifiedFiles) {
@@ -113,12 +147,12 @@ impl Cache {
     /// Reads all of the entry that holds `path`, for a user who suspects it. If it is damaged, this
     /// says how, and the entry's next use builds it again.
     pub fn report_suspect(&self, path: &Path) -> Result<Option<Damage>> {
-        let Some(id) = self.id_of(path) else {
+        let Some((id, folder)) = self.id_of(path).zip(self.entry_holding(path)) else {
             return Ok(None);
         };
         // Without the lock, the mark could land on an entry that has just been repaired.
         let _lock = Lock::exclusive(&self.build_lock_path(id), || {})?;
-        let entry = self.entry_folder(id);
+        let entry = EntryFolder(folder);
         let Health::Damaged(cause) = entry.health(Reading::AllFiles) else {
             return Ok(None);
         };
@@ -130,21 +164,36 @@ impl Cache {
     /// A word that changes whenever a repair gives other contents to the entry that holds `path`.
     /// There is none until then. It belongs in the key of anything that fits only those contents.
     pub fn edition_of(&self, path: &Path) -> Option<String> {
-        self.entry_folder(self.id_of(path)?).edition()
+        EntryFolder(self.entry_holding(path)?).edition()
     }
 
     /// What the artefact at `path` was made from. `path` may be any file or folder in an entry.
     /// The inputs of a path outside the cache are unknown.
     pub fn inputs_of(&self, path: &Path) -> Inputs {
-        let id = self.id_of(path);
-        let record = id.map(|id| fs::read_to_string(self.entry_path(id).join(INPUTS_FILE)));
+        let record = (self.entry_holding(path)).map(|it| fs::read_to_string(it.join(INPUTS_FILE)));
         Inputs::parse(&record.and_then(|it| it.ok()).unwrap_or_default())
     }
 
     /// The name of the entry that holds `path`, if any does.
     pub fn id_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
-        let within = path.strip_prefix(self.root.join("entries")).ok()?;
-        within.iter().next()?.to_str()
+        self.entry_in(path)?.file_name()?.to_str()
+    }
+
+    /// The folder of that entry, with its records.
+    pub fn entry_holding(&self, path: &Path) -> Option<PathBuf> {
+        self.entry_in(path).map(Path::to_owned)
+    }
+
+    fn entry_in<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        let own = self.root.join("entries");
+        let is_of_entries = |it: &Path| {
+            it == own
+                || self
+                    .bundle
+                    .as_ref()
+                    .is_some_and(|bundle| it == bundle.entries)
+        };
+        (path.ancestors()).find(|it| it.parent().is_some_and(is_of_entries))
     }
 
     fn entry_folder(&self, id: &str) -> EntryFolder {
@@ -184,6 +233,9 @@ impl Cache {
         work: impl FnOnce(&Lock, &dyn Fn()) -> Result<T>,
     ) -> Result<T> {
         let stage = || title.to_owned();
+        if !self.may_build {
+            return Err(Error::NotCached { stage: stage() });
+        }
         let is_announced = Cell::new(false);
         let announce = |event| {
             is_announced.set(true);

@@ -44,6 +44,12 @@ pub enum Error {
         known_to_fit: &'static str,
     },
 
+    #[error("this run needs the step \"{stage}\"")]
+    NotCached { stage: String },
+
+    #[error("{} is damaged ({cause}); unpack the bundle again", entry.display())]
+    DamagedBundle { entry: PathBuf, cause: String },
+
     #[error("this host lacks packages that linger needs; install them with:\n  {command}")]
     MissingHostPackages { command: String },
 

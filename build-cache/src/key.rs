@@ -15,12 +15,16 @@ impl Key {
     /// entries of one kind apart.
     pub fn new(kind: &'static str, name: impl Into<String>) -> Self {
         let name = name.into();
-        let key = Self {
+        Self::by_contents(kind, name.clone()).input(name)
+    }
+
+    /// Like [`Self::new`], but `name` is only shown, so the same inputs under another name are one entry.
+    pub fn by_contents(kind: &'static str, name: String) -> Self {
+        Self {
             kind,
-            name: name.clone(),
+            name,
             inputs: Sha256::new(),
-        };
-        key.input(name)
+        }
     }
 
     #[must_use]

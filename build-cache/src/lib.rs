@@ -8,6 +8,7 @@
 //! [`Prune::Outdated`] removes the entries that the archive has left behind.
 
 mod apt;
+mod bundle;
 mod cache;
 mod error;
 pub mod files;
@@ -27,6 +28,7 @@ mod supervisor;
 mod upkeep;
 
 pub use apt::{Apt, newest_of, unpack_package};
+pub use bundle::bundle_folder;
 pub use cache::Cache;
 pub use error::{Error, IoContext, Result};
 pub use health::Damage;

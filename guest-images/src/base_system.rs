@@ -26,19 +26,20 @@ const PACK: Script = Script {
 };
 
 pub(crate) struct BaseSystem {
-    /// Sorted, with no repeats.
+    /// Sorted, with no repeats, and none of those that are always installed.
     packages: Vec<String>,
 }
 
 impl BaseSystem {
     pub fn new(packages: &[String]) -> Self {
         let mut packages = packages.to_vec();
+        packages.retain(|it| !ALWAYS_INSTALLED.contains(&it.as_str()));
         packages.sort();
         packages.dedup();
         Self { packages }
     }
 
-    /// A key that changes with this system's inputs.
+    /// A key that changes with this system's inputs, and is the same for every user.
     pub fn key(&self, kind: &'static str) -> Key {
         let name = match self.packages.as_slice() {
             [] => "no extra packages".to_owned(),
@@ -48,7 +49,7 @@ impl BaseSystem {
             .input(DEBIAN_SUITE)
             .inputs(ALWAYS_INSTALLED)
             .inputs(&self.packages)
-            .inputs([bootstrap().text, PACK.text])
+            .inputs([AS_ROOT.text, UNPRIVILEGED.text, PACK.text])
     }
 
     pub fn build(&self, cache: &Cache) -> Result<PathBuf> {

@@ -30,9 +30,7 @@ const DATA: u32 = 0o100_644;
 pub(crate) fn build(cache: &Cache, kernel: &Kernel) -> Result<PathBuf> {
     let key = match kernel.boot_modules.is_empty() {
         true => Key::new("initramfs", "no modules"),
-        false => Key::new("initramfs", &kernel.version)
-            .input(kernel.modules().as_os_str().as_encoded_bytes())
-            .inputs(cache.edition_of(&kernel.modules())),
+        false => kernel.key_for(cache, "initramfs"),
     };
     let key = key.inputs(&kernel.boot_modules).input(INIT);
     let folder = cache.artefact(&key, "Building the initramfs", |stage| {

@@ -4,16 +4,17 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use linger_build_cache::Cache;
+use linger_build_cache::{Cache, bundle_folder};
 use linger_emulator::{Event, Hardware, Job, Outcome};
 use linger_guest_images::{
-    FileKind, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
+    FileKind, Guest as Images, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
 };
 use linger_records::Findings;
 use linger_scenario_format::{self as scenario, Guest, mask_secrets};
 
 use crate::host_packages::{InstallPrompt, ensure_host_packages};
 use crate::parallel::in_parallel;
+use crate::qemu::Qemu;
 use crate::versions::{self, Versions};
 use crate::{DebugFinder, Error, Plan, Result, layers, qemu, trial};
 
@@ -57,19 +58,15 @@ impl Plan {
     pub fn build(&self, cache: &Arc<Cache>, prompt: &dyn InstallPrompt) -> Result<Built> {
         let guest = &self.scenario.guest;
         let own_library = qemu::library_from_environment()?;
-        let spec = self.guest_spec();
-        let mut host_packages = spec.host_packages();
-        for &layer in &guest.layers {
-            host_packages.extend(layers::parts_of(layer).host_packages);
-        }
-        ensure_host_packages(&host_packages, prompt)?;
-
-        let (qemu_cache, guest_cache) = (cache.clone(), cache.clone());
-        let (qemu, images) = in_parallel(
-            move || qemu::build(&qemu_cache, own_library),
-            move || Ok(linger_guest_images::build(&guest_cache, &spec)?),
-        )?;
-        let versions = versions::of_inputs(self, cache, &qemu, &images)?;
+        // A host that has it all cached, or has it in a bundle, needs no packages and no dpkg.
+        let (qemu, images, run_disk, versions) =
+            match self.artefacts(&cache.without_builds().into(), own_library.clone()) {
+                Ok(cached) => cached,
+                Err(lack) => {
+                    self.prepare_host(lack, prompt)?;
+                    self.artefacts(cache, own_library)?
+                }
+            };
         let kernel_args = format!("{} {}", images.kernel_args, guest.append);
         let hardware = Hardware {
             firmware: qemu.firmware,
@@ -81,7 +78,7 @@ impl Plan {
             module_disk: images.module_disk,
             module_folders: images.module_folders,
             module_symbols: images.module_symbols,
-            run_disk: run_disk(cache, images.kernel_files, guest)?,
+            run_disk,
             run_disk_bytes: RUN_DISK_BYTES,
             run_disk_offset: RUN_DISK_OFFSET,
             machine: guest.machine,
@@ -106,7 +103,9 @@ impl Plan {
                 tracking: self.tracking,
                 finds_material: true,
                 twins,
-                child_program: Job::THIS_PROGRAM.into(),
+                // In a bundle, this process's program is the loader, which only the launcher can start.
+                child_program: bundle_folder()
+                    .map_or(Job::THIS_PROGRAM.into(), |top| top.join("bin/linger")),
                 save_machines_in: None,
             },
             cache: cache.clone(),
@@ -114,6 +113,35 @@ impl Plan {
             debug_files,
             originals,
             has_secure_deallocation: images.has_secure_deallocation,
+        })
+    }
+
+    /// Gives QEMU, the guest, the run disk's archive, and the versions of them all.
+    fn artefacts(
+        &self,
+        cache: &Arc<Cache>,
+        own_library: Option<PathBuf>,
+    ) -> Result<(Qemu, Images, Vec<u8>, Versions)> {
+        let (qemu_cache, guest_cache, spec) = (cache.clone(), cache.clone(), self.guest_spec());
+        let (qemu, mut images) = in_parallel(
+            move || qemu::build(&qemu_cache, own_library),
+            move || Ok(linger_guest_images::build(&guest_cache, &spec)?),
+        )?;
+        let versions = versions::of_inputs(self, cache, &qemu, &images)?;
+        let files = std::mem::take(&mut images.kernel_files);
+        let run_disk = run_disk(cache, files, &self.scenario.guest)?;
+        Ok((qemu, images, run_disk, versions))
+    }
+
+    /// Installs the packages that the builds need. `lack` tells why something must be built.
+    fn prepare_host(&self, lack: Error, prompt: &dyn InstallPrompt) -> Result<()> {
+        let mut packages = self.guest_spec().host_packages();
+        for &layer in &self.scenario.guest.layers {
+            packages.extend(layers::parts_of(layer).host_packages);
+        }
+        ensure_host_packages(&packages, prompt).map_err(|unfit| match lack {
+            Error::BadInput(_) => lack,
+            Error::NoVerdict(lack) => Error::NoVerdict(format!("{lack}\n{unfit}")),
         })
     }
 

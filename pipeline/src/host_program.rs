@@ -136,7 +136,7 @@ fn launch_binary(
         }
     }
 
-    let uses_host_libc = libc == Libc::Host || host_glibc_is_newer()?;
+    let uses_host_libc = libc == Libc::Host || host_glibc_is_newer();
     let mut libraries = libraries_of(GLIBC_LOADER, path)?;
     let linked = libraries.len();
     libraries.extend(own_folder.into_iter().flat_map(libraries_of_plug_ins));
@@ -238,12 +238,15 @@ fn libraries_of(loader: &str, path: &Path) -> io::Result<Vec<(String, PathBuf)>>
 }
 
 /// A version that cannot be read counts as newer, because the host's own glibc always works.
-fn host_glibc_is_newer() -> io::Result<bool> {
-    let banner = ask_loader(GLIBC_LOADER, &["--version".as_ref()])?;
+fn host_glibc_is_newer() -> bool {
+    // Before glibc 2.33, the loader takes this option for a program's name, and fails.
+    let Ok(banner) = ask_loader(GLIBC_LOADER, &["--version".as_ref()]) else {
+        return false;
+    };
     let minor = banner
         .split_once("version 2.")
         .and_then(|(_, rest)| rest.split('.').next());
-    Ok(minor
+    minor
         .and_then(|it| it.parse().ok())
-        .is_none_or(|it: u32| it > GUEST_GLIBC_MINOR))
+        .is_none_or(|it: u32| it > GUEST_GLIBC_MINOR)
 }

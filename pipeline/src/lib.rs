@@ -28,6 +28,7 @@
 //! ```
 
 mod build;
+mod bundle;
 mod debug_files;
 mod error;
 mod fingerprints;
@@ -42,6 +43,7 @@ mod trial;
 mod versions;
 
 pub use build::Built;
+pub use bundle::export_for_bundle;
 pub use debug_files::{DEBUGINFOD_VARIABLE, DebugFile, DebugFinder, Renamer, SymbolSources};
 pub use error::{Error, Result};
 pub use fingerprints::changed_secret;

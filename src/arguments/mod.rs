@@ -230,8 +230,8 @@ pub struct Play {
     /// The guest's network card
     #[arg(long, value_name = "ne2000|virtio")]
     pub nic: Option<NicModel>,
-    /// When to track taint: `always` finds the same as `elastic` but is slower; `off` is for timing, and gives no verdict
-    #[arg(long, value_name = "elastic|always|off", default_value = "elastic", value_parser = tracking)]
+    /// How to track taint: `always` finds the same as `elastic` but is slower; `unsampled` also logs every copy, which is far slower; `off` is for timing, and gives no verdict
+    #[arg(long, value_name = "MODE", default_value = "elastic", value_parser = tracking)]
     pub tracking: Tracking,
     /// Switch on a user-space defence, such as `heap`; `linger list` names them all (may repeat)
     #[arg(long = "layer", value_name = "NAME")]
@@ -332,6 +332,9 @@ pub enum CacheAction {
         #[arg(long, conflicts_with_all = ["unused_for", "all"])]
         outdated: bool,
     },
+    /// Copy what `dist/make-bundle` needs into a folder
+    #[command(hide = true)]
+    Export { folder: PathBuf },
 }
 
 fn run_name(name: &str) -> Result<String, String> {
@@ -353,8 +356,13 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 fn tracking(name: &str) -> Result<Tracking, &'static str> {
-    [Tracking::Elastic, Tracking::Always, Tracking::Off]
-        .into_iter()
-        .find(|&tracking| tracking_name(tracking) == name)
-        .ok_or("use `elastic`, `always` or `off`")
+    [
+        Tracking::Elastic,
+        Tracking::Always,
+        Tracking::Unsampled,
+        Tracking::Off,
+    ]
+    .into_iter()
+    .find(|&tracking| tracking_name(tracking) == name)
+    .ok_or("use `elastic`, `always`, `unsampled` or `off`")
 }

@@ -22,6 +22,11 @@ pub fn execute(action: CacheAction, format: Format) -> Result {
             let summary = format!("{} in {root}", size(&entries));
             (entries, summary)
         }
+        CacheAction::Export { folder } => {
+            let exported = linger_pipeline::export_for_bundle(&cache, &folder, &setup::AskUser);
+            stages.close();
+            return Ok(exported?);
+        }
         CacheAction::Prune {
             unused_for,
             all,

@@ -5,6 +5,7 @@ mod allocators;
 mod apache;
 mod baselines;
 mod births;
+mod bundle;
 mod chains;
 mod consoles;
 mod conversions;

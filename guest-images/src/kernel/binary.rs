@@ -44,7 +44,9 @@ pub fn from_file(cache: &Cache, path: &Path, vmlinux: Option<&Path>) -> Result<P
         true => other_parts(&path)?,
         false => Vec::new(),
     };
-    let mut key = Key::new("kernel", &name).input(LAYOUT).input(&contents);
+    let mut key = Key::by_contents("kernel", name.clone())
+        .input(LAYOUT)
+        .input(&contents);
     for file in others.iter().map(PathBuf::as_path).chain(vmlinux) {
         key = key.input(files::read(file)?);
     }

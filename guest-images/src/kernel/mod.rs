@@ -221,9 +221,9 @@ impl Kernel {
         Ok(kernel)
     }
 
-    /// The key of an artefact that fits only this kernel.
-    fn key_for(&self, cache: &Cache, kind: &'static str) -> Key {
-        let key = Key::new(kind, &self.version).input(self.folder.as_os_str().as_encoded_bytes());
+    /// The key of an artefact that fits only this kernel. It stays the same if the cache moves.
+    pub fn key_for(&self, cache: &Cache, kind: &'static str) -> Key {
+        let key = Key::new(kind, &self.version).inputs(cache.id_of(&self.folder));
         key.inputs(cache.edition_of(&self.folder))
     }
 
