@@ -45,6 +45,7 @@ fn only_the_live_copy_is_left_however_the_others_became_garbage() {
 }
 
 #[test]
+#[ignore = "slow; the first test is its short form"]
 fn other_layouts_of_objects_are_understood() {
     for layout in [
         "-XX:-UseCompressedClassPointers -Xshare:off",
@@ -57,6 +58,7 @@ fn other_layouts_of_objects_are_understood() {
 }
 
 #[test]
+#[ignore = "slow; the first test is its short form"]
 fn the_heap_passes_verification_under_stress() {
     for collector in COLLECTORS {
         // The heap starts small, so that it grows and shrinks.

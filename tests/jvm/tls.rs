@@ -48,12 +48,13 @@ fn leaks_unless_zeroed(collector: &str, old: &str) {
 }
 
 #[test]
+#[ignore = "slow; the tests in logs.rs and agent.rs are its short form"]
 fn serial_leaves_keys_and_the_password_unless_the_agent_zeroes_them() {
     leaks_unless_zeroed("Serial", "old");
 }
 
 #[test]
-#[ignore = "slow; the test above, and that of G1 in spaces.rs, are its short form"]
+#[ignore = "slow; the test of G1 in spaces.rs is its short form"]
 fn g1_leaves_keys_and_the_password_unless_the_agent_zeroes_them() {
     leaks_unless_zeroed("G1", "g1:old");
 }

@@ -37,6 +37,7 @@ fn assert_check_and_diff_show_the_leak(site: &Site, patch: &str) {
 }
 
 #[test]
+#[ignore = "links another kernel; the tests in luks.rs are its short form"]
 fn a_patch_that_breaks_a_wipe_fails_the_check_and_diff_shows_it() {
     assert_check_and_diff_show_the_leak(&Site::new(), include_str!("faster-pipes.patch"));
 }

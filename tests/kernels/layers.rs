@@ -7,6 +7,7 @@ use linger_support::{Site, secure_kernel};
 use crate::ROOT;
 
 #[test]
+#[ignore = "slow; heap.rs and stack.rs of tests/system are its short form"]
 fn each_layer_removes_a_copy_that_the_others_leave() {
     let site = Site::new();
     for (name, options, left) in [

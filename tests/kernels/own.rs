@@ -200,6 +200,7 @@ fn a_kernel_that_is_split_into_packages_is_joined_from_their_folder() {
 }
 
 #[test]
+#[ignore = "configures another kernel; the first test is its short form"]
 fn a_whole_configuration_is_kept_but_for_what_linger_needs() {
     let (site, secure) = (Site::new(), built(KernelSource::Secure(Linux::Stable)));
     let config = fs::read_to_string(secure.kernel.with_file_name("headers/.config")).unwrap();

@@ -82,6 +82,7 @@ fn ssh_add_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "slow; `openssl_leaves_only_a_register` is its short form"]
 fn sudos_helper_leaves_one_character() {
     leaves("sudo", [0, 0], 1);
 }

@@ -81,6 +81,7 @@ fn a_password_typed_to_su_lingers_in_terminals_and_in_emacs() {
 
 /// Emacs records no keys at a password prompt, so this test types the password as ordinary text.
 #[test]
+#[ignore = "slow; the test above is its short form"]
 fn a_password_that_emacs_takes_for_text_is_among_its_recent_keys() {
     let site = Site::in_both_modes();
     let scenario = format!(
@@ -98,6 +99,7 @@ fn a_password_that_emacs_takes_for_text_is_among_its_recent_keys() {
 }
 
 #[test]
+#[ignore = "slow; the first test is its short form"]
 fn megabytes_of_yescrypt_state_take_few_rows_and_a_small_store() {
     let site = Site::new();
     let scenario = format!(

@@ -30,6 +30,7 @@ fn lighttpd_checks_passwords_in_a_pool() {
 }
 
 #[test]
+#[ignore = "slow; the test above is its short form"]
 fn minizip_encrypts_in_a_pool() {
     let plain = check("minizip", "plain", 1, |it| {
         it.replace("-p password", "-p {{password}}")
