@@ -126,11 +126,28 @@ impl<'a> Apt<'a> {
 
     /// `packages`, and all that apt would install along with them on an empty system.
     pub fn with_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
-        let mut install = self.command("apt-get");
-        install.args(["install", "--simulate"]).args(packages);
-        let plan = self.stage.capture_text(&mut install)?;
+        let plan = self.simulate_install(packages)?;
         let names = (plan.lines()).filter_map(|it| it.strip_prefix("Inst ")?.split(' ').next());
         Ok(names.map(str::to_owned).collect())
+    }
+
+    /// From now on, apt believes that the packages in this `status` file of dpkg are installed.
+    pub fn assume_installed(&self, status: &[u8]) -> Result<()> {
+        files::write(&self.state.join("status"), status)
+    }
+
+    /// What apt would do to install `packages`, in lines that start with `Inst`, `Conf` or `Remv`.
+    pub fn simulate_install(&self, packages: &[&str]) -> Result<String> {
+        let mut install = self.command("apt-get");
+        install.args(["install", "--simulate"]).args(packages);
+        self.stage.capture_text(&mut install)
+    }
+
+    /// How much of a disk `packages` take together, without their dependencies.
+    pub fn installed_kib(&self, packages: &[&str]) -> Result<u64> {
+        let control = self.query(&[&["show", "--no-all-versions"], packages].concat())?;
+        let sizes = (control.lines()).filter_map(|it| it.strip_prefix("Installed-Size: "));
+        Ok(sizes.filter_map(|it| it.parse::<u64>().ok()).sum())
     }
 
     /// Downloads the tarballs of a source package into `folder`.

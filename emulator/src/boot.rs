@@ -5,37 +5,103 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use linger_build_cache::{Cache, Key};
+use linger_scenario_format::script::{Action, Script, Step, Text};
 
 use crate::error::Error;
-use crate::job::{Failure, Hardware, Job, Outcome, Tracking};
+use crate::job::{AddedPackages, Failure, Hardware, Job, Outcome, Tracking};
 use crate::play::play;
 use crate::protocol::Purpose;
+use crate::twins::TwinPlan;
 
 /// Raise this whenever a boot saves something else, or our devices answer a guest differently.
 const FORMAT: &str = "2";
 /// Every boot uses this seed. The guest's random generator gets the run's own seed afterwards.
 const SEED: u64 = 0;
+const INSTALLATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Gives the folder of the booted machine. If the guest does not boot, gives that play's outcome.
 pub fn booted(job: &Job, cache: &Cache) -> Result<Result<PathBuf, Outcome>, Error> {
-    let mut failed = None;
-    let folder = cache.artefact(&key(job, cache)?, "Booting the guest", |stage| {
-        for path in parts(job) {
-            stage.record_inputs_of(path);
-        }
+    let quiet = || {
         let mut job = Job {
             seed: SEED,
             tracking: Tracking::Off,
+            twins: TwinPlan::default(),
+            save_machines_in: None,
             ..job.clone()
         };
         job.hardware.run_disk.clear();
-        match play(&job, Purpose::Boot(stage.output().to_owned()), &mut |_| {}) {
-            Ok(Outcome { failure: None, .. }) => return Ok(()),
-            other => failed = Some(other),
+        job
+    };
+    let stage = (&key(job, cache)?, "Booting the guest");
+    let bare = saved(job, cache, stage, &parts(job), |to| {
+        play(&quiet(), Purpose::Boot(to), &mut drop)
+    })?;
+    let (Ok(from), Some(added)) = (&bare, &job.hardware.added_packages) else {
+        return Ok(bare);
+    };
+    let key = key_with_packages(from, added, cache);
+    let stage = (&key, "Installing the packages in the guest");
+    saved(job, cache, stage, &[from, &added.archive], |to| {
+        let mut job = quiet();
+        job.script = installation(&added.command);
+        job.hardware.run_disk = std::fs::read(&added.archive)?;
+        let from = from.clone();
+        play(&job, Purpose::Install { from, to }, &mut drop)
+    })
+}
+
+/// Gives the folder in which [`booted`] has saved the machine before it added any packages.
+pub fn without_packages(job: &Job, cache: &Cache) -> Result<PathBuf, Error> {
+    Ok(cache.folder_of(&key(job, cache)?))
+}
+
+fn installation(command: &str) -> Script {
+    let step = Step {
+        action: Action::Run {
+            command: Text {
+                bytes: command.into(),
+                marks: Vec::new(),
+            },
+            stdin: Text::default(),
+            status: 0,
+        },
+        expect: None,
+        timeout: INSTALLATION_TIMEOUT,
+        label: "installing the guest's packages".into(),
+    };
+    Script {
+        steps: vec![step],
+        ..Script::default()
+    }
+}
+
+/// Gives the cached machine, or has `play` save it in the folder that it is given.
+fn saved(
+    job: &Job,
+    cache: &Cache,
+    (key, title): (&Key, &str),
+    sources: &[&Path],
+    play: impl FnOnce(PathBuf) -> Result<Outcome, Error>,
+) -> Result<Result<PathBuf, Outcome>, Error> {
+    let mut failed = None;
+    let folder = cache.artefact(key, title, |stage| {
+        for path in sources {
+            stage.record_inputs_of(path);
         }
-        Err(stage.failure("the guest did not boot"))
+        match play(stage.output().to_owned()) {
+            Ok(Outcome { failure: None, .. }) => return Ok(()),
+            // The steps that were played are not those of the user's script.
+            other => {
+                failed = Some(other.map(|it| Outcome {
+                    failure: it.failure,
+                    ..Outcome::default()
+                }));
+            }
+        }
+        Err(stage.failure("the guest did not get ready"))
     });
     match failed {
         Some(outcome) => Ok(Err(blame_damage(job, cache, outcome)?)),
@@ -57,8 +123,12 @@ pub fn blame_damage(
     if !is_suspicious {
         return result;
     }
-    let machine = key(job, cache).ok().map(|key| cache.folder_of(&key));
-    let suspects = parts(job).into_iter().chain(machine.as_deref());
+    let mut made = Vec::from_iter(without_packages(job, cache));
+    if let Some((bare, added)) = made.first().zip(job.hardware.added_packages.as_ref()) {
+        let machine = cache.folder_of(&key_with_packages(bare, added, cache));
+        made.extend([added.archive.clone(), machine]);
+    }
+    let suspects = (parts(job).into_iter()).chain(made.iter().map(PathBuf::as_path));
     // If the check itself fails, the run's own failure is still the best that can be said.
     let damages = suspects.filter_map(|path| cache.report_suspect(path).ok()?);
     let damages = Vec::from_iter(damages.map(|damage| damage.to_string()));
@@ -114,4 +184,11 @@ fn key(job: &Job, cache: &Cache) -> std::io::Result<Key> {
             .inputs(arguments.map(std::ffi::OsString::into_encoded_bytes))
             .inputs(editions.into_iter().flatten()),
     )
+}
+
+fn key_with_packages(bare: &Path, added: &AddedPackages, cache: &Cache) -> Key {
+    let sources = [bare, &added.archive];
+    Key::new("booted-machine", "with added packages")
+        .inputs(sources.map(|path| path.as_os_str().as_encoded_bytes()))
+        .inputs(sources.iter().filter_map(|path| cache.edition_of(path)))
 }

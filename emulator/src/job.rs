@@ -46,6 +46,7 @@ pub struct Hardware {
     pub kernel_args: String,
     /// The image is only read. The guest's writes stay in the child's memory.
     pub root_disk: PathBuf,
+    pub added_packages: Option<AddedPackages>,
     /// The image of the start of the run disk, which holds the kernel's modules.
     pub module_disk: PathBuf,
     /// Folders on the host that may hold modules with DWARF. Each lists them in `modules.order`.
@@ -62,6 +63,17 @@ pub struct Hardware {
     /// A disk of size 0 is not attached.
     pub swap_mib: u32,
     pub scratch_disk_mib: u32,
+}
+
+/// Packages that the root disk lacks. They are installed once, into the booted machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AddedPackages {
+    /// A cached archive for the run disk.
+    pub archive: PathBuf,
+    /// The command that installs them once that is unpacked.
+    pub command: String,
+    /// A folder with the list of each package's files.
+    pub lists: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 //! with [`serve_if_child`].
 
 mod boot;
+mod branches;
 mod child;
 pub mod conversation;
 mod error;
@@ -22,7 +23,7 @@ mod twins;
 
 pub use child::{Vocabulary, serve_if_child};
 pub use error::Error;
-pub use job::{Event, Failure, Hardware, Job, Outcome, Stream, Tracking};
+pub use job::{AddedPackages, Event, Failure, Hardware, Job, Outcome, Stream, Tracking};
 pub use run::run;
 pub use symbols::kernel_moments;
 pub use twins::{TrialJudge, TwinPlan};

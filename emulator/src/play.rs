@@ -1,8 +1,10 @@
 //! Starts one child process, and collects what it reports.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
-use std::process::{Command, Stdio};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use linger_records::{PlayedStep, Snapshot};
 use linger_scenario_format::script::Action;
@@ -31,42 +33,59 @@ pub fn play_and_record(
     on_event: &mut dyn FnMut(Event),
     on_evidence: &mut dyn FnMut(Evidence),
 ) -> Result<Outcome, Error> {
-    let mut log = tempfile::tempfile()?;
-    let mut command = Command::new(&job.child_program);
-    // The result of that check is cached for all runs.
-    if let Purpose::CheckReading(_) = purpose {
-        command.env_remove(protocol::BREAK_RULE_VARIABLE);
-    }
-    let mut child = command
-        .arg(CHILD_ARGUMENT)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(log.try_clone()?)
-        .spawn()?;
-    let request = Request {
-        job: job.clone(),
-        purpose,
-    };
-    // If this fails the child is dead, and its log says why.
-    let _ = protocol::send(&mut child.stdin.take().expect("it is piped"), &request);
-
-    let mut reports = BufReader::new(child.stdout.take().expect("it is piped"));
+    let mut emulator = Emulator::start(job, purpose)?;
     let mut collector = Collector::default();
-    while let Ok(report) = protocol::receive(&mut reports) {
+    while let Ok(report) = protocol::receive(&mut emulator.reports) {
         if collector.hear(report, job, on_event, on_evidence) {
-            child.wait()?;
+            emulator.process.wait()?;
             return Ok(collector.finish());
         }
     }
 
-    drop(reports);
-    let outcome = collector.finish();
-    let message = format!("the emulator crashed ({})", child.wait()?);
-    let failure = Some(Failure {
-        message,
-        console: tail(&mut log)?,
-    });
-    Ok(Outcome { failure, ..outcome })
+    drop(emulator.reports);
+    let message = format!("the emulator crashed ({})", emulator.process.wait()?);
+    collector.finish_crashed(message, &mut emulator.log)
+}
+
+/// A child that has been sent its request.
+pub struct Emulator {
+    pub process: Child,
+    /// The other end of the child's standard input.
+    pub input: UnixStream,
+    pub reports: BufReader<ChildStdout>,
+    pub log: File,
+}
+
+impl Emulator {
+    pub fn start(job: &Job, purpose: Purpose) -> io::Result<Self> {
+        let log = tempfile::tempfile()?;
+        let (mut input, theirs) = UnixStream::pair()?;
+        let mut command = Command::new(&job.child_program);
+        // The result of that check is cached for all runs.
+        if let Purpose::CheckReading(_) = purpose {
+            command.env_remove(protocol::BREAK_RULE_VARIABLE);
+        }
+        let mut process = command
+            .arg(CHILD_ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .stderr(log.try_clone()?)
+            .spawn()?;
+        // The command holds the child's end open, which would hide the child's death.
+        drop(command);
+        let request = Request {
+            job: job.clone(),
+            purpose,
+        };
+        // If this fails the child is dead, and its log says why.
+        let _ = protocol::send(&mut input, &request);
+        Ok(Self {
+            reports: BufReader::new(process.stdout.take().expect("it is piped")),
+            process,
+            input,
+            log,
+        })
+    }
 }
 
 /// Gathers a child's reports into an outcome.
@@ -115,7 +134,7 @@ impl Collector {
             Report::Lifetimes(all) => findings.lifetimes = Some(all),
             Report::Twins(evidence) => on_evidence(evidence),
             Report::KernelLacks(names) => outcome.kernel_lacks.extend(names),
-            Report::Answer(_) => unreachable!("only a conversation has orders"),
+            Report::Answer(_) | Report::SetUp => unreachable!("no play sends this"),
             Report::History(whole) => self.history = whole,
             Report::Snapshot(snapshot) => {
                 if !is_dropped(&snapshot, job) {
@@ -136,6 +155,15 @@ impl Collector {
         add_history(&mut self.outcome, self.history);
         self.outcome
     }
+
+    /// Ends a play whose reports have stopped short. `log` is the emulator's standard error.
+    pub fn finish_crashed(self, message: String, log: &mut File) -> Result<Outcome, Error> {
+        let console = tail(log)?;
+        Ok(Outcome {
+            failure: Some(Failure { message, console }),
+            ..self.finish()
+        })
+    }
 }
 
 /// Every process of a program gets a snapshot, which is worth a mention only if it has rows.
@@ -146,7 +174,7 @@ fn is_dropped(snapshot: &Snapshot, job: &Job) -> bool {
             .any(|it| matches!(it, Action::Exec(exec) if exec.snapshots_of_one_process().contains(&&snapshot.name)))
 }
 
-pub fn tail(log: &mut File) -> std::io::Result<Vec<u8>> {
+pub fn tail(log: &mut File) -> io::Result<Vec<u8>> {
     log.seek(SeekFrom::Start(
         log.metadata()?.len().saturating_sub(LOG_TAIL_BYTES),
     ))?;

@@ -32,6 +32,11 @@ pub struct Request {
 pub enum Purpose {
     /// The child boots the guest, and saves the machine in this folder.
     Boot(PathBuf),
+    /// The child plays its script on the machine in `from`, and saves the result in `to`.
+    Install { from: PathBuf, to: PathBuf },
+    /// The child sets up the machine in this folder, and then makes a copy of itself for each play.
+    /// See [`crate::branches`].
+    Trunk(PathBuf),
     /// The child plays the specimens on the machine in this folder, and follows their markers.
     CheckReading(PathBuf),
     Play {
@@ -65,6 +70,13 @@ pub enum Tracked {
 }
 
 impl Tracked {
+    pub fn index_in_script(&self) -> Option<usize> {
+        match self {
+            Self::InScript(index) => Some(*index),
+            _ => None,
+        }
+    }
+
     pub fn secret<'a>(&'a self, job: &'a Job) -> &'a Secret {
         match self {
             Self::InScript(index) => &job.script.secrets[*index],
@@ -95,6 +107,8 @@ pub enum Report {
     Twins(Evidence),
     KernelLacks(Vec<String>),
     Answer(Answer),
+    /// A trunk has set the guest up, and waits for the sockets of its branches.
+    SetUp,
     End {
         losses: Vec<Loss>,
         failure: Option<Failure>,

@@ -10,7 +10,7 @@ use linger_build_cache::{Apt, Cache, DEBIAN_SUITE, Key, Result, files};
 use crate::embedded::Script;
 
 /// Every guest has these packages, besides Debian's essential ones.
-const ALWAYS_INSTALLED: [&str; 4] = ["busybox", "login", "netbase", "passwd"];
+pub(crate) const ALWAYS_INSTALLED: [&str; 4] = ["busybox", "login", "netbase", "passwd"];
 
 const AS_ROOT: Script = Script {
     name: "bootstrap-as-root.sh",
@@ -27,7 +27,7 @@ const PACK: Script = Script {
 
 pub(crate) struct BaseSystem {
     /// Sorted, with no repeats, and none of those that are always installed.
-    packages: Vec<String>,
+    pub packages: Vec<String>,
 }
 
 impl BaseSystem {

@@ -1,5 +1,6 @@
 //! Builds and caches kernels and root disks. `docs/guests.md` says what a guest holds.
 
+mod added_packages;
 mod base_system;
 mod container;
 mod embedded;
@@ -20,6 +21,7 @@ use linger_container_images::Image;
 
 use kernel::module_disk;
 
+pub use added_packages::AddedPackages;
 pub use kernel::{
     DebianKernel, Feature, KERNEL_HOST_PACKAGES, KernelSource, KernelSpec, Linux, series,
     stock_tree,
@@ -62,6 +64,8 @@ const KERNEL_ARGS: [&str; 12] = [
 pub struct GuestSpec {
     /// Debian 13 packages to install, besides those that every guest has. Order does not matter.
     pub packages: Vec<String>,
+    /// Whether the caller can have the guest install small packages. See [`Guest::added_packages`].
+    pub adds_small_packages: bool,
     pub kernel: KernelSpec,
     /// If set, this is the guest's whole userland, and there can be no packages.
     pub image: Option<Image>,
@@ -106,6 +110,8 @@ pub struct Guest {
     pub initramfs: PathBuf,
     /// A raw, sparse ext4 image with no partition table.
     pub root_disk: PathBuf,
+    /// If this is set, the root disk has none of the packages that were asked for.
+    pub added_packages: Option<AddedPackages>,
     pub kernel_args: String,
     /// What `uname -r` prints.
     pub kernel_version: String,
@@ -115,8 +121,13 @@ pub struct Guest {
 /// Builds whatever the cache lacks. An unknown package is bad input.
 pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
     // The root disk comes first, so that a misspelt package is reported before a long kernel build.
+    let added_packages = match spec.adds_small_packages && !spec.kernel.runs_systemd {
+        true => added_packages::build(cache, &spec.packages)?,
+        false => None,
+    };
     let root_disk = match &spec.image {
         Some(image) => container::root_disk(cache, image)?,
+        None if added_packages.is_some() => root_disk::build(cache, &[], false)?,
         None => root_disk::build(cache, &spec.packages, spec.kernel.runs_systemd)?,
     };
     let mut kernel = kernel::Kernel::build(cache, &spec.kernel)?;
@@ -127,6 +138,7 @@ pub fn build(cache: &Cache, spec: &GuestSpec) -> Result<Guest> {
     Ok(Guest {
         initramfs,
         root_disk,
+        added_packages,
         kernel: kernel.image(),
         module_disk: module_disk::build(cache, &kernel)?,
         module_symbols: (spec.kernel.lists_module_symbols)

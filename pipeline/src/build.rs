@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use linger_build_cache::{Cache, bundle_folder};
-use linger_emulator::{Event, Hardware, Job, Outcome};
+use linger_emulator::{AddedPackages, Event, Hardware, Job, Outcome};
 use linger_guest_images::{
     FileKind, Guest as Images, GuestFile, GuestSpec, KernelSpec, RUN_DISK_BYTES, RUN_DISK_OFFSET,
 };
@@ -17,6 +17,9 @@ use crate::parallel::in_parallel;
 use crate::qemu::Qemu;
 use crate::versions::{self, Versions};
 use crate::{DebugFinder, Error, Plan, Result, layers, qemu, trial};
+
+/// A guest with less RAM than this does not install packages by itself.
+const MIB_FOR_DPKG: u32 = 128;
 
 /// A scenario that is ready to be played, any number of times.
 pub struct Built {
@@ -75,6 +78,11 @@ impl Plan {
             initramfs: images.initramfs,
             kernel_args: kernel_args.trim_end().to_owned(),
             root_disk: images.root_disk,
+            added_packages: images.added_packages.map(|it| AddedPackages {
+                archive: it.archive,
+                command: it.command,
+                lists: it.lists,
+            }),
             module_disk: images.module_disk,
             module_folders: images.module_folders,
             module_symbols: images.module_symbols,
@@ -153,6 +161,8 @@ impl Plan {
         }
         GuestSpec {
             packages,
+            adds_small_packages: self.scenario.guest.image.is_none()
+                && self.scenario.guest.memory_mib >= MIB_FOR_DPKG,
             image: self.scenario.guest.image.clone(),
             kernel: KernelSpec {
                 lists_module_symbols: !linger_emulator::kernel_moments(&self.scenario.script)
@@ -184,7 +194,9 @@ impl Built {
             .code_files
             .iter_mut()
             .filter(|it| it.original.is_none());
-        linger_introspection::find_packages(&self.job.hardware.root_disk, of_guest.collect());
+        let hardware = &self.job.hardware;
+        let more_lists = hardware.added_packages.as_ref().map(|it| &*it.lists);
+        linger_introspection::find_packages(&hardware.root_disk, more_lists, of_guest.collect());
         self.debug_files.name_frames(findings);
     }
 }

@@ -26,6 +26,8 @@ impl Plan {
             let identities = Vec::from_iter(paths.iter().map(|path| identity(path, built)));
             of(identities.concat().as_bytes())
         };
+        let mut system = vec![&*hardware.root_disk, &hardware.initramfs];
+        system.extend(hardware.added_packages.iter().map(|it| &*it.archive));
         let sizes = [
             hardware.memory_mib,
             hardware.swap_mib,
@@ -45,7 +47,7 @@ impl Plan {
             (
                 (self.scenario.guest.image.as_ref())
                     .map_or("the guest's packages", |_| "the image"),
-                cached(&[&hardware.root_disk, &hardware.initramfs]),
+                cached(&system),
             ),
             ("the guest's memory or disks", format!("{sizes:?}")),
             ("the guest's CPUs or devices", hardware.machine.to_string()),

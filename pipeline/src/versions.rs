@@ -20,13 +20,15 @@ pub fn of_inputs(plan: &Plan, cache: &Cache, qemu: &Qemu, images: &Guest) -> Res
         ("qemu", qemu.version.clone()),
         ("kernel", images.kernel_version.clone()),
     ]);
+    // The inputs of added packages include those of the disk.
+    let system = (images.added_packages.as_ref()).map_or(&images.root_disk, |it| &it.archive);
     // These list the Debian packages that each artefact was built from.
     for (key, artefact) in [
         ("qemu-inputs", &qemu.library),
         ("firmware-inputs", &qemu.firmware),
         ("kernel-inputs", &images.kernel),
         ("initramfs-inputs", &images.initramfs),
-        ("root-disk-inputs", &images.root_disk),
+        ("root-disk-inputs", system),
     ] {
         versions.insert(key, cache.inputs_of(artefact).to_string());
     }

@@ -41,11 +41,16 @@ impl Console {
     /// Forgets earlier matches, and starts looking for `texts`. Text can appear before the step
     /// that waits for it begins, and knowing it in advance avoids storing all of the output.
     pub fn watch_for(&mut self, texts: Vec<&[u8]>) {
-        let watch = |text| Watch {
+        self.watches.clear();
+        self.watch_also(texts);
+    }
+
+    /// Like [`Self::watch_for`], but keeps the earlier matches.
+    pub fn watch_also(&mut self, texts: Vec<&[u8]>) {
+        self.watches.extend(texts.into_iter().map(|text| Watch {
             exact: Matcher::new(text),
             without_returns: Matcher::new(text),
-        };
-        self.watches = texts.into_iter().map(watch).collect();
+        }));
     }
 
     pub fn feed(&mut self, byte: u8, is_tainted: bool) {

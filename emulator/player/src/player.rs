@@ -98,6 +98,19 @@ impl Player {
         self.end = Phase::Setup;
     }
 
+    /// Makes the player finish before the first of the script's files and steps, so that no secret
+    /// has entered the machine.
+    pub fn stop_once_set_up(&mut self) {
+        self.end = self.placing_from(0);
+    }
+
+    /// Goes on from there, with a script that differs at most in its secrets and its steps.
+    pub fn resume(&mut self, script: Script, tracked: Option<usize>) {
+        (self.channels.console).watch_also(steps::awaited_texts(&script.steps));
+        self.end = Phase::Step(script.steps.len());
+        (self.script, self.tagger, self.outcome) = (script, Tagger { tracked }, None);
+    }
+
     /// The set-up reseeds the guest's random generator from the CPU. This is for a CPU that has no
     /// random numbers to give.
     pub fn seed_through_setup(&mut self, seed: u64) {
@@ -338,19 +351,19 @@ impl Player {
         }
     }
 
+    fn placing_from(&self, index: usize) -> Phase {
+        match index < self.script.on_disk.len() {
+            true => Phase::PlaceFile(index),
+            false => Phase::Step(0),
+        }
+    }
+
     fn leave_phase(&mut self) {
-        let place_from = |index| {
-            if index < self.script.on_disk.len() {
-                Phase::PlaceFile(index)
-            } else {
-                Phase::Step(0)
-            }
-        };
         self.running = None;
         self.phase = match self.phase {
             Phase::Boot => Phase::Setup,
-            Phase::Setup => place_from(0),
-            Phase::PlaceFile(index) => place_from(index + 1),
+            Phase::Setup => self.placing_from(0),
+            Phase::PlaceFile(index) => self.placing_from(index + 1),
             Phase::Step(index) => Phase::Step(index + 1),
         };
     }

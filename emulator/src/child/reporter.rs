@@ -55,7 +55,7 @@ impl Reporter {
         self.pipe.try_clone().map(Self::on)
     }
 
-    fn on(pipe: File) -> Self {
+    pub fn on(pipe: File) -> Self {
         Self {
             pipe,
             packet_bytes: 0,

@@ -59,7 +59,7 @@ impl TwinPlan {
         }
     }
 
-    pub(super) fn is_strict(&self) -> bool {
+    pub(crate) fn is_strict(&self) -> bool {
         self.orders.checks.iter().any(|it| it.is_strict)
     }
 

@@ -36,11 +36,15 @@ pub fn save(folder: &Path, machine: &mut Machine, output: &BootOutput) -> io::Re
     protocol::send(&mut File::create(folder.join(OUTPUT_FILE))?, output)
 }
 
-pub fn restore(folder: &Path, machine: &mut Machine, player: &mut Player) -> io::Result<()> {
+pub fn restore(
+    folder: &Path,
+    machine: &mut Machine,
+    player: &mut Player,
+) -> io::Result<BootOutput> {
     machine.restore(folder)?;
     let mut file = BufReader::new(File::open(folder.join(OUTPUT_FILE))?);
-    let BootOutput { serial, agent } = protocol::receive(&mut file)?;
-    (serial.into_iter()).for_each(|byte| player.serial_sent(byte, false));
-    (agent.into_iter()).for_each(|byte| player.agent_sent(byte, false));
-    Ok(())
+    let output: BootOutput = protocol::receive(&mut file)?;
+    (output.serial.iter()).for_each(|&byte| player.serial_sent(byte, false));
+    (output.agent.iter()).for_each(|&byte| player.agent_sent(byte, false));
+    Ok(output)
 }

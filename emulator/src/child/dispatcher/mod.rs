@@ -9,6 +9,7 @@
 //! | `pauses` | Takes the parent's orders, in a play that the parent steers. |
 //! | `live` | Takes the further orders of a play that goes on after its script. |
 //! | `steps` | Reports each step's output, and the kernel's log. |
+//! | `trunk` | Copies the machine after its set-up, for the plays that share that. |
 //! | `reentry` | Holds back the calls that QEMU makes while we are calling QEMU. |
 //! | `boot`, `ending` | How a play starts from a saved boot, and what it reports last. |
 
@@ -23,6 +24,7 @@ mod play;
 mod reentry;
 mod session;
 mod steps;
+mod trunk;
 
 pub use callbacks::callbacks;
 pub use session::Preparation;

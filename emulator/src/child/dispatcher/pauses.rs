@@ -2,10 +2,9 @@
 
 use std::io;
 
-use rustix::process::{Pid, Signal, WaitOptions};
-
 use super::play::Play;
 use super::session::Session;
+use super::trunk;
 use crate::child::debugging::{Examined, Searcher};
 use crate::child::qemu::CodeSite;
 use crate::child::reporter::exit;
@@ -107,22 +106,11 @@ impl Play {
 
 /// Returns at once in the copy, and in the original when the copy has ended.
 fn fork(play: &Play) -> Answer {
-    let original = rustix::process::getpid();
-    match (play.machine.qemu.fork)() {
-        ..0 => Answer::Failed(format!(
-            "cannot copy the machine: {}",
-            io::Error::last_os_error()
-        )),
-        0 => {
-            let is_bound = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
-            if is_bound.is_err() || rustix::process::getppid() != Some(original) {
-                exit(1);
-            }
-            Answer::Done
-        }
-        copy => {
-            let wait = || rustix::process::waitpid(Pid::from_raw(copy), WaitOptions::empty());
-            let _ = rustix::io::retry_on_intr(wait);
+    match trunk::fork(play.machine.qemu) {
+        Err(error) => Answer::Failed(format!("cannot copy the machine: {error}")),
+        Ok(None) => Answer::Done,
+        Ok(Some(copy)) => {
+            trunk::wait_for(copy);
             Answer::Returned
         }
     }

@@ -44,26 +44,31 @@ pub struct Play {
     pub reporter: Reporter,
 }
 
-impl Play {
-    pub fn new(
+/// The parts of a play that depend on the secret which it follows.
+struct Followers {
+    secret: Option<String>,
+    tracker: Tracker,
+    snapshots: Snapshots,
+    observers: Observers,
+    used_keys: Option<UsedKeys>,
+    births: Births,
+}
+
+impl Followers {
+    fn new(
         job: &Job,
         (followed, is_first): (Option<FollowedSecret>, bool),
-        kernel: Arc<Kernel>,
-        machine: Machine,
-        mut reporter: Reporter,
+        kernel: &Arc<Kernel>,
+        machine: &Machine,
     ) -> Self {
         let secret = followed.map(|it| it.secret);
-        let broken = std::env::var(BREAK_RULE_VARIABLE).ok();
-        if let Some(name) = &broken {
-            (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
-        }
         let traced = followed.and_then(|it| it.traced);
         let looks_for_keys = job.finds_material && traced.is_none();
         let places = traced
             .iter()
             .flat_map(|it| &it.places)
             .map(|it| it.1.clone());
-        let mut tracker = Tracker::new(&kernel, &machine, secret.map_or(0, |it| it.value.len()));
+        let mut tracker = Tracker::new(kernel, machine, secret.map_or(0, |it| it.value.len()));
         if job.tracking == Tracking::Unsampled {
             tracker.recorder.never_sample();
         }
@@ -71,21 +76,17 @@ impl Play {
         (tracker.recorder.journal).expect_secret(births.end_of_positions());
         // A key that is only ever in registers has no birth, and is left to the search.
         tracker.has_entered = traced.is_some();
-        let opcodes = machine.qemu.vocabulary().opcodes;
         secret.inspect(|it| {
             tracker
                 .public_positions
                 .clone_from(&it.decoded.public_positions)
         });
         Self {
-            vmlinux: job.hardware.vmlinux.clone(),
-            module_folders: job.hardware.module_folders.clone(),
             secret: secret.map(|it| it.name.clone()),
-            translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
             tracker,
             used_keys: looks_for_keys.then(UsedKeys::default),
             births,
-            snapshots: Snapshots::new(job, &kernel, followed, is_first),
+            snapshots: Snapshots::new(job, kernel, followed, is_first),
             observers: Observers::new(Brief {
                 sought: (followed.filter(|_| job.finds_material))
                     .map_or_else(Vec::new, FollowedSecret::sought),
@@ -95,6 +96,34 @@ impl Play {
                 measured_process: job.script.lifetimes.as_deref().filter(|_| is_first),
                 memory_mib: job.hardware.memory_mib,
             }),
+        }
+    }
+}
+
+impl Play {
+    pub fn new(
+        job: &Job,
+        followed: (Option<FollowedSecret>, bool),
+        kernel: Arc<Kernel>,
+        machine: Machine,
+        mut reporter: Reporter,
+    ) -> Self {
+        let broken = std::env::var(BREAK_RULE_VARIABLE).ok();
+        if let Some(name) = &broken {
+            (reporter.losses).add(&format!("rule broken on purpose: {name}"), 1);
+        }
+        let opcodes = machine.qemu.vocabulary().opcodes;
+        let followers = Followers::new(job, followed, &kernel, &machine);
+        Self {
+            vmlinux: job.hardware.vmlinux.clone(),
+            module_folders: job.hardware.module_folders.clone(),
+            translator: Translator::new(*machine.cpus.layout(), opcodes, broken.as_deref()),
+            secret: followers.secret,
+            tracker: followers.tracker,
+            used_keys: followers.used_keys,
+            births: followers.births,
+            snapshots: followers.snapshots,
+            observers: followers.observers,
             steps: Steps::default(),
             pages_are_probed: false,
             makes_rows: true,
@@ -103,6 +132,29 @@ impl Play {
             machine,
             reporter,
         }
+    }
+
+    /// Turns a copy of a trunk into a play. Nothing may have been tracked or have faulted so far.
+    pub fn follow(
+        &mut self,
+        job: &Job,
+        followed: (Option<FollowedSecret>, bool),
+        mut reporter: Reporter,
+    ) -> Heard {
+        reporter.losses.extend(&self.reporter.losses);
+        self.reporter = reporter;
+        // The set-up has shown which process is the agent.
+        let family = std::mem::take(&mut self.observers.family);
+        Followers {
+            secret: self.secret,
+            tracker: self.tracker,
+            snapshots: self.snapshots,
+            observers: self.observers,
+            used_keys: self.used_keys,
+            births: self.births,
+        } = Followers::new(job, followed, &self.kernel, &self.machine);
+        self.observers.family = family;
+        self.announce(Event::PlayBegan, CodeSite::NONE)
     }
 
     /// Gives the observers, and their view of the running CPU at `position`.

@@ -14,10 +14,12 @@ use super::controls::Controls;
 use super::ending;
 use super::pauses::Pauses;
 use super::play::Play;
+use super::trunk;
 use crate::child::machine::{Devices, Machine};
 use crate::child::qemu::{CodeSite, Qemu};
-use crate::child::reporter::Reporter;
+use crate::child::reporter::{Reporter, exit};
 use crate::child::snapshots::FollowedSecret;
+use crate::job::Job;
 use crate::protocol::{Purpose, Request, Tracked};
 
 /// How much guest time the player takes to react to the guest.
@@ -37,11 +39,30 @@ pub struct Session {
     pub(super) player: Player,
     /// This is set if the parent steers the play.
     pub(super) pauses: Option<Pauses>,
-    /// The folder in which the booted machine is saved, or is going to be.
-    boot_folder: PathBuf,
-    /// This is set if the session only boots the guest.
+    /// The folder of the saved machine. There is none for a boot.
+    from: Option<PathBuf>,
+    goal: Goal,
+    /// What the guest has sent so far, if the machine is going to be saved.
     boot_output: Option<BootOutput>,
     secret_is_born_in_guest: bool,
+}
+
+/// What follows once the player is done.
+enum Goal {
+    Report,
+    SaveIn(PathBuf),
+    Branch,
+}
+
+fn followed<'a>(job: &'a Job, tracked: Option<&'a Tracked>) -> Option<FollowedSecret<'a>> {
+    tracked.map(|tracked| FollowedSecret {
+        secret: tracked.secret(job),
+        is_born_in_guest: tracked.index_in_script().is_none(),
+        traced: match tracked {
+            Tracked::Traced(orders) => Some(orders),
+            _ => None,
+        },
+    })
 }
 
 impl Session {
@@ -49,34 +70,27 @@ impl Session {
         let Request { job, purpose } = request;
         let is_live = matches!(purpose, Purpose::Live { .. });
         let pauses = (is_live || matches!(purpose, Purpose::Converse { .. })).then(Pauses::default);
-        let (boot_folder, boot_output, tracked, is_first_play) = match purpose {
-            Purpose::Boot(folder) => (folder, Some(BootOutput::default()), None, false),
-            Purpose::CheckReading(from) => (from, None, Some(Tracked::InScript(0)), true),
-            Purpose::Live { from, tracked } => (from, None, tracked, true),
-            Purpose::Converse { from, tracked } => (from, None, tracked, false),
+        let (from, goal, tracked, is_first_play) = match purpose {
+            Purpose::Boot(to) => (None, Goal::SaveIn(to), None, false),
+            Purpose::Install { from, to } => (Some(from), Goal::SaveIn(to), None, false),
+            Purpose::Trunk(from) => (Some(from), Goal::Branch, None, false),
+            Purpose::CheckReading(from) => {
+                (Some(from), Goal::Report, Some(Tracked::InScript(0)), true)
+            }
+            Purpose::Live { from, tracked } => (Some(from), Goal::Report, tracked, true),
+            Purpose::Converse { from, tracked } => (Some(from), Goal::Report, tracked, false),
             Purpose::Play {
                 from,
                 tracked,
                 is_first,
-            } => (from, None, tracked, is_first),
+            } => (Some(from), Goal::Report, tracked, is_first),
         };
-        let secret_is_born_in_guest =
-            matches!(tracked, Some(Tracked::Born(_) | Tracked::Traced(_)));
-        let followed = tracked.as_ref().map(|tracked| FollowedSecret {
-            secret: tracked.secret(&job),
-            is_born_in_guest: secret_is_born_in_guest,
-            traced: match tracked {
-                Tracked::Traced(orders) => Some(orders),
-                _ => None,
-            },
-        });
-        let index_in_script = match tracked {
-            Some(Tracked::InScript(index)) => Some(index),
-            _ => None,
-        };
+        let followed = followed(&job, tracked.as_ref());
+        let secret_is_born_in_guest = followed.is_some_and(|it| it.is_born_in_guest);
         let followed = (followed, is_first_play);
         let mut play = Play::new(&job, followed, kernel.into(), machine, reporter);
         play.makes_rows = is_live || pauses.is_none();
+        let index_in_script = tracked.as_ref().and_then(Tracked::index_in_script);
         let mut player = Player::new(job.script, index_in_script, job.seed);
         if job.hardware.machine.cpu == CpuModel::Sse2 {
             player.seed_through_setup(job.seed);
@@ -84,22 +98,53 @@ impl Session {
         if is_live {
             player.terminal();
         }
+        if let Goal::Branch = goal {
+            player.stop_once_set_up();
+        }
         Self {
             play,
             pauses,
             player,
-            boot_folder,
-            boot_output,
+            boot_output: from.is_none().then(BootOutput::default),
+            from,
+            goal,
             secret_is_born_in_guest,
         }
     }
 
+    /// Returns only in a branch, which then plays what the parent has asked of it.
+    fn branch(&mut self) {
+        // A fault in a module's start belongs to the observers of one play.
+        if self.play.observers.kefence.has_faults() {
+            exit(0);
+        }
+        let (request, reporter) = trunk::branch(self.play.machine.qemu, &mut self.play.reporter);
+        let Request { job, purpose } = request;
+        let Purpose::Play {
+            tracked, is_first, ..
+        } = purpose
+        else {
+            unreachable!("only a play is a branch");
+        };
+        let followed = followed(&job, tracked.as_ref());
+        self.goal = Goal::Report;
+        self.secret_is_born_in_guest = followed.is_some_and(|it| it.is_born_in_guest);
+        if let Err(problem) = self.play.follow(&job, (followed, is_first), reporter) {
+            self.end(Some(problem));
+        }
+        (self.player).resume(
+            job.script,
+            tracked.as_ref().and_then(Tracked::index_in_script),
+        );
+    }
+
     /// Must be called before the machine first runs.
     pub fn begin(&mut self) {
-        if self.boot_output.is_some() {
+        let Some(from) = &self.from else {
             return self.player.stop_once_booted();
-        }
-        let begun = boot::restore(&self.boot_folder, &mut self.play.machine, &mut self.player)
+        };
+        let begun = boot::restore(from, &mut self.play.machine, &mut self.player)
+            .map(|output| self.boot_output = matches!(self.goal, Goal::SaveIn(_)).then_some(output))
             .map_err(|error| format!("cannot restore the booted machine: {error}"))
             .and_then(|()| self.play.handle_waiting_notices())
             .and_then(|()| self.play.announce(Event::PlayBegan, CodeSite::NONE));
@@ -139,10 +184,16 @@ impl Session {
             PlayStatus::WakeAt(ns) => return (self.play.machine.qemu.wake_at)(ns),
             PlayStatus::Failed(problem) => Err(problem),
             PlayStatus::Done if self.pauses.is_some() => Ok(()),
-            PlayStatus::Done => match &self.boot_output {
-                Some(output) => boot::save(&self.boot_folder, &mut self.play.machine, output)
-                    .map_err(|error| format!("cannot save the booted machine: {error}")),
-                None => ending::check_nothing_was_missed(&mut self.play),
+            PlayStatus::Done => match (&self.goal, &self.boot_output) {
+                (Goal::SaveIn(folder), Some(output)) => {
+                    boot::save(folder, &mut self.play.machine, output)
+                        .map_err(|error| format!("cannot save the booted machine: {error}"))
+                }
+                (Goal::Branch, _) => {
+                    self.branch();
+                    return self.tick();
+                }
+                _ => ending::check_nothing_was_missed(&mut self.play),
             },
         };
         self.end(ended.err())
@@ -175,7 +226,8 @@ impl Session {
 
     pub fn agent_sent(&mut self, byte: u8) {
         let is_tainted = self.play.tracker.take_outgoing_tag(&mut self.play.machine);
-        if let Some(output) = &mut self.boot_output {
+        // The player of a later play awaits only the agent's first message.
+        if let Some(output) = self.boot_output.as_mut().filter(|_| self.from.is_none()) {
             output.agent_sent(byte);
         }
         self.play.note_agent();

@@ -26,6 +26,7 @@ pub struct Drive {
 /// The drives, in the order of [`DiskId`].
 pub struct Drives {
     all: [Drive; 4],
+    archive_offset: u64,
     /// The device that moves their data by DMA.
     pub controller: DeviceWriter,
 }
@@ -47,6 +48,7 @@ impl Drives {
                 disk,
                 buffer_tags: vec![0; BUFFER_BYTES],
             }),
+            archive_offset: hardware.run_disk_offset,
             controller: match hardware.machine.disk {
                 DiskModel::Ide => DeviceWriter::IdeDma,
                 DiskModel::Virtio => DeviceWriter::VirtioBlk,
@@ -97,7 +99,12 @@ impl Device for Drives {
     }
 
     fn save(&self, to: &mut dyn Write) -> io::Result<()> {
-        (DiskId::ALL.iter()).try_for_each(|&id| protocol::send(to, &self.disk(id).copy_written()))
+        DiskId::ALL.iter().try_for_each(|&id| {
+            let mut written = self.disk(id).copy_written();
+            // Each play brings its own archive.
+            written.retain(|(offset, _)| id != DiskId::Run || *offset < self.archive_offset);
+            protocol::send(to, &written)
+        })
     }
 
     fn restore(&mut self, from: &mut dyn Read) -> io::Result<()> {
