@@ -25,7 +25,7 @@ impl Index {
         entries.sort_unstable();
         let per_item = entries.chunk_by(|a, b| (a.0, a.1.item) == (b.0, b.1.item));
         let entries = Vec::from_iter(per_item.flat_map(|it| it.iter().take(MAX_PLACES)).copied());
-        let bits = (entries.len().max(1024) * BITS_PER_ENTRY).next_power_of_two();
+        let bits = (entries.len().max(4096) * BITS_PER_ENTRY).next_power_of_two();
         let mut index = Self {
             bitmap: vec![0; bits / 64],
             shift: 64 - bits.ilog2(),

@@ -50,9 +50,13 @@ impl Cells<'_> {
     }
 
     fn get(&self, index: usize) -> Option<u64> {
-        let mut word = [0; 8];
-        word[..self.size].copy_from_slice(self.bytes.get(self.start(index)?..)?.get(..self.size)?);
-        Some(u64::from_le_bytes(word))
+        let rest = self.bytes.get(self.start(index)?..)?;
+        // A copy of a length that is not constant would be a call of memcpy.
+        Some(match self.size {
+            2 => u16::from_le_bytes(*rest.first_chunk()?).into(),
+            4 => u32::from_le_bytes(*rest.first_chunk()?).into(),
+            _ => u64::from_le_bytes(*rest.first_chunk()?),
+        })
     }
 }
 

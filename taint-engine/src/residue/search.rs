@@ -26,6 +26,8 @@ use crate::tag::union;
 const MIN_BYTES: usize = 6;
 /// This many symbols, spread over the secret, are compared before the full comparison.
 const PROBES: usize = 16;
+/// No cell of video memory is longer.
+const BLANK: [u8; 8] = [0; 8];
 
 pub struct Search {
     anchors: Anchors,
@@ -176,7 +178,11 @@ impl Search {
         });
         for &number in &self.unanchored {
             if spellings[number].occurs_in(place) {
-                (0..bytes.len()).for_each(|at| try_at(number, at, 0));
+                // Most of video memory is blank.
+                let may_start_blank = spellings[number].match_start(&BLANK, 0).is_some();
+                let is_blank = |at: usize| bytes[at..].first_chunk() == Some(&BLANK);
+                let starts = (0..bytes.len()).filter(|&at| may_start_blank || !is_blank(at));
+                starts.for_each(|at| try_at(number, at, 0));
             }
         }
     }

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 8
+#define LINGER_ABI_VERSION 9
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET ((size_t)9 << 30)
@@ -225,7 +225,7 @@ struct linger_qemu {
     uint8_t *(*nic_memory)(size_t *size);
 
     /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
-    void (*probe_instruction)(uint64_t pc);
+    void (*probe_instructions)(const uint64_t *pcs, size_t count);
     void (*probe_every_instruction)(void);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);

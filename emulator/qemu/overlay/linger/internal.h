@@ -31,7 +31,7 @@ void linger_shadow_changed(uint8_t *host, bool is_tainted);
 uint8_t *linger_ram_block(const char *name, size_t *size);
 
 extern bool linger_pages_are_probed;
-void linger_probe_instruction(uint64_t pc);
+void linger_probe_instructions(const uint64_t *pcs, size_t count);
 void linger_probe_every_instruction(void);
 void linger_probed_pages_changed(void);
 void linger_probe_page(uint8_t *host);

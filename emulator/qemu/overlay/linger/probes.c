@@ -13,13 +13,13 @@
 #include "exec/helper-head.h.inc"
 #include "linger/internal.h"
 
-/* A block is shared by all the addresses that map its page, so only the offset is known early. */
-static DECLARE_BITMAP(probed_offsets, TARGET_PAGE_SIZE);
-
-/* The probed offsets for which no older block is left in any page. */
-static DECLARE_BITMAP(complete_offsets, TARGET_PAGE_SIZE);
-/* The kernel's addresses for which none is left in their own page. */
-static GHashTable *complete_addresses;
+/*
+ * A program's block is shared by all the addresses that map its page, so only the offset is known
+ * early. The kernel's code has one address.
+ */
+static DECLARE_BITMAP(user_offsets, TARGET_PAGE_SIZE);
+static GHashTable *kernel_addresses;
+static bool probes_everything;
 
 bool linger_pages_are_probed;
 
@@ -44,11 +44,24 @@ static void helper_probe(uint32_t offset)
     linger_engine->probe((cpu_env(linger_cpu)->eip & TARGET_PAGE_MASK) | offset, GETPC());
 }
 
+static bool is_in_kernel(uint64_t pc)
+{
+    return (int64_t)pc < 0;
+}
+
+static bool is_probed(uint64_t pc)
+{
+    if (is_in_kernel(pc)) {
+        return kernel_addresses && g_hash_table_contains(kernel_addresses, (void *)pc);
+    }
+    return test_bit(pc & ~TARGET_PAGE_MASK, user_offsets);
+}
+
 void linger_gen_probe(uint64_t pc)
 {
     uint32_t offset = pc & ~TARGET_PAGE_MASK;
 
-    if (test_bit(offset, probed_offsets)) {
+    if (probes_everything || is_probed(pc)) {
         tcg_gen_call1(helper_probe, &probe_info, NULL, tcgv_i32_temp(tcg_constant_i32(offset)));
     }
 }
@@ -65,15 +78,27 @@ void linger_gen_nop(int64_t displacement)
     }
 }
 
-static bool holds_offset(const TranslationBlock *block, uint64_t offset)
+/* The offsets at which older blocks lack a probe: in the kernel, and in programs. */
+struct new_probes {
+    DECLARE_BITMAP(kernel, TARGET_PAGE_SIZE);
+    DECLARE_BITMAP(user, TARGET_PAGE_SIZE);
+};
+
+static bool lacks_probe(const TranslationBlock *block, uint64_t detail)
 {
-    return ((offset - tb_page_addr0(block)) & ~TARGET_PAGE_MASK) < block->size;
+    const struct new_probes *probes = (const void *)detail;
+    const unsigned long *offsets = block->flags & HF_CPL_MASK ? probes->user : probes->kernel;
+    uint64_t start = tb_page_addr0(block) & ~TARGET_PAGE_MASK, end = start + block->size;
+    uint64_t in_first = MIN(end, TARGET_PAGE_SIZE), in_second = end - in_first;
+
+    return find_next_bit(offsets, in_first, start) < in_first ||
+           find_first_bit(offsets, in_second) < in_second;
 }
 
-/* Returns false unless `pc` is the kernel's and is in RAM. Only then is its page known for good. */
+/* Returns false unless `pc` is in RAM now. */
 static bool discard_in_kernel(uint64_t pc)
 {
-    hwaddr page = (int64_t)pc < 0 ? cpu_get_phys_page_debug(linger_cpu, pc & TARGET_PAGE_MASK) : -1;
+    hwaddr page = cpu_get_phys_page_debug(linger_cpu, pc & TARGET_PAGE_MASK);
     hwaddr within, length = 1;
     MemoryRegion *region;
 
@@ -91,22 +116,32 @@ static bool discard_in_kernel(uint64_t pc)
     return true;
 }
 
-void linger_probe_instruction(uint64_t pc)
+/* Finding the blocks at an offset means looking at all of them, so that is done once. */
+void linger_probe_instructions(const uint64_t *pcs, size_t count)
 {
-    uint64_t offset = pc & ~TARGET_PAGE_MASK;
+    struct new_probes probes = { 0 };
+    bool has_any = false;
 
-    if (!complete_addresses) {
-        complete_addresses = g_hash_table_new(NULL, NULL);
+    if (!kernel_addresses) {
+        kernel_addresses = g_hash_table_new(NULL, NULL);
     }
-    if (test_bit(offset, complete_offsets) || g_hash_table_contains(complete_addresses, (void *)pc)) {
-        return;
+    for (const uint64_t *pc = pcs; pc < pcs + count; pc++) {
+        uint64_t offset = *pc & ~TARGET_PAGE_MASK;
+
+        if (is_probed(*pc)) {
+            continue;
+        }
+        if (!is_in_kernel(*pc)) {
+            set_bit(offset, user_offsets);
+            set_bit(offset, probes.user);
+            has_any = true;
+        } else if (g_hash_table_add(kernel_addresses, (void *)*pc) && !discard_in_kernel(*pc)) {
+            set_bit(offset, probes.kernel);
+            has_any = true;
+        }
     }
-    set_bit(offset, probed_offsets);
-    if (discard_in_kernel(pc)) {
-        g_hash_table_add(complete_addresses, (void *)pc);
-    } else {
-        set_bit(offset, complete_offsets);
-        linger_discard_blocks(holds_offset, offset);
+    if (has_any) {
+        linger_discard_blocks(lacks_probe, (uintptr_t)&probes);
     }
 }
 
@@ -117,8 +152,7 @@ static bool any_block(const TranslationBlock *block, uint64_t unused)
 
 void linger_probe_every_instruction(void)
 {
-    bitmap_fill(probed_offsets, TARGET_PAGE_SIZE);
-    bitmap_fill(complete_offsets, TARGET_PAGE_SIZE);
+    probes_everything = true;
     linger_discard_blocks(any_block, 0);
 }
 

@@ -18,7 +18,7 @@ impl Searcher {
             (machine.qemu.probe_every_instruction)();
         }
         for &address in &search.breakpoints {
-            (machine.qemu.probe_instruction)(address);
+            machine.qemu.probe(&[address]);
         }
         // QEMU asks about a page as it enters the TLB, so only those that are there need a flag.
         for extent in search.watchpoints.iter().map(|it| &it.extent) {

@@ -179,16 +179,21 @@ impl Play {
         self.settle_births();
         let (observers, mut scene) = self.scene(position);
         let heard = observers.hear(event, &mut scene);
+        let mut pcs = Vec::new();
         for effect in scene.effects {
-            self.carry_out(effect, position)?;
+            self.carry_out(effect, position, &mut pcs)?;
+        }
+        if !pcs.is_empty() {
+            self.machine.qemu.probe(&pcs);
         }
         heard
     }
 
-    fn carry_out(&mut self, effect: Effect, position: Position) -> Heard {
+    /// Only adds the instructions that are to be probed to `pcs`, since QEMU takes them faster together.
+    fn carry_out(&mut self, effect: Effect, position: Position, pcs: &mut Vec<u64>) -> Heard {
         let machine = &mut self.machine;
         match effect {
-            Effect::ProbeInstruction(pc) => (machine.qemu.probe_instruction)(pc),
+            Effect::ProbeInstruction(pc) => pcs.push(pc),
             Effect::ProbePages => {
                 self.pages_are_probed = true;
                 (machine.qemu.probed_pages_changed)();
