@@ -210,6 +210,7 @@ impl RowJudge<'_> {
                 tags: &tags,
                 offsets: Some(&|_| near),
                 public: &[],
+                pages: None,
             };
             Vec::from_iter(self.twin_examiner.examine(&area).flat_map(|it| it.rows))
         };

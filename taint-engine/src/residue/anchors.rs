@@ -9,10 +9,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
+use super::Pages;
 use super::format::SymbolFormat;
 use super::pieces::Pieces;
 use super::spelling::Spelling;
+use crate::PAGE;
 use crate::tag::union;
 
 const WORD_BYTES: usize = size_of::<u32>();
@@ -34,6 +37,8 @@ pub struct Anchors {
     by_word: BTreeMap<u32, BTreeSet<Anchor>>,
     /// A hash filter over the keys of `by_word`, which rejects most words without a map lookup.
     filter: Box<[bool; 1 << FILTER_BITS]>,
+    /// For each bank of RAM by its address, the version in which each page last had no anchor.
+    barren: Mutex<BTreeMap<u64, Vec<u32>>>,
 }
 
 impl Anchors {
@@ -49,6 +54,7 @@ impl Anchors {
             stride,
             by_word: BTreeMap::new(),
             filter: Box::new([false; _]),
+            barren: Mutex::default(),
         };
         for &number in numbers {
             let spelling = &spellings[number];
@@ -116,28 +122,67 @@ impl Anchors {
     }
 
     /// Calls `visit` with each anchor found in `bytes` and the offset at which its symbol starts.
-    pub fn scan(&self, bytes: &[u8], mut visit: impl FnMut(Anchor, usize)) {
+    /// `pages` comes with the address of the bytes.
+    pub fn scan(
+        &self,
+        bytes: &[u8],
+        pages: Option<(Pages, u64)>,
+        mut visit: impl FnMut(Anchor, usize),
+    ) {
         if self.by_word.is_empty() {
             return;
         }
-        let mut from = 0;
+        // Pages can be scanned one by one only if no word that is read lies in two of them.
+        let is_aligned =
+            |address: u64| self.stride == WORD_BYTES && address.is_multiple_of(WORD_BYTES as u64);
+        let Some((pages, address)) = pages.filter(|it| is_aligned(it.1) && !self.seeks_zero())
+        else {
+            self.scan_part(bytes, 0, &mut visit);
+            return;
+        };
+        let mut barren = self.barren.lock().unwrap_or_else(PoisonError::into_inner);
+        let barren = barren
+            .entry(pages.address)
+            .or_insert_with(|| vec![0; pages.versions.len()]);
+        for (part, page) in pages.cut(address, bytes.len()) {
+            let version = pages.versions[page];
+            if barren[page] != version
+                && !self.scan_part(&bytes[..part.end], part.start, &mut visit)
+                && part.len() == PAGE
+            {
+                barren[page] = version;
+            }
+        }
+    }
+
+    /// Tells whether there was any anchor.
+    fn scan_part(
+        &self,
+        bytes: &[u8],
+        mut from: usize,
+        visit: &mut impl FnMut(Anchor, usize),
+    ) -> bool {
+        let mut has_any = false;
         while let Some((at, word)) = self.next_plausible(bytes, from) {
             for &anchor in self.by_word.get(&word).into_iter().flatten() {
+                has_any = true;
                 if let Some(start) = at.checked_sub(anchor.offset) {
                     visit(anchor, start);
                 }
             }
             from = at + self.stride;
         }
+        has_any
+    }
+
+    fn seeks_zero(&self) -> bool {
+        (self.by_word.first_key_value()).is_some_and(|(&word, _)| word == 0)
     }
 
     /// Returns the offset and value of the next word, from `at` on, that passes the filter.
     fn next_plausible(&self, bytes: &[u8], mut at: usize) -> Option<(usize, u32)> {
         // Much of RAM is zero, so a hash collision must not let the zero word through the filter.
-        let seeks_zero = self
-            .by_word
-            .first_key_value()
-            .is_some_and(|(&word, _)| word == 0);
+        let seeks_zero = self.seeks_zero();
         loop {
             let end = at + SPAN_BYTES;
             let span = bytes

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use linger_records::Place;
 
+use super::Pages;
 use crate::offset::{self, Offset};
 use crate::tag::{CODE_COUNT, union};
 
@@ -25,6 +26,8 @@ pub struct Area<'a> {
     /// Address ranges that are declared public. They are never tainted, so an untainted copy there
     /// is not a tracking failure.
     pub public: &'a [Range<u64>],
+    /// The result is the same with and without this. An examiner must get it from only one machine.
+    pub pages: Option<Pages<'a>>,
 }
 
 impl<'a> Area<'a> {
@@ -37,6 +40,7 @@ impl<'a> Area<'a> {
             tags,
             offsets: None,
             public: &[],
+            pages: None,
         }
     }
 
@@ -82,11 +86,22 @@ impl<'a> Area<'a> {
     pub(super) fn tainted_stretches(&self) -> impl Iterator<Item = Range<usize>> {
         let mut at = 0;
         std::iter::from_fn(move || {
-            let start = at + first_tainted(&self.tags[at..])?;
+            let start = self.next_tainted(at)?;
             let tainted = self.tags[start..].iter().take_while(|&&tag| tag != 0);
             at = start + tainted.count();
             Some(start..at)
         })
+    }
+
+    fn next_tainted(&self, from: usize) -> Option<usize> {
+        let tags = &self.tags[from..];
+        let within = match self.pages {
+            None => first_tainted(tags),
+            Some(pages) => (pages.cut(self.address_of(from), tags.len()))
+                .filter(|&(_, page)| pages.taint[page] != 0)
+                .find_map(|(part, _)| Some(part.start + first_tainted(&tags[part])?)),
+        };
+        Some(from + within?)
     }
 }
 

@@ -35,6 +35,7 @@ mod material;
 mod ngrams;
 mod offset_seeds;
 mod overlaps;
+mod pages;
 mod pieces;
 mod pointers;
 mod public_parts;
@@ -56,6 +57,7 @@ use linger_records::{Decoded, Exposure, Form, Row};
 pub use area::{Area, OffsetAt};
 use ciphertext::Ciphertext;
 use hit::HitKind;
+pub use pages::Pages;
 use pieces::Pieces;
 use public_parts::PublicParts;
 use quota::Quota;
@@ -172,10 +174,15 @@ impl Examiner {
     /// Scans memory or a disk image from before the secret entered the guest. If a spelling already
     /// occurs there, an untainted copy of it proves nothing, so the search stops looking for it.
     pub fn note_existing(&mut self, bytes: &[u8]) {
-        self.search.exclude_existing(&self.spellings, bytes);
+        self.note_existing_in(bytes, None);
+    }
+
+    /// Like [`Self::note_existing`], for memory that starts at the first of `pages`.
+    pub fn note_existing_in(&mut self, bytes: &[u8], pages: Option<Pages>) {
+        self.search.exclude_existing(&self.spellings, bytes, pages);
         self.note_existing_material(bytes);
         if let Some(line) = &mut self.without_newline {
-            line.note_existing(bytes);
+            line.note_existing_in(bytes, pages);
         }
     }
 

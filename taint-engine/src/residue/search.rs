@@ -11,7 +11,6 @@ use std::ops::Range;
 
 use linger_records::Place;
 
-use super::Area;
 use super::anchors::Anchors;
 use super::format::SymbolFormat;
 use super::hit::{Hit, HitKind};
@@ -19,6 +18,7 @@ use super::pieces::Pieces;
 use super::public_parts::PublicParts;
 use super::quota::Quota;
 use super::spelling::Spelling;
+use super::{Area, Pages};
 use crate::tag::union;
 
 /// A value with fewer non-zero bytes than this occurs by chance in gigabytes of memory, so it is
@@ -72,9 +72,10 @@ impl Search {
     }
 
     /// Stops searching for any spelling that has a whole copy in `bytes`.
-    pub fn exclude_existing(&mut self, spellings: &[Spelling], bytes: &[u8]) {
+    pub fn exclude_existing(&mut self, spellings: &[Spelling], bytes: &[u8], pages: Option<Pages>) {
         let mut excluded = self.excluded.clone();
-        self.each_copy(spellings, bytes, Place::Ram, |copy| {
+        let pages = pages.map(|it| (it, it.address));
+        self.each_copy(spellings, (bytes, pages), Place::Ram, |copy| {
             excluded.extend(copy.is_whole().then_some(copy.spelling.name));
         });
         if excluded != self.excluded {
@@ -90,7 +91,7 @@ impl Search {
         tags: Option<&[u8]>,
     ) {
         let mut existing = BTreeSet::new();
-        self.each_copy(spellings, bytes, Place::Ram, |copy| {
+        self.each_copy(spellings, (bytes, None), Place::Ram, |copy| {
             let is_tainted = tags.is_some_and(|tags| union(&tags[copy.span.clone()]) != 0);
             if !copy.is_whole() && !is_tainted {
                 let Range { start, end } = copy.positions();
@@ -117,7 +118,8 @@ impl Search {
         area: &Area,
     ) -> Vec<Hit<'a>> {
         let (mut copies, mut quota) = (Vec::new(), Quota::default());
-        self.each_copy(spellings, area.bytes, area.place, |copy| {
+        let pages = area.pages.map(|it| (it, area.address));
+        self.each_copy(spellings, (area.bytes, pages), area.place, |copy| {
             if quota.is_spent() {
                 return;
             }
@@ -146,10 +148,11 @@ impl Search {
         copies
     }
 
+    /// `pages` comes with the address of the bytes.
     fn each_copy<'a>(
         &self,
         spellings: &'a [Spelling],
-        bytes: &[u8],
+        (bytes, pages): (&[u8], Option<(Pages, u64)>),
         place: Place,
         mut visit: impl FnMut(Hit<'a>),
     ) {
@@ -173,7 +176,7 @@ impl Search {
                 visit(piece);
             }
         };
-        self.anchors.scan(bytes, |anchor, at| {
+        self.anchors.scan(bytes, pages, |anchor, at| {
             try_at(anchor.spelling, at, anchor.index)
         });
         for &number in &self.unanchored {

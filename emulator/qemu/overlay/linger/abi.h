@@ -224,7 +224,17 @@ struct linger_qemu {
     /* The size is 0 for a card that has no memory of its own. */
     uint8_t *(*nic_memory)(size_t *size);
 
-    /* Calls `probe` at each instruction whose address has the low 12 bits of `pc`. */
+    /*
+     * `versions` has a number for each page of main memory. This raises those of the pages that have
+     * been written since the last call. It returns a byte for each page, which is 0 only if that has
+     * no taint. Without elastic tracking it knows neither, and returns NULL.
+     */
+    const uint8_t *(*survey_pages)(uint32_t *versions);
+
+    /*
+     * Calls `probe` at each of these instructions. In a program, it does so at every address with the
+     * same low 12 bits.
+     */
     void (*probe_instructions)(const uint64_t *pcs, size_t count);
     void (*probe_every_instruction)(void);
     /* Asks `page_is_probed` again for every page. */

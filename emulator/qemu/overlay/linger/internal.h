@@ -31,6 +31,8 @@ void linger_shadow_changed(uint8_t *host, bool is_tainted);
 uint8_t *linger_ram_block(const char *name, size_t *size);
 
 extern bool linger_pages_are_probed;
+void linger_begin_noting_writes(void);
+const uint8_t *linger_survey_pages(uint32_t *versions);
 void linger_probe_instructions(const uint64_t *pcs, size_t count);
 void linger_probe_every_instruction(void);
 void linger_probed_pages_changed(void);

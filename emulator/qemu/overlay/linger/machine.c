@@ -175,6 +175,7 @@ const struct linger_qemu linger_qemu = {
     .pause_at = linger_pause_at,
     .ram_block = linger_ram_block,
     .nic_memory = linger_nic_memory,
+    .survey_pages = linger_survey_pages,
     .probe_instructions = linger_probe_instructions,
     .probe_every_instruction = linger_probe_every_instruction,
     .probed_pages_changed = linger_probed_pages_changed,

@@ -4,8 +4,11 @@
 #include "qemu/osdep.h"
 #include <asm/prctl.h>
 #include <sys/syscall.h>
+#include "cpu.h"
 #include "exec/cpu-common.h"
 #include "exec/memory.h"
+#include "exec/ram_addr.h"
+#include "hw/boards.h"
 #include "hw/core/cpu.h"
 #include "qemu/cutils.h"
 #include "qemu/error-report.h"
@@ -49,8 +52,10 @@ void *linger_ram_alloc(size_t size, uint64_t *align, bool shared, bool noreserve
     }
     /* A clean page of shadow is the host's one zero page, and a tainted one costs 4 KiB. */
     madvise(block + LINGER_SHADOW_OFFSET, size, MADV_NOHUGEPAGE);
-    /* A snapshot reads all of it, and one call is cheaper than a fault for each page. */
-    madvise(block + LINGER_SHADOW_OFFSET, size, MADV_POPULATE_READ);
+    /* A snapshot then reads all of it, and one call is cheaper than a fault for each page. */
+    if (!linger_is_elastic) {
+        madvise(block + LINGER_SHADOW_OFFSET, size, MADV_POPULATE_READ);
+    }
 
     /* QEMU unmaps a guard page with each block that it frees. */
     used += ROUND_UP(size + qemu_real_host_page_size(), HUGE_PAGE);
@@ -112,6 +117,44 @@ bool linger_page_is_tainted(const uint8_t *host)
         *state = buffer_is_zero(host + LINGER_SHADOW_OFFSET, PAGE) ? CLEAN : TAINTED;
     }
     return *state != CLEAN;
+}
+
+/*
+ * QEMU can note the pages that are written, for its display. Only video memory has any other use
+ * for that. The TLB's entries are changed in place, so the guest cannot tell.
+ */
+static DirtyBitmapSnapshot *take_written_pages(void)
+{
+    MemoryRegion *ram = current_machine->ram;
+
+    return cpu_physical_memory_snapshot_and_clear_dirty(ram, 0, memory_region_size(ram),
+                                                        DIRTY_MEMORY_VGA);
+}
+
+/* This may only be called while main memory is all zeros, or is about to be. */
+void linger_begin_noting_writes(void)
+{
+    if (linger_is_elastic) {
+        current_machine->ram->dirty_log_mask |= 1 << DIRTY_MEMORY_VGA;
+        g_free(take_written_pages());
+    }
+}
+
+const uint8_t *linger_survey_pages(uint32_t *versions)
+{
+    MemoryRegion *ram = current_machine->ram;
+    ram_addr_t start = memory_region_get_ram_addr(ram);
+    size_t pages = memory_region_size(ram) / PAGE;
+    g_autofree DirtyBitmapSnapshot *written = NULL;
+
+    if (!linger_is_elastic) {
+        return NULL;
+    }
+    written = take_written_pages();
+    for (size_t page = 0; page < pages; page++) {
+        versions[page] += cpu_physical_memory_snapshot_get_dirty(written, start + page * PAGE, PAGE);
+    }
+    return &page_states[((uint8_t *)memory_region_get_ram_ptr(ram) - arena) / PAGE];
 }
 
 uint8_t *linger_ram_block(const char *name, size_t *size)

@@ -41,6 +41,7 @@ static int load_block(RAMBlock *block, void *file)
             return -1;
         }
         qemu_get_buffer(file, block->host + offset, TARGET_PAGE_SIZE);
+        memory_region_set_dirty(block->mr, offset, TARGET_PAGE_SIZE);
     }
     return 0;
 }
@@ -61,6 +62,7 @@ bool linger_restore(const char *path)
     g_autoptr(QIOChannelFile) channel = qio_channel_file_new_path(path, O_RDONLY, 0, &error_fatal);
     g_autoptr(QEMUFile) file = qemu_file_new_input(QIO_CHANNEL(channel));
 
+    linger_begin_noting_writes();
     return !qemu_ram_foreach_block(load_block, file) && qemu_get_be32(file) == QEMU_VM_FILE_MAGIC &&
            qemu_get_be32(file) == QEMU_VM_FILE_VERSION && !qemu_load_device_state(file);
 }

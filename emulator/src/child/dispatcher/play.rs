@@ -325,6 +325,12 @@ impl Play {
         });
         if self.pages_are_probed {
             self.announce_access(access, is_store)?;
+            // That may have taken a snapshot, after QEMU noted the store and before it makes it.
+            let written = access
+                .pieces
+                .iter()
+                .filter_map(|it| it.ram.filter(|_| is_store));
+            written.for_each(|span| self.machine.ram.note_write(span));
         }
         if is_store && self.births.has_places() {
             (self.births).hear_store(access, &mut self.machine, &mut self.tracker);

@@ -16,6 +16,7 @@ use linger_records::Place;
 use linger_scenario_format::script::SleepState;
 use linger_taint_engine::cpu::Layout;
 use linger_taint_engine::flows::Location;
+use linger_taint_engine::residue::Pages;
 
 use super::qemu::{self, CodeSite, Qemu, Restart};
 pub use cpus::Cpus;
@@ -30,6 +31,7 @@ pub struct Contents<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
     pub tags: &'a [u8],
+    pub pages: Option<Pages<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +121,7 @@ impl Machine {
                 visit(contents);
             }
         };
+        let survey = self.ram.survey_pages();
         for (address, bank) in self.ram.banks() {
             visit(Contents {
                 place: Place::Ram,
@@ -126,6 +129,7 @@ impl Machine {
                 address,
                 bytes: self.ram.bytes(bank),
                 tags: self.ram.tags(bank),
+                pages: survey.as_ref().map(|it| it.of_bank(address)),
             });
         }
         self.cpus
@@ -139,6 +143,7 @@ impl Machine {
                     address: memory.address,
                     bytes: memory.bytes,
                     tags: memory.tags,
+                    pages: None,
                 });
             });
         }
@@ -163,6 +168,7 @@ impl Machine {
                 address: 0,
                 bytes,
                 tags,
+                pages: None,
             });
         }
     }

@@ -1,12 +1,14 @@
 //! The guest's RAM and its shadow, which lies at a fixed distance above it in the host's memory.
 #![allow(unsafe_code, reason = "QEMU owns this memory")]
 
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::slice;
 
 use linger_introspection::{PhysAddr, PhysicalMemory};
 use linger_journal::{Space, TaggedMemory};
 use linger_taint_engine::flows::{Location, Permit};
+use linger_taint_engine::residue::Pages;
 use linger_taint_engine::tag;
 
 use crate::child::qemu::Qemu;
@@ -66,6 +68,26 @@ pub struct Ram {
     qemu: Qemu,
     main: Span,
     pub video: Span,
+    /// The version of each page of main memory, as of the last survey. See [`Pages`].
+    versions: RefCell<Vec<u32>>,
+}
+
+/// What is known of each page of main memory without reading it.
+pub struct PageSurvey {
+    versions: Vec<u32>,
+    taint: Vec<u8>,
+}
+
+impl PageSurvey {
+    /// Gives the part for the bank at this physical address.
+    pub fn of_bank(&self, address: u64) -> Pages<'_> {
+        let first = (address.min(HOLE_START) as usize / PAGE).min(self.versions.len());
+        Pages {
+            address,
+            versions: &self.versions[first..],
+            taint: &self.taint[first..],
+        }
+    }
 }
 
 impl Ram {
@@ -78,9 +100,11 @@ impl Ram {
             let start = unsafe { (qemu.ram_block)(name.as_ptr(), &mut size) };
             Span { start, size }
         };
+        let main = block(c"pc.ram");
         Self {
             qemu,
-            main: block(c"pc.ram"),
+            main,
+            versions: vec![0; main.size / PAGE].into(),
             video: block(c"0000:00:02.0/vga.vram"),
         }
     }
@@ -116,7 +140,30 @@ impl Ram {
         unsafe { slice::from_raw_parts(span.start, span.size) }
     }
 
+    /// Gives `None` unless tracking is elastic. So the other modes, which read every page, check it.
+    pub fn survey_pages(&self) -> Option<PageSurvey> {
+        let mut versions = self.versions.borrow_mut();
+        // SAFETY: there is a version for each page, and QEMU gives a byte for each.
+        let taint = unsafe {
+            let taint = (self.qemu.survey_pages)(versions.as_mut_ptr());
+            (!taint.is_null()).then(|| slice::from_raw_parts(taint, versions.len()))?
+        };
+        Some(PageSurvey {
+            versions: versions.clone(),
+            taint: taint.to_vec(),
+        })
+    }
+
+    /// Must be called for a write of which QEMU has not been told since the last survey.
+    pub fn note_write(&mut self, span: Span) {
+        for offset in span.by_page().filter_map(|it| it.offset_in(self.main)) {
+            let version = &mut self.versions.get_mut()[offset as usize / PAGE];
+            *version = version.checked_add(1).unwrap_or(1);
+        }
+    }
+
     pub fn bytes_mut(&mut self, span: Span) -> &mut [u8] {
+        self.note_write(span);
         // SAFETY: blocks stay mapped. The guest is not running, and `self` is borrowed exclusively.
         unsafe { slice::from_raw_parts_mut(span.start, span.size) }
     }

@@ -169,6 +169,7 @@ pub struct Qemu {
     pub pause_at: extern "C" fn(u64),
     pub ram_block: unsafe extern "C" fn(*const c_char, &mut usize) -> *mut u8,
     pub nic_memory: extern "C" fn(&mut usize) -> *mut u8,
+    pub survey_pages: unsafe extern "C" fn(*mut u32) -> *const u8,
     pub probe_instructions: unsafe extern "C" fn(*const u64, usize),
     pub probe_every_instruction: extern "C" fn(),
     pub probed_pages_changed: extern "C" fn(),

@@ -336,7 +336,9 @@ impl Snapshots {
     /// as a common word, is clean, and is no sign that tracking has missed something.
     pub fn note_existing_copies(&mut self, machine: &Machine) {
         if let Some(followed) = &mut self.followed {
-            machine.for_each_contents(&mut |it| followed.examiner.note_existing(it.bytes));
+            machine.for_each_contents(&mut |it| {
+                followed.examiner.note_existing_in(it.bytes, it.pages)
+            });
         }
     }
 

@@ -189,6 +189,7 @@ impl Reading<'_> {
                 tags: &part.tags,
                 offsets: (!part.offsets.is_empty()).then_some(&offset_at),
                 public: self.public,
+                pages: None,
             };
             let rows = examiner.examine(&area).flat_map(|examined| {
                 shaped_keys.extend(examined.shaped_keys);

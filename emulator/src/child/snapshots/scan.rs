@@ -273,6 +273,7 @@ fn with_area(contents: &Contents, tracker: &Tracker, visit: impl FnOnce(&Area)) 
         address: contents.address,
         bytes: contents.bytes,
         tags: contents.tags,
+        pages: contents.pages,
         offsets: journal.keeps_offsets().then_some(&offset_at),
         public: match contents.place {
             Place::Ram => &tracker.public,

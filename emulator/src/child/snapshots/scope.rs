@@ -102,6 +102,7 @@ pub fn contents_at(machine: &Machine, space: Space, range: Range<u64>) -> Option
         address: range.start,
         bytes,
         tags,
+        pages: None,
     })
 }
 

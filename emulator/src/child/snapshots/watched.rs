@@ -164,6 +164,7 @@ impl Watched {
                     tags: &vec![0; bytes.len()],
                     offsets: None,
                     public: &[],
+                    pages: None,
                 });
             }
             if exists {

@@ -58,6 +58,7 @@ impl Memory {
             tags: &self.tags,
             offsets: None,
             public: &[],
+            pages: None,
         }
     }
 
