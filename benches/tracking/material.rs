@@ -23,13 +23,17 @@ fn with_size(job: &Job, megabytes: u32) -> Job {
     job
 }
 
-pub fn against_none(cache: &Cache) -> Result<()> {
+pub fn argon2(megabytes: u32, cache: &Cache) -> Result<Job> {
     let job = bench::job("benches/tracking/material.toml", &Settings::default())?;
-    let mut sides: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); ROUNDS]);
     // The first play may have to boot the guest.
     bench::play(&with_size(&job, 1), cache)?;
+    Ok(with_size(&job, megabytes))
+}
+
+pub fn against_none(cache: &Cache) -> Result<()> {
+    let mut sides: [Rounds; 2] = [(); 2].map(|()| vec![Vec::new(); ROUNDS]);
     for megabytes in SIZES_MB {
-        let mut job = with_size(&job, megabytes);
+        let mut job = argon2(megabytes, cache)?;
         bench::in_turns(&mut sides, |side| {
             job.finds_material = side == 1;
             bench::cpu_seconds_of_plays(&job, cache)

@@ -1,6 +1,7 @@
 //! A symbol table of the kernel, a module or a program.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// No function or variable is this large. A wider gap between symbols is the end of a section.
 const LONGEST_GAP: u64 = 1 << 30;
@@ -45,7 +46,11 @@ impl SymbolsBuilder {
         }
         entries.reverse();
         let names = self.names;
-        Symbols { names, entries }
+        Symbols {
+            names,
+            entries,
+            digests: OnceLock::new(),
+        }
     }
 }
 
@@ -54,6 +59,13 @@ pub(crate) struct Symbols {
     names: String,
     /// The symbols, sorted by address.
     entries: Vec<Entry>,
+    /// A byte for each name, which is quicker to search for.
+    digests: OnceLock<Vec<u8>>,
+}
+
+fn digest(name: &str) -> u8 {
+    let last = name.bytes().next_back().unwrap_or_default();
+    (name.len() as u8).wrapping_mul(37) ^ last
 }
 
 impl Symbols {
@@ -64,11 +76,11 @@ impl Symbols {
     /// Finds a symbol by a linear search. Few names are ever looked up, so an index would cost
     /// more.
     pub fn named(&self, name: &str) -> Option<Range<u64>> {
-        let names = self.names.as_bytes();
-        self.entries
-            .iter()
-            .find(|e| e.name.len() == name.len() && &names[e.name.clone()] == name.as_bytes())
-            .map(|entry| entry.extent.clone())
+        let digests =
+            (self.digests).get_or_init(|| self.iter().map(|it| digest(it.name)).collect());
+        let mut candidates = memchr::memchr_iter(digest(name), digests).map(|at| &self.entries[at]);
+        let found = candidates.find(|it| self.names[it.name.clone()] == *name);
+        found.map(|entry| entry.extent.clone())
     }
 
     /// The symbol whose extent holds `address`.

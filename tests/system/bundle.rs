@@ -30,7 +30,7 @@ fn only_a_run_that_must_build_needs_dpkg_and_it_says_for_what() {
         "/bin/true",
     ];
     (without_tools(&line).expect(3))
-        .says("Building the root disk")
+        .says("Fetching the guest's packages")
         .says("`dpkg-query` does not run here");
 }
 

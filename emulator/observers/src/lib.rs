@@ -37,6 +37,7 @@ pub use family::Family;
 pub use freed::{FreedMemory, FreedPart};
 pub use kefence::Kefence;
 pub use kernel_snapshots::check_kernel_moment;
+pub use library_rules::LibraryRules;
 pub use lifetimes::HeapLifetimes;
 pub use observer::Heard;
 pub use releases::Frees;

@@ -75,12 +75,15 @@ impl Rule {
 }
 
 impl LibraryRules {
-    /// Tells whether [`Event::Reached`] matters here. Programs call these functions all the time, so
-    /// this looks at the tags of the arguments first.
-    pub fn may_apply(&self, pc: u64, cpu: &Cpu) -> bool {
+    pub fn has_function_at(&self, pc: u64) -> bool {
+        self.functions.as_ref().is_some_and(|it| it.may_stop_at(pc))
+    }
+
+    /// Tells whether [`Event::Reached`] matters at such a function. Programs call them all the time,
+    /// mostly with clean arguments.
+    pub fn may_apply(cpu: &Cpu) -> bool {
         let tags = |&number: &usize| tag::union(cpu.tags(cpu.layout.general(number as u32), 8));
         ARGUMENTS.iter().any(|it| tags(it) != 0)
-            && self.functions.as_ref().is_some_and(|it| it.may_stop_at(pc))
     }
 }
 

@@ -179,13 +179,15 @@ pub fn play(job: &Job, cache: &Cache) -> Result<Played> {
     })
 }
 
+/// The CPU time of all the processes that this one has waited for, and of those that they have.
+pub fn cpu_seconds_of_children() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+}
+
 /// Runs a job, and gives the CPU time of all its plays together.
 pub fn cpu_seconds_of_plays(job: &Job, cache: &Cache) -> Result<f64> {
-    let spent = || -> Result<f64> {
-        let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-        Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
-    };
-    let before = spent()?;
+    let before = cpu_seconds_of_children()?;
     play(job, cache)?;
-    Ok(spent()? - before)
+    Ok(cpu_seconds_of_children()? - before)
 }

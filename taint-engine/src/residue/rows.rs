@@ -197,8 +197,13 @@ impl RowMaker<'_> {
     /// Returns the runs of single-position tags that get rows of their own, in address order.
     fn transformed_runs(&self, span: Range<usize>) -> Vec<Range<usize>> {
         let mut longest: Vec<Range<usize>> = Vec::new();
+        // Most of a hash's or a cipher's output has one mixed tag throughout.
+        let tags = &self.area.tags[span.clone()];
+        if !is_single(tags[0]) && tags[1..] == tags[..tags.len() - 1] {
+            return longest;
+        }
         let (mut at, mut run_count) = (span.start, 0);
-        for run in self.area.tags[span].split(|&tag| !is_single(tag)) {
+        for run in tags.split(|&tag| !is_single(tag)) {
             run_count += usize::from(!run.is_empty());
             let to_beat = longest.get(MAX_TRANSFORMED_ROWS - 1).map_or(0, Range::len);
             if run.len() > to_beat {

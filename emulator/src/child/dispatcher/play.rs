@@ -6,7 +6,8 @@ use std::sync::Arc;
 use linger_introspection::{Inspector, Kernel, PhysAddr, VirtAddr};
 use linger_journal::{DeviceWriter, Position, Space};
 use linger_observers::{
-    Brief, Effect, Event, Heard, MemoryAccess, Observers, RamPart, Scene, SnapshotKind,
+    Brief, Effect, Event, Heard, LibraryRules, MemoryAccess, Observers, RamPart, Scene,
+    SnapshotKind,
 };
 
 use super::reentry::{self, Notice};
@@ -20,6 +21,8 @@ use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
 use crate::child::tracker::{Access, Dma, Tracker};
 use crate::job::{Job, Tracking};
 use crate::protocol::{BREAK_RULE_VARIABLE, Report};
+
+const IGNORED_PCS: usize = 13;
 
 pub struct Play {
     pub kernel: Arc<Kernel>,
@@ -37,6 +40,8 @@ pub struct Play {
     pub births: Births,
     /// Until an observer asks for it, none of them is told of accesses to memory.
     pages_are_probed: bool,
+    /// Some of the probed addresses that no observer wants. A busy loop may pass one by chance.
+    ignored_pcs: [Option<u64>; IGNORED_PCS],
     /// If this is false, no snapshot is taken and no release is examined.
     pub makes_rows: bool,
     pub searcher: Option<Searcher>,
@@ -126,6 +131,7 @@ impl Play {
             observers: followers.observers,
             steps: Steps::default(),
             pages_are_probed: false,
+            ignored_pcs: [None; _],
             makes_rows: true,
             searcher: None,
             kernel,
@@ -159,6 +165,8 @@ impl Play {
 
     /// Gives the observers, and their view of the running CPU at `position`.
     pub fn scene(&mut self, position: Position) -> (&mut Observers, Scene<'_>) {
+        // The observers may want other addresses afterwards.
+        self.ignored_pcs.fill(None);
         let scene = Scene {
             kernel: &self.kernel,
             clock_ns: self.machine.now_ns(),
@@ -275,11 +283,18 @@ impl Play {
     /// The CPU is at a probed instruction, or at any other with the same offset in its page.
     pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
         self.offer_to_search(|it, play| it.instruction(pc, site, (&play.kernel, &play.machine)));
-        let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
-        if !observers.watch_instruction(pc)
-            && !(observers.library_rules).may_apply(pc, &cpus.registers(cpus.running()))
-        {
+        let ignored = &mut self.ignored_pcs[pc as usize % IGNORED_PCS];
+        if *ignored == Some(pc) {
             return Ok(());
+        }
+        let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
+        if !observers.watch_instruction(pc) {
+            if !observers.library_rules.has_function_at(pc) {
+                *ignored = Some(pc);
+                return Ok(());
+            } else if !LibraryRules::may_apply(&cpus.registers(cpus.running())) {
+                return Ok(());
+            }
         }
         self.follow_new_kernel();
         let position = self.machine.position(site);

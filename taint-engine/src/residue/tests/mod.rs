@@ -5,6 +5,7 @@ mod examples;
 mod excess;
 mod long;
 mod material;
+mod pages;
 mod pieces;
 mod properties;
 mod public_parts;
