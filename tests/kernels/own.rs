@@ -103,7 +103,7 @@ fn built(source: KernelSource) -> linger_guest_images::Guest {
         &GuestSpec {
             packages,
             kernel,
-            image: None,
+            ..GuestSpec::default()
         },
     )
     .unwrap()
