@@ -26,7 +26,8 @@ fn a_small_package_needs_no_new_disk_and_no_new_boot() {
     for stage in ["Installing Debian", "root disk", "Booting", "Checking how"] {
         assert!(!first.stderr.contains(stage), "{}", first.stderr);
     }
-    first.says("argon2-dbgsym");
+    let package = "SELECT package FROM _code_files WHERE path = '/usr/bin/argon2'";
+    assert_eq!(site.value::<String>(package), "argon2");
     let inputs = |run: &str| -> String {
         site.value(&format!(
             "SELECT versions ->> 'root-disk-inputs' FROM runs WHERE name = '{run}'"

@@ -1,6 +1,6 @@
 //! Emits the most common models of vector helpers as inline shadow ops.
 //!
-//! Cryptographic code runs AES rounds, SHA rounds and fixed shuffles in tight loops, where a call
+//! Cryptographic code runs AES rounds, SHA rounds, multiplications and fixed shuffles in tight loops, where a call
 //! into the engine would cost more than the helper itself. The results are the same as those of the
 //! models in [`crate::helpers`].
 
@@ -8,7 +8,7 @@ use super::Rewrite;
 use super::emit::{Shape, Tags};
 use super::facts::Value;
 use crate::helpers::{Argument, Model, Vector};
-use crate::ir::{Op, Opcode, Temp, ValueType};
+use crate::ir::{Op, Opcode, Temp, ValueType, low_bytes};
 
 /// The size of an XMM register.
 const BLOCK: u8 = 16;
@@ -37,6 +37,9 @@ impl Rewrite<'_> {
         let is_aes = matches!(rule, Vector::AesRound | Vector::AesLastRound(_));
         if (is_aes || rule == Vector::Lanes(BLOCK)) && size == BLOCK {
             self.mix(operands, is_aes);
+            return true;
+        }
+        if operands.scalars.is_empty() && self.mix_words(&operands, rule, size.into()) {
             return true;
         }
         let sources = rule.sources(size.into(), operands.inputs.len(), operands.immediate);
@@ -82,6 +85,39 @@ impl Rewrite<'_> {
             let tags = self.emit.union(Shape::I64, mixed, of_key);
             self.write_word(operands.output + half, tags);
         }
+    }
+
+    /// Emits a model in which each word of the output has one tag, as for the multiplications of
+    /// Argon2, Poly1305 and GCM. Returns false, and emits nothing, for any other model.
+    fn mix_words(&mut self, operands: &Operands, rule: Vector, size: u32) -> bool {
+        let (bytes_read, words_made) = match (rule, operands.inputs.len()) {
+            (Vector::Lanes(8), _) => (8, 1),
+            (
+                Vector::PartOfLanes {
+                    lane: 8,
+                    from,
+                    to: 8,
+                },
+                2,
+            ) => (from.into(), 1),
+            (Vector::CarrylessMultiply, 2) => (8, 2),
+            _ => return false,
+        };
+        for start in (0..size).step_by(8 * words_made) {
+            let mut mixed = None;
+            for (number, &input) in operands.inputs.iter().enumerate() {
+                // The immediate picks one word of each input's block.
+                let is_high = words_made == 2 && operands.immediate >> (4 * number) & 1 != 0;
+                let tags = self.read_word(input + start + 8 * u32::from(is_high), ValueType::I64);
+                mixed = self.emit.union(Shape::I64, mixed, tags);
+            }
+            let mixed = self.emit.keep(Shape::I64, mixed, low_bytes(bytes_read));
+            let mixed = self.emit.smear(Shape::I64, mixed);
+            for offset in (operands.output + start..).step_by(8).take(words_made) {
+                self.write_word(offset, mixed);
+            }
+        }
+        true
     }
 
     /// Emits a shuffle, given the input and the byte that each output byte comes from. Returns

@@ -27,7 +27,7 @@ all_tainted() {
     memcpy) /root/work memcpy ;;
     gzip) head -c 6M | gzip ;;
     aes) cat - /run/tainted | openssl enc -aes-128-cbc -K "$(printf %032d 1)" -iv "$(printf %032d 2)" ;;
-    tables) head -c 8M | base64 | tr a-z A-Z | cksum ;;
+    tables) head -c 8M | base64 | tr '[:lower:]' '[:upper:]' | cksum ;;
     sha256) cat - /run/tainted | sha256sum ;;
     *) return 2 ;;
     esac
