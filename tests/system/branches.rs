@@ -59,3 +59,14 @@ fn a_set_up_that_fails_is_reported_as_it_is_with_one_secret() {
     .says("setting the guest up")
     .says("broken.ko");
 }
+
+#[test]
+fn a_branch_can_reset_its_machine() {
+    let site = Site::new();
+    let text = format!(
+        "steps = [{{ run = 'cat >/run/both', stdin = '{{{{a}}}}{{{{b}}}}' }}, {{ suspend = 'ram' }}, {{ snapshot = 'awake' }}]
+         secrets = {{ a = '{PASSWORD}', b = '{OTHER}' }}"
+    );
+    site.play(&text, &[]).expect(0);
+    assert_eq!(site.bytes("path = '/run/both' AND readable"), 32);
+}

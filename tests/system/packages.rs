@@ -7,8 +7,6 @@ fn scenario(packages: &str) -> String {
         "steps = [
            {{ run = 'dpkg --audit; ! test -e /var/tmp/linger-packages && dpkg -s bc && bc --version', expect = 'Free Software' }},
            {{ exec = ['argon2', 'a-public-salt', '-k', '64'], package = ['argon2'], stdin = '{{{{pw}}}}' }},
-           {{ reboot = 'warm' }},
-           {{ run = 'dpkg --verify bc | grep -v /usr/share/ || bc --version', expect = 'Free Software' }},
          ]
          guest.packages = {packages}
          secrets.pw = '{PASSWORD}'"

@@ -160,6 +160,8 @@ fn the_shell_comes_back_after_a_reboot_and_a_signal_restores_the_terminal() {
     let site = Site::new();
     let mut terminal = Terminal::start(&site, &["shell"]);
     assert!(terminal.screen.contains("Following the secret `secret`"));
+    // Whatever the shell has changed on the disk is there after the reboot.
+    terminal.enter("sync; echo $((3 * 21))\r", "63");
     terminal.enter("\x1dstep { reboot = 'warm' }\r", PROMPT);
     terminal.enter("echo $((6 * 7))\r", "42");
     kill_process(Pid::from_child(&terminal.linger), Signal::TERM).unwrap();

@@ -11,7 +11,9 @@ if [ -d /usr/lib/linger/bin ]; then
 elif [ -d /run/systemd/system ]; then
     systemctl stop serial-getty@ttyS0
 else
-    sed -i '/ttyS0/d' /etc/inittab
+    # The file on the disk stays as it is, because the agent waits for that getty after a reboot.
+    sed '/ttyS0/d' /etc/inittab >/run/linger-inittab
+    busybox mount -o bind /run/linger-inittab /etc/inittab
     kill -HUP 1
     sleep 0.1
 fi

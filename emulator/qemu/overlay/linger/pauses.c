@@ -41,9 +41,10 @@ void linger_special_registers(uint32_t cpu, struct linger_special_registers *out
     }
 }
 
+/* A reset clears a ROM beyond the part that is in use. */
 static int keep_in_forks(RAMBlock *block, void *unused)
 {
-    return madvise(qemu_ram_get_host_addr(block), qemu_ram_get_used_length(block), MADV_DOFORK);
+    return madvise(qemu_ram_get_host_addr(block), qemu_ram_get_max_length(block), MADV_DOFORK);
 }
 
 /* The copy has only the vCPU thread, which is the only one that the machine needs. */

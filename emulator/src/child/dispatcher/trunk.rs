@@ -1,10 +1,13 @@
 //! Copies a machine that has been set up, once for each play. See [`crate::branches`].
 
+use std::fs::File;
 use std::io::{self, BufReader, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -13,28 +16,53 @@ use crate::child::qemu::Qemu;
 use crate::child::reporter::{Reporter, exit};
 use crate::protocol::{self, Report, Request};
 
+const REAPING_INTERVAL: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 50_000_000,
+};
+
 /// Returns only in a branch, with its request and its own reporter.
 pub fn branch(qemu: Qemu, reporter: &mut Reporter) -> (Request, Reporter) {
     reporter.send(&Report::SetUp);
-    let mut branches = Vec::new();
-    while let Some(socket) = next_socket() {
-        branches.retain(|&it| !matches!(waitpid(Some(it), WaitOptions::NOHANG), Ok(Some(_))));
+    // A branch's socket stays open here until it has ended, so that the parent then finds the log whole.
+    let mut branches: Vec<(Pid, OwnedFd)> = Vec::new();
+    loop {
+        branches.retain(|it| !has_ended(it.0));
+        let stdin = io::stdin();
+        if poll(
+            &mut [PollFd::new(&stdin, PollFlags::IN)],
+            Some(&REAPING_INTERVAL),
+        ) != Ok(1)
+        {
+            continue;
+        }
+        let Some(socket) = next_socket() else { break };
         match fork(qemu) {
-            Ok(Some(copy)) => branches.push(copy),
+            Ok(Some(copy)) => branches.push((copy, socket)),
             Ok(None) => {
-                let socket = UnixStream::from(socket);
+                let socket = File::from(socket);
                 let request = protocol::receive(&mut BufReader::new(&socket));
-                let request = request.unwrap_or_else(|_| exit(1));
-                return (request, Reporter::on(OwnedFd::from(socket).into()));
+                return (request.unwrap_or_else(|_| exit(1)), Reporter::on(socket));
             }
             Err(error) => eprintln!("cannot copy the machine: {error}"),
         }
     }
-    for branch in branches {
+    for (branch, _) in branches {
         let _ = kill_process(branch, Signal::KILL);
         wait_for(branch);
     }
     exit(0)
+}
+
+fn has_ended(branch: Pid) -> bool {
+    let Ok(Some((_, status))) = waitpid(Some(branch), WaitOptions::NOHANG) else {
+        return false;
+    };
+    let status = ExitStatus::from_raw(status.as_raw());
+    if !status.success() {
+        eprintln!("a play ended with {status}");
+    }
+    true
 }
 
 /// Gives `None` once the parent needs no more plays.
