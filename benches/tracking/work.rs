@@ -91,7 +91,7 @@ fn against_elastic(
     print_race([name, "elastic"], &jobs, cache)
 }
 
-/// The work has one thread, so the other CPUs are idle.
+/// The work is kept on one CPU, so the others are idle.
 pub fn on_one_cpu_of_four(cache: &Cache) -> Result<()> {
     let mut jobs = [job()?, job()?];
     jobs[1].hardware.machine.cpus = 4;

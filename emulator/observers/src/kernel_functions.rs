@@ -102,6 +102,9 @@ impl<R> KernelReturns<R> {
 
     /// Takes the notes of the calls that have just returned.
     pub fn take(&mut self, scene: &Scene) -> Vec<R> {
+        if !self.may_stop_at(scene.pc()) {
+            return Vec::new();
+        }
         let here = (scene.pc(), scene.inspector().cpu.stack_pointer());
         let returned = self.0.extract_if(.., |(place, _)| *place == here);
         returned.map(|(_, note)| note).collect()

@@ -81,8 +81,9 @@ impl<F: FunctionFinder> ProgramFunctions<F> {
 
     /// Gives the functions that some process has at this instruction.
     pub fn reached(&mut self, scene: &mut Scene) -> &[FoundFunction] {
-        let (pc, guest) = (scene.pc(), scene.inspector());
-        if !self.mapping.is_empty()
+        let pc = scene.pc();
+        if self.awaits_mapping_at(pc)
+            && let guest = scene.inspector()
             && let Some(task) = guest.task()
             && self.mapping.get(&task.tid) == Some(&pc)
         {

@@ -33,4 +33,6 @@ all_tainted() {
     esac
 }
 
+# A pipeline would spread over several CPUs.
+[ ! -e /sys/devices/system/cpu/cpu1 ] || taskset -p 1 $$ >/dev/null || exit
 work "$@"
