@@ -76,6 +76,7 @@ pub fn assert_stamps_are_counted_placed_and_plotted(kernel: &str) {
 }
 
 #[test]
+#[ignore = "slow; the test of a freed page in series.rs is its short form"]
 fn on_secure_no_stamp_survives_the_deadline() {
     let site = Site::new();
     short_stamps(&site, secure_kernel());

@@ -88,6 +88,7 @@ fn assert_nothing_is_left_on_secure(suite: &[&str]) -> Site {
 }
 
 #[test]
+#[ignore = "slow; the kernel paths of tests/system, on Debian's kernel, are its short form"]
 fn without_any_one_part_a_check_fails() {
     let patches = linger_guest_images::series();
     for (patch, (part, ..)) in patches[1..].iter().zip(PARTS) {

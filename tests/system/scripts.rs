@@ -98,6 +98,7 @@ fn nodes_copies_have_their_functions_and_an_unknown_heap() {
 }
 
 #[test]
+#[ignore = "slow; the tests above are its short form"]
 fn a_script_that_wipes_before_its_end_passes() {
     let site = Site::new();
     site.write(
