@@ -27,12 +27,6 @@ const MAX_FEATURES: &str = "+vaes,+erms,+fsrm,+fzrm,+fsrs,+fsrc,+clwb,+rdpid,+um
 /// confidential VM, so that `swiotlb=force` has its effect.
 const VIRTIO: &str = "ioeventfd=off,disable-legacy=on,iommu_platform=on";
 
-/// The room for generated code, in MiB. When it is full, QEMU drops all of it, which the guest cannot
-/// tell. A guest with more than the usual RAM is taken to run a larger program.
-fn code_mib(memory_mib: u32) -> u32 {
-    (80 + memory_mib.saturating_sub(256)).min(1024)
-}
-
 fn words(line: &str) -> impl Iterator<Item = OsString> {
     line.split(' ').map(OsString::from)
 }
@@ -73,9 +67,8 @@ impl Hardware {
     /// Gives the other arguments, for linger's QEMU: a clock that only the guest's instructions
     /// advance, and drives whose data the child serves.
     pub(crate) fn replay_arguments(&self, seed: u64, disk_sizes: [u64; 4]) -> Vec<OsString> {
-        let code_mib = code_mib(self.memory_mib);
         let mut line = format!(
-            "-S -accel tcg,tb-size={code_mib} -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \
+            "-S -accel tcg -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \
              -chardev linger,id=console -serial chardev:console \
              -chardev null,id=doorbell -serial chardev:doorbell"
         );
