@@ -84,7 +84,7 @@ pub fn play(qemu: &Path, job: &Job) -> Result<Played> {
         .iter_mut()
         .find(|it| it.to_string_lossy().starts_with("ne2k_pci"));
     card.ok_or("the machine has no card")?.push(",netdev=peer");
-    let own = "-accel tcg -serial unix:serial -qmp unix:qmp \
+    let own = "-serial unix:serial -qmp unix:qmp \
         -drive format=raw,snapshot=on,file=root,index=0 -drive format=raw,file=run,index=1 \
         -netdev dgram,id=peer,local.type=unix,local.path=card,remote.type=unix,remote.path=peer";
     let start = Instant::now();

@@ -47,7 +47,7 @@ impl Hardware {
         // A kernel without ACPI finds one CPU in each socket.
         let cpus = self.machine.cpus;
         let mut arguments: Vec<OsString> = words(&format!(
-            "-nodefaults -no-user-config -no-reboot -display none \
+            "-nodefaults -no-user-config -no-reboot -display none -accel tcg \
              -machine pc,smm=off,hpet=off,max-ram-below-4g=3G -cpu {cpu} -smp {cpus},sockets={cpus} -m {} \
              -device VGA,vgamem_mb=1 -device {nic},mac=52:54:00:12:34:56,romfile=",
             self.memory_mib
@@ -68,7 +68,7 @@ impl Hardware {
     /// advance, and drives whose data the child serves.
     pub(crate) fn replay_arguments(&self, seed: u64, disk_sizes: [u64; 4]) -> Vec<OsString> {
         let mut line = format!(
-            "-S -accel tcg -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \
+            "-S -icount shift=2,sleep=off -rtc base=2026-01-01T00:00:00,clock=vm -seed {seed} \
              -chardev linger,id=console -serial chardev:console \
              -chardev null,id=doorbell -serial chardev:doorbell"
         );

@@ -37,7 +37,6 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<Option<AddedPa
     if system.packages.is_empty() {
         return Ok(None);
     }
-    let bare_disk = root_disk::build(&cache.without_builds(), &[], false).ok();
     let key = (system.key("added-packages").input(INSTALL))
         .inputs([MAX_KIB, MAX_PACKAGES as u64].map(u64::to_le_bytes));
     let folder = cache.artefact(&key, "Fetching the guest's packages", |stage| {
@@ -45,7 +44,8 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<Option<AddedPa
         apt.check_names(&system.packages)?;
         let names = Vec::from_iter(system.packages.iter().map(String::as_str));
         // A large set must not wait for a disk that it has no use for.
-        if bare_disk.is_none() && !is_small(&apt, &beyond_the_base(&apt, &names)?)? {
+        let has_disk = root_disk::build(&cache.without_builds(), &[], false).is_ok();
+        if !has_disk && !is_small(&apt, &beyond_the_base(&apt, &names)?)? {
             return Ok(());
         }
         let disk = root_disk::build(cache, &[], false)?;
