@@ -73,6 +73,13 @@ impl VirtAddr {
 pub trait PhysicalMemory {
     /// Fills `buffer`, or returns false if any of it is not RAM. No read crosses a 4 KiB page.
     fn read(&self, address: PhysAddr, buffer: &mut [u8]) -> bool;
+
+    /// Most reads are of one word, and a copy of a fixed size is much quicker.
+    fn word(&self, address: PhysAddr) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)
+            .then(|| u64::from_le_bytes(bytes))
+    }
 }
 
 /// One of the guest's disks, with the guest's writes applied.

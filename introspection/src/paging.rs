@@ -56,6 +56,8 @@ pub(crate) struct AddressSpace<'a> {
     pub levels: u32,
     /// This is 4 in a 32-bit process, and otherwise 8.
     pub pointer_size: u64,
+    /// A page that has been looked up already, and what that gave.
+    pub known_page: Option<(VirtAddr, Result<Entry, u64>)>,
 }
 
 impl AddressSpace<'_> {
@@ -69,18 +71,30 @@ impl AddressSpace<'_> {
     /// Finds the page or the swap entry at an address. If there is none, the error is the size of
     /// the aligned hole around the address.
     pub fn look_up(&self, address: VirtAddr) -> Result<Entry, u64> {
+        match self.known_page {
+            Some((page, found)) if page == address.page() => found,
+            _ => self.walk_tables(address),
+        }
+    }
+
+    /// Gives the same space, in which reads from the page of `address` are quicker.
+    pub fn near(self, address: VirtAddr) -> Self {
+        Self {
+            known_page: Some((address.page(), self.look_up(address))),
+            ..self
+        }
+    }
+
+    fn walk_tables(&self, address: VirtAddr) -> Result<Entry, u64> {
         let sign = address.0.cast_signed() >> (span(self.levels + 1).ilog2() - 1);
         if sign != 0 && sign != -1 {
             return Err(span(self.levels + 1) / 2);
         }
         let mut table = self.root;
         for level in (1..=self.levels).rev() {
-            let mut bits = [0; 8];
             let index = (address.0 >> span(level).ilog2()) % ENTRIES;
-            if !self.memory.read(table + index * 8, &mut bits) {
-                return Err(span(level));
-            }
-            match Entry::decode(u64::from_le_bytes(bits), level).ok_or(span(level))? {
+            let bits = self.memory.word(table + index * 8).ok_or(span(level))?;
+            match Entry::decode(bits, level).ok_or(span(level))? {
                 Entry::Table(next) => table = next,
                 leaf => return Ok(leaf),
             }
@@ -93,9 +107,7 @@ impl AddressSpace<'_> {
     }
 
     pub fn word(&self, address: VirtAddr) -> Option<u64> {
-        let mut bytes = [0; 8];
-        self.read(address, &mut bytes)?;
-        Some(u64::from_le_bytes(bytes))
+        read_word(self.memory, |page| self.translate(page), address)
     }
 
     pub fn array<const N: usize>(&self, address: VirtAddr) -> Option<[u8; N]> {
@@ -149,6 +161,21 @@ impl AddressSpace<'_> {
             }
         }
         Some(())
+    }
+}
+
+/// Like [`read_pages`], for one word.
+pub(crate) fn read_word(
+    memory: &dyn PhysicalMemory,
+    mut translate: impl FnMut(VirtAddr) -> Option<PhysAddr>,
+    address: VirtAddr,
+) -> Option<u64> {
+    let mut bytes = [0; 8];
+    match address.page_offset() <= PAGE_SIZE - 8 {
+        true => memory.word(translate(address)?),
+        false => {
+            read_pages(memory, translate, address, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+        }
     }
 }
 

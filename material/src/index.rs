@@ -1,11 +1,21 @@
 //! Looks a word of memory up among all the places at which a piece can start.
 //!
 //! A password hash taints hundreds of megabytes, so nearly every lookup must fail within a
-//! nanosecond or two. A bitmap that fits in the CPU's cache answers those.
+//! nanosecond or two. A filter that fits in the CPU's cache answers those.
 
 /// A key that occurs more often than this is from a value that repeats itself.
 const MAX_PLACES: usize = 4;
 const BITS_PER_ENTRY: usize = 64;
+
+/// Different words with two bits each. A look-up here is quicker than two shifts.
+const PAIRS: [u64; 256] = {
+    let (mut pairs, mut at) = ([0; 256], 0);
+    while at < 256 {
+        pairs[at] = u64::rotate_left(1 | 1 << [5, 13, 22, 29][at / 64], at as u32);
+        at += 1;
+    }
+    pairs
+};
 
 /// An offset in one of a list of patterns or numbers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +25,7 @@ pub struct Place {
 }
 
 pub struct Index {
-    bitmap: Vec<u64>,
+    filter: Vec<u64>,
     shift: u32,
     entries: Vec<(u64, Place)>,
 }
@@ -27,13 +37,13 @@ impl Index {
         let entries = Vec::from_iter(per_item.flat_map(|it| it.iter().take(MAX_PLACES)).copied());
         let bits = (entries.len().max(4096) * BITS_PER_ENTRY).next_power_of_two();
         let mut index = Self {
-            bitmap: vec![0; bits / 64],
-            shift: 64 - bits.ilog2(),
+            filter: vec![0; bits / 64],
+            shift: 64 - (bits / 64).ilog2(),
             entries,
         };
         for &(key, _) in &index.entries {
-            let bit = index.bit(key);
-            index.bitmap[bit / 64] |= 1 << (bit % 64);
+            let (word, bits) = index.bits(key);
+            index.filter[word] |= bits;
         }
         index
     }
@@ -42,15 +52,21 @@ impl Index {
         self.entries.len()
     }
 
+    /// Gives a word of the filter, and the bits in it that stand for `key`. With only one bit, the
+    /// false alarms would cost more than all other look-ups.
     #[inline]
-    fn bit(&self, key: u64) -> usize {
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize
+    fn bits(&self, key: u64) -> (usize, u64) {
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (
+            (hash >> self.shift) as usize,
+            PAIRS[usize::from((hash >> 32) as u8)],
+        )
     }
 
     #[inline]
     pub fn may_have(&self, key: u64) -> bool {
-        let bit = self.bit(key);
-        self.bitmap[bit / 64] >> (bit % 64) & 1 == 1
+        let (word, bits) = self.bits(key);
+        bits & !self.filter[word] == 0
     }
 
     pub fn places(&self, key: u64) -> impl Iterator<Item = Place> {

@@ -50,8 +50,17 @@ pub fn of_positions(positions: Range<usize>) -> u8 {
 }
 
 /// Returns the tag of a byte that was computed from bytes with these tags.
+#[inline]
 pub fn union(tags: &[u8]) -> u8 {
-    tags.iter().fold(0, |all, tag| all | tag)
+    // Most callers have a word or two, which the compiler's vector loop would take byte by byte.
+    let (words, rest) = tags.as_chunks();
+    let word = words
+        .iter()
+        .fold(0, |all, &it| all | u64::from_le_bytes(it));
+    let word = word | word >> 32;
+    let word = word | word >> 16;
+    rest.iter()
+        .fold((word | word >> 8) as u8, |all, tag| all | tag)
 }
 
 /// Returns the tag that a tainted address adds to each byte of the `value` loaded from it.
@@ -79,6 +88,18 @@ pub fn meaning(tag: u8) -> Meaning {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_union_has_the_bits_of_each_byte() {
+        for length in 0..40 {
+            assert_eq!(union(&vec![0; length]), 0);
+            for at in 0..length {
+                let mut tags = vec![1; length];
+                tags[at] = 0x81;
+                assert_eq!(union(&tags), 0x81);
+            }
+        }
+    }
 
     #[test]
     fn a_union_names_a_position_only_if_both_tags_do() {

@@ -35,6 +35,21 @@ pub struct Brief<'a> {
     pub looks_for_keys: bool,
 }
 
+/// When [`Event::Reached`] matters at an address. Allocators are called all the time, and nearly
+/// always with nothing tainted, so they have tests that are quicker than an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    None,
+    /// It matters if one of the chosen tests finds taint.
+    IfTainted {
+        /// See [`LibraryRules::may_apply`].
+        arguments: bool,
+        /// See [`Frees::can_ignore_call`].
+        freed: bool,
+    },
+    Always,
+}
+
 pub struct Observers {
     process_probes: ProcessProbes,
     pub family: Family,
@@ -108,9 +123,18 @@ impl Observers {
         self.process_probes.event(scene)
     }
 
-    pub fn watch_instruction(&self, pc: u64) -> bool {
-        self.process_probes.watches(pc)
+    /// The answer holds until the observers next hear an event.
+    pub fn interest_in(&self, pc: u64) -> Interest {
+        if self.process_probes.watches(pc)
             || (in_order!(self, &).iter()).any(|it| it.watches_instruction(pc))
+        {
+            return Interest::Always;
+        }
+        let arguments = self.library_rules.has_function_at(pc);
+        match (arguments, self.frees.may_free_at(pc)) {
+            (false, false) => Interest::None,
+            (arguments, freed) => Interest::IfTainted { arguments, freed },
+        }
     }
 
     pub fn watch_page(&self, vaddr: u64, physical: PhysAddr, guest: &Inspector) -> bool {

@@ -1,6 +1,6 @@
 //! What observers hear, and what they can ask for.
 
-use linger_introspection::{ContextId, OpenFile, PhysAddr, Task, VirtAddr};
+use linger_introspection::{CodeAddress, ContextId, OpenFile, PhysAddr, Task, VirtAddr};
 use linger_scenario_format::script::{Exec, Moment, Secret};
 
 use crate::freed::FreedMemory;
@@ -72,8 +72,10 @@ pub struct KeyUse {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// Stop at every instruction that has this address's offset in its page. Translated code is
-    /// shared by all the addresses that map it, so nothing more exact is possible.
+    /// shared by all the addresses that map it, so an address says no more than that.
     ProbeInstruction(u64),
+    /// Stop at this instruction of a file, wherever a process has mapped it.
+    ProbeFunction(CodeAddress),
     /// Ask again of every page whether an observer watches it.
     ProbePages,
     /// Report the accesses to this page from now on. `ProbePages` must have come first.

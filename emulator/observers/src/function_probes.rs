@@ -123,7 +123,7 @@ impl<P, R> FunctionProbes<P, R> {
             .watches
             .insert(watch);
         self.offsets.insert(address.offset() % PAGE);
-        scene.ask(Effect::ProbeInstruction(address.offset()));
+        scene.ask(Effect::ProbeFunction(address));
     }
 
     /// Looks for the watched functions in the processes of this name that are already running.
@@ -157,7 +157,7 @@ impl<P, R> FunctionProbes<P, R> {
                 start.watches.insert(index);
                 (start.is_go, start.is_specialised) = (entry.is_go, entry.is_specialised);
                 self.offsets.insert(entry.address.offset() % PAGE);
-                scene.ask(Effect::ProbeInstruction(entry.address.offset()));
+                scene.ask(Effect::ProbeFunction(entry.address));
             }
         }
     }

@@ -31,7 +31,7 @@ mod requests;
 mod scene;
 mod script_ends;
 
-pub use all::{Brief, Observers};
+pub use all::{Brief, Interest, Observers};
 pub use event::{Effect, Event, KeyUse, MemoryAccess, RamPart, SnapshotKind};
 pub use family::Family;
 pub use freed::{FreedMemory, FreedPart};

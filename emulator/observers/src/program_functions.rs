@@ -1,7 +1,6 @@
 //! Keeps the addresses at which any process has one of a set of functions.
 //!
-//! A probe fires at its offset in every page. With whole addresses, one look-up dismisses the
-//! unrelated code, even if there are many probes.
+//! With whole addresses, one look-up tells which function a probe may be at, even if there are many.
 
 use linger_introspection::{
     CodeMapping, FoundFunction, FunctionFinder, FunctionSet, OpenFile, Task,
@@ -54,7 +53,7 @@ impl<F: FunctionFinder> ProgramFunctions<F> {
                 let known = self.starts.entry(address).or_default();
                 if !known.contains(&found) {
                     known.push(found);
-                    scene.ask(Effect::ProbeInstruction(address));
+                    scene.ask(Effect::ProbeFunction(found.address));
                 }
             }
         }

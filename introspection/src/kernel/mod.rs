@@ -35,6 +35,17 @@ pub struct Kernel {
     addresses: Memo<VirtAddr>,
     parameters: Memo<usize>,
     lacking: Mutex<BTreeSet<&'static str>>,
+    memory_variables: MemoryVariables,
+}
+
+/// Where the kernel keeps the layout of its memory. That is read at every probe.
+pub(crate) struct MemoryVariables {
+    pub five_levels: Option<VirtAddr>,
+    pub frames: Option<VirtAddr>,
+    pub direct_map: Option<VirtAddr>,
+    pub has_vmemmap: bool,
+    pub vmemmap: Option<VirtAddr>,
+    pub per_cpu_offsets: Option<VirtAddr>,
 }
 
 impl Kernel {
@@ -64,7 +75,16 @@ impl Kernel {
     }
 
     pub(crate) fn new(symbols: Symbols, btf: Btf, image: Range<u64>, physical_start: u64) -> Self {
+        let address = |name: &str| Some(VirtAddr(symbols.named(name)?.start));
         Self {
+            memory_variables: MemoryVariables {
+                five_levels: address("__pgtable_l5_enabled"),
+                frames: address("max_pfn"),
+                direct_map: address("page_offset_base"),
+                has_vmemmap: address("vmemmap_populate").is_some(),
+                vmemmap: address("vmemmap_base"),
+                per_cpu_offsets: address("__per_cpu_offset"),
+            },
             symbols,
             btf,
             image,
@@ -95,6 +115,10 @@ impl Kernel {
         })
     }
 
+    pub(crate) fn memory_variables(&self) -> &MemoryVariables {
+        &self.memory_variables
+    }
+
     fn physical_start(&self) -> PhysAddr {
         PhysAddr(self.physical_start.load(Ordering::Relaxed))
     }
@@ -107,6 +131,7 @@ impl Kernel {
             root: cpu.page_tables(),
             levels: 4,
             pointer_size: 8,
+            known_page: None,
         };
         let found = space.translate(VirtAddr(self.image.start));
         found.is_some_and(|it| self.physical_start.swap(it.0, Ordering::Relaxed) != it.0)

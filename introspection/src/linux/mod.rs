@@ -29,7 +29,7 @@ use linger_records::State;
 
 use crate::bytes::Bytes;
 use crate::machine::PAGE_SIZE;
-use crate::paging::{AddressSpace, read_pages};
+use crate::paging::{AddressSpace, read_pages, read_word};
 use crate::{CpuState, Field, Kernel, PhysAddr, PhysicalMemory, VirtAddr};
 
 /// The addresses of the direct map and of the `struct page` array in a kernel that does not
@@ -76,26 +76,23 @@ pub struct Guest<'a> {
 impl<'a> Guest<'a> {
     /// The view from the first CPU, which also serves where the CPU does not matter.
     pub fn new(kernel: &'a Kernel, memory: &'a dyn PhysicalMemory) -> Self {
-        let variable = |name| {
-            let mut bytes = [0; 8];
-            let address = kernel.image_physical(kernel.optional_address(name)?.0)?;
-            let found = memory.read(PhysAddr(address), &mut bytes);
-            found.then(|| u64::from_le_bytes(bytes))
-        };
-        let has_vmemmap = kernel.has_symbol("vmemmap_populate");
-        let five_levels = variable("__pgtable_l5_enabled").is_some_and(|on| on as u32 != 0);
-        let frames = kernel.address_of("max_pfn").and(variable("max_pfn"));
+        let at = kernel.memory_variables();
+        let variable =
+            |address: Option<VirtAddr>| memory.word(PhysAddr(kernel.image_physical(address?.0)?));
+        let five_levels = variable(at.five_levels).is_some_and(|on| on as u32 != 0);
+        let frames = variable(kernel.needed("max_pfn", at.frames));
         let ram_size = frames.unwrap_or(0).saturating_mul(PAGE_SIZE);
         Self {
             kernel,
             memory,
             ram_end: PhysAddr(ram_size.min(MAX_RAM)),
-            direct_map: VirtAddr(variable("page_offset_base").unwrap_or(FIXED_DIRECT_MAP)),
-            vmemmap: has_vmemmap
-                .then(|| VirtAddr(variable("vmemmap_base").unwrap_or(FIXED_VMEMMAP))),
+            direct_map: VirtAddr(variable(at.direct_map).unwrap_or(FIXED_DIRECT_MAP)),
+            vmemmap: at
+                .has_vmemmap
+                .then(|| VirtAddr(variable(at.vmemmap).unwrap_or(FIXED_VMEMMAP))),
             cpu: 0,
             // Without SMP, per-CPU variables are ordinary ones.
-            per_cpu_offset: variable("__per_cpu_offset").unwrap_or(0),
+            per_cpu_offset: variable(at.per_cpu_offsets).unwrap_or(0),
             levels: if five_levels { 5 } else { 4 },
         }
     }
@@ -131,6 +128,7 @@ impl<'a> Guest<'a> {
             root,
             levels: self.levels,
             pointer_size: 8,
+            known_page: None,
         }
     }
 
@@ -174,7 +172,7 @@ impl<'a> Guest<'a> {
     }
 
     pub fn word(&self, address: VirtAddr) -> Option<u64> {
-        self.array(address).map(u64::from_le_bytes)
+        read_word(self.memory, |page| self.physical(page), address)
     }
 
     /// Reads a pointer. Returns `None` if it is null or does not point into the kernel.
@@ -186,8 +184,13 @@ impl<'a> Guest<'a> {
     pub fn get(&self, base: VirtAddr, path: &'static str) -> Option<u64> {
         let Field { offset, size, bits } = self.kernel.field(path)?;
         let mut bytes = [0; 8];
-        self.read(base + offset, bytes.get_mut(..size as usize)?)?;
-        let value = u64::from_le_bytes(bytes);
+        let value = match size {
+            8 => self.word(base + offset)?,
+            _ => {
+                self.read(base + offset, bytes.get_mut(..size as usize)?)?;
+                u64::from_le_bytes(bytes)
+            }
+        };
         Some(match bits {
             Some((shift, width)) => value >> shift & u64::MAX >> 64u8.checked_sub(width)?,
             None => value,

@@ -9,7 +9,7 @@ use crate::linux::page::PageUse;
 use crate::linux::sched::SAVED_REGISTERS;
 use crate::linux::vma::{Mm, Vma};
 use crate::machine::PAGE_SIZE;
-use crate::paging::Entry;
+use crate::paging::{AddressSpace, Entry};
 use crate::{CpuState, OpenFile, PhysAddr, VirtAddr};
 
 /// A walk makes at most this many look-ups, which is enough for 16 GiB of pages.
@@ -100,31 +100,27 @@ impl<'a> ReleaseInspector<'a> {
         pools::go_objects(&self.space(), VirtAddr(span))
     }
 
+    /// Tells whether [`Self::heap_block`] finds a block, all of it can be seen, and `test` passes each
+    /// part that lies in RAM.
+    pub fn is_whole_heap_block(
+        &self,
+        pointer: u64,
+        test: impl Fn(PhysAddr, usize) -> bool,
+    ) -> bool {
+        let (space, mut passes) = (self.space().near(VirtAddr(pointer)), true);
+        allocators::block_in_use(&space, VirtAddr(pointer)).is_some_and(|block| {
+            let visit = |_, start, size| passes = passes && test(start, size);
+            walk(&space, block.extent, visit) == UserRange::default() && passes
+        })
+    }
+
     /// Shows `visit` each part of a range that lies within one page of RAM, with its size.
     pub fn walk(
         &self,
         range: Range<u64>,
-        mut visit: impl FnMut(VirtAddr, PhysAddr, usize),
+        visit: impl FnMut(VirtAddr, PhysAddr, usize),
     ) -> UserRange {
-        let (space, mut found, mut at) = (self.space(), UserRange::default(), range.start);
-        for _ in 0..MAX_STEPS {
-            if at >= range.end {
-                return found;
-            }
-            let entry = space.look_up(VirtAddr(at));
-            let step = entry.err().unwrap_or(PAGE_SIZE);
-            let next = (at | (step - 1)).saturating_add(1).min(range.end);
-            match entry {
-                Ok(Entry::Page { start, size }) => {
-                    visit(VirtAddr(at), start + at % size, (next - at) as usize);
-                }
-                Ok(_) => found.has_swapped_pages = true,
-                Err(_) => {}
-            }
-            at = next;
-        }
-        found.is_cut_short = true;
-        found
+        walk(&self.space(), range, visit)
     }
 
     /// A page that cannot be read counts as anonymous, since a release must not be overlooked.
@@ -190,6 +186,36 @@ impl<'a> ReleaseInspector<'a> {
         let mm = self.guest.current().and_then(|task| self.guest.mm(task));
         mm.iter().flat_map(code_files).collect()
     }
+}
+
+fn walk(
+    space: &AddressSpace,
+    range: Range<u64>,
+    mut visit: impl FnMut(VirtAddr, PhysAddr, usize),
+) -> UserRange {
+    let (mut found, mut at) = (UserRange::default(), range.start);
+    for _ in 0..MAX_STEPS {
+        if at >= range.end {
+            return found;
+        }
+        let entry = space.look_up(VirtAddr(at));
+        let step = entry.err().unwrap_or(PAGE_SIZE);
+        let next = (at | (step - 1)).saturating_add(1).min(range.end);
+        match entry {
+            Ok(Entry::Page { start, size }) => {
+                visit(
+                    VirtAddr(at),
+                    start + (at & (size - 1)),
+                    (next - at) as usize,
+                );
+            }
+            Ok(_) => found.has_swapped_pages = true,
+            Err(_) => {}
+        }
+        at = next;
+    }
+    found.is_cut_short = true;
+    found
 }
 
 fn code_files(mm: &Mm) -> impl Iterator<Item = OpenFile> {

@@ -24,6 +24,7 @@ impl PageTables {
             root: PhysAddr(0),
             levels: self.levels,
             pointer_size: 8,
+            known_page: None,
         }
     }
 

@@ -46,6 +46,13 @@ impl Tagged {
         let mut at = range.start;
         while at < range.end {
             let positions = &self.positions[usize::from(search.tags[at])];
+            // A cipher's output is long runs of one tag, which no position has.
+            if positions.is_empty()
+                && search.tags[at..].first_chunk() == Some(&[search.tags[at]; 32])
+            {
+                at += 32;
+                continue;
+            }
             // All the positions of one tag are followed by the same tags.
             let goes_on = positions.first().and_then(|&it| self.tags.get(it + 1));
             let is_next = |&width: &usize| goes_on == search.tags.get(at + width);

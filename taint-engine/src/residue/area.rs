@@ -87,8 +87,7 @@ impl<'a> Area<'a> {
         let mut at = 0;
         std::iter::from_fn(move || {
             let start = self.next_tainted(at)?;
-            let tainted = self.tags[start..].iter().take_while(|&&tag| tag != 0);
-            at = start + tainted.count();
+            at = memchr::memchr(0, &self.tags[start..]).map_or(self.tags.len(), |it| start + it);
             Some(start..at)
         })
     }

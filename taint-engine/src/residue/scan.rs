@@ -49,6 +49,14 @@ pub fn hits<'a>(
     for stretch in stretches {
         at = at.max(stretch.start.saturating_sub(CLEAN_LEAD));
         while at < stretch.end && !scan.quota.is_spent() {
+            // In a cipher's output, few offsets have a seed. A run of one byte needs `skip_fill`.
+            if at % FILL_BYTES != 0 {
+                let end = at.next_multiple_of(FILL_BYTES).min(stretch.end);
+                at = seeds.next_plausible(area, at..end);
+                if at == end {
+                    continue;
+                }
+            }
             if seeds.may_have(area.tags[at], area.bytes[at]) {
                 scan.follow_tag(at);
             }

@@ -35,7 +35,7 @@ pub struct Seeds {
     /// empty if the secret is so long that positions share tags.
     symbol_bytes: Vec<Vec<SymbolByte>>,
     /// Whether each of those lists has entries. This compact copy is what the inner loop reads.
-    has_symbol_bytes: Vec<bool>,
+    has_symbol_bytes: Box<[bool; 1 << 16]>,
     /// This takes the place of those lists if the secret is long.
     by_offset: Option<OffsetSeeds>,
     /// The n-gram index of each spelling. The keyboard spellings have none.
@@ -54,7 +54,7 @@ impl Seeds {
     pub fn new(spellings: &[Spelling], secret_length: usize) -> Self {
         let mut seeds = Self {
             symbol_bytes: vec![Vec::new(); 1 << 16],
-            has_symbol_bytes: vec![false; 1 << 16],
+            has_symbol_bytes: Box::new([false; _]),
             by_offset: offset::is_needed_for(secret_length).then(|| OffsetSeeds::new(spellings)),
             ngrams: Vec::new(),
             ngram_bytes: Box::new([[0; 256]; LOOKAHEAD]),
@@ -132,6 +132,17 @@ impl Seeds {
             Some(by_offset) => by_offset.knows(tag),
             None => self.has_symbol_bytes[slot(tag, byte)],
         }
+    }
+
+    /// Gives the first offset in `range` that may have a seed of either kind, or else its end.
+    pub fn next_plausible(&self, area: &Area, range: Range<usize>) -> usize {
+        let windows = area.bytes[range.start..].windows(LOOKAHEAD);
+        let barren = (windows.zip(&area.tags[range.clone()])).take_while(|&(window, &tag)| {
+            let allowed = |at: usize| self.ngram_bytes[at][usize::from(window[at])];
+            let spellings = (0..LOOKAHEAD).fold(u32::MAX, |all, at| all & allowed(at));
+            spellings | u32::from(self.may_have(tag, window[0])) == 0
+        });
+        range.start + barren.count()
     }
 
     /// Replaces `seeds` by the symbol bytes that the byte at `at` could be.

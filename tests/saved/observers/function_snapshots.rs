@@ -25,7 +25,9 @@ fn only_the_first_call_takes_the_snapshot() {
     let effects = play
         .arm(Occasion::Call, "checkpoint", Some("objects"))
         .effects();
-    assert!(effects.contains(&Effect::ProbeInstruction(fact("checkpoint"))));
+    let is_probe =
+        |it: &Effect| matches!(it, Effect::ProbeFunction(at) if at.offset() == fact("checkpoint"));
+    assert!(effects.iter().any(is_probe));
     play.call("finish", &[]).assert_silent();
     play.call("checkpoint", &[])
         .assert_snapshot("armed", ByProgram);

@@ -238,7 +238,7 @@ impl Harness {
     }
 
     pub fn watches_instruction(&self, pc: u64) -> bool {
-        self.observers.watch_instruction(pc)
+        self.observers.interest_in(pc) != linger_observers::Interest::None
     }
 
     pub fn watches_page(&self, vaddr: u64) -> bool {

@@ -99,6 +99,10 @@ impl Deferred {
         }
     }
 
+    pub fn has_free(&self, address: u64) -> bool {
+        self.frees.contains_key(&address)
+    }
+
     /// Must be called for every free, tainted or not, as the address will be used again.
     pub fn take_free(&mut self, address: u64) -> Option<ContextId> {
         self.frees.remove(&address)

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use linger_introspection::{AllocatorCall, OpenFile, Task, allocator_functions};
+use linger_introspection::{AllocatorCall, OpenFile, ReleaseInspector, Task, allocator_functions};
+use linger_journal::TaggedMemory;
 use linger_records::{Region, ReleaseKind};
 
-use super::ledger::{Ledger, Stop};
+use super::ledger::{Ledger, Stop, is_tainted};
 use super::open_calls::Outcome;
 use crate::function_probes::{FunctionProbes, Scope};
 
@@ -31,6 +32,18 @@ pub fn release_block(
         let end = outcome.and_then(|outcome| Some((stop.until_return()?, outcome)));
         ledger.begin(captured, (stop.scene.context(), holder), end, stop);
     }
+}
+
+/// Nearly every block is clean, and it costs more to find out whose call this is.
+pub fn can_ignore_call(
+    ledger: &Ledger,
+    guest: &ReleaseInspector,
+    memory: &dyn TaggedMemory,
+) -> bool {
+    let pointer = guest.arguments()[0];
+    pointer == 0
+        || ledger.needs_only_taint()
+            && guest.is_whole_heap_block(pointer, |start, size| !is_tainted(memory, start, size))
 }
 
 #[derive(Default)]
@@ -70,14 +83,10 @@ impl HeapProbes {
             return;
         }
         let [pointer, size, ..] = stop.guest.arguments();
-        if pointer == 0 {
+        if can_ignore_call(ledger, &stop.guest, stop.scene.cpu.memory) {
             return;
         }
-        // Nearly every block is clean, and it costs more to find out whose call this is.
         let block = stop.guest.heap_block(pointer);
-        if (block.as_ref()).is_some_and(|it| ledger.can_ignore(it.extent.clone(), stop)) {
-            return;
-        }
         for call in self.probes.calls(stop.scene, stop.family) {
             let Some(block) = block.clone() else {
                 ledger.open.supersede(call.task, pointer);

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use linger_introspection::{ContextId, CpuState, VirtAddr};
+use linger_introspection::{ContextId, CpuState, ReleaseInspector, SlabObject, VirtAddr};
+use linger_journal::TaggedMemory;
 use linger_records::{Holder, Owner, Region, ReleaseKind};
 use rustc_hash::FxHashMap;
 
 use super::deferred::Deferred;
 use super::kernel_calls::{self, Call};
-use super::ledger::{Captured, Ledger, Stop, UNREADABLE};
+use super::ledger::{Captured, Ledger, Stop, UNREADABLE, is_tainted};
 use super::mappings;
 use super::open_calls::{Outcome, Until};
 use super::segments::Segments;
 use super::stacks::{self, Stacks};
 use crate::event::Effect;
-use crate::scene::PAGE;
+use crate::scene::{PAGE, by_page};
 
 /// The register with a system call's fourth argument.
 const R10: usize = 10;
@@ -40,8 +41,35 @@ impl KernelProbes {
         }
     }
 
-    pub fn watches(&self, pc: u64) -> bool {
-        VirtAddr(pc).is_kernel() && (self.functions.contains_key(&pc) || self.deferred.watches(pc))
+    pub fn always_watches(&self, pc: u64) -> bool {
+        let is_other_call = || self.functions.contains_key(&pc) && !self.frees_object_at(pc);
+        VirtAddr(pc).is_kernel() && (is_other_call() || self.deferred.watches(pc))
+    }
+
+    pub fn frees_object_at(&self, pc: u64) -> bool {
+        matches!(self.functions.get(&pc), Some(Call::Kfree | Call::CacheFree))
+    }
+
+    /// Tells whether the call at which the CPU stands frees nothing, or an object that is clean.
+    pub fn can_ignore_call(
+        &self,
+        ledger: &Ledger,
+        guest: &ReleaseInspector,
+        memory: &dyn TaggedMemory,
+    ) -> bool {
+        let is_second = matches!(self.functions.get(&guest.cpu.rip), Some(Call::CacheFree));
+        let pointer = guest.arguments()[usize::from(is_second)];
+        let is_clean = |(start, size)| {
+            (guest.translate(VirtAddr(start))).is_some_and(|at| !is_tainted(memory, at, size))
+        };
+        let is_clean_object = |SlabObject { extent, .. }| {
+            !self.deferred.has_free(extent.start)
+                && by_page(extent.start, extent.end.saturating_sub(extent.start)).all(is_clean)
+        };
+        !guest.is_direct(pointer)
+            || !ledger.searches()
+                && guest.is_in_slab(pointer) == Some(true)
+                && guest.slab_object(pointer).is_some_and(is_clean_object)
     }
 
     pub fn reached(&mut self, ledger: &mut Ledger, stop: &mut Stop) {

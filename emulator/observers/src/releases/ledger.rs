@@ -5,7 +5,7 @@ use std::ops::Range;
 use linger_introspection::{
     ContextId, CpuState, PhysAddr, ReleaseInspector, Task, UserRange, VirtAddr,
 };
-use linger_journal::Space;
+use linger_journal::{Space, TaggedMemory};
 use linger_records::{Holder, Owner, Region, ReleaseKind};
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::{Area, Examiner};
@@ -24,6 +24,11 @@ const MAX_PARTS: usize = 1 << 16;
 const MAX_OPEN_CALLS: usize = 256;
 pub const UNREADABLE: &str = "could not be read";
 const TOO_LARGE: &str = "was too large to examine";
+
+/// The bytes must lie within one page.
+pub fn is_tainted(memory: &dyn TaggedMemory, start: PhysAddr, size: usize) -> bool {
+    (memory.tags_at(start, size)).is_some_and(|tags| tag::union(tags) != 0)
+}
 
 /// The machine, stopped at an event.
 pub struct Stop<'s, 'a> {
@@ -55,8 +60,7 @@ impl<'s, 'a> Stop<'s, 'a> {
     }
 
     pub fn is_tainted(&self, physical: PhysAddr, size: usize) -> bool {
-        let tags = self.scene.cpu.memory.tags_at(physical, size);
-        tags.is_some_and(|tags| tag::union(tags) != 0)
+        is_tainted(self.scene.cpu.memory, physical, size)
     }
 
     /// Whether some byte in a range of the running process is tainted.
@@ -144,9 +148,14 @@ impl Ledger {
         self.searches() || stop.is_tainted(part.physical, part.size)
     }
 
+    /// Tells whether it cannot matter if a process frees a block that has no taint.
+    pub fn needs_only_taint(&self) -> bool {
+        !self.searches() && !self.is_strict && self.open.0.is_empty()
+    }
+
     /// Tells whether it cannot matter if the running process gives this range back.
     pub fn can_ignore(&self, range: Range<u64>, stop: &Stop) -> bool {
-        let mut is_clean = !self.searches() && !self.is_strict && self.open.0.is_empty();
+        let mut is_clean = self.needs_only_taint();
         let unseen = (stop.guest).walk(range, |_, physical, size| {
             is_clean = is_clean && !stop.is_tainted(physical, size);
         });

@@ -32,7 +32,8 @@ mod pools;
 mod segments;
 mod stacks;
 
-use linger_introspection::{ContextId, HeapHistories};
+use linger_introspection::{ContextId, HeapHistories, ReleaseInspector, VirtAddr};
+use linger_journal::TaggedMemory;
 use linger_records::FlowId;
 use linger_scenario_format::script::Script;
 use linger_taint_engine::residue::Examiner;
@@ -77,6 +78,19 @@ impl Frees {
 
     pub fn heap_histories(&self) -> &HeapHistories {
         &self.followed.histories
+    }
+
+    /// Tells whether a call that frees one block or object may begin at this address.
+    pub fn may_free_at(&self, pc: u64) -> bool {
+        self.heap.watches(pc) || self.kernel.frees_object_at(pc)
+    }
+
+    /// Tells whether it is certain that such a call, at which the CPU stands, needs no event.
+    pub fn can_ignore_call(&self, guest: &ReleaseInspector, memory: &dyn TaggedMemory) -> bool {
+        match VirtAddr(guest.cpu.rip).is_kernel() {
+            true => self.kernel.can_ignore_call(&self.ledger, guest, memory),
+            false => heap::can_ignore_call(&self.ledger, guest, memory),
+        }
     }
 
     /// Probes slow the guest down, so there are none until there is something to find.
@@ -152,8 +166,7 @@ impl Observer for Frees {
     }
 
     fn watches_instruction(&self, pc: u64) -> bool {
-        self.kernel.watches(pc)
-            || self.heap.watches(pc)
+        self.kernel.always_watches(pc)
             || self.ledger.open.awaits(pc)
             || self.followed.watches(pc)
             || self

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINGER_ABI_VERSION 9
+#define LINGER_ABI_VERSION 10
 
 /* Every RAM block lies in one arena, and its shadow lies this far above it. */
 #define LINGER_SHADOW_OFFSET ((size_t)9 << 30)
@@ -159,6 +159,8 @@ struct linger_engine {
     void (*context_changed)(void);
 
     void (*probe)(uint64_t pc, uintptr_t site);
+    /* Returns false only if the running process surely has no probed function at `pc`. */
+    bool (*may_be_probed_function)(uint64_t pc);
     bool (*page_is_probed)(uint64_t vaddr, uint64_t physical);
     /* The guest runs the no-op of linger.h. */
     void (*request)(uintptr_t site);
@@ -236,6 +238,8 @@ struct linger_qemu {
      * same low 12 bits.
      */
     void (*probe_instructions)(const uint64_t *pcs, size_t count);
+    /* Like that in a program, but only where `may_be_probed_function` agrees as code is translated. */
+    void (*probe_functions)(const uint64_t *pcs, size_t count);
     void (*probe_every_instruction)(void);
     /* Asks `page_is_probed` again for every page. */
     void (*probed_pages_changed)(void);

@@ -34,6 +34,7 @@ extern bool linger_pages_are_probed;
 void linger_begin_noting_writes(void);
 const uint8_t *linger_survey_pages(uint32_t *versions);
 void linger_probe_instructions(const uint64_t *pcs, size_t count);
+void linger_probe_functions(const uint64_t *pcs, size_t count);
 void linger_probe_every_instruction(void);
 void linger_probed_pages_changed(void);
 void linger_probe_page(uint8_t *host);

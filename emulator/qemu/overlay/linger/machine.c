@@ -8,6 +8,7 @@
 
 #include "qemu/osdep.h"
 #include "cpu.h"
+#include "accel/tcg/tb-context.h"
 #include "accel/tcg/tcg-accel-ops-icount.h"
 #include "host/cpuinfo.h"
 #include "qemu/error-report.h"
@@ -66,17 +67,39 @@ static uint32_t running_cpu(void)
     return linger_cpu->cpu_index;
 }
 
-static void position(uint32_t cpu, uintptr_t site, struct linger_position *out)
+/* Where in its block a call from generated code stands. */
+struct site {
+    uintptr_t address;
+    unsigned flushes;
+    int not_yet_run;
+    uint64_t page_offset;
+};
+
+/* Finding the block takes a search of all blocks, so the answers are kept until the code is freed. */
+static const struct site *look_up_site(uintptr_t address)
 {
-    TranslationBlock *tb = site ? tcg_tb_lookup(site) : NULL;
-    uint64_t data[TARGET_INSN_START_WORDS];
-    int not_yet_run = tb ? cpu_unwind_data_from_tb(tb, site, data) : -1;
+    static struct site known[1021];
+    struct site *site = &known[address % ARRAY_SIZE(known)];
+
+    if (site->address != address || site->flushes != tb_ctx.tb_flush_count) {
+        TranslationBlock *tb = tcg_tb_lookup(address);
+        uint64_t data[TARGET_INSN_START_WORDS] = { 0 };
+        int not_yet_run = tb ? cpu_unwind_data_from_tb(tb, address, data) : -1;
+
+        *site = (struct site) { address, tb_ctx.tb_flush_count, not_yet_run, data[0] };
+    }
+    return site;
+}
+
+static void position(uint32_t cpu, uintptr_t address, struct linger_position *out)
+{
+    const struct site *site = address ? look_up_site(address) : NULL;
 
     out->pc = cpu_env(qemu_get_cpu(cpu))->eip;
     out->instructions = linger_instructions_begun();
-    if (not_yet_run >= 0) {
-        out->pc = (out->pc & TARGET_PAGE_MASK) | data[0];
-        out->instructions -= not_yet_run;
+    if (site && site->not_yet_run >= 0) {
+        out->pc = (out->pc & TARGET_PAGE_MASK) | site->page_offset;
+        out->instructions -= site->not_yet_run;
     }
     out->ns = ns_at(out->instructions);
 }
@@ -177,6 +200,7 @@ const struct linger_qemu linger_qemu = {
     .nic_memory = linger_nic_memory,
     .survey_pages = linger_survey_pages,
     .probe_instructions = linger_probe_instructions,
+    .probe_functions = linger_probe_functions,
     .probe_every_instruction = linger_probe_every_instruction,
     .probed_pages_changed = linger_probed_pages_changed,
     .probe_page = linger_probe_page,

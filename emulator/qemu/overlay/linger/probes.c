@@ -18,6 +18,8 @@
  * early. The kernel's code has one address.
  */
 static DECLARE_BITMAP(user_offsets, TARGET_PAGE_SIZE);
+/* At these offsets, a probe also depends on which part of which file the page holds. */
+static DECLARE_BITMAP(function_offsets, TARGET_PAGE_SIZE);
 static GHashTable *kernel_addresses;
 static bool probes_everything;
 
@@ -57,11 +59,18 @@ static bool is_probed(uint64_t pc)
     return test_bit(pc & ~TARGET_PAGE_MASK, user_offsets);
 }
 
+/* The modes other than elastic do not ask, and so check the answers. */
+static bool is_probed_function(uint64_t pc)
+{
+    return !is_in_kernel(pc) && test_bit(pc & ~TARGET_PAGE_MASK, function_offsets) &&
+           (!linger_is_elastic || linger_engine->may_be_probed_function(pc));
+}
+
 void linger_gen_probe(uint64_t pc)
 {
     uint32_t offset = pc & ~TARGET_PAGE_MASK;
 
-    if (probes_everything || is_probed(pc)) {
+    if (probes_everything || is_probed(pc) || is_probed_function(pc)) {
         tcg_gen_call1(helper_probe, &probe_info, NULL, tcgv_i32_temp(tcg_constant_i32(offset)));
     }
 }
@@ -143,6 +152,17 @@ void linger_probe_instructions(const uint64_t *pcs, size_t count)
     if (has_any) {
         linger_discard_blocks(lacks_probe, (uintptr_t)&probes);
     }
+}
+
+void linger_probe_functions(const uint64_t *pcs, size_t count)
+{
+    struct new_probes probes = { 0 };
+
+    for (const uint64_t *pc = pcs; pc < pcs + count; pc++) {
+        set_bit(*pc & ~TARGET_PAGE_MASK, function_offsets);
+        set_bit(*pc & ~TARGET_PAGE_MASK, probes.user);
+    }
+    linger_discard_blocks(lacks_probe, (uintptr_t)&probes);
 }
 
 static bool any_block(const TranslationBlock *block, uint64_t unused)

@@ -26,30 +26,27 @@ void linger_context_changed(void)
     }
 }
 
-/*
- * Gives 0 if each of eight tags is clean or noise. The tag of noise is odd, so such a word can be
- * rebuilt from the low bit of each byte.
- */
-static uint64_t not_noise(uint64_t tags)
-{
-    return (tags & UINT64_C(0x0101010101010101)) * linger_noise ^ tags;
-}
-
 bool linger_may_go_unlogged(const uint8_t *tags, size_t size)
 {
-    uint64_t others = 0;
+    typedef uint8_t Tags __attribute__((vector_size(16)));
+    Tags others = { 0 };
+    uint64_t halves[2];
     size_t at = 0;
 
     if (linger_sampling != LINGER_SAMPLE_NOISE) {
         return linger_sampling == LINGER_SAMPLE_ALL;
     }
-    for (; at + 8 <= size; at += 8) {
-        others |= not_noise(ldq_he_p(tags + at));
+    for (; at + sizeof(Tags) <= size; at += sizeof(Tags)) {
+        Tags some;
+
+        memcpy(&some, tags + at, sizeof(some));
+        others |= some & (Tags)(some != linger_noise);
     }
+    memcpy(halves, &others, sizeof(halves));
     for (; at < size; at++) {
-        others |= not_noise(tags[at]);
+        halves[0] |= tags[at] != linger_noise ? tags[at] : 0;
     }
-    return !others;
+    return !(halves[0] | halves[1]);
 }
 
 static uint64_t shadow_word(const uint8_t *host, unsigned size)

@@ -64,7 +64,10 @@ static void linger_out_put_tags(TCGContext *s, const LingerAccess *a, TCGReg tag
     tcg_out_modrm_sib_offset(s, store[a->size] + P_GS, tags, a->base, a->index, 0, 8 * half);
 }
 
-/* This generates the same test as not_noise() in sampling.c. */
+/*
+ * Tests that each tag is clean or noise. The tag of noise is odd, so such a word can be rebuilt from
+ * the low bit of each byte.
+ */
 static void linger_out_noise_test(TCGContext *s, const LingerAccess *a, TCGReg tags)
 {
     int rexw = a->size == MO_64 ? P_REXW : 0;

@@ -48,6 +48,7 @@ pub fn callbacks(preparation: Preparation) -> &'static Engine {
         ram_read,
         context_changed,
         probe,
+        may_be_probed_function,
         page_is_probed,
         request,
         port,
@@ -227,6 +228,10 @@ extern "C" fn context_changed() {
 
 extern "C" fn probe(pc: u64, site: CodeSite) {
     or_end(|play| play.probe(pc, site));
+}
+
+extern "C" fn may_be_probed_function(pc: u64) -> bool {
+    play().may_be_probed_function(pc)
 }
 
 extern "C" fn page_is_probed(vaddr: u64, physical: u64) -> bool {

@@ -6,6 +6,7 @@
 //! | `session` | Runs the player, and tells it what the guest sends. |
 //! | `controls` | Carries out what the player does to the machine. |
 //! | `play` | Joins the machine, the tracker, the snapshots and the observers. |
+//! | `probes`, `interests` | Sets probes, and knows which of them matter to the observers. |
 //! | `pauses` | Takes the parent's orders, in a play that the parent steers. |
 //! | `live` | Takes the further orders of a play that goes on after its script. |
 //! | `steps` | Reports each step's output, and the kernel's log. |
@@ -17,10 +18,12 @@ mod boot;
 mod callbacks;
 mod controls;
 mod ending;
+mod interests;
 mod keys;
 mod live;
 mod pauses;
 mod play;
+mod probes;
 mod reentry;
 mod session;
 mod steps;

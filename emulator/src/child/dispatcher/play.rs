@@ -6,10 +6,10 @@ use std::sync::Arc;
 use linger_introspection::{Inspector, Kernel, PhysAddr, VirtAddr};
 use linger_journal::{DeviceWriter, Position, Space};
 use linger_observers::{
-    Brief, Effect, Event, Heard, LibraryRules, MemoryAccess, Observers, RamPart, Scene,
-    SnapshotKind,
+    Brief, Effect, Event, Heard, MemoryAccess, Observers, RamPart, Scene, SnapshotKind,
 };
 
+use super::probes::Probes;
 use super::reentry::{self, Notice};
 use super::steps::Steps;
 use crate::child::debugging::Searcher;
@@ -21,8 +21,6 @@ use crate::child::snapshots::{FollowedSecret, Snapshots, Subject};
 use crate::child::tracker::{Access, Dma, Tracker};
 use crate::job::{Job, Tracking};
 use crate::protocol::{BREAK_RULE_VARIABLE, Report};
-
-const IGNORED_PCS: usize = 13;
 
 pub struct Play {
     pub kernel: Arc<Kernel>,
@@ -40,8 +38,7 @@ pub struct Play {
     pub births: Births,
     /// Until an observer asks for it, none of them is told of accesses to memory.
     pages_are_probed: bool,
-    /// Some of the probed addresses that no observer wants. A busy loop may pass one by chance.
-    ignored_pcs: [Option<u64>; IGNORED_PCS],
+    pub probes: Probes,
     /// If this is false, no snapshot is taken and no release is examined.
     pub makes_rows: bool,
     pub searcher: Option<Searcher>,
@@ -131,7 +128,7 @@ impl Play {
             observers: followers.observers,
             steps: Steps::default(),
             pages_are_probed: false,
-            ignored_pcs: [None; _],
+            probes: Probes::default(),
             makes_rows: true,
             searcher: None,
             kernel,
@@ -166,7 +163,7 @@ impl Play {
     /// Gives the observers, and their view of the running CPU at `position`.
     pub fn scene(&mut self, position: Position) -> (&mut Observers, Scene<'_>) {
         // The observers may want other addresses afterwards.
-        self.ignored_pcs.fill(None);
+        self.probes.interests.forget();
         let scene = Scene {
             kernel: &self.kernel,
             clock_ns: self.machine.now_ns(),
@@ -183,25 +180,22 @@ impl Play {
         self.announce_at(event, self.machine.position(site))
     }
 
-    fn announce_at(&mut self, event: Event, position: Position) -> Heard {
+    pub fn announce_at(&mut self, event: Event, position: Position) -> Heard {
         self.settle_births();
         let (observers, mut scene) = self.scene(position);
         let heard = observers.hear(event, &mut scene);
-        let mut pcs = Vec::new();
         for effect in scene.effects {
-            self.carry_out(effect, position, &mut pcs)?;
+            self.carry_out(effect, position)?;
         }
-        if !pcs.is_empty() {
-            self.machine.qemu.probe(&pcs);
-        }
+        self.probes.set(self.machine.qemu);
         heard
     }
 
-    /// Only adds the instructions that are to be probed to `pcs`, since QEMU takes them faster together.
-    fn carry_out(&mut self, effect: Effect, position: Position, pcs: &mut Vec<u64>) -> Heard {
+    fn carry_out(&mut self, effect: Effect, position: Position) -> Heard {
         let machine = &mut self.machine;
         match effect {
-            Effect::ProbeInstruction(pc) => pcs.push(pc),
+            Effect::ProbeInstruction(pc) => self.probes.add_instruction(pc),
+            Effect::ProbeFunction(start) => self.probes.add_function(start),
             Effect::ProbePages => {
                 self.pages_are_probed = true;
                 (machine.qemu.probed_pages_changed)();
@@ -278,32 +272,6 @@ impl Play {
             self.tracker.clear(ram, span, ns);
         }
         self.snapshots.note_public(&bytes);
-    }
-
-    /// The CPU is at a probed instruction, or at any other with the same offset in its page.
-    pub fn probe(&mut self, pc: u64, site: CodeSite) -> Heard {
-        self.offer_to_search(|it, play| it.instruction(pc, site, (&play.kernel, &play.machine)));
-        let ignored = &mut self.ignored_pcs[pc as usize % IGNORED_PCS];
-        if *ignored == Some(pc) {
-            return Ok(());
-        }
-        let (observers, cpus) = (&self.observers, &mut self.machine.cpus);
-        if !observers.watch_instruction(pc) {
-            if !observers.library_rules.has_function_at(pc) {
-                *ignored = Some(pc);
-                return Ok(());
-            } else if !LibraryRules::may_apply(&cpus.registers(cpus.running())) {
-                return Ok(());
-            }
-        }
-        self.follow_new_kernel();
-        let position = self.machine.position(site);
-        self.announce_at(Event::Reached, position)?;
-        let (observers, scene) = self.scene(position);
-        match observers.process_event(&scene) {
-            Some(event) => self.announce_at(event, position),
-            None => Ok(()),
-        }
     }
 
     /// The running process has written to the control device, so it is the agent.

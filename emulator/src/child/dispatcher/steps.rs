@@ -77,7 +77,7 @@ pub struct Steps {
     reported_bytes: usize,
     log: KernelLog,
     /// After a reset, RAM holds the old kernel's log until the new kernel replaces it.
-    is_rebooting: bool,
+    pub is_rebooting: bool,
 }
 
 impl Play {

@@ -119,6 +119,7 @@ impl Ram {
     }
 
     /// Finds bytes of main memory by their physical address.
+    #[inline]
     pub fn span_at(&self, address: PhysAddr, size: usize) -> Option<Span> {
         self.banks().into_iter().find_map(|(start, bank)| {
             let offset = address.0.checked_sub(start)? as usize;
@@ -207,6 +208,11 @@ impl PhysicalMemory for Ram {
         let span = self.span_at(address, buffer.len());
         span.map(|span| buffer.copy_from_slice(self.bytes(span)))
             .is_some()
+    }
+
+    fn word(&self, address: PhysAddr) -> Option<u64> {
+        let bytes = self.bytes(self.span_at(address, 8)?);
+        bytes.first_chunk().copied().map(u64::from_le_bytes)
     }
 }
 

@@ -111,12 +111,17 @@ impl Qemu {
         memory[part.unwrap_or(0..size)].to_vec()
     }
 
-    /// Returns false if the network card cannot take the frame now.
     pub fn probe(&self, pcs: &[u64]) {
         // SAFETY: the pointer and the length are those of a slice.
         unsafe { (self.probe_instructions)(pcs.as_ptr(), pcs.len()) }
     }
 
+    pub fn probe_function_starts(&self, offsets: &[u64]) {
+        // SAFETY: the pointer and the length are those of a slice.
+        unsafe { (self.probe_functions)(offsets.as_ptr(), offsets.len()) }
+    }
+
+    /// Returns false if the network card cannot take the frame now.
     pub fn give_frame(self, frame: &[u8]) -> bool {
         // SAFETY: QEMU reads the frame during the call only.
         unsafe { (self.receive_frame)(frame.as_ptr(), frame.len()) }
