@@ -1,0 +1,16 @@
+# shellcheck shell=bash disable=SC2034
+scenario=postgresql
+build_packages="bison flex libssl-dev perl"
+
+configure() {
+    ./configure --with-ssl=openssl --without-icu --without-readline --without-zlib CFLAGS="-O1 -g1"
+}
+
+build() {
+    make -C src/interfaces/libpq all-shared-lib
+}
+
+lay() {
+    # Debian's libpq.so.5 is a link to this name.
+    install -D -t "$1/usr/lib/x86_64-linux-gnu" src/interfaces/libpq/libpq.so.5.17
+}
