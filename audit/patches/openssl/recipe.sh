@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2034
-scenario=nginx
+source_package=openssl
 build_packages="perl"
 
 configure() {
     ./Configure linux-x86_64 shared no-tests no-docs no-apps no-legacy enable-rfc3779 enable-ktls \
-        --prefix=/usr --openssldir=/usr/lib/ssl --libdir=lib/x86_64-linux-gnu CFLAGS="-O1 -g1"
+        --prefix=/usr --openssldir=/usr/lib/ssl --libdir=lib/x86_64-linux-gnu
 }
 
 build() {

@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2034
-scenario=gnupg
+source_package=pinentry
 build_packages="libassuan-dev libgpg-error-dev"
 
 configure() {
-    ./configure --enable-pinentry-tty --disable-pinentry-curses --disable-fallback-curses --disable-doc CFLAGS="-O1 -g1"
+    ./configure --enable-pinentry-tty --disable-pinentry-curses --disable-fallback-curses --disable-doc
 }
 
 build() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-scenario=wpa-supplicant
+source_package=wpa
 build_packages="pkgconf libssl-dev libnl-3-dev libnl-genl-3-dev"
 
 configure() {
@@ -7,7 +7,7 @@ configure() {
 }
 
 build() {
-    CFLAGS="-MMD -O1 -g -fno-optimize-sibling-calls" make -C wpa_supplicant wpa_supplicant
+    CFLAGS="-MMD $CFLAGS $CPPFLAGS" make -C wpa_supplicant wpa_supplicant
 }
 
 lay() {

@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2034
-scenario=postgresql
+source_package=postgresql-17
 build_packages="bison flex libssl-dev perl"
 
 configure() {
-    ./configure --with-ssl=openssl --without-icu --without-readline --without-zlib CFLAGS="-O1 -g1"
+    ./configure --with-ssl=openssl --without-icu --without-readline --without-zlib
 }
 
 build() {
