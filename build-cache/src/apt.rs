@@ -73,8 +73,36 @@ impl<'a> Apt<'a> {
         let known = self.query(&["pkgnames"])?;
         let is_known = |name: &&String| known.lines().any(|line| line == *name);
         match names.iter().find(|name| !is_known(name)) {
-            Some(name) => Err(Error::UnknownPackage { name: name.clone() }),
+            Some(name) => Err(self.unknown_package(name)?),
             None => Ok(()),
+        }
+    }
+
+    fn unknown_package(&self, name: &str) -> Result<Error> {
+        let (records, name) = (self.all_records()?, name.to_owned());
+        Ok(match providers_in(&records, &name).as_slice() {
+            [] => Error::UnknownPackage { name },
+            providers => Error::BadInput(format!(
+                "`{name}` is not a package, but a name that these provide: {}; name one of them",
+                providers.join(", ")
+            )),
+        })
+    }
+
+    /// Fails, as bad input, if one system cannot have all of these packages.
+    pub fn check_compatible(&self, packages: &[&str]) -> Result<()> {
+        let mut install = self.command("apt-get");
+        install.args(["install", "--simulate"]).args(packages);
+        let plan = (install.env("LC_ALL", "C").output()).cannot("run", "apt-get")?;
+        let plan = String::from_utf8_lossy(&plan.stdout);
+        let unmet = plan.split_once("unmet dependencies:\n").map(|it| it.1);
+        let lines = unmet.into_iter().flat_map(str::lines);
+        match Vec::from_iter(lines.take_while(|it| it.starts_with(' ')).map(str::trim)).as_slice() {
+            [] => Ok(()),
+            reasons => Err(Error::BadInput(format!(
+                "the guest cannot have these packages together with its own: {}",
+                reasons.join("; ")
+            ))),
         }
     }
 
@@ -127,8 +155,7 @@ impl<'a> Apt<'a> {
     /// `packages`, and all that apt would install along with them on an empty system.
     pub fn with_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
         let plan = self.simulate_install(packages)?;
-        let names = (plan.lines()).filter_map(|it| it.strip_prefix("Inst ")?.split(' ').next());
-        Ok(names.map(str::to_owned).collect())
+        Ok(Vec::from_iter(planned("Inst", &plan).map(str::to_owned)))
     }
 
     /// From now on, apt believes that the packages in this `status` file of dpkg are installed.
@@ -257,6 +284,23 @@ impl<'a> Apt<'a> {
         command.arg("-q").arg("--config-file").arg(self.config());
         command
     }
+}
+
+/// The packages for which a plan of [`Apt::simulate_install`] has this action, such as `Inst`.
+pub fn planned<'a>(action: &str, plan: &'a str) -> impl Iterator<Item = &'a str> {
+    let words = plan.lines().map(|line| line.split(' '));
+    words.filter_map(move |mut words| (words.next()? == action).then(|| words.next())?)
+}
+
+/// The packages among these control stanzas that provide a virtual package.
+fn providers_in<'a>(records: &'a str, name: &str) -> Vec<&'a str> {
+    let providers = records.split("\n\n").filter_map(|stanza| {
+        let field = |key: &str| stanza.lines().find_map(|it| it.strip_prefix(key));
+        let mut provided = field("Provides: ")?.split(", ");
+        provided.find(|it| it.split(' ').next() == Some(name))?;
+        field("Package: ")
+    });
+    Vec::from_iter(BTreeSet::from_iter(providers))
 }
 
 /// Unpacks a `.deb` into `folder`, without running its scripts.

@@ -27,7 +27,7 @@ mod suite;
 mod supervisor;
 mod upkeep;
 
-pub use apt::{Apt, newest_of, unpack_package};
+pub use apt::{Apt, newest_of, planned, unpack_package};
 pub use bundle::bundle_folder;
 pub use cache::Cache;
 pub use error::{Error, IoContext, Result};

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use linger_build_cache::{Apt, Cache, Result, Stage, files};
+use linger_build_cache::{Apt, Cache, Result, Stage, files, planned};
 
 use crate::base_system::{ALWAYS_INSTALLED, BaseSystem};
 use crate::{FileKind, GuestFile, root_disk, run_disk};
@@ -41,7 +41,7 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<Option<AddedPa
         .inputs([MAX_KIB, MAX_PACKAGES as u64].map(u64::to_le_bytes));
     let folder = cache.artefact(&key, "Fetching the guest's packages", |stage| {
         let apt = Apt::new(stage)?;
-        apt.check_names(&system.packages)?;
+        system.check(&apt)?;
         let names = Vec::from_iter(system.packages.iter().map(String::as_str));
         // A large set must not wait for a disk that it has no use for.
         let has_disk = root_disk::build(&cache.without_builds(), &[], false).is_ok();
@@ -53,8 +53,8 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<Option<AddedPa
         debugfs.args(["-R", "cat /var/lib/dpkg/status"]).arg(&disk);
         apt.assume_installed(&stage.capture(&mut debugfs)?)?;
         let plan = apt.simulate_install(&names)?;
-        let new = named_after("Inst ", &plan);
-        if named_after("Remv ", &plan).is_empty() && is_small(&apt, &new)? {
+        let new = Vec::from_iter(planned("Inst", &plan));
+        if planned("Remv", &plan).next().is_none() && is_small(&apt, &new)? {
             stage.record_inputs_of(&disk);
             pack(stage, &apt, &new, &plan)?;
         }
@@ -66,11 +66,6 @@ pub(crate) fn build(cache: &Cache, packages: &[String]) -> Result<Option<AddedPa
         command: format!("sh {FOLDER}/install"),
         lists: folder.join(LISTS),
     }))
-}
-
-fn named_after<'a>(word: &str, plan: &'a str) -> Vec<&'a str> {
-    let lines = plan.lines().filter_map(|it| it.strip_prefix(word));
-    lines.filter_map(|it| it.split(' ').next()).collect()
 }
 
 fn beyond_the_base(apt: &Apt, names: &[&str]) -> Result<Vec<String>> {
@@ -143,7 +138,7 @@ mod tests {
     fn what_a_package_needs_beforehand_is_configured_before_it_is_unpacked() {
         let plan = "Reading package lists...\nInst a (1 Debian [amd64])\nConf a (1 Debian [amd64])\n\
                     Inst b [1] (2 Debian [all])\nInst c (1 Debian [all])\nConf b (2)\nConf c (1)\n";
-        assert_eq!(named_after("Inst ", plan), ["a", "b", "c"]);
+        assert_eq!(Vec::from_iter(planned("Inst", plan)), ["a", "b", "c"]);
         assert_eq!(
             dpkg_calls(plan),
             "--unpack a.deb\n--configure a\n--unpack b.deb c.deb\n--configure b c\n"

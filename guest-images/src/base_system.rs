@@ -52,10 +52,17 @@ impl BaseSystem {
             .inputs([AS_ROOT.text, UNPRIVILEGED.text, PACK.text])
     }
 
+    /// Fails, as bad input, if Debian has no such system.
+    pub fn check(&self, apt: &Apt) -> Result<()> {
+        apt.check_names(&self.packages)?;
+        let names = self.packages.iter().map(String::as_str);
+        apt.check_compatible(&Vec::from_iter(names.chain(ALWAYS_INSTALLED)))
+    }
+
     pub fn build(&self, cache: &Cache) -> Result<PathBuf> {
         let folder = cache.artefact(&self.key("debian"), "Installing Debian", |stage| {
             let apt = Apt::new(stage)?;
-            apt.check_names(&self.packages)?;
+            self.check(&apt)?;
             let mut bootstrap = bootstrap().command(stage)?;
             bootstrap
                 .env("SUITE", DEBIAN_SUITE)

@@ -18,9 +18,6 @@ use crate::qemu::Qemu;
 use crate::versions::{self, Versions};
 use crate::{DebugFinder, Error, Plan, Result, layers, qemu, trial};
 
-/// A guest with less RAM than this does not install packages by itself.
-const MIB_FOR_DPKG: u32 = 128;
-
 /// A scenario that is ready to be played, any number of times.
 pub struct Built {
     /// What the emulator is asked to do. A caller may change it between plays.
@@ -161,8 +158,7 @@ impl Plan {
         }
         GuestSpec {
             packages,
-            adds_small_packages: self.scenario.guest.image.is_none()
-                && self.scenario.guest.memory_mib >= MIB_FOR_DPKG,
+            adds_small_packages: self.scenario.guest.image.is_none(),
             image: self.scenario.guest.image.clone(),
             kernel: KernelSpec {
                 lists_module_symbols: !linger_emulator::kernel_moments(&self.scenario.script)

@@ -44,3 +44,16 @@ fn a_small_package_needs_no_new_disk_and_no_new_boot() {
     let again = site.play(text, &[]).expect(0);
     assert!(!again.stderr.contains("packages"), "{}", again.stderr);
 }
+
+#[test]
+fn packages_that_cannot_be_had_are_bad_input() {
+    let site = Site::new();
+    for (packages, cause) in [
+        ("['awk']", "gawk, mawk"),
+        ("['busybox-static']", "Conflicts: busybox"),
+        ("['no-such-thing']", "has no package named"),
+    ] {
+        let said = site.play(&scenario(packages), &[]).expect(2).stderr;
+        assert!(said.contains(cause), "{said}");
+    }
+}
