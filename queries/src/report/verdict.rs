@@ -225,7 +225,7 @@ fn listed(parts: impl IntoIterator<Item = impl Into<String>>) -> String {
 fn left_behind(remains: &Remains) -> Option<String> {
     let rows = (remains.bytes > 0).then(|| {
         let (bytes, secrets) = (count(remains.bytes, "byte"), listed(&remains.secrets));
-        format!("{bytes} of {secrets} can still be recovered at the last snapshot")
+        format!("the last snapshot still has recoverable copies of {secrets}, {bytes} in all")
     });
     let releases = (remains.releases > 0).then(|| {
         let times = count(remains.releases, "time");
