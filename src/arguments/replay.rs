@@ -32,6 +32,9 @@ pub struct Dump {
     /// The snapshot to go back to [default: the last]
     #[arg(long, value_name = "SNAPSHOT")]
     pub at: Option<String>,
+    /// Go back to this time of the guest instead, such as a release's `guest_ns`
+    #[arg(long, value_name = "NANOSECONDS", conflicts_with = "at")]
+    pub time: Option<u64>,
     /// The file to write, which will hold the secrets
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,

@@ -48,6 +48,7 @@ fn gdb_opens_at_a_write_at_a_release_and_on_a_core() {
     gdb_moves_both_ways_from_a_write(&site);
     gdb_follows_a_released_copy_into_the_kernel(&site);
     gdb_opens_the_core_of_the_process(&site);
+    a_core_can_be_taken_at_the_time_of_a_release(&site);
     changed_inputs_are_refused(&site);
 }
 
@@ -151,6 +152,22 @@ fn gdb_opens_the_core_of_the_process(site: &Site) {
         core.blocks() * 512 < core.len() / 2,
         "the core has no holes"
     );
+}
+
+fn a_core_can_be_taken_at_the_time_of_a_release(site: &Site) {
+    let released: u64 = site.value("SELECT min(guest_ns) FROM releases WHERE kind = 'free'");
+    let released = released.to_string();
+    let dump = [SECRET, "-o", "early", "--process", "debugged", "--time"];
+    site.dump_and_open(
+        &[&dump[..], &[&released, "--code", "early-code"]].concat(),
+        "-nx -batch -ex 'thread apply all bt'",
+    )
+    .says("in free");
+    for (time, complaint) in [("1", "the nearest time is"), ("999000000000", "ended at")] {
+        (site.linger(&[&["dump"], &dump[..], &[time]].concat()))
+            .expect(2)
+            .says(complaint);
+    }
 }
 
 fn changed_inputs_are_refused(site: &Site) {

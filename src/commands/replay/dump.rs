@@ -1,13 +1,13 @@
-//! `linger dump` goes back to a snapshot, and writes the core of the machine or of one process.
+//! `linger dump` goes back to a snapshot or a time, and writes the core of the machine or of one process.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path};
 
 use linger_debugger::{Core, HostFiles, Replay, export_code};
-use linger_emulator::conversation::Followed;
+use linger_emulator::conversation::{Followed, INSTRUCTION_NS};
 use linger_introspection::Process;
-use linger_queries::{Masks, Store};
+use linger_queries::{Masks, Run, Store};
 
 use super::rebuild::Rebuilt;
 use crate::arguments::{Dump, Shared};
@@ -17,10 +17,41 @@ use crate::output::{PrivateFile, count, note, print};
 /// The kernel keeps this many bytes of a process's name.
 const NAME_BYTES: usize = 15;
 
+struct Moment {
+    name: String,
+    ns: u64,
+    /// The run has counted its instructions only up to each snapshot.
+    instructions: Option<u64>,
+}
+
+impl Moment {
+    fn chosen(arguments: &Dump, store: &Store, run: &Run) -> Result<Self> {
+        let Some(ns) = arguments.time else {
+            let snapshot = store.snapshot_position(run, arguments.at.as_deref())?;
+            return Ok(Self {
+                name: format!("`{}`", snapshot.name),
+                ns: snapshot.ns,
+                instructions: Some(snapshot.instructions),
+            });
+        };
+        if ns > run.ended_ns {
+            return Err(Failure::bad_input(format!(
+                "--time: the run `{}` ended at {} ns",
+                run.name, run.ended_ns
+            )));
+        }
+        Ok(Self {
+            name: format!("{ns} ns"),
+            ns,
+            instructions: None,
+        })
+    }
+}
+
 pub fn execute(arguments: &Dump, shared: &Shared) -> Result {
     let store = Store::open(&shared.store)?;
     let run = store.run(shared.run.as_deref())?;
-    let snapshot = store.snapshot_position(&run, arguments.at.as_deref())?;
+    let moment = Moment::chosen(arguments, &store, &run)?;
     if arguments.output == Path::new("-") {
         return Err(Failure::bad_input("a core needs a file; name one with -o"));
     }
@@ -36,13 +67,18 @@ pub fn execute(arguments: &Dump, shared: &Shared) -> Result {
 
     let rebuilt = Rebuilt::new(&store, &run, &arguments.replay)?;
     let failure = |error| rebuilt.failure(error);
-    let mut replay = rebuilt.replay(Followed::Nothing, |replay| replay.advance(snapshot.ns))?;
-    if replay.now.instructions != snapshot.instructions {
+    let mut replay = rebuilt.replay(Followed::Nothing, |replay| replay.advance(moment.ns))?;
+    if (moment.instructions).is_some_and(|it| it != replay.now.instructions) {
         return Err(rebuilt.divergence());
+    } else if replay.now.ns.abs_diff(moment.ns) >= INSTRUCTION_NS && arguments.time.is_some() {
+        return Err(Failure::bad_input(format!(
+            "--time: the run cannot be stopped at {} ns; the nearest time is {} ns",
+            moment.ns, replay.now.ns
+        )));
     }
     let masks = store.masks(&run, false)?;
     let process = (arguments.process.as_deref())
-        .map(|wanted| find_process(wanted, &mut replay, (&snapshot.name, &masks)))
+        .map(|wanted| find_process(wanted, &mut replay, (&moment.name, &masks)))
         .transpose()?;
     let core = match &process {
         Some(process) => Core::of_process(&mut replay, process),
@@ -88,8 +124,8 @@ pub fn execute(arguments: &Dump, shared: &Shared) -> Result {
         }
     };
     print(format!(
-        "Wrote the core at `{}`. To open it:\n  {command}\n",
-        snapshot.name
+        "Wrote the core at {}. To open it:\n  {command}\n",
+        moment.name
     ))
 }
 
@@ -97,7 +133,7 @@ pub fn execute(arguments: &Dump, shared: &Shared) -> Result {
 fn find_process(
     wanted: &str,
     replay: &mut Replay,
-    (snapshot, masks): (&str, &Masks),
+    (moment, masks): (&str, &Masks),
 ) -> Result<Process> {
     let all = replay.processes().map_err(Failure::no_verdict)?;
     let short = &wanted.as_bytes()[..wanted.len().min(NAME_BYTES)];
@@ -114,7 +150,7 @@ fn find_process(
             .iter()
             .map(|it| format!("{}[{}]", masks.apply(it.name.clone()), it.pid));
         return Err(Failure::bad_input(format!(
-            "there is no process `{wanted}` at the snapshot `{snapshot}`; there are: {}",
+            "there is no process `{wanted}` at {moment}; there are: {}",
             Vec::from_iter(names).join(", ")
         )));
     };
