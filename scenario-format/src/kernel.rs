@@ -36,7 +36,7 @@ impl Kernel {
         (
             Self::Secure,
             "secure",
-            "The `stock` kernel with the patches for secure deallocation, Kefence and shreds",
+            "The `stock` kernel with the patches for secure deallocation, Kefence, shreds and the wiping of keys",
         ),
         (
             Self::Newest,

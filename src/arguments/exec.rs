@@ -105,7 +105,7 @@ pub struct Exec {
     /// Also write the equivalent scenario to a file, including the values of its secrets
     #[arg(long, value_name = "FILE.toml")]
     pub save: Option<PathBuf>,
-    /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: debian]
+    /// The kernel to boot: debian, newest, secure or another that `linger list` names, or the path of a source tree, .deb or bzImage [default: debian]
     #[arg(long)]
     pub kernel: Option<Kernel>,
     #[command(flatten)]

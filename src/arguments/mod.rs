@@ -135,7 +135,7 @@ pub enum Command {
 pub struct Run {
     /// The name of a built-in scenario, or the path of a .toml file
     pub scenario: PathBuf,
-    /// The kernel to boot: debian, stock, secure, or the path of a source tree, .deb or bzImage [default: the scenario's]
+    /// The kernel to boot: debian, newest, secure or another that `linger list` names, or the path of a source tree, .deb or bzImage [default: the scenario's]
     #[arg(long)]
     pub kernel: Option<Kernel>,
     #[command(flatten)]
@@ -205,7 +205,7 @@ pub struct Results {
 // The options that `run`, `check` and `exec` share.
 #[derive(Args)]
 pub struct Play {
-    /// What to call the run [default: the scenario's name and a number]
+    /// What to call the run [default: the scenario's name, for `check` the kernel's too, and a number]
     #[arg(long, value_name = "RUN", value_parser = run_name)]
     pub name: Option<String>,
     /// The seed for all randomness in the guest and in the scenario

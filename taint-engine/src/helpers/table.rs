@@ -325,7 +325,7 @@ fn floating_point(name: &str, size: u8) -> Option<Vector> {
 
 /// Returns true for the helpers that linger's machine is not expected to call.
 fn is_never_called(name: &str) -> bool {
-    // The CPU model has no MPX, SVM, 3DNow! or SSE4a, and the machine has no SMM.
+    // The default CPU model has no MPX, SVM, 3DNow! or SSE4a, and the machine has no SMM.
     const NOT_OFFERED: &str = "bndck bndldx32 bndldx64 bndstx32 bndstx64 bnd_jmp rsm vmrun vmmcall
         vmload vmsave stgi clgi pi2fd pi2fw pf2id pf2iw pfacc pfadd pfcmpeq pfcmpge pfcmpgt pfmax
         pfmin pfmul pfnacc pfpnacc pfrcp pfrsqrt pfsub pfsubr pswapd pmulhrw extrq_r extrq_i
@@ -334,7 +334,7 @@ fn is_never_called(name: &str) -> bool {
     const DONE_INLINE: &str = "div_i32 rem_i32 divu_i32 remu_i32 div_i64 rem_i64 divu_i64 remu_i64
         shl_i64 shr_i64 sar_i64 mulsh_i64 muluh_i64 clrsb_i32 clrsb_i64 ctpop_i32 ctpop_i64 ld_i128
         st_i128 nonatomic_cmpxchgo";
-    // With one vCPU, atomic ops become plain loads and stores. With AVX2, vector ops are inline.
+    // The CPUs take turns, so atomic ops become plain loads and stores. With AVX2, vector ops are inline.
     let is_generic = name.starts_with("atomic_") || name.starts_with("gvec_");
     is_generic || among(name, NOT_OFFERED) || among(name, DONE_INLINE)
 }
