@@ -163,6 +163,12 @@ impl<'a> Inspector<'a> {
         code.filter_map(|vma| vma.file.map(OpenFile)).collect()
     }
 
+    /// The file of the mapping whose `struct vm_area_struct` is at this address, if it is executable.
+    pub fn code_file_of(&self, vma: u64) -> Option<OpenFile> {
+        let vma = self.guest.vma(kernel_pointer(vma)?)?;
+        vma.file.filter(|_| vma.is_executable()).map(OpenFile)
+    }
+
     pub fn own_code_mappings(&self) -> Vec<CodeMapping> {
         let mm = self.guest.current().and_then(|task| self.guest.mm(task));
         mm.iter().flat_map(code_mappings).collect()

@@ -39,7 +39,7 @@ pub enum Event<'a> {
     ThreadExiting(Task),
     /// A process is about to replace its memory with that of another program.
     Executing(Task),
-    /// A process is about to map a file's code.
+    /// A process is about to map a file's code, or to be allowed to run it.
     MappingCode { task: Task, file: OpenFile },
 }
 

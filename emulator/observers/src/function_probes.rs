@@ -162,6 +162,10 @@ impl<P, R> FunctionProbes<P, R> {
         }
     }
 
+    pub fn has_start(&self, address: CodeAddress) -> bool {
+        self.starts.contains_key(&address)
+    }
+
     /// A quick test. If it is false, no watched call begins or returns at this address.
     pub fn may_stop_at(&self, pc: u64) -> bool {
         !VirtAddr(pc).is_kernel()

@@ -1,5 +1,7 @@
 //! Turns calls of a few kernel functions into events about processes.
 
+use std::cell::Cell;
+
 use linger_introspection::{CpuState, OpenFile};
 
 use crate::event::{Effect, Event};
@@ -14,23 +16,28 @@ enum Call {
     Exit,
     Exec,
     Map,
+    Protect,
 }
 
-/// The compiler cannot inline any of these, because each is called from another file.
-const FUNCTIONS: [(&str, Call); 4] = [
+/// The compiler cannot inline any of these, because each is large or is called from another file.
+const FUNCTIONS: [(&str, Call); 5] = [
     ("wake_up_new_task", Call::Fork),
     ("do_exit", Call::Exit),
     ("begin_new_exec", Call::Exec),
     ("do_mmap", Call::Map),
+    ("vma_set_page_prot", Call::Protect),
 ];
 
-/// The address of each probed function.
 #[derive(Default)]
-pub struct ProcessProbes(Vec<(u64, Call)>);
+pub struct ProcessProbes {
+    addresses: Vec<(u64, Call)>,
+    /// The thread and the file of the latest `mmap` of code, which need not be announced twice.
+    being_mapped: Cell<Option<(u32, OpenFile)>>,
+}
 
 impl ProcessProbes {
     pub fn is_armed(&self) -> bool {
-        !self.0.is_empty()
+        !self.addresses.is_empty()
     }
 
     pub fn arm(&mut self, scene: &mut Scene) -> Heard {
@@ -39,18 +46,21 @@ impl ProcessProbes {
                 format!("a process cannot be followed, as the kernel has no {name}")
             })?;
             scene.ask(Effect::ProbeInstruction(symbol.start));
-            self.0.push((symbol.start, call));
+            self.addresses.push((symbol.start, call));
         }
         Ok(())
     }
 
     pub fn watches(&self, pc: u64) -> bool {
-        self.0.iter().any(|&(address, _)| address == pc)
+        self.addresses.iter().any(|&(address, _)| address == pc)
     }
 
     /// Reads the arguments of the probed function at whose start the CPU stands.
     pub fn event(&self, scene: &Scene) -> Option<Event<'static>> {
-        let &(_, call) = self.0.iter().find(|(address, _)| *address == scene.pc())?;
+        let &(_, call) = self
+            .addresses
+            .iter()
+            .find(|(address, _)| *address == scene.pc())?;
         let guest = scene.inspector();
         let (task, registers) = (guest.task()?, &guest.cpu.registers);
         let (first, fourth) = (registers[CpuState::RDI], registers[CpuState::RCX]);
@@ -66,7 +76,14 @@ impl ProcessProbes {
             Call::Exec => Some(Event::Executing(task)),
             Call::Map => {
                 let file = OpenFile::at(first).filter(|_| fourth & PROT_EXEC != 0)?;
+                self.being_mapped.set(Some((task.tid, file)));
                 Some(Event::MappingCode { task, file })
+            }
+            // `mprotect` can make code of a mapping, and overlayfs maps another file than `mmap` was given.
+            Call::Protect => {
+                let file = guest.code_file_of(first)?;
+                let is_new = self.being_mapped.take() != Some((task.tid, file));
+                is_new.then_some(Event::MappingCode { task, file })
             }
         }
     }

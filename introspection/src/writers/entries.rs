@@ -15,6 +15,7 @@ use super::objects::{CodeAddress, Elf, ObjectId, Program};
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub address: CodeAddress,
+    pub file_offset: Option<u64>,
     /// Whether the function is written in Go, whose stack can move during a call.
     pub is_go: bool,
     /// Whether this is a copy of the function from which the compiler may have removed arguments.
@@ -89,6 +90,7 @@ pub(super) fn entries(program: &Program, object: ObjectId, name: &str) -> Vec<En
                 object,
                 offset: it.address,
             },
+            file_offset: program.file_offset_of(it.address),
             is_specialised: it.is_specialised,
             is_go,
         })
@@ -104,7 +106,8 @@ pub fn resolve_function(files: &[&[u8]], name: &str) -> Result<String, String> {
     find_function(files, name)?.ok_or_else(|| {
         format!(
             "the program has no function `{name}`: check the spelling, and that the function is \
-             not inlined and the program is not stripped"
+             not inlined and the program is not stripped. A library that only dlopen loads is not \
+             searched, so link the program with it"
         )
     })
 }

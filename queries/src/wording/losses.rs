@@ -98,7 +98,8 @@ const FACTS: &[Phrase] = &[
     ),
     ("release that went to an unknown allocator", |_| {
         "an allocator was given back a block that may have held a secret, and whose size linger does \
-         not know, so a release may be missing; declare its functions in `[pools]`"
+         not know, so a release may be missing; unless the block's header was in swap, declare the \
+         allocator's functions in `[pools]`"
             .into()
     }),
     (
@@ -118,6 +119,11 @@ const FACTS: &[Phrase] = &[
     ("release that went to a free with no symbol", |_| {
         "a process with the secret has no symbol for `free`, so the blocks that it freed were not \
          examined; do not strip a static program"
+            .into()
+    }),
+    ("release that went to a free that was not watched", |_| {
+        "a process did not run `free` from its file, as when it moves its code onto huge pages, so \
+         the blocks that it freed were not examined"
             .into()
     }),
     ("cannot read the kernel's .*", |it| {

@@ -20,14 +20,20 @@ fn event_at(play: &mut Harness, function: &str, arguments: &[u64]) -> Option<Eve
 #[test]
 fn the_probes_are_armed_once_when_the_steps_begin() {
     let mut play = Harness::new(&IN_SYSTEM_CALL);
-    let functions = ["wake_up_new_task", "do_exit", "begin_new_exec", "do_mmap"]
-        .map(|name| play.address_of(name));
-    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [false; 4]);
+    let functions = [
+        "wake_up_new_task",
+        "do_exit",
+        "begin_new_exec",
+        "do_mmap",
+        "vma_set_page_prot",
+    ]
+    .map(|name| play.address_of(name));
+    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [false; 5]);
 
     // Any process may map an allocator that has to be followed from its first call.
     let effects = play.hear(Event::StepsBegan).effects();
     assert_eq!(effects, functions.map(Effect::ProbeInstruction));
-    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [true; 4]);
+    assert_eq!(functions.map(|pc| play.watches_instruction(pc)), [true; 5]);
     let merges = Effect::ProbeInstruction(play.address_of("memcmp_pages"));
     assert_eq!(
         play.hear(Event::ProgramStarting(&exec())).effects(),

@@ -176,6 +176,35 @@ fn a_free_that_cannot_be_seen_is_a_loss() {
 }
 
 #[test]
+fn a_free_on_overlayfs_is_seen_and_one_that_has_left_its_file_is_a_loss() {
+    let site = Site::new();
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-O1", "-Wall", "-Werror", "-static", "-o"])
+        .arg(site.path("program"));
+    Answer::of(gcc.arg(format!("{ROOT}/tests/guest/move_free.c"))).expect(0);
+    let secret = format!("--secret=pw={PASSWORD}");
+    let exec = |command: &[&str]| {
+        let options = ["exec", &secret, "--stdin={{pw}}", "--check=releases"];
+        site.linger(&[&options, command].concat())
+    };
+    let on_overlay = |argument: &str| {
+        let script = format!(
+            "mkdir lower upper work merged; cp program lower; chmod +x lower/program
+             mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged
+             merged/program {argument}"
+        );
+        exec(&["--copy=program:/root/program", "--", "sh", "-ec", &script])
+    };
+    on_overlay("leave").expect(1).says("free");
+    on_overlay("wipe").expect(0);
+    assert_eq!(site.losses(), [""; 0]);
+
+    exec(&["--", "./program", "move"]).expect(3);
+    let loss = "release that went to a free that was not watched";
+    assert_eq!(site.losses(), [loss]);
+}
+
+#[test]
 fn releases_past_the_limit_are_a_loss() {
     let site = Site::new();
     compile("free_many_pieces", &site.path("program"));

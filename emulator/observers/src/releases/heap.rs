@@ -114,21 +114,32 @@ impl HeapProbes {
         }
     }
 
-    /// A static program that has been stripped has a `free`, but no symbol that says where.
-    pub fn check_free_was_found(&self, task: Task, stop: &mut Stop) {
+    /// A static program that has been stripped has a `free`, but no symbol that says where. And a
+    /// program can move that code out of its file, as onto huge pages.
+    pub fn check_free_was_watched(&self, task: Task, stop: &mut Stop) {
         if !stop.family.has(task) || stop.guest.has_moved_break() == Some(false) {
             return;
         }
         let (scene, files) = (&mut *stop.scene, stop.guest.own_code_files());
-        let (memory, disk) = (scene.cpu.memory, scene.cpu.root_disk);
+        let mappings = scene.inspector().own_code_mappings();
+        let (mut is_found, mut is_missed) = (false, false);
         let frees = (self.probes.watches.iter()).filter(|it| it.purpose == ReleaseKind::Free);
-        let mut pairs = frees.flat_map(|watch| files.iter().map(move |&file| (watch, file)));
-        let is_found = pairs.any(|(watch, file)| {
-            let entries = (scene.journal.contexts).entries(memory, disk, file, &watch.function);
-            !entries.is_empty()
-        });
+        for (watch, &file) in frees.flat_map(|watch| files.iter().map(move |it| (watch, it))) {
+            let (memory, disk) = (scene.cpu.memory, scene.cpu.root_disk);
+            for entry in (scene.journal.contexts).entries(memory, disk, file, &watch.function) {
+                let mut of_file = mappings.iter().filter(|it| it.file == file);
+                let is_mapped = (entry.file_offset)
+                    .is_none_or(|offset| of_file.any(|it| it.address_of(offset).is_some()));
+                let is_probed =
+                    self.probes.has_start(entry.address) || scene.allocators_in(file).followed;
+                is_found = true;
+                is_missed |= !(is_mapped && is_probed);
+            }
+        }
         if !is_found {
             stop.lose(ReleaseKind::Free, "went to a free with no symbol");
+        } else if is_missed {
+            stop.lose(ReleaseKind::Free, "went to a free that was not watched");
         }
     }
 }

@@ -118,7 +118,7 @@ impl Frees {
                 pools.functions.await_mapping(task, file, stop.scene);
             }
             Event::Exiting(task) | Event::Executing(task) if !is_agent => {
-                self.heap.check_free_was_found(task, stop);
+                self.heap.check_free_was_watched(task, stop);
                 self.followed
                     .check_frees_were_seen(|pid| pid == task.pid, stop);
                 self.ledger.abandon_calls(Some(task.pid), stop);
