@@ -47,7 +47,7 @@ fn checkpatch_is_content() {
             Answer::of(command.args(["--ignore", &EXCUSED.join(",")]).args(files))
         };
         let files = patch_files(linux, SERIES);
-        for defence in [SERIES, "kefence", "untraceable"] {
+        for defence in [SERIES, "kefence", "untraceable", "key-wipes"] {
             checkpatch(&patch_files(linux, defence)).expect(0);
         }
 

@@ -21,7 +21,7 @@ pub fn series() -> Vec<Patch> {
 impl Linux {
     /// All the patches that turn this version's `stock` kernel into its `secure` one, in order.
     pub fn secure_patches(self) -> Vec<Patch> {
-        let defences = [SERIES, "kefence", "untraceable"].into_iter();
+        let defences = [SERIES, "kefence", "untraceable", "key-wipes"].into_iter();
         defences.flat_map(|it| self.patches_of(it)).collect()
     }
 
