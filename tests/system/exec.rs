@@ -302,13 +302,15 @@ fn a_snapshot_waits_for_a_function_of_a_process_or_a_module() {
             {{ snapshot = 'running', on_return = 'wipe', process = 'vault' }},
             {{ snapshot = 'module', on_return = 'ext4_file_write_iter' }},
             {{ run = 'echo word >f; sleep 1; echo >file' }},
+            {{ snapshot = 'renamed', on_call = 'getppid', process = 'worker' }},
+            {{ run = '''perl -e '$0 = q(worker); getppid' ''' }},
         ]
         guest.files = 'files'
         secrets.pw = '{PASSWORD}'"
     );
     site.play(&scenario, &[]).expect(0);
     let names: Vec<String> = site.column("SELECT name FROM snapshots ORDER BY seq");
-    assert_eq!(names, ["holding", "wiped", "running", "module"]);
+    assert_eq!(names, ["holding", "wiped", "running", "module", "renamed"]);
     let held = |name| {
         site.bytes(&format!(
             "snapshot = '{name}' AND readable AND process = 'vault' AND region = 'data'"

@@ -132,6 +132,9 @@ impl<P, R> FunctionProbes<P, R> {
         for file in scene.inspector().code_files_of(process) {
             self.find_in(file, |scope| *scope == named, scene);
         }
+        for mapping in scene.inspector().all_code_mappings() {
+            self.find_in(mapping.file, |_| false, scene);
+        }
     }
 
     /// Looks for the watched functions in a file whose code a task is about to map.
@@ -145,14 +148,16 @@ impl<P, R> FunctionProbes<P, R> {
         self.find_in(file, |scope| scope.covers(task, family), scene);
     }
 
+    /// Any process may take a watched name later, so the functions for a name are looked for in every file.
     fn find_in(&mut self, file: OpenFile, is_wanted: impl Fn(&Scope) -> bool, scene: &mut Scene) {
         // The new mapping may lie where other code was.
         self.known_addresses.clear();
         let (memory, disk) = (scene.cpu.memory, scene.cpu.root_disk);
+        let may_apply = |scope: &Scope| is_wanted(scope) || matches!(scope, Scope::Named(_));
         let watches = self.watches.iter_mut().enumerate();
-        for (index, watch) in watches.filter(|(_, watch)| is_wanted(&watch.scope)) {
+        for (index, watch) in watches.filter(|(_, watch)| may_apply(&watch.scope)) {
             for entry in (scene.journal.contexts).entries(memory, disk, file, &watch.function) {
-                watch.is_found = true;
+                watch.is_found |= is_wanted(&watch.scope);
                 let start = self.starts.entry(entry.address).or_default();
                 start.watches.insert(index);
                 (start.is_go, start.is_specialised) = (entry.is_go, entry.is_specialised);

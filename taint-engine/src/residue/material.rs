@@ -15,7 +15,7 @@ use crate::tag;
 /// Fewer bytes than this are only the edge of a piece, where it may have matched by chance.
 const LEAST_BYTES: usize = 4;
 /// Each of the used keys that are parts of the secret costs a new index.
-const MAX_USED_KEYS: usize = 32;
+const MAX_USED_KEYS: usize = 64;
 
 pub(super) struct Material {
     finder: Finder,

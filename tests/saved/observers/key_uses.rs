@@ -39,6 +39,21 @@ fn a_key_is_reported_once_if_most_of_it_is_tainted() {
 }
 
 #[test]
+fn another_use_of_a_known_key_is_reported_too() {
+    let (mut play, key) = holding_key(32);
+    let mut uses = |function| {
+        Vec::from_iter(
+            keys(&mut play, function, key, 32)
+                .into_iter()
+                .map(|it| it.1),
+        )
+    };
+    assert_eq!(uses("crypto_shash_setkey"), ["a MAC key"]);
+    assert_eq!(uses("crypto_skcipher_setkey"), ["a cipher key"]);
+    assert_eq!(uses("crypto_shash_setkey"), [""; 0]);
+}
+
+#[test]
 fn each_half_of_an_xts_key_is_a_key() {
     let (mut play, key) = holding_key(64);
     let halves = [0..32, 32..64].map(|it| (it.collect(), "a cipher key".into()));

@@ -5,6 +5,7 @@
 mod operand;
 mod table;
 
+use std::hash::Hash;
 use std::ops::RangeInclusive;
 
 use curve25519_dalek::MontgomeryPoint;
@@ -51,29 +52,31 @@ impl KeyUses {
 
 #[derive(Default)]
 struct Seen {
-    keys: FxHashSet<Vec<u8>>,
+    /// Each use of a key counts, because it may make more of the key's material recognisable.
+    keys: FxHashSet<(Vec<u8>, String)>,
     salts: FxHashSet<Vec<u8>>,
 }
 
-fn remember(values: &mut FxHashSet<Vec<u8>>, value: &[u8]) {
+/// Tells whether the value is new.
+fn remember<T: Hash + Eq>(values: &mut FxHashSet<T>, value: T) -> bool {
     if values.len() == MAX_REMEMBERED {
         values.clear();
     }
-    values.insert(value.to_vec());
+    values.insert(value)
 }
 
 impl Seen {
     fn note(&mut self, value: &[u8], used_as: &str, scene: &mut Scene) {
         if used_as == SALT {
-            return remember(&mut self.salts, value);
+            remember(&mut self.salts, value.to_vec());
+            return;
         }
         let is_salt = used_as.ends_with(MAC_KEY) && self.salts.contains(value);
         // One byte over and over would match unrelated memory.
         let is_uniform = value.iter().all(|&byte| byte == value[0]);
-        if is_salt || is_uniform || self.keys.contains(value) {
+        if is_salt || is_uniform || !remember(&mut self.keys, (value.into(), used_as.into())) {
             return;
         }
-        remember(&mut self.keys, value);
         let key = KeyUse {
             value: value.to_vec(),
             used_as: used_as.to_owned(),

@@ -68,7 +68,13 @@ impl UsedKeys {
             context,
             is_expanded,
         } = sighting;
-        if self.values.contains(&value) || examiner.adopt_key(&value, &used_as) {
+        if self.values.contains(&value) {
+            let known = self.keys.iter_mut().find(|it| it.0.value == value);
+            if let Some((key, _)) = known.filter(|it| !it.0.later_uses.contains(&used_as)) {
+                key.later_uses.push(used_as);
+            }
+            return Ok(());
+        } else if examiner.adopt_key(&value, &used_as) {
             return Ok(());
         }
         if self.keys.len() == limits::KEYS {
@@ -94,6 +100,7 @@ impl UsedKeys {
             clean: clean.unwrap_or_default(),
             made_from: examiner.name().to_owned(),
             used_as,
+            later_uses: Vec::new(),
             label: None,
             guest_ns,
             used_by: Vec::new(),

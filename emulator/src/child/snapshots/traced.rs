@@ -29,7 +29,9 @@ impl Traced {
                 ..Decoded::default()
             },
             tags: Vec::new(),
-            used_keys: vec![(key.value.clone(), key.used_as.clone())],
+            used_keys: ([&key.used_as].into_iter().chain(&key.later_uses))
+                .map(|used_as| (key.value.clone(), used_as.clone()))
+                .collect(),
         });
         let sessions =
             (orders.logs.iter()).filter(|it| it.values.iter().any(|it| it.used_as.is_some()));
