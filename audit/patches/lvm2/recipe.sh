@@ -8,8 +8,11 @@ configure() {
 
 build() {
     make libdm.device-mapper
+    make -C libdm/dm-tools dmsetup
 }
 
 lay() {
     install -D -t "$1/usr/sbin" libdm/dm-tools/dmsetup
+    # Debian gives this library another name.
+    install -D -t "$1/usr/lib/x86_64-linux-gnu" libdm/ioctl/libdevmapper.so.1.02
 }
