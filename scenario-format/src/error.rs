@@ -67,8 +67,11 @@ pub(crate) struct Source {
 impl Source {
     pub fn explain(&self, mistake: Mistake) -> Error {
         match mistake.origin {
-            // A document that was parsed elsewhere has places, but no text to quote.
-            Origin::File { .. } if self.text.is_empty() => Error(mistake.on_one_line()),
+            // An empty file, or a document that was parsed elsewhere, has no text to quote.
+            Origin::File { .. } if self.text.is_empty() => match self.path.as_str() {
+                "" => Error(mistake.on_one_line()),
+                path => Error(format!("{path}: {}", mistake.on_one_line())),
+            },
             Origin::File { start, end } => self.quote(start..end, &mistake),
             Origin::Flag(flag) => Error(format!("{flag}: {}", mistake.on_one_line())),
             Origin::Unknown => Error(mistake.on_one_line()),

@@ -57,6 +57,24 @@ fn a_bad_baseline_is_refused_and_nothing_is_written() {
 }
 
 #[test]
+fn a_baseline_in_a_folder_is_no_scenario_but_an_empty_file_is() {
+    let site = site_with_scenarios();
+    let entry = "scenario = 'a'\nkernel = 'debian'\nat = 'end'\nidentity = '6b4988a7206de877'
+                 secret = 'pw'\nform = 'plain'\nholder = 'heap'\nbytes = 16\noffsets = '0-15'";
+    let other = site.folder.path().join("other");
+    fs::write(
+        other.join("b.toml"),
+        format!("format = 1\n[[accepted]]\n{entry}"),
+    )
+    .unwrap();
+    let second_shard = ["check", "other", "--shard=2/2"];
+    let said = linger(&site, &second_shard).stderr;
+    assert!(said.contains("the suite has only 1 run"), "{said}");
+    fs::write(other.join("b.toml"), "").unwrap();
+    assert_bad_input(linger(&site, &second_shard), "b.toml");
+}
+
+#[test]
 fn a_command_that_cannot_play_leaves_reports_that_say_so_and_no_baseline() {
     let site = site_with_scenarios();
     let options = "--baseline new --update-baseline --junit out.xml --sarif out.sarif";

@@ -8,6 +8,7 @@ use linger_build_cache::files;
 use linger_pipeline::Plan;
 use linger_queries::baseline::Scope;
 
+use super::baseline_file;
 use crate::arguments::{Check, Invocation, PlaceInSuite};
 use crate::failure::{Failure, Result};
 use crate::output::{count, is_same_file};
@@ -113,7 +114,7 @@ fn record_invocations(entries: &mut [Entry], invocations: Vec<Invocation>, shard
 }
 
 /// A folder stands for the `.toml` files directly inside it. Those in subfolders are left out, because
-/// they may be files for the guest, and so is the baseline.
+/// they may be files for the guest, and so are baselines.
 fn scenarios_in(argument: &Path, baseline: Option<&Path>) -> Result<Vec<PathBuf>> {
     let is_built_in = |name| linger_scenario_format::built_in_names().contains(&name);
     if !argument.is_dir() || argument.to_str().is_some_and(is_built_in) {
@@ -129,6 +130,8 @@ fn scenarios_in(argument: &Path, baseline: Option<&Path>) -> Result<Vec<PathBuf>
             && path
                 .extension()
                 .is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+            // An empty file would pass for a baseline, and may be a scenario that was cut short.
+            && !baseline_file::read(path, false).is_ok_and(|it| !it.entries.is_empty())
     });
     match paths.is_empty() {
         true => Err(Failure::bad_input(format!(
