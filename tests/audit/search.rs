@@ -16,6 +16,8 @@ use crate::table::{self, finding_id};
 
 /// So many bytes in a row are no match by chance.
 const PIECE_BYTES: usize = 8;
+/// A row that is all zeros but for so few bytes has single keys of a keyboard.
+const KEYS_IN_A_ROW: usize = 3;
 const PAGE: u64 = 4096;
 
 /// The largest copy in RAM that each check counts. A release is looked at once its call has had
@@ -90,7 +92,7 @@ impl Leftover {
         let time = ns.to_string();
         (site.linger(&["dump", "--run", &self.run, "--time", &time, "-o", "core"])).expect(0);
         let core = File::open(site.path("core")).unwrap();
-        if self.content.len() == 1 {
+        if self.content.iter().filter(|&&it| it != 0).count() <= KEYS_IN_A_ROW {
             return self.is_scattered_in(&core, site);
         }
         let there = read_ram(&core, self.address, PAGE.min(self.content.len() as u64));
@@ -113,18 +115,21 @@ impl Leftover {
 
     /// A password that was typed is left one key at a time, as characters or as X's key codes.
     fn is_scattered_in(&self, core: &File, site: &Site) -> bool {
-        let addresses: Vec<u64> = site.column(&format!(
-            "SELECT address FROM checks JOIN check_rows USING (run, seq) JOIN residue ON id = residue_id
-             WHERE check_name LIKE '{}:%' AND place = 'ram' AND length = 1",
-            self.id
-        ));
-        let there = Vec::from_iter(addresses.iter().flat_map(|&it| read_ram(core, it, 1)));
+        let check = format!("FROM checks WHERE check_name LIKE '{}:%'", self.id);
+        let condition: String = site.value(&format!("SELECT condition {check}"));
+        let rows = format!(
+            "FROM residue WHERE (run, snapshot) = (SELECT run, snapshot {check}) AND {condition} ORDER BY id"
+        );
+        let [addresses, lengths] =
+            ["address", "length"].map(|it| site.column::<u64>(&format!("SELECT {it} {rows}")));
+        let places = addresses.into_iter().zip(lengths);
+        let there = HashSet::<u8>::from_iter(places.flat_map(|it| read_ram(core, it.0, it.1)));
         let password = self.declared_value().unwrap();
         let found = [|it| it, x_key_code].map(|spell: fn(u8) -> u8| {
             let keys = password.iter().filter(|&&it| there.contains(&spell(it)));
             keys.count()
         });
-        println!("{}: {found:?} keys in {} bytes", self.id, there.len());
+        println!("{}: {found:?} keys among {} values", self.id, there.len());
         found.iter().any(|count| 4 * count >= 3 * password.len())
     }
 
