@@ -105,12 +105,15 @@ impl Leftover {
         let pieces = needles.iter().flat_map(|it| it.windows(PIECE_BYTES));
         let pieces = HashSet::<&[u8]>::from_iter(pieces.filter(|it| is_varied(it)));
         let hits = there.windows(PIECE_BYTES).filter(|it| pieces.contains(it));
+        // The allocator's pointer may lie in the middle of a short key.
+        let in_place = there.iter().zip(declared.iter().flatten());
+        let in_place = in_place.filter(|(a, b)| a == b).count();
         let (hits, source) = (hits.count(), declared.map_or("row's", |_| "scenario's"));
         println!(
-            "{}: {hits} pieces of the {source} `{}`",
+            "{}: {hits} pieces and {in_place} bytes in place of the {source} `{}`",
             self.id, self.secret
         );
-        hits > 0
+        hits > 0 || in_place >= PIECE_BYTES
     }
 
     /// A password that was typed is left one key at a time, as characters or as X's key codes.

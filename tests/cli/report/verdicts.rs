@@ -34,7 +34,7 @@ fn clean() -> Findings {
 fn only_a_run_that_has_passed_a_check_for_nothing_left_reads_as_a_pass() {
     let leaky = traced("server");
     let check = |rest: &str| format!("checks = [{{ at = 'after', {rest} }}]");
-    let left = "last snapshot still has recoverable copies of pw, 8 bytes in all";
+    let left = "the last snapshot still has recoverable copies of pw, 8 bytes in all";
     for (checks, findings, expected) in [
         (
             NONE_AFTER.into(),
