@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use linger_introspection::{ContextId, PhysAddr, VirtAddr};
-use linger_records::{FlowId, Holder, ReleaseKind};
+use linger_records::{FlowId, Holder, Owner, ReleaseKind};
 use linger_taint_engine::offset::Offset;
 
 /// Memory that has been given back, as it was when the freeing call began.
@@ -30,6 +30,8 @@ pub struct FreedPart {
     pub offsets: Vec<Offset>,
     /// The flow that wrote each range of offsets, in ascending order.
     pub writers: Vec<(Range<usize>, FlowId)>,
+    /// Whose the page was, by its `struct page`. This is read only when the page itself is freed.
+    pub page_owner: Option<Owner>,
     /// Whether another process has the page too.
     pub(crate) is_shared: bool,
     /// Whether the page is a private copy of a file's page, and no other process keeps it.
@@ -104,6 +106,7 @@ impl FreedPart {
             tags: vec![1; bytes.len()],
             offsets: Vec::new(),
             writers: vec![(0..bytes.len(), 0)],
+            page_owner: None,
             is_shared: false,
             is_file_copy: false,
         }

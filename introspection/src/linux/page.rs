@@ -1,5 +1,7 @@
 //! Reads `struct page` to learn what a physical page is used for.
 
+use linger_records::Owner;
+
 use super::page_type::PageType;
 use super::{Guest, kernel_pointer};
 use crate::machine::PAGE_SIZE;
@@ -146,6 +148,24 @@ impl Guest<'_> {
         })
     }
 
+    /// Whose a page was that is on its way to the page allocator. It has lost its references by then,
+    /// and a file's page its mapping, but the allocator has not yet cleared the rest.
+    pub fn owner_before_free(&self, folio: Folio) -> Option<Owner> {
+        let flag = |name| self.page_flag(folio.head, name);
+        let mapping = self.get(folio.head, "folio.mapping")?;
+        let is_anonymous = VirtAddr(mapping).is_kernel() && mapping & MAPPING_ANONYMOUS != 0;
+        Some(if is_anonymous {
+            Owner::Process
+        } else if flag("PG_swapbacked")? {
+            // A process's shared memory looks just like a file in a tmpfs.
+            Owner::Unknown
+        } else if flag("PG_uptodate")? {
+            Owner::File
+        } else {
+            Owner::Kernel
+        })
+    }
+
     /// Whether an anonymous folio stands in for a file's page in a private mapping.
     ///
     /// All the mappings that share an `anon_vma` map the same file, or none, so the first will do.
@@ -197,8 +217,10 @@ mod tests {
     use super::*;
     use crate::testing::{FakeMachine, KernelBuilder};
 
+    const UP_TO_DATE: u64 = 1 << 3;
     const HEAD: u64 = 1 << 6;
     const RESERVED: u64 = 1 << 7;
+    const SWAP_BACKED: u64 = 1 << 8;
     const SWAP_CACHE: u64 = 3 << 8;
     const SLAB: u64 = 0xf5 << 24;
     const TABLE: u64 = 0xf2 << 24;
@@ -213,6 +235,7 @@ mod tests {
             .structure("list_head", "next:8 prev:8")
             .structure("page", page)
             .structure("folio", "flags:8 mapping:8 rest:48 _flags_1:8")
+            .constant("PG_uptodate", 3)
             .constant("PG_head", 6)
             .constant("PG_reserved", 7)
             .constant("PG_swapbacked", 8)
@@ -266,6 +289,23 @@ mod tests {
                 guest.page_use(guest.folio(frame(5)).unwrap()),
                 Some(expected)
             );
+        }
+    }
+
+    #[test]
+    fn a_page_that_is_being_freed_still_shows_whose_it_was() {
+        for (flags, mapping, expected) in [
+            (UP_TO_DATE | SWAP_BACKED, MAPPING | 1, Owner::Process),
+            (UP_TO_DATE | SWAP_BACKED, 0, Owner::Unknown),
+            (UP_TO_DATE, 0, Owner::File),
+            (0, 0, Owner::Kernel),
+        ] {
+            let mut machine = machine();
+            let members = [("page.flags", flags), ("page.mapping", mapping)];
+            set(&mut machine, 5, &members);
+            let guest = machine.guest();
+            let owner = guest.owner_before_free(guest.folio(frame(5)).unwrap());
+            assert_eq!(owner, Some(expected));
         }
     }
 

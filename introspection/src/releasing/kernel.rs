@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use linger_records::Owner;
+
 use super::ReleaseInspector;
 use crate::linux::kernel_pointer;
 use crate::linux::page::PageUse;
@@ -135,6 +137,11 @@ impl ReleaseInspector<'_> {
         }
         pages.retain(|memory| is_private(memory) == Some(true));
         Some(pages)
+    }
+
+    /// Whose a page was, at the start of the call that frees it.
+    pub fn owner_before_free(&self, page: PhysAddr) -> Option<Owner> {
+        self.guest.owner_before_free(self.guest.folio(page)?)
     }
 
     /// Whether a page table is known to point at this page.

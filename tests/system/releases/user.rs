@@ -141,6 +141,17 @@ fn a_watched_value_is_released_without_any_taint() {
 }
 
 #[test]
+fn a_value_without_taint_that_an_exit_frees_was_a_process_s_and_not_the_kernel_s() {
+    let site = Site::new();
+    compile("free_computed_value", &site.path("program"));
+    let watch = format!("--watch=key={}", hex::encode(computed_value()));
+    site.linger(&["exec", &watch, "./program", "keep"])
+        .expect(1);
+    let holders = "SELECT DISTINCT owner || ' ' || region FROM releases WHERE kind = 'pages'";
+    assert_eq!(site.column::<String>(holders), ["process anon"]);
+}
+
+#[test]
 fn a_freed_piece_of_a_watched_value_counts_unless_the_root_image_has_it() {
     let exec = |program: &str, piece: &[u8]| {
         let site = Site::new();

@@ -306,6 +306,9 @@ impl Ledger {
                 false => journal.offsets(Space::Ram.at(at.physical.0), at.size),
             },
             writers,
+            page_owner: (kind == ReleaseKind::Pages)
+                .then(|| stop.guest.owner_before_free(at.physical))
+                .flatten(),
             is_shared,
             // A page that cannot be read counts as a copy, since a check must not overlook one.
             is_file_copy: is_unmapped

@@ -255,23 +255,29 @@ impl Reading<'_> {
         let at_write = write.map_or_else(Holder::default, |write| {
             (self.survey).holder_then(PhysAddr(row.address), &write, &self.journal.tenancies)
         });
-        row.holder = holder(self.freed, at_write, (part.vaddr + start as u64).0);
+        row.holder = holder((self.freed, part), at_write, (part.vaddr + start as u64).0);
         row
     }
 }
 
 /// Completes what the freeing call shows of the holder with what was known at the last write.
-fn holder(freed: &FreedMemory, at_write: Holder, vaddr: u64) -> Holder {
+fn holder((freed, part): (&FreedMemory, &FreedPart), at_write: Holder, vaddr: u64) -> Holder {
     let shown = freed.holder.clone();
     let state = Some(match freed.kind {
         ReleaseKind::KernelStack => State::DeadStack,
         _ => State::Freed,
     });
-    // The page allocator does not know whose page it is given.
+    // The page allocator is not told whose page it is given, and a copy without taint has no write.
     let Some(owner) = shown.owner else {
+        let owner = (at_write.owner.or(part.page_owner)).unwrap_or(Owner::Unknown);
+        let region = match owner {
+            Owner::Process => Region::Anon,
+            Owner::File => Region::PageCache,
+            _ => Region::Pages,
+        };
         return Holder {
-            owner: at_write.owner.or(Some(Owner::Kernel)),
-            region: at_write.region.clone().or(Some(Region::Pages)),
+            owner: Some(owner),
+            region: at_write.region.clone().or(Some(region)),
             state,
             ..at_write
         };
