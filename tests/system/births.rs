@@ -35,6 +35,21 @@ fn a_copy_from_before_the_call_is_found_by_search() {
 }
 
 #[test]
+fn a_function_in_code_that_mprotect_makes_executable_is_seen() {
+    let site = Site::new();
+    compile("protect_code", &site.path("program"));
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-O1", "-Wall", "-Werror", "-DLIBRARY", "-shared", "-fPIC"])
+        .args(["-Wl,-e,make_key", "-o"])
+        .arg(site.path("library"));
+    Answer::of(gcc.arg(format!("{ROOT}/tests/guest/protect_code.c"))).expect(0);
+    let options = "--secret-from key=make_key:return:arg1:16 --copy library:/library";
+    let line = format!("exec {options} ./program /library");
+    site.linger(&Vec::from_iter(line.split(' '))).expect(1);
+    assert_eq!(site.bytes("snapshot = 'exit' AND region = 'data'"), 16);
+}
+
+#[test]
 fn a_caller_and_a_length_choose_among_the_calls_in_a_process_and_in_the_kernel() {
     let site = with_program(Site::new());
     site.write(

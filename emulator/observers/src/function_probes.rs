@@ -129,11 +129,11 @@ impl<P, R> FunctionProbes<P, R> {
     /// Looks for the watched functions in the processes of this name that are already running.
     pub fn find_in_running(&mut self, process: &str, scene: &mut Scene) {
         let named = Scope::Named(process.to_owned());
-        for file in scene.inspector().code_files_of(process) {
-            self.find_in(file, |scope| *scope == named, scene);
-        }
-        for mapping in scene.inspector().all_code_mappings() {
-            self.find_in(mapping.file, |_| false, scene);
+        let own = scene.inspector().code_files_of(process);
+        let (mappings, mut seen) = (scene.inspector().all_code_mappings(), FxHashSet::default());
+        let files = mappings.iter().map(|it| it.file);
+        for file in files.filter(|&it| seen.insert(it)) {
+            self.find_in(file, |scope| *scope == named && own.contains(&file), scene);
         }
     }
 

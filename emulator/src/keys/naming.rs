@@ -42,7 +42,7 @@ pub fn name(orders: &Orders, births: &[Birth], known: &[Secret]) -> Vec<Secret> 
         let mut secret = Secret::new(numbered(&name, *count), key.value.clone());
         secret.key_origin = Some(KeyOrigin {
             made_from: key.made_from.clone(),
-            used_as: key.used_as.clone(),
+            used_as: key.uses[0].clone(),
             first_used_by: mask(text_of(used_by)),
             born_in: born_in.map(|it| mask(text_of(it))),
         });

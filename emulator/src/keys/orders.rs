@@ -16,9 +16,8 @@ pub struct UsedKey {
     pub clean: Vec<Range<u32>>,
     /// The name of the secret whose taint it had.
     pub made_from: String,
-    pub used_as: String,
-    /// What it was used as after its first use.
-    pub later_uses: Vec<String>,
+    /// What it has been used as, in order. There is at least one use.
+    pub uses: Vec<String>,
     /// This is set for a key of the player's TLS sessions, which need not have had taint.
     pub label: Option<String>,
     pub guest_ns: u64,

@@ -7,10 +7,9 @@ use crate::allocators::pools::{self, PoolEvent};
 use crate::allocators::{self, HeapBlock};
 use crate::linux::page::PageUse;
 use crate::linux::sched::SAVED_REGISTERS;
-use crate::linux::vma::{Mm, Vma};
 use crate::machine::PAGE_SIZE;
 use crate::paging::{AddressSpace, Entry};
-use crate::{CpuState, OpenFile, PhysAddr, VirtAddr};
+use crate::{CpuState, PhysAddr, VirtAddr};
 
 /// A walk makes at most this many look-ups, which is enough for 16 GiB of pages.
 const MAX_STEPS: usize = 1 << 22;
@@ -180,12 +179,6 @@ impl<'a> ReleaseInspector<'a> {
         let mm = self.guest.mm(self.guest.current()?)?;
         Some(mm.user_address("mm_struct.brk")? != mm.user_address("mm_struct.start_brk")?)
     }
-
-    /// The files whose code the running process has mapped.
-    pub fn own_code_files(&self) -> Vec<OpenFile> {
-        let mm = self.guest.current().and_then(|task| self.guest.mm(task));
-        mm.iter().flat_map(code_files).collect()
-    }
 }
 
 fn walk(
@@ -216,9 +209,4 @@ fn walk(
     }
     found.is_cut_short = true;
     found
-}
-
-fn code_files(mm: &Mm) -> impl Iterator<Item = OpenFile> {
-    let code = mm.vmas().filter(Vma::is_executable);
-    code.filter_map(|vma| vma.file.map(OpenFile))
 }

@@ -68,13 +68,15 @@ pub fn execute(arguments: &Dump, shared: &Shared) -> Result {
     let rebuilt = Rebuilt::new(&store, &run, &arguments.replay)?;
     let failure = |error| rebuilt.failure(error);
     let mut replay = rebuilt.replay(Followed::Nothing, |replay| replay.advance(moment.ns))?;
-    if (moment.instructions).is_some_and(|it| it != replay.now.instructions) {
-        return Err(rebuilt.divergence());
-    } else if replay.now.ns.abs_diff(moment.ns) >= INSTRUCTION_NS && arguments.time.is_some() {
-        return Err(Failure::bad_input(format!(
-            "--time: the run cannot be stopped at {} ns; the nearest time is {} ns",
-            moment.ns, replay.now.ns
-        )));
+    match moment.instructions {
+        Some(count) if count != replay.now.instructions => return Err(rebuilt.divergence()),
+        None if replay.now.ns.abs_diff(moment.ns) >= INSTRUCTION_NS => {
+            return Err(Failure::bad_input(format!(
+                "--time: the run cannot be stopped at {} ns; the nearest time is {} ns",
+                moment.ns, replay.now.ns
+            )));
+        }
+        _ => {}
     }
     let masks = store.masks(&run, false)?;
     let process = (arguments.process.as_deref())

@@ -5,6 +5,7 @@ use std::ops::Range;
 use linger_introspection::{AllocatorCall, OpenFile, ReleaseInspector, Task, allocator_functions};
 use linger_journal::TaggedMemory;
 use linger_records::{Region, ReleaseKind};
+use rustc_hash::FxHashSet;
 
 use super::ledger::{Ledger, Stop, is_tainted};
 use super::open_calls::Outcome;
@@ -120,8 +121,9 @@ impl HeapProbes {
         if !stop.family.has(task) || stop.guest.has_moved_break() == Some(false) {
             return;
         }
-        let (scene, files) = (&mut *stop.scene, stop.guest.own_code_files());
+        let scene = &mut *stop.scene;
         let mappings = scene.inspector().own_code_mappings();
+        let files = FxHashSet::from_iter(mappings.iter().map(|it| it.file));
         let (mut is_found, mut is_missed) = (false, false);
         let frees = (self.probes.watches.iter()).filter(|it| it.purpose == ReleaseKind::Free);
         for (watch, &file) in frees.flat_map(|watch| files.iter().map(move |it| (watch, it))) {

@@ -70,8 +70,8 @@ impl UsedKeys {
         } = sighting;
         if self.values.contains(&value) {
             let known = self.keys.iter_mut().find(|it| it.0.value == value);
-            if let Some((key, _)) = known.filter(|it| !it.0.later_uses.contains(&used_as)) {
-                key.later_uses.push(used_as);
+            if let Some((key, _)) = known.filter(|it| !it.0.uses.contains(&used_as)) {
+                key.uses.push(used_as);
             }
             return Ok(());
         } else if examiner.adopt_key(&value, &used_as) {
@@ -99,8 +99,7 @@ impl UsedKeys {
             value,
             clean: clean.unwrap_or_default(),
             made_from: examiner.name().to_owned(),
-            used_as,
-            later_uses: Vec::new(),
+            uses: vec![used_as],
             label: None,
             guest_ns,
             used_by: Vec::new(),

@@ -29,7 +29,7 @@ impl Traced {
                 ..Decoded::default()
             },
             tags: Vec::new(),
-            used_keys: ([&key.used_as].into_iter().chain(&key.later_uses))
+            used_keys: (key.uses.iter())
                 .map(|used_as| (key.value.clone(), used_as.clone()))
                 .collect(),
         });
@@ -85,5 +85,44 @@ fn name_former_holder(row: &mut Row, scan: &Scan) {
             ..holder
         };
         mark_found_by_search(row);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use linger_taint_engine::residue::Area;
+
+    use super::*;
+    use crate::keys::orders::UsedKey;
+
+    /// The second half of the SHA-512 of the key below.
+    const PREFIX: &str = "72f5c3d84e86426db728ef3de828ac6dd4332d0a18ae18a09cd0157a809eb518";
+
+    fn finds_prefix(uses: &[&str]) -> bool {
+        let key = UsedKey {
+            value: Vec::from_iter((0..32).map(|at| (at * 37 + 11) as u8)),
+            clean: Vec::new(),
+            made_from: "pw".into(),
+            uses: uses.iter().map(|&it| it.into()).collect(),
+            label: None,
+            guest_ns: 0,
+            used_by: Vec::new(),
+            places: Vec::new(),
+        };
+        let traced = Traced::new(&Orders {
+            stand_in: linger_scenario_format::script::Secret::new("keys", [1; 32]),
+            keys: vec![("key".into(), key)],
+            logs: Vec::new(),
+            places: Vec::new(),
+            rows: Vec::new(),
+        });
+        let bytes = hex::decode(PREFIX).unwrap();
+        (traced.keys).finds_clean_material(&Area::of_ram(0, &bytes, &[0; 32]))
+    }
+
+    #[test]
+    fn the_material_of_a_key_s_later_use_is_looked_for_too() {
+        assert!(finds_prefix(&["a MAC key", "an Ed25519 seed"]));
+        assert!(!finds_prefix(&["a MAC key"]));
     }
 }
