@@ -66,6 +66,12 @@ impl SymbolFormat {
         matches!(self, Self::Scancode | Self::Keycode)
     }
 
+    /// Returns true if a symbol whose value is one byte is filled up with zeros.
+    pub fn pads_a_byte(self) -> bool {
+        use SymbolFormat::{BigEndian, Fixnum, Keycode, LittleEndian};
+        matches!(self, LittleEndian(2..) | BigEndian(2..) | Fixnum | Keycode)
+    }
+
     /// Decodes the symbol at the start of `bytes`, and returns its value and its size.
     #[inline]
     pub fn decode(self, bytes: &[u8]) -> Option<(u32, usize)> {

@@ -23,6 +23,8 @@ pub struct OffsetSeeds {
     spellings_by_pair: Vec<[u32; 256]>,
     /// A bitmap of the spellings in which a symbol can be made from several bytes.
     mixing_spellings: u32,
+    /// For each byte of the secret, a bitmap of the spellings in which its symbol is padded with zeros.
+    padded_spellings: [u32; 256],
     /// For each tag, which byte values the secret has with it.
     bytes_by_tag: Vec<[bool; 256]>,
 }
@@ -39,6 +41,7 @@ impl OffsetSeeds {
         first_codes.iter_mut().for_each(Vec::dedup);
 
         let (mut spellings_by_pair, mut mixing_spellings) = (vec![[0; 256]; 256], 0);
+        let mut padded_spellings = [0; 256];
         for (number, spelling) in spellings.iter().enumerate() {
             let spelled = |values: &[u32]| -> Vec<u8> {
                 let encodings = values.iter().flat_map(|&it| spelling.format.encodings(it));
@@ -55,6 +58,8 @@ impl OffsetSeeds {
                     _ if has_units && own >= 0x80 => Vec::from_iter(0..=u8::MAX),
                     _ => spelled(&[own]),
                 };
+                let is_padded = !(has_units && own >= 0x80) && spelling.format.pads_a_byte();
+                padded_spellings[own as usize] |= u32::from(is_padded) << number;
                 for byte in bytes {
                     by_byte[usize::from(byte)] |= 1 << number;
                 }
@@ -70,6 +75,7 @@ impl OffsetSeeds {
             first_codes,
             spellings_by_pair,
             mixing_spellings,
+            padded_spellings,
         }
     }
 
@@ -85,26 +91,32 @@ impl OffsetSeeds {
     }
 
     /// Adds to `seeds` the symbol bytes that the byte at `at` could be, if it has this `tag` and
-    /// comes from the secret's position `near`, or from close to it.
+    /// comes from the secret's position `near`, or from close to it. `wanted` is a bitmap of spellings.
     pub fn find(
         &self,
         spellings: &[Spelling],
         (bytes, at): (&[u8], usize),
         (tag, near): (u8, usize),
+        wanted: u32,
         seeds: &mut Vec<SymbolByte>,
     ) {
         let secret = &spellings[0].symbols;
         let allowed = match tag::is_single(tag) {
-            true => u32::MAX,
-            false => self.mixing_spellings,
+            true => wanted,
+            false => wanted & self.mixing_spellings,
         };
+        // A padded symbol has a zero this close to each of its other bytes.
+        let has_padding = bytes[at.saturating_sub(1)..bytes.len().min(at + 3)].contains(&0);
         for &code in &self.first_codes[usize::from(tag)] {
             let position = offset::nearest(code.into(), near);
             if position >= secret.count() {
                 continue;
             }
-            let by_byte = &self.spellings_by_pair[secret.get(position).0 as usize];
-            let mut numbers = by_byte[usize::from(bytes[at])] & allowed;
+            let own = secret.get(position).0 as usize;
+            let mut numbers = self.spellings_by_pair[own][usize::from(bytes[at])] & allowed;
+            if !has_padding {
+                numbers &= !self.padded_spellings[own];
+            }
             while numbers != 0 {
                 let number = numbers.trailing_zeros() as usize;
                 numbers &= numbers - 1;

@@ -94,7 +94,9 @@ impl<'a> Scan<'a, '_> {
     /// Extends each seed that the tag and value of the byte at `at` give.
     fn follow_tag(&mut self, at: usize) {
         let area = self.area;
-        (self.seeds).by_tag(self.spellings, area, at, &mut self.found_seeds);
+        let ends = self.tag_hit_ends.iter().rev();
+        let wanted = ends.fold(0, |bitmap, &end| bitmap << 1 | u32::from(end <= at));
+        (self.seeds).by_tag(self.spellings, area, (at, wanted), &mut self.found_seeds);
         for number in 0..self.found_seeds.len() {
             let seed = self.found_seeds[number];
             let spelling = &self.spellings[seed.spelling];
@@ -244,7 +246,12 @@ impl<'a> Scan<'a, '_> {
             return 1;
         }
         let length = run - FILL_MARGIN;
-        (self.seeds).by_tag(self.spellings, self.area, at, &mut self.found_seeds);
+        (self.seeds).by_tag(
+            self.spellings,
+            self.area,
+            (at, u32::MAX),
+            &mut self.found_seeds,
+        );
         for seed in self.found_seeds.clone() {
             let spelling = &self.spellings[seed.spelling];
             if matches!(spelling.format, SymbolFormat::Byte | SymbolFormat::Scancode) {

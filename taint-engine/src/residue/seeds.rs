@@ -145,12 +145,13 @@ impl Seeds {
         range.start + barren.count()
     }
 
-    /// Replaces `seeds` by the symbol bytes that the byte at `at` could be.
+    /// Replaces `seeds` by the symbol bytes that the byte at `at` could be. Those of spellings that
+    /// are not in the bitmap `wanted` may be left out.
     pub fn by_tag(
         &self,
         spellings: &[Spelling],
         area: &Area,
-        at: usize,
+        (at, wanted): (usize, u32),
         seeds: &mut Vec<SymbolByte>,
     ) {
         seeds.clear();
@@ -159,7 +160,7 @@ impl Seeds {
             return seeds.extend(&self.symbol_bytes[slot(tag, area.bytes[at])]);
         };
         if let Some(near) = area.offset_in_secret(at).likely() {
-            by_offset.find(spellings, (area.bytes, at), (tag, near), seeds);
+            by_offset.find(spellings, (area.bytes, at), (tag, near), wanted, seeds);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::offset::Offset;
 
 /// The leaks are made from this many consecutive bytes of the secret.
 const WINDOW: usize = 60;
-const KIND_COUNT: usize = 10;
+const KIND_COUNT: usize = 13;
 
 /// Bytes, each with the positions of the secret that it was made from.
 #[derive(Clone, Default)]
@@ -44,6 +44,11 @@ impl Leak {
             6 => self.add(secret, piece, |it| vec![key_for(it).unwrap().make_code]),
             7 => self.add(secret, piece, |byte| vec![byte ^ 0xd5]),
             8 => self.add(secret, piece, |byte| vec![byte ^ key.next().unwrap()]),
+            9 => self.add(secret, piece.step_by(2), |byte| vec![0, byte]),
+            10 => self.add(secret, piece.step_by(3), |byte| vec![byte, 0]),
+            11 => self.add(secret, piece.step_by(2), |byte| {
+                (u64::from(byte) << 2 | 2).to_le_bytes().into()
+            }),
             _ => {
                 // A last digit that is padded with zeros would match only at the secret's end.
                 let piece = piece.start..piece.end - piece.len() % 3;
