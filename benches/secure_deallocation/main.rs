@@ -2,6 +2,7 @@
 
 use linger_scenario_format::Kernel;
 use linger_support::bench;
+use linger_support::bench::race::race;
 use linger_support::bench::ratios::{self, Rounds};
 
 const ROUNDS: usize = 3;
@@ -25,28 +26,32 @@ fn main() -> bench::Result<()> {
         )?);
     }
 
-    // The kernels take turns, so that a change in the host's load affects them equally.
-    let (mut instructions, mut seconds) = <([Rounds; 3], [Rounds; 3])>::default();
-    for round in 1..=ROUNDS {
-        eprintln!("Round {round} of {ROUNDS}...");
-        for (kernel, job) in jobs.iter().enumerate() {
-            let played = bench::play(job, cache)?;
-            instructions[kernel].extend(played.instructions(1e9));
-            let timed =
-                played.steps[played.steps.len() - STEPS_EACH * WORK.len()..].chunks(STEPS_EACH);
-            seconds[kernel].push(
-                timed
-                    .map(|steps| (steps[0] + steps[1]).as_secs_f64())
-                    .collect(),
-            );
-        }
+    // These counts are exact, so one round gives them.
+    let mut instructions = <[Rounds; 3]>::default();
+    for (rounds, job) in instructions.iter_mut().zip(&jobs) {
+        rounds.extend(bench::play(job, cache)?.instructions(1e9));
     }
-    for (title, unit, rounds) in [
-        ("Guest instructions", "e9", instructions),
-        ("Host time", " s", seconds),
-    ] {
-        let columns = Vec::from_iter(KERNELS.map(|(name, ..)| name).into_iter().zip(&rounds));
-        println!("{title}\n{}\n", ratios::table(&WORK, unit, &columns));
+    let names = KERNELS.map(|(name, ..)| name);
+    let columns = Vec::from_iter(names.into_iter().zip(&instructions));
+    let table = ratios::table(&WORK, "e9", &columns);
+    println!("Guest instructions\n{table}\n");
+
+    // The kernels differ by less than the host's noise, so each runs at once with `stock` on one CPU.
+    let first_timed = jobs[0].script.steps.len() - STEPS_EACH * WORK.len();
+    for rival in 1..KERNELS.len() {
+        let (pair, mut seconds) = (
+            [0, rival].map(|it| jobs[it].clone()),
+            <[Rounds; 2]>::default(),
+        );
+        for round in 1..=ROUNDS {
+            eprintln!("{}: round {round} of {ROUNDS}...", names[rival]);
+            for (rounds, times) in seconds.iter_mut().zip(race(&pair, cache)?) {
+                let timed = times[first_timed..].chunks(STEPS_EACH);
+                rounds.push(timed.map(|it| (it[0] + it[1]).as_secs_f64()).collect());
+            }
+        }
+        let columns = [(names[0], &seconds[0]), (names[rival], &seconds[1])];
+        println!("Host time\n{}\n", ratios::table(&WORK, " s", &columns));
     }
     Ok(())
 }
