@@ -6,7 +6,8 @@ use rusqlite::Connection;
 
 use crate::support::*;
 
-const STORES: [&[u8]; 1] = [include_bytes!("released/format-6.db")];
+const FORMAT_6: &[u8] = include_bytes!("released/format-6.db");
+const STORES: [&[u8]; 2] = [FORMAT_6, include_bytes!("released/format-7.db")];
 
 fn site_with(store: &[u8]) -> TempStore {
     let site = TempStore::empty();
@@ -26,7 +27,7 @@ fn every_view_of_a_released_store_keeps_its_columns_and_rows() {
         let [untouched, opened, migrated] = [store; 3].map(site_with);
         // Merging no store migrates the file, and adds nothing to it.
         linger_queries::merge(&migrated.store, &[]).unwrap();
-        assert!(fs::read(&migrated.store).unwrap() != store);
+        assert!(store != FORMAT_6 || fs::read(&migrated.store).unwrap() != store);
         let then = Connection::open(&untouched.store).unwrap();
         let views = strings(&then, "SELECT name FROM sqlite_schema WHERE type = 'view'");
         assert!(views.contains(&"residue".to_owned()));
@@ -58,7 +59,7 @@ fn no_released_view_gains_the_name_of_a_released_column() {
         linger_queries::merge(&migrated.store, &[]).unwrap();
         let (then, mut added) = (columns(&untouched), columns(&migrated));
         added.retain(|it| !then.contains(it));
-        assert!(added.contains(&"residue.material".to_owned()));
+        assert!(store != FORMAT_6 || added.contains(&"residue.material".to_owned()));
         added.retain(|it| {
             let (view, column) = it.split_once('.').unwrap();
             let (view, column) = (format!("{view}."), format!(".{column}"));
@@ -84,29 +85,27 @@ fn a_released_store_answers_and_takes_new_runs() {
 }
 
 #[test]
-fn the_stored_texts_of_a_released_store_are_printed_in_plain_words() {
-    for store in STORES {
-        let site = site_with(store);
-        let run_with = |view: &str, condition: &str| {
-            site.select(&format!("SELECT run FROM {view} WHERE {condition}"))
-                .remove(0)
-        };
-        let lossy = run_with("losses", "kind LIKE '% cannot be checked by search as %'");
-        let passed = run_with("checks", "message LIKE 'let by %'");
-        for (arguments, plain) in [
-            (&["where", "--run", &lossy][..], "tracking skipped pin as"),
-            (&["report", "-o", "-", &lossy], "tracking skipped pin as"),
-            (&["report", "-o", "-", &passed], "found nothing (ignoring"),
-        ] {
-            let text = linger(&site, arguments).expect(0).says(plain).stdout;
-            assert!(!text.contains("let by") && !text.contains("checked by search"));
-        }
+fn the_stored_texts_of_format_6_are_printed_in_plain_words() {
+    let site = site_with(FORMAT_6);
+    let run_with = |view: &str, condition: &str| {
+        site.select(&format!("SELECT run FROM {view} WHERE {condition}"))
+            .remove(0)
+    };
+    let lossy = run_with("losses", "kind LIKE '% cannot be checked by search as %'");
+    let passed = run_with("checks", "message LIKE 'let by %'");
+    for (arguments, plain) in [
+        (&["where", "--run", &lossy][..], "tracking skipped pin as"),
+        (&["report", "-o", "-", &lossy], "tracking skipped pin as"),
+        (&["report", "-o", "-", &passed], "found nothing (ignoring"),
+    ] {
+        let text = linger(&site, arguments).expect(0).says(plain).stdout;
+        assert!(!text.contains("let by") && !text.contains("checked by search"));
     }
 }
 
 #[test]
 fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
-    let site = site_with(STORES[0]);
+    let site = site_with(FORMAT_6);
     let old = site
         .select("SELECT name FROM runs WHERE status = 0")
         .remove(0);
@@ -124,7 +123,7 @@ fn a_run_of_format_6_does_not_seem_to_have_had_no_releases() {
 
 #[test]
 fn a_run_of_format_6_does_not_seem_to_have_had_no_findings() {
-    let site = site_with(STORES[0]);
+    let site = site_with(FORMAT_6);
     let old = site
         .select("SELECT name FROM runs WHERE status = 0")
         .remove(0);
@@ -134,7 +133,7 @@ fn a_run_of_format_6_does_not_seem_to_have_had_no_findings() {
 
 #[test]
 fn a_run_of_format_6_is_not_replayed() {
-    let site = site_with(STORES[0]);
+    let site = site_with(FORMAT_6);
     let row = site
         .select("SELECT CAST(min(id) AS TEXT) FROM residue WHERE flow_id")
         .remove(0);
@@ -151,7 +150,7 @@ fn format_6_gets_the_arguments_and_the_environment_from_its_remarks() {
         ("environment; found by search", "environment"),
         ("written by arguments (7)", "NULL"),
     ] {
-        let site = site_with(STORES[0]);
+        let site = site_with(FORMAT_6);
         let sql = "UPDATE _residue SET region = 'stack', detail = ?1 WHERE id = 1";
         Connection::open(&site.store)
             .unwrap()
