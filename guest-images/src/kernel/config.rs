@@ -68,16 +68,17 @@ impl Fragment {
     /// Fails unless `config` has every value that this fragment asks for. Kconfig silently drops an
     /// option that it cannot set, and the user would then test a different kernel than intended.
     pub fn check_honoured_by(&self, config: &Self) -> Result<()> {
-        match self
-            .options()
-            .find(|&(name, value)| config.value_of(name) != value)
-        {
-            None => Ok(()),
-            Some((name, value)) => Err(Error::BadInput(format!(
-                "CONFIG_{name}={value} came out as {} in the kernel's configuration; check its \
-                 spelling, and also enable the options that it depends on, because an option is \
-                 off unless a fragment enables it",
-                config.value_of(name)
+        let wrong = Vec::from_iter(self.options().filter_map(|(name, wanted)| {
+            let got = config.value_of(name);
+            (got != wanted).then(|| format!("CONFIG_{name}={wanted} came out as {got}"))
+        }));
+        match wrong.is_empty() {
+            true => Ok(()),
+            false => Err(Error::BadInput(format!(
+                "in the kernel's configuration, {}. Check each option's spelling, and also enable \
+                 those that it depends on, because an option is off unless a fragment enables it. \
+                 An option comes out as y if one that is built in selects it",
+                wrong.join(", ")
             ))),
         }
     }
@@ -94,5 +95,17 @@ mod tests {
             assert_eq!(Fragment::parse(text).unwrap().text(), clean);
         }
         assert_eq!(Fragment::parse("CONFIG_A=y\nB=y").err(), Some(2));
+    }
+
+    #[test]
+    fn every_option_that_kconfig_changed_is_named() {
+        let [wanted, got] = [
+            "CONFIG_A=m\nCONFIG_B=y\nCONFIG_C=y",
+            "CONFIG_A=y\nCONFIG_B=y",
+        ]
+        .map(|it| Fragment::parse(it).unwrap());
+        let message = wanted.check_honoured_by(&got).unwrap_err().to_string();
+        assert!(message.contains("CONFIG_A=m came out as y, CONFIG_C=y came out as n."));
+        assert!(got.check_honoured_by(&got).is_ok());
     }
 }
