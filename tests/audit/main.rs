@@ -15,6 +15,7 @@ use suite::{KERNEL, PROGRAMS, Played};
 use table::Row;
 
 const KERNEL_CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/audit/kernel.config");
+const NEWEST_CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/audit/kernel-newest.config");
 
 #[test]
 fn each_row_names_the_scenario_that_has_its_check() {
@@ -122,8 +123,23 @@ fn audit_patches_each_remove_their_finding() {
 #[test]
 #[ignore = "compiles a kernel"]
 fn audit_patches_let_secure_leave_no_key() {
-    let options = ["--kernel", "secure", "--kernel-config", KERNEL_CONFIG];
-    let Played(site) = Played::with(KERNEL, &options);
+    assert_no_key_is_left(&["--kernel=secure", "--kernel-config", KERNEL_CONFIG]);
+}
+
+#[test]
+#[ignore = "compiles a kernel"]
+fn audit_patches_let_secure_newest_leave_no_key() {
+    let configs = [
+        "--kernel-config",
+        KERNEL_CONFIG,
+        "--kernel-config",
+        NEWEST_CONFIG,
+    ];
+    assert_no_key_is_left(&[&["--kernel=secure-newest"], &configs[..]].concat());
+}
+
+fn assert_no_key_is_left(options: &[&str]) {
+    let Played(site) = Played::with(KERNEL, options);
     let verdicts: Vec<String> = site.column(
         "SELECT runs.name || ': ' || coalesce(verdict, 'no check') FROM runs
          LEFT JOIN checks ON run = runs.name AND check_name LIKE '%secure%' WHERE verdict IS NOT 'pass'",
