@@ -156,11 +156,8 @@ impl<'a> Inspector<'a> {
         let leaders = guest.leaders().unwrap_or_default().into_iter();
         let named = leaders.filter(|&it| guest.task(it).is_some_and(|task| task.name.is(name)));
         let spaces = Vec::from_iter(named.filter_map(|task| guest.mm(task)));
-        let code = spaces
-            .iter()
-            .flat_map(|mm| mm.vmas())
-            .filter(Vma::is_executable);
-        code.filter_map(|vma| vma.file.map(OpenFile)).collect()
+        let mappings = spaces.iter().flat_map(code_mappings);
+        mappings.map(|it| it.file).collect()
     }
 
     /// The file of the mapping whose `struct vm_area_struct` is at this address, if it is executable.

@@ -43,6 +43,11 @@ pub enum PageUse {
     Unmarked,
 }
 
+/// Whether this value of `folio.mapping` belongs to anonymous memory.
+fn is_anonymous(mapping: u64) -> bool {
+    VirtAddr(mapping).is_kernel() && mapping & MAPPING_ANONYMOUS != 0
+}
+
 impl Guest<'_> {
     /// The address that page frame 0 would have in the `struct page` array that covers `address`.
     fn page_array(&self, address: PhysAddr) -> Option<VirtAddr> {
@@ -139,7 +144,7 @@ impl Guest<'_> {
             PageUse::PageTable
         } else if flag("PG_swapbacked")? && flag("PG_swapcache")? {
             PageUse::SwapCache
-        } else if VirtAddr(mapping).is_kernel() && mapping & MAPPING_ANONYMOUS != 0 {
+        } else if is_anonymous(mapping) {
             PageUse::Anonymous
         } else if VirtAddr(mapping).is_kernel() && mapping & MAPPING_FLAGS == 0 {
             PageUse::Cache(VirtAddr(mapping))
@@ -153,8 +158,7 @@ impl Guest<'_> {
     pub fn owner_before_free(&self, folio: Folio) -> Option<Owner> {
         let flag = |name| self.page_flag(folio.head, name);
         let mapping = self.get(folio.head, "folio.mapping")?;
-        let is_anonymous = VirtAddr(mapping).is_kernel() && mapping & MAPPING_ANONYMOUS != 0;
-        Some(if is_anonymous {
+        Some(if is_anonymous(mapping) {
             Owner::Process
         } else if flag("PG_swapbacked")? {
             // A process's shared memory looks just like a file in a tmpfs.
